@@ -1,0 +1,1 @@
+"""Reproducers for HIP's IPC, virtual-memory and stream-ordered allocation bugs."""

@@ -1,0 +1,1 @@
+"""What is known: IDs, symptoms, and the releases that show them."""

@@ -1,0 +1,1 @@
+"""Where cases run: an AMD GPU, the virtual GPU, or an NVIDIA GPU."""

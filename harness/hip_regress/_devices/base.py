@@ -1,0 +1,80 @@
+"""What the harness needs from any device."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from hip_regress._probes.vram import VramProbe
+
+DeviceKind = Literal["amd", "virtual", "cuda"]
+# "amdgpu-dkms" is AMD's out-of-tree driver; the mainline kernel's lacks the legacy IPC calls.
+Driver = Literal["amdgpu-dkms", "mainline", "nvidia"]
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What one case asks of the machine."""
+
+    gpus: int = 1
+    # It reads device memory, so nothing else may use the card meanwhile.
+    exclusive: bool = False
+    # The virtual GPU takes these two on; hardware that differs makes the case unsupported (driver)
+    # or runs it as it is (vram).
+    driver: Driver | None = None
+    vram: int | None = None
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    kind: DeviceKind
+    name: str
+    target: str  # what kernels are compiled for: "gfx90a", "sm_90"
+    driver: Driver
+    driver_version: str
+    vram_total: int
+    gpu_count: int
+
+
+@dataclass(frozen=True)
+class Overhead:
+    """What the device itself, not the runtime, keeps in a worker."""
+
+    descriptors: int = 0
+    threads: int = 0
+
+
+class Lease(ABC):
+    """One case's hold on its GPUs. Workers see them as devices 0 and up."""
+
+    environment: Mapping[str, str]  # added to each worker's
+    probe: VramProbe  # watches device 0
+    driver: Driver
+
+    def faults(self) -> list[str]:
+        """What the device itself failed to do. Any entry voids the case's verdict."""
+        return []
+
+    def log(self) -> list[str]:
+        """The driver's messages since the lease began."""
+        return []
+
+    def overhead(self, pid: int) -> Overhead:
+        return Overhead()
+
+    @abstractmethod
+    def strangers(self, own_pids: frozenset[int]) -> list[str]:
+        """Other processes known to use the card, in words. Empty does not prove that there are none."""
+
+
+class Device(ABC):
+    info: DeviceInfo
+    # Seconds that a call may go without progress, and that the driver may take to free memory.
+    call_deadline: float
+    free_deadline: float
+
+    @abstractmethod
+    def lease(self, needs: Needs, scratch: Path) -> AbstractContextManager[Lease]:
+        """Wait for GPUs that meet `needs`, or raise UnsupportedError. `scratch` is the case's private folder."""

@@ -1,0 +1,1 @@
+"""Measurements of workers, taken from outside them."""
