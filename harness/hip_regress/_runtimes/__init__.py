@@ -1,0 +1,7 @@
+"""HIP runtimes: the pinned releases that we install, and those already on the machine."""
+
+from hip_regress._runtimes.find import find_system, resolve
+from hip_regress._runtimes.pinned import DEFAULT, PINNED, install_tool, is_installed
+from hip_regress._runtimes.runtime import Runtime
+
+__all__ = ["DEFAULT", "PINNED", "Runtime", "find_system", "install_tool", "is_installed", "resolve"]
