@@ -1,0 +1,57 @@
+"""`--device amd`."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from hip_regress._devices.amd.sysfs import entries, number, text
+from hip_regress._devices.amd.topology import KFD, AmdGpu, usable_gpus
+from hip_regress._devices.amd.visibility import environment_for, visible_gpus
+from hip_regress._devices.base import DeviceInfo, Driver
+from hip_regress._devices.hardware import HardwareDevice, select
+from hip_regress._devices.neighbours import User
+from hip_regress._probes.choice import amd_probe
+from hip_regress._probes.vram import VramProbe
+
+
+class AmdDevice(HardwareDevice[AmdGpu]):
+    _log_pattern = r"amdgpu|kfd|KFD|\[drm|\[TTM\]"
+
+    def __init__(
+        self,
+        numbers: Sequence[int] = (),
+        probe: str = "auto",
+        lock_dir: Path | None = None,
+        rocm_root: Path | None = None,
+        root: Path = Path("/"),
+    ) -> None:
+        gpus = select(visible_gpus(usable_gpus(root)), numbers)
+        cards = {gpu.pci_address: gpu for gpu in gpus}
+        self._probes = {
+            address: amd_probe(probe, address, gpu.folder, gpu.apu, rocm_root)
+            for address, gpu in cards.items()
+        }
+        super().__init__(gpus, lock_dir, root)
+        first = gpus[0]
+        self.info = DeviceInfo("amd", first.name, first.target, *_driver(root), first.vram_total, len(gpus))
+
+    def _environment(self, gpus: Sequence[AmdGpu]) -> dict[str, str]:
+        return environment_for(gpus)
+
+    def _probe(self, gpu: AmdGpu) -> VramProbe:
+        return self._probes[gpu.pci_address]
+
+    def _users(self, gpu: AmdGpu) -> list[User]:
+        # KFD lists a process under every GPU that it could use, so only its memory shows that it does.
+        sizes = {
+            int(process.name): sum(number(process / f"vram_{gpu_id}") for gpu_id in gpu.card_gpu_ids)
+            for process in entries(self._root / KFD / "proc")
+            if process.name.isdecimal()
+        }
+        return sorted((pid, size) for pid, size in sizes.items() if size)
+
+
+def _driver(root: Path) -> tuple[Driver, str]:
+    """Only AMD's out-of-tree module declares a version; the kernel's own goes by the kernel's."""
+    version = text(root / "sys/module/amdgpu/version")
+    return ("amdgpu-dkms", version) if version else ("mainline", os.uname().release)
