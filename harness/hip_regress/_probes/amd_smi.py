@@ -20,7 +20,12 @@ class AmdSmiProbe(SmiTool):
             gpu.get("mem_usage") for gpu in self._gpus("metric", "--mem-usage") if gpu.get("gpu") == index
         ]
         usage = usages[0] if usages and isinstance(usages[0], dict) else {}
-        return [self._bytes(usage.get(f"used_{pool}")) for pool in pools]
+        absent = (0, "0 MB", {"value": 0, "unit": "MB"})
+        return [
+            self._bytes(usage.get(f"used_{pool}"))
+            for pool in pools
+            if usage.get(f"total_{pool}") not in absent
+        ]
 
     @functools.cached_property
     def _index(self) -> object:

@@ -19,6 +19,7 @@ class RocmSmiProbe(SmiTool):
         )
         if card is None:
             raise self._failure(f"lists no GPU at {self.pci_address}")
+        pools = [pool for pool in pools if card.get(f"{pool.upper()} Total Memory (B)") != "0"]
         readings = [str(card.get(f"{pool.upper()} Total Used Memory (B)")) for pool in pools]
         if not all(reading.isdecimal() for reading in readings):
             raise self._failure(f"gives {readings!r} as the memory in use on {self.pci_address}")

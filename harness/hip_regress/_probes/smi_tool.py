@@ -22,15 +22,15 @@ class SmiTool(ABC):
     name: str = ""
 
     def used(self) -> int:
-        used = sum(self._used(("vram", "gtt") if self.gtt else ("vram",)))
-        # A card always holds some memory of the driver's own.
-        if used == 0:
+        pools = self._used(("vram", "gtt") if self.gtt else ("vram",))
+        # The driver always keeps some memory of its own in a pool.
+        if not pools or 0 in pools:
             raise self._failure("reports 0 bytes in use, as it does when it cannot read the counter")
-        return used
+        return sum(pools)
 
     @abstractmethod
     def _used(self, pools: Sequence[str]) -> list[int]:
-        """Bytes in use in each of the card's pools."""
+        """Bytes in use in each of these pools that the card has: an MI300A has no VRAM."""
 
     def _is_ours(self, address: object) -> bool:
         """The tools number cards in their own way, whatever *_VISIBLE_DEVICES says."""

@@ -1,0 +1,137 @@
+import base64
+import hashlib
+import http.server
+import io
+import json
+import re
+import sys
+import tarfile
+import threading
+
+import pytest
+
+from hip_regress._errors import HarnessError, UsageError
+from hip_regress._runtimes import PINNED, is_installed, pinned, resolve
+from hip_regress._runtimes.download import Package
+
+
+def conda_package():
+    index = {
+        "name": "hip-runtime-amd",
+        "version": "6.1.0",
+        "build": "0",
+        "build_number": 0,
+        "subdir": "linux-64",
+    }
+    files = {
+        "info/index.json": json.dumps(index),
+        "info/files": "lib/libamdhip64.so",
+        "lib/libamdhip64.so": "hip",
+    }
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w:bz2") as tar:
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            tar.addfile(member, io.BytesIO(content.encode()))
+    return archive.getvalue()
+
+
+CONTENT = conda_package()
+PIN = Package(
+    "hip-runtime-amd", "6.1.0", "0", "linux-64", "tar.bz2", len(CONTENT), hashlib.sha256(CONTENT).hexdigest()
+)
+
+
+@pytest.fixture
+def mirror(tmp_path, monkeypatch):
+    """A channel on loopback that gives each request the next of `.replies`, then 404."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            server.logins.append(self.headers["Authorization"])
+            if not server.replies:
+                return self.send_error(404)
+            body = server.replies.pop(0)
+            self.send_response(200)
+            self.send_header("Content-Length", max(len(body), len(CONTENT)))
+            self.end_headers()
+            return self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.replies, server.logins = [], []
+        monkeypatch.setattr(pinned, "_lock", lambda: {"6.1.0": [PIN]})
+        monkeypatch.setenv("HIP_REGRESS_CACHE", str(tmp_path / "a caché"))
+        monkeypatch.setenv(
+            "HIP_REGRESS_CONDA_CHANNEL", f"http://me:s%40cret@127.0.0.1:{server.server_port}/c"
+        )
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.shutdown()
+
+
+def test_installs_once_and_then_needs_neither_network_nor_installer(mirror, capsys, monkeypatch):
+    mirror.replies = [CONTENT]
+    assert not is_installed("6.1.0")
+    assert resolve("6.1.0").library.read_text() == "hip"
+    assert "installing ROCm 6.1.0" in capsys.readouterr().err
+    monkeypatch.setitem(sys.modules, "rattler", None)
+    assert is_installed("6.1.0")
+    assert resolve("6.1.0").origin == "conda-forge"
+    assert mirror.logins == ["Basic " + base64.b64encode(b"me:s@cret").decode()]
+
+
+def test_broken_transfer_is_tried_again(mirror):
+    mirror.replies = [CONTENT[:50], CONTENT]
+    assert resolve("6.1.0").library.exists()
+
+
+@pytest.mark.parametrize(
+    ("replies", "message"),
+    [
+        ([], "cannot download .*HTTP 404.*HIP_REGRESS_CONDA_CHANNEL"),
+        ([CONTENT[:50]] * 3, "cannot download .*closed early"),
+        ([CONTENT[::-1]], "does not have the pinned checksum"),
+        ([CONTENT + b"more"], "does not have the pinned checksum"),
+    ],
+    ids=["absent", "cut", "changed", "longer"],
+)
+def test_failed_download_gives_one_message_and_the_next_try_works(mirror, replies, message):
+    mirror.replies = list(replies)
+    with pytest.raises(HarnessError, match=message) as failure:
+        resolve("6.1.0")
+    assert "cret" not in str(failure.value)
+    assert not is_installed("6.1.0")
+    mirror.replies = [CONTENT]
+    assert resolve("6.1.0").library.exists()
+
+
+def test_local_folder_serves_as_the_channel(mirror, tmp_path, monkeypatch):
+    folder = tmp_path / "my channel/linux-64"
+    monkeypatch.setenv("HIP_REGRESS_CONDA_CHANNEL", str(folder.parent))
+    with pytest.raises(UsageError, match="HIP_REGRESS_CONDA_CHANNEL must be"):
+        resolve("6.1.0")
+    folder.mkdir(parents=True)
+    with pytest.raises(HarnessError, match=f"{PIN.file_name}: No such file"):
+        resolve("6.1.0")
+    (folder / PIN.file_name).write_bytes(CONTENT)
+    assert resolve("6.1.0").library.exists()
+
+
+def test_missing_installer_names_the_extra(mirror, monkeypatch):
+    monkeypatch.setitem(sys.modules, "rattler", None)
+    with pytest.raises(HarnessError, match=r"hip-regress\[virtual\]"):
+        resolve("6.1.0")
+
+
+def test_lock_pins_every_release_by_checksum_and_names_no_host():
+    text = pinned.LOCK_FILE.read_text()
+    lock = json.loads(text)
+    assert "/" not in text
+    assert all(re.fullmatch("[0-9a-f]{64}", pin["sha256"]) for pins in lock.values() for pin in pins)
+    for version in PINNED:
+        assert {pin["name"]: pin["version"] for pin in lock[version]}["hip-runtime-amd"] == version
