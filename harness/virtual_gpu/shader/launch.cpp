@@ -1,0 +1,101 @@
+#include "shader/launch.h"
+
+namespace vgpu::shader {
+namespace {
+
+constexpr u64 kMostWorkItems = 1024;
+constexpr u32 kMostLds = 64 * 1024;
+constexpr u32 kMostScratchPerLane = 128 * 1024;
+
+// The older amd_kernel_code_t, which ROCr's own kernels use, has these fields in the same places.
+struct Descriptor {
+  std::array<u32, 4> sizes;
+  u64 entry_offset;
+  std::array<u32, 5> reserved;
+  u32 resources3;
+  u32 resources1;
+  u32 resources2;
+  u16 properties;
+  u16 kernarg_preload;
+  u32 padding;
+};
+static_assert(sizeof(Descriptor) == 64);
+
+}  // namespace
+
+Launch::Launch(const Dispatch& dispatch, AddressSpace& memory) : dispatch_(dispatch) {
+  u64 work_items = 1;
+  for (const u32 size : dispatch.workgroup) {
+    work_items *= size;
+    if (work_items == 0 || work_items > kMostWorkItems) unimplemented("a workgroup of 0 or over 1024 work-items");
+  }
+  if (dispatch.group_segment_size > kMostLds) unimplemented("over 64 KiB of LDS");
+  if (dispatch.private_segment_size > kMostScratchPerLane) unimplemented("over 128 KiB of scratch a work-item");
+
+  Descriptor descriptor{};
+  memory.read(dispatch.kernel_object, &descriptor, sizeof descriptor);
+  if (bit(descriptor.properties, 10)) unimplemented("a wave32 kernel");
+  if (bits(descriptor.kernarg_preload, 6, 0) != 0) unimplemented("preloaded kernel arguments");
+  entry_ = dispatch.kernel_object + descriptor.entry_offset;
+  resources1_ = descriptor.resources1;
+  resources2_ = descriptor.resources2;
+  resources3_ = descriptor.resources3;
+  lay_out_user_sgprs(descriptor.properties);
+}
+
+void Launch::lay_out_user_sgprs(u32 properties) {
+  u32 count = 0;
+  const auto push = [&](u64 value) {
+    user_sgprs_[count++] = u32(value);
+    user_sgprs_[count++] = u32(value >> 32);
+  };
+  if (bit(properties, 0)) {  // a buffer descriptor for scratch: swizzled by 64 lanes, indexed by the lane
+    push(kScratchBase | u64{1} << 63);
+    push(join(~0U, 3U << 21 | 1U << 23));
+  }
+  if (bit(properties, 1)) push(dispatch_.packet_address);
+  if (bit(properties, 2)) push(dispatch_.queue_address);
+  if (bit(properties, 3)) push(dispatch_.kernarg_address);
+  if (bit(properties, 4)) push(dispatch_.dispatch_id);
+  if (bit(properties, 5)) push(kScratchBase);
+  if (bit(properties, 6)) push(scratch_per_wave() / kLanes);
+}
+
+void Launch::start(Wave& wave, u32 index, const Triple& id, const Triple& size) const {
+  std::memcpy(wave.sgprs.data(), user_sgprs_.data(), sizeof user_sgprs_);
+  u32 next = bits(resources2_, 5, 1);
+  for (u32 axis = 0; axis < 3; ++axis) {
+    if (bit(resources2_, 7 + axis)) wave.sgprs[next++] = id[axis];
+  }
+  if (bit(resources2_, 10)) wave.sgprs[next++] = (index == 0 ? 1U << 31 : 0) | waves_in(size);
+  if (bit(resources2_, 0)) wave.sgprs[next] = index * kScratchSpacing;
+
+  const u32 remaining = size[0] * size[1] * size[2] - index * kLanes;
+  wave.set_pair(kExec, remaining >= kLanes ? kAllLanes : (u64{1} << remaining) - 1);
+  number_work_items(wave.vgprs[0], index * kLanes, size);
+  wave.mode = bits(resources1_, 19, 12) | (bit(resources1_, 21) ? kClampNanToZero : 0) |
+              (bit(resources1_, 23) ? kIeeeMode : 0) | (bit(resources1_, 26) ? kHalfOverflowClamps : 0);
+  wave.first_agpr = (bits(resources3_, 5, 0) + 1) * 4;
+  wave.pc = entry_;
+  wave.state = Wave::State::kRunning;
+}
+
+// gfx90a packs x, y and z into v0, ten bits each, as far as the kernel asks for them.
+void Launch::number_work_items(Lanes& ids, u32 first, const Triple& size) const {
+  if (size[1] == 1 && size[2] == 1) {
+    for (u32 lane = 0; lane < kLanes; ++lane) ids[lane] = first + lane;
+    return;
+  }
+  const u32 wanted = u32((u64{1} << (10 * (bits(resources2_, 12, 11) + 1))) - 1);
+  Triple at{first % size[0], first / size[0] % size[1], first / size[0] / size[1]};
+  for (u32& id : ids) {
+    id = (at[0] | at[1] << 10 | at[2] << 20) & wanted;
+    if (++at[0] < size[0]) continue;
+    at[0] = 0;
+    if (++at[1] < size[1]) continue;
+    at[1] = 0;
+    ++at[2];
+  }
+}
+
+}  // namespace vgpu::shader

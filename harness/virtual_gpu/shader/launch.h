@@ -1,0 +1,37 @@
+// A kernel's descriptor, and the state in which its waves start.
+#pragma once
+
+#include "shader/dispatch.h"
+#include "shader/wave.h"
+
+namespace vgpu::shader {
+
+using Triple = std::array<u32, 3>;
+
+class Launch {
+ public:
+  // Halts if the descriptor or the packet asks for what the hardware does not have.
+  Launch(const Dispatch& dispatch, AddressSpace& memory);
+
+  [[nodiscard]] u32 vgpr_count() const { return (bits(resources1_, 5, 0) + 1) * 8; }
+  [[nodiscard]] u32 lds_size() const { return (dispatch_.group_segment_size + 511) & ~511U; }
+  [[nodiscard]] u32 scratch_per_wave() const { return ((dispatch_.private_segment_size + 15) & ~15U) * kLanes; }
+
+  static u32 waves_in(const Triple& size) { return (size[0] * size[1] * size[2] + kLanes - 1) / kLanes; }
+
+  // Starts wave `index` of the workgroup `id`. Its size is smaller than the packet's at the edge of the grid.
+  void start(Wave& wave, u32 index, const Triple& id, const Triple& size) const;
+
+ private:
+  void lay_out_user_sgprs(u32 properties);
+  void number_work_items(Lanes& ids, u32 first, const Triple& size) const;
+
+  const Dispatch& dispatch_;
+  u64 entry_ = 0;
+  u32 resources1_ = 0;  // COMPUTE_PGM_RSRC1 to 3
+  u32 resources2_ = 0;
+  u32 resources3_ = 0;
+  std::array<u32, 16> user_sgprs_{};
+};
+
+}  // namespace vgpu::shader

@@ -1,0 +1,109 @@
+// The table of what each opcode is called and does. The files in instructions/ fill it.
+#pragma once
+
+#include "shader/wave.h"
+
+namespace vgpu::shader {
+
+struct Instruction;
+struct LaneOperands;
+
+// A space of opcodes. kVop3 also holds the VOPC, VOP2 and VOP1 instructions, under their VOP3 numbers.
+enum class Space : u8 {
+  kSop2, kSopk, kSop1, kSopc, kSopp, kSmem, kVop3, kVop3p, kDs, kFlat, kScratch, kGlobal, kMubuf, kCount
+};
+
+constexpr u32 vop2(u32 opcode) { return 256 + opcode; }
+constexpr u32 vop1(u32 opcode) { return 320 + opcode; }
+
+// A mnemonic, in up to four pieces so that a family can build its names in a loop.
+struct Name {
+  Name(const char* first = "", const char* second = "", const char* third = "", const char* fourth = "")
+      : pieces{first, second, third, fourth} {}
+  std::array<const char*, 4> pieces;
+};
+
+// What sets a vector instruction apart, beyond the types of its operands.
+enum Trait : u16 {
+  kAccumulates = 1 << 0,     // the destination is also the third source
+  kLiteralSecond = 1 << 1,   // a literal follows, and is the second source
+  kLiteralThird = 1 << 2,    // a literal follows, and is the third source
+  kSelectsHalves = 1 << 3,   // has op_sel; a 16-bit result keeps the register's other half
+  kWritesExec = 1 << 4,      // v_cmpx
+  kSaturates = 1 << 5,       // clamp saturates its integer result
+  kKeepsDenormals = 1 << 6,  // whatever the mode
+  kFlushesDenormals = 1 << 7,
+  kPacked = 1 << 8,           // runs twice, on the low and the high elements
+  kMixedPrecision = 1 << 9,   // each source is f16 or f32
+  kWritesHighHalf = 1 << 10,  // v_fma_mixhi_f16
+};
+
+using Handler = void (*)(Wave&, const Instruction&);
+
+// What a memory instruction moves for one lane.
+struct Access {
+  enum class Kind : u8 { kLoad, kStore, kAtomic };
+  enum class Part : u8 { kWhole, kLowHalf, kHighHalf };
+  using Update = u64 (*)(u64 old, u64 data, u64 second);
+
+  Kind kind = Kind::kLoad;
+  u8 bytes = 0;
+  bool is_signed = false;
+  Part part = Part::kWhole;
+  Update update = nullptr;
+  bool has_second = false;  // the update takes a second operand
+
+  [[nodiscard]] u32 registers() const { return (bytes + 3U) / 4; }
+};
+
+// What a vector ALU instruction computes.
+struct Arithmetic {
+  void (*kernel)(const LaneOperands&) = nullptr;
+  void (*function)() = nullptr;  // for a kernel that calls it once a lane
+  std::array<Type, 4> sources{};
+  Type result = Type::kNone;
+  bool writes_flag = false;
+  u16 traits = 0;
+
+  [[nodiscard]] bool has(Trait trait) const { return (traits & trait) != 0; }
+};
+
+struct Operation {
+  Name name;
+  Handler execute = nullptr;  // null if it is known only by name, or if `arithmetic` describes it
+  Arithmetic arithmetic;
+  Access access;
+};
+
+class Table {
+ public:
+  static const Operation* find(Space space, u32 opcode);
+
+  void add(Space space, u32 opcode, const Name& name, Handler execute, const Access& access = {});
+  void add(Space space, u32 opcode, const Name& name, const Arithmetic& arithmetic, u16 traits);
+
+ private:
+  Table();
+  Operation& claim(Space space, u32 opcode, const Name& name);
+
+  // Nothing here has a destructor: a queue may still be running while the process exits.
+  std::array<std::array<u16, 1024>, u32(Space::kCount)> positions_{};  // 0 is none
+  std::array<Operation, 1400> operations_{};
+  u16 count_ = 0;
+};
+
+void add_scalar_alu(Table& table);
+void add_control(Table& table);
+void add_scalar_memory(Table& table);
+void add_vector_integer(Table& table);
+void add_vector_narrow(Table& table);
+void add_vector_float(Table& table);
+void add_conversions(Table& table);
+void add_float_helpers(Table& table);
+void add_comparisons(Table& table);
+void add_cross_lane(Table& table);
+void add_vector_memory(Table& table);
+void add_lds(Table& table);
+void add_names_only(Table& table);
+
+}  // namespace vgpu::shader
