@@ -1,0 +1,92 @@
+"""Compiles the virtual GPU's library into the cache on first use."""
+
+import hashlib
+import os
+import platform
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from pathlib import Path
+
+from hip_regress._cache import cached
+from hip_regress._errors import HarnessError
+from hip_regress._paths import VIRTUAL_GPU_SOURCE
+
+_LIBRARY = "libhip-regress-virtual-gpu.so"
+_CURE = "install g++ 10 or later (Debian and Ubuntu: `apt install g++`), or name a compiler in CXX"
+_COMPILE = ("-std=c++20", "-O2", "-fPIC", "-pthread", "-fvisibility=hidden", "-fno-strict-aliasing")
+# The C++ library is linked in and hidden: ROCm 6.3 cannot load once the system's older one has.
+_LINK = (
+    "-shared",
+    "-pthread",
+    "-static-libstdc++",
+    "-static-libgcc",
+    "-Wl,--exclude-libs,ALL,-z,defs",
+    "-ldl",
+)
+_INCLUDE = re.compile(rb'^#include "(.+)"', re.MULTILINE)
+
+
+@cache
+def library() -> Path:
+    compiler = _find_compiler()
+    toolchain = _digest([_run([*compiler, "--version"]), platform.machine(), *platform.libc_ver(), *_COMPILE])
+    sources = sorted(VIRTUAL_GPU_SOURCE.rglob("*.cpp"))
+    keys = {source: _digest([toolchain, *map(Path.read_bytes, _with_headers(source))]) for source in sources}
+
+    def compile_one(source: Path) -> Path:
+        return cached(f"virtual-gpu/objects/{keys[source]}", partial(_compile, compiler, source)) / "unit.o"
+
+    def link(folder: Path) -> None:
+        print("hip-regress: building the virtual GPU (once, under a minute)", file=sys.stderr, flush=True)
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            objects = list(pool.map(compile_one, sources))
+        _run([*compiler, *map(str, objects), *_LINK, "-o", str(folder / _LIBRARY)])
+
+    return cached(f"virtual-gpu/{_digest([*keys.values(), *_LINK])}", link) / _LIBRARY
+
+
+def _find_compiler() -> list[str]:
+    if chosen := os.environ.get("CXX", "").strip():
+        return [chosen] if shutil.which(chosen) else shlex.split(chosen)
+    for name in ("g++", "c++", "clang++"):
+        if found := shutil.which(name):
+            return [found]
+    raise HarnessError(f"the virtual GPU is built on first use, and there is no C++ compiler; {_CURE}")
+
+
+def _compile(compiler: list[str], source: Path, folder: Path) -> None:
+    _run([*compiler, *_COMPILE, f"-I{VIRTUAL_GPU_SOURCE}", "-c", str(source), "-o", str(folder / "unit.o")])
+
+
+def _with_headers(source: Path) -> list[Path]:
+    found = [source]
+    for file in found:
+        for name in _INCLUDE.findall(file.read_bytes()):
+            places = (folder / os.fsdecode(name) for folder in (file.parent, VIRTUAL_GPU_SOURCE))
+            header = next((place.resolve() for place in places if place.exists()), None)
+            if header and header not in found:
+                found.append(header)
+    return found
+
+
+def _digest(parts: Iterable[str | bytes]) -> str:
+    return hashlib.sha256(b"\0".join(map(os.fsencode, parts))).hexdigest()[:24]
+
+
+def _run(command: Sequence[str]) -> str:
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    except OSError as error:
+        raise HarnessError(f"cannot run the C++ compiler {command[0]}: {error.strerror}; {_CURE}") from error
+    if done.returncode != 0:
+        lines = done.stderr.strip().splitlines()
+        cause = "\n".join([line for line in lines if "error" in line or "cannot" in line][:5] or lines[-5:])
+        cure = "free some disk space" if "No space left" in done.stderr else _CURE
+        raise HarnessError(f"{command[0]} cannot build the virtual GPU; {cure}\n{cause}".rstrip())
+    return done.stdout

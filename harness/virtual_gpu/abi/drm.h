@@ -1,0 +1,69 @@
+// The layouts of the DRM ioctls that we answer (drm/drm.h and drm/amdgpu_drm.h).
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+namespace vgpu::drm {
+
+constexpr char kIoctlType = 'd';
+constexpr unsigned kMajor = 226;
+
+struct Text {
+  std::uint64_t length, address;
+};
+
+struct Version {
+  std::int32_t major, minor, patch, pad;
+  Text name, date, description;
+};
+
+struct GemClose {
+  std::uint32_t handle, pad;
+};
+
+struct Prime {
+  std::uint32_t handle, flags;
+  std::int32_t fd;
+};
+
+// The handle goes in through the low half, and the offset comes out.
+struct GemMmap {
+  std::uint64_t handle_then_offset;
+};
+
+constexpr std::uint32_t kVaMap = 1;
+constexpr std::uint32_t kVaUnmap = 2;
+constexpr std::uint32_t kPageWritable = 1U << 2;
+constexpr std::uint32_t kPageResidency = 1U << 4;
+
+struct GemVa {
+  std::uint32_t handle, pad, operation, flags;
+  std::uint64_t address, offset, size;
+};
+
+constexpr std::uint32_t kInfoAccelerationWorking = 0x00;
+constexpr std::uint32_t kInfoVramUsage = 0x10;
+constexpr std::uint32_t kInfoGttUsage = 0x11;
+constexpr std::uint32_t kInfoRegisters = 0x15;
+constexpr std::uint32_t kInfoDevice = 0x16;
+
+struct Info {
+  std::uint64_t result;
+  std::uint32_t result_size, query;
+  std::array<std::uint32_t, 4> arguments;
+};
+
+// The leading fields; the driver's later ones read as zero.
+struct DeviceInfo {
+  std::uint32_t device_id, chip_revision, external_revision, pci_revision, family;
+  std::uint32_t shader_engines, arrays_per_engine, counter_khz;
+  std::uint64_t engine_khz, memory_khz;
+  std::uint32_t compute_units, always_on_mask;
+  std::array<std::uint32_t, 16> compute_unit_bitmap;
+  std::uint32_t render_pipe_mask, render_pipes, graphics_contexts, pcie_generation;
+  std::uint64_t flags, first_address, address_limit;
+  std::uint32_t address_alignment, fragment_size, page_size, constant_ram_size, vram_type, vram_width;
+};
+
+}  // namespace vgpu::drm

@@ -1,0 +1,43 @@
+// The machine that a GPU's folder describes, and the two journals that we keep there.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/posix.h"
+
+namespace vgpu {
+
+constexpr std::uint32_t kGpuClockKhz = 100'000;
+
+inline std::uint64_t gpu_clock() { return now_ns() / (1'000'000 / kGpuClockKhz); }
+
+struct Card {
+  std::uint32_t gpu_id = 0;
+  std::uint32_t render_minor = 0;
+  std::string pci_address;
+};
+
+struct Machine {
+  std::string folder;
+  std::uint64_t vram = 0;
+  std::uint64_t gtt = 0;
+  bool legacy_ipc = true;
+  std::uint64_t free_delay_ns = 0;
+  std::vector<Card> cards;
+
+  static Machine read(const std::string& folder);
+
+  // The index in `cards`. Refuses an unknown ID with EINVAL.
+  unsigned gpu_by_id(std::uint32_t gpu_id) const;
+
+  // What the real driver would put in the kernel's log.
+  void log(std::string_view message) const;
+};
+
+// Records a failure of ours, in the folder and on stderr. Safe in a signal handler.
+void report_fault(const char* folder, std::string_view message);
+
+}  // namespace vgpu

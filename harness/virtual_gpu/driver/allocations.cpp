@@ -1,0 +1,173 @@
+#include "driver/allocations.h"
+
+#include <sys/mman.h>
+
+namespace vgpu {
+namespace {
+
+// A handle is a GPU's ID above a number.
+constexpr int kGpuShift = 32;
+
+std::uint32_t gpu_id_of(std::uint64_t handle) { return static_cast<std::uint32_t>(handle >> kGpuShift); }
+
+std::uint64_t make_handle(std::uint32_t gpu_id, std::uint64_t number) {
+  return std::uint64_t{gpu_id} << kGpuShift | static_cast<std::uint32_t>(number);
+}
+
+std::span<const std::uint32_t> gpu_ids(const kfd::MapMemory& request) {
+  require(request.count != 0 && request.done <= request.count, EINVAL);
+  require(request.gpu_ids != 0, EFAULT);
+  return {user_pointer<const std::uint32_t>(request.gpu_ids), request.count};
+}
+
+// amdgpu_gem_prime_export refuses the process's own pages.
+const BufferRef& exportable(const BufferRef& buffer) {
+  require(buffer != nullptr, EPERM);
+  return buffer;
+}
+
+}  // namespace
+
+std::uint64_t Allocations::add(const Gpu& gpu, Allocation allocation) {
+  const std::uint64_t handle = make_handle(gpu.id, ids_by_gpu_.try_emplace(gpu.id, 0).first->second.take());
+  by_handle_.emplace(handle, std::move(allocation));
+  return handle;
+}
+
+std::uint64_t Allocations::add_import(const Gpu& gpu, std::uint64_t address, BufferRef buffer,
+                                      IpcHandleRef ipc_handle) {
+  Allocation allocation;
+  allocation.address = address;
+  allocation.size = buffer->size;
+  allocation.buffer = std::move(buffer);
+  allocation.ipc_handle = std::move(ipc_handle);
+  return add(gpu, std::move(allocation));
+}
+
+Allocations::Allocation& Allocations::find(std::uint64_t handle, int error_if_missing) {
+  context_.gpu(gpu_id_of(handle));
+  const auto found = by_handle_.find(handle);
+  require(found != by_handle_.end(), error_if_missing);
+  return found->second;
+}
+
+BufferRef Allocations::create_buffer(Gpu& gpu, const kfd::Allocate& request, std::uint64_t size) {
+  if ((request.flags & (kfd::kVram | kfd::kGtt)) != 0) {
+    const bool vram = (request.flags & kfd::kVram) != 0;
+    return context_.store.create({.size = size,
+                                  .gpu = gpu.index,
+                                  .domain = vram ? Domain::kVram : Domain::kGtt,
+                                  .cpu_visible = vram && (request.flags & kfd::kPublic) != 0});
+  }
+  require((request.flags & (kfd::kDoorbell | kfd::kMmio)) != 0, EINVAL);
+  const BufferRef& page =
+      (request.flags & kfd::kDoorbell) != 0 ? context_.doorbells(gpu) : context_.mmio(gpu);
+  require(request.size == page->size, EINVAL);
+  return page;
+}
+
+void Allocations::allocate(kfd::Allocate& request) {
+  require(request.size != 0, EINVAL);
+  require(request.size < PageTable::kAddressLimit, ENOMEM);
+  if ((request.flags & kfd::kDoubleMapped) != 0) unimplemented("KFD_IOC_ALLOC_MEM_FLAGS_AQL_QUEUE_MEM");
+  Gpu& gpu = context_.bound_gpu(request.gpu_id);
+  Allocation allocation;
+  allocation.address = request.address;
+  allocation.size = align_up(request.size, kPageSize);
+  allocation.writable = (request.flags & kfd::kWritable) != 0;
+  if ((request.flags & kfd::kUserptr) != 0) {
+    allocation.user_address = request.mmap_offset;
+    require(allocation.user_address != 0 && allocation.user_address % kPageSize == 0, EINVAL);
+    // Fails if any of the pages is unmapped, without touching them.
+    require(msync(user_pointer<void>(allocation.user_address), allocation.size, MS_ASYNC) == 0, EFAULT);
+  } else {
+    allocation.buffer = create_buffer(gpu, request, allocation.size);
+    const bool mmio = (request.flags & kfd::kMmio) != 0;
+    request.mmap_offset = mmio ? kfd::mmap_offset(kfd::kMmapMmio, gpu.id) : allocation.buffer->mmap_offset();
+  }
+  request.handle = add(gpu, std::move(allocation));
+}
+
+void Allocations::free(kfd::Free& request) {
+  require(request.handle != event_page_, EPERM);
+  require(find(request.handle, EINVAL).mapped.none(), EBUSY);
+  by_handle_.erase(request.handle);
+  ids_by_gpu_.at(gpu_id_of(request.handle)).give_back(static_cast<std::uint32_t>(request.handle));
+}
+
+void Allocations::map(kfd::MapMemory& request) {
+  const auto ids = gpu_ids(request);
+  Allocation& allocation = find(request.handle, ENOMEM);
+  for (; request.done < request.count; ++request.done) {
+    const Gpu& gpu = context_.bound_gpu(ids[request.done]);
+    require(allocation.address != 0, EINVAL);
+    if (allocation.mapped[gpu.index]) continue;
+    auto view = allocation.buffer
+                    ? std::make_shared<View>(context_.store, allocation.buffer, 0, allocation.size)
+                    : std::make_shared<View>(allocation.user_address, allocation.size);
+    gpu.space->map({allocation.address, std::move(view), allocation.writable});
+    allocation.mapped[gpu.index] = true;
+  }
+}
+
+void Allocations::unmap(kfd::MapMemory& request) {
+  const auto ids = gpu_ids(request);
+  Allocation& allocation = find(request.handle, ENOMEM);
+  for (; request.done < request.count; ++request.done) {
+    const Gpu& gpu = context_.gpu(ids[request.done]);
+    require(allocation.mapped[gpu.index], EINVAL);
+    gpu.space->table.unmap(allocation.address);
+    allocation.mapped[gpu.index] = false;
+  }
+}
+
+void Allocations::available(kfd::AvailableMemory& request) {
+  request.available = context_.store.available_vram(context_.gpu(request.gpu_id).index);
+}
+
+void Allocations::describe_dmabuf(kfd::DmabufInfo& request) {
+  const BufferRef buffer = context_.store.import_dmabuf(request.fd);
+  request.size = buffer->size;
+  request.metadata_size = 0;
+  request.gpu_id = context_.gpus.at(buffer->gpu).id;
+  request.flags =
+      (buffer->domain == Domain::kVram ? kfd::kVram : kfd::kGtt) | (buffer->cpu_visible ? kfd::kPublic : 0);
+}
+
+void Allocations::import_dmabuf(kfd::ImportDmabuf& request) {
+  const Gpu& gpu = context_.bound_gpu(request.gpu_id);
+  request.handle = add_import(gpu, request.address, context_.store.import_dmabuf(request.fd), nullptr);
+}
+
+void Allocations::export_dmabuf(kfd::ExportDmabuf& request) {
+  const BufferRef& buffer = exportable(find(request.handle, EINVAL).buffer);
+  request.fd = context_.store.export_dmabuf(*buffer, (request.flags & O_CLOEXEC) != 0);
+}
+
+void Allocations::import_handle(kfd::IpcImport& request) {
+  require(context_.machine.legacy_ipc, EINVAL);
+  const Gpu& gpu = context_.bound_gpu(request.gpu_id);
+  const IpcHandleRef handle = context_.store.import_handle(request.share_handle);
+  request.handle = add_import(gpu, request.address, handle->buffer, handle);
+  request.mmap_offset = handle->buffer->mmap_offset();
+  request.flags = handle->flags;
+}
+
+void Allocations::export_handle(kfd::IpcExport& request) {
+  require(context_.machine.legacy_ipc, EINVAL);
+  // kfd_ipc_export_as_handle takes the GPU from the request and only the number from the handle. So the null
+  // handle, which the thunk has for a reserved address range, names the process's first allocation.
+  Allocation& allocation = find(make_handle(request.gpu_id, request.handle), EINVAL);
+  if (!allocation.ipc_handle) {
+    allocation.ipc_handle =
+        context_.store.export_handle(exportable(allocation.buffer), request.gpu_id, request.flags);
+  }
+  request.share_handle = allocation.ipc_handle->words;
+}
+
+void Allocations::keep_as_event_page(std::uint64_t handle) {
+  require(!event_page_ && find(handle, EINVAL).buffer != nullptr, EINVAL);
+  event_page_ = handle;
+}
+
+}  // namespace vgpu

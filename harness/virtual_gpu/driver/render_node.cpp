@@ -1,0 +1,171 @@
+#include "driver/render_node.h"
+
+#include <string_view>
+
+namespace vgpu {
+namespace {
+
+enum Number : std::uint8_t {
+  kVersion = 0x00,
+  kGemClose = 0x09,
+  kPrimeHandleToFd = 0x2D,
+  kPrimeFdToHandle = 0x2E,
+  kGemMmap = 0x41,
+  kInfo = 0x45,
+  kGemVa = 0x48,
+};
+
+// AMDGPU_VA_RESERVED_BOTTOM
+constexpr std::uint64_t kFirstAddress = 1 << 16;
+
+std::string name_of(unsigned number) {
+  static constexpr std::array kAmdgpuNames{"GEM_CREATE",   "GEM_MMAP",      "CTX",    "BO_LIST", "CS", "INFO",
+                                           "GEM_METADATA", "GEM_WAIT_IDLE", "GEM_VA", "WAIT_CS"};
+  const unsigned index = number - 0x40;
+  return index < kAmdgpuNames.size() ? format("DRM_IOCTL_AMDGPU_%s", kAmdgpuNames.at(index))
+                                     : format("DRM ioctl %#04x", number);
+}
+
+void put(drm::Text& text, std::string_view value) {
+  if (text.address != 0) value.copy(user_pointer<char>(text.address), text.length);
+  text.length = value.size();
+}
+
+void version(drm::Version& request) {
+  request.major = 3;
+  request.minor = 57;
+  request.patch = 0;
+  put(request.name, "amdgpu");
+  put(request.date, "20150101");
+  put(request.description, "AMD GPU");
+}
+
+drm::DeviceInfo mi210() {
+  drm::DeviceInfo device{};
+  device.device_id = 0x740F;
+  device.chip_revision = 1;
+  device.external_revision = 0x3D;
+  device.pci_revision = 2;
+  device.family = 141;
+  device.shader_engines = 8;
+  device.arrays_per_engine = 1;
+  device.counter_khz = kGpuClockKhz;
+  device.engine_khz = 1'700'000;
+  device.memory_khz = 1'600'000;
+  device.compute_units = 104;
+  device.first_address = kFirstAddress;
+  device.address_limit = PageTable::kAddressLimit;
+  device.address_alignment = device.page_size = kPageSize;
+  device.fragment_size = 2 << 20;
+  device.vram_type = 6;  // HBM
+  device.vram_width = 4096;
+  return device;
+}
+
+template <typename T>
+void reply(const drm::Info& request, const T& value) {
+  std::memset(user_pointer<void>(request.result), 0, request.result_size);
+  std::memcpy(user_pointer<void>(request.result), &value,
+              std::min<std::size_t>(sizeof value, request.result_size));
+}
+
+}  // namespace
+
+void RenderNode::ioctl(const Request& request) {
+  switch (request.number()) {
+    case kVersion:
+      return request.answer<drm::Version>(version);
+    case kInfo:
+      return request.answer(*this, &RenderNode::info);
+    case kPrimeFdToHandle:
+      return request.answer(*this, &RenderNode::import_dmabuf);
+    case kPrimeHandleToFd:
+      return request.answer(*this, &RenderNode::export_dmabuf);
+    case kGemClose:
+      return request.answer(*this, &RenderNode::close);
+    case kGemMmap:
+      return request.answer(*this, &RenderNode::mmap_offset);
+    case kGemVa:
+      return request.answer(*this, &RenderNode::change_mapping);
+    default:
+      unimplemented(name_of(request.number()));
+  }
+}
+
+RenderNode::GemHandle& RenderNode::find(std::uint32_t handle, int error_if_missing) {
+  const auto found = handles_.find(handle);
+  require(found != handles_.end(), error_if_missing);
+  return found->second;
+}
+
+void RenderNode::info(drm::Info& request) {
+  require(request.result != 0 && request.result_size != 0, EINVAL);
+  switch (request.query) {
+    case drm::kInfoAccelerationWorking:
+      return reply(request, std::uint32_t{1});
+    case drm::kInfoDevice:
+      return reply(request, mi210());
+    case drm::kInfoRegisters:  // libdrm reads the tiling configuration, which no compute work uses
+      return reply(request, std::uint32_t{0});
+    case drm::kInfoVramUsage:
+      return reply(request, context_.store.used(gpu_, Domain::kVram));
+    case drm::kInfoGttUsage:
+      return reply(request, context_.store.used(gpu_, Domain::kGtt));
+    default:
+      unimplemented(format("query %#x of DRM_IOCTL_AMDGPU_INFO", request.query));
+  }
+}
+
+// drm_gem_prime_fd_to_handle gives one handle to a buffer, without a count: libdrm does the counting.
+void RenderNode::import_dmabuf(drm::Prime& request) {
+  BufferRef buffer = context_.store.import_dmabuf(request.fd);
+  const auto [entry, is_new] = handle_by_serial_.try_emplace(buffer->serial);
+  if (is_new) {
+    entry->second = ids_.take();
+    handles_[entry->second].buffer = std::move(buffer);
+  }
+  request.handle = entry->second;
+}
+
+void RenderNode::export_dmabuf(drm::Prime& request) {
+  request.fd =
+      context_.store.export_dmabuf(*find(request.handle, ENOENT).buffer, (request.flags & O_CLOEXEC) != 0);
+}
+
+// amdgpu_gem_object_close takes the handle's mappings with it.
+void RenderNode::close(drm::GemClose& request) {
+  const GemHandle& handle = find(request.handle, EINVAL);
+  for (const std::uint64_t address : handle.mapped_at) space_.table.unmap(address);
+  handle_by_serial_.erase(handle.buffer->serial);
+  handles_.erase(request.handle);
+  ids_.give_back(request.handle);
+}
+
+void RenderNode::mmap_offset(drm::GemMmap& request) {
+  const auto handle = static_cast<std::uint32_t>(request.handle_then_offset);
+  request.handle_then_offset = find(handle, ENOENT).buffer->mmap_offset();
+}
+
+void RenderNode::change_mapping(drm::GemVa& request) {
+  require(request.address >= kFirstAddress, EINVAL);
+  if ((request.flags & drm::kPageResidency) != 0) unimplemented("AMDGPU_VM_PAGE_PRT");
+  if (request.operation != drm::kVaMap && request.operation != drm::kVaUnmap) {
+    unimplemented(format("operation %u of DRM_IOCTL_AMDGPU_GEM_VA", request.operation));
+  }
+  GemHandle& handle = find(request.handle, ENOENT);
+  if (request.operation == drm::kVaUnmap) {
+    // amdgpu_vm_bo_unmap goes by the start alone, and ignores the size.
+    const std::uint64_t start = request.address / kPageSize * kPageSize;
+    require(handle.mapped_at.erase(start) == 1, ENOENT);
+    return space_.table.unmap(start);
+  }
+  require(request.size != 0 && request.size % kPageSize == 0 && request.offset % kPageSize == 0, EINVAL);
+  require(request.offset < handle.buffer->size && request.size <= handle.buffer->size - request.offset,
+          EINVAL);
+  space_.map({request.address,
+              std::make_shared<View>(context_.store, handle.buffer, request.offset, request.size),
+              (request.flags & drm::kPageWritable) != 0});
+  handle.mapped_at.insert(request.address);
+}
+
+}  // namespace vgpu

@@ -1,0 +1,44 @@
+// One open /dev/dri/renderD*: the DRM ioctls beneath libdrm.
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "abi/drm.h"
+#include "base/id_pool.h"
+#include "driver/context.h"
+#include "driver/request.h"
+
+namespace vgpu {
+
+class RenderNode {
+ public:
+  RenderNode(Context& context, unsigned gpu) : context_(context), gpu_(gpu), space_(context.machine) {}
+
+  void ioctl(const Request& request);
+  unsigned gpu() const { return gpu_; }
+  AddressSpace& space() { return space_; }
+
+ private:
+  struct GemHandle {
+    BufferRef buffer;
+    std::set<std::uint64_t> mapped_at;
+  };
+
+  GemHandle& find(std::uint32_t handle, int error_if_missing);
+  void info(drm::Info& request);
+  void import_dmabuf(drm::Prime& request);
+  void export_dmabuf(drm::Prime& request);
+  void close(drm::GemClose& request);
+  void mmap_offset(drm::GemMmap& request);
+  void change_mapping(drm::GemVa& request);
+
+  Context& context_;
+  unsigned gpu_;
+  AddressSpace space_;
+  std::map<std::uint32_t, GemHandle> handles_;
+  std::map<std::uint64_t, std::uint32_t> handle_by_serial_;
+  IdPool ids_{1};
+};
+
+}  // namespace vgpu

@@ -1,0 +1,30 @@
+// Sends the paths of the GPU's device files and sysfs entries into the tree under its folder.
+#pragma once
+
+#include <string>
+
+#include "base/posix.h"
+
+namespace vgpu::preload {
+
+class Redirected {
+ public:
+  enum Purpose : std::uint8_t { kInspect, kOpen };
+
+  // To open a memory counter gives a file with its value at this moment.
+  explicit Redirected(const char* path, Purpose purpose = kInspect);
+
+  const char* path() const { return moved_.empty() ? original_ : moved_.c_str(); }
+
+  // Makes a path that was resolved inside the tree look like one outside it again.
+  char* restore(char* resolved) const;
+
+ private:
+  void open_counter();
+
+  const char* original_;
+  std::string moved_;
+  Descriptor counter_;
+};
+
+}  // namespace vgpu::preload

@@ -1,0 +1,75 @@
+#include "preload/session.h"
+
+#include <sys/stat.h>
+
+#include <cstdlib>
+
+namespace vgpu::preload {
+namespace {
+
+struct NodeFile {
+  dev_t device;
+  ino_t inode;
+  Node node;
+};
+
+struct Session {
+  Machine machine;
+  std::vector<NodeFile> nodes;
+};
+
+// Never destroyed: the runtime calls us from its exit handlers, and our threads run to the end.
+const Session* session = nullptr;
+
+thread_local bool in_driver = false;
+
+void add_node(Session& to, const std::string& name, Node node) {
+  const std::string path = to.machine.folder + "/root/dev/" + name;
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) host_failed("find " + path);
+  to.nodes.push_back({status.st_dev, status.st_ino, node});
+}
+
+// The runtime's own constructors can run before ours, so whichever comes first loads the session.
+void load() {
+  static bool tried = false;
+  if (tried) return;
+  tried = true;
+  const char* folder = std::getenv("HIP_REGRESS_VIRTUAL_GPU");
+  if (folder == nullptr) return;
+  try {
+    Session loaded{Machine::read(folder), {}};
+    add_node(loaded, "kfd", {true, 0});
+    for (unsigned gpu = 0; gpu < loaded.machine.cards.size(); ++gpu) {
+      add_node(loaded, format("dri/renderD%u", loaded.machine.cards[gpu].render_minor), {false, gpu});
+    }
+    session = new Session(std::move(loaded));
+  } catch (const Fault& fault) {
+    // Going on would let the program reach a real GPU in place of this one.
+    report_fault(folder, fault.what());
+    _exit(EXIT_FAILURE);
+  }
+}
+
+[[gnu::constructor]] void load_before_threads_start() { load(); }
+
+}  // namespace
+
+const Machine* machine() {
+  if (session == nullptr) load();
+  return session != nullptr ? &session->machine : nullptr;
+}
+
+std::optional<Node> node_of(dev_t device, ino_t inode) {
+  if (session == nullptr) return std::nullopt;
+  for (const NodeFile& file : session->nodes) {
+    if (file.device == device && file.inode == inode) return file.node;
+  }
+  return std::nullopt;
+}
+
+InDriver::InDriver() : was_(std::exchange(in_driver, true)) {}
+InDriver::~InDriver() { in_driver = was_; }
+bool InDriver::now() { return in_driver; }
+
+}  // namespace vgpu::preload
