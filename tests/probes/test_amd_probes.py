@@ -74,6 +74,14 @@ def test_rocm_smi_unreadable_vram_is_not_hidden_by_gtt(tool):
     assert RocmSmiProbe(tool({"card0": without_vram}), ADDRESS, gtt=True).used() == 7
 
 
+def test_zero_is_believed_only_if_the_counter_confirms_it(tool, tmp_path):
+    probe = RocmSmiProbe(tool({"card0": card(ADDRESS, "0")}), ADDRESS, witness=SysfsProbe(tmp_path))
+    with pytest.raises(HarnessError, match="reports 0 bytes"):
+        probe.used()
+    (tmp_path / "mem_info_vram_used").write_text("0")
+    assert probe.used() == 0
+
+
 def test_tool_that_hangs_has_a_deadline():
     with pytest.raises(HarnessError, match=r"no answer in 0\.1 s"):
         RocmSmiProbe(["sh", "-c", "exec sleep 60"], ADDRESS, deadline=0.1).used()

@@ -1,6 +1,5 @@
 """From the command line's options to a device. Nothing falls back quietly."""
 
-import importlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
@@ -53,8 +52,7 @@ def open_device(options: DeviceOptions, runtime: Runtime | None) -> Device:
         from hip_regress._devices.cuda import CudaDevice
 
         return CudaDevice(options.gpus, options.lock_dir)
-    if options.probe != "auto":
-        raise UsageError(f"--probe {options.probe} cannot read the virtual GPU; leave it out")
-    virtual = importlib.import_module("hip_regress._devices.virtual")
-    device: Device = virtual.VirtualDevice(virtual.Machine())
-    return device
+    from hip_regress._devices.probed_virtual import ProbedVirtualDevice
+    from hip_regress._devices.virtual import VirtualDevice
+
+    return VirtualDevice() if options.probe == "auto" else ProbedVirtualDevice(options.probe)

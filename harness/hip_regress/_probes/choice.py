@@ -25,9 +25,9 @@ def amd_probe(choice: str, pci_address: str, folder: Path, gtt: bool, rocm_root:
     probes: dict[str, VramProbe] = {"sysfs": SysfsProbe(folder, gtt)}
     for kind in (AmdSmiProbe, RocmSmiProbe):
         if program := shutil.which(kind.name, path=search):
-            probes[kind.name] = kind([program], pci_address, gtt)
+            probes[kind.name] = kind([program], pci_address, gtt, witness=probes["sysfs"])
     if choice == "rocm-smi" and choice not in probes:
-        probes[choice] = RocmSmiProbe(pinned_rocm_smi(), pci_address, gtt)
+        probes[choice] = RocmSmiProbe(pinned_rocm_smi(), pci_address, gtt, witness=probes["sysfs"])
     if choice != "auto" and choice not in probes:
         raise UsageError(
             f"--probe {choice}: it is not in ROCm's bin folder or on PATH; install it, or use sysfs"

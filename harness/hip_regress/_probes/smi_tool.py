@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hip_regress._errors import HarnessError
+from hip_regress._probes.vram import VramProbe
 
 
 @dataclass
@@ -18,15 +19,22 @@ class SmiTool(ABC):
     pci_address: str
     gtt: bool = False
     environment: Mapping[str, str] = field(default_factory=dict)
+    witness: VramProbe | None = None  # reads the counter itself
     deadline: float = 60
     name: str = ""
 
     def used(self) -> int:
+        was_idle = self._is_idle()
         pools = self._used(("vram", "gtt") if self.gtt else ("vram",))
-        # The driver always keeps some memory of its own in a pool.
-        if not pools or 0 in pools:
+        if (not pools or 0 in pools) and not (was_idle or self._is_idle()):
             raise self._failure("reports 0 bytes in use, as it does when it cannot read the counter")
         return sum(pools)
+
+    def _is_idle(self) -> bool:
+        try:
+            return self.witness is not None and self.witness.used() == 0
+        except HarnessError:
+            return False
 
     @abstractmethod
     def _used(self, pools: Sequence[str]) -> list[int]:

@@ -33,7 +33,9 @@ class AmdDevice(HardwareDevice[AmdGpu]):
         }
         super().__init__(gpus, lock_dir, root)
         first = gpus[0]
-        self.info = DeviceInfo("amd", first.name, first.target, *_driver(root), first.vram_total, len(gpus))
+        # Under `hip-regress exec` the virtual GPU plays the machine's. Results must not pass for hardware's.
+        name = f"virtual {first.name}" if "HIP_REGRESS_VIRTUAL_GPU" in os.environ else first.name
+        self.info = DeviceInfo("amd", name, first.target, *_driver(root), first.vram_total, len(gpus))
 
     def _environment(self, gpus: Sequence[AmdGpu]) -> dict[str, str]:
         return environment_for(gpus)
