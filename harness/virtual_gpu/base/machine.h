@@ -10,7 +10,7 @@
 
 namespace vgpu {
 
-constexpr std::uint32_t kGpuClockKhz = 100'000;
+constexpr std::uint32_t kGpuClockKhz = 25'000;
 
 inline std::uint64_t gpu_clock() { return now_ns() / (1'000'000 / kGpuClockKhz); }
 

@@ -20,6 +20,11 @@ std::span<const std::uint32_t> gpu_ids(const kfd::MapMemory& request) {
   return {user_pointer<const std::uint32_t>(request.gpu_ids), request.count};
 }
 
+// The driver pins at most 15/16 of the RAM, whatever the host's overcommit setting.
+std::uint64_t system_memory_limit() {
+  return static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)) * kPageSize / 16 * 15;
+}
+
 // amdgpu_gem_prime_export refuses the process's own pages.
 const BufferRef& exportable(const BufferRef& buffer) {
   require(buffer != nullptr, EPERM);
@@ -78,6 +83,7 @@ void Allocations::allocate(kfd::Allocate& request) {
   if ((request.flags & kfd::kUserptr) != 0) {
     allocation.user_address = request.mmap_offset;
     require(allocation.user_address != 0 && allocation.user_address % kPageSize == 0, EINVAL);
+    require(allocation.size <= system_memory_limit(), ENOMEM);
     // Fails if any of the pages is unmapped, without touching them.
     require(msync(user_pointer<void>(allocation.user_address), allocation.size, MS_ASYNC) == 0, EFAULT);
   } else {
@@ -155,8 +161,8 @@ void Allocations::import_handle(kfd::IpcImport& request) {
 
 void Allocations::export_handle(kfd::IpcExport& request) {
   require(context_.machine.legacy_ipc, EINVAL);
-  // kfd_ipc_export_as_handle takes the GPU from the request and only the number from the handle. So the null
-  // handle, which the thunk has for a reserved address range, names the process's first allocation.
+  // kfd_ipc_export_as_handle takes the GPU from the request and only the number from the handle, so a null
+  // handle names the process's first allocation.
   Allocation& allocation = find(make_handle(request.gpu_id, request.handle), EINVAL);
   if (!allocation.ipc_handle) {
     allocation.ipc_handle =
