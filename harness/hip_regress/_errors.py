@@ -1,5 +1,14 @@
 """Failures that are the user's or the machine's. Each message names the cause and the cure."""
 
+import errno
+
+_CURES = {
+    errno.EMFILE: "raise the limit with `ulimit -n`",
+    errno.ENOSPC: "free some space, or set TMPDIR",
+    errno.EAGAIN: "raise the process limit (`ulimit -u`, or the container's)",
+    errno.ENOMEM: "the machine is out of memory",
+}
+
 
 class HipRegressError(Exception):
     """Printed as one message, without a traceback."""
@@ -19,3 +28,11 @@ class HarnessError(HipRegressError):
 
 class UnsupportedError(HipRegressError):
     """This stack lacks something that one case needs. Other cases can still run."""
+
+
+def describe_fault(error: BaseException) -> str:
+    if isinstance(error, HipRegressError):
+        return str(error)
+    if isinstance(error, OSError) and error.errno in _CURES:
+        return f"{error.strerror}; {_CURES[error.errno]}"
+    return f"{type(error).__name__}: {error}"

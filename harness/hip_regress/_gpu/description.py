@@ -1,0 +1,157 @@
+"""The vocabulary in which each GPU call is described, once, at the level of its C signature."""
+
+import ctypes
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
+from typing import Any
+
+Arguments = tuple[Any, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Kind:
+    """A C type, and how its values read in a trace."""
+
+    c_type: str
+    ctype: Any
+    show: Callable[[Any], str] = str
+    enum: type[IntEnum] | None = None
+    on_cuda: Mapping[int, int] = field(default_factory=dict)  # values that CUDA numbers differently
+
+
+class Blob(ctypes.Structure):
+    """An opaque handle. In Python it is 64 bytes."""
+
+    _fields_ = (("reserved", ctypes.c_ubyte * 64),)
+
+
+@dataclass(frozen=True)
+class In:
+    name: str
+    kind: Kind
+    default: int | None = None
+
+
+@dataclass(frozen=True)
+class Out:
+    name: str
+    kind: Kind
+    nullable: bool = False  # a case may pass `name=NULL`
+
+
+@dataclass(frozen=True)
+class Fixed:
+    kind: Kind
+    value: int
+
+
+@dataclass(frozen=True)
+class Member:
+    """A field of a struct. An empty path stands for the whole of a scalar or blob passed by address."""
+
+    path: str
+    offset: int
+    content: In | Out | Fixed
+
+
+@dataclass(frozen=True)
+class Struct:
+    """A zeroed struct passed by address. Its members are arguments, or results, of the operation."""
+
+    name: str
+    c_type: str
+    members: tuple[Member, ...]
+    nullable: bool = False
+
+
+Parameter = In | Out | Fixed | Struct
+
+
+OPERATIONS: list["Operation"] = []
+
+
+class Operation:
+    """One call. As a class attribute it becomes a method that takes the inputs and returns the outputs.
+
+    `function` is HIP's name, if not the attribute's. `cuda` is CUDA's, if not that with the prefix changed.
+    `patience` is how long the runtime itself may wait, in seconds. `drops_files` marks calls that can
+    create files in /dev/shm.
+    """
+
+    def __init__(
+        self,
+        *parameters: Parameter,
+        function: str = "",
+        cuda: str = "",
+        patience: float = 0,
+        drops_files: bool = False,
+    ) -> None:
+        self.parameters = parameters
+        self.function = function
+        self.cuda = cuda
+        self.patience = patience
+        self.drops_files = drops_files
+        self.name = ""
+        self.index = len(OPERATIONS)
+        self._nulled: dict[str, Operation] = {}
+        OPERATIONS.append(self)
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+        self.function = self.function or name
+        self.cuda = self.cuda or "cuda" + self.function.removeprefix("hip")
+        for nulled in self.parameters:
+            if isinstance(nulled, Out | Struct) and nulled.nullable:
+                null = Fixed(Kind("void*", ctypes.c_void_p), 0)
+                parameters = (null if each is nulled else each for each in self.parameters)
+                twin = Operation(*parameters, function=self.function, cuda=self.cuda)
+                twin.name = name
+                self._nulled[nulled.name] = twin
+
+    def __get__(self, gpu: Any, owner: type) -> Callable[..., Any]:
+        if gpu is None:
+            return self  # type: ignore[return-value]
+        method: Callable[..., Any] = gpu._bind(self)
+        vars(gpu)[self.name] = method
+        return method
+
+    @cached_property
+    def inputs(self) -> tuple[In, ...]:
+        """In the C order, but those with a default last."""
+        found = (each for each in self._leaves() if isinstance(each, In))
+        return tuple(sorted(found, key=lambda each: each.default is not None))
+
+    @cached_property
+    def outputs(self) -> tuple[Out, ...]:
+        return tuple(each for each in self._leaves() if isinstance(each, Out))
+
+    def resolve(self, given: Arguments, named: Mapping[str, Any]) -> tuple["Operation", Arguments]:
+        """The operation to perform and all of its inputs, from a method call's arguments."""
+        rest = dict(named)
+        for name, twin in self._nulled.items():
+            if name in rest and not rest[name]:
+                del rest[name]
+                return twin.resolve(given, rest)
+        values = list(given)
+        for each in self.inputs[len(given) :]:
+            if each.name not in rest and each.default is None:
+                raise TypeError(f"{self.signature()} lacks its argument {each.name!r}")
+            values.append(rest.pop(each.name, each.default))
+        if rest or len(values) > len(self.inputs):
+            raise TypeError(f"{self.signature()} was given {', '.join(rest) or 'too many arguments'}")
+        return self, tuple([0 if value is None else value for value in values])
+
+    def signature(self) -> str:
+        names = (
+            each.name if each.default is None else f"{each.name}={each.kind.show(each.default)}"
+            for each in self.inputs
+        )
+        return f"{self.name}({', '.join(names)})"
+
+    def _leaves(self) -> list[In | Out | Fixed]:
+        leaves: list[In | Out | Fixed] = []
+        for each in self.parameters:
+            leaves += [member.content for member in each.members] if isinstance(each, Struct) else [each]
+        return leaves

@@ -1,0 +1,1 @@
+"""What a worker and its supervisor share: a socket, a call log and a list of dropped files."""

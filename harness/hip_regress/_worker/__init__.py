@@ -1,0 +1,1 @@
+"""The worker process: the only place where a GPU runtime is loaded."""

@@ -1,0 +1,128 @@
+"""The steps of a case that are not GPU calls."""
+
+import contextlib
+import ctypes
+import mmap
+import os
+import resource
+import threading
+
+from hip_regress._gpu.patterns import Pattern, render
+from hip_regress._symptoms import Failure, Wrong
+from hip_regress._wire import leftovers
+
+_libc = ctypes.CDLL(None)
+_libc.malloc.restype = ctypes.c_void_p
+_SEMAPHORE_SIZE = 64
+_closed_gates: set[int] = set()
+_shared_memory_seen: list[str] = []
+_ballast = contextlib.ExitStack()
+
+
+def allocate(size: int) -> int:
+    address: int | None = _libc.malloc(ctypes.c_size_t(max(size, 1)))
+    if address is None:
+        raise MemoryError(f"no {size} bytes of host memory")
+    return address
+
+
+def free(address: int) -> None:
+    _libc.free(ctypes.c_void_p(address))
+
+
+def store(data: bytes) -> int:
+    address = allocate(len(data))
+    ctypes.memmove(address, data, len(data))
+    return address
+
+
+def pointer_table(cells: bytes) -> int:
+    """A pointer to each 8-byte cell, then the cells: how a kernel launch takes its arguments."""
+    table = store(cells + cells)
+    pointers = (ctypes.c_uint64 * (len(cells) // 8)).from_address(table)
+    pointers[:] = list(range(table + len(cells), table + 2 * len(cells), 8))
+    return table
+
+
+def fill(address: int, size: int, pattern: Pattern) -> None:
+    if isinstance(pattern, int):
+        ctypes.memset(address, pattern % 256, size)
+    else:
+        ctypes.memmove(address, render(pattern, size), size)
+
+
+def compare(address: int, size: int, pattern: Pattern, what: str) -> None:
+    got, expected = bytes((ctypes.c_char * size).from_address(address)), render(pattern, size)
+    if got != expected:
+        page = next(at for at in range(0, size, 4096) if got[at : at + 4096] != expected[at : at + 4096])
+        at = next(at for at in range(page, size) if got[at] != expected[at])
+        raise Failure(Wrong(what, expected=f"{expected[at]:#04x}", got=f"{got[at]:#04x} at offset {at}"))
+
+
+def new_gate() -> tuple[int | None, int]:
+    """A host function that blocks, and its argument."""
+    gate = allocate(_SEMAPHORE_SIZE)
+    _libc.sem_init(ctypes.c_void_p(gate), 0, 0)
+    _closed_gates.add(gate)
+    return ctypes.cast(_libc.sem_wait, ctypes.c_void_p).value, gate
+
+
+def open_gate(gate: int) -> None:
+    _closed_gates.discard(gate)
+    _libc.sem_post(ctypes.c_void_p(gate))
+
+
+def open_all_gates() -> None:
+    for gate in list(_closed_gates):
+        open_gate(gate)
+
+
+def close(fd: int) -> None:
+    try:
+        os.close(fd)
+    except OSError as error:
+        raise Failure(Wrong("close", expected="success", got=error.strerror)) from None
+
+
+def limit_descriptors(spare: int) -> None:
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    highest = max(map(int, os.listdir("/proc/self/fd")))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, highest + spare), hard))
+
+
+def handle_from_environment(variable: str) -> bytes:
+    return bytes.fromhex(os.environ[variable])
+
+
+def listens_for_importers() -> bool:
+    """ROCr serves dma-buf IPC handles on an abstract socket that it names after the process."""
+    with open("/proc/net/unix", errors="replace") as sockets:
+        return any(line.split()[-1].strip("@") in _socket_names() for line in sockets)
+
+
+def _socket_names() -> tuple[str, str]:
+    # The name's first letter is overwritten with the NUL that makes it abstract.
+    return f"hsa{os.getpid()}", f"xhsa{os.getpid()}"
+
+
+def note_new_files(pid: int) -> None:
+    with contextlib.suppress(OSError):
+        if (present := os.listdir("/dev/shm")) != _shared_memory_seen:
+            _shared_memory_seen[:] = present
+            leftovers.note_dropped_files(pid, os.environ[leftovers.OWNER_VARIABLE])
+
+
+def take_ballast(size: int) -> None:
+    """Holds a descriptor, a thread and `size` resident bytes, for a probe to be calibrated against."""
+    memory = _ballast.enter_context(mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE))
+    memory[:: mmap.PAGESIZE] = b"\1" * (size // mmap.PAGESIZE)
+    _ballast.callback(os.close, os.open(os.devnull, os.O_RDONLY))
+    done = threading.Event()
+    thread = threading.Thread(target=done.wait, daemon=True)
+    thread.start()
+    _ballast.callback(thread.join)
+    _ballast.callback(done.set)
+
+
+def drop_ballast() -> None:
+    _ballast.close()

@@ -1,0 +1,89 @@
+"""Turns an operation's description into the steps that build its C arguments and read its results."""
+
+import ctypes
+from collections.abc import Callable
+from operator import itemgetter
+from typing import Any
+
+from hip_regress._gpu import kinds
+from hip_regress._gpu.description import Arguments, Blob, Fixed, In, Kind, Operation, Out, Parameter, Struct
+from hip_regress._worker.backends import Backend
+
+Build = Callable[[Arguments], Any]
+Read = Callable[[list[Any]], Any]
+
+# Larger than any struct or output, in either runtime and with room for them to grow.
+_Storage = ctypes.c_uint64 * 32
+
+
+class Marshalling:
+    def __init__(self, operation: Operation, backend: Backend) -> None:
+        self._operation = operation
+        self._backend = backend
+        self.builders = [self._builder(each) for each in operation.parameters]
+        self.readers = [
+            reader
+            for position, each in enumerate(operation.parameters)
+            for reader in _readers(each, position)
+        ]
+        self.function = backend.function(operation, [_argument_type(each) for each in operation.parameters])
+        # Most calls in a race need no building at all.
+        self.passes_through = operation.parameters == operation.inputs and all(
+            self._conversion(each.kind) is None for each in operation.inputs
+        )
+
+    def _builder(self, parameter: Parameter) -> Build:
+        if isinstance(parameter, Fixed):
+            return lambda _: parameter.value
+        if isinstance(parameter, Out):
+            return lambda _: _Storage()
+        if isinstance(parameter, Struct):
+            return self._struct_builder(parameter)
+        pick = itemgetter(self._operation.inputs.index(parameter))
+        convert = self._conversion(parameter.kind)
+        return pick if convert is None else lambda inputs: convert(pick(inputs))
+
+    def _conversion(self, kind: Kind) -> Callable[[Any], Any] | None:
+        if kind.ctype is Blob:
+            return Blob.from_buffer_copy
+        if kind is kinds.FD_BY_VERSION and not self._backend.takes_fd_by_value:
+            return lambda fd: (ctypes.c_int64 * 1)(fd)
+        if kind.on_cuda and self._backend.is_cuda:
+            return lambda value: kind.on_cuda.get(value, value)
+        return None
+
+    def _struct_builder(self, struct: Struct) -> Build:
+        filled = [
+            (member.offset, member.content.kind.ctype, self._builder(member.content))
+            for member in struct.members
+            if not isinstance(member.content, Out)
+        ]
+
+        def build(inputs: Arguments) -> Any:
+            storage = _Storage()
+            for offset, ctype, build_member in filled:
+                (ctype * 1).from_buffer(storage, offset)[0] = build_member(inputs)
+            return storage
+
+        return build
+
+
+def _argument_type(parameter: Parameter) -> Any:
+    return parameter.kind.ctype if isinstance(parameter, In | Fixed) else ctypes.c_void_p
+
+
+def _readers(parameter: Parameter, position: int) -> list[Read]:
+    if isinstance(parameter, Out):
+        return [_reader(parameter.kind, position, 0)]
+    if isinstance(parameter, Struct):
+        outputs = (member for member in parameter.members if isinstance(member.content, Out))
+        return [_reader(member.content.kind, position, member.offset) for member in outputs]
+    return []
+
+
+def _reader(kind: Kind, position: int, offset: int) -> Read:
+    if kind.ctype is Blob:
+        return lambda built: bytes(built[position])[: ctypes.sizeof(Blob)]
+    if ctypes.sizeof(kind.ctype) == 8:
+        return lambda built: built[position][offset // 8]
+    return lambda built: kind.ctype.from_buffer(built[position], offset).value

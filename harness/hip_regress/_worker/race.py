@@ -1,0 +1,61 @@
+"""Runs bodies on real threads, all at once."""
+
+import itertools
+import queue
+import threading
+from collections.abc import Callable, Iterator
+
+from hip_regress._gpu.api import Gpu
+from hip_regress._wire.call_log import CallLog
+from hip_regress._worker.backends import Backend
+from hip_regress._worker.local import LocalGpu
+
+Body = Callable[[Gpu, Iterator[int]], object]
+
+
+class Race:
+    """Under way once constructed. With `rounds` None it goes on until it is stopped."""
+
+    def __init__(self, backend: Backend, log: CallLog, bodies: list[Body], rounds: int | None) -> None:
+        self._backend = backend
+        self._log = log
+        self._rounds = rounds
+        self._stopped = False
+        self._endings: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
+        self._start = threading.Barrier(len(bodies) + 1)
+        self._threads = [
+            threading.Thread(target=self._run, args=(number, body), name=f"race-{number}", daemon=True)
+            for number, body in enumerate(bodies, start=1)
+        ]
+        for thread in self._threads:
+            thread.start()
+        self._start.wait()
+
+    def stop(self) -> None:
+        self._stopped = True
+
+    def join(self) -> None:
+        """Raises the first failure at once: the other threads may never return."""
+        for _ in self._threads:
+            if (error := self._endings.get()) is not None:
+                raise error
+        for thread in self._threads:
+            thread.join()
+
+    def _run(self, number: int, body: Body) -> None:
+        try:
+            gpu = LocalGpu(self._backend, self._log.thread(number))
+            self._start.wait()
+            gpu._attach()
+            body(gpu, self._counted())
+        except BaseException as error:
+            self._endings.put(error)
+            self.stop()
+        else:
+            self._endings.put(None)
+
+    def _counted(self) -> Iterator[int]:
+        for number in itertools.count() if self._rounds is None else range(self._rounds):
+            yield number
+            if self._stopped:
+                return

@@ -1,0 +1,132 @@
+"""Answers the supervisor's requests, one at a time.
+
+A request is `(name, *arguments)`. A reply is `(True, value)` or `(False, exception)`.
+"""
+
+import os
+import pickle
+import sys
+import threading
+from typing import Any
+
+from hip_regress._errors import HarnessError, HipRegressError
+from hip_regress._gpu.checks import Stage, staged
+from hip_regress._gpu.constants import NULL
+from hip_regress._gpu.description import OPERATIONS, Arguments
+from hip_regress._symptoms import Failure, Wrong
+from hip_regress._units import MiB
+from hip_regress._wire.call_log import CallLog
+from hip_regress._wire.channel import Channel
+from hip_regress._worker import host
+from hip_regress._worker.backends import Backend, CudaBackend, HipBackend
+from hip_regress._worker.local import LocalGpu
+from hip_regress._worker.race import Race
+
+
+class _WorkerStage(Stage):
+    def __init__(self, log: CallLog) -> None:
+        self._log = log
+
+    def last_call(self) -> str:
+        mine = (thread for thread in self._log.threads() if thread.native_id == threading.get_native_id())
+        call = next(mine).last()
+        return call.operation.function if call else super().last_call()
+
+
+class Server:
+    _backend: Backend
+    _gpu: LocalGpu
+
+    def __init__(self, channel: Channel, log: CallLog) -> None:
+        self._channel = channel
+        self._log = log
+        self._attached: int | None = None
+        self._race: Race | None = None
+
+    def serve(self) -> None:
+        pid = os.getpid()
+        with staged(_WorkerStage(self._log)):
+            while (request := self._channel.receive())[0] != "exit":
+                try:
+                    reply = True, getattr(self, request[0])(*request[1:])
+                except Exception as error:
+                    reply = False, _portable(error)
+                if request[0] == "call" and os.getpid() != pid:
+                    os._exit(0)  # a function forked, and its child must not answer too
+                self._reply(reply)
+        host.open_all_gates()
+
+    def _reply(self, reply: tuple[bool, Any]) -> None:
+        attached, self._attached = self._attached, None
+        try:
+            self._channel.send(reply, attached)
+        except (pickle.PicklingError, TypeError, AttributeError) as error:
+            self._channel.send((False, HarnessError(f"a worker's result cannot be sent back: {error}")))
+
+    def start(self, cuda: bool, warm: bool) -> list[str]:
+        """Returns the runtime libraries that really loaded."""
+        self._backend = CudaBackend() if cuda else HipBackend()
+        self._gpu = LocalGpu(self._backend, self._log.thread(0))
+        self._gpu.hipInit()
+        self._gpu._attach()
+        if warm:
+            self._warm_up()
+        return self._backend.loaded_libraries()
+
+    def _warm_up(self) -> None:
+        """Makes the runtime allocate now what it keeps for good: its first queues and staging buffers."""
+        gpu = self._gpu
+        buffer = gpu.hipMalloc(4 * MiB)
+        gpu.hipMemset(buffer, 0, 4096)
+        gpu.hipStreamSynchronize(NULL)
+        gpu.write(buffer, 4 * MiB, 1)
+        gpu.expect_bytes(buffer, 4 * MiB, 1)
+        gpu.hipFree(buffer)
+
+    def hip(self, index: int, inputs: Arguments) -> Any:
+        return self._gpu._performer(OPERATIONS[index])(inputs)
+
+    def host(self, step: str, arguments: Arguments) -> Any:
+        return self._gpu._host(step, *arguments)
+
+    def send_descriptor(self, fd: int) -> None:
+        try:
+            os.fstat(fd)
+        except OSError:
+            raise Failure(Wrong("descriptor", expected="an open one", got=f"{fd}, which is not")) from None
+        self._attached = fd
+
+    def receive_descriptor(self) -> int:
+        return self._channel.take_descriptor()
+
+    def call(self, search_path: list[str], payload: bytes) -> Any:
+        function, arguments = _load(search_path, payload)
+        return function(self._gpu, *arguments)
+
+    def start_race(self, search_path: list[str], payload: bytes, rounds: int | None) -> None:
+        if self._race:
+            raise HarnessError("a worker runs one race at a time; give `race` several bodies instead")
+        self._race = Race(self._backend, self._log, _load(search_path, payload), rounds)
+
+    def join_race(self, stop: bool) -> None:
+        race, self._race = self._race, None
+        assert race is not None
+        if stop:
+            race.stop()
+        race.join()
+
+
+def _load(search_path: list[str], payload: bytes) -> Any:
+    sys.path += [folder for folder in search_path if folder not in sys.path]
+    return pickle.loads(payload)
+
+
+def _portable(error: Exception) -> Exception:
+    if isinstance(error, Failure | HipRegressError):
+        return error
+    if isinstance(error, AssertionError):
+        return Failure(Wrong("assertion", got=str(error) or "false"))
+    import traceback
+
+    traceback.print_exception(error)
+    return HarnessError(f"a worker raised {type(error).__name__}: {error}")

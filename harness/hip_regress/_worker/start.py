@@ -1,0 +1,34 @@
+"""A worker's entry point: `python start.py PARENT_PID CHANNEL_FD CALL_LOG_FD`."""
+
+import faulthandler
+import os
+import resource
+import signal
+import socket
+import sys
+
+
+def main(parent: int, channel_fd: int, log_fd: int) -> None:
+    from hip_regress._wire.parent import allow_tracing_by, die_with
+
+    die_with(parent)
+    allow_tracing_by(parent)
+    # A crash is an expected result here, and a core file of a GPU process can fill a disk.
+    resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+    faulthandler.enable()
+    faulthandler.register(signal.SIGUSR1)
+    os.set_inheritable(channel_fd, False)
+
+    from hip_regress._wire.call_log import CallLog
+    from hip_regress._wire.channel import Channel
+    from hip_regress._worker.server import Server
+
+    log = CallLog(log_fd)
+    os.close(log_fd)
+    Server(Channel(socket.socket(fileno=channel_fd)), log).serve()
+
+
+if __name__ == "__main__":
+    # The supervisor's copy of the package, whether or not it is the installed one.
+    sys.path[0] = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+    main(*map(int, sys.argv[1:]))
