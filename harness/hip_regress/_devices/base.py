@@ -77,4 +77,4 @@ class Device(ABC):
 
     @abstractmethod
     def lease(self, needs: Needs, scratch: Path) -> AbstractContextManager[Lease]:
-        """Wait for GPUs that meet `needs`, or raise UnsupportedError. `scratch` is the case's private folder."""
+        """Wait for GPUs that meet `needs`, or raise UnsupportedError. `scratch` is the case's folder."""

@@ -1,0 +1,5 @@
+import sys
+
+from hip_regress._cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,68 @@
+"""Finds reproducers by what people type: an ID in any spelling, a group, or an upstream report."""
+
+import difflib
+import re
+from collections.abc import Iterable
+
+from hip_regress._catalogue.entry import Entry
+from hip_regress._errors import UsageError
+
+
+def select(entries: Iterable[Entry], wanted: Iterable[str]) -> list[Entry]:
+    """The entries that any of `wanted` names, in catalogue order; all of them if none is given."""
+    everything = list(entries)
+    chosen = {entry.id for text in wanted for entry in _find(everything, text.strip())}
+    return [entry for entry in everything if not chosen or entry.id in chosen]
+
+
+def select_one(entries: Iterable[Entry], text: str) -> Entry:
+    first, *others = found = select(entries, [text])
+    if others:
+        raise UsageError(f"{text!r} names several reproducers; choose one: {', '.join(e.id for e in found)}")
+    return first
+
+
+def normal_id(text: str) -> str:
+    """IPC-001 for "ipc-1", "IPC001" or "ipc_001". Other text is only put in capitals."""
+    upper = text.strip().upper()
+    match = re.fullmatch(r"([A-Z][A-Z0-9]*?)[-_ \u2010-\u2015]?([0-9]{1,9})", upper)
+    return f"{match[1]}-{int(match[2]):03d}" if match else upper
+
+
+def _find(entries: list[Entry], text: str) -> list[Entry]:
+    report = _report_key(text)
+    found = [
+        entry
+        for entry in entries
+        if normal_id(text) == normal_id(entry.id)
+        or text.upper() == entry.group
+        or (report and any(_same_report(report, _report_key(url)) for url in entry.reports))
+    ]
+    if not found:
+        raise UsageError(_not_found(entries, text, is_report=bool(report)))
+    return found
+
+
+def _report_key(text: str) -> str:
+    """ "rocm/hip#3580" for that issue's URL, however it was copied. Other URLs stand for themselves."""
+    text = text.lower().strip("<>").removeprefix("https://").removeprefix("http://").removeprefix("www.")
+    if match := re.match(r"github\.com/([^/]+/[^/]+)/(?:issues|pull)/([0-9]+)", text):
+        return f"{match[1]}#{match[2]}"
+    if match := re.match(r"github\.com/([^/]+/[^/]+)/commit/([0-9a-f]{7})", text):
+        return f"{match[1]}@{match[2]}"
+    if match := re.fullmatch(r"([\w./-]+@[0-9a-f]{7})[0-9a-f]*", text):
+        return match[1]
+    return text.rstrip("/") if re.search(r"[/#]", text) else ""
+
+
+def _same_report(typed: str, recorded: str) -> bool:
+    return typed == recorded or recorded.endswith(f"/{typed}")
+
+
+def _not_found(entries: list[Entry], text: str, is_report: bool) -> str:
+    if is_report:
+        return f"no reproducer cites {text}; `hip-regress list` shows them all"
+    names = [*dict.fromkeys(entry.group for entry in entries), *(entry.id for entry in entries)]
+    close = difflib.get_close_matches(normal_id(text), names, n=1)
+    suggestion = f"did you mean {close[0]}? " if close else ""
+    return f"unknown ID or group {text!r}; {suggestion}`hip-regress list` shows them all"

@@ -1,0 +1,1 @@
+"""The `hip-regress` command. Each subcommand is a module with `configure` and `execute`."""

@@ -1,0 +1,55 @@
+"""Runs any HIP program on a fresh virtual GPU, with ROCM_PATH set: hip-regress exec -- COMMAND."""
+
+import argparse
+import os
+import subprocess
+
+from hip_regress._cli.shared import add_options
+from hip_regress._devices.virtual import Machine, VirtualGpu
+from hip_regress._errors import HarnessError, UsageError
+from hip_regress._plugin.options import Options, positive_count
+from hip_regress._processes.workspace import Workspace
+from hip_regress._session.stack import find_runtime, runtime_environment
+from hip_regress._units import MiB
+from hip_regress._wire.leftovers import OWNER_VARIABLE
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_options(parser, ["runtime", "ipc_mode", "cases"])
+    parser.add_argument("--gpus", type=int, choices=(1, 2), default=1, help="how many virtual GPUs")
+    parser.add_argument(
+        "--vram", type=positive_count, default=Machine().vram // MiB, metavar="MIB", help="each one's memory"
+    )
+    parser.add_argument(
+        "--driver",
+        choices=("amdgpu-dkms", "mainline"),
+        default="amdgpu-dkms",
+        help="mainline has no legacy IPC",
+    )
+    parser.set_defaults(rest=[])
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    if not arguments.rest:
+        raise UsageError("name the program after --, as in: hip-regress exec -- ./my_program")
+    options = Options.read(arguments).stack
+    environment = runtime_environment(find_runtime("virtual", options), options)
+    machine = Machine(gpus=arguments.gpus, vram=arguments.vram * MiB, driver=arguments.driver)
+    with Workspace() as workspace:
+        scratch = workspace.new_scratch()
+        with VirtualGpu(scratch, machine) as gpu:
+            environment = {**os.environ, **environment, **gpu.environment, OWNER_VARIABLE: str(scratch)}
+            status = _run(arguments.rest, environment)
+            if faults := gpu.faults():
+                raise HarnessError(
+                    f"the virtual GPU failed, so the result means nothing: {'; '.join(faults[:3])}"
+                )
+    return status if status >= 0 else 128 - status
+
+
+def _run(command: list[str], environment: dict[str, str]) -> int:
+    try:
+        program = subprocess.Popen(command, env=environment)
+    except OSError as error:
+        raise UsageError(f"cannot run {command[0]}: {error.strerror}; check its path") from error
+    return program.wait()

@@ -1,0 +1,82 @@
+"""Parses the command line, and turns every expected failure into one message."""
+
+import argparse
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from hip_regress._errors import HarnessError, HipRegressError, describe_fault
+
+# Each is the module of that name here. Only the one that is used gets imported.
+_COMMANDS = {
+    "run": "run reproducers and judge them",
+    "list": "list the reproducers",
+    "show": "tell all that is known of one reproducer",
+    "doctor": "check this machine, and say how to cure its faults",
+    "runtimes": "list the ROCm releases that can be installed",
+    "exec": "run any HIP program on the virtual GPU",
+    "bisect": "find the releases between which a behaviour changes",
+    "export": "write a reproducer as standalone C++",
+    "bundle": "pack a failure for an upstream report",
+    "matrix": "run across runtimes and IPC modes",
+    "diff": "compare two runs",
+    "report": "write an HTML report, JUnit XML and a Markdown summary",
+    "baseline": "write a site baseline from a run",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        status = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except (HipRegressError, OSError) as error:
+        from hip_regress._reports.terminal import printable
+
+        print(printable(f"hip-regress: {describe_fault(error)}"), file=sys.stderr)
+        return error.exit_status if isinstance(error, HipRegressError) else HarnessError.exit_status
+    except KeyboardInterrupt:
+        print("hip-regress: interrupted", file=sys.stderr)
+        return 128 + signal.SIGINT
+    return status
+
+
+def _dispatch(words: list[str]) -> int:
+    split = words.index("--") if "--" in words else len(words)
+    own, rest = words[:split], words[split + 1 :]
+    if not own or own[0] not in _COMMANDS:
+        overview = _overview()
+        overview.parse_args(own)
+        overview.print_help(sys.stderr)
+        return 2
+    command = import_module(f"hip_regress._cli.{own[0]}")
+    parser = argparse.ArgumentParser(f"hip-regress {own[0]}", description=command.__doc__, allow_abbrev=False)
+    command.configure(parser)
+    arguments = parser.parse_intermixed_args(own[1:])
+    if rest and "rest" not in arguments:
+        parser.error("it takes nothing after --")
+    arguments.rest = rest
+    return int(command.execute(arguments))
+
+
+def _overview() -> argparse.ArgumentParser:
+    from hip_regress._version import own_version
+
+    parser = argparse.ArgumentParser(
+        "hip-regress",
+        description="Reproducers for HIP's IPC, virtual-memory and stream-ordered allocation bugs.",
+        epilog="Exit status: 0 nothing unexpected, 1 an unexpected verdict, 2 bad usage, 3 no verdict.",
+    )
+    parser.add_argument("--version", action="version", version=f"hip-regress {own_version()}")
+    commands = parser.add_subparsers(metavar="COMMAND")
+    for name, summary in _COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    return parser

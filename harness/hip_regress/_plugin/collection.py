@@ -1,0 +1,87 @@
+"""Turns reproducers into pytest items, one a variant, and keeps those that were asked for."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+import pytest
+
+from hip_regress._catalogue.catalogue import Catalogue, id_order
+from hip_regress._catalogue.entry import ID_PATTERN, Entry, entry_of
+from hip_regress._catalogue.select import select
+from hip_regress._catalogue.variants import Variant
+from hip_regress._errors import UsageError
+from hip_regress._plugin.options import Options
+
+_POSITION = "_hip_regress_variant"
+# pytest-timeout's limit on one run of a case. Every wait has its own, far shorter, deadline.
+_BACKSTOP_SECONDS = 1800
+
+
+@dataclass(frozen=True)
+class Planned:
+    entry: Entry
+    position: int
+    siblings: int
+
+    @property
+    def variant(self) -> Variant:
+        return self.entry.variants[self.position]
+
+
+PLANNED = pytest.StashKey[Planned]()
+
+
+def parametrize(metafunc: pytest.Metafunc, entry: Entry) -> None:
+    names = list(entry.variants[0].arguments)
+    metafunc.fixturenames.append(_POSITION)
+    metafunc.parametrize(
+        [_POSITION, *names],
+        [(position, *variant.arguments.values()) for position, variant in enumerate(entry.variants)],
+        ids=[f"{entry.id} {variant.name}".strip() for variant in entry.variants],
+    )
+
+
+def identify(nodeid: str) -> tuple[str, str] | None:
+    """The ID and the variant's name in an item's node ID."""
+    match = re.search(rf"\[({ID_PATTERN})(?: (.*))?\](?:@[^\]]*)?$", nodeid)
+    return (match[1], match[2] or "") if match else None
+
+
+def entry_of_item(item: pytest.Item) -> Entry | None:
+    return entry_of(getattr(item, "function", None))
+
+
+def keep_chosen(
+    config: pytest.Config, items: list[pytest.Item], catalogue: Catalogue, options: Options
+) -> None:
+    """Also puts the reproducers in the order of their IDs, after any other tests."""
+    found = {item: entry for item in items if (entry := entry_of_item(item))}
+    for item, entry in found.items():
+        catalogue.add(entry)
+        assert isinstance(item, pytest.Function)
+        if set(item.callspec.params) - {_POSITION, *entry.variants[0].arguments}:
+            raise UsageError(f"{entry.path}: {entry.id} is parametrized by pytest; use @variants instead")
+    chosen = {entry.id for entry in chosen_entries(catalogue, options)}
+    kept = sorted((item for item in found if found[item].id in chosen), key=lambda i: id_order(found[i].id))
+    if not options.id:
+        kept = [item for item in items if item not in found] + kept
+    config.hook.pytest_deselected(items=list(set(items) - set(kept)))
+    items[:] = kept
+
+
+def chosen_entries(catalogue: Catalogue, options: Options) -> list[Entry]:
+    """What is required also runs."""
+    wanted = select(catalogue, [*options.id, *options.require])
+    return wanted if options.id else list(catalogue)
+
+
+def plan(items: list[pytest.Item], options: Options) -> None:
+    found = {item: entry for item in items if (entry := entry_of_item(item))}
+    counts = Counter(entry.id for entry in found.values())
+    for item, entry in found.items():
+        assert isinstance(item, pytest.Function)
+        item.stash[PLANNED] = Planned(entry, int(str(item.callspec.params[_POSITION])), counts[entry.id])
+        if item.config.pluginmanager.hasplugin("timeout") and not item.get_closest_marker("timeout"):
+            seconds = _BACKSTOP_SECONDS * options.timeout_scale * options.repeat
+            item.add_marker(pytest.mark.timeout(item.config.getoption("timeout") or seconds))

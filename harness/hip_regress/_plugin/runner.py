@@ -1,0 +1,159 @@
+"""Runs each reproducer item, as often as its verdict needs, in the process that collected it."""
+
+import contextlib
+import traceback
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from time import monotonic
+
+import pytest
+from _pytest.runner import runtestprotocol
+
+from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._catalogue.expectation import expectation
+from hip_regress._errors import HipRegressError, UnsupportedError
+from hip_regress._observation import Observation
+from hip_regress._plugin.collection import PLANNED, Planned
+from hip_regress._plugin.fixtures import SESSION
+from hip_regress._plugin.message import Message
+from hip_regress._plugin.options import Options
+from hip_regress._plugin.pytest_reports import reports_for
+from hip_regress._probes.meter import MeasurementError
+from hip_regress._results.gate import Policy
+from hip_regress._results.tally import Tally
+from hip_regress._session.confirm import Attempt, observe
+from hip_regress._session.interpret import interpret
+from hip_regress._session.needs import needs_of
+from hip_regress._session.session import Session
+from hip_regress._session.stack import Stack, gpu_trouble
+from hip_regress._symptoms import Crash, Hang
+
+
+@dataclass
+class _Current:
+    confirming: bool
+    cleanup: contextlib.ExitStack
+    refusal: BaseException | None = None  # why no session could be opened
+
+
+class Runner:
+    def __init__(
+        self, options: Options, catalogue: Catalogue, policy: Policy, stack: Callable[[], Stack]
+    ) -> None:
+        self._options = options
+        self._catalogue = catalogue
+        self._policy = policy
+        self._stack = stack
+        self._current: _Current | None = None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
+        if PLANNED not in item.stash:
+            return None
+        item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+        message = self._run(item, nextitem, item.stash[PLANNED])
+        for report in reports_for(item, message, self._policy):
+            item.ihook.pytest_runtest_logreport(report=report)
+        item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+        if message.halt:
+            item.session.shouldstop = message.halt
+        return True
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        if self._current is None:
+            return
+        assert isinstance(item, pytest.Function)
+        stack, fixtures = self._stack(), item.fixturenames
+        needs = needs_of(item.stash[PLANNED].entry, stack, "vram" in fixtures, self._options.allow_harmful)
+        session = Session(stack.rig, needs, "resources" in fixtures, self._current.confirming)
+        item.stash[SESSION] = self._current.cleanup.enter_context(session)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        if self._current is not None and call.excinfo is not None:
+            error = _translated(call.excinfo.value)
+            if SESSION in item.stash:
+                item.stash[SESSION].fail(error, _location(call.excinfo.value, item.stash[PLANNED].entry.path))
+            else:
+                self._current.refusal = error
+            # This report is never shown, and rendering its traceback is slow.
+            call.excinfo = None if call.when != "setup" else call.excinfo
+        return (yield)
+
+    def _run(self, item: pytest.Item, nextitem: pytest.Item | None, planned: Planned) -> Message:
+        entry, variant = planned.entry, planned.variant
+        tally = Tally(variant, self._options.repeat)
+        start = monotonic()
+        try:
+            stack = self._stack()
+        except HipRegressError as error:
+            tally.add_fault(str(error))
+            result = tally.result(0)
+            return Message(
+                entry.id, entry.title, result, planned.position, planned.siblings, {}, halt=str(error)
+            )
+        conditions = stack.conditions
+        if not stack.rig.is_hardware and entry.driver:
+            conditions = replace(conditions, driver=entry.driver)
+        expected = expectation(self._catalogue, entry, variant, conditions)
+        while tally.wants_more:
+            seen = observe(lambda again: self._attempt(item, nextitem, again), stack.rig.is_hardware)
+            tally.add(_with_health(seen, stack), expected)
+        if evidence := tally.evidence:
+            evidence["command"] = replace(self._options, device=conditions.device).command_for(entry.id)
+        result = tally.result(monotonic() - start)
+        return Message(
+            entry.id,
+            entry.title,
+            result,
+            planned.position,
+            planned.siblings,
+            stack.environment,
+            evidence,
+            tally.halt,
+        )
+
+    def _attempt(self, item: pytest.Item, nextitem: pytest.Item | None, confirming: bool) -> Attempt:
+        with contextlib.ExitStack() as cleanup:
+            current = self._current = _Current(confirming, cleanup)
+            try:
+                runtestprotocol(item, log=False, nextitem=nextitem)
+            finally:
+                self._current = None
+            if SESSION not in item.stash:
+                assert current.refusal is not None
+                seen = interpret(current.refusal, under_test=False, shared_gpu=False)
+                return Attempt(seen, noisy=isinstance(current.refusal, MeasurementError))
+            session = item.stash[SESSION]
+            del item.stash[SESSION]
+            seen = session.finish()
+            return Attempt(seen, session.measurements, session.noisy, session.strangers)
+
+
+def _with_health(seen: Observation, stack: Stack) -> Observation:
+    """A virtual GPU is thrown away with its case. A real one may be left wedged."""
+    if not stack.rig.is_hardware or not isinstance(seen.symptom, Hang | Crash) or seen.halt:
+        return seen
+    trouble = gpu_trouble(stack.rig)
+    return replace(seen, halt=trouble and f"after a {seen.symptom.kind}, {trouble}")
+
+
+def _translated(error: BaseException) -> BaseException:
+    if isinstance(error, pytest.skip.Exception):
+        return UnsupportedError(error.msg or "skipped")
+    if isinstance(error, pytest.FixtureLookupError):
+        return HipRegressError(
+            f"the case asks for {error.argname!r}, which is neither a fixture nor a variant"
+        )
+    return error
+
+
+def _location(error: BaseException, path: Path) -> str:
+    frames = [
+        frame for frame in traceback.extract_tb(error.__traceback__) if Path(frame.filename).name == path.name
+    ]
+    return f"{path.name}:{frames[-1].lineno}: {frames[-1].line}" if frames else ""

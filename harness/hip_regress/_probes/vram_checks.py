@@ -1,0 +1,167 @@
+"""Checks that device memory comes back, or stays, judged from outside the workers."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from hip_regress._errors import HarnessError, UnsupportedError
+from hip_regress._gpu.api import Gpu
+from hip_regress._probes.meter import MeasurementError, Meter
+from hip_regress._symptoms import Failure, Leak, Wrong
+from hip_regress._units import GiB, MiB, format_bytes
+
+_SMALLEST = 32 * MiB  # the runtime's own pools move by a few MiB
+_STEP = 4 * MiB  # a multiple of every device's granule
+
+
+@dataclass(frozen=True)
+class Tuning:
+    total: int
+    free_deadline: float  # how long the driver may take to free memory
+    quiet_window: float  # how long a reading must stand to count
+    confirming: bool  # this run repeats an earlier one, at another size
+
+
+class Measurement(NamedTuple):
+    size: int
+    excess: int  # bytes in use beyond what correct behaviour leaves
+
+
+class Vram:
+    """The `vram` fixture. Each check is a context manager around the steps that it measures."""
+
+    def __init__(
+        self, meter: Meter, tuning: Tuning, ready: Callable[[], str], note: Callable[[str], None]
+    ) -> None:
+        self._meter = meter
+        self._tuning = tuning
+        self._ready = ready  # waits for the workers, and names their last step
+        self._note = note
+        self._lag = 0.0  # the longest that the driver was seen to take
+        self._calibrated = False
+        self._measurements: list[Measurement] = []
+        self._overheads: dict[str, int] = {}  # what each living worker took at warm-up
+        self._departures = 0
+        self._idle = self._before_arrival = self._settle(_SMALLEST // 2)
+
+    def size(self, nominal: int = GiB) -> int:
+        """The size to allocate: `nominal`, cut to fit the device, and halved when a result is confirmed."""
+        fitted = min(nominal, (self._tuning.total - self._idle) // 2)
+        if fitted < 2 * _SMALLEST <= nominal:
+            raise UnsupportedError(f"only {format_bytes(2 * fitted)} of VRAM is free")
+        size = fitted // (2 if self._tuning.confirming else 1) // _STEP * _STEP
+        self._note(f"uses {format_bytes(size)} where the case asks for {format_bytes(nominal)}")
+        return size
+
+    def releases(self, size: int) -> AbstractContextManager[None]:
+        """The block must lower VRAM use by `size`, besides the overhead of workers that end in it."""
+        return self._changes(size, by=-size)
+
+    def returns(self, size: int) -> AbstractContextManager[None]:
+        """The block must give back all that it takes, which is about `size`."""
+        return self._changes(size, by=0)
+
+    def keeps(self, size: int) -> AbstractContextManager[None]:
+        """The block must not free a buffer of `size`. If it does, the failure is `Wrong("VRAM held")`."""
+        return self._changes(size, by=0, must_stay=True)
+
+    @contextmanager
+    def _changes(self, size: int, by: int, must_stay: bool = False) -> Iterator[None]:
+        if size < _SMALLEST:
+            raise HarnessError(
+                f"{format_bytes(size)} is too little to see in VRAM use; "
+                f"use vram.size() of at least {format_bytes(2 * _SMALLEST)}"
+            )
+        self._ready()
+        if not self._calibrated:
+            raise HarnessError(
+                "the VRAM probe is calibrated in a worker; give this case the `worker` fixture"
+            )
+        tolerance = size // 8
+        before = self._settle(tolerance // 2) - sum(self._overheads.values())
+        departures = self._departures
+        yield
+        step = self._ready()
+        target = before + by + sum(self._overheads.values())
+        if must_stay:
+            self._meter.wait_until(lambda used: used < target - tolerance, self._deadline())
+        else:
+            self._meter.wait_until(lambda used: used <= target + tolerance, self._deadline())
+        excess = self._settle(tolerance // 2) - target
+        self._measurements.append(Measurement(size, excess))
+        self._note(f"VRAM use is {format_bytes(excess)} from where it should be (allowed: {tolerance} B)")
+        # A process takes with it more than it had at warm-up, if it made streams since.
+        lower_limit = -size // 2 if self._departures > departures else -tolerance
+        if must_stay and excess < lower_limit:
+            got = f"{format_bytes(-excess)} freed by {step}"
+            raise Failure(Wrong("VRAM held", expected="none freed yet", got=got))
+        if not must_stay and excess > tolerance:
+            raise Failure(Leak("vram", amount=excess, after=step))
+        if excess > tolerance or (excess < -tolerance and self._departures == departures):
+            raise MeasurementError(f"VRAM use moved by {format_bytes(excess)} more than the case explains")
+
+    def _expect_arrivals(self) -> None:
+        self._before_arrival = self._settle(_SMALLEST // 2)
+
+    def _admit(self, workers: dict[str, Gpu]) -> None:
+        """Learns the overhead of workers that have just warmed up side by side."""
+        if not self._calibrated:
+            self._calibrate(next(iter(workers.values())))
+        each = max(0, self._settle(_SMALLEST // 2) - self._before_arrival) // len(workers)
+        self._overheads |= dict.fromkeys(workers, each)
+
+    @contextmanager
+    def _departure(self, name: str) -> Iterator[None]:
+        """Waits for a process's overhead to go, lest its going pass for a later step's release."""
+        before = self._meter.read()
+        yield
+        self._departures += 1
+        gone = before - self._overheads.pop(name, 0) * 3 // 4
+        self._lag = max(self._lag, self._meter.wait_until(lambda used: used <= gone, self._deadline()) or 0)
+
+    def _calibrate(self, gpu: Gpu) -> None:
+        size = min(256 * MiB, self._tuning.total // 8) // _STEP * _STEP
+        # A first, unmeasured round shows how late the driver frees, and flushes what warm-up freed.
+        for measured in (False, True):
+            before = self._settle(size // 8)
+            buffer = gpu.hipMalloc(size)
+            held = self._await_rise(before, size)
+            gpu.hipFree(buffer)
+            lag = self._await_fall(held, size)
+            if lag is None or (measured and abs(held - before - size) > size // 4):
+                raise MeasurementError(
+                    f"the {self._meter.name} probe moved by {format_bytes(held - before)} for "
+                    f"{format_bytes(size)}" + (", and not back" if lag is None else "")
+                )
+            self._lag = max(self._lag, lag)
+            if self._lag < self._tuning.quiet_window and abs(held - before - size) <= size // 4:
+                break
+        self._calibrated = True
+
+    def _await_rise(self, before: int, size: int) -> int:
+        if self._meter.wait_until(lambda used: used > before + size // 2, self._deadline()) is None:
+            raise MeasurementError(
+                f"the {self._meter.name} probe does not move when {format_bytes(size)} is allocated, "
+                "so it cannot see a leak; try another --probe"
+            )
+        return self._meter.read()
+
+    def _await_fall(self, held: int, size: int) -> float | None:
+        return self._meter.wait_until(lambda used: used < held - size * 3 // 4, 4 * self._deadline())
+
+    def _audit(self) -> None:
+        """With all our processes gone, use must be as it was before them, or someone else moved it."""
+        if not self._measurements:
+            return
+        tolerance = min(measurement.size for measurement in self._measurements) // 8
+        if self._meter.wait_until(lambda used: abs(used - self._idle) <= tolerance, self._deadline()) is None:
+            moved = format_bytes(self._meter.read() - self._idle)
+            raise MeasurementError(f"VRAM use differed by {moved} between before and after all our processes")
+
+    def _deadline(self) -> float:
+        return max(self._tuning.free_deadline * (2 if self._tuning.confirming else 1), 3 * self._lag)
+
+    def _settle(self, band: int) -> int:
+        window = max(self._tuning.quiet_window, 1.25 * self._lag)
+        return self._meter.settle(band, window, self._deadline() + 2 * window)

@@ -1,0 +1,120 @@
+"""One supervised process: its output, its exit status and its end."""
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+
+from hip_regress._errors import HarnessError
+from hip_regress._processes.output import Output
+from hip_regress._symptoms import Crash, Failure, Hang
+from hip_regress._wire.call_log import CallLog
+
+# No runtime raises these against itself: they come from the OOM killer, a scheduler or a person.
+_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
+
+class Child:
+    def __init__(
+        self,
+        name: str,
+        command: Sequence[str | os.PathLike[str]],
+        environment: Mapping[str, str],
+        pass_fds: Sequence[int] = (),
+        log: CallLog | None = None,
+    ) -> None:
+        self.name = name
+        self.log = log
+        self.output = Output()
+        self.step: str | None = None  # what it was asked to do, for when it is in no GPU call
+        self.may_end = False
+        self._process = subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env=environment,
+            pass_fds=pass_fds,
+            start_new_session=True,
+        )
+        assert self._process.stdin is not None and self._process.stdout is not None
+        self.pid = self._process.pid
+        self.input_fd, self.output_fd = self._process.stdin.fileno(), self._process.stdout.fileno()
+        os.set_blocking(self.input_fd, False)
+        os.set_blocking(self.output_fd, False)
+
+    @property
+    def status(self) -> int | None:
+        return self._process.poll()
+
+    def read_output(self) -> None:
+        """Takes what is in the pipe. Raises EOFError at its end."""
+        with contextlib.suppress(BlockingIOError):
+            if not (data := os.read(self.output_fd, 1 << 16)):
+                raise EOFError
+            self.output.add(data)
+
+    def progress(self) -> object:
+        """Changes as long as it gets somewhere. A worker that only floods its output does not."""
+        if self.log is None:
+            return self.output.total
+        # Threads that run meanwhile must not hide a main thread that is stuck in a call.
+        main = self.log.thread(0)
+        last = main.last()
+        return main.count if last and last.end_ns is None else self.log.progress()
+
+    def calls_in_flight(self) -> dict[int, str]:
+        """By pthread ID."""
+        last = {thread.pthread_id: thread.last() for thread in self.log.threads()} if self.log else {}
+        return {thread: call.operation.function for thread, call in last.items() if call and not call.end_ns}
+
+    def hang(self) -> Failure:
+        call, *others = sorted(set(self.calls_in_flight().values())) or [self.step or ""]
+        return Failure(Hang(call or None, other_calls=tuple(others), process=self.name))
+
+    def death(self) -> Exception:
+        """What its unasked-for end means."""
+        status = self.status
+        assert status is not None
+        with contextlib.suppress(EOFError):
+            self.read_output()
+        if -status in _FROM_OUTSIDE:
+            hint = "; the machine may be out of memory (see dmesg)" if -status == signal.SIGKILL else ""
+            return HarnessError(f"{self.name} was killed from outside by {_describe(status)}{hint}")
+        in_flight = self.calls_in_flight()
+        # faulthandler names the thread that took the signal.
+        named = re.findall(r"Current thread 0x([0-9a-f]+)", str(self.output))
+        culprit = in_flight.get(int(named[-1], 16)) if named else None
+        calls = [culprit] if culprit else sorted(set(in_flight.values()))
+        call, *others = calls or [self.step or ""]
+        return Failure(Crash(call or None, _describe(status), other_calls=tuple(others), process=self.name))
+
+    def send_signal(self, number: int) -> None:
+        self._process.send_signal(number)
+
+    def kill_group(self) -> None:
+        self.may_end = True
+        if self._process.returncode is None:  # once it is reaped, its number may be someone else's
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.pid, signal.SIGKILL)
+
+    def close(self, patience: float) -> bool:
+        """Reaps it. False if it is still there after `patience` seconds."""
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(patience)
+        for pipe in (self._process.stdin, self._process.stdout):
+            assert pipe is not None
+            pipe.close()
+        if self.log:
+            self.log.close()
+        return self.status is not None
+
+
+def _describe(status: int) -> str:
+    if status >= 0:
+        return f"exit {status}"
+    with contextlib.suppress(ValueError):
+        return signal.Signals(-status).name
+    return f"signal {-status}"

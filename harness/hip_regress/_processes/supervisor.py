@@ -1,0 +1,143 @@
+"""Owns a case's processes. Every wait on one goes through here, and has a deadline."""
+
+import contextlib
+import os
+import select
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from time import monotonic, monotonic_ns
+from typing import NamedTuple
+
+from hip_regress._errors import HarnessError
+from hip_regress._processes.child import Child
+from hip_regress._processes.stall import StallClock
+from hip_regress._wire import leftovers
+from hip_regress._wire.call_log import CallLog
+
+_LOOK_SECONDS = 0.1
+# One call may compute for long (it compiles kernels on first use), so a busy process gets longer.
+_BUSY_ALLOWANCE = 3
+
+
+class Note(NamedTuple):
+    """A step that is not a GPU call, for the timeline."""
+
+    time_ns: int
+    process: str
+    text: str
+
+
+class Supervisor:
+    def __init__(self, scratch: Path, environment: Mapping[str, str], deadline: float) -> None:
+        self.scratch = scratch
+        self.deadline = deadline
+        self.children: list[Child] = []
+        self.notes: list[Note] = []
+        self.environment = {**os.environ, **environment, leftovers.OWNER_VARIABLE: str(scratch)}
+        self._poll = select.poll()
+        self._readers: dict[int, Callable[[], object]] = {}
+        self._cleanup = contextlib.ExitStack()
+
+    def note(self, process: str, text: str) -> None:
+        if len(self.notes) < 1000:
+            self.notes.append(Note(monotonic_ns(), process, text))
+        elif len(self.notes) == 1000:
+            self.notes.append(Note(monotonic_ns(), "", "later steps that are not GPU calls were cut"))
+
+    def start(
+        self,
+        name: str,
+        command: Sequence[str | os.PathLike[str]],
+        environment: Mapping[str, str],
+        pass_fds: Sequence[int] = (),
+        log: CallLog | None = None,
+    ) -> Child:
+        if any(child.name == name for child in self.children):
+            raise HarnessError(f"this case already has a process called {name!r}; give each its own name")
+        child = Child(name, command, {**self.environment, **environment}, pass_fds, log)
+        self.children.append(child)
+        self.note(name, f"starts as process {child.pid}")
+        self.watch(child.output_fd, child.read_output)
+        # Without a pidfd (before Linux 5.3) an exit is seen at the next look instead.
+        with contextlib.suppress(OSError, AttributeError):
+            pidfd = os.pidfd_open(child.pid)
+            self.on_close(lambda: os.close(pidfd))
+            self.watch(pidfd, _end_of_file)
+        return child
+
+    def watch(self, fd: int, read: Callable[[], object]) -> None:
+        """Calls `read` whenever `fd` is readable during a wait, until it raises EOFError."""
+        self._readers[fd] = read
+        self._poll.register(fd, select.POLLIN)
+
+    def on_close(self, action: Callable[[], object]) -> None:
+        self._cleanup.callback(action)
+
+    def wait(
+        self, child: Child, done: Callable[[], object], deadline: float | None = None, racing: bool = False
+    ) -> None:
+        """Returns when `done()`. Raises if `child` stalls for the deadline, or any process dies."""
+        clock = None
+        next_look = monotonic() + _LOOK_SECONDS
+        while not done():
+            something_ended = self.pump(_LOOK_SECONDS)
+            if done():
+                return
+            if something_ended or monotonic() >= next_look:
+                next_look = monotonic() + _LOOK_SECONDS
+                self.check_alive()
+                clock = clock or StallClock()
+                clock.look(child.progress(), self.living_pids())
+                self._judge(child, clock, self.deadline if deadline is None else deadline, racing)
+
+    def pump(self, seconds: float) -> bool:
+        """Reads what arrives within `seconds`. True if a pipe, channel or process ended."""
+        something_ended = False
+        for fd, _ in self._poll.poll(seconds * 1000):
+            try:
+                self._readers[fd]()
+            except EOFError:
+                self._poll.unregister(fd)
+                something_ended = True
+        return something_ended
+
+    def check_alive(self) -> None:
+        for child in self.children:
+            if not child.may_end and child.status is not None:
+                child.may_end = True
+                raise child.death()
+
+    def living_pids(self) -> list[int]:
+        return [child.pid for child in self.children if child.status is None]
+
+    def strays(self) -> list[int]:
+        """Processes that ours started."""
+        own = self.living_pids()
+        return [pid for pid in leftovers.owned_processes(str(self.scratch)) if pid not in own]
+
+    def kill_all(self) -> list[int]:
+        """Returns the processes that could not be killed."""
+        for pid in self.living_pids():
+            leftovers.note_dropped_files(pid, str(self.scratch))
+        for child in self.children:
+            child.kill_group()
+        # The driver may take long to tear down a process that holds much memory.
+        patience = max(10.0, self.deadline)
+        stuck = [child.pid for child in self.children if not child.close(patience)]
+        self._cleanup.close()
+        self.children = []
+        return stuck or leftovers.kill_owned(str(self.scratch), patience)
+
+    def _judge(self, child: Child, clock: StallClock, deadline: float, racing: bool) -> None:
+        busy = clock.busy_seconds > clock.seconds / 2 and not racing
+        if clock.seconds < deadline * (_BUSY_ALLOWANCE if busy else 1):
+            return
+        if clock.stopped_seconds > 0:
+            raise HarnessError(
+                f"{child.name} made no progress while a process was suspended (SIGSTOP, or a debugger)"
+            )
+        raise child.hang()
+
+
+def _end_of_file() -> None:
+    raise EOFError

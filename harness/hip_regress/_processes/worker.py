@@ -1,0 +1,227 @@
+"""The handle through which a case drives one worker process."""
+
+import contextlib
+import inspect
+import os
+import signal
+import socket
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, Protocol
+
+import cloudpickle
+
+from hip_regress._errors import HarnessError
+from hip_regress._gpu.api import Gpu
+from hip_regress._gpu.description import Operation
+from hip_regress._processes.supervisor import Supervisor
+from hip_regress._symptoms import Failure
+from hip_regress._wire import leftovers
+from hip_regress._wire.call_log import MAX_THREADS, CallLog
+from hip_regress._wire.channel import Channel
+
+_START = Path(__file__).resolve().parent.parent / "_worker" / "start.py"
+_START_ALLOWANCE = 6  # deadlines; a cold start reads hundreds of megabytes of libraries
+
+Body = Callable[[Gpu, Iterator[int]], object]
+
+
+class Owner(Protocol):
+    """What a worker needs from the case that it belongs to."""
+
+    supervisor: Supervisor
+    last_step: str
+    raced: bool
+
+    def meet_workers(self) -> None: ...
+    def departure(self, worker: "Worker") -> AbstractContextManager[None]: ...
+    def kernel_image(self, name: str, source: Path | None) -> bytes: ...
+
+
+class Worker(Gpu):
+    """A process with a GPU runtime of its own. Each method returns when the worker has done it."""
+
+    def __init__(
+        self, owner: Owner, name: str, environment: Mapping[str, str], cuda: bool, warm: bool
+    ) -> None:
+        self.name = name
+        self._owner = owner
+        self._supervisor = owner.supervisor
+        self._met = False
+        self._reply: tuple[bool, Any] | None = None
+        ours, theirs = socket.socketpair()
+        self._channel = Channel(ours)
+        self._supervisor.on_close(self._channel.close)
+        with theirs, open(CallLog.new_descriptor(), "rb") as log:
+            fds = theirs.fileno(), log.fileno()
+            command = [sys.executable, str(_START), *map(str, (os.getpid(), *fds))]
+            environment = {"PYTHONUNBUFFERED": "1", **environment}
+            self._child = self._supervisor.start(name, command, environment, fds, CallLog(log.fileno()))
+        self._channel.limit_sending(self._supervisor.deadline * _START_ALLOWANCE)
+        self._supervisor.watch(self._channel.fileno(), self._read)
+        # Not awaited yet, so that a case's workers start side by side.
+        self._send(("start", cuda, warm), "start-up")
+
+    @property
+    def pid(self) -> int:
+        return self._child.pid
+
+    def exit(self) -> None:
+        """Lets the process end by itself, freeing nothing first. Its exit status is checked."""
+        self._ready()
+        with self._owner.departure(self):
+            self._begin_exit()
+            self._await_exit()
+
+    def kill(self) -> None:
+        """Ends the process with SIGKILL."""
+        self._ready()
+        with self._owner.departure(self):
+            self._mark_ending("is killed")
+            self._child.send_signal(signal.SIGKILL)
+            self._supervisor.wait(self._child, self._has_ended)
+
+    def send_descriptor(self, fd: int, to: "Worker") -> Any:
+        """Passes a descriptor over Unix sockets (SCM_RIGHTS). Returns its number in the other worker."""
+        self._request(("send_descriptor", fd), "send_descriptor")
+        ours = self._channel.take_descriptor()
+        try:
+            theirs = to._request(("receive_descriptor",), "send_descriptor", descriptor=ours)
+        finally:
+            os.close(ours)
+        self._supervisor.note(self.name, f"sends descriptor {fd} to {to.name}, where it is {theirs}")
+        return theirs
+
+    def load_kernel(self, name: str, source: Path | None = None) -> Any:
+        """Compiles and loads the `extern "C"` kernel `name`: one of ours, or from the file `source`."""
+        image = self._host("store", self._owner.kernel_image(name, source))
+        return self._hipModuleGetFunction(
+            self._hipModuleLoadData(image), self._host("store", name.encode() + b"\0")
+        )
+
+    def race(self, body: Body, *others: Body, threads: int = 1, rounds: int) -> None:
+        """Runs each `body(gpu, rounds)` on `threads` threads at once. Iterate `rounds` for the loop."""
+        self._start_race([body, *others] * threads, rounds)
+        self._request(("join_race", False), "race", racing=True)
+
+    @contextlib.contextmanager
+    def meanwhile(self, body: Body, threads: int = 1) -> Iterator[None]:
+        """Runs `body(gpu, rounds)` on further threads. `rounds` goes on until the block ends."""
+        self._start_race([body] * threads, None)
+        yield
+        self._request(("join_race", True), "race", racing=True)
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Runs `function(gpu, *arguments)` in the worker, and returns its result."""
+        name = getattr(function, "__name__", "call")
+        self._ready()
+        self._supervisor.note(self.name, f"runs {name}()")
+        return self._request(("call", sys.path, _pickled((function, arguments), [function])), name)
+
+    def _start_race(self, bodies: list[Body], rounds: int | None) -> None:
+        if not 1 <= len(bodies) < MAX_THREADS:
+            raise HarnessError(f"a race takes 1 to {MAX_THREADS - 1} threads, not {len(bodies)}")
+        self._ready()
+        self._owner.raced = True
+        self._supervisor.note(
+            self.name, f"races {len(bodies)} threads" + (f", {rounds} rounds" if rounds else "")
+        )
+        self._request(("start_race", sys.path, _pickled(bodies, bodies), rounds), "race")
+
+    def _bind(self, operation: Operation) -> Callable[..., Any]:
+        def method(*given: Any, **named: Any) -> Any:
+            resolved, inputs = operation.resolve(given, named)
+            self._ready()
+            self._owner.last_step = operation.function
+            return self._request(("hip", resolved.index, inputs), operation.function, operation.patience)
+
+        return method
+
+    def _host(self, step: str, *arguments: Any) -> Any:
+        self._ready()
+        if step in ("close", "open_gate", "limit_descriptors", "handle_from_environment"):
+            self._supervisor.note(self.name, f"{step}({', '.join(map(str, arguments))})")
+        return self._request(("host", step, arguments), step)
+
+    def _meet(self) -> list[str]:
+        """Waits for the start-up. Returns the runtime libraries that loaded."""
+        self._met = True
+        libraries: list[str] = self._await_reply(self._supervisor.deadline * _START_ALLOWANCE)
+        return libraries
+
+    def _ready(self) -> None:
+        if not self._met:
+            self._owner.meet_workers()
+        if self._child.may_end:
+            raise HarnessError(f"the case uses {self.name} after it has ended")
+
+    def _request(
+        self,
+        request: tuple[Any, ...],
+        step: str,
+        patience: float = 0,
+        racing: bool = False,
+        descriptor: int | None = None,
+    ) -> Any:
+        self._ready()
+        self._send(request, step, descriptor)
+        return self._await_reply(self._supervisor.deadline + patience, racing)
+
+    def _send(self, request: tuple[Any, ...], step: str, descriptor: int | None = None) -> None:
+        self._child.step = step
+        # If it is dead or not reading, the wait that follows says so, and why.
+        with contextlib.suppress(BrokenPipeError, ConnectionResetError, BlockingIOError):
+            self._channel.send(request, descriptor)
+
+    def _read(self) -> None:
+        self._channel.read()
+        self._reply = self._reply or self._channel.take()
+
+    def _has_replied(self) -> bool:
+        return self._reply is not None
+
+    def _await_reply(self, deadline: float, racing: bool = False) -> Any:
+        self._supervisor.wait(self._child, self._has_replied, deadline, racing)
+        assert self._reply is not None
+        (succeeded, value), self._reply = self._reply, None
+        self._child.step = None
+        if succeeded:
+            return value
+        raise value.in_process(self.name) if isinstance(value, Failure) else value
+
+    def _has_ended(self) -> bool:
+        return self._child.status is not None
+
+    def _mark_ending(self, how: str) -> None:
+        self._supervisor.check_alive()
+        leftovers.note_dropped_files(self.pid, str(self._supervisor.scratch))
+        self._supervisor.note(self.name, how)
+        self._owner.last_step = f"{self.name} {how}"
+        self._child.may_end = True
+
+    def _begin_exit(self) -> None:
+        self._mark_ending("exits")
+        self._send(("exit",), "exit")
+
+    def _await_exit(self) -> None:
+        self._supervisor.wait(self._child, self._has_ended)
+        if self._child.status:
+            raise self._child.death()
+
+
+def _pickled(payload: object, functions: list[Any]) -> bytes:
+    """A case's module cannot be imported by name in the worker, so its functions travel by value."""
+    modules = {inspect.getmodule(function) for function in functions} - {None}
+    with contextlib.ExitStack() as stack:
+        for module in modules:
+            cloudpickle.register_pickle_by_value(module)
+            stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        try:
+            return bytes(cloudpickle.dumps(payload))
+        except Exception as error:
+            raise HarnessError(
+                f"cannot send the function to a worker ({error}); "
+                "it must use its `gpu` argument, not a fixture"
+            ) from error

@@ -1,0 +1,1 @@
+"""Results and cases, written out for people and other programs."""

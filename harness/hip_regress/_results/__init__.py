@@ -1,0 +1,1 @@
+"""Verdicts, and the folders that store them."""

@@ -1,0 +1,53 @@
+"""Sums up the runs of one variant. The worst run decides: nothing is retried until it passes."""
+
+from hip_regress._catalogue.expectation import Expectation
+from hip_regress._catalogue.variants import Variant
+from hip_regress._evidence import Evidence
+from hip_regress._observation import Observation
+from hip_regress._results.model import VariantResult
+from hip_regress._results.verdict import Outcome, Verdict, judge
+
+
+class Tally:
+    def __init__(self, variant: Variant, wanted: int) -> None:
+        self.halt: str | None = None
+        self._variant = variant
+        self._wanted = wanted
+        self._runs = self._failures = 0
+        self._worst: tuple[Observation, Verdict] | None = None
+
+    @property
+    def wants_more(self) -> bool:
+        no_verdict = self._worst is not None and self._worst[0].state in ("unsupported", "error")
+        return self._runs < self._wanted and not no_verdict and not self.halt
+
+    @property
+    def evidence(self) -> Evidence | None:
+        return self._worst[0].evidence if self._worst else None
+
+    def add(self, seen: Observation, expected: Expectation) -> None:
+        self._runs += 1
+        self._failures += seen.symptom is not None
+        self.halt = seen.halt
+        verdict = judge(seen, expected, self._runs)
+        if self._worst is None or verdict.outcome.severity > self._worst[1].outcome.severity:
+            self._worst = seen, verdict
+
+    def add_fault(self, reason: str) -> None:
+        self._worst = Observation(error=reason), Verdict(Outcome.ERROR, reason)
+
+    def result(self, seconds: float) -> VariantResult:
+        assert self._worst is not None
+        seen, verdict = self._worst
+        return VariantResult(
+            name=self._variant.name,
+            control=self._variant.is_control,
+            outcome=verdict.outcome,
+            observed="unsupported" if verdict.outcome is Outcome.UNSUPPORTED else seen.state,
+            symptom=seen.symptom,
+            note=verdict.note,
+            runs=self._runs,
+            failures=self._failures,
+            race=seen.raced,
+            seconds=round(seconds, 3),
+        )

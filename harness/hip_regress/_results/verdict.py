@@ -1,0 +1,89 @@
+"""The verdict: one pure function of what was observed and what was expected."""
+
+from collections.abc import Iterable
+from enum import Enum
+from typing import NamedTuple
+
+from hip_regress._catalogue.expectation import Expectation
+from hip_regress._observation import Observation
+from hip_regress._symptoms import Error, Symptom, Wrong
+
+# A race that passed fewer times than this may just have been lucky.
+RACES_TO_BE_FIXED = 10
+
+
+class Outcome(str, Enum):
+    """From best to worst."""
+
+    PASSED = "passed"
+    NOT_REPRODUCED = "not-reproduced"
+    FIXED = "fixed"
+    UNSUPPORTED = "unsupported"
+    KNOWN_BUG = "known-bug"
+    ERROR = "error"
+    CHANGED = "changed"
+    REGRESSION = "regression"
+
+    def __str__(self) -> str:
+        return self.value
+
+    @property
+    def severity(self) -> int:
+        return list(Outcome).index(self)
+
+    @property
+    def is_correct(self) -> bool:
+        return self.severity <= Outcome.FIXED.severity
+
+
+class Verdict(NamedTuple):
+    outcome: Outcome
+    note: str = ""
+
+
+def worst(outcomes: Iterable[Outcome]) -> Outcome:
+    return max(outcomes, key=lambda outcome: outcome.severity)
+
+
+def judge(seen: Observation, expected: Expectation, runs: int = 1) -> Verdict:
+    """`runs` is how many times in all the case was run."""
+    if seen.error:
+        return Verdict(Outcome.ERROR, seen.error)
+    if seen.unsupported:
+        return Verdict(Outcome.UNSUPPORTED, seen.unsupported)
+    if seen.symptom:
+        return _judge_failure(seen.symptom, seen.under_test, expected)
+    if not expected.known:
+        return Verdict(Outcome.PASSED)
+    if not any(known.certain for known in expected.known):
+        return Verdict(Outcome.NOT_REPRODUCED, f"on record: {_recorded(expected)} ({expected.known[0].note})")
+    if seen.raced and runs < RACES_TO_BE_FIXED:
+        hint = f"a race can pass by luck; --repeat {RACES_TO_BE_FIXED} tells whether it is fixed"
+        return Verdict(Outcome.NOT_REPRODUCED, hint)
+    return Verdict(Outcome.FIXED, f"on record for this stack: {_recorded(expected)}")
+
+
+def _judge_failure(symptom: Symptom, under_test: bool, expected: Expectation) -> Verdict:
+    for known in expected.known:
+        answers_wrongly = known.lenient and isinstance(symptom, Error | Wrong)
+        if (under_test or known.anywhere) and (known.matches(symptom) or answers_wrongly):
+            return Verdict(Outcome.KNOWN_BUG, known.note)
+    for blocker in expected.blockers:
+        if blocker.matches(symptom):
+            return Verdict(Outcome.UNSUPPORTED, blocker.note)
+    if under_test and expected.known:
+        return Verdict(Outcome.CHANGED, f"on record for this stack: {_recorded(expected)}")
+    notes = [] if under_test else ["outside the step under test"]
+    same = [known for known in expected.elsewhere if known.matches(symptom)]
+    if same:
+        notes.append(f"on record for {same[-1].note}")
+    elif expected.elsewhere:
+        other = expected.elsewhere[-1]
+        notes.append(f"the nearest record is {other.symptoms[0]}, for {other.note}")
+    elif not expected.known:
+        notes.append("no failure is on record")
+    return Verdict(Outcome.REGRESSION, "; ".join(filter(None, [*notes, expected.background])))
+
+
+def _recorded(expected: Expectation) -> str:
+    return " or ".join(str(symptom) for known in expected.known for symptom in known.symptoms)

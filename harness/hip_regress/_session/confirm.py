@@ -1,0 +1,68 @@
+"""Runs a case until its measurement of memory can be trusted: never a false leak, never a false pass."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from hip_regress._observation import Observation
+from hip_regress._probes.vram_checks import Measurement
+from hip_regress._symptoms import Leak, Wrong
+from hip_regress._units import format_bytes
+
+_TRIES = 3
+
+
+@dataclass(frozen=True)
+class Attempt:
+    observation: Observation
+    measurements: list[Measurement] = field(default_factory=list)
+    noisy: bool = False
+    strangers: list[str] = field(default_factory=list)
+
+
+def observe(attempt: Callable[[bool], Attempt], shared_gpu: bool) -> Observation:
+    """`attempt(confirming)` runs the case once, with fresh processes; when confirming, at another size."""
+    strangers: list[str] = []
+    for _ in range(_TRIES):
+        last = first = attempt(False)
+        if not first.noisy:
+            if first.observation.halt or not _needs_confirming(first, shared_gpu):
+                return first.observation
+            last = attempt(True)
+        strangers = last.strangers or first.strangers or strangers
+        if last.noisy:
+            doubt = str(last.observation.error)
+        elif last.observation.halt or not _is_about_memory(last):
+            return last.observation
+        elif not (doubt := _disagreement(first, last)):
+            return first.observation
+    blame = f"also on the GPU: {', '.join(strangers)}" if strangers else "is another job using the GPU?"
+    error = f"no trustworthy measurement in {_TRIES} tries, for noise: {doubt}; {blame}"
+    return Observation(error=error, evidence=last.observation.evidence or first.observation.evidence)
+
+
+def _is_about_memory(attempt: Attempt) -> bool:
+    seen = attempt.observation
+    if seen.symptom is None:
+        return seen.state == "correct"
+    return isinstance(seen.symptom, Leak) or Wrong("VRAM held").matches(seen.symptom)
+
+
+def _needs_confirming(attempt: Attempt, shared_gpu: bool) -> bool:
+    if attempt.observation.symptom:
+        return _is_about_memory(attempt)
+    # Another job that frees memory at the right moment would pass for our release.
+    return _is_about_memory(attempt) and bool(attempt.measurements and (shared_gpu or attempt.strangers))
+
+
+def _disagreement(first: Attempt, second: Attempt) -> str:
+    one, other = first.observation.symptom, second.observation.symptom
+    if (one and one.pattern()) != (other and other.pattern()):
+        return f"one run gave {one or 'no failure'}, the next {other or 'no failure'}"
+    if one is None or not (Leak("vram").matches(one) or isinstance(one, Wrong)):
+        return ""
+    a, b = first.measurements[-1], second.measurements[-1]
+    shares = abs(a.excess / a.size), abs(b.excess / b.size)
+    if min(shares) < max(shares) * 3 / 4:
+        seen = " and ".join(f"{format_bytes(m.excess)} at {format_bytes(m.size)}" for m in (a, b))
+        return f"the difference in VRAM use does not follow the size ({seen})"
+    return ""

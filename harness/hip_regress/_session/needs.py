@@ -1,0 +1,23 @@
+"""What a case asks of the device, and whether this stack can give it."""
+
+from typing import cast
+
+from hip_regress._catalogue.entry import Entry
+from hip_regress._devices.base import Driver, Needs
+from hip_regress._errors import UnsupportedError
+from hip_regress._session.stack import Stack
+
+
+def needs_of(entry: Entry, stack: Stack, measures_vram: bool, allow_harmful: bool) -> Needs:
+    conditions = stack.conditions
+    if conditions.device == "cuda" and entry.no_cuda_reference:
+        raise UnsupportedError(f"CUDA is no reference: {entry.no_cuda_reference}")
+    if entry.harmful and stack.rig.is_hardware and not allow_harmful:
+        raise UnsupportedError(f"runs on a real GPU only with --allow-harmful: {entry.harmful}")
+    if entry.ipc_mode not in (None, conditions.ipc_mode):
+        raise UnsupportedError(f"needs {entry.ipc_mode} IPC")
+    # A case that fills the card must not do so beside others.
+    exclusive = (
+        measures_vram or entry.vram is not None or (entry.harmful is not None and stack.rig.is_hardware)
+    )
+    return Needs(entry.gpus, exclusive, cast(Driver | None, entry.driver), entry.vram)

@@ -1,0 +1,222 @@
+"""One run of a case: a lease on the device, the processes on it, and the probes that watch them."""
+
+import contextlib
+import errno
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from pathlib import Path
+
+from hip_regress._devices.base import Needs
+from hip_regress._errors import HarnessError
+from hip_regress._gpu.checks import Stage, staged
+from hip_regress._observation import Observation
+from hip_regress._probes.meter import MeasurementError, Meter
+from hip_regress._probes.resources import Resources
+from hip_regress._probes.vram_checks import Measurement, Tuning, Vram
+from hip_regress._processes.program import Program
+from hip_regress._processes.supervisor import Supervisor
+from hip_regress._processes.worker import Worker
+from hip_regress._session.evidence import gather
+from hip_regress._session.interpret import interpret
+from hip_regress._session.kernels import kernel_image
+from hip_regress._session.rig import Rig
+from hip_regress._symptoms import Failure, Leak
+from hip_regress._wire import leftovers
+
+
+class Session(Stage):
+    """Nothing that it starts outlives it. Call `fail` if the case raised, then `finish`."""
+
+    def __init__(self, rig: Rig, needs: Needs, warm: bool = False, confirming: bool = False) -> None:
+        self.rig = rig
+        self.last_step = "start-up"
+        self.raced = False
+        self.noisy = False  # the observation is an error that measuring again may cure
+        self.strangers: list[str] = []
+        self.libraries: list[str] = []
+        self._warm = warm or needs.exclusive
+        self._workers: list[Worker] = []
+        self._programs: list[Program] = []
+        self._raised_under_test: BaseException | None = None
+        self._observation: Observation | None = None
+        with contextlib.ExitStack() as stack:
+            self._open(stack, needs, confirming)
+            self._cleanup = stack.pop_all()
+
+    def _open(self, stack: contextlib.ExitStack, needs: Needs, confirming: bool) -> None:
+        device, scale = self.rig.device, self.rig.timeout_scale
+        scratch = self.rig.workspace.new_scratch()
+        stack.callback(leftovers.clear, str(scratch), 0)
+        self.lease = stack.enter_context(device.lease(needs, scratch))
+        self._origin_ns = time.monotonic_ns()
+        environment = {**self.rig.environment, **self.lease.environment}
+        self.supervisor = Supervisor(scratch, environment, device.call_deadline * scale)
+        stack.callback(self.supervisor.kill_all)
+        self._meter = Meter(self.lease.probe, self._pause)
+        stack.callback(self._meter.close)
+        stack.enter_context(staged(self))
+        free_deadline = device.free_deadline * scale
+        self.resources = Resources(self.supervisor, self.lease, free_deadline, self._settled_step)
+        tuning = Tuning(
+            total=(None if self.rig.is_hardware else needs.vram) or device.info.vram_total,
+            free_deadline=free_deadline,
+            quiet_window=0.1 if self.rig.is_hardware else 0.02,
+            confirming=confirming,
+        )
+        self.vram = Vram(self._meter, tuning, self._settled_step, self._note) if needs.exclusive else None
+
+    def __enter__(self) -> "Session":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    @property
+    def measurements(self) -> list[Measurement]:
+        return self.vram._measurements if self.vram else []
+
+    def spawn(self, name: str, environment: Mapping[str, str] | None = None) -> Worker:
+        if self.vram and self._workers and all(worker._met for worker in self._workers):
+            self.vram._expect_arrivals()
+        worker = Worker(self, name, environment or {}, cuda=self.rig.runtime is None, warm=self._warm)
+        self._workers.append(worker)
+        return worker
+
+    def run(
+        self,
+        command: Sequence[str | os.PathLike[str]],
+        name: str,
+        environment: Mapping[str, str],
+        deadline: float,
+    ) -> Program:
+        self.meet_workers()
+        try:
+            child = self.supervisor.start(name, command, environment)
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.EACCES, errno.ENOEXEC):
+                raise
+            raise HarnessError(f"cannot run {command[0]}: {error.strerror}; check its path") from error
+        self.last_step = name
+        deadline *= self.rig.timeout_scale
+        self._programs.append(Program(self.supervisor, child, deadline, lambda: self._departure(name)))
+        return self._programs[-1]
+
+    def meet_workers(self) -> None:
+        newcomers = [worker for worker in self._workers if not worker._met]
+        for worker in newcomers:
+            self.libraries = worker._meet()
+            wanted = self.rig.runtime and str(self.rig.runtime.library)
+            if wanted and self.libraries != [wanted]:
+                raise HarnessError(
+                    f"{worker.name} loaded {' and '.join(self.libraries) or 'no HIP runtime'} in place of "
+                    f"{wanted}; look for another ROCm in LD_PRELOAD or LD_LIBRARY_PATH"
+                )
+        if self.vram and newcomers:
+            self.vram._admit({worker.name: worker for worker in newcomers})
+
+    def departure(self, worker: Worker) -> AbstractContextManager[None]:
+        return self._departure(worker.name)
+
+    def kernel_image(self, name: str, source: Path | None) -> bytes:
+        return kernel_image(self.rig, name, source)
+
+    def last_call(self) -> str:
+        return self.last_step
+
+    @contextlib.contextmanager
+    def under_test(self) -> Iterator[None]:
+        self._settled_step()
+        self._note("the step under test begins")
+        try:
+            yield
+            self.supervisor.check_alive()
+        except BaseException as error:
+            self._raised_under_test = error
+            raise
+        self._note("the step under test ends")
+
+    def fail(self, error: BaseException, location: str = "") -> None:
+        """Takes the first failure, and its evidence."""
+        if self._observation is not None:
+            return
+        self.noisy = isinstance(error, MeasurementError)
+        seen = interpret(error, error is self._raised_under_test, self.rig.is_hardware)
+        if not seen.unsupported:
+            evidence = gather(self.supervisor, self.lease, self._meter, self._origin_ns, seen.symptom)
+            evidence["location"] = location
+            seen = replace(seen, evidence=evidence)
+        self._observation = seen
+
+    def finish(self) -> Observation:
+        """Ends every process, and says what was observed."""
+        self._meet_strangers()
+        if self._observation is None:
+            try:
+                self._end_gracefully()
+            except Exception as error:
+                self.fail(error)
+        faults = self.lease.faults()
+        if faults and self._observation is None:
+            self.fail(HarnessError(faults[0]))
+        seen = replace(self._observation or Observation(), raced=self.raced)
+        if stuck := self.supervisor.kill_all():
+            halt = f"process {stuck[0]} cannot be killed: the GPU may be wedged; have it checked"
+            return replace(seen, halt=halt)
+        if faults:
+            return Observation(error=f"the device failed: {'; '.join(faults[:3])}", evidence=seen.evidence)
+        return self._audited(seen)
+
+    def _end_gracefully(self) -> None:
+        self.meet_workers()
+        for program in self._programs:
+            if not program._awaited:
+                program.wait()
+        living = [worker for worker in self._workers if not worker._child.may_end]
+        for worker in living:
+            worker._begin_exit()
+        for worker in living:
+            worker._await_exit()
+        if self._await_strays():
+            raise Failure(Leak("children", amount=len(self.supervisor.strays()), after="the case"))
+
+    def _await_strays(self) -> bool:
+        for _ in range(round(20 * self.rig.timeout_scale) + 1):
+            if not self.supervisor.strays():
+                return False
+            self.supervisor.pump(0.05)
+        return True
+
+    def _audited(self, seen: Observation) -> Observation:
+        try:
+            if self.vram and not seen.error:
+                self.vram._audit()
+        except HarnessError as error:
+            self.noisy = isinstance(error, MeasurementError)
+            return Observation(error=str(error), evidence=seen.evidence)
+        return seen
+
+    def _meet_strangers(self) -> None:
+        if self.vram:
+            own = [*self.supervisor.living_pids(), *self.supervisor.strays()]
+            self.strangers = self.lease.strangers(frozenset(own))
+
+    def _departure(self, name: str) -> AbstractContextManager[None]:
+        return self.vram._departure(name) if self.vram else contextlib.nullcontext()
+
+    def _settled_step(self) -> str:
+        self.meet_workers()
+        self.supervisor.check_alive()
+        return self.last_step
+
+    def _pause(self, seconds: float) -> None:
+        if self.supervisor.children:
+            self.supervisor.pump(seconds)
+            self.supervisor.check_alive()
+        else:
+            time.sleep(seconds)
+
+    def _note(self, text: str) -> None:
+        self.supervisor.note("", text)

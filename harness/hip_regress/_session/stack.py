@@ -1,0 +1,152 @@
+"""Opens the stack that the user asked for, and finds out by trying what it really is."""
+
+import contextlib
+import os
+import platform
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from hip_regress import _runtimes
+from hip_regress._catalogue.bug import Conditions
+from hip_regress._devices.base import DeviceKind, Needs
+from hip_regress._devices.choice import DeviceOptions, choose_kind, open_device
+from hip_regress._errors import HarnessError, UsageError, describe_fault
+from hip_regress._gpu.constants import NULL
+from hip_regress._processes.worker import Worker
+from hip_regress._processes.workspace import Workspace
+from hip_regress._session.evidence import gpu_variables
+from hip_regress._session.rig import Rig
+from hip_regress._session.session import Session
+from hip_regress._symptoms import Error, Failure
+from hip_regress._units import MiB
+from hip_regress._version import own_version
+
+
+@dataclass(frozen=True)
+class StackOptions:
+    device: DeviceOptions = field(default_factory=DeviceOptions)
+    runtime: str | None = None
+    rocm_version: str | None = None
+    ipc_mode: str | None = None
+    timeout_scale: float = 1.0
+    rocm_log: bool = False
+
+
+@dataclass(frozen=True)
+class Stack:
+    rig: Rig
+    conditions: Conditions
+    environment: dict[str, Any]  # as results.json records it
+
+
+def find_runtime(kind: DeviceKind, options: StackOptions) -> _runtimes.Runtime | None:
+    if kind == "cuda":
+        if options.runtime or options.ipc_mode or options.rocm_version:
+            raise UsageError(
+                "--runtime, --rocm-version and --ipc-mode are ROCm's; drop them with --device cuda"
+            )
+        return None
+    if options.runtime is None and kind == "amd":
+        return _runtimes.find_system(options.rocm_version)
+    return _runtimes.resolve(options.runtime or _runtimes.DEFAULT, options.rocm_version)
+
+
+def runtime_environment(runtime: _runtimes.Runtime | None, options: StackOptions) -> dict[str, str]:
+    environment = runtime.environment() if runtime else {}
+    if options.ipc_mode:
+        environment["HSA_ENABLE_IPC_MODE_LEGACY"] = "1" if options.ipc_mode == "legacy" else "0"
+    if options.rocm_log:
+        environment |= {"AMD_LOG_LEVEL": "4", "HSAKMT_DEBUG_LEVEL": "7"}
+    return environment
+
+
+@contextlib.contextmanager
+def open_rig(options: StackOptions) -> Iterator[Rig]:
+    runtime = find_runtime(choose_kind(options.device), options)
+    device = open_device(options.device, runtime)
+    with Workspace() as workspace:
+        yield Rig(device, runtime, workspace, runtime_environment(runtime, options), options.timeout_scale)
+
+
+@contextlib.contextmanager
+def open_stack(options: StackOptions) -> Iterator[Stack]:
+    with open_rig(options) as rig:
+        release = rig.runtime.release if rig.runtime else None
+        if rig.runtime and release is None:
+            raise UsageError(f"cannot tell which ROCm release {rig.runtime.root} is; give --rocm-version")
+        environment = _survey(rig)
+        if options.ipc_mode not in (None, environment["ipc_mode"]):
+            raise UsageError(
+                f"ROCm {release} ignores --ipc-mode {options.ipc_mode}; "
+                "drop the option or choose another --runtime"
+            )
+        info = rig.device.info
+        yield Stack(rig, Conditions(info.kind, release, environment["ipc_mode"], info.driver), environment)
+
+
+def gpu_trouble(rig: Rig) -> str | None:
+    """Why a fresh process cannot use the GPU, if it cannot."""
+    try:
+        with _lone_worker(rig, "health check") as (_, worker):
+            buffer = worker.hipMalloc(MiB)
+            worker.hipMemset(buffer, 0x5A, MiB)
+            worker.hipStreamSynchronize(NULL)
+            worker.expect_bytes(buffer, MiB, 0x5A)
+    except HarnessError as error:
+        return str(error)
+    return None
+
+
+@contextlib.contextmanager
+def _lone_worker(rig: Rig, name: str) -> Iterator[tuple[Session, Worker]]:
+    with Session(rig, Needs()) as session:
+        try:
+            yield session, session.spawn(name)
+        except (Failure, OSError) as error:
+            output = str(session.supervisor.children[0].output) if session.supervisor.children else ""
+            cause = error.symptom if isinstance(error, Failure) else describe_fault(error)
+            details = "".join(
+                f"; {line}" for line in (session.lease.faults() or output.splitlines())[:2] if line
+            )
+            raise HarnessError(
+                f"the GPU cannot be used: {cause}{details}; try `hip-regress doctor`"
+            ) from error
+
+
+def _survey(rig: Rig) -> dict[str, Any]:
+    with _lone_worker(rig, "worker") as (session, worker):
+        version = worker.hipRuntimeGetVersion()
+        ipc_mode = _ipc_mode(worker) if rig.runtime else None
+        libraries, probe = session.libraries, session.lease.probe.name
+    info, runtime = rig.device.info, rig.runtime
+    hip_version = f"{version // 10**7}.{version // 10**5 % 100}.{version % 10**5}"
+    return {
+        "device": info.kind,
+        "gpu": info.name,
+        "target": info.target,
+        "driver": info.driver,
+        "driver_version": info.driver_version,
+        "kernel": platform.release(),
+        "rocm_version": str(runtime.release) if runtime else None,
+        "hip_version": hip_version if runtime else None,
+        "cuda_version": None if runtime else f"{version // 1000}.{version % 1000 // 10}",
+        "ipc_mode": ipc_mode,
+        "runtime_origin": runtime.origin if runtime else None,
+        "library": libraries[0] if libraries else None,
+        "library_hashes": runtime.hashes() if runtime else {},
+        "probe": probe,
+        "variables": gpu_variables({**os.environ, **rig.environment}),
+        "hip_regress": own_version(),
+    }
+
+
+def _ipc_mode(worker: Worker) -> str:
+    """The default has changed between releases, and older ones ignore the setting, so look at an export."""
+    buffer = worker.hipMalloc(2 * MiB)
+    try:
+        worker.hipIpcGetMemHandle(buffer)
+    except Failure as failure:  # legacy IPC on a mainline kernel
+        if not isinstance(failure.symptom, Error):
+            raise
+    return "dmabuf" if worker._host("listens_for_importers") else "legacy"
