@@ -1,0 +1,38 @@
+"""Closing an imported buffer gives its memory back once the exporter is gone.
+
+A producer allocates and exports a buffer, and a consumer opens it. The producer ends. When the consumer
+closes its mapping, nobody holds the buffer, so its VRAM must be free while the consumer lives on.
+"""
+
+from hip_regress import Bug, GiB, Leak, control, reproducer, under_test, variants
+
+
+@reproducer(
+    "IPC-001",
+    reports=["https://github.com/ROCm/hip/issues/3580"],
+    known=[
+        Bug(
+            Leak("vram"),
+            fixed_in="6.2",
+            fix="https://github.com/ROCm/clr/commit/c74bdf212",
+            seen_virtual=["6.0.2", "6.1.0"],
+            reported_on=["6.1.0"],
+        )
+    ],
+    workaround="Let the importing process exit: the driver then frees the buffer.",
+)
+@variants(way=["producer exits", "producer is killed", "30 GiB", control("nobody opens")])
+def test_close_releases_memory(producer, consumer, vram, way):
+    size = vram.size(30 * GiB if way == "30 GiB" else 1 * GiB)
+    handle = producer.hipIpcGetMemHandle(producer.hipMalloc(size))
+    if way == "nobody opens":
+        with under_test(), vram.releases(size):
+            producer.exit()
+        return
+    mapping = consumer.hipIpcOpenMemHandle(handle)
+    if way == "producer is killed":
+        producer.kill()
+    else:
+        producer.exit()
+    with under_test(), vram.releases(size):
+        consumer.hipIpcCloseMemHandle(mapping)

@@ -1,0 +1,28 @@
+"""A kernel in the importer changes the exporter's buffer.
+
+The handle reaches the consumer as hex digits in an environment variable, as in AMD's own test.
+"""
+
+from hip_regress import Ramp, reproducer, under_test
+
+COUNT = 1 << 20
+SIZE = COUNT * 4
+NUMBERS, SQUARES = Ramp(1024), Ramp(1024, power=2)
+
+
+@reproducer(
+    "IPC-004",
+    reports=["https://github.com/ROCm/hip-tests/blob/develop/catch/unit/device/hipIpcOpenMemHandle.cc"],
+)
+def test_importer_squares_the_buffer(producer, workers):
+    buffer = producer.hipMalloc(SIZE)
+    producer.write(buffer, SIZE, NUMBERS)
+    consumer = workers.spawn("consumer", env={"IPC_HANDLE": producer.hipIpcGetMemHandle(buffer).hex()})
+    square = consumer.load_kernel("square")
+    with under_test():
+        mapping = consumer.hipIpcOpenMemHandle(consumer.handle_from_environment("IPC_HANDLE"))
+        consumer.launch(square, COUNT // 512, 512, mapping, COUNT)
+        consumer.hipDeviceSynchronize()
+        consumer.expect_bytes(mapping, SIZE, SQUARES)
+        consumer.hipIpcCloseMemHandle(mapping)
+        producer.expect_bytes(buffer, SIZE, SQUARES)

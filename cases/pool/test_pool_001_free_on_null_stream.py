@@ -1,0 +1,41 @@
+"""Threads that free stream-ordered memory on the null stream do not deadlock.
+
+Four threads each allocate two buffers on a stream of their own and upload to them, then free one on the
+null stream and one on their own. The report's buffers were 4 MiB; small ones deadlock as readily.
+"""
+
+from hip_regress import NULL, Bug, Hang, KiB, control, reproducer, under_test, variants
+
+SIZE = 64 * KiB
+
+
+@reproducer(
+    "POOL-001",
+    reports=["https://github.com/ROCm/hip/issues/3370"],
+    known=[
+        Bug(
+            Hang("hipFreeAsync"),
+            fixed_in="6.2",
+            fix="https://github.com/ROCm/clr/commit/4f6b0da02",
+            seen_virtual=["6.0.2", "6.1.0"],
+            reported_on=["5.6 to 6.0.2"],
+        )
+    ],
+    workaround="Free each buffer on the stream that allocated it.",
+)
+@variants(free_on=["null stream", control("own stream")])
+def test_free_across_streams(worker, free_on):
+    def thread(gpu, rounds):
+        stream = gpu.hipStreamCreate()
+        source = gpu.host_buffer(SIZE)
+        for _ in rounds:
+            first = gpu.hipMallocAsync(SIZE, stream)
+            second = gpu.hipMallocAsync(SIZE, stream)
+            gpu.hipMemcpyAsync(first, source, SIZE, stream=stream)
+            gpu.hipMemcpyAsync(second, source, SIZE, stream=stream)
+            gpu.hipFreeAsync(first, NULL if free_on == "null stream" else stream)
+            gpu.hipFreeAsync(second, stream)
+            gpu.hipStreamSynchronize(stream)
+
+    with under_test():
+        worker.race(thread, threads=4, rounds=1000)

@@ -1,0 +1,42 @@
+"""Threads that free on the null stream, while they create and destroy streams, finish.
+
+This is the exact loop of the report behind POOL-001: 4 MiB buffers, and a new stream in every round.
+"""
+
+from hip_regress import NULL, Bug, Crash, Hang, MiB, reproducer, under_test
+
+SIZE = 4 * MiB
+
+
+@reproducer(
+    "POOL-016",
+    reports=["https://github.com/ROCm/hip/issues/3370"],
+    known=[
+        Bug(
+            Hang("hipFreeAsync"),
+            fixed_in="6.2",
+            fix="https://github.com/ROCm/clr/commit/4f6b0da02",
+            cause="The deadlock of POOL-001.",
+            seen_virtual=["6.0.2", "6.1.0"],
+            reported_on=["5.6 to 6.0.2"],
+        ),
+        Bug(Crash(), Hang(), since="6.2", seen_virtual=["6.3.3"], intermittent=True),
+    ],
+    workaround="Free each buffer on the stream that allocated it.",
+)
+def test_free_while_streams_come_and_go(worker):
+    def thread(gpu, rounds):
+        source = gpu.host_buffer(SIZE)
+        for _ in rounds:
+            stream = gpu.hipStreamCreate()
+            first = gpu.hipMallocAsync(SIZE, stream)
+            second = gpu.hipMallocAsync(SIZE, stream)
+            gpu.hipMemcpyAsync(first, source, SIZE, stream=stream)
+            gpu.hipMemcpyAsync(second, source, SIZE, stream=stream)
+            gpu.hipFreeAsync(first, NULL)
+            gpu.hipFreeAsync(second, stream)
+            gpu.hipStreamSynchronize(stream)
+            gpu.hipStreamDestroy(stream)
+
+    with under_test():
+        worker.race(thread, threads=4, rounds=100)

@@ -1,0 +1,39 @@
+"""Where VMM is advertised, an allocation can be shared with another process by file descriptor."""
+
+from hip_regress import (
+    Bug,
+    Error,
+    hipErrorNotSupported,
+    hipMemHandleTypePosixFileDescriptor,
+    reproducer,
+    under_test,
+)
+
+
+@reproducer(
+    "VMM-001",
+    reports=["https://github.com/ROCm/hip/issues/3584"],
+    known=[
+        Bug(
+            Error("hipMemCreate", hipErrorNotSupported),
+            since="6.1",
+            fixed_in="6.2",
+            fix="https://github.com/ROCm/clr/commit/56ebf5157",
+            seen_virtual=["6.1.0"],
+            reported_on=["6.1.0"],
+        )
+    ],
+    workaround="Share hipMalloc memory with hipIpcGetMemHandle.",
+)
+def test_each_sees_the_others_bytes(producer, consumer):
+    granule = producer.require_vmm()
+    size = 2 * granule
+    with under_test():
+        handle = producer.hipMemCreate(size, handle_type=hipMemHandleTypePosixFileDescriptor)
+        ours = producer.map_handle(handle, size)
+        fd = producer.send_descriptor(producer.hipMemExportToShareableHandle(handle), to=consumer)
+        theirs = consumer.map_handle(consumer.hipMemImportFromShareableHandle(fd), size)
+        producer.write(ours, granule, 0xA1)
+        consumer.write(theirs + granule, granule, 0xB2)
+        consumer.expect_bytes(theirs, granule, 0xA1)
+        producer.expect_bytes(ours + granule, granule, 0xB2)

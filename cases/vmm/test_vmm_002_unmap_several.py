@@ -1,0 +1,39 @@
+"""One hipMemUnmap over several adjacent mappings unmaps them all.
+
+A growing buffer maps granule after granule into one reservation, and is torn down with a single unmap.
+"""
+
+from hip_regress import Bug, Crash, Error, control, hipErrorUnknown, reproducer, under_test, variants
+
+CHUNKS = 3
+
+
+@reproducer(
+    "VMM-002",
+    reports=["https://github.com/ROCm/ROCR-Runtime/issues/285"],
+    known=[
+        Bug(
+            Error("hipMemAddressFree", hipErrorUnknown),
+            since="6.2",
+            fix_promised="7.0",
+            seen_virtual=["6.3.3"],
+            reported_on=["6.3.0"],
+        )
+    ],
+    blocked_by={"VMM-012": Crash("hipMemUnmap")},
+    workaround="Unmap each mapping with a call of its own.",
+)
+@variants(unmap=["all at once", control("each before the next")])
+def test_unmap_spans_mappings(worker, unmap):
+    granule = worker.require_vmm()
+    base = worker.hipMemAddressReserve(CHUNKS * granule)
+    for chunk in range(CHUNKS):
+        handle = worker.hipMemCreate(granule)
+        worker.hipMemMap(base + chunk * granule, granule, handle)
+        worker.hipMemRelease(handle)
+        if unmap == "each before the next":
+            worker.hipMemUnmap(base + chunk * granule, granule)
+    with under_test():
+        if unmap == "all at once":
+            worker.hipMemUnmap(base, CHUNKS * granule)
+        worker.hipMemAddressFree(base, CHUNKS * granule)

@@ -1,0 +1,32 @@
+"""Two handles mapped side by side in one reservation are both usable."""
+
+from hip_regress import Bug, Error, hipErrorInvalidValue, reproducer, under_test
+
+
+@reproducer(
+    "VMM-012",
+    reports=["https://github.com/ROCm/clr/commit/75f27ceaf"],
+    known=[
+        Bug(
+            Error("hipMemSetAccess", hipErrorInvalidValue),
+            since="6.1",
+            fixed_in="6.2",
+            fix="https://github.com/ROCm/clr/commit/75f27ceaf",
+            seen_virtual=["6.1.0"],
+        )
+    ],
+    workaround="Give each handle a reservation of its own.",
+)
+def test_both_mappings_work(worker):
+    granule = worker.require_vmm()
+    base = worker.hipMemAddressReserve(2 * granule)
+    chunks = {0xA1: base, 0xB2: base + granule}
+    with under_test():
+        for address in chunks.values():
+            worker.hipMemMap(address, granule, worker.hipMemCreate(granule))
+            worker.hipMemSetAccess(address, granule)
+        for byte, address in chunks.items():
+            worker.write(address, granule, byte)
+        for byte, address in chunks.items():
+            worker.expect_bytes(address, granule, byte)
+            worker.hipMemUnmap(address, granule)
