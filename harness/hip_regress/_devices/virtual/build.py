@@ -29,6 +29,8 @@ _LINK = (
     "-Wl,--exclude-libs,ALL,-z,defs",
     "-ldl",
 )
+# Templates from the standard headers ignore -fvisibility, and would replace ROCm's own instances.
+_HIDE_CXX_SYMBOLS = "{ local: _Z*; };"
 _INCLUDE = re.compile(rb'^#include "(.+)"', re.MULTILINE)
 
 
@@ -46,9 +48,11 @@ def library() -> Path:
         print("hip-regress: building the virtual GPU (once, under a minute)", file=sys.stderr, flush=True)
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             objects = list(pool.map(compile_one, sources))
-        _run([*compiler, *map(str, objects), *_LINK, "-o", str(folder / _LIBRARY)])
+        (folder / "symbols").write_text(_HIDE_CXX_SYMBOLS)
+        hide = ("-Xlinker", f"--version-script={folder / 'symbols'}")
+        _run([*compiler, *map(str, objects), *_LINK, *hide, "-o", str(folder / _LIBRARY)])
 
-    return cached(f"virtual-gpu/{_digest([*keys.values(), *_LINK])}", link) / _LIBRARY
+    return cached(f"virtual-gpu/{_digest([*keys.values(), *_LINK, _HIDE_CXX_SYMBOLS])}", link) / _LIBRARY
 
 
 def _find_compiler() -> list[str]:

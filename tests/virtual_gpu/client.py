@@ -1,0 +1,235 @@
+"""A process that uses the driver through bare ioctls, as the thunk and libdrm do.
+
+It evaluates each line of its socket as an expression and answers with the value, or with the errno's name.
+"""
+
+import ctypes
+import errno
+import fcntl
+import json
+import mmap
+import os
+import resource
+import socket
+import struct
+import sys
+import time
+
+VRAM, GTT, USERPTR, DOORBELL, WRITABLE = 1, 2, 4, 8, 1 << 31
+SIGNAL_EVENT, HARDWARE_EVENT, MEMORY_EVENT = 0, 3, 8
+PAGE = 4096
+
+libc = ctypes.CDLL(None, use_errno=True)
+libc.mmap.restype = ctypes.c_ssize_t
+libc.mmap.argtypes = [ctypes.c_size_t] * 2 + [ctypes.c_int] * 3 + [ctypes.c_uint64]
+libc.munmap.argtypes = [ctypes.c_size_t] * 2
+
+
+def ioctl(fd, kind, number, layout, *values):
+    data = bytearray(struct.pack(layout, *values))
+    fcntl.ioctl(fd, 3 << 30 | len(data) << 16 | ord(kind) << 8 | number, data)
+    return struct.unpack(layout, data)
+
+
+def kfd(number, layout, *values):
+    return ioctl(kfd_fd, "K", number, layout, *values)
+
+
+def drm(number, layout, *values, gpu=0):
+    return ioctl(render_fds[gpu], "d", number, layout, *values)
+
+
+def connect():
+    global kfd_fd, render_fds, gpu_ids
+    kfd_fd = os.open("/dev/kfd", os.O_RDWR)
+    nodes = sorted(name for name in os.listdir("/dev/dri") if name.startswith("render"))
+    render_fds = [os.open(f"/dev/dri/{name}", os.O_RDWR) for name in nodes]
+    gpu_ids = [int(read(f"/sys/class/kfd/kfd/topology/nodes/{gpu + 1}/gpu_id")) for gpu in range(len(nodes))]
+    for fd, gpu_id in zip(render_fds, gpu_ids, strict=True):
+        kfd(0x15, "II", fd, gpu_id)
+
+
+def read(path):
+    with open(path) as file:
+        return file.read().strip()
+
+
+def allocate(size, address=0, flags=VRAM | WRITABLE, gpu=0, pages=0):
+    """The handle, and the offset for mmap."""
+    return kfd(0x16, "QQQQII", address, size, 0, pages, gpu_ids[gpu], flags)[2:4]
+
+
+def free(handle):
+    kfd(0x17, "Q", handle)
+
+
+def gpu_map(handle, gpu=0, number=0x18):
+    ids = ctypes.c_uint32(gpu_ids[gpu])
+    kfd(number, "QQII", handle, ctypes.addressof(ids), 1, 0)
+
+
+def gpu_unmap(handle, gpu=0):
+    gpu_map(handle, gpu, 0x19)
+
+
+def available():
+    return kfd(0x23, "QII", 0, gpu_ids[0], 0)[0]
+
+
+def cpu_map(offset, size, fd=None, flags=mmap.MAP_SHARED, address=0):
+    address = libc.mmap(address, size, 3, flags, render_fds[0] if fd is None else fd, offset)
+    if address == -1:
+        raise OSError(ctypes.get_errno(), "mmap")
+    return address
+
+
+def cpu_unmap(address, size):
+    libc.munmap(address, size)
+
+
+def map_over(address, size):
+    cpu_map(0, size, -1, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | 0x10, address)
+
+
+def poke(address, text):
+    ctypes.memmove(address, text.encode(), len(text))
+
+
+def peek(address, size):
+    return ctypes.string_at(address, size).decode()
+
+
+def export_handle(handle):
+    return kfd(0x81, "Q4III", handle, 0, 0, 0, 0, gpu_ids[0], 0)[1:5]
+
+
+def import_handle(words, address=0):
+    reply = kfd(0x80, "QQQ4III", 0, address, 0, *words, gpu_ids[0], 0)
+    return reply[0], reply[2]
+
+
+def export_dmabuf(handle):
+    return kfd(0x24, "QIi", handle, os.O_CLOEXEC, 0)[2]
+
+
+def import_dmabuf(fd):
+    return kfd(0x1D, "QQIi", 0, 0, gpu_ids[0], fd)[1]
+
+
+def gem_import(fd, gpu=0):
+    return drm(0x2E, "IIi", 0, 0, fd, gpu=gpu)[0]
+
+
+def gem_close(handle):
+    drm(0x09, "II", handle, 0)
+
+
+def gem_map(handle, address, size, offset=0, writable=True, operation=1):
+    drm(0x48, "IIIIQQQ", handle, 0, operation, 6 if writable else 2, address, offset, size)
+
+
+def gem_unmap(handle, address):
+    gem_map(handle, address, 0, operation=2)
+
+
+def create_event(kind=SIGNAL_EVENT):
+    return kfd(0x08, "Q6I", 0, 0, kind, 1, 0, 0, 0)[5]
+
+
+def set_event(event):
+    kfd(0x0A, "II", event, 0)
+
+
+def wait_event(event, timeout_ms, age=0):
+    """None after a timeout, else the event's data as four 64-bit words."""
+    data = ctypes.create_string_buffer(struct.pack("5QII", age, 0, 0, 0, 0, event, 0))
+    timed_out = kfd(0x0C, "QIIII", ctypes.addressof(data), 1, 1, timeout_ms, 0)[4]
+    return None if timed_out else struct.unpack_from("4Q", data)
+
+
+def pinned(size=PAGE, gpu=0):
+    """The process's own pages, mapped on the GPU at the same address."""
+    address = cpu_map(0, size, -1, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    gpu_map(allocate(size, address, USERPTR | WRITABLE, gpu, address)[0], gpu)
+    return address
+
+
+class CopyQueue:
+    def __init__(self, gpu=0):
+        self.ring = pinned(2 * PAGE, gpu)
+        self.written = ctypes.c_uint64.from_address(self.ring + PAGE)
+        self.done = ctypes.c_uint64.from_address(self.ring + PAGE + 8)
+        pointers = self.ring, self.ring + PAGE, self.ring + PAGE + 8
+        offset = kfd(0x02, "4Q6I3Q2I", *pointers, 0, PAGE, gpu_ids[gpu], 1, 100, *[0] * 7)[3]
+        page = cpu_map(offset & ~8191, 8192, kfd_fd)
+        self.doorbell = ctypes.c_uint64.from_address(page + (offset & 8191))
+
+    def submit(self, *words):
+        ctypes.memmove(self.ring + self.written.value, struct.pack(f"{len(words)}I", *words), len(words) * 4)
+        self.written.value += len(words) * 4
+        self.doorbell.value = self.written.value
+        return self
+
+    def copy(self, to, source, size):
+        return self.submit(1, size - 1, 0, *struct.unpack("4I", struct.pack("QQ", source, to)))
+
+    def finish(self):
+        while self.done.value != self.written.value:
+            time.sleep(0.001)
+
+
+def copy(to, source, size, gpu=0):
+    CopyQueue(gpu).copy(to, source, size).finish()
+
+
+def exception_after(kind, action):
+    event = create_event(kind)
+    action()
+    return wait_event(event, 20_000)
+
+
+def use_up_descriptors():
+    resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32))
+    while libc.dup(0) >= 0:
+        pass
+
+
+def fork(action):
+    """The child answers in its parent's place, and lives until the test's socket closes."""
+    if os.fork():
+        raise NoAnswerError
+    answer(action)
+    while channel.recv(1, socket.MSG_PEEK):
+        time.sleep(0.01)
+    os._exit(0)
+
+
+class NoAnswerError(Exception):
+    pass
+
+
+def send(fd):
+    """Moves a descriptor into the mailbox that all clients share."""
+    socket.send_fds(outbox, [b"."], [fd])
+    os.close(fd)
+
+
+def receive():
+    return socket.recv_fds(inbox, 1, 1)[1][0]
+
+
+def answer(action):
+    try:
+        value = action()
+    except NoAnswerError:
+        return
+    except OSError as error:
+        value = errno.errorcode[error.errno]
+    channel.send(json.dumps(value, default=repr).encode())
+
+
+if __name__ == "__main__":
+    channel, outbox, inbox = (socket.socket(fileno=int(fd)) for fd in sys.argv[1:])
+    connect()
+    while line := channel.recv(4096):
+        answer(lambda: eval(line))
