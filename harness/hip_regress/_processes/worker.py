@@ -56,7 +56,7 @@ class Worker(Gpu):
         self._supervisor.on_close(self._channel.close)
         with theirs, open(CallLog.new_descriptor(), "rb") as log:
             fds = theirs.fileno(), log.fileno()
-            command = [sys.executable, str(_START), *map(str, (os.getpid(), *fds))]
+            command = [sys.executable, str(_START), name, *map(str, (os.getpid(), *fds))]
             environment = {"PYTHONUNBUFFERED": "1", **environment}
             self._child = self._supervisor.start(name, command, environment, fds, CallLog(log.fileno()))
         self._channel.limit_sending(self._supervisor.deadline * _START_ALLOWANCE)

@@ -115,7 +115,7 @@ def _lone_worker(rig: Rig, name: str) -> Iterator[tuple[Session, Worker]]:
 
 
 def _survey(rig: Rig) -> dict[str, Any]:
-    with _lone_worker(rig, "worker") as (session, worker):
+    with _lone_worker(rig, "survey") as (session, worker):
         version = worker.hipRuntimeGetVersion()
         ipc_mode = _ipc_mode(worker) if rig.runtime else None
         libraries, probe = session.libraries, session.lease.probe.name

@@ -1,4 +1,4 @@
-"""A worker's entry point: `python start.py PARENT_PID CHANNEL_FD CALL_LOG_FD`."""
+"""A worker's entry point: `python start.py NAME PARENT_PID CHANNEL_FD CALL_LOG_FD`. The name is for `ps`."""
 
 import faulthandler
 import os
@@ -31,4 +31,4 @@ def main(parent: int, channel_fd: int, log_fd: int) -> None:
 if __name__ == "__main__":
     # The supervisor's copy of the package, whether or not it is the installed one.
     sys.path[0] = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-    main(*map(int, sys.argv[1:]))
+    main(*map(int, sys.argv[2:]))
