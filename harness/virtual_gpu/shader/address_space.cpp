@@ -18,7 +18,8 @@ void AddressSpace::read(u64 address, void* to, u32 size) {
   } else if (host != nullptr) {
     std::memcpy(to, host, size);
   } else {
-    for (u32 index = 0; index < size; ++index) static_cast<std::byte*>(to)[index] = *contiguous(address + index, 1, false);
+    for (u32 index = 0; index < size; ++index)
+      static_cast<std::byte*>(to)[index] = *contiguous(address + index, 1, false);
   }
 }
 

@@ -5,6 +5,9 @@
 namespace vgpu::shader {
 namespace {
 
+// Opcodes whose length does not follow from their source fields.
+constexpr u32 kVectorNop = 0;
+constexpr u32 kGetPc = 28;
 constexpr u32 kSetregImm32 = 20;
 constexpr u32 kSetGprIdxOn = 17;
 
@@ -25,12 +28,17 @@ bool identify_scalar(Instruction& in) {
   const bool first_is_literal = in.sources[0].code == kLiteral;
   const bool second_is_literal = in.sources[1].code == kLiteral;
   switch (in.field(29, 23)) {
-    case 0x7f: identify(in, "SOPP", Space::kSopp, in.field(22, 16)); return false;
+    case 0x7f:
+      identify(in, "SOPP", Space::kSopp, in.field(22, 16));
+      return false;
     case 0x7e:
       identify(in, "SOPC", Space::kSopc, in.field(22, 16));
       return first_is_literal || (second_is_literal && in.opcode != kSetGprIdxOn);
-    case 0x7d: identify(in, "SOP1", Space::kSop1, in.field(15, 8)); return first_is_literal;
-    default: break;
+    case 0x7d:
+      identify(in, "SOP1", Space::kSop1, in.field(15, 8));
+      return first_is_literal && in.opcode != kGetPc;
+    default:
+      break;
   }
   if (in.field(29, 28) == 3) {
     identify(in, "SOPK", Space::kSopk, in.field(27, 23));
@@ -46,13 +54,18 @@ bool identify_short_vector(Instruction& in) {
     case 0x3f:
       identify(in, "VOP1", Space::kVop3, in.field(16, 9), vop1(0));
       if (in.opcode >= 128) in.operation = nullptr;  // these numbers belong to VOP3
+      if (in.opcode == kVectorNop) return false;
       break;
-    case 0x3e: identify(in, "VOPC", Space::kVop3, in.field(24, 17)); break;
-    default: identify(in, "VOP2", Space::kVop3, opcode, vop2(0));
+    case 0x3e:
+      identify(in, "VOPC", Space::kVop3, in.field(24, 17));
+      break;
+    default:
+      identify(in, "VOP2", Space::kVop3, opcode, vop2(0));
   }
   const u32 source = in.field(8, 0);
   return source == kLiteral || source == kSdwa || source == kDpp ||
-         (in.operation != nullptr && (in.operation->arithmetic.traits & (kLiteralSecond | kLiteralThird)) != 0);
+         (in.operation != nullptr &&
+          (in.operation->arithmetic.traits & (kLiteralSecond | kLiteralThird)) != 0);
 }
 
 // Returns whether the encoding exists.
@@ -62,7 +75,9 @@ bool identify_long(Instruction& in) {
     in.opcode = u16(opcode);
   };
   switch (in.field(31, 26)) {
-    case 0x30: identify(in, "SMEM", Space::kSmem, in.field(25, 18)); break;
+    case 0x30:
+      identify(in, "SMEM", Space::kSmem, in.field(25, 18));
+      break;
     case 0x34:
       if (in.field(25, 23) == 7) {
         identify(in, "VOP3P", Space::kVop3p, in.field(22, 16));
@@ -70,19 +85,36 @@ bool identify_long(Instruction& in) {
         identify(in, "VOP3", Space::kVop3, in.field(25, 16));
       }
       break;
-    case 0x36: identify(in, "DS", Space::kDs, in.field(24, 17)); break;
+    case 0x36:
+      identify(in, "DS", Space::kDs, in.field(24, 17));
+      break;
     case 0x37:
       switch (in.field(15, 14)) {
-        case 0: identify(in, "FLAT", Space::kFlat, in.field(24, 18)); break;
-        case 1: identify(in, "SCRATCH", Space::kScratch, in.field(24, 18)); break;
-        case 2: identify(in, "GLOBAL", Space::kGlobal, in.field(24, 18)); break;
-        default: unsupported("FLAT (reserved segment)", in.field(24, 18));
+        case 0:
+          identify(in, "FLAT", Space::kFlat, in.field(24, 18));
+          break;
+        case 1:
+          identify(in, "SCRATCH", Space::kScratch, in.field(24, 18));
+          break;
+        case 2:
+          identify(in, "GLOBAL", Space::kGlobal, in.field(24, 18));
+          break;
+        default:
+          unsupported("FLAT (reserved segment)", in.field(24, 18));
       }
       break;
-    case 0x38: identify(in, "MUBUF", Space::kMubuf, in.field(24, 18)); break;
-    case 0x3a: unsupported("MTBUF", in.field(18, 15)); break;
-    case 0x3c: unsupported("MIMG", in.field(24, 18)); break;
-    default: unsupported("reserved encoding,", in.field(31, 26)); return false;
+    case 0x38:
+      identify(in, "MUBUF", Space::kMubuf, in.field(24, 18));
+      break;
+    case 0x3a:
+      unsupported("MTBUF", in.field(18, 15));
+      break;
+    case 0x3c:
+      unsupported("MIMG", in.field(24, 18));
+      break;
+    default:
+      unsupported("reserved encoding,", in.field(31, 26));
+      return false;
   }
   return true;
 }
@@ -102,9 +134,10 @@ Instruction decode(AddressSpace& memory, u64 address) {
     in.word = join(first, in.literal);
     in.length = 8;
   }
-  if (in.operation != nullptr && is_short_vector) decode_short_vector(in);
-  if (in.operation != nullptr && in.field(31, 26) == 0x34) decode_long_vector(in);
-  if (in.operation == nullptr || in.execute == nullptr || *in.refusal != '\0') in.execute = refuse;
+  const bool implemented = in.operation != nullptr && in.operation->is_implemented();
+  if (implemented && is_short_vector) decode_short_vector(in);
+  if (implemented && in.field(31, 26) == 0x34) decode_long_vector(in);
+  if (!implemented || *in.refusal != '\0') in.execute = refuse;
   return in;
 }
 

@@ -1,5 +1,7 @@
 #include "shader/decode_vector.h"
 
+#include <utility>
+
 #include "shader/vector_alu.h"
 
 namespace vgpu::shader {
@@ -21,8 +23,8 @@ void decode_sdwa(Instruction& in) {
     if (in.flag(47)) in.flag_destination = u16(in.field(46, 40));
     return;
   }
-  in.destination = {in.destination.index, Select(in.field(42, 40)), Destination::Rest(in.field(44, 43)), in.flag(45),
-                    u8(in.field(47, 46))};
+  in.destination = {in.destination.index, Select(in.field(42, 40)), Destination::Rest(in.field(44, 43)),
+                    in.flag(45), u8(in.field(47, 46))};
   if (in.destination.select > Select::kDword || in.destination.rest > Destination::Rest::kPreserve ||
       is_wide(in.operation->arithmetic.result)) {
     in.refusal = "an invalid SDWA destination";
@@ -64,7 +66,8 @@ void decode_vop3(Instruction& in) {
   }
 }
 
-// A packed instruction's selections and negations differ between its two passes, which read them from the word.
+// A packed instruction's selections and negations differ between its two passes, which read them from the
+// word.
 void decode_vop3p(Instruction& in) {
   const Arithmetic& arithmetic = in.operation->arithmetic;
   in.destination.clamp = in.flag(15);
@@ -77,7 +80,8 @@ void decode_vop3p(Instruction& in) {
       source.select = low.takes_high && source.from_half ? Select::kWord1 : Select::kDword;
       source.negate = low.negate;
       source.absolute = high.negate;
-    } else if (!arithmetic.has(kPacked) && (low.takes_high || !high.takes_high || low.negate || high.negate)) {
+    } else if (!arithmetic.has(kPacked) &&
+               (low.takes_high || !high.takes_high || low.negate || high.negate)) {
       in.refusal = "op_sel or neg";
     } else if ((low.negate || high.negate) && !is_float(arithmetic.sources[index])) {
       in.refusal = "neg on an integer";
@@ -92,7 +96,8 @@ void decode_vop3p(Instruction& in) {
 void choose_handler(Instruction& in) {
   const Arithmetic& arithmetic = in.operation->arithmetic;
   const Destination& destination = in.destination;
-  bool modified = in.has_dpp || destination.select != Select::kDword || destination.clamp || destination.scale != 0;
+  bool modified =
+      in.has_dpp || destination.select != Select::kDword || destination.clamp || destination.scale != 0;
   if (arithmetic.has(kAccumulates)) in.sources[2].code = u16(kFirstVgpr + destination.index);
   in.uses_floats = is_float(arithmetic.result);
   for (u32 index = 0; index < in.sources.size(); ++index) {

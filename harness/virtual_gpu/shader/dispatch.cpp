@@ -1,5 +1,6 @@
 #include "shader/dispatch.h"
 
+#include <algorithm>
 #include <cfenv>
 #include <cinttypes>
 #include <cstdio>
@@ -17,7 +18,7 @@ namespace {
 constexpr u32 kJumpsPerTurn = 4096;
 
 // A kernel that polls with s_sleep must not keep a core busy.
-constexpr u32 kSleepsPerPause = 128;
+constexpr u32 kSleepsPerPause = 32;
 constexpr timespec kPause{0, 100'000};
 
 // An instruction, linked to those that have followed it.
@@ -53,7 +54,8 @@ class Interpreter {
     vgprs_.resize(count * launch_.vgpr_count());
     lds_.resize(launch_.lds_size());
     scratch_.resize(count * launch_.scratch_per_wave());
-    memory_.attach({lds_.data(), launch_.lds_size(), scratch_.data(), launch_.scratch_per_wave(), u32(count)});
+    memory_.attach(
+        {lds_.data(), launch_.lds_size(), scratch_.data(), launch_.scratch_per_wave(), u32(count)});
     for (std::size_t index = 0; index < count; ++index) {
       waves_[index].vgprs = &vgprs_[index * launch_.vgpr_count()];
       waves_[index].vgpr_count = launch_.vgpr_count();
@@ -96,12 +98,14 @@ class Interpreter {
       if (barrier_opens) waiting = 0;
       for (u32 index = 0; index < count; ++index) {
         Wave& wave = waves_[index];
-        if (wave.state == Wave::State::kEnded || (wave.state == Wave::State::kAtBarrier && !barrier_opens)) continue;
+        if (wave.state == Wave::State::kEnded || (wave.state == Wave::State::kAtBarrier && !barrier_opens))
+          continue;
         if (stop_.load(std::memory_order_relaxed)) return false;
         resume_at_[index] = take_turn(wave, resume_at_[index]);
         if (wave.state == Wave::State::kEnded) --alive;
         if (wave.state == Wave::State::kAtBarrier) ++waiting;
-        if (wave.state == Wave::State::kSleeping && ++sleeps_ % kSleepsPerPause == 0) nanosleep(&kPause, nullptr);
+        if (wave.state == Wave::State::kSleeping && ++sleeps_ % kSleepsPerPause == 0)
+          nanosleep(&kPause, nullptr);
       }
     }
     return true;
@@ -114,7 +118,8 @@ class Interpreter {
       step = run_straight(wave, step);
       if (wave.state == Wave::State::kEnded) return nullptr;
       if (wave.state != Wave::State::kJumping) return after(*step);
-      if (step->target == nullptr || step->target->instruction.address != wave.pc) step->target = step_at(wave.pc);
+      if (step->target == nullptr || step->target->instruction.address != wave.pc)
+        step->target = step_at(wave.pc);
       step = step->target;
     }
     return step;

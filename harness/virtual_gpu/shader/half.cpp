@@ -11,9 +11,9 @@ constexpr u32 kQuiet = 0x200;
 Half::operator double() const {
   const u64 exponent = shader::bits(bits_, 14, 10);
   const u64 fraction = shader::bits(bits_, 9, 0);
-  const double magnitude = exponent == 0
-                               ? double(fraction) * 0x1p-24
-                               : reinterpret<double>((exponent == 31 ? 2047 : exponent + 1008) << 52 | fraction << 42);
+  const double magnitude =
+      exponent == 0 ? double(fraction) * 0x1p-24
+                    : reinterpret<double>((exponent == 31 ? 2047 : exponent + 1008) << 52 | fraction << 42);
   return bit(bits_, 15) ? -magnitude : magnitude;
 }
 
@@ -22,7 +22,8 @@ Half Half::rounded(double value, bool toward_zero) {
   const u32 sign = shader::bits(word, 63, 63) << 15;
   const i32 exponent = i32(shader::bits(word, 62, 52)) - 1023;
   const u64 fraction = word & ((u64{1} << 52) - 1);
-  if (exponent == 1024) return from_bits(u16(sign | kInfinity | (fraction != 0 ? kQuiet | fraction >> 42 : 0)));
+  if (exponent == 1024)
+    return from_bits(u16(sign | kInfinity | (fraction != 0 ? kQuiet | fraction >> 42 : 0)));
   if (exponent > 15) return from_bits(u16(sign | (toward_zero ? kInfinity - 1 : kInfinity)));
   if (exponent < -25) return from_bits(u16(sign));
 

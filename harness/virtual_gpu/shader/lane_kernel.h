@@ -1,4 +1,5 @@
-// Makes a vector instruction out of a function of one lane. The function's signature gives the operands' types.
+// Makes a vector instruction out of a function of one lane. The function's signature gives the operands'
+// types.
 #pragma once
 
 #include <limits>
@@ -27,6 +28,12 @@ struct Flagged {
   bool flag;
 };
 
+// A 64-bit value as its two registers. Arithmetic on words vectorises far better.
+struct Words {
+  u32 low;
+  u32 high;
+};
+
 // An integer result before it is wrapped or, under clamp, saturated to T.
 template <class T>
 struct Exact {
@@ -48,6 +55,8 @@ T get(const Lanes* registers, u32 lane) {
   const u32 low = registers[0][lane];
   if constexpr (std::is_same_v<T, Half>) {
     return Half::from_bits(u16(low));
+  } else if constexpr (std::is_same_v<T, Words>) {
+    return {low, registers[1][lane]};
   } else if constexpr (sizeof(T) == 8) {
     return reinterpret<T>(join(low, registers[1][lane]));
   } else if constexpr (sizeof(T) == 4) {
@@ -61,6 +70,9 @@ template <class T>
 void put(Lanes* registers, u32 lane, T value) {
   if constexpr (std::is_same_v<T, Half>) {
     registers[0][lane] = value.bits();
+  } else if constexpr (std::is_same_v<T, Words>) {
+    registers[0][lane] = value.low;
+    registers[1][lane] = value.high;
   } else if constexpr (sizeof(T) == 8) {
     registers[0][lane] = u32(reinterpret<u64>(value));
     registers[1][lane] = u32(reinterpret<u64>(value) >> 32);
@@ -108,8 +120,11 @@ struct LaneKernel;
 
 template <class R, class... Sources>
 struct LaneKernel<R (*)(Sources...)> {
+  static constexpr bool kCallsToClamp = Result<R>::kIsExact;
+
   template <class Function, std::size_t... kIndex>
-  static void loop(const LaneOperands operands, Function function, std::index_sequence<kIndex...> /*indices*/) {
+  static void loop(const LaneOperands operands, Function function,
+                   std::index_sequence<kIndex...> /*indices*/) {
     VGPU_INDEPENDENT_LANES
     for (u32 lane = 0; lane < kLanes; ++lane) {
       Result<R>::store(operands, lane, function(get<Sources>(operands.sources[kIndex], lane)...));
@@ -117,20 +132,25 @@ struct LaneKernel<R (*)(Sources...)> {
   }
 
   static void calling(const LaneOperands& operands) {
-    loop(operands, reinterpret_cast<R (*)(Sources...)>(operands.function), std::index_sequence_for<Sources...>{});
+    loop(operands, reinterpret_cast<R (*)(Sources...)>(operands.function),
+         std::index_sequence_for<Sources...>{});
   }
 
   template <class Lambda>
   static void inlined(const LaneOperands& operands) {
+    if (kCallsToClamp && operands.clamp) return calling(operands);
     LaneOperands wrapping = operands;
     wrapping.clamp = false;  // a constant, so that the loop stays narrow
-    if (Result<R>::kIsExact && operands.clamp) return calling(operands);
     loop(wrapping, Lambda{}, std::index_sequence_for<Sources...>{});
   }
 
   static Arithmetic describe(void (*kernel)(const LaneOperands&), R (*function)(Sources...)) {
-    return {kernel,           reinterpret_cast<void (*)()>(function), {type_of<Sources>()...},
-            Result<R>::kType, Result<R>::kHasFlag,                    u16(Result<R>::kIsExact ? kSaturates : 0)};
+    return {kernel,
+            reinterpret_cast<void (*)()>(function),
+            {type_of<Sources>()...},
+            Result<R>::kType,
+            Result<R>::kHasFlag,
+            u16(Result<R>::kIsExact ? kSaturates : 0)};
   }
 };
 
@@ -139,7 +159,8 @@ class VectorFamily {
  public:
   explicit VectorFamily(Table& table, Space space = Space::kVop3) : table_(table), space_(space) {}
 
-  // Calls the function once a lane. Instructions with one signature share a loop, which keeps the build short.
+  // Calls the function once a lane. Instructions with one signature share a loop, which keeps the build
+  // short.
   template <class R, class... Sources>
   [[gnu::noinline]] void add(u32 opcode, const Name& name, R (*function)(Sources...), u16 traits = 0) {
     using Kernel = LaneKernel<decltype(function)>;
@@ -156,13 +177,11 @@ class VectorFamily {
   void add_hot(u32 opcode, const Name& name, Lambda lambda, u16 traits = 0) {
     using Kernel = LaneKernel<decltype(+lambda)>;
     const auto kernel = fastest<&Kernel::template inlined<Lambda>>();
-    table_.add(space_, opcode, name, Kernel::describe(kernel, Result<decltype(returned(+lambda))>::kIsExact ? +lambda : nullptr), traits);
+    table_.add(space_, opcode, name, Kernel::describe(kernel, Kernel::kCallsToClamp ? +lambda : nullptr),
+               traits);
   }
 
  private:
-  template <class R, class... Sources>
-  static R returned(R (*)(Sources...));
-
   Table& table_;
   Space space_;
 };

@@ -34,7 +34,9 @@ inline constexpr u64 kAllLanes = ~u64{0};
 
 struct alignas(64) Lanes : std::array<u32, kLanes> {};
 
-constexpr u32 bits(u64 word, u32 high, u32 low) { return u32((word >> low) & ((u64{2} << (high - low)) - 1)); }
+constexpr u32 bits(u64 word, u32 high, u32 low) {
+  return u32((word >> low) & ((u64{2} << (high - low)) - 1));
+}
 constexpr bool bit(u64 word, u32 index) { return ((word >> index) & 1) != 0; }
 constexpr u64 join(u32 low, u32 high) { return low | u64{high} << 32; }
 constexpr i64 sign_extend(u64 value, u32 width) { return i64(value << (64 - width)) >> (64 - width); }
@@ -55,14 +57,16 @@ inline constexpr std::array<u32, 32> kLaneBits = [] {
 }();
 
 inline void broadcast(Lanes& to, u32 value) {
+#pragma GCC unroll 16
   for (u32 lane = 0; lane < kLanes; ++lane) to[lane] = value;
 }
 
 // Each lane becomes all ones or all zeros, after its bit in the mask.
 inline void expand(Lanes& to, u64 mask) {
+#pragma GCC unroll 8
   for (u32 lane = 0; lane < 32; ++lane) {
-    to[lane] = (u32(mask) & kLaneBits[lane]) != 0 ? ~0U : 0;
-    to[lane + 32] = (u32(mask >> 32) & kLaneBits[lane]) != 0 ? ~0U : 0;
+    to[lane] = (u32(~mask) & kLaneBits[lane]) == 0 ? ~0U : 0;
+    to[lane + 32] = (u32(~mask >> 32) & kLaneBits[lane]) == 0 ? ~0U : 0;
   }
 }
 
@@ -70,9 +74,11 @@ inline void expand(Lanes& to, u64 mask) {
 inline u64 collect(const Lanes& flags) {
   u64 mask = 0;
 #ifdef __SSE2__
+#pragma GCC unroll 4
   for (u32 lane = 0; lane < kLanes; lane += 16) {
     const auto* four = reinterpret_cast<const __m128i*>(&flags[lane]);
-    const __m128i bytes = _mm_packs_epi16(_mm_packs_epi32(four[0], four[1]), _mm_packs_epi32(four[2], four[3]));
+    const __m128i bytes =
+        _mm_packs_epi16(_mm_packs_epi32(four[0], four[1]), _mm_packs_epi32(four[2], four[3]));
     mask |= u64(_mm_movemask_epi8(bytes)) << lane;
   }
 #else
@@ -82,10 +88,15 @@ inline u64 collect(const Lanes& flags) {
 }
 
 inline void blend(Lanes& to, const Lanes& from, u64 mask) {
+  if (mask == kAllLanes) {
+    to = from;
+    return;
+  }
   Lanes chosen;
   expand(chosen, mask);
   VGPU_INDEPENDENT_LANES
-  for (u32 lane = 0; lane < kLanes; ++lane) to[lane] = (from[lane] & chosen[lane]) | (to[lane] & ~chosen[lane]);
+  for (u32 lane = 0; lane < kLanes; ++lane)
+    to[lane] = (from[lane] & chosen[lane]) | (to[lane] & ~chosen[lane]);
 }
 
 template <class Visit>
@@ -96,9 +107,9 @@ void for_each_lane(u64 mask, Visit visit) {
 // fastest<f>() is f, compiled a second time for AVX2 if this processor has it. target_clones would do the
 // same through an ifunc, which crashes under ThreadSanitizer.
 #ifdef __x86_64__
-template <auto kFunction, class... Arguments>
-[[gnu::target("avx2"), gnu::flatten]] void with_avx2(Arguments... arguments) {
-  kFunction(arguments...);
+template <auto kFunction, class Result, class... Arguments>
+[[gnu::target("avx2"), gnu::flatten]] Result with_avx2(Arguments... arguments) {
+  return kFunction(arguments...);
 }
 
 template <auto kFunction>

@@ -27,10 +27,12 @@ Launch::Launch(const Dispatch& dispatch, AddressSpace& memory) : dispatch_(dispa
   u64 work_items = 1;
   for (const u32 size : dispatch.workgroup) {
     work_items *= size;
-    if (work_items == 0 || work_items > kMostWorkItems) unimplemented("a workgroup of 0 or over 1024 work-items");
+    if (work_items == 0 || work_items > kMostWorkItems)
+      unimplemented("a workgroup of 0 or over 1024 work-items");
   }
   if (dispatch.group_segment_size > kMostLds) unimplemented("over 64 KiB of LDS");
-  if (dispatch.private_segment_size > kMostScratchPerLane) unimplemented("over 128 KiB of scratch a work-item");
+  if (dispatch.private_segment_size > kMostScratchPerLane)
+    unimplemented("over 128 KiB of scratch a work-item");
 
   Descriptor descriptor{};
   memory.read(dispatch.kernel_object, &descriptor, sizeof descriptor);

@@ -15,7 +15,9 @@ class Launch {
 
   [[nodiscard]] u32 vgpr_count() const { return (bits(resources1_, 5, 0) + 1) * 8; }
   [[nodiscard]] u32 lds_size() const { return (dispatch_.group_segment_size + 511) & ~511U; }
-  [[nodiscard]] u32 scratch_per_wave() const { return ((dispatch_.private_segment_size + 15) & ~15U) * kLanes; }
+  [[nodiscard]] u32 scratch_per_wave() const {
+    return ((dispatch_.private_segment_size + 15) & ~15U) * kLanes;
+  }
 
   static u32 waves_in(const Triple& size) { return (size[0] * size[1] * size[2] + kLanes - 1) / kLanes; }
 

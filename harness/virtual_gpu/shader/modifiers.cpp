@@ -53,22 +53,32 @@ i32 dpp_source(u32 control, i32 lane) {
   if (control > 0x120 && control < 0x130) return row + ((column - amount) & 15);
   if (control >= 0x150 && control < 0x160) return row + amount;
   switch (control) {
-    case 0x130: return lane < 63 ? lane + 1 : -1;
-    case 0x134: return (lane + 1) & 63;
-    case 0x138: return lane - 1;
-    case 0x13c: return (lane - 1) & 63;
-    case 0x140: return lane ^ 15;
-    case 0x141: return lane ^ 7;
-    case 0x142: return row - 1;
-    case 0x143: return lane >= 32 ? 31 : -1;
-    default: unimplemented("a reserved DPP control");
+    case 0x130:
+      return lane < 63 ? lane + 1 : -1;
+    case 0x134:
+      return (lane + 1) & 63;
+    case 0x138:
+      return lane - 1;
+    case 0x13c:
+      return (lane - 1) & 63;
+    case 0x140:
+      return lane ^ 15;
+    case 0x141:
+      return lane ^ 7;
+    case 0x142:
+      return row - 1;
+    case 0x143:
+      return lane >= 32 ? 31 : -1;
+    default:
+      unimplemented("a reserved DPP control");
   }
 }
 
 }  // namespace
 
 void require_supported_mode(u32 mode, const Arithmetic& arithmetic) {
-  if (bits(mode, 3, 0) != 0 && !arithmetic.has(kKeepsDenormals)) unimplemented("a rounding mode other than nearest");
+  if (bits(mode, 3, 0) != 0 && !arithmetic.has(kKeepsDenormals))
+    unimplemented("a rounding mode other than nearest");
   if ((mode & kHalfOverflowClamps) != 0 && arithmetic.result == Type::kF16) unimplemented("FP16_OVFL");
 }
 
@@ -80,7 +90,8 @@ u64 move_across_lanes(const Instruction& in, Value& value, u32 registers, u64 ac
   for (u32 lane = 0; lane < kLanes; ++lane) {
     const i32 from = dpp_source(in.field(48, 40), i32(lane));
     const bool present = from >= 0 && bit(active, u32(from));
-    for (u32 index = 0; index < registers; ++index) value[index][lane] = present ? before[index][u32(from)] : 0;
+    for (u32 index = 0; index < registers; ++index)
+      value[index][lane] = present ? before[index][u32(from)] : 0;
     const bool enabled = in.flag(60 + lane / 16) && in.flag(56 + lane / 4 % 4);
     if (enabled && (present || zero_if_absent)) written |= u64{1} << lane;
   }

@@ -4,9 +4,9 @@ namespace vgpu::shader {
 
 Table::Table() {
   for (const auto add_family :
-       {add_scalar_alu, add_control, add_scalar_memory, add_vector_integer, add_vector_narrow, add_vector_float,
-        add_conversions, add_float_helpers, add_comparisons, add_cross_lane, add_vector_memory, add_lds,
-        add_names_only}) {
+       {add_scalar_alu, add_control, add_scalar_memory, add_vector_integer, add_vector_narrow,
+        add_vector_float, add_conversions, add_float_helpers, add_comparisons, add_cross_lane,
+        add_vector_memory, add_lds, add_names_only}) {
     add_family(*this);
   }
 }

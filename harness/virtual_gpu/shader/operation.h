@@ -10,7 +10,20 @@ struct LaneOperands;
 
 // A space of opcodes. kVop3 also holds the VOPC, VOP2 and VOP1 instructions, under their VOP3 numbers.
 enum class Space : u8 {
-  kSop2, kSopk, kSop1, kSopc, kSopp, kSmem, kVop3, kVop3p, kDs, kFlat, kScratch, kGlobal, kMubuf, kCount
+  kSop2,
+  kSopk,
+  kSop1,
+  kSopc,
+  kSopp,
+  kSmem,
+  kVop3,
+  kVop3p,
+  kDs,
+  kFlat,
+  kScratch,
+  kGlobal,
+  kMubuf,
+  kCount
 };
 
 constexpr u32 vop2(u32 opcode) { return 256 + opcode; }
@@ -73,6 +86,8 @@ struct Operation {
   Handler execute = nullptr;  // null if it is known only by name, or if `arithmetic` describes it
   Arithmetic arithmetic;
   Access access;
+
+  [[nodiscard]] bool is_implemented() const { return execute != nullptr || arithmetic.kernel != nullptr; }
 };
 
 class Table {

@@ -67,12 +67,23 @@ bool perform_at_once(Wave& wave, const Access& access, const Transfer& transfer)
   std::byte* host = wave.memory->contiguous(address, u64{access.bytes} * kLanes, store);
   if (host == nullptr) return false;
   switch (access.bytes) {
-    case 1: copy_block<u8, 1>(host, registers, store); return true;
-    case 2: copy_block<u16, 1>(host, registers, store); return true;
-    case 4: copy_block<u32, 1>(host, registers, store); return true;
-    case 8: copy_block<u32, 2>(host, registers, store); return true;
-    case 16: copy_block<u32, 4>(host, registers, store); return true;
-    default: return false;
+    case 1:
+      copy_block<u8, 1>(host, registers, store);
+      return true;
+    case 2:
+      copy_block<u16, 1>(host, registers, store);
+      return true;
+    case 4:
+      copy_block<u32, 1>(host, registers, store);
+      return true;
+    case 8:
+      copy_block<u32, 2>(host, registers, store);
+      return true;
+    case 16:
+      copy_block<u32, 4>(host, registers, store);
+      return true;
+    default:
+      return false;
   }
 }
 
@@ -94,11 +105,13 @@ void load(Wave& wave, const Access& access, const Transfer& transfer) {
   Lanes* registers = wave.vectors(transfer.result, access.registers());
   for_each_lane(wave.exec(), [&](u32 lane) {
     Words words{};
-    for_each_piece(transfer, lane, bit(transfer.lanes, lane) ? access.bytes : 0, [&](u64 address, u32 offset, u32 size) {
-      wave.memory->read(address, reinterpret_cast<std::byte*>(words.data()) + offset, size);
-    });
+    for_each_piece(transfer, lane, bit(transfer.lanes, lane) ? access.bytes : 0,
+                   [&](u64 address, u32 offset, u32 size) {
+                     wave.memory->read(address, reinterpret_cast<std::byte*>(words.data()) + offset, size);
+                   });
     if (access.is_signed) words[0] = u32(sign_extend(words[0], 8 * access.bytes));
-    if (access.part == Access::Part::kLowHalf) words[0] = (words[0] & 0xffff) | (registers[0][lane] & 0xffff0000);
+    if (access.part == Access::Part::kLowHalf)
+      words[0] = (words[0] & 0xffff) | (registers[0][lane] & 0xffff0000);
     if (access.part == Access::Part::kHighHalf) words[0] = words[0] << 16 | (registers[0][lane] & 0xffff);
     for (u32 index = 0; index < access.registers(); ++index) registers[index][lane] = words[index];
   });
@@ -125,27 +138,25 @@ void atomic(Wave& wave, const Access& access, const Transfer& transfer) {
     u64 old = 0;
     if (bit(transfer.lanes, lane)) {
       old = update_atomically(*wave.memory, access, join(transfer.low[lane], transfer.high[lane]),
-                              operand(transfer.data, lane), access.has_second ? operand(transfer.second, lane) : 0);
+                              operand(transfer.data, lane),
+                              access.has_second ? operand(transfer.second, lane) : 0);
     }
     if (transfer.returns) wave.vgpr(transfer.result)[lane] = u32(old);
     if (transfer.returns && access.bytes == 8) wave.vgpr(transfer.result + 1)[lane] = u32(old >> 32);
   });
 }
 
-void try_at_once(Wave& wave, const Access& access, const Transfer& transfer, bool& done) {
-  done = perform_at_once(wave, access, transfer);
-}
-
 }  // namespace
 
 void perform(Wave& wave, const Access& access, const Transfer& transfer) {
-  bool done = false;
-  fastest<try_at_once>()(wave, access, transfer, done);
-  if (done) return;
+  if (fastest<perform_at_once>()(wave, access, transfer)) return;
   switch (access.kind) {
-    case Access::Kind::kLoad: return load(wave, access, transfer);
-    case Access::Kind::kStore: return store(wave, access, transfer);
-    case Access::Kind::kAtomic: return atomic(wave, access, transfer);
+    case Access::Kind::kLoad:
+      return load(wave, access, transfer);
+    case Access::Kind::kStore:
+      return store(wave, access, transfer);
+    case Access::Kind::kAtomic:
+      return atomic(wave, access, transfer);
   }
 }
 

@@ -29,7 +29,8 @@ void write_flags(Wave& wave, const Instruction& in, const Lanes& flags, u64 acti
 
 bool mode_modifies(const Wave& wave, const Instruction& in) {
   if ((wave.mode & kVgprIndexing) != 0) return true;
-  return in.uses_floats && (wave.mode & (kRoundingAndDenormals | kHalfOverflowClamps)) != kNearestWithDenormals;
+  return in.uses_floats &&
+         (wave.mode & (kRoundingAndDenormals | kHalfOverflowClamps)) != kNearestWithDenormals;
 }
 
 void execute_plain(Wave& wave, const Instruction& in) {
@@ -41,9 +42,11 @@ void execute_plain(Wave& wave, const Instruction& in) {
   const u64 active = wave.exec();
   const u32 width = registers_of(arithmetic.result);
   Lanes* destination = width == 0 ? nullptr : wave.vectors(in.destination.index, width);
-  LaneOperands operands{{}, active == kAllLanes ? destination : partial.data(), &flags, arithmetic.function, in.opcode, false};
+  LaneOperands operands{
+      {}, active == kAllLanes ? destination : partial.data(), &flags, arithmetic.function, in.opcode, false};
   for (u32 index = 0; index < 4 && arithmetic.sources[index] != Type::kNone; ++index) {
-    operands.sources[index] = fetch(wave, in, in.sources[index].code, arithmetic.sources[index], spares[index]);
+    operands.sources[index] =
+        fetch(wave, in, in.sources[index].code, arithmetic.sources[index], spares[index]);
   }
   arithmetic.kernel(operands);
   if (active != kAllLanes) {
@@ -59,7 +62,8 @@ u32 index_offset(const Wave& wave, u32 operand) {
 }
 
 // Computes every lane's result, and returns the lanes to write.
-u64 compute(const Wave& wave, const Instruction& in, const std::array<Source, 4>& sources, Value& result, Lanes& flags) {
+u64 compute(const Wave& wave, const Instruction& in, const std::array<Source, 4>& sources, Value& result,
+            Lanes& flags) {
   const Arithmetic& arithmetic = in.operation->arithmetic;
   if (in.uses_floats) require_supported_mode(wave.mode, arithmetic);
   std::array<Value, 4> values;

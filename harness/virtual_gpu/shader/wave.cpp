@@ -19,17 +19,25 @@ u64 Wave::constant(u32 code, Type type, u32 literal) const {
     return is_wide(type) ? reinterpret<u64>(kDoubles[index]) : reinterpret<u32>(float(kDoubles[index]));
   }
   switch (code) {
-    case 235: return kSharedAperture;
-    case 236: return kSharedAperture | ~0U;
-    case 237: return kPrivateAperture;
-    case 238: return kPrivateAperture | ~0U;
-    case 251: return pair(kVcc) == 0 ? 1 : 0;
-    case 252: return exec() == 0 ? 1 : 0;
-    case 253: return scc ? 1 : 0;
+    case 235:
+      return kSharedAperture;
+    case 236:
+      return kSharedAperture | ~0U;
+    case 237:
+      return kPrivateAperture;
+    case 238:
+      return kPrivateAperture | ~0U;
+    case 251:
+      return pair(kVcc) == 0 ? 1 : 0;
+    case 252:
+      return exec() == 0 ? 1 : 0;
+    case 253:
+      return scc ? 1 : 0;
     case kLiteral:
       if (type == Type::kF64) return u64{literal} << 32;
       return type == Type::kI64 ? u64(sign_extend(literal, 32)) : literal;
-    default: unimplemented("a reserved operand");
+    default:
+      unimplemented("a reserved operand");
   }
 }
 

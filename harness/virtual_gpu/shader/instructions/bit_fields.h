@@ -20,7 +20,7 @@ T extract(T value, u32 offset, u32 width) {
 
 template <class T>
 T field_mask(u32 width, u32 offset) {
-  return ((T{1} << width % kWidth<T>) - 1) << offset % kWidth<T>;
+  return ((T{1} << width % kWidth<T>)-1) << offset % kWidth<T>;
 }
 
 template <class T>

@@ -42,7 +42,8 @@ void compare(const LaneOperands& operands) {
 template <u32 kExponentBits, u32 kFractionBits>
 void classify(const LaneOperands& operands) {
   for (u32 lane = 0; lane < kLanes; ++lane) {
-    const u64 word = kFractionBits > 32 ? get<u64>(operands.sources[0], lane) : get<u32>(operands.sources[0], lane);
+    const u64 word =
+        kFractionBits > 32 ? get<u64>(operands.sources[0], lane) : get<u32>(operands.sources[0], lane);
     const u32 exponent = bits(word, kFractionBits + kExponentBits - 1, kFractionBits);
     const bool has_fraction = word << (64 - kFractionBits) != 0;
     const bool is_finite = exponent != (1U << kExponentBits) - 1;

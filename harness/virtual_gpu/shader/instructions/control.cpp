@@ -15,10 +15,14 @@ void branch_if(bool taken, Wave& wave, const Instruction& in) {
   if (taken) wave.jump(in.end() + u64(4 * i64{i16(in.word)}));
 }
 
-u64 target(const Wave& wave, const Instruction& in) { return wave.scalar(in.sources[0].code, Type::kU64, in.literal); }
+u64 target(const Wave& wave, const Instruction& in) {
+  return wave.scalar(in.sources[0].code, Type::kU64, in.literal);
+}
 
 // The bits of a hardware register that s_getreg or s_setreg names.
-u32 register_mask(const Instruction& in) { return u32(((u64{2} << in.field(15, 11)) - 1) << in.field(10, 6)); }
+u32 register_mask(const Instruction& in) {
+  return u32(((u64{2} << in.field(15, 11)) - 1) << in.field(10, 6));
+}
 
 void get_register(Wave& wave, const Instruction& in) {
   const u32 id = in.field(5, 0);
@@ -30,22 +34,28 @@ void get_register(Wave& wave, const Instruction& in) {
 void set_register(Wave& wave, const Instruction& in, u32 value) {
   if (in.field(5, 0) != kModeRegister) unimplemented("this hardware register");
   wave.mode = (wave.mode & ~register_mask(in)) | (value << in.field(10, 6) & register_mask(in));
-  constexpr u32 kModelled = kRoundingAndDenormals | kClampNanToZero | kIeeeMode | kHalfOverflowClamps | kVgprIndexing;
+  constexpr u32 kModelled =
+      kRoundingAndDenormals | kClampNanToZero | kIeeeMode | kHalfOverflowClamps | kVgprIndexing;
   if ((wave.mode & ~kModelled) != 0) unimplemented("exceptions, debugging or VSKIP in MODE");
 }
 
-// M0 holds the offset for vector registers in its low byte, and the operands that it applies to in bits 12 to 15.
+// M0 holds the offset for vector registers in its low byte, and the operands that it applies to in bits 12
+// to 15.
 void set_index(Wave& wave, const Instruction& in) {
   wave.sgprs[kM0] = (wave.sgprs[kM0] & ~0xffU) | u8(wave.scalar(in.sources[0].code, Type::kB32, in.literal));
 }
 
-void set_indexed_operands(Wave& wave, u32 operands) { wave.sgprs[kM0] = (wave.sgprs[kM0] & ~0xf000U) | operands << 12; }
+void set_indexed_operands(Wave& wave, u32 operands) {
+  wave.sgprs[kM0] = (wave.sgprs[kM0] & ~0xf000U) | operands << 12;
+}
 
 }  // namespace
 
 void add_control(Table& table) {
   using In = const Instruction&;
-  const auto sopp = [&](u32 opcode, const char* name, Handler run) { table.add(Space::kSopp, opcode, name, run); };
+  const auto sopp = [&](u32 opcode, const char* name, Handler run) {
+    table.add(Space::kSopp, opcode, name, run);
+  };
   sopp(0, "s_nop", nothing);
   sopp(1, "s_endpgm", [](Wave& wave, In) { wave.state = Wave::State::kEnded; });
   sopp(2, "s_branch", [](Wave& wave, In in) { branch_if(true, wave, in); });
@@ -72,7 +82,8 @@ void add_control(Table& table) {
     wave.mode |= kVgprIndexing;
   });
 
-  table.add(Space::kSop1, 28, "s_getpc_b64", [](Wave& wave, In in) { wave.set_pair(in.destination.index, in.end()); });
+  table.add(Space::kSop1, 28, "s_getpc_b64",
+            [](Wave& wave, In in) { wave.set_pair(in.destination.index, in.end()); });
   table.add(Space::kSop1, 29, "s_setpc_b64", [](Wave& wave, In in) { wave.jump(target(wave, in)); });
   table.add(Space::kSop1, 30, "s_swappc_b64", [](Wave& wave, In in) {
     wave.jump(target(wave, in));
@@ -84,8 +95,10 @@ void add_control(Table& table) {
   });
 
   table.add(Space::kSopk, 17, "s_getreg_b32", get_register);
-  table.add(Space::kSopk, 18, "s_setreg_b32", [](Wave& wave, In in) { set_register(wave, in, wave.sgprs[in.destination.index]); });
-  table.add(Space::kSopk, 20, "s_setreg_imm32_b32", [](Wave& wave, In in) { set_register(wave, in, in.literal); });
+  table.add(Space::kSopk, 18, "s_setreg_b32",
+            [](Wave& wave, In in) { set_register(wave, in, wave.sgprs[in.destination.index]); });
+  table.add(Space::kSopk, 20, "s_setreg_imm32_b32",
+            [](Wave& wave, In in) { set_register(wave, in, in.literal); });
 }
 
 }  // namespace vgpu::shader

@@ -56,7 +56,8 @@ void add_conversions(Table& table) {
   v.add(662, "v_cvt_pkrtz_f16_f32",
         [](float a, float b) { return pack(Half::rounded(a, true).bits(), Half::rounded(b, true).bits()); });
   v.add(663, "v_cvt_pk_u16_u32", [](u32 a, u32 b) { return pack(saturate<u16>(a), saturate<u16>(b)); });
-  v.add(664, "v_cvt_pk_i16_i32", [](i32 a, i32 b) { return pack(u16(saturate<i16>(a)), u16(saturate<i16>(b))); });
+  v.add(664, "v_cvt_pk_i16_i32",
+        [](i32 a, i32 b) { return pack(u16(saturate<i16>(a)), u16(saturate<i16>(b))); });
   v.add(672, "v_pack_b32_f16", [](Half a, Half b) { return pack(a.bits(), b.bits()); }, kSelectsHalves);
 }
 

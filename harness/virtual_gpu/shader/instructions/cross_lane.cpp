@@ -35,9 +35,10 @@ void move(Wave& wave, const Instruction& in) {
 }
 
 void swap(Wave& wave, const Instruction& in) {
+  if (in.sources[0].code < kFirstVgpr) unimplemented("a source that is not a vector register");
   const Lanes old = wave.vgpr(in.destination.index);
   move<false, false>(wave, in);
-  blend(wave.vgpr(in.sources[0].code % kFirstVgpr), old, wave.exec());
+  blend(wave.vgpr(in.sources[0].code - kFirstVgpr), old, wave.exec());
 }
 
 // The result is a word of the first source, then a word of the second; op_sel chooses each.
@@ -55,7 +56,8 @@ void move_pair(Wave& wave, const Instruction& in) {
       broadcast(words[index], u32(wave.scalar(code, type) >> (32 * upper)));
     }
   }
-  for (u32 index = 0; index < 2; ++index) blend(wave.vgpr(in.destination.index + index), words[index], wave.exec());
+  for (u32 index = 0; index < 2; ++index)
+    blend(wave.vgpr(in.destination.index + index), words[index], wave.exec());
 }
 
 // Counts the bits of one half of a mask that belong to lower lanes.
@@ -75,18 +77,21 @@ void add_cross_lane(Table& table) {
   table.add(Space::kVop3, vop1(0), "v_nop", [](Wave&, In) {});
   table.add(Space::kVop3, vop1(2), "v_readfirstlane_b32",
             [](Wave& wave, In in) { read_lane(wave, in, u32(std::countr_zero(wave.exec())) % kLanes); });
-  table.add(Space::kVop3, 649, "v_readlane_b32", [](Wave& wave, In in) { read_lane(wave, in, chosen_lane(wave, in)); });
-  table.add(Space::kVop3, 650, "v_writelane_b32",
-            [](Wave& wave, In in) { wave.vgpr(in.destination.index)[chosen_lane(wave, in)] = read(wave, in, 0)[0]; });
+  table.add(Space::kVop3, 649, "v_readlane_b32",
+            [](Wave& wave, In in) { read_lane(wave, in, chosen_lane(wave, in)); });
+  table.add(Space::kVop3, 650, "v_writelane_b32", [](Wave& wave, In in) {
+    wave.vgpr(in.destination.index)[chosen_lane(wave, in)] = read(wave, in, 0)[0];
+  });
   table.add(Space::kVop3, vop1(81), "v_swap_b32", swap);
   table.add(Space::kVop3, vop1(82), "v_accvgpr_mov_b32", move<true, true>);
   table.add(Space::kVop3p, 88, "v_accvgpr_read_b32", move<true, false>);
   table.add(Space::kVop3p, 89, "v_accvgpr_write_b32", move<false, true>);
-  table.add(Space::kVop3p, 51, "v_pk_mov_b32", move_pair);
+  table.add(Space::kVop3p, 51, "v_pk_mov_b32", fastest<move_pair>());
 
   const std::array<Type, 4> sources{Type::kB32, Type::kB32};
   table.add(Space::kVop3, 652, "v_mbcnt_lo_u32_b32", {count_lower_lanes<0>, nullptr, sources, Type::kB32}, 0);
-  table.add(Space::kVop3, 653, "v_mbcnt_hi_u32_b32", {count_lower_lanes<32>, nullptr, sources, Type::kB32}, 0);
+  table.add(Space::kVop3, 653, "v_mbcnt_hi_u32_b32", {count_lower_lanes<32>, nullptr, sources, Type::kB32},
+            0);
 }
 
 }  // namespace vgpu::shader

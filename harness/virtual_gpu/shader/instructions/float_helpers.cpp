@@ -60,7 +60,8 @@ T divide_fixup(T quotient, T denominator, T numerator) {
   if (!std::isfinite(top) || !std::isfinite(bottom) || top == 0 || bottom == 0) return T(top / bottom);
   double magnitude = std::isfinite(double(quotient)) ? std::fabs(double(quotient)) : HUGE_VAL;
   if constexpr (!std::is_same_v<T, Half>) {
-    if (biased_exponent(numerator) - biased_exponent(denominator) < (sizeof(T) == 4 ? -150 : -1075)) magnitude = 0;
+    if (biased_exponent(numerator) - biased_exponent(denominator) < (sizeof(T) == 4 ? -150 : -1075))
+      magnitude = 0;
   }
   return T(std::signbit(top) != std::signbit(bottom) ? -magnitude : magnitude);
 }

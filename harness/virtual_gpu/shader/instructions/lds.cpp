@@ -82,7 +82,8 @@ void swizzle(Wave& wave, const Instruction& in) {
 void backward_permute(Wave& wave, const Instruction& in) {
   const Registers registers = registers_of(wave, in);
   const Lanes& address = wave.vgpr(in.field(39, 32));
-  gather(wave, registers.data, registers.result, [&](u32 lane) { return (address[lane] + in.field(15, 0)) / 4; });
+  gather(wave, registers.data, registers.result,
+         [&](u32 lane) { return (address[lane] + in.field(15, 0)) / 4; });
 }
 
 void forward_permute(Wave& wave, const Instruction& in) {
@@ -99,9 +100,11 @@ template <class Signed, class Float>
 void add_sized(Table& table, u32 first, const char* size) {
   using namespace atomics;
   constexpr u8 kBytes = sizeof(Signed);
-  const auto atomic = [&](u32 opcode, const char* name, const char* type, Access::Update update, bool has_second = false) {
+  const auto atomic = [&](u32 opcode, const char* name, const char* type, Access::Update update,
+                          bool has_second = false) {
     table.add(Space::kDs, opcode, {name, "_", type, size}, single, access(kBytes, update, has_second));
-    table.add(Space::kDs, opcode + kReturning, {name, "_rtn_", type, size}, single, access(kBytes, update, has_second));
+    table.add(Space::kDs, opcode + kReturning, {name, "_rtn_", type, size}, single,
+              access(kBytes, update, has_second));
   };
   atomic(first + 0, "ds_add", "u", add);
   atomic(first + 1, "ds_sub", "u", subtract);
@@ -116,7 +119,9 @@ void add_sized(Table& table, u32 first, const char* size) {
   atomic(first + 10, "ds_or", "b", bit_or);
   atomic(first + 11, "ds_xor", "b", bit_xor);
   atomic(first + 12, "ds_mskor", "b", [](u64 old, u64 mask, u64 data) { return (old & ~mask) | data; }, true);
-  atomic(first + 16, "ds_cmpst", "b", [](u64 old, u64 expected, u64 data) { return old == expected ? data : old; }, true);
+  atomic(
+      first + 16, "ds_cmpst", "b",
+      [](u64 old, u64 expected, u64 data) { return old == expected ? data : old; }, true);
   atomic(first + 18, "ds_min", "f", minimum<Float>);
   atomic(first + 19, "ds_max", "f", maximum<Float>);
   atomic(first == 0 ? 21 : 92, "ds_add", "f", add_float<Float>);
@@ -139,7 +144,8 @@ void add_lds(Table& table) {
   add_sized<i64, double>(table, kWide, "64");
 
   using Part = Access::Part;
-  const auto read = [&](u32 opcode, const char* name, u8 bytes, bool is_signed = false, Part part = Part::kWhole) {
+  const auto read = [&](u32 opcode, const char* name, u8 bytes, bool is_signed = false,
+                        Part part = Part::kWhole) {
     table.add(Space::kDs, opcode, {"ds_read_", name}, single, {Access::Kind::kLoad, bytes, is_signed, part});
   };
   const auto write = [&](u32 opcode, const char* name, u8 bytes, Part part = Part::kWhole) {

@@ -1,6 +1,4 @@
 // Scalar arithmetic, logic and comparisons: SOP2, SOP1, SOPC and SOPK.
-#include <utility>
-
 #include "shader/instruction.h"
 #include "shader/instructions/bit_fields.h"
 
@@ -95,7 +93,8 @@ void update_exec(Wave& wave, const Instruction& in) {
 // The 32-bit, 64-bit and saveexec forms of one logical operation.
 template <class Logic>
 void add_logic(Table& table, u32 position, const char* name, Logic /*logic*/) {
-  table.add(Space::kSop2, 12 + 2 * position, {name, "_b32"}, tests([](u32 a, u32 b) { return u32(Logic{}(a, b)); }));
+  table.add(Space::kSop2, 12 + 2 * position, {name, "_b32"},
+            tests([](u32 a, u32 b) { return u32(Logic{}(a, b)); }));
   table.add(Space::kSop2, 13 + 2 * position, {name, "_b64"}, tests(Logic{}));
   table.add(Space::kSop1, 32 + position, {name, "_saveexec_b64"}, update_exec<Logic>);
 }
@@ -104,7 +103,9 @@ void add_logic(Table& table, u32 position, const char* name, Logic /*logic*/) {
 template <class T>
 void add_sized(Table& table, u32 wide, const char* size) {
   using Signed = std::make_signed_t<T>;
-  const auto sop2 = [&](u32 opcode, const char* name, Handler run) { table.add(Space::kSop2, opcode + wide, {name, size}, run); };
+  const auto sop2 = [&](u32 opcode, const char* name, Handler run) {
+    table.add(Space::kSop2, opcode + wide, {name, size}, run);
+  };
   sop2(10, "s_cselect_b", with_scc([](bool& scc, T a, T b) { return scc ? a : b; }));
   sop2(28, "s_lshl_b", tests([](T a, u32 b) { return T(a << b % kWidth<T>); }));
   sop2(30, "s_lshr_b", tests([](T a, u32 b) { return T(a >> b % kWidth<T>); }));
@@ -113,7 +114,9 @@ void add_sized(Table& table, u32 wide, const char* size) {
   sop2(37 + wide, "s_bfe_u", bit_field<T>());
   sop2(38 + wide, "s_bfe_i", bit_field<Signed>());
 
-  const auto sop1 = [&](u32 opcode, const char* name, Handler run) { table.add(Space::kSop1, opcode + wide, {name, size}, run); };
+  const auto sop1 = [&](u32 opcode, const char* name, Handler run) {
+    table.add(Space::kSop1, opcode + wide, {name, size}, run);
+  };
   sop1(0, "s_mov_b", keeps_scc([](T a) { return a; }));
   sop1(2, "s_cmov_b", [](Wave& wave, const Instruction& in) {
     if (wave.scc) write(wave, in, source<T>(wave, in, 0));
@@ -138,7 +141,8 @@ void add_sized(Table& table, u32 wide, const char* size) {
   });
   sop1(44, "s_movreld_b", [](Wave& wave, const Instruction& in) {
     const T value = source<T>(wave, in, 0);
-    std::memcpy(wave.scalars(in.destination.index + u16(wave.sgprs[kM0]), sizeof(T) / 4), &value, sizeof value);
+    std::memcpy(wave.scalars(in.destination.index + u16(wave.sgprs[kM0]), sizeof(T) / 4), &value,
+                sizeof value);
   });
 
   table.add(Space::kSopc, 12 + 2 * wide, {"s_bitcmp0_b", size},
@@ -148,7 +152,9 @@ void add_sized(Table& table, u32 wide, const char* size) {
 }
 
 void add_sop2(Table& table) {
-  const auto add = [&](u32 opcode, const char* name, Handler run) { table.add(Space::kSop2, opcode, name, run); };
+  const auto add = [&](u32 opcode, const char* name, Handler run) {
+    table.add(Space::kSop2, opcode, name, run);
+  };
   add(0, "s_add_u32", shift_and_add<0>());
   add(1, "s_sub_u32", with_scc([](bool& scc, u32 a, u32 b) { return carried(scc, u64{a} - b); }));
   add(2, "s_add_i32", with_scc([](bool& scc, i32 a, i32 b) { return overflowed(scc, i64{a} + b); }));
@@ -182,7 +188,9 @@ void add_sop2(Table& table) {
 }
 
 void add_sop1(Table& table) {
-  const auto add = [&](u32 opcode, const char* name, Handler run) { table.add(Space::kSop1, opcode, name, run); };
+  const auto add = [&](u32 opcode, const char* name, Handler run) {
+    table.add(Space::kSop1, opcode, name, run);
+  };
   using AndNot1 = decltype([](u64 a, u64 b) { return ~a & b; });
   using AndNot2 = decltype([](u64 a, u64 b) { return a & ~b; });
   using OrNot1 = decltype([](u64 a, u64 b) { return ~a | b; });
@@ -200,12 +208,16 @@ void add_sop1(Table& table) {
 // Against another source (SOPC) and against a 16-bit immediate (SOPK).
 template <class Holds>
 void add_comparison(Table& table, u32 position, const char* name, Holds /*holds*/) {
-  table.add(Space::kSopc, position, {"s_cmp_", name, "_i32"}, with_scc([](bool& scc, i32 a, i32 b) { scc = Holds{}(a, b); }));
-  table.add(Space::kSopc, 6 + position, {"s_cmp_", name, "_u32"}, with_scc([](bool& scc, u32 a, u32 b) { scc = Holds{}(a, b); }));
-  table.add(Space::kSopk, 2 + position, {"s_cmpk_", name, "_i32"},
-            [](Wave& wave, const Instruction& in) { wave.scc = Holds{}(destination<i32>(wave, in), i16(in.word)); });
-  table.add(Space::kSopk, 8 + position, {"s_cmpk_", name, "_u32"},
-            [](Wave& wave, const Instruction& in) { wave.scc = Holds{}(destination<u32>(wave, in), u16(in.word)); });
+  table.add(Space::kSopc, position, {"s_cmp_", name, "_i32"},
+            with_scc([](bool& scc, i32 a, i32 b) { scc = Holds{}(a, b); }));
+  table.add(Space::kSopc, 6 + position, {"s_cmp_", name, "_u32"},
+            with_scc([](bool& scc, u32 a, u32 b) { scc = Holds{}(a, b); }));
+  table.add(Space::kSopk, 2 + position, {"s_cmpk_", name, "_i32"}, [](Wave& wave, const Instruction& in) {
+    wave.scc = Holds{}(destination<i32>(wave, in), i16(in.word));
+  });
+  table.add(Space::kSopk, 8 + position, {"s_cmpk_", name, "_u32"}, [](Wave& wave, const Instruction& in) {
+    wave.scc = Holds{}(destination<u32>(wave, in), u16(in.word));
+  });
 }
 
 void add_sopc_and_sopk(Table& table) {
@@ -218,7 +230,8 @@ void add_sopc_and_sopk(Table& table) {
   table.add(Space::kSopc, 18, "s_cmp_eq_u64", with_scc([](bool& scc, u64 a, u64 b) { scc = a == b; }));
   table.add(Space::kSopc, 19, "s_cmp_lg_u64", with_scc([](bool& scc, u64 a, u64 b) { scc = a != b; }));
 
-  table.add(Space::kSopk, 0, "s_movk_i32", [](Wave& wave, const Instruction& in) { write<i32>(wave, in, i16(in.word)); });
+  table.add(Space::kSopk, 0, "s_movk_i32",
+            [](Wave& wave, const Instruction& in) { write<i32>(wave, in, i16(in.word)); });
   table.add(Space::kSopk, 1, "s_cmovk_i32", [](Wave& wave, const Instruction& in) {
     if (wave.scc) write<i32>(wave, in, i16(in.word));
   });

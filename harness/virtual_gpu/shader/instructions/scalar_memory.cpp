@@ -1,6 +1,5 @@
 // SMEM: scalar loads, stores and atomics, and the clocks.
-#include <ctime>
-
+#include "base/machine.h"
 #include "shader/instruction.h"
 #include "shader/instructions/atomics.h"
 #include "shader/transfer.h"
@@ -8,8 +7,7 @@
 namespace vgpu::shader {
 namespace {
 
-constexpr u64 kShaderClockMegahertz = 1700;
-constexpr u64 kWallClockMegahertz = 25;
+constexpr u64 kShaderClockKhz = 1'700'000;
 
 u64 address_of(const Wave& wave, const Instruction& in) {
   const bool has_immediate = in.flag(17);
@@ -46,11 +44,9 @@ void atomic(Wave& wave, const Instruction& in) {
   if (in.flag(16)) std::memcpy(registers, &old, access.bytes);
 }
 
-template <u64 kMegahertz>
+template <u64 kKilohertz>
 void read_clock(Wave& wave, const Instruction& in) {
-  timespec now{};
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  wave.set_pair(in.field(12, 6), u64(now.tv_sec) * kMegahertz * 1'000'000 + u64(now.tv_nsec) * kMegahertz / 1000);
+  wave.set_pair(in.field(12, 6), gpu_clock() * (kKilohertz / kGpuClockKhz));
 }
 
 }  // namespace
@@ -60,14 +56,16 @@ void add_scalar_memory(Table& table) {
   for (u32 index = 0; index < kCounts.size(); ++index) {
     const u8 bytes = u8(4 << index);
     table.add(Space::kSmem, index, {"s_load_dword", kCounts[index]}, load, {Access::Kind::kLoad, bytes});
-    if (index < 3) table.add(Space::kSmem, 16 + index, {"s_store_dword", kCounts[index]}, store, {Access::Kind::kStore, bytes});
+    if (index < 3)
+      table.add(Space::kSmem, 16 + index, {"s_store_dword", kCounts[index]}, store,
+                {Access::Kind::kStore, bytes});
   }
   u32 opcode = 32;
   for (const char* name : {"s_dcache_inv", "s_dcache_wb", "s_dcache_inv_vol", "s_dcache_wb_vol"}) {
     table.add(Space::kSmem, opcode++, name, [](Wave&, const Instruction&) {});  // there is no cache
   }
-  table.add(Space::kSmem, 36, "s_memtime", read_clock<kShaderClockMegahertz>);
-  table.add(Space::kSmem, 37, "s_memrealtime", read_clock<kWallClockMegahertz>);
+  table.add(Space::kSmem, 36, "s_memtime", read_clock<kShaderClockKhz>);
+  table.add(Space::kSmem, 37, "s_memrealtime", read_clock<kGpuClockKhz>);
   atomics::add_integer_atomics(table, Space::kSmem, 128, "s_", atomic);
 }
 

@@ -8,7 +8,8 @@ namespace {
 
 constexpr double kTurn = 6.283185307179586;
 
-// Double holds every f16 and f32 sum, product, quotient and root closely enough that rounding twice is harmless.
+// Double holds every f16 and f32 sum, product, quotient and root closely enough that rounding twice is
+// harmless.
 template <class T>
 T sum(T a, T b) {
   return T(double(a) + double(b));
@@ -54,7 +55,9 @@ double sine(double turns) {
 double cosine(double turns) { return std::sin(kTurn * (0.25 - std::fabs(std::remainder(turns, 1.0)))); }
 
 float dot_product(u32 a, u32 b, float c) {
-  const auto term = [&](u32 shift) { return Half::from_bits(u16(a >> shift)) * Half::from_bits(u16(b >> shift)); };
+  const auto term = [&](u32 shift) {
+    return Half::from_bits(u16(a >> shift)) * Half::from_bits(u16(b >> shift));
+  };
   return float(term(0) + term(16) + c);
 }
 

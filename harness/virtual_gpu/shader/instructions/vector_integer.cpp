@@ -19,6 +19,20 @@ Flagged<u32> subtract_with_borrow(u32 a, u32 b, bool borrow) {
 i64 signed24(u32 value) { return i32(value << 8) >> 8; }
 i64 unsigned24(u32 value) { return value & 0xffffff; }
 
+inline Flagged<Words> multiply_add(u32 a, u32 b, Words c) {
+  const u32 low = a * b + c.low;
+  const u32 high = u32(u64{a} * b >> 32) + u32(low < c.low) + c.high;
+  const bool carry = (u32(high < c.high) | (u32(high == c.high) & u32(low < c.low))) != 0;
+  return {{low, high}, carry};
+}
+
+inline Words shift_left(u32 amount, Words value) {
+  const u32 low = value.low << amount % 32;
+  const u32 high = value.high << amount % 32 | value.low >> 1 >> (31 - amount % 32);
+  const u32 by_a_word = -(amount / 32 % 2);
+  return {low & ~by_a_word, (low & by_a_word) | (high & ~by_a_word)};
+}
+
 Flagged<i64> signed_multiply_add(i32 a, i32 b, i64 c) {
   // The flag is bit 64 of the exact sum.
   i64 sum = 0;
@@ -31,7 +45,8 @@ u32 permute_bytes(u32 high, u32 low, u32 selectors) {
   u32 result = 0;
   for (u32 shift = 0; shift < 32; shift += 8) {
     const u32 selector = u8(selectors >> shift);
-    const bool all_ones = selector > 12 || (selector >= 8 && selector < 12 && bit(both, 16 * (selector - 8) + 15));
+    const bool all_ones =
+        selector > 12 || (selector >= 8 && selector < 12 && bit(both, 16 * (selector - 8) + 15));
     result |= (selector < 8 ? u32{u8(both >> (8 * selector))} : all_ones ? 0xff : 0) << shift;
   }
   return result;
@@ -50,7 +65,8 @@ Exact<u32> sum_of_differences(u32 a, u32 b, u32 c) {
 template <class T, u32 kBits>
 Exact<T> dot_product(T a, T b, T c) {
   i64 sum = c;
-  for (u32 shift = 0; shift < 32; shift += kBits) sum += i64{extract(a, shift, kBits)} * extract(b, shift, kBits);
+  for (u32 shift = 0; shift < 32; shift += kBits)
+    sum += i64{extract(a, shift, kBits)} * extract(b, shift, kBits);
   return {sum};
 }
 
@@ -81,8 +97,9 @@ void add_products(VectorFamily& v, VectorFamily& packed) {
   v.add(vop2(8), "v_mul_u32_u24", [](u32 a, u32 b) { return Exact<u32>{unsigned24(a) * unsigned24(b)}; });
   v.add(vop2(9), "v_mul_hi_u32_u24", [](u32 a, u32 b) { return u32(unsigned24(a) * unsigned24(b) >> 32); });
   v.add(450, "v_mad_i32_i24", [](u32 a, u32 b, i32 c) { return Exact<i32>{signed24(a) * signed24(b) + c}; });
-  v.add(451, "v_mad_u32_u24", [](u32 a, u32 b, u32 c) { return Exact<u32>{unsigned24(a) * unsigned24(b) + c}; });
-  v.add_hot(488, "v_mad_u64_u32", [](u32 a, u32 b, u64 c) { return Flagged<u64>{u64{a} * b + c, u64{a} * b + c < c}; });
+  v.add(451, "v_mad_u32_u24",
+        [](u32 a, u32 b, u32 c) { return Exact<u32>{unsigned24(a) * unsigned24(b) + c}; });
+  v.add_hot(488, "v_mad_u64_u32", [](u32 a, u32 b, Words c) { return multiply_add(a, b, c); });
   v.add(489, "v_mad_i64_i32", signed_multiply_add);
   v.add_hot(645, "v_mul_lo_u32", [](u32 a, u32 b) { return a * b; });
   v.add_hot(646, "v_mul_hi_u32", [](u32 a, u32 b) { return u32(u64{a} * b >> 32); });
@@ -102,7 +119,9 @@ void add_products(VectorFamily& v, VectorFamily& packed) {
 void add_logic(VectorFamily& v) {
   v.add_hot(vop1(1), "v_mov_b32", [](u32 a) { return a; });
   // Typed as float because it takes neg and abs.
-  v.add_hot(vop2(0), "v_cndmask_b32", [](float a, float b, bool second) { return second ? b : a; }, kKeepsDenormals);
+  v.add_hot(
+      vop2(0), "v_cndmask_b32", [](float a, float b, bool second) { return second ? b : a; },
+      kKeepsDenormals);
   v.add_hot(vop2(19), "v_and_b32", [](u32 a, u32 b) { return a & b; });
   v.add_hot(vop2(20), "v_or_b32", [](u32 a, u32 b) { return a | b; });
   v.add_hot(vop2(21), "v_xor_b32", [](u32 a, u32 b) { return a ^ b; });
@@ -115,7 +134,7 @@ void add_logic(VectorFamily& v) {
   v.add_hot(vop2(16), "v_lshrrev_b32", [](u32 a, u32 b) { return b >> a % 32; });
   v.add_hot(vop2(17), "v_ashrrev_i32", [](u32 a, i32 b) { return b >> a % 32; });
   v.add_hot(vop2(18), "v_lshlrev_b32", [](u32 a, u32 b) { return b << a % 32; });
-  v.add_hot(655, "v_lshlrev_b64", [](u32 a, u64 b) { return b << a % 64; });
+  v.add_hot(655, "v_lshlrev_b64", [](u32 a, Words b) { return shift_left(a, b); });
   v.add(656, "v_lshrrev_b64", [](u32 a, u64 b) { return b >> a % 64; });
   v.add(657, "v_ashrrev_i64", [](u32 a, i64 b) { return b >> a % 64; });
 }

@@ -44,7 +44,8 @@ void global(Wave& wave, const Instruction& in) {
   const bool has_base = in.field(54, 48) != kNoScalarAddress;
   const Lanes* address = wave.vectors(in.field(39, 32), has_base ? 1 : 2);
   Transfer transfer;
-  offset_addresses(transfer, address[0], has_base ? nullptr : &address[1], offset + (has_base ? wave.pair(in.field(54, 48)) : 0));
+  offset_addresses(transfer, address[0], has_base ? nullptr : &address[1],
+                   offset + (has_base ? wave.pair(in.field(54, 48)) : 0));
   finish_flat(wave, in, transfer);
 }
 
@@ -53,7 +54,8 @@ void flat(Wave& wave, const Instruction& in) {
   Transfer transfer;
   offset_addresses(transfer, address[0], &address[1], in.field(11, 0));
   Lanes is_private;
-  for (u32 lane = 0; lane < kLanes; ++lane) is_private[lane] = transfer.high[lane] == kPrivateAperture >> 32 ? ~0U : 0;
+  for (u32 lane = 0; lane < kLanes; ++lane)
+    is_private[lane] = transfer.high[lane] == kPrivateAperture >> 32 ? ~0U : 0;
   transfer.swizzled = collect(is_private) & wave.exec();
   for_each_lane(transfer.swizzled, [&](u32 lane) {
     transfer.set_address(lane, wave.pair(kFlatScratch) + swizzle(transfer.low[lane], lane));
@@ -94,7 +96,8 @@ void buffer(Wave& wave, const Instruction& in) {
   const u32 bytes = in.operation->access.bytes;
   for (u32 lane = 0; lane < kLanes; ++lane) {
     const u32 index = has_index ? wave.vgpr(in.field(39, 32))[lane] : 0;
-    const u32 offset = in.field(11, 0) + (has_offset ? wave.vgpr(in.field(39, 32) + (has_index ? 1 : 0))[lane] : 0);
+    const u32 offset =
+        in.field(11, 0) + (has_offset ? wave.vgpr(in.field(39, 32) + (has_index ? 1 : 0))[lane] : 0);
     transfer.set_address(lane, base + (swizzled ? swizzle(offset, lane) : index * stride + offset));
     if (swizzled || !bit(transfer.lanes, lane)) continue;
     const u64 start = u64{offset} + scalar_offset;
@@ -115,14 +118,16 @@ void fence(Wave& /*wave*/, const Instruction& /*in*/) {
 
 u64 add_halves(u64 old, u64 data, u64 /*second*/) {
   const auto sum = [&](u32 shift) {
-    return u64{Half(Half::from_bits(u16(old >> shift)) + Half::from_bits(u16(data >> shift))).bits()} << shift;
+    return u64{Half(Half::from_bits(u16(old >> shift)) + Half::from_bits(u16(data >> shift))).bits()}
+           << shift;
   };
   return sum(0) | sum(16);
 }
 
 void add_moves(Table& table, Space space, const char* prefix, Handler execute) {
   using Part = Access::Part;
-  const auto load = [&](u32 opcode, const char* name, u8 bytes, bool is_signed = false, Part part = Part::kWhole) {
+  const auto load = [&](u32 opcode, const char* name, u8 bytes, bool is_signed = false,
+                        Part part = Part::kWhole) {
     table.add(space, opcode, {prefix, "load_", name}, execute, {Access::Kind::kLoad, bytes, is_signed, part});
   };
   const auto store = [&](u32 opcode, const char* name, u8 bytes, Part part = Part::kWhole) {
@@ -171,15 +176,25 @@ void atomics::add_integer_atomics(Table& table, Space space, u32 first, const ch
     Access::Update wide = narrow;
   };
   const std::array<Entry, 13> entries{{
-      {"swap", exchange}, {"cmpswap", compare_and_swap}, {"add", add}, {"sub", subtract},
-      {"smin", minimum<i32>, minimum<i64>}, {"umin", minimum<u64>}, {"smax", maximum<i32>, maximum<i64>},
-      {"umax", maximum<u64>}, {"and", bit_and}, {"or", bit_or}, {"xor", bit_xor}, {"inc", increment},
+      {"swap", exchange},
+      {"cmpswap", compare_and_swap},
+      {"add", add},
+      {"sub", subtract},
+      {"smin", minimum<i32>, minimum<i64>},
+      {"umin", minimum<u64>},
+      {"smax", maximum<i32>, maximum<i64>},
+      {"umax", maximum<u64>},
+      {"and", bit_and},
+      {"or", bit_or},
+      {"xor", bit_xor},
+      {"inc", increment},
       {"dec", decrement},
   }};
   for (const Entry& entry : entries) {
     const bool has_second = entry.narrow == compare_and_swap;
     table.add(space, first, {prefix, "atomic_", entry.name}, execute, access(4, entry.narrow, has_second));
-    table.add(space, first + 32, {prefix, "atomic_", entry.name, "_x2"}, execute, access(8, entry.wide, has_second));
+    table.add(space, first + 32, {prefix, "atomic_", entry.name, "_x2"}, execute,
+              access(8, entry.wide, has_second));
     ++first;
   }
 }

@@ -1,0 +1,56 @@
+"""The opcode table and the instruction lengths, against LLVM's disassembler."""
+
+import re
+import struct
+import subprocess
+
+V0 = 256
+# For each encoding: the number of opcodes, and forms of an instruction, of which LLVM accepts at least one.
+ENCODINGS = [
+    (96, lambda op: [(0x80000000 | op << 23 | source, 1000) for source in (0, 0xFF, 0xFF00)]),
+    (29, lambda op: [(0xB0000000 | op << 23, 0)]),
+    (256, lambda op: [(0xBE800000 | op << 8 | source, 1000) for source in (0, 0xFF)]),
+    (128, lambda op: [(0xBF000000 | op << 16 | source, 1000) for source in (0, 0xFF)]),
+    (128, lambda op: [(0xBF800000 | op << 16, 0)]),
+    (256, lambda op: [(0xC0000000 | op << 18 | immediate << 17, 0) for immediate in (0, 1)]),
+    (62, lambda op: [(op << 25 | source, 0x00060600) for source in (V0, 249, 250, 255)]),
+    (256, lambda op: [(0x7E000000 | op << 9 | source, 0x00060600) for source in (0, V0, 249, 250, 255)]),
+    (256, lambda op: [(0x7C000000 | op << 17 | source, 0x06060000) for source in (V0, 249, 255)]),
+    (896, lambda op: [(0xD0000000 | op << 16, sources) for sources in (0, V0)]),
+    (128, lambda op: [(0xD3804000 | op << 16, 0x18000000 | s) for s in (V0, 0x20100, 0x4020100)]),
+    (128, lambda op: [(0xD3800000 | op << 16, 0x4020100)]),
+    (256, lambda op: [(0xD8000000 | op << 17 | gds << 16, 0) for gds in (0, 1)]),
+    (128, lambda op: [(0xDC000000 | op << 18 | segment << 14, 0) for segment in (0, 1, 2)]),
+    (128, lambda op: [(0xE0000000 | op << 18, 0)]),
+]
+# With any other source these are malformed, yet LLVM reads a register.
+ONLY_FROM_REGISTERS = {"v_swap_b32", "v_accvgpr_mov_b32"}
+MARKER = struct.pack("<I", 0xBF807777)  # s_nop 0x7777
+
+
+def disassemble(llvm_mc, codes):
+    """The first mnemonic that LLVM finds in exactly each piece of code, or None."""
+    text = "".join(f"[{' '.join(map(hex, piece))}]\n" for code in codes for piece in (code, MARKER))
+    done = subprocess.run([*llvm_mc, "--disassemble"], input=text, text=True, capture_output=True, timeout=60)
+    pieces = done.stdout.replace(".text", "").split("s_nop 0x7777")[:-1]
+    return [
+        re.sub("_(e32|e64|sdwa|dpp)$", "", piece.split()[0]) if piece.strip() else None for piece in pieces
+    ]
+
+
+def test_names_and_lengths_agree_with_llvm(gpu, llvm_mc):
+    codes = [struct.pack("<II", *form) for n, forms in ENCODINGS for op in range(n) for form in forms(op)]
+    gpu.image.write_bytes(b"".join(codes))
+    ours = [line.split("|") for line in gpu.command("decode", gpu.image)]
+    short, long = disassemble(llvm_mc, [code[:4] for code in codes]), disassemble(llvm_mc, codes)
+
+    named, confirmed = set(), set()
+    for code, (length, name), as_short, as_long in zip(codes, ours, short, long, strict=True):
+        if " opcode " in name or (name in ONLY_FROM_REGISTERS and not code[1] & 1):
+            continue
+        named.add(name)
+        if as_long:
+            assert (name, int(length)) == (as_long, 4 if as_short else 8), code.hex()
+            confirmed.add(name)
+    assert named == confirmed
+    assert len(named) > 900
