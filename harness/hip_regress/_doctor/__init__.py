@@ -1,0 +1,1 @@
+"""`hip-regress doctor`: can this machine give verdicts, and if not, what is the cure?"""

@@ -1,0 +1,52 @@
+"""All the checks, in the order in which one depends on another."""
+
+import re
+from collections.abc import Iterator
+
+from hip_regress._devices import kernel_log
+from hip_regress._devices.choice import choose_kind
+from hip_regress._doctor.finding import Finding
+from hip_regress._doctor.limits import check_limits
+from hip_regress._doctor.trials import run_trials
+from hip_regress._errors import HarnessError, describe_fault
+from hip_regress._session.stack import Stack, StackOptions, find_runtime, open_stack
+from hip_regress._units import format_bytes
+
+
+def examine(options: StackOptions) -> Iterator[Finding]:
+    """A stack that does not open is a finding like any other: the limits may be its cause."""
+    topic = "device"
+    try:
+        kind = choose_kind(options.device)
+        topic = "runtime"
+        find_runtime(kind, options)
+        topic = "device"
+        with open_stack(options) as stack:
+            yield from _describe(stack)
+            topic = "workers"
+            yield from run_trials(stack)
+    except (HarnessError, OSError) as error:
+        # Elsewhere these messages end by sending the user here.
+        said = re.sub(r"(; try|, or see|: see) `hip-regress doctor`", "", describe_fault(error))
+        problem, _, cure = said.partition("; ")
+        yield Finding(topic, problem, "fault", cure)
+    yield from check_limits()
+
+
+def _describe(stack: Stack) -> Iterator[Finding]:
+    info, seen = stack.rig.device.info, stack.environment
+    gpus = f"{info.gpu_count} x " if info.gpu_count > 1 else ""
+    yield Finding("device", f"{info.kind}: {gpus}{info.name}, {info.target}, {format_bytes(info.vram_total)}")
+    yield Finding("driver", f"{info.driver} ({info.driver_version}), Linux {seen['kernel']}")
+    if stack.rig.runtime:
+        yield Finding(
+            "runtime", f"ROCm {seen['rocm_version']} (HIP {seen['hip_version']}), {seen['library']}"
+        )
+        yield Finding("IPC mode", seen["ipc_mode"])
+    else:
+        yield Finding("runtime", f"CUDA {seen['cuda_version']}, {seen['library']}")
+    if stack.rig.is_hardware and kernel_log.is_readable():
+        yield Finding("kernel log", "readable")
+    elif stack.rig.is_hardware:
+        cure = "set kernel.dmesg_restrict to 0; in Docker, --device /dev/kmsg --cap-add SYSLOG"
+        yield Finding("kernel log", "not readable, so evidence lacks the driver's messages", "warning", cure)

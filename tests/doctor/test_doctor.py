@@ -1,0 +1,108 @@
+import re
+import resource
+import shutil
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from hip_regress._cli.main import main
+from hip_regress._devices import choice
+from hip_regress._devices.virtual.observer import VirtualProbe
+from hip_regress._doctor.limits import check_limits
+from hip_regress._units import MiB
+
+COMMAND = [sys.executable, "-m", "hip_regress"]
+
+
+def levels(report):
+    return {
+        topic.strip(): level
+        for level, topic in re.findall(r"^(ok|warning|fault) +(.{11})", report, re.MULTILINE)
+    }
+
+
+def test_mainline_kernel_is_diagnosed_and_its_cure_works(tmp_path):
+    def doctor(*flags):
+        inside = [*COMMAND, "doctor", "--device", "amd", "--lock-dir", tmp_path, *flags]
+        command = [*COMMAND, "exec", "--driver", "mainline", "--", *inside]
+        return subprocess.run(command, capture_output=True, text=True, timeout=240)
+
+    ill = doctor()
+    assert (ill.returncode, levels(ill.stdout)["IPC"]) == (3, "fault")
+    assert "cure: use --ipc-mode dmabuf" in ill.stdout
+    cured = doctor("--ipc-mode", "dmabuf")
+    assert cured.returncode == 0, cured.stdout + cured.stderr
+    assert {levels(cured.stdout)[topic] for topic in ("probe", "IPC", "VMM", "kernel")} == {"ok"}
+    assert "sysfs rose by 256.0 MiB for 256.0 MiB" in cured.stdout
+
+
+def test_stuck_probe_is_a_fault_but_a_releases_own_bug_only_a_warning(monkeypatch, capsys):
+    monkeypatch.setattr(VirtualProbe, "used", lambda self: 0)
+    assert main(["doctor", "--device", "virtual", "--runtime", "6.1.0"]) == 3
+    report = capsys.readouterr().out
+    assert [levels(report)[topic] for topic in ("probe", "IPC", "VMM")] == ["fault", "ok", "warning"]
+    assert "does not move" in report and "error 801" in report
+
+
+def test_limits_are_reported_even_without_a_usable_gpu(monkeypatch, tmp_path, capsys):
+    real = choice.usable_gpus
+    monkeypatch.setattr(choice, "usable_gpus", lambda root: real(tmp_path))
+    assert main(["doctor", "--device", "amd"]) == 3
+    report = capsys.readouterr().out
+    assert levels(report)["device"] == "fault" and "fd limit" in levels(report)
+    assert "cure: use --device virtual" in report
+
+
+def test_bad_usage_is_no_diagnosis(capsys):
+    assert main(["doctor", "--device", "virtual", "--runtime", "9.9.9"]) == 2
+    assert capsys.readouterr().out == ""
+
+
+@pytest.fixture
+def container(tmp_path):
+    """Gives the cure, if any, for one topic in a container that has these files."""
+    (tmp_path / "dev/shm").mkdir(parents=True)
+
+    def cure(topic, files=()):
+        for name, content in dict(files).items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(content)
+        return {finding.topic: finding.cure for finding in check_limits(tmp_path)}[topic]
+
+    return cure
+
+
+@pytest.mark.parametrize(("limit", "cure"), [(256, True), (1024, False)])
+def test_low_fd_limit(container, monkeypatch, limit, cure):
+    monkeypatch.setattr(resource, "getrlimit", lambda _: (limit, limit))
+    assert ("ulimit -n" in container("fd limit")) == cure
+
+
+@pytest.mark.parametrize(("free", "cure"), [(64 * MiB, True), (1024 * MiB, False)])
+def test_small_dev_shm(container, monkeypatch, free, cure):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
+    assert ("--shm-size" in container("/dev/shm")) == cure
+
+
+@pytest.mark.parametrize(
+    ("groups", "file", "content", "cure"),
+    [
+        ("0::/job/step", "job/memory.max", str(512 * MiB), True),
+        ("0::/", "pids.max", "100", True),
+        ("0::/", "memory.max", "max", False),
+        ("4:memory:/docker/abc", "memory/memory.limit_in_bytes", str(512 * MiB), True),
+        ("4:memory:/", "memory/memory.limit_in_bytes", "9223372036854771712", False),
+    ],
+)
+def test_tight_cgroup(container, groups, file, content, cure):
+    assert bool(container("cgroup", {"proc/self/cgroup": groups, f"sys/fs/cgroup/{file}": content})) == cure
+
+
+def test_host_network_with_private_pids(container, tmp_path):
+    assert container("namespaces") == ""
+    assert "--pid host" in container("namespaces", {"proc/sys/net/core/netdev_max_backlog": "1000"})
+    (tmp_path / "proc/self/ns").mkdir(parents=True)
+    (tmp_path / "proc/self/ns/pid").symlink_to("pid:[4026531836]")
+    assert container("namespaces") == ""
