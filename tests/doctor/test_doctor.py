@@ -11,6 +11,8 @@ from hip_regress._cli.main import main
 from hip_regress._devices import choice
 from hip_regress._devices.virtual.observer import VirtualProbe
 from hip_regress._doctor.limits import check_limits
+from hip_regress._doctor.trials import mainline_cure
+from hip_regress._release import Release
 from hip_regress._units import MiB
 
 COMMAND = [sys.executable, "-m", "hip_regress"]
@@ -36,6 +38,10 @@ def test_mainline_kernel_is_diagnosed_and_its_cure_works(tmp_path):
     assert cured.returncode == 0, cured.stdout + cured.stderr
     assert {levels(cured.stdout)[topic] for topic in ("probe", "IPC", "VMM", "kernel")} == {"ok"}
     assert "sysfs rose by 256.0 MiB for 256.0 MiB" in cured.stdout
+
+
+def test_release_that_ignores_the_ipc_mode_is_not_told_just_to_switch():
+    assert mainline_cure(Release(6, 2, 2)).startswith("move to ROCm 6.3")
 
 
 def test_stuck_probe_is_a_fault_but_a_releases_own_bug_only_a_warning(monkeypatch, capsys):

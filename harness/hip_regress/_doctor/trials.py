@@ -13,6 +13,7 @@ from hip_regress._gpu.checks import require
 from hip_regress._gpu.constants import HandleType
 from hip_regress._gpu.patterns import Ramp
 from hip_regress._observation import Observation
+from hip_regress._release import Release
 from hip_regress._session.confirm import Attempt, observe
 from hip_regress._session.session import Session
 from hip_regress._session.stack import Stack
@@ -99,14 +100,19 @@ def _ipc(stack: Stack) -> Finding:
     mode, release = stack.conditions.ipc_mode, stack.conditions.release
     if mode == "legacy" and stack.conditions.driver == "mainline":
         trouble += "; legacy IPC needs calls that the mainline kernel's driver lacks"
-        switch = "use" if release and release >= (6, 2) else "move to ROCm 6.2 or later and use"
-        cure = f"{switch} --ipc-mode dmabuf (HSA_ENABLE_IPC_MODE_LEGACY=0), or install amdgpu-dkms"
+        cure = mainline_cure(release)
     elif mode:
         other = "legacy" if mode == "dmabuf" else "dmabuf"
         cure = f"try --ipc-mode {other}; `hip-regress run IPC-004 --rocm-log --out DIR` keeps ROCm's own log"
     else:
         cure = "`hip-regress run IPC-004 --device cuda --out DIR` keeps the evidence"
     return Finding("IPC", trouble, "fault", cure)
+
+
+def mainline_cure(release: Release | None) -> str:
+    # ROCr 6.1 and 6.2 read the variable, but use legacy IPC whatever it says.
+    switch = "use" if release and release >= (6, 3) else "move to ROCm 6.3 or later and use"
+    return f"{switch} --ipc-mode dmabuf (HSA_ENABLE_IPC_MODE_LEGACY=0), or install amdgpu-dkms"
 
 
 def _vmm(stack: Stack) -> Finding:
