@@ -1,29 +1,136 @@
 """A failure's evidence, for people: its files, and the few lines that the terminal shows."""
 
 import json
+import re
+import shlex
 from typing import Any
 
-from hip_regress._evidence import Evidence, Step
+from hip_regress._evidence import Evidence, Process, Step, Thread
+from hip_regress._reports.terminal import describe_stack, printable
+from hip_regress._units import format_bytes
+
+_MOST_THREADS, _LAST_STEPS, _LAST_OUTPUT = 8, 4, 3
+_LOG_VARIABLE = "AMD_LOG_LEVEL"
 
 
 def evidence_files(evidence: Evidence, environment: dict[str, Any]) -> dict[str, str]:
+    """By name. A file that would be empty is left out."""
+    processes = evidence["processes"]
+    texts = {
+        "summary.txt": _lines(
+            [describe_stack(environment), evidence.get("symptom", ""), *essentials(evidence)]
+        ),
+        "timeline.txt": _lines([_step_line(step, timed=True) for step in evidence["timeline"]]),
+        "stacks.txt": "\n".join(filter(None, map(_stacks, processes))),
+        "libraries.txt": "\n".join(_libraries(each) for each in processes if each["libraries"]),
+        "vram.csv": _lines(["seconds,bytes", *(f"{time},{used}" for time, used in evidence["vram"])]),
+        "driver.log": _lines(evidence["driver_log"]),
+    }
+    for process in processes:
+        name = re.sub(r"[^A-Za-z0-9]+", "-", process["name"]).strip("-")[:60]
+        name += f"-{process['pid']}" if f"output-{name}.txt" in texts else ""
+        texts[f"output-{name}.txt"] = process["output"]
     return {
+        **{name: printable(text) for name, text in texts.items() if text},
+        "rerun.sh": f'#!/bin/sh\n{rerun_command(evidence)} "$@"\n',
+        "environment.json": json.dumps({**environment, "variables": evidence["variables"]}, indent=1) + "\n",
         "evidence.json": json.dumps(evidence) + "\n",
-        "environment.json": json.dumps(environment, indent=1) + "\n",
-        "timeline.txt": "".join(f"{_step_line(step)}\n" for step in evidence["timeline"]),
     }
 
 
 def essentials(evidence: Evidence) -> list[str]:
+    offers_log = "ROCM_PATH" in evidence["variables"] and _LOG_VARIABLE not in evidence["variables"]
     return [
-        *([f"at {evidence['location']}"] if evidence["location"] else []),
-        *map(_step_line, evidence["timeline"][-4:]),
-        f"again: {evidence['command']}",
+        *findings(evidence),
+        f"again: {rerun_command(evidence)}" + ("  # --rocm-log adds ROCm's own log" if offers_log else ""),
     ]
 
 
-def _step_line(step: Step) -> str:
-    who = step["process"] + (f"/{step['thread']}" if step["thread"] else "")
-    return f"{step['time']:10.6f}  {who:<12}  {step['text']}" + (
-        f" -> {step['result']}" if step["call"] else ""
-    )
+def findings(evidence: Evidence) -> list[str]:
+    """What the evidence shows, in a few lines."""
+    culprit = next((each for each in evidence["processes"] if each["name"] == evidence.get("culprit")), None)
+    lines = [f"at {evidence['location']}"] if evidence["location"] else []
+    lines += _stuck_threads(evidence, culprit) or _last_steps(evidence)
+    if evidence.get("kind") == "leak" and evidence["vram"] and evidence["vram"][-1][1]:
+        levels = [used for _, used in evidence["vram"]]
+        peak, end = format_bytes(max(levels)), format_bytes(levels[-1])
+        lines.append(f"VRAM in use: {peak} at the peak, {end} at the end")
+    if culprit:
+        lines += [f"{culprit['name']} said: {line[:200]}" for line in _last_words(culprit)]
+        lines += [culprit["stacks_note"]] if "stacks_note" in culprit else []
+    return lines + [f"driver: {line}" for line in evidence["driver_log"][:2]]
+
+
+def rerun_command(evidence: Evidence) -> str:
+    inherited = evidence.get("inherited", {})
+    settings = [f"{name}={shlex.quote(value)}" for name, value in inherited.items() if name.isidentifier()]
+    return " ".join([*settings, evidence["command"]])
+
+
+def _stuck_threads(evidence: Evidence, culprit: Process | None) -> list[str]:
+    stuck = [
+        f"{_who(process['name'], thread['number'])}: {_doing(thread)}"
+        for process in evidence["processes"]
+        for thread in process["threads"]
+        if "stuck_seconds" in thread
+    ]
+    if len(stuck) > _MOST_THREADS:
+        stuck[_MOST_THREADS - 1 :] = [f"and {len(stuck) - _MOST_THREADS + 1} more threads"]
+    if stuck or not culprit or not culprit["threads"]:
+        return stuck
+    activities = [thread["activity"] for thread in culprit["threads"]]
+    counts = ", ".join(f"{activities.count(each)} {each}" for each in sorted(set(activities)))
+    return [*_last_steps(evidence), f"{culprit['name']} is in no traced call; its threads: {counts}"]
+
+
+def _last_steps(evidence: Evidence) -> list[str]:
+    steps = evidence["timeline"]
+    unfinished = [step for step in steps if step["seconds"] is None][-_MOST_THREADS:]
+    chosen = unfinished if len(unfinished) > 1 else steps[-_LAST_STEPS:]
+    return [_step_line(step).lstrip() for step in chosen]
+
+
+def _last_words(process: Process) -> list[str]:
+    """Without the stacks that Python prints as it dies."""
+    said = process["output"].partition("Fatal Python error")[0]
+    return [line for line in said.splitlines() if line.strip()][-_LAST_OUTPUT:]
+
+
+def _doing(thread: Thread) -> str:
+    if "stuck_seconds" in thread:
+        return f"{thread['activity']}, {thread['stuck_seconds']} s into {thread['last_call']}"
+    return thread["activity"] + (f", after {thread['last_call']}" if thread["last_call"] else "")
+
+
+def _stacks(process: Process) -> str:
+    if not (process["threads"] or process["stacks"] or "stacks_note" in process):
+        return ""
+    lines = [_heading(process), process.get("stacks_note", "")]
+    for thread in process["threads"]:
+        name = _who(process["name"], thread["number"]) if "number" in thread else thread["name"]
+        wait = f" [{thread['kernel_wait']}]" if thread.get("kernel_wait") else ""
+        lines.append(f"{thread['id']:>8}  {name:<16}  {_doing(thread)}{wait}")
+    return _lines(lines) + (f"\n{process['stacks']}" if process["stacks"] else "")
+
+
+def _libraries(process: Process) -> str:
+    return _lines([_heading(process), process.get("libraries_note", ""), *process["libraries"]])
+
+
+def _heading(process: Process) -> str:
+    ending = f", ended by {process['ending']}" if "ending" in process else ""
+    return f"== {process['name']} (process {process['pid']}{ending})"
+
+
+def _who(process: str, thread: int) -> str:
+    return f"{process}/{thread}" if thread else process
+
+
+def _step_line(step: Step, timed: bool = False) -> str:
+    line = f"{step['time']:10.6f}  {_who(step['process'], step['thread']):<12}  {step['text']}"
+    took = f"  [{step['seconds'] * 1000:.3f} ms]" if timed and step["seconds"] else ""
+    return f"{line} -> {step['result']}{took}" if step["call"] else line
+
+
+def _lines(lines: list[str]) -> str:
+    return "".join(f"{line}\n" for line in lines if line)

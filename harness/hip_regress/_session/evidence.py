@@ -1,19 +1,29 @@
 """Gathers the evidence of a failure, while its processes are still there."""
 
 import contextlib
+import json
+import os
+import platform
 import re
+import signal
 from collections.abc import Mapping
+from pathlib import Path
+from time import monotonic_ns
 
 from hip_regress._devices.base import Lease
-from hip_regress._evidence import Evidence, Process
+from hip_regress._evidence import Evidence, Process, Thread
+from hip_regress._privacy import private_names
 from hip_regress._probes.meter import Meter
 from hip_regress._processes.child import Child
+from hip_regress._processes.mappings import libraries_of, libraries_with
+from hip_regress._processes.stacks import ProcessView, ThreadView, look_into, python_stacks
 from hip_regress._processes.supervisor import Supervisor
-from hip_regress._processes.timeline import timeline
-from hip_regress._symptoms import Symptom
+from hip_regress._processes.timeline import describe_call, timeline
+from hip_regress._symptoms import Crash, Hang, Symptom
 
 _GPU_VARIABLE = re.compile(r"(HIP|HSA|HSAKMT|ROCR|ROCM|ROC|AMD|GPU|CUDA|DEBUG_CLR|DEBUG_HIP)_(?!REGRESS_)")
 _SECRET = re.compile(r"TOKEN|SECRET|PASS|KEY|CRED|AUTH", re.IGNORECASE)
+_MOST_LOOKED_INTO = 6  # processes; each takes a reader of its own
 
 
 def gpu_variables(environment: Mapping[str, str]) -> dict[str, str]:
@@ -26,30 +36,120 @@ def gather(
     supervisor: Supervisor, lease: Lease, meter: Meter, origin_ns: int, symptom: Symptom | None
 ) -> Evidence:
     supervisor.pump(0)
-    return Evidence(
+    evidence = Evidence(
+        symptom=str(symptom or ""),
+        kind=symptom.kind if symptom else "",
+        culprit=(symptom and symptom.process) or "",
         location="",
         timeline=timeline(supervisor, origin_ns),
         processes=[_process(child) for child in supervisor.children],
         vram=[(round((time - origin_ns) / 1e9, 4), used) for time, used in list(meter.history)],
         driver_log=lease.log(),
         variables=gpu_variables(supervisor.environment),
+        inherited=gpu_variables(os.environ),
+        system=_system(),
+        cpu=_cpu(),
         command="",
     )
+    if isinstance(symptom, Hang):
+        _add_hang(evidence, supervisor)
+    elif isinstance(symptom, Crash):
+        _add_crash(evidence, supervisor, "libcuda.so.1" if lease.driver == "nvidia" else "libamdhip64.so")
+    # A bundle may be made elsewhere, by someone else.
+    text = json.dumps(evidence, ensure_ascii=False)
+    evidence["private"] = {name: stand_in for name, stand_in in private_names().items() if name in text}
+    return evidence
 
 
 def _process(child: Child) -> Process:
-    return Process(
-        name=child.name,
-        pid=child.pid,
-        output=str(child.output),
-        libraries=_libraries(child),
-        threads=[],
-        stacks="",
-    )
+    status = child.status
+    process = _bare(child.name, child.pid, libraries_of(child.pid) if status is None else [])
+    process["output"] = str(child.output)
+    if status is not None:
+        signals = {-each.value: each.name for each in signal.Signals}
+        process["ending"] = signals.get(status, f"exit {status}" if status >= 0 else f"signal {-status}")
+    return process
 
 
-def _libraries(child: Child) -> list[str]:
-    with contextlib.suppress(OSError), open(f"/proc/{child.pid}/maps", errors="replace") as maps:
-        if child.status is None:
-            return sorted(set(re.findall(r"/.*/lib[^/\n]*\.so[^/\n]*", maps.read())))
-    return []
+def _bare(name: str, pid: int, libraries: list[str]) -> Process:
+    return Process(name=name, pid=pid, output="", libraries=libraries, threads=[], stacks="")
+
+
+def _add_hang(evidence: Evidence, supervisor: Supervisor) -> None:
+    # What a program forked may be what it waits for.
+    strays = supervisor.strays()[:_MOST_LOOKED_INTO]
+    evidence["processes"] += [_bare(f"descendant {pid}", pid, libraries_of(pid)) for pid in strays]
+    living = [process for process in evidence["processes"] if "ending" not in process]
+    living.sort(key=lambda process: process["name"] != evidence["culprit"])
+    for process in living[_MOST_LOOKED_INTO:]:
+        process["stacks_note"] = f"no stacks: only {_MOST_LOOKED_INTO} processes are looked into"
+    del living[_MOST_LOOKED_INTO:]
+    children = {child.pid: child for child in supervisor.children}
+    calls = {pid: _last_calls(child) for pid, child in children.items()}
+    views = look_into([process["pid"] for process in living])
+    for process in living:
+        pid = process["pid"]
+        view = views[pid]
+        process["threads"] = [
+            _thread(id, each, calls.get(pid, {}).get(id)) for id, each in sorted(view.threads.items())
+        ]
+        process["stacks"] = _stacks(view, process["threads"])
+        if view.trouble:
+            process["stacks_note"] = f"no native stacks: {view.trouble}"
+            process["stacks"] = python_stacks(supervisor, children[pid]) if pid in children else ""
+
+
+def _last_calls(child: Child) -> dict[int, Thread]:
+    """By the kernel's thread ID."""
+    found = {}
+    for log in child.log.threads() if child.log else ():
+        if call := log.last():
+            thread = Thread(id=0, name="", activity="", last_call=describe_call(call), number=log.number)
+            if call.end_ns is None:
+                thread["stuck_seconds"] = round((monotonic_ns() - call.start_ns) / 1e9, 1)
+            found[log.native_id] = thread
+    return found
+
+
+def _thread(id: int, view: ThreadView, caller: Thread | None) -> Thread:
+    thread = caller or Thread(id=id, name="", activity="", last_call="")
+    thread.update({"id": id, "name": view.name, "activity": view.activity, "kernel_wait": view.kernel_wait})
+    return thread
+
+
+def _stacks(view: ProcessView, threads: list[Thread]) -> str:
+    """Those that are stuck in a call come first."""
+    blocks = []
+    for thread in sorted(threads, key=lambda each: "stuck_seconds" not in each):
+        call = f" in {thread['last_call']}" if "stuck_seconds" in thread else ""
+        heading = f"Thread {thread['id']} ({thread['name']}), {thread['activity']}{call}"
+        blocks.append("\n    ".join([heading, *view.threads[thread["id"]].frames]) + "\n")
+    return "\n".join(blocks)
+
+
+def _add_crash(evidence: Evidence, supervisor: Supervisor, runtime_library: str) -> None:
+    for child, process in zip(supervisor.children, evidence["processes"], strict=True):
+        if child.name != evidence["culprit"]:
+            continue
+        if child.log:
+            _, found, rest = process["output"].rpartition("Fatal Python error")
+            process["stacks"] = (found + rest).partition("\nExtension modules:")[0] if found else ""
+        if not process["libraries"]:
+            process["libraries"] = libraries_with(runtime_library, supervisor.environment)
+            process["libraries_note"] = (
+                f"it had ended, so its libraries are those of a fresh process that loads {runtime_library}"
+            )
+
+
+def _system() -> str:
+    with contextlib.suppress(OSError):
+        return platform.freedesktop_os_release()["PRETTY_NAME"]
+    return "Linux"
+
+
+def _cpu() -> str:
+    with contextlib.suppress(OSError), Path("/proc/cpuinfo").open(errors="replace") as lines:
+        for line in lines:
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return platform.machine()
