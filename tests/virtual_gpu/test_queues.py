@@ -90,6 +90,8 @@ def test_a_crash_in_our_code_is_told_from_the_programs(gpu, start):
 def test_the_programs_crash_handler_still_runs(start, capfd):
     client = start()
     client("__import__('faulthandler').enable()")
+    # A child of vfork resets its handlers while it shares our memory.
+    client("__import__('subprocess').call('true')")
     assert client.peek(8, 1) == f"exit status {-signal.SIGSEGV}"
     assert "Fatal Python error: Segmentation fault" in capfd.readouterr().err
 

@@ -94,7 +94,7 @@ void Allocations::allocate(kfd::Allocate& request) {
   request.handle = add(gpu, std::move(allocation));
 }
 
-void Allocations::free(kfd::Free& request) {
+void Allocations::release(kfd::Free& request) {
   require(request.handle != event_page_, EPERM);
   require(find(request.handle, EINVAL).mapped.none(), EBUSY);
   by_handle_.erase(request.handle);

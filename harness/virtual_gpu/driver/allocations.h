@@ -15,7 +15,7 @@ class Allocations {
   explicit Allocations(Context& context) : context_(context) {}
 
   void allocate(kfd::Allocate& request);
-  void free(kfd::Free& request);
+  void release(kfd::Free& request);
   void map(kfd::MapMemory& request);
   void unmap(kfd::MapMemory& request);
   void available(kfd::AvailableMemory& request);

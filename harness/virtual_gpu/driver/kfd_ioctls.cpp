@@ -134,7 +134,7 @@ void Process::answer_locked_ioctl(const Request& request) {
     case kAllocate:
       return request.answer(allocations_, &Allocations::allocate);
     case kFree:
-      return request.answer(allocations_, &Allocations::free);
+      return request.answer(allocations_, &Allocations::release);
     case kMap:
       return request.answer(allocations_, &Allocations::map);
     case kUnmap:

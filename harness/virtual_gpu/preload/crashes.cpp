@@ -1,5 +1,6 @@
 // Sees crashes before the program does: a queue's bad access becomes a GPU fault, and a crash that is ours
 // or the disk's is reported as such, so that nobody takes it for ROCm's.
+#include <pthread.h>
 #include <sys/statvfs.h>
 
 #include <algorithm>
@@ -21,12 +22,14 @@ namespace {
 constexpr std::array kCrashSignals{SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
 constexpr std::uint64_t kNearlyFull = 4 << 20;
 
-std::atomic<bool> watching = false;
+// A child of vfork shares our memory but has handlers of its own, and resets them.
+std::atomic<pid_t> watched_process = 0;
 // What the program believes to be installed, by signal.
 std::array<struct sigaction, NSIG> program_actions;
 
 bool is_watched(int number) {
-  return watching && std::find(kCrashSignals.begin(), kCrashSignals.end(), number) != kCrashSignals.end();
+  return watched_process == getpid() &&
+         std::find(kCrashSignals.begin(), kCrashSignals.end(), number) != kCrashSignals.end();
 }
 
 bool disk_is_full() {
@@ -35,8 +38,8 @@ bool disk_is_full() {
 }
 
 void report_if_ours(const siginfo_t& signal) {
-  // A signal that another process sends can land on any thread.
-  if (signal.si_code <= 0 && signal.si_pid != getpid()) return;
+  // A signal from kill() can land on any thread.
+  if (signal.si_code <= 0 && signal.si_code != SI_TKILL) return;
   const char* folder = machine()->folder.c_str();
   if (signal.si_signo == SIGBUS && disk_is_full()) {
     report_fault(folder,
@@ -67,14 +70,15 @@ void on_crash(int number, siginfo_t* signal, void* context) {
 }  // namespace
 
 void watch_for_crashes() {
-  if (watching) return;
+  if (watched_process != 0) return;
   struct sigaction ours{};
   ours.sa_sigaction = on_crash;
   ours.sa_flags = SA_SIGINFO | SA_NODEFER | SA_ONSTACK;
   for (const int number : kCrashSignals) {
     VGPU_NEXT(sigaction)(number, &ours, &program_actions.at(static_cast<std::size_t>(number)));
   }
-  watching = true;
+  watched_process = getpid();
+  pthread_atfork(nullptr, nullptr, [] { watched_process = getpid(); });
 }
 
 int vgpu_sigaction(int number, const struct sigaction* action, struct sigaction* previous) {
