@@ -1,10 +1,10 @@
-"""Closing an imported buffer gives its memory back once the exporter is gone.
+"""Closing an imported buffer frees it once the exporter is gone.
 
 A producer allocates and exports a buffer, and a consumer opens it. The producer ends. When the consumer
 closes its mapping, nobody holds the buffer, so its VRAM must be free while the consumer lives on.
 """
 
-from hip_regress import Bug, GiB, Leak, control, reproducer, under_test, variants
+from hip_regress import Bug, Error, GiB, Hang, Leak, control, reproducer, under_test, variants
 
 
 @reproducer(
@@ -15,10 +15,13 @@ from hip_regress import Bug, GiB, Leak, control, reproducer, under_test, variant
             Leak("vram"),
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/c74bdf212",
+            cause="CLR's roc::Buffer::~Buffer detaches the import's host pointer, which is null, in place of "
+            "its device pointer. The detach fails, and hipIpcCloseMemHandle returns success all the same.",
             seen_virtual=["6.0.2", "6.1.0"],
             reported_on=["6.1.0"],
         )
     ],
+    blocked_by={"IPC-007": Error(), "IPC-011": Leak("vram"), "IPC-012": Hang("hipIpcOpenMemHandle")},
     workaround="Let the importing process exit: the driver then frees the buffer.",
 )
 @variants(way=["producer exits", "producer is killed", "30 GiB", control("nobody opens")])

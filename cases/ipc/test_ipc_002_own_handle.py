@@ -1,11 +1,17 @@
-"""A process cannot open an IPC handle that it made itself."""
+"""A process cannot open an IPC handle that it made itself.
 
-from hip_regress import KiB, fails_with, hipErrorInvalidContext, reproducer, under_test
+The exporter already has the buffer's pointer. HIP and CUDA both refuse its own handle as an invalid context.
+"""
+
+from hip_regress import Error, KiB, fails_with, hipErrorInvalidContext, reproducer, under_test
 
 
 @reproducer(
     "IPC-002",
-    reports=["https://github.com/ROCm/hip-tests/blob/develop/catch/unit/device/hipIpcOpenMemHandle.cc"],
+    reports=[
+        "https://github.com/ROCm/rocm-systems/blob/develop/projects/hip-tests/catch/unit/device/hipIpcOpenMemHandle.cc"
+    ],
+    blocked_by={"IPC-007": Error("hipIpcGetMemHandle")},
 )
 def test_own_handle_is_refused(producer):
     handle = producer.hipIpcGetMemHandle(producer.hipMalloc(1 * KiB))

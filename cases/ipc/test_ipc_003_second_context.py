@@ -1,14 +1,25 @@
-"""A handle that is open in one context cannot be opened in a second context on that device.
+"""An open handle cannot be opened in a second context on that device.
 
-AMD's own suite states this, and disables the test on Linux.
+HIP documents this limit, as CUDA does. AMD's own suite has a test for it, and disables that on Linux.
 """
 
-from hip_regress import KiB, fails_with, hipErrorInvalidHandle, reproducer, under_test
+from hip_regress import Bug, Error, KiB, Wrong, fails_with, hipErrorInvalidHandle, reproducer, under_test
 
 
 @reproducer(
     "IPC-003",
-    reports=["https://github.com/ROCm/hip-tests/blob/develop/catch/unit/device/hipIpcOpenMemHandle.cc"],
+    reports=[
+        "https://github.com/ROCm/rocm-systems/blob/develop/projects/hip-tests/catch/unit/device/hipIpcOpenMemHandle.cc"
+    ],
+    known=[
+        Bug(
+            Wrong("hipIpcOpenMemHandle"),
+            cause="hipCtxCreate returns the device's only context, and hipIpcOpenMemHandle keeps no record "
+            "of what is open. The driver's kfd_ipc_import_handle imports a buffer as often as it is asked.",
+            seen_virtual=["6.0.2", "6.1.0", "6.3.3"],
+        )
+    ],
+    blocked_by={"IPC-007": Error()},
 )
 def test_second_context_is_refused(producer, consumer):
     handle = producer.hipIpcGetMemHandle(producer.hipMalloc(1 * KiB))

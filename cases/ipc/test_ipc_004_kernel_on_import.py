@@ -1,9 +1,10 @@
 """A kernel in the importer changes the exporter's buffer.
 
+The producer fills a buffer with numbers, the consumer squares them, and both then read the squares.
 The handle reaches the consumer as hex digits in an environment variable, as in AMD's own test.
 """
 
-from hip_regress import Ramp, reproducer, under_test
+from hip_regress import Error, Ramp, reproducer, under_test
 
 COUNT = 1 << 20
 SIZE = COUNT * 4
@@ -12,7 +13,10 @@ NUMBERS, SQUARES = Ramp(1024), Ramp(1024, power=2)
 
 @reproducer(
     "IPC-004",
-    reports=["https://github.com/ROCm/hip-tests/blob/develop/catch/unit/device/hipIpcOpenMemHandle.cc"],
+    reports=[
+        "https://github.com/ROCm/rocm-systems/blob/develop/projects/hip-tests/catch/unit/device/hipIpcOpenMemHandle.cc"
+    ],
+    blocked_by={"IPC-007": Error()},
 )
 def test_importer_squares_the_buffer(producer, workers):
     buffer = producer.hipMalloc(SIZE)

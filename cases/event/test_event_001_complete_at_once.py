@@ -1,0 +1,60 @@
+"""An interprocess event is not complete before the work ahead of it.
+
+The event is recorded on a busy stream. Until that work ends, a query must say not ready, and a stream that
+waits for the event must stay busy. Otherwise a consumer reads a buffer before it is written.
+
+AMD first called this a known limitation. Later code records these events, and reports show them working in
+7.2; an earlier 7.x may have the change too.
+"""
+
+from hip_regress import (
+    Bug,
+    Wrong,
+    control,
+    fails_with,
+    hipErrorNotReady,
+    hipEventDisableTiming,
+    hipEventInterprocess,
+    reproducer,
+    under_test,
+    variants,
+)
+
+
+@reproducer(
+    "EVENT-001",
+    reports=["https://github.com/ROCm/hip/issues/3778"],
+    known=[
+        Bug(
+            Wrong("hipEventQuery"),
+            Wrong("hipStreamQuery"),
+            fixed_in="7.2",
+            cause="IPCEvent::enqueueRecordCommand arms the shared signal only if the unrecorded_ flag "
+            "is set, and since commit 30d649795 it starts clear. Queries and waits read that signal alone.",
+            seen_virtual=["6.0.2", "6.1.0", "6.3.3"],
+        )
+    ],
+    workaround="Synchronise the producer's stream, then tell the consumer by other means.",
+)
+@variants(way=["own query", "consumer queries", "consumer waits", control("plain event")])
+def test_event_follows_its_stream(producer, workers, way):
+    shared = 0 if way == "plain event" else hipEventInterprocess
+    event = producer.hipEventCreateWithFlags(shared | hipEventDisableTiming)
+    watcher, watched = producer, event
+    if way.startswith("consumer"):
+        watcher = workers.spawn("consumer")
+        watched = watcher.hipIpcOpenEventHandle(producer.hipIpcGetEventHandle(event))
+    busy, waiting = producer.hipStreamCreate(), watcher.hipStreamCreate()
+    gate = producer.hold(busy)
+    with under_test():
+        producer.hipEventRecord(event, busy)
+        if way == "consumer waits":
+            watcher.hipStreamWaitEvent(waiting, watched)
+            with fails_with(hipErrorNotReady):
+                watcher.hipStreamQuery(waiting)
+        else:
+            with fails_with(hipErrorNotReady):
+                watcher.hipEventQuery(watched)
+        producer.release(gate)
+        watcher.hipEventSynchronize(watched)
+        watcher.hipStreamSynchronize(waiting)

@@ -1,0 +1,30 @@
+"""A destroyed interprocess event leaves no file behind.
+
+Each exported event leaves one file in /dev/shm and one in /tmp, after its process has gone. Reports show
+7.2 removing the first and no longer making the second; an earlier 7.x may do so too.
+"""
+
+from hip_regress import Bug, Leak, hipEventDisableTiming, hipEventInterprocess, reproducer, under_test
+
+
+@reproducer(
+    "EVENT-002",
+    reports=["https://github.com/ROCm/hip-tests/pull/513"],
+    known=[
+        Bug(
+            Leak("files"),
+            fixed_in="7.2",
+            cause="IPCEvent::createIpcEventShmemIfNeeded makes a file in /tmp to get a name, and shared "
+            "memory named after it. IPCEvent's destructor unlinks neither.",
+            seen_virtual=["6.0.2", "6.1.0", "6.3.3"],
+        )
+    ],
+    workaround="Reuse events, and remove /dev/shm/hip_event* and their namesakes in /tmp between jobs.",
+)
+def test_no_file_stays(producer, resources):
+    event = producer.hipEventCreateWithFlags(hipEventInterprocess | hipEventDisableTiming)
+    producer.hipIpcGetEventHandle(event)
+    with under_test():
+        producer.hipEventDestroy(event)
+        producer.exit()
+        resources.expect_no_files()

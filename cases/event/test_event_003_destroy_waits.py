@@ -1,0 +1,45 @@
+"""Destroying a finished interprocess event does not wait for other work.
+
+The report saw pauses of 10 to 100 ms, as long as the kernels on unrelated streams. Here the other stream
+stays busy until hipEventDestroy returns, so any such wait shows as a hang.
+"""
+
+from hip_regress import (
+    Bug,
+    Hang,
+    control,
+    hipEventDisableTiming,
+    hipEventInterprocess,
+    reproducer,
+    under_test,
+    variants,
+)
+
+
+@reproducer(
+    "EVENT-003",
+    reports=["https://github.com/ROCm/rocm-systems/issues/7520"],
+    known=[
+        Bug(
+            Hang("hipEventDestroy"),
+            fix="https://github.com/ROCm/rocm-systems/pull/5575",
+            cause="IPCEvent's destructor calls ihipHostUnregister on the shared signals, and that waits for "
+            "every stream of the device.",
+            seen_virtual=["6.0.2", "6.1.0", "6.3.3"],
+            reported_on=["7.2.4"],
+        )
+    ],
+    workaround="Keep interprocess events, and destroy them when the device is idle.",
+)
+@variants(kind=["exported event", control("plain event")])
+def test_destroy_returns_at_once(worker, kind):
+    shared = hipEventInterprocess if kind == "exported event" else 0
+    event = worker.hipEventCreateWithFlags(shared | hipEventDisableTiming)
+    if shared:
+        worker.hipIpcGetEventHandle(event)
+    worker.hipEventRecord(event, worker.hipStreamCreate())
+    worker.hipEventSynchronize(event)
+    gate = worker.hold(worker.hipStreamCreate())
+    with under_test():
+        worker.hipEventDestroy(event)
+    worker.release(gate)

@@ -1,0 +1,53 @@
+"""An importer that destroys its event does not cut off later importers.
+
+A cache server opens the producer's event for each request, and destroys it afterwards. In the report, only
+the first of its waits ever blocked.
+"""
+
+from hip_regress import (
+    Bug,
+    Wrong,
+    fails_with,
+    hipErrorNotReady,
+    hipEventDisableTiming,
+    hipEventInterprocess,
+    reproducer,
+    under_test,
+)
+
+
+@reproducer(
+    "EVENT-005",
+    reports=["https://github.com/ROCm/rocm-systems/pull/11511"],
+    known=[
+        Bug(
+            Wrong("hipEventQuery"),
+            since="7.0",
+            fix="https://github.com/ROCm/rocm-systems/pull/5575",
+            cause="By the report, IPCEvent's destructor unlinks the shared memory in importers too. "
+            "The next open then creates an empty event of the same name, which is always complete.",
+            reported_on=["7.2.x"],
+        )
+    ],
+    blocked_by={"EVENT-001": Wrong("hipEventQuery")},
+    workaround="Keep each imported event for as long as the producer uses it.",
+)
+def test_later_importer_follows_the_event(producer, consumer, workers):
+    latecomer = workers.spawn("latecomer")
+    event = producer.hipEventCreateWithFlags(hipEventInterprocess | hipEventDisableTiming)
+    handle = producer.hipIpcGetEventHandle(event)
+    busy = producer.hipStreamCreate()
+
+    def open_follow_and_destroy(importer):
+        imported = importer.hipIpcOpenEventHandle(handle)
+        gate = producer.hold(busy)
+        producer.hipEventRecord(event, busy)
+        with fails_with(hipErrorNotReady):
+            importer.hipEventQuery(imported)
+        producer.release(gate)
+        importer.hipEventSynchronize(imported)
+        importer.hipEventDestroy(imported)
+
+    open_follow_and_destroy(consumer)
+    with under_test():
+        open_follow_and_destroy(latecomer)

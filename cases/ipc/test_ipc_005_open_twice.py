@@ -1,0 +1,37 @@
+"""Opening a handle twice gives one pointer, good until the second close.
+
+CUDA counts references to one mapping, and AMD's own suite asks the same of HIP.
+"""
+
+from hip_regress import Bug, Error, KiB, Wrong, expect, reproducer, under_test
+
+SIZE = 1 * KiB
+
+
+@reproducer(
+    "IPC-005",
+    reports=[
+        "https://github.com/ROCm/rocm-systems/blob/develop/projects/hip-tests/catch/unit/device/hipIpcCloseMemHandle.cc"
+    ],
+    known=[
+        Bug(
+            Wrong("second pointer"),
+            cause="CLR's Device::IpcAttach imports first, and then looks for an earlier import at the same "
+            "address. There never is one: the thunk reserves fresh addresses for each import.",
+            seen_virtual=["6.0.2", "6.1.0", "6.3.3"],
+        )
+    ],
+    blocked_by={"IPC-007": Error()},
+    workaround="Open each handle once, and keep a table from handles to pointers.",
+)
+def test_opens_are_counted(producer, consumer):
+    buffer = producer.hipMalloc(SIZE)
+    producer.write(buffer, SIZE, 0xA1)
+    handle = producer.hipIpcGetMemHandle(buffer)
+    first = consumer.hipIpcOpenMemHandle(handle)
+    with under_test():
+        second = consumer.hipIpcOpenMemHandle(handle)
+        expect("second pointer", second, equals=first)
+        consumer.hipIpcCloseMemHandle(first)
+        consumer.expect_bytes(second, SIZE, 0xA1)
+        consumer.hipIpcCloseMemHandle(second)

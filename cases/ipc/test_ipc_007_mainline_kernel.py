@@ -1,0 +1,54 @@
+"""IPC works on a mainline kernel.
+
+Legacy IPC uses two driver calls that only AMD's out-of-tree driver has. Distributions' kernels lack them.
+"""
+
+from hip_regress import (
+    Bug,
+    Error,
+    MiB,
+    hipErrorInvalidDevicePointer,
+    hipErrorInvalidValue,
+    reproducer,
+    under_test,
+)
+
+SIZE = 4 * MiB
+
+
+@reproducer(
+    "IPC-007",
+    reports=[
+        "https://github.com/ROCm/ROCR-Runtime/issues/270",
+        "https://github.com/ROCm/rocm-systems/issues/2209",
+    ],
+    known=[
+        Bug(
+            Error("hipIpcOpenMemHandle", hipErrorInvalidDevicePointer),
+            fixed_in="6.2",
+            cause="As in later releases, but IPC-006 hides the failed export, so it is the open that fails.",
+            seen_virtual=["6.0.2", "6.1.0"],
+            ipc_mode="legacy",
+            driver="mainline",
+        ),
+        Bug(
+            Error("hipIpcGetMemHandle", hipErrorInvalidValue),
+            since="6.2",
+            cause="ROCr's Runtime::IPCCreate takes the legacy path by HSA_ENABLE_IPC_MODE_LEGACY alone, "
+            "without asking whether the driver has AMDKFD_IOC_IPC_EXPORT_HANDLE.",
+            seen_virtual=["6.3.3"],
+            reported_on=["6.3.0", "7.0.3", "7.2.1"],
+            ipc_mode="legacy",
+            driver="mainline",
+        ),
+    ],
+    workaround="From ROCm 6.3, set HSA_ENABLE_IPC_MODE_LEGACY=0. Before that, install amdgpu-dkms.",
+    driver="mainline",
+    no_cuda_reference="it is about the two builds of AMD's kernel driver",
+)
+def test_buffer_is_shared(producer, consumer):
+    buffer = producer.hipMalloc(SIZE)
+    producer.write(buffer, SIZE, 0xA1)
+    with under_test():
+        mapping = consumer.hipIpcOpenMemHandle(producer.hipIpcGetMemHandle(buffer))
+        consumer.expect_bytes(mapping, SIZE, 0xA1)

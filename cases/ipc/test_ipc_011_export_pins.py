@@ -1,0 +1,38 @@
+"""Freeing an exported buffer that nobody opened gives its memory back.
+
+Communication libraries export buffers in case a peer wants them. In the report, a server's 120 GB cache
+stayed in VRAM after hipFree for as long as the process lived.
+"""
+
+from hip_regress import Bug, Error, GiB, Leak, control, reproducer, under_test, variants
+
+
+@reproducer(
+    "IPC-011",
+    reports=[
+        "https://github.com/ROCm/hip/issues/3886",
+        "https://github.com/ROCm/rocm-systems/issues/4754",
+        "https://github.com/radixark/miles/pull/1707",
+    ],
+    known=[
+        Bug(
+            Leak("vram"),
+            since="7.2",
+            fix="https://github.com/ROCm/rocm-systems/pull/6151",
+            cause="According to the fix, ROCr's Runtime::IPCCreate imports the buffer into libdrm to tag it, "
+            "and never lets go of that reference.",
+            reported_on=["7.2.0 to 7.2.4"],
+            ipc_mode="dmabuf",
+        )
+    ],
+    blocked_by={"IPC-007": Error()},
+    workaround="Set HSA_ENABLE_IPC_MODE_LEGACY=1, which needs amdgpu-dkms (IPC-007).",
+)
+@variants(kind=["exported", control("never exported")])
+def test_free_releases_an_export(producer, vram, kind):
+    size = vram.size(1 * GiB)
+    buffer = producer.hipMalloc(size)
+    if kind == "exported":
+        producer.hipIpcGetMemHandle(buffer)
+    with under_test(), vram.releases(size):
+        producer.hipFree(buffer)

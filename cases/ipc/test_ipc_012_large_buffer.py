@@ -1,0 +1,40 @@
+"""A buffer of more than 2 GiB can be opened."""
+
+from hip_regress import Bug, Error, GiB, Hang, KiB, MiB, control, reproducer, under_test, variants
+
+TAIL = 4 * KiB
+
+
+@reproducer(
+    "IPC-012",
+    reports=["https://github.com/ROCm/rocm-systems/pull/1945"],
+    known=[
+        Bug(
+            Hang("hipIpcOpenMemHandle"),
+            since="6.3",
+            fixed_in="7.2",
+            fix="https://github.com/ROCm/rocm-systems/pull/1999",
+            cause="ROCr's Runtime::IPCCreate keeps the size in an int. The exporter's server thread fails on "
+            "the overflowed size and hangs up, which the importer never notices (IPC-013).",
+            seen_virtual=["6.3.3"],
+            ipc_mode="dmabuf",
+        ),
+        Bug(
+            Hang("hipIpcOpenMemHandle"),
+            since="7.9",
+            fix="https://github.com/ROCm/rocm-systems/pull/3211",
+            cause="The same int. The development branch, which these releases come from, was fixed again.",
+            reported_on=["7.12"],
+            ipc_mode="dmabuf",
+        ),
+    ],
+    blocked_by={"IPC-007": Error()},
+    workaround="Share buffers of less than 2 GiB, or set HSA_ENABLE_IPC_MODE_LEGACY=1.",
+)
+@variants(size={"just over 2 GiB": 2 * GiB + 2 * MiB, "just under": control(2 * GiB - 2 * MiB)})
+def test_large_buffer_opens(producer, consumer, size):
+    buffer = producer.hipMalloc(size)
+    producer.write(buffer + (size - TAIL), TAIL, 0xA1)
+    with under_test():
+        mapping = consumer.hipIpcOpenMemHandle(producer.hipIpcGetMemHandle(buffer))
+        consumer.expect_bytes(mapping + (size - TAIL), TAIL, 0xA1)

@@ -1,0 +1,33 @@
+"""Opening the handle of a freed buffer returns an error.
+
+The producer exports a buffer, frees it and lives on. ROCr's header promises a late importer an error.
+"""
+
+from hip_regress import Bug, Error, Hang, MiB, fails_with, reproducer, under_test
+
+SIZE = 16 * MiB  # runtimes carve small buffers from blocks that outlive them
+
+
+@reproducer(
+    "IPC-013",
+    reports=["https://github.com/ROCm/rocm-systems/issues/9827"],
+    known=[
+        Bug(
+            Hang("hipIpcOpenMemHandle"),
+            since="6.3",
+            cause="The exporter's server thread hangs up when it cannot export the buffer. In the importer, "
+            "ROCr's ReceiveDmaBufFd takes the end of the stream for no data yet, and reads again for ever.",
+            seen_virtual=["6.3.3"],
+            reported_on=["ROCr 1.21"],
+            ipc_mode="dmabuf",
+        )
+    ],
+    blocked_by={"IPC-007": Error()},
+    workaround="Keep the buffer until every importer has said that it has opened it.",
+)
+def test_stale_handle_is_refused(producer, consumer):
+    buffer = producer.hipMalloc(SIZE)
+    handle = producer.hipIpcGetMemHandle(buffer)
+    producer.hipFree(buffer)
+    with under_test(), fails_with():
+        consumer.hipIpcOpenMemHandle(handle)
