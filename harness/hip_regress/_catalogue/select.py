@@ -11,7 +11,7 @@ from hip_regress._errors import UsageError
 def select(entries: Iterable[Entry], wanted: Iterable[str]) -> list[Entry]:
     """The entries that any of `wanted` names, in catalogue order; all of them if none is given."""
     everything = list(entries)
-    chosen = {entry.id for text in wanted for entry in _find(everything, text.strip())}
+    chosen = {entry.id for text in wanted for entry in _find(everything, text)}
     return [entry for entry in everything if not chosen or entry.id in chosen]
 
 
@@ -30,39 +30,54 @@ def normal_id(text: str) -> str:
 
 
 def _find(entries: list[Entry], text: str) -> list[Entry]:
-    report = _report_key(text)
+    text = text.strip().strip("<>()[]`'\",.:;")  # as copied out of a log or a sentence
+    report = _report_key(f"#{text}" if text.isdecimal() and len(text) > 2 else text)
     found = [
         entry
         for entry in entries
         if normal_id(text) == normal_id(entry.id)
         or text.upper() == entry.group
-        or (report and any(_same_report(report, _report_key(url)) for url in entry.reports))
+        or (report and any(_same_report(report, _report_key(url)) for url in _sources(entry)))
     ]
     if not found:
         raise UsageError(_not_found(entries, text, is_report=bool(report)))
     return found
 
 
+def _sources(entry: Entry) -> list[str]:
+    return [*entry.reports, *(bug.fix for bug in entry.known if bug.fix)]
+
+
 def _report_key(text: str) -> str:
     """ "rocm/hip#3580" for that issue's URL, however it was copied. Other URLs stand for themselves."""
-    text = text.lower().strip("<>").removeprefix("https://").removeprefix("http://").removeprefix("www.")
+    text = text.lower().removeprefix("https://").removeprefix("http://").removeprefix("www.")
+    # Older links name the organisations that ROCm's repositories have since left.
+    text = re.sub(r"\b(?:radeonopencompute|rocm-developer-tools)/", "rocm/", text)
     if match := re.match(r"github\.com/([^/]+/[^/]+)/(?:issues|pull)/([0-9]+)", text):
         return f"{match[1]}#{match[2]}"
     if match := re.match(r"github\.com/([^/]+/[^/]+)/commit/([0-9a-f]{7})", text):
         return f"{match[1]}@{match[2]}"
     if match := re.fullmatch(r"([\w./-]+@[0-9a-f]{7})[0-9a-f]*", text):
         return match[1]
+    if text.startswith("github.com/"):
+        text = re.split(r"[#?]", text)[0]
     return text.rstrip("/") if re.search(r"[/#]", text) else ""
 
 
 def _same_report(typed: str, recorded: str) -> bool:
-    return typed == recorded or recorded.endswith(f"/{typed}")
+    return typed == recorded or recorded.endswith(typed if typed.startswith("#") else f"/{typed}")
 
 
 def _not_found(entries: list[Entry], text: str, is_report: bool) -> str:
     if is_report:
         return f"no reproducer cites {text}; `hip-regress list` shows them all"
-    names = [*dict.fromkeys(entry.group for entry in entries), *(entry.id for entry in entries)]
-    close = difflib.get_close_matches(normal_id(text), names, n=1)
+    groups = list(dict.fromkeys(entry.group for entry in entries))
+    names = [*groups, *(entry.id for entry in entries)]
+    group, dash, number = normal_id(text).partition("-")
+    # The number is more often right than the prefix.
+    mended = [f"{each}{dash}{number}" for each in difflib.get_close_matches(group, groups, n=1)]
+    close = [name for name in mended if name in names] or difflib.get_close_matches(
+        normal_id(text), names, n=1
+    )
     suggestion = f"did you mean {close[0]}? " if close else ""
     return f"unknown ID or group {text!r}; {suggestion}`hip-regress list` shows them all"

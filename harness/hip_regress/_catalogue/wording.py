@@ -1,5 +1,6 @@
 """A known bug, in words."""
 
+import re
 from collections.abc import Iterable
 
 from hip_regress._catalogue.bug import Bug
@@ -35,3 +36,18 @@ def describe_evidence(bug: Bug) -> str:
     parts += listed("seen on hardware with", bug.seen_hardware)
     parts += listed("reported on" if parts else "only reported, on", bug.reported_on)
     return "; ".join(parts) or "only reported"
+
+
+def describe_symptoms(bug: Bug) -> str:
+    text = " or ".join(map(str, bug.symptoms))
+    text += f" in the variant {bug.variant!r}" if bug.variant else ""
+    return text + ", intermittently" * bug.intermittent + ", depending on the driver" * bug.depends_on_driver
+
+
+def link_name(url: str) -> str:
+    """ROCm/hip#3580 for that issue's address."""
+    if match := re.match(r"https://github\.com/([^/]+/[^/]+)/(?:issues|pull)/([0-9]+)", url):
+        return f"{match[1]}#{match[2]}"
+    if match := re.match(r"https://github\.com/([^/]+/[^/]+)/commit/([0-9a-f]{7,9})", url):
+        return f"{match[1]}@{match[2]}"
+    return re.split(r"[#?]", url)[0].rstrip("/").rpartition("/")[2]

@@ -1,24 +1,51 @@
-"""Lists the reproducers."""
+"""Lists the reproducers, or those that fit what you saw: --symptom hang --call hipFreeAsync --release 6.1"""
 
 import argparse
 import json
+import sys
 
 from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._catalogue.entry import Entry
+from hip_regress._catalogue.select import select
+from hip_regress._catalogue.wording import describe_range
 from hip_regress._cli.shared import add_options
 from hip_regress._plugin.options import Options
 from hip_regress._reports.terminal import printable
+from hip_regress._symptoms import KINDS
+from hip_regress._triage.profile import to_json
+from hip_regress._triage.search import Sighting
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("id", nargs="*", metavar="ID|GROUP|URL", help="only these")
+    parser.add_argument(
+        "--group", action="append", default=[], help="only this group, such as IPC (repeatable)"
+    )
+    parser.add_argument("--call", metavar="FUNCTION", help="only those that make this HIP call")
+    parser.add_argument("--symptom", type=str.lower, choices=KINDS, help="only those known to fail this way")
+    parser.add_argument("--release", metavar="X.Y[.Z]", help="only those known to fail on this ROCm release")
     parser.add_argument("--json", action="store_true", help="print a JSON array")
     add_options(parser, ["cases"])
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    entries = list(Catalogue(Options.read(arguments).cases))
+    options = Options.read(arguments)
+    sighting = Sighting.parse(arguments.call, arguments.symptom, arguments.release)
+    chosen = select(Catalogue(options.cases), [*options.id, *arguments.group])
+    entries = [entry for entry in chosen if sighting.fits(entry)]
     if arguments.json:
-        print(json.dumps([{"id": entry.id, "title": entry.title} for entry in entries], indent=1))
+        print(json.dumps([to_json(entry) for entry in entries], indent=1))
+    elif entries:
+        print(*map(_line, entries), sep="\n")
     else:
-        for entry in entries:
-            print(f"{entry.id:<9}  {printable(entry.title)}")
+        print("hip-regress: no reproducer fits; try with one filter fewer", file=sys.stderr)
     return 0
+
+
+def _line(entry: Entry) -> str:
+    ranges: dict[str, dict[str, None]] = {}
+    for bug in entry.known:
+        kinds = ["differs from CUDA"] if bug.deliberate else [symptom.kind for symptom in bug.symptoms]
+        ranges.setdefault(describe_range(bug), {}).update(dict.fromkeys(kinds))
+    known = "; ".join(f"{' or '.join(kinds)} in {releases}" for releases, kinds in ranges.items())
+    return printable(f"{entry.id:<9}  {entry.title}" + (f" -- {known}" if known else ""))

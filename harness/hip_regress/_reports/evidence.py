@@ -42,7 +42,8 @@ def essentials(evidence: Evidence) -> list[str]:
     offers_log = "ROCM_PATH" in evidence["variables"] and _LOG_VARIABLE not in evidence["variables"]
     return [
         *findings(evidence),
-        f"again: {rerun_command(evidence)}" + ("  # --rocm-log adds ROCm's own log" if offers_log else ""),
+        f"again: {rerun_command(evidence)}",
+        *(["       (--rocm-log adds ROCm's own log to the evidence)"] if offers_log else []),
     ]
 
 

@@ -1,0 +1,200 @@
+"""Runs one reproducer on several runtimes, and names each pair of neighbours between which it changes."""
+
+import argparse
+import contextlib
+import itertools
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple, NoReturn
+
+from hip_regress import _runtimes
+from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._catalogue.entry import Entry
+from hip_regress._catalogue.select import select_one
+from hip_regress._catalogue.wording import describe_fix
+from hip_regress._cli.shared import add_options
+from hip_regress._devices.choice import choose_kind
+from hip_regress._errors import HarnessError, HipRegressError, UsageError, describe_fault
+from hip_regress._plugin.options import STACK_OPTIONS, Options, positive_count
+from hip_regress._release import Release
+from hip_regress._reports.terminal import printable
+from hip_regress._results.folder import check_unused
+from hip_regress._results.verdict import RACES_TO_BE_FIXED
+from hip_regress._symptoms import KINDS
+from hip_regress._triage.behaviour import Behaviour, observe
+
+_PASSED_ON = (*(name for name in STACK_OPTIONS if name != "runtime"), "cases", "allow_harmful", "rocm_log")
+_GIT_FLAG = "--git-bisect"
+# To `git bisect run` every other status up to 127 marks the commit, our usual 2 and 3 too.
+_OLD, _NEW, _SKIP, _ABORT = 0, 1, 125, 128
+
+
+class _Point(NamedTuple):
+    spec: str  # as --runtime takes it
+    release: Release
+
+    def __str__(self) -> str:
+        return self.spec if self.spec == str(self.release) else f"{self.spec} ({self.release})"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("case", metavar="ID")
+    parser.add_argument(
+        "--runtime",
+        dest="runtimes",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="VERSION|PATH",
+        help="the runtimes to compare (default: all that `hip-regress runtimes` lists)",
+    )
+    parser.add_argument(
+        "--repeat",
+        dest="runs",
+        type=positive_count,
+        metavar="N",
+        help=f"runs on each runtime (default: 1, and {RACES_TO_BE_FIXED} for a race that passes)",
+    )
+    add_options(parser, [*_PASSED_ON, "out"])
+    git = parser.add_argument_group("for `git bisect run`, with one --runtime PATH")
+    git.add_argument(
+        _GIT_FLAG,
+        action="store_true",
+        help="exit 0 if it behaves correctly, 1 if it fails, 125 if it cannot tell, 128 on bad usage",
+    )
+    git.add_argument("--find-fix", action="store_true", help="swap 0 and 1, to find the commit that fixed it")
+    git.add_argument("--symptom", choices=KINDS, help="only this counts as failing; any other gives 125")
+    if _GIT_FLAG in sys.argv:
+        parser.error = _abort  # type: ignore[method-assign]
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    if not arguments.git_bisect:
+        if arguments.find_fix or arguments.symptom:
+            raise UsageError(f"--find-fix and --symptom choose git's exit status; add {_GIT_FLAG}")
+        return _compare(*_request(arguments), arguments)
+    try:
+        return _for_git(*_request(arguments), arguments)
+    except (HipRegressError, OSError) as error:
+        _abort(describe_fault(error))
+
+
+def _abort(message: str) -> NoReturn:
+    print(printable(f"hip-regress: {message}"), file=sys.stderr)
+    sys.exit(_ABORT)
+
+
+def _request(arguments: argparse.Namespace) -> tuple[Entry, Options]:
+    options = Options.read(arguments)
+    entry = select_one(Catalogue(options.cases), arguments.case)
+    if options.device == "cuda":
+        raise UsageError("bisect compares ROCm runtimes; drop --device cuda")
+    options = replace(options, device=choose_kind(options.stack.device))
+    where = "the virtual GPU (not hardware)" if options.device == "virtual" else "the AMD GPU"
+    _say(f"hip-regress: {entry.id} on {where}: {entry.title}")
+    return entry, options
+
+
+def _compare(entry: Entry, options: Options, arguments: argparse.Namespace) -> int:
+    points = _points(arguments.runtimes, options)
+    width = max(len(str(point)) for point in points)
+    told = []
+    with _results_folder(options) as out:
+        for number, point in enumerate(points, start=1):
+            seen = _observe(entry, options, point.spec, arguments.runs, out / f"{number}-{point.release}")
+            _say(f"{point!s:<{width}}  {seen}")
+            if seen.halted:
+                raise HarnessError("stopped: the GPU cannot be trusted after that run; have it checked")
+            told += [] if seen.state == "error" else [(point, seen)]
+    changes = [pair for pair in itertools.pairwise(told) if not pair[0][1].resembles(pair[1][1])]
+    _say("")
+    for (old, before), (new, after) in changes:
+        _say(f"{_change(before, after)} between {old} and {new}{_on_record(entry, old, new, after)}")
+    if not changes:
+        _say(
+            f"no change from {told[0][0]} to {told[-1][0]}"
+            if len(told) > 1
+            else "too few verdicts to compare"
+        )
+    return 0 if len(told) == len(points) else HarnessError.exit_status
+
+
+def _for_git(entry: Entry, options: Options, arguments: argparse.Namespace) -> int:
+    if len(arguments.runtimes) != 1:
+        raise UsageError(f"{_GIT_FLAG} judges one build; name it with one --runtime PATH")
+    spec = arguments.runtimes[0]
+    try:
+        _runtimes.resolve(spec)
+    except UsageError as error:
+        if not os.path.isdir(os.path.expanduser(spec)):
+            raise
+        _say(f"cannot tell: {error}")  # this commit did not build
+        return _SKIP
+    with _results_folder(options) as out:
+        seen = _observe(entry, options, spec, arguments.runs, Path(tempfile.mkdtemp(prefix="step-", dir=out)))
+    if seen.refused or seen.halted:
+        raise HarnessError(str(seen))
+    if seen.state != "correct" and not seen.shows(arguments.symptom):
+        _say(f"cannot tell: {seen}")
+        return _SKIP
+    _say(str(seen))
+    return _OLD if (seen.state == "correct") != arguments.find_fix else _NEW
+
+
+def _points(specs: list[str], options: Options) -> list[_Point]:
+    """By release; builds of one release keep the order given."""
+    if not specs:
+        specs = list(_runtimes.PINNED)
+        with contextlib.suppress(HipRegressError):
+            specs.append(str(_runtimes.find_system().root))
+    points = []
+    for spec in specs:
+        runtime = _runtimes.resolve(spec, options.rocm_version)
+        if runtime.release is None:
+            raise UsageError(f"cannot tell which ROCm release {spec} is; give --rocm-version")
+        is_pinned = not os.path.exists(os.path.expanduser(spec))
+        points.append(_Point(str(runtime.release) if is_pinned else spec, runtime.release))
+    if len(set(points)) < 2:
+        raise UsageError(f"name two or more runtimes to compare, or add {_GIT_FLAG} to judge one")
+    return sorted(dict.fromkeys(points), key=lambda point: point.release)
+
+
+def _observe(entry: Entry, options: Options, spec: str, runs: int | None, out: Path) -> Behaviour:
+    return observe(entry, [*options.arguments(names=_PASSED_ON), f"--runtime={spec}"], runs, out)
+
+
+@contextlib.contextmanager
+def _results_folder(options: Options) -> Iterator[Path]:
+    if options.out:
+        check_unused(options.out)
+        if any(options.out.glob("[0-9]*-*/results.json")):
+            raise UsageError(f"--out {options.out} already holds a bisection; choose a new folder")
+        yield options.out
+    else:
+        with tempfile.TemporaryDirectory(prefix="hip-regress-bisect-") as folder:
+            yield Path(folder)
+
+
+def _change(before: Behaviour, after: Behaviour) -> str:
+    return {
+        ("failed", "correct"): "fixed",
+        ("correct", "failed"): "broken",
+        ("failed", "failed"): "the symptom changes",
+        ("unsupported", "correct"): "begins to work",
+        ("unsupported", "failed"): "begins to run, and to fail,",
+    }.get((before.state, after.state), "stops being testable" if after.state != before.state else "changes")
+
+
+def _on_record(entry: Entry, old: _Point, new: _Point, after: Behaviour) -> str:
+    fixed = [bug for bug in entry.known if bug.fixed_in and old.release < bug.fixed_in <= new.release]
+    if not fixed or after.state == "unsupported":
+        return ""
+    return f"; on record: {describe_fix(fixed[0])}" + (f" by {fixed[0].fix}" if fixed[0].fix else "")
+
+
+def _say(line: str) -> None:
+    print(printable(line), flush=True)

@@ -1,0 +1,62 @@
+"""Packs a failure's evidence, its C++ reproducer and an issue text into one archive, to send upstream."""
+
+import argparse
+from pathlib import Path
+
+from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._catalogue.entry import Entry
+from hip_regress._catalogue.select import normal_id, select_one
+from hip_regress._cli.shared import add_options
+from hip_regress._errors import UsageError
+from hip_regress._plugin.options import Options
+from hip_regress._reports.terminal import printable
+from hip_regress._results.folder import RESULTS, read_run
+from hip_regress._results.model import Run
+from hip_regress._results.verdict import Outcome
+from hip_regress._triage.bundle import ISSUE, make_bundle, write_archive
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR", help="a folder made by `run --out`")
+    parser.add_argument("case", metavar="ID")
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="FILE", help="a .tar.gz or .zip (default: DIR/ID.tar.gz)"
+    )
+    add_options(parser, ["cases"])
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    folder: Path = arguments.folder
+    if not (folder / RESULTS).exists() and (runs := sorted(folder.glob(f"*/{RESULTS}"))):
+        raise UsageError(f"{folder} holds several runs; choose one: {', '.join(str(r.parent) for r in runs)}")
+    run = read_run(folder)
+    entry = _entry(Catalogue(Options.read(arguments).cases), run, arguments.case)
+    if entry.id not in run.cases:
+        raise UsageError(f"{folder} has no result for {entry.id}; run it with --out")
+    case = run.cases[entry.id]
+    device = (case.environment or run.environment).get("device")
+    if device == "cuda":
+        raise UsageError(f"{folder} is a run on CUDA; a bundle is a report to ROCm, so run the case there")
+    path = arguments.output or folder / f"{entry.id}.tar.gz"
+    if not path.name.lower().endswith((".tar.gz", ".tgz", ".zip")):
+        raise UsageError(f"-o {path}: end the name with .tar.gz or .zip")
+    bundle = make_bundle(folder, run, entry)
+    write_archive(path, entry.id, bundle.files)
+    lines = [
+        f"wrote {path}",
+        f"Read it before you send it. {entry.id}/{ISSUE} in it is the text of the report.",
+    ]
+    if bundle.refusal:
+        lines.append(f"It has no C++ file: {bundle.refusal}")
+    if device == "virtual":
+        lines.append("The evidence is from the virtual GPU, and says so. Confirm it on hardware if you can.")
+    if case.outcome is Outcome.KNOWN_BUG:
+        lines.append(f"This is a known bug ({case.decisive.note}): see `hip-regress show {entry.id}` first.")
+    print(printable("\n".join(lines)))
+    return 0
+
+
+def _entry(catalogue: Catalogue, run: Run, text: str) -> Entry:
+    if normal_id(text) in run.cases and catalogue.get(normal_id(text)) is None:
+        raise UsageError(f"{normal_id(text)} is not one of our reproducers; name its folder with --cases")
+    return select_one(catalogue, text)

@@ -1,0 +1,34 @@
+"""Tells all that is known of a reproducer: its story, steps, bugs and sources, and how to run it."""
+
+import argparse
+import shutil
+
+from hip_regress._catalogue.catalogue import OWN_GROUPS, Catalogue
+from hip_regress._catalogue.select import select
+from hip_regress._cli.shared import add_options
+from hip_regress._plugin.options import Options
+from hip_regress._reports.terminal import printable
+from hip_regress._triage.profile import page
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "id",
+        nargs="+",
+        metavar="ID|URL",
+        help="such as IPC-001, ipc-1, ROCm/hip#3580 or that issue's address",
+    )
+    add_options(parser, ["cases"])
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    options = Options.read(arguments)
+    catalogue = Catalogue(options.cases)
+    width = max(60, min(shutil.get_terminal_size((110, 0)).columns, 110))
+    folders = [word for folder in options.cases for word in ("--cases", str(folder))]
+    pages = (
+        page(catalogue, entry, [] if entry.group in OWN_GROUPS else folders, width)
+        for entry in select(catalogue, options.id)
+    )
+    print(printable(f"\n\n{'-' * width}\n\n".join(pages)))
+    return 0

@@ -1,0 +1,107 @@
+"""What one case did on one runtime, whatever was expected of it. Bisecting compares these."""
+
+import subprocess
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from hip_regress._catalogue.entry import Entry
+from hip_regress._errors import UsageError
+from hip_regress._results.folder import RESULTS, read_run
+from hip_regress._results.model import VariantResult
+from hip_regress._results.verdict import RACES_TO_BE_FIXED
+from hip_regress._symptoms import Crash, Hang, Symptom
+
+_SET_UP = "outside the step under test"  # as a verdict's note says it
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    variants: tuple[VariantResult, ...] = ()
+    trouble: str = ""  # why nothing ran
+    refused: bool = False  # for a fault in the request
+    halted: bool = False  # the GPU must be left alone
+
+    @property
+    def failures(self) -> list[VariantResult]:
+        return [each for each in self.variants if each.observed == "failed"]
+
+    @property
+    def state(self) -> str:
+        """ "correct", "failed", "unsupported" or "error"."""
+        seen = {each.observed for each in self.variants}
+        for state in ("failed", "error", "unsupported", "correct"):
+            if state in seen:
+                return state
+        return "error"
+
+    def shows(self, kind: str | None) -> bool:
+        """Whether it fails with that kind of symptom. With None: in any way, in the step under test."""
+        if kind:
+            return any(each.symptom and each.symptom.kind == kind for each in self.failures)
+        return any(_SET_UP not in each.note for each in self.failures)
+
+    def resembles(self, other: "Behaviour") -> bool:
+        theirs = {each.name: each for each in other.variants}
+        return self.state == other.state and all(
+            each.observed == twin.observed and _alike(each.symptom, twin.symptom)
+            for each in self.variants
+            if (twin := theirs.get(each.name)) and "error" not in (each.observed, twin.observed)
+        )
+
+    def __str__(self) -> str:
+        if self.state == "correct":
+            runs = self.variants[0].runs
+            return "correct" + (f" in {runs} of {runs} runs" if runs > 1 else "")
+        if self.state == "failed":
+            first = self.failures[0]
+            partly = any(each.observed != "failed" and not each.control for each in self.variants)
+            names = ", ".join(each.name for each in self.failures)
+            notes = [f"{first.failures} of {first.runs} runs"] * (first.runs > 1)
+            notes += ["in set-up"] * (_SET_UP in first.note) + [f"only: {names}"] * partly
+            notes += ["the control fails too"] * any(each.control for each in self.failures)
+            return str(first.symptom) + (f" ({'; '.join(notes)})" if notes else "")
+        reason = next((each.note for each in self.variants if each.observed == self.state), self.trouble)
+        return f"{'no verdict' if self.state == 'error' else self.state}: {reason}"
+
+
+def observe(entry: Entry, flags: list[str], repeat: int | None, out: Path) -> Behaviour:
+    """Without `repeat`, what could have passed by luck is run until that is unlikely."""
+    first = _run(entry, flags, repeat or 1, out)
+    chancy = any(each.race for each in first.variants) or any(bug.intermittent for bug in entry.known)
+    if repeat or first.state != "correct" or first.halted or not chancy:
+        return first
+    more = _run(entry, flags, RACES_TO_BE_FIXED - 1, out.with_name(f"{out.name}-again"))
+    return replace(more, variants=tuple(replace(each, runs=each.runs + 1) for each in more.variants))
+
+
+def _run(entry: Entry, flags: list[str], repeat: int, out: Path) -> Behaviour:
+    command = [
+        sys.executable,
+        "-m",
+        "hip_regress",
+        "run",
+        entry.id,
+        *flags,
+        f"--repeat={repeat}",
+        f"--out={out}",
+    ]
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    if (out / RESULTS).exists() and (run := read_run(out)).finished is not None:
+        return Behaviour(tuple(run.cases[entry.id].variants), halted=bool(run.halted))
+    halt = read_run(out).halted if (out / RESULTS).exists() else None
+    said = done.stderr.strip().rpartition("\n")[2].removeprefix("hip-regress: ")
+    return Behaviour(
+        trouble=halt or said or f"the run ended with status {done.returncode}",
+        refused=done.returncode == UsageError.exit_status,
+        halted=bool(halt),
+    )
+
+
+def _alike(one: Symptom | None, other: Symptom | None) -> bool:
+    if one is None or other is None:
+        return one is other
+    if isinstance(one, Hang | Crash) and isinstance(other, type(one)):
+        # Which of a race's threads is named first is chance.
+        return bool({one.call, *one.other_calls} & {other.call, *other.other_calls})
+    return one.pattern() == other.pattern()
