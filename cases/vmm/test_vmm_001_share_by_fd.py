@@ -1,4 +1,8 @@
-"""Where VMM is advertised, an allocation can be shared with another process by file descriptor."""
+"""A VMM allocation can be shared by file descriptor.
+
+The device advertises VMM. A producer creates an allocation with the POSIX descriptor handle type, exports it
+and sends the descriptor over a Unix socket. A consumer imports and maps it. Each must see the other's bytes.
+"""
 
 from hip_regress import (
     Bug,
@@ -19,6 +23,7 @@ from hip_regress import (
             since="6.1",
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/56ebf5157",
+            cause="hipMemCreate refuses every handle type but none; export and import are not implemented.",
             seen_virtual=["6.1.0"],
             reported_on=["6.1.0"],
         )

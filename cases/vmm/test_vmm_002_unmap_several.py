@@ -1,9 +1,21 @@
 """One hipMemUnmap over several adjacent mappings unmaps them all.
 
 A growing buffer maps granule after granule into one reservation, and is torn down with a single unmap.
+The report reserved 32 GiB, which can fail by itself: see VMM-011.
 """
 
-from hip_regress import Bug, Crash, Error, control, hipErrorUnknown, reproducer, under_test, variants
+from hip_regress import (
+    Bug,
+    Crash,
+    Error,
+    Wrong,
+    control,
+    fails_with,
+    hipErrorUnknown,
+    reproducer,
+    under_test,
+    variants,
+)
 
 CHUNKS = 3
 
@@ -13,12 +25,20 @@ CHUNKS = 3
     reports=["https://github.com/ROCm/ROCR-Runtime/issues/285"],
     known=[
         Bug(
-            Error("hipMemAddressFree", hipErrorUnknown),
+            Wrong("hipMemGetAddressRange"),
             since="6.2",
+            fixed_in="6.3",
+            cause="The unmap fails as in 6.3, and hipMemAddressFree hides its own failure too.",
+        ),
+        Bug(
+            Error("hipMemAddressFree", hipErrorUnknown),
+            since="6.3",
             fix_promised="7.0",
+            cause="ROCr's VMemoryHandleUnmap takes only the exact size of one mapping. CLR's "
+            "submitVirtualMap drops its error, so hipMemUnmap reports success with everything still mapped.",
             seen_virtual=["6.3.3"],
             reported_on=["6.3.0"],
-        )
+        ),
     ],
     blocked_by={"VMM-012": Crash("hipMemUnmap")},
     workaround="Unmap each mapping with a call of its own.",
@@ -37,3 +57,5 @@ def test_unmap_spans_mappings(worker, unmap):
         if unmap == "all at once":
             worker.hipMemUnmap(base, CHUNKS * granule)
         worker.hipMemAddressFree(base, CHUNKS * granule)
+        with fails_with():
+            worker.hipMemGetAddressRange(base)

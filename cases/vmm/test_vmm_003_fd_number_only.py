@@ -1,10 +1,13 @@
-"""Importing a descriptor's bare number, in a process that was never sent it, is refused.
+"""Importing a descriptor's bare number is refused.
 
-The program in the report wrote the number to a pipe. A number means nothing in another process.
+The program in the report behind VMM-001 wrote the descriptor's number to a pipe. The number means nothing in
+the process that reads it, so the import must fail with an error.
 """
 
 from hip_regress import (
+    Bug,
     Error,
+    Wrong,
     fails_with,
     hipErrorNotSupported,
     hipMemHandleTypePosixFileDescriptor,
@@ -16,6 +19,13 @@ from hip_regress import (
 @reproducer(
     "VMM-003",
     reports=["https://github.com/ROCm/hip/issues/3584"],
+    known=[
+        Bug(
+            Wrong("hipMemImportFromShareableHandle"),
+            since="7.14",
+            cause="ROCr's VMemoryImportShareableHandle puts off the import until access is set: see VMM-018.",
+        )
+    ],
     blocked_by={"VMM-001": Error("hipMemCreate", hipErrorNotSupported)},
     workaround="Send the descriptor itself over a Unix socket (SCM_RIGHTS), as VMM-001 does.",
 )

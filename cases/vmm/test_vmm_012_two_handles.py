@@ -1,4 +1,8 @@
-"""Two handles mapped side by side in one reservation are both usable."""
+"""Two handles mapped side by side in one reservation are both usable.
+
+This is how a buffer grows in place. On 6.1 hipMemMap reports success without mapping anything, setting access
+fails, and hipMemUnmap crashes.
+"""
 
 from hip_regress import Bug, Error, hipErrorInvalidValue, reproducer, under_test
 
@@ -11,7 +15,9 @@ from hip_regress import Bug, Error, hipErrorInvalidValue, reproducer, under_test
             Error("hipMemSetAccess", hipErrorInvalidValue),
             since="6.1",
             fixed_in="6.2",
-            fix="https://github.com/ROCm/clr/commit/75f27ceaf",
+            fix="https://github.com/ROCm/clr/commit/d52d16c8e",
+            cause="CLR's submitVirtualMap maps the whole reservation, whatever address and size it was "
+            "given, and drops the error that ROCr returns when the handle is smaller.",
             seen_virtual=["6.1.0"],
         )
     ],

@@ -50,6 +50,7 @@ class CopyKind(IntEnum):
 class DeviceAttribute(IntEnum):
     hipDeviceAttributeMemoryPoolsSupported = 88
     hipDeviceAttributeVirtualMemoryManagementSupported = 89
+    hipDeviceAttributeIsLargeBar = 10011
 
 
 class EventFlag(IntEnum):

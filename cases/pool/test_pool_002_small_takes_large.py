@@ -1,0 +1,43 @@
+"""A small allocation does not take up a large freed block.
+
+The report's program ran out of memory with hipMallocAsync where hipMalloc did not. That this is why is our
+inference: a 1 MiB request gets a whole freed 1 GiB block, which is then lost to the next large request.
+"""
+
+from hip_regress import (
+    Bug,
+    GiB,
+    MiB,
+    Wrong,
+    expect,
+    hipMemPoolAttrReleaseThreshold,
+    hipMemPoolAttrUsedMemCurrent,
+    reproducer,
+    under_test,
+)
+
+
+@reproducer(
+    "POOL-002",
+    reports=["https://github.com/ROCm/hip/issues/3775", "https://github.com/ROCm/clr/commit/cd59d971f"],
+    known=[
+        Bug(
+            Wrong("used memory"),
+            since="6.2",
+            cause="Heap::FindMemory takes a free block of any greater size, and never splits it.",
+            seen_virtual=["6.3.3"],
+            reported_on=["6.3.3"],
+        )
+    ],
+    workaround="Call hipMemPoolTrimTo after freeing large blocks, or allocate them with hipMalloc.",
+)
+def test_small_request_uses_little(worker):
+    pool, stream = worker.hipDeviceGetDefaultMemPool(), worker.hipStreamCreate()
+    worker.hipMemPoolSetAttribute(pool, hipMemPoolAttrReleaseThreshold, 2**64 - 1)
+    worker.hipFreeAsync(worker.hipMallocAsync(GiB, stream), stream)
+    worker.hipStreamSynchronize(stream)
+    with under_test():
+        worker.hipMallocAsync(MiB, stream)
+        worker.hipStreamSynchronize(stream)
+        used = worker.hipMemPoolGetAttribute(pool, hipMemPoolAttrUsedMemCurrent)
+        expect("used memory", used, at_least=MiB, at_most=2 * MiB)

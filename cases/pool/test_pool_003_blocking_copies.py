@@ -1,0 +1,40 @@
+"""Blocking copies and stream-ordered allocation mix across threads.
+
+In the report, threads made FFT plans, which copy on the null stream, while others allocated and freed on
+streams of their own. AMD reproduced the deadlock without the FFT library.
+"""
+
+from hip_regress import Bug, Hang, KiB, reproducer, under_test
+
+SIZE = 64 * KiB
+
+
+@reproducer(
+    "POOL-003",
+    reports=["https://github.com/ROCm/hipFFT/issues/91"],
+    known=[
+        Bug(
+            Hang("hipFreeAsync"),
+            fixed_in="6.2",
+            fix="https://github.com/ROCm/clr/commit/4f6b0da02",
+            cause="The lock inversion of POOL-001. Here it is hipMemcpy that enters iHipWaitActiveStreams.",
+            seen_virtual=["6.0.2", "6.1.0"],
+            reported_on=["6.0.3"],
+        )
+    ],
+    workaround="Keep work off the null stream, or create the streams with hipStreamNonBlocking.",
+)
+def test_copies_beside_async_allocation(worker):
+    def thread(gpu, rounds):
+        stream = gpu.hipStreamCreate()
+        plan, source = gpu.hipMalloc(KiB), gpu.host_buffer(SIZE, 0xA1)
+        for _ in rounds:
+            gpu.hipMemcpy(plan, source, KiB)
+            buffer = gpu.hipMallocAsync(SIZE, stream)
+            gpu.hipMemcpyAsync(buffer, source, SIZE, stream=stream)
+            gpu.hipFreeAsync(buffer, stream)
+            gpu.hipStreamSynchronize(stream)
+        gpu.expect_bytes(plan, KiB, 0xA1)
+
+    with under_test():
+        worker.race(thread, threads=8, rounds=300)

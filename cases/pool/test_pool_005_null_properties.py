@@ -1,0 +1,25 @@
+"""Creating a pool with null properties is refused.
+
+Null does not stand for the defaults here. The caller should get an error that says so.
+"""
+
+from hip_regress import NULL, Bug, Crash, fails_with, hipErrorInvalidValue, reproducer, under_test
+
+
+@reproducer(
+    "POOL-005",
+    reports=["https://github.com/ROCm/clr/commit/d808ae678"],
+    known=[
+        Bug(
+            Crash("hipMemPoolCreate", "SIGSEGV"),
+            fixed_in="6.2",
+            fix="https://github.com/ROCm/clr/commit/d808ae678",
+            cause="hipMemPoolCreate reads the properties without checking the pointer.",
+            seen_virtual=["6.0.2", "6.1.0"],
+        )
+    ],
+    workaround="Always pass properties.",
+)
+def test_null_properties_are_refused(worker):
+    with under_test(), fails_with(hipErrorInvalidValue):
+        worker.hipMemPoolCreate(properties=NULL)

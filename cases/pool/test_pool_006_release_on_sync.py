@@ -1,0 +1,46 @@
+"""With a threshold of 0, a pool gives freed memory back at a sync.
+
+That is the default threshold. Without the release, memory freed with hipFreeAsync is lost to hipMalloc and to
+other processes.
+"""
+
+from hip_regress import (
+    Bug,
+    MiB,
+    Wrong,
+    expect,
+    hipMemPoolAttrReleaseThreshold,
+    hipMemPoolAttrReservedMemCurrent,
+    reproducer,
+    under_test,
+)
+
+SIZE = 256 * MiB
+CHUNK = 32 * MiB  # 7.2's pool, which is built on VMM, is reported to keep one
+
+
+@reproducer(
+    "POOL-006",
+    reports=["https://github.com/ROCm/clr/commit/3fa4e3118"],
+    known=[
+        Bug(
+            Wrong("reserved memory"),
+            fixed_in="6.1",
+            fix="https://github.com/ROCm/clr/commit/3fa4e3118",
+            cause="hipStreamSynchronize does not call Device::ReleaseFreedMemory.",
+            seen_virtual=["6.0.2"],
+        )
+    ],
+    workaround="Call hipMemPoolTrimTo after the sync.",
+)
+def test_sync_releases_freed_memory(worker):
+    pool, stream = worker.hipDeviceGetDefaultMemPool(), worker.hipStreamCreate()
+    worker.hipMemPoolSetAttribute(pool, hipMemPoolAttrReleaseThreshold, 0)
+    buffer = worker.hipMallocAsync(SIZE, stream)
+    reserved = worker.hipMemPoolGetAttribute(pool, hipMemPoolAttrReservedMemCurrent)
+    expect("reserved memory", reserved, at_least=SIZE)
+    worker.hipFreeAsync(buffer, stream)
+    with under_test():
+        worker.hipStreamSynchronize(stream)
+        reserved = worker.hipMemPoolGetAttribute(pool, hipMemPoolAttrReservedMemCurrent)
+        expect("reserved memory", reserved, at_most=CHUNK)

@@ -1,0 +1,25 @@
+"""hipFreeAsync of a null pointer succeeds.
+
+An allocation of zero bytes gives a null pointer, and generic code frees whatever it was given, as hipFree and
+CUDA allow.
+"""
+
+from hip_regress import NULL, Bug, Error, hipErrorInvalidValue, reproducer, under_test
+
+
+@reproducer(
+    "POOL-007",
+    reports=["https://github.com/alpaka-group/alpaka/pull/2197"],
+    known=[
+        Bug(
+            Error("hipFreeAsync", hipErrorInvalidValue),
+            fixed_in="7.0",
+            cause="hipFreeAsync treats a null pointer as an invalid argument.",
+            seen_virtual=["6.0.2", "6.1.0", "6.3.3"],
+        )
+    ],
+    workaround="Skip the call when the pointer is null.",
+)
+def test_null_can_be_freed(worker):
+    with under_test():
+        worker.hipFreeAsync(NULL)

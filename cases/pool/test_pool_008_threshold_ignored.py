@@ -1,0 +1,49 @@
+"""With the threshold at its maximum, a pool keeps all that is freed.
+
+Programs raise the threshold so that later allocations cost nothing. Three blocks are freed one by one, each
+after the stream has gone idle, and all three must stay reserved.
+"""
+
+from hip_regress import (
+    Bug,
+    MiB,
+    Wrong,
+    expect,
+    hipMemPoolAttrReleaseThreshold,
+    hipMemPoolAttrReservedMemCurrent,
+    reproducer,
+    under_test,
+)
+
+SIZE = 64 * MiB
+BLOCKS = 3
+
+
+@reproducer(
+    "POOL-008",
+    reports=[
+        "https://github.com/ROCm/rocm-systems/issues/11690",
+        "https://github.com/ROCm/clr/commit/cd59d971f",
+    ],
+    known=[
+        Bug(
+            Wrong("reserved memory"),
+            since="6.2",
+            cause="Once more is free than in use, MemoryPool::FreeMemory releases all idle blocks, whatever "
+            "the threshold.",
+            seen_virtual=["6.3.3"],
+            reported_on=["7.2.1"],
+        )
+    ],
+    workaround="Keep large buffers in a cache of your own.",
+)
+def test_threshold_keeps_freed_blocks(worker):
+    pool, stream = worker.hipDeviceGetDefaultMemPool(), worker.hipStreamCreate()
+    worker.hipMemPoolSetAttribute(pool, hipMemPoolAttrReleaseThreshold, 2**64 - 1)
+    blocks = [worker.hipMallocAsync(SIZE, stream) for _ in range(BLOCKS)]
+    with under_test():
+        for block in blocks:
+            worker.hipFreeAsync(block, stream)
+            worker.hipStreamSynchronize(stream)
+        reserved = worker.hipMemPoolGetAttribute(pool, hipMemPoolAttrReservedMemCurrent)
+        expect("reserved memory", reserved, at_least=BLOCKS * SIZE)

@@ -1,0 +1,39 @@
+"""A failed hipMallocAsync takes no memory.
+
+In the report, a request for more than was left returned out of memory, yet took all the remaining VRAM, and
+the process crashed at exit.
+"""
+
+from hip_regress import Bug, Crash, GiB, Leak, fails_with, hipErrorOutOfMemory, reproducer, under_test
+
+
+@reproducer(
+    "POOL-010",
+    reports=[
+        "https://github.com/ROCm/rocm-systems/issues/11642",
+        "https://github.com/ROCm/rocm-systems/pull/11643",
+    ],
+    known=[
+        Bug(
+            Leak("vram"),
+            Crash("exit"),
+            since="7.0",
+            cause="When VmHeap::AllocBlock cannot map a block, it leaves mapped the chunks that it did get, "
+            "and frees a record that ~VmHeap frees again.",
+            reported_on=["7.2.4"],
+        )
+    ],
+    workaround="Set DEBUG_HIP_MEM_POOL_VMHEAP=0, which turns VmHeap off.",
+    vram=4 * GiB,
+    harmful="it fills the VRAM",
+)
+def test_failed_allocation_takes_nothing(worker, vram):
+    left = vram.size(GiB)
+    free, _ = worker.hipMemGetInfo()
+    worker.hipMalloc(free - left)
+    with under_test():
+        with vram.returns(left):
+            with fails_with(hipErrorOutOfMemory):
+                worker.hipMallocAsync(left + left // 2)
+            worker.hipDeviceSynchronize()
+        worker.exit()

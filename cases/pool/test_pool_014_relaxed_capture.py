@@ -1,0 +1,45 @@
+"""In relaxed mode, a stream can allocate while another is captured.
+
+A library that needs scratch memory during its caller's graph capture switches the thread to relaxed mode, and
+allocates on a stream that is not being captured.
+"""
+
+from hip_regress import (
+    Bug,
+    Error,
+    MiB,
+    control,
+    hipErrorStreamCaptureUnsupported,
+    hipStreamCaptureModeRelaxed,
+    hipStreamNonBlocking,
+    reproducer,
+    under_test,
+    variants,
+)
+
+
+@reproducer(
+    "POOL-014",
+    reports=["https://github.com/ROCm/legacy-rocm-build/issues/6681"],
+    known=[
+        Bug(
+            Error("hipMallocAsync", hipErrorStreamCaptureUnsupported),
+            since="6.4",
+            cause="hipMallocAsync refuses whenever Device::StreamCaptureBlocking finds a capture, and never "
+            "looks at the thread's mode.",
+            reported_on=["7.2"],
+        )
+    ],
+    workaround="Allocate with hipMalloc, or capture on a stream created with hipStreamNonBlocking.",
+)
+@variants(call=["hipMallocAsync", control("hipMalloc")])
+def test_allocation_beside_a_capture(worker, call):
+    captured, side = worker.hipStreamCreate(), worker.hipStreamCreateWithFlags(hipStreamNonBlocking)
+    worker.hipStreamBeginCapture(captured)
+    worker.hipThreadExchangeStreamCaptureMode(hipStreamCaptureModeRelaxed)
+    with under_test():
+        buffer = worker.hipMallocAsync(MiB, side) if call == "hipMallocAsync" else worker.hipMalloc(MiB)
+        worker.hipStreamEndCapture(captured)
+        worker.hipStreamSynchronize(side)
+        worker.write(buffer, MiB, 0xA1)
+        worker.expect_bytes(buffer, MiB, 0xA1)

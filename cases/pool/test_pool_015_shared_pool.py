@@ -1,0 +1,41 @@
+"""Memory from a shared pool is seen by the importer, and comes back.
+
+A producer exports a pool by descriptor, and a pointer from it. A consumer imports both and reads the
+producer's bytes. When both have freed the pointer and destroyed the pool, its VRAM must be free.
+"""
+
+from hip_regress import Bug, Leak, MiB, hipMemHandleTypePosixFileDescriptor, reproducer, under_test
+
+
+@reproducer(
+    "POOL-015",
+    reports=[
+        "https://github.com/ROCm/hip-tests/blob/develop/catch/unit/memory/hipMemPoolExportToShareableHandle.cc"
+    ],
+    known=[
+        Bug(
+            Leak("vram"),
+            fixed_in="6.2",
+            fix="https://github.com/ROCm/clr/commit/c74bdf212",
+            cause="The leak of IPC-001: a pool's pointers travel as IPC handles, and CLR's ~Buffer passes "
+            "the wrong address to hsa_amd_ipc_memory_detach.",
+            seen_virtual=["6.0.2", "6.1.0"],
+        )
+    ],
+    workaround="Let the importing process exit: the driver then frees the memory.",
+)
+def test_pool_is_shared_and_returned(producer, consumer, vram):
+    size = vram.size(256 * MiB)
+    pool = producer.hipMemPoolCreate(handle_type=hipMemHandleTypePosixFileDescriptor)
+    buffer = producer.hipMallocFromPoolAsync(size, pool)
+    producer.write(buffer, MiB, 0xA1)
+    with under_test():
+        fd = producer.send_descriptor(producer.hipMemPoolExportToShareableHandle(pool), to=consumer)
+        imported = consumer.hipMemPoolImportFromShareableHandle(fd)
+        mapping = consumer.hipMemPoolImportPointer(imported, producer.hipMemPoolExportPointer(buffer))
+        consumer.expect_bytes(mapping, MiB, 0xA1)
+        with vram.releases(size):
+            for process, pointer, its_pool in (consumer, mapping, imported), (producer, buffer, pool):
+                process.hipFreeAsync(pointer)
+                process.hipDeviceSynchronize()
+                process.hipMemPoolDestroy(its_pool)

@@ -1,0 +1,35 @@
+"""Releasing a retained handle leaves the original handle's memory.
+
+A library retains the handle behind a mapped address, and releases what it retained. The owner then unmaps.
+The owner has not released its own handle, so the memory must stay.
+"""
+
+from hip_regress import Bug, MiB, Wrong, control, reproducer, under_test, variants
+
+
+@reproducer(
+    "VMM-004",
+    reports=["https://github.com/ROCm/rocm-systems/pull/2696"],
+    known=[
+        Bug(
+            Wrong("VRAM held"),
+            since="6.1",
+            fixed_in="7.12",
+            fix="https://github.com/ROCm/rocm-systems/pull/2696",
+            cause="hipMemRetainAllocationHandle takes no reference, so the release drops the owner's, and "
+            "hipMemUnmap destroys the allocation.",
+            seen_virtual=["6.1.0", "6.3.3"],
+        )
+    ],
+    workaround="Keep the handle that hipMemCreate returned, and do not retain another.",
+)
+@variants(library=["retains and releases", control("does nothing")])
+def test_original_handle_holds_the_memory(worker, vram, library):
+    worker.require_vmm()
+    size = vram.size(256 * MiB)
+    address = worker.map_handle(worker.hipMemCreate(size), size)
+    with under_test(), vram.keeps(size):
+        if library == "retains and releases":
+            worker.hipMemRelease(worker.hipMemRetainAllocationHandle(address))
+        worker.hipMemUnmap(address, size)
+        worker.hipMemAddressFree(address, size)

@@ -1,0 +1,27 @@
+"""Retaining the handle of hipMalloc memory is refused.
+
+Libraries make this call to learn whether a pointer that they were given is VMM memory.
+"""
+
+from hip_regress import Bug, Crash, fails_with, hipErrorInvalidValue, reproducer, under_test
+
+
+@reproducer(
+    "VMM-005",
+    reports=["https://github.com/ROCm/rocm-systems/pull/5807"],
+    known=[
+        Bug(
+            Crash("hipMemRetainAllocationHandle", "SIGSEGV"),
+            since="6.2",
+            fixed_in="7.14",
+            fix="https://github.com/ROCm/rocm-systems/pull/5807",
+            cause="hipMemRetainAllocationHandle follows phys_mem_obj, which is null outside VMM mappings.",
+            seen_virtual=["6.3.3"],
+        )
+    ],
+    workaround="Keep a record of which pointers are VMM mappings.",
+)
+def test_plain_memory_has_no_handle(worker):
+    buffer = worker.hipMalloc(worker.require_vmm())
+    with under_test(), fails_with(hipErrorInvalidValue):
+        worker.hipMemRetainAllocationHandle(buffer)

@@ -1,0 +1,36 @@
+"""hipMemGetAddressRange accepts a null base output.
+
+Code written for CUDA passes null when it wants only the size, as it does before an unmap.
+"""
+
+from hip_regress import NULL, Bug, Crash, MiB, control, expect, reproducer, under_test, variants
+
+SIZE = 2 * MiB
+
+
+@reproducer(
+    "VMM-006",
+    reports=[
+        "https://github.com/kvcache-ai/Mooncake/pull/1189",
+        "https://github.com/ROCm/rocm-systems/pull/11020",
+    ],
+    known=[
+        Bug(
+            Crash("hipMemGetAddressRange", "SIGSEGV"),
+            fixed_in="7.13",
+            cause="hipMemGetAddressRange writes through both output pointers without checking them.",
+            seen_virtual=["6.0.2", "6.1.0", "6.3.3"],
+            reported_on=["7.0.2"],
+        )
+    ],
+    workaround="Pass the address of a spare variable.",
+)
+@variants(outputs=["size only", control("base and size")])
+def test_size_alone_can_be_asked_for(worker, outputs):
+    buffer = worker.hipMalloc(SIZE)
+    with under_test():
+        if outputs == "size only":
+            size = worker.hipMemGetAddressRange(buffer, base=NULL)
+        else:
+            _, size = worker.hipMemGetAddressRange(buffer)
+        expect("size", size, equals=SIZE)

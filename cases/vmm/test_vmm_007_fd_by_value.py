@@ -1,0 +1,41 @@
+"""An import takes the descriptor by value, as CUDA's does.
+
+Code ported from CUDA casts the descriptor to a pointer. The other cases pass it in whichever way the runtime
+takes it.
+"""
+
+from hip_regress import (
+    Bug,
+    Crash,
+    Error,
+    hipErrorNotSupported,
+    hipMemHandleTypePosixFileDescriptor,
+    reproducer,
+    under_test,
+)
+
+
+@reproducer(
+    "VMM-007",
+    reports=["https://github.com/ROCm/rocm-systems/pull/11020"],
+    known=[
+        Bug(
+            Crash("hipMemImportFromShareableHandle", "SIGSEGV"),
+            since="6.2",
+            fixed_in="7.1",
+            cause="CLR's Device::ImportShareableHSAHandle reads the descriptor from the address it is given.",
+            seen_virtual=["6.3.3"],
+            reported_on=["7.0.2"],
+        )
+    ],
+    blocked_by={"VMM-001": Error("hipMemCreate", hipErrorNotSupported)},
+    workaround="Pass the descriptor's address before HIP 7.1, and its value from 7.1 on.",
+)
+def test_import_by_value(producer, consumer):
+    size = producer.require_vmm()
+    handle = producer.hipMemCreate(size, handle_type=hipMemHandleTypePosixFileDescriptor)
+    producer.write(producer.map_handle(handle, size), size, 0xA1)
+    fd = producer.send_descriptor(producer.hipMemExportToShareableHandle(handle), to=consumer)
+    with under_test():
+        imported = consumer.hipMemImportFromShareableHandleByValue(fd)
+        consumer.expect_bytes(consumer.map_handle(imported, size), size, 0xA1)

@@ -1,0 +1,43 @@
+"""Unmapping and releasing an allocation gives its memory back.
+
+This is the whole life of a VMM allocation, as in HIP's own guide: create, reserve, map, unmap, release, and
+free the addresses.
+"""
+
+from hip_regress import Bug, Leak, MiB, reproducer, under_test
+
+
+@reproducer(
+    "VMM-008",
+    reports=["https://github.com/ROCm/hip/issues/3781"],
+    known=[
+        Bug(
+            Leak("vram"),
+            since="6.1",
+            fixed_in="6.3",
+            fix="https://github.com/ROCm/clr/commit/870842201",
+            cause="In 6.1, CLR's Buffer::create takes a VMM handle and a plain buffer of the same size, and "
+            "only the buffer is ever freed. In 6.2 there is only the handle, and ~GenericAllocation frees "
+            "nothing.",
+            seen_virtual=["6.1.0"],
+        ),
+        Bug(
+            Leak("vram"),
+            since="6.4",
+            fixed_in="6.4.2",
+            cause="hipMemCreate takes the allocation out of MemObjMap, where Device::svmFree later looks for "
+            "it.",
+            reported_on=["6.4.0"],
+        ),
+    ],
+    workaround="Keep handles and map them again, instead of releasing them.",
+)
+def test_release_frees_memory(worker, vram):
+    worker.require_vmm()
+    size = vram.size(256 * MiB)
+    with under_test(), vram.returns(size):
+        handle = worker.hipMemCreate(size)
+        address = worker.map_handle(handle, size)
+        worker.hipMemUnmap(address, size)
+        worker.hipMemRelease(handle)
+        worker.hipMemAddressFree(address, size)

@@ -1,0 +1,37 @@
+"""Released memory comes back while its addresses stay reserved.
+
+An allocator that puts a model to sleep unmaps and releases its memory, but keeps the addresses, so that
+pointers are valid again when it wakes.
+"""
+
+from hip_regress import Bug, Leak, MiB, reproducer, under_test
+
+
+@reproducer(
+    "VMM-009",
+    reports=[
+        "https://github.com/ROCm/legacy-rocm-build/issues/6021",
+        "https://github.com/fzyzcjy/torch_memory_saver/issues/83",
+    ],
+    known=[
+        Bug(Leak("vram"), since="6.1", fixed_in="6.3", cause="The leak of VMM-008.", seen_virtual=["6.1.0"]),
+        Bug(Leak("vram"), since="6.4", fixed_in="6.4.2", cause="The leak of VMM-008."),
+        Bug(
+            Leak("vram"),
+            since="7.1",  # 7.0 is reported to be free of it
+            fix="https://github.com/ROCm/rocm-systems/pull/4363",
+            cause="ROCr's MappedHandle maps the buffer for the CPU too, and ~MappedHandleAllowedAgent leaves "
+            "that mapping in place. It holds the memory until the addresses are freed.",
+            reported_on=["7.2", "7.11"],
+        ),
+    ],
+    workaround="On 7.x, free the addresses too, and reserve the same ones again at once.",
+)
+def test_release_frees_memory_under_a_reservation(worker, vram):
+    worker.require_vmm()
+    size = vram.size(256 * MiB)
+    with under_test(), vram.returns(size):
+        handle = worker.hipMemCreate(size)
+        address = worker.map_handle(handle, size)
+        worker.hipMemUnmap(address, size)
+        worker.hipMemRelease(handle)

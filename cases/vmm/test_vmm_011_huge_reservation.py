@@ -1,0 +1,37 @@
+"""More addresses can be reserved than the host has memory.
+
+A growing buffer reserves far more addresses than it will use, which should cost nothing. The report's 32 GiB
+failed on a desktop. This case asks for more than any GPU host has, so that the answer is the same on all.
+"""
+
+from hip_regress import Bug, Error, TiB, hipErrorOutOfMemory, reproducer, under_test
+
+SIZE = 8 * TiB
+
+
+@reproducer(
+    "VMM-011",
+    reports=["https://github.com/ROCm/ROCR-Runtime/issues/287"],
+    known=[
+        Bug(
+            Error("hipMemAddressReserve", hipErrorOutOfMemory),
+            since="6.1",
+            fixed_in="6.4.3",
+            cause="The thunk's fmm_allocate_host_gpu ignores the OnlyAddress flag: it maps the range "
+            "writable and gives it to the driver as host memory. Linux's overcommit check or the driver's "
+            "limit refuses that.",
+            seen_virtual=["6.1.0", "6.3.3"],
+        )
+    ],
+    workaround="Reserve well under the host's RAM.",
+    harmful="with overcommit on and the driver's limit on host memory off, ROCm 6 would use up the host's "
+    "RAM",
+)
+def test_reservation_costs_no_memory(worker):
+    granule = worker.require_vmm()
+    with under_test():
+        last = worker.hipMemAddressReserve(SIZE) + SIZE - granule
+        worker.hipMemMap(last, granule, worker.hipMemCreate(granule))
+        worker.hipMemSetAccess(last, granule)
+        worker.write(last, granule, 0xA1)
+        worker.expect_bytes(last, granule, 0xA1)

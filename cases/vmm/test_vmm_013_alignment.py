@@ -1,0 +1,35 @@
+"""A reservation has the alignment that was asked for.
+
+Allocators find a block's base by masking an address, so a misaligned reservation corrupts them silently.
+"""
+
+from hip_regress import Bug, Error, GiB, Wrong, expect, hipErrorOutOfMemory, reproducer, rounds, under_test
+
+TRIES = 4  # one address in 512 is aligned by luck
+
+
+@reproducer(
+    "VMM-013",
+    reports=[
+        "https://github.com/ROCm/clr/commit/00ddc3e28",
+        "https://github.com/vllm-project/vllm/pull/43022",
+    ],
+    known=[
+        Bug(
+            Wrong("offset from alignment"),
+            since="6.1",
+            cause="hipMemAddressReserve validates the alignment, and Device::virtualAlloc does not pass it "
+            "to ROCr.",
+            seen_virtual=["6.1.0", "6.3.3"],
+        ),
+        # The vLLM report names no release.
+        Bug(Error("hipMemAddressReserve", hipErrorOutOfMemory), since="7.0"),
+    ],
+    workaround="Reserve the size plus the alignment, with no alignment, and round the address up.",
+)
+def test_reservation_is_aligned(worker):
+    granule = worker.require_vmm()
+    with under_test():
+        for _ in rounds(TRIES):
+            address = worker.hipMemAddressReserve(granule, alignment=GiB)
+            expect("offset from alignment", address % GiB, equals=0)

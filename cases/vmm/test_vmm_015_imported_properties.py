@@ -1,0 +1,63 @@
+"""An imported handle reports its handle type and its owner's device.
+
+A producer creates an allocation on the second GPU. A consumer, whose current device is the first, imports it
+and asks for its properties, to learn where the memory lies.
+"""
+
+from hip_regress import (
+    Bug,
+    Error,
+    Wrong,
+    expect,
+    hipErrorNotSupported,
+    hipMemHandleTypePosixFileDescriptor,
+    reproducer,
+    under_test,
+    variants,
+)
+
+OWNER = 1
+
+
+@reproducer(
+    "VMM-015",
+    reports=[
+        "https://github.com/ROCm/clr/commit/8ddb02351",
+        "https://github.com/ROCm/rocm-systems/pull/11606",
+    ],
+    known=[
+        Bug(
+            Wrong("handle type"),
+            variant="handle type",
+            since="6.2",
+            fixed_in="6.4",
+            fix="https://github.com/ROCm/clr/commit/8ddb02351",
+            cause="hipMemImportFromShareableHandle leaves requestedHandleType unset.",
+            seen_virtual=["6.3.3"],
+        ),
+        Bug(
+            Wrong("device"),
+            variant="device",
+            since="6.2",
+            fixed_in="10.2",
+            cause="hipMemImportFromShareableHandle records the importer's current device as the location.",
+            seen_virtual=["6.3.3"],
+        ),
+    ],
+    blocked_by={"VMM-001": Error("hipMemCreate", hipErrorNotSupported)},
+    workaround="Send the owner's device along with the descriptor.",
+    gpus=2,
+)
+@variants(asked=["handle type", "device"])
+def test_properties_survive_the_import(producer, consumer, asked):
+    size = producer.require_vmm()
+    producer.hipSetDevice(OWNER)
+    handle = producer.hipMemCreate(size, handle_type=hipMemHandleTypePosixFileDescriptor, device=OWNER)
+    fd = producer.send_descriptor(producer.hipMemExportToShareableHandle(handle), to=consumer)
+    imported = consumer.hipMemImportFromShareableHandle(fd)
+    with under_test():
+        handle_type, device = consumer.hipMemGetAllocationPropertiesFromHandle(imported)
+        if asked == "device":
+            expect("device", device, equals=OWNER)
+        else:
+            expect("handle type", handle_type, equals=hipMemHandleTypePosixFileDescriptor)

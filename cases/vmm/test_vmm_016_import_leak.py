@@ -1,0 +1,51 @@
+"""Releasing an imported handle gives its memory back.
+
+A consumer imports and maps a producer's allocation, and the producer exits. Once the consumer has closed the
+descriptor, unmapped and released, nobody holds the memory.
+"""
+
+from hip_regress import (
+    Bug,
+    Error,
+    Leak,
+    MiB,
+    control,
+    hipErrorNotSupported,
+    hipMemHandleTypePosixFileDescriptor,
+    reproducer,
+    under_test,
+    variants,
+)
+
+
+@reproducer(
+    "VMM-016",
+    reports=["https://github.com/ROCm/clr/pull/193"],
+    known=[
+        Bug(
+            Leak("vram"),
+            since="6.2",
+            cause="hipMemImportFromShareableHandle leaves the allocation out of MemObjMap, where "
+            "Device::svmFree looks for it, so hipMemRelease never releases ROCr's handle.",
+            seen_virtual=["6.3.3"],
+        )
+    ],
+    blocked_by={"VMM-001": Error("hipMemCreate", hipErrorNotSupported)},
+    workaround="Import each allocation once and keep it. The memory comes back when the importer exits.",
+)
+@variants(consumer_takes=["an import", control("only the descriptor")])
+def test_release_frees_imported_memory(producer, consumer, vram, consumer_takes):
+    producer.require_vmm()
+    size = vram.size(256 * MiB)
+    handle = producer.hipMemCreate(size, handle_type=hipMemHandleTypePosixFileDescriptor)
+    fd = producer.send_descriptor(producer.hipMemExportToShareableHandle(handle), to=consumer)
+    if consumer_takes == "an import":
+        imported = consumer.hipMemImportFromShareableHandle(fd)
+        address = consumer.map_handle(imported, size)
+    producer.exit()
+    with under_test(), vram.releases(size):
+        consumer.close(fd)
+        if consumer_takes == "an import":
+            consumer.hipMemUnmap(address, size)
+            consumer.hipMemRelease(imported)
+            consumer.hipMemAddressFree(address, size)

@@ -1,0 +1,41 @@
+"""The descriptor limit does not limit the number of handles.
+
+At the usual limit of 1024 descriptors, the report's program ran out of memory after 1015 handles, with most
+of the VRAM free. This case lowers the limit, to get there sooner.
+"""
+
+from hip_regress import Bug, Error, hipErrorOutOfMemory, reproducer, rounds, under_test
+
+SPARE_DESCRIPTORS = 32
+
+
+@reproducer(
+    "VMM-017",
+    reports=[
+        "https://github.com/ROCm/rocm-systems/issues/10604",
+        "https://github.com/ROCm/legacy-rocm-build/issues/6661",
+    ],
+    known=[
+        Bug(
+            Error("hipMemCreate", hipErrorOutOfMemory),
+            since="7.14",
+            fixed_in="10.0",
+            fix="https://github.com/ROCm/rocm-systems/pull/7786",
+            cause="ROCr's CreateShareableHandle keeps a dma-buf descriptor open for as long as the handle "
+            "lives.",
+            reported_on=["7.14.0"],
+        )
+    ],
+    workaround="Raise the limit with ulimit -n, or create fewer and larger handles.",
+)
+def test_handles_take_no_descriptors(worker):
+    granule = worker.require_vmm()
+    # The runtime opens descriptors of its own on first use.
+    worker.write(worker.map_handle(worker.hipMemCreate(granule), granule), granule, 0)
+    worker.limit_descriptors(SPARE_DESCRIPTORS)
+    with under_test():
+        for _ in rounds(4 * SPARE_DESCRIPTORS):
+            worker.hipMemCreate(granule)
+        last = worker.map_handle(worker.hipMemCreate(granule), granule)
+        worker.write(last, granule, 0xA1)
+        worker.expect_bytes(last, granule, 0xA1)

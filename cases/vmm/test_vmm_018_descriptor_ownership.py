@@ -1,0 +1,60 @@
+"""Exported and imported descriptors are the caller's to close.
+
+A producer exports, closes the descriptor, and exports again for the next peer. A consumer closes its
+descriptor right after the import, and maps later.
+"""
+
+from hip_regress import (
+    Bug,
+    Error,
+    Wrong,
+    hipErrorInvalidValue,
+    hipErrorNotSupported,
+    hipMemHandleTypePosixFileDescriptor,
+    reproducer,
+    rounds,
+    under_test,
+    variants,
+)
+
+
+@reproducer(
+    "VMM-018",
+    reports=["https://github.com/ROCm/rocm-systems/pull/8440"],
+    known=[
+        Bug(
+            Wrong("close"),
+            variant="exporter",
+            since="7.14",
+            fixed_in="10.0",
+            fix="https://github.com/ROCm/rocm-systems/pull/7786",
+            cause="ROCr keeps one descriptor for each handle, and every export returns that same number.",
+            reported_on=["7.14.0"],
+        ),
+        Bug(
+            Error("hipMemSetAccess", hipErrorInvalidValue),
+            variant="importer",
+            since="7.14",
+            fix="https://github.com/ROCm/rocm-systems/pull/8440",
+            cause="ROCr's VMemoryImportShareableHandle keeps the caller's descriptor, and uses it when "
+            "access is set.",
+            reported_on=["7.14.0"],
+        ),
+    ],
+    blocked_by={"VMM-001": Error("hipMemCreate", hipErrorNotSupported)},
+    workaround="Keep each descriptor open until its handle is released.",
+)
+@variants(closed_by=["exporter", "importer"])
+def test_closing_a_descriptor_harms_nothing(producer, consumer, closed_by):
+    size = producer.require_vmm()
+    handle = producer.hipMemCreate(size, handle_type=hipMemHandleTypePosixFileDescriptor)
+    producer.write(producer.map_handle(handle, size), size, 0xA1)
+    with under_test():
+        if closed_by == "exporter":
+            for _ in rounds(2):
+                producer.close(producer.hipMemExportToShareableHandle(handle))
+        fd = producer.send_descriptor(producer.hipMemExportToShareableHandle(handle), to=consumer)
+        imported = consumer.hipMemImportFromShareableHandle(fd)
+        if closed_by == "importer":
+            consumer.close(fd)
+        consumer.expect_bytes(consumer.map_handle(imported, size), size, 0xA1)

@@ -1,0 +1,49 @@
+"""Freeing addresses that are still mapped is refused as invalid.
+
+The report's program released its handle and freed the addresses, with no unmap between. Releasing a handle
+does not unmap it, so the free must fail and the mapping must go on working.
+"""
+
+from hip_regress import (
+    Bug,
+    Error,
+    Wrong,
+    fails_with,
+    hipErrorInvalidValue,
+    hipErrorUnknown,
+    reproducer,
+    under_test,
+)
+
+
+@reproducer(
+    "VMM-021",
+    reports=["https://github.com/ROCm/ROCR-Runtime/issues/257"],
+    known=[
+        Bug(
+            Wrong("hipMemAddressFree"),
+            since="6.1",
+            fixed_in="6.3",
+            fix="https://github.com/ROCm/clr/commit/b498103f9",
+            cause="ROCr's VMemoryAddressFree refuses, and CLR's Device::virtualFree drops the error.",
+            seen_virtual=["6.1.0"],
+        ),
+        Bug(
+            Error("hipMemAddressFree", hipErrorUnknown),
+            since="6.3",
+            cause="hipMemAddressFree turns every error from ROCr into hipErrorUnknown.",
+            seen_virtual=["6.3.3"],
+        ),
+    ],
+    workaround="Unmap before freeing the addresses.",
+)
+def test_mapped_range_cannot_be_freed(worker):
+    size = worker.require_vmm()
+    handle = worker.hipMemCreate(size)
+    address = worker.map_handle(handle, size)
+    worker.write(address, size, 0xA1)
+    worker.hipMemRelease(handle)
+    with under_test():
+        with fails_with(hipErrorInvalidValue):
+            worker.hipMemAddressFree(address, size)
+        worker.expect_bytes(address, size, 0xA1)
