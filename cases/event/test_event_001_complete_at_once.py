@@ -3,8 +3,8 @@
 The event is recorded on a busy stream. Until that work ends, a query must say not ready, and a stream that
 waits for the event must stay busy. Otherwise a consumer reads a buffer before it is written.
 
-AMD first called this a known limitation. Later code records these events, and reports show them working in
-7.2; an earlier 7.x may have the change too.
+AMD first called this a known limitation, and 6.4.3's source still has it. Reports show these events working
+in 7.2; 7.0 or 7.1 may have the change too.
 """
 
 from hip_regress import (

@@ -1,7 +1,7 @@
 """A destroyed interprocess event leaves no file behind.
 
 Each exported event leaves one file in /dev/shm and one in /tmp, after its process has gone. Reports show
-7.2 removing the first and no longer making the second; an earlier 7.x may do so too.
+7.2 removing the first and no longer making the second; 7.0 or 7.1 may do so too.
 """
 
 from hip_regress import Bug, Leak, hipEventDisableTiming, hipEventInterprocess, reproducer, under_test
@@ -20,6 +20,7 @@ from hip_regress import Bug, Leak, hipEventDisableTiming, hipEventInterprocess, 
         )
     ],
     workaround="Reuse events, and remove /dev/shm/hip_event* and their namesakes in /tmp between jobs.",
+    no_cuda_reference="CUDA leaves a file too, /dev/shm/cuda.shm.*, even after the destroy",
 )
 def test_no_file_stays(producer, resources):
     event = producer.hipEventCreateWithFlags(hipEventInterprocess | hipEventDisableTiming)

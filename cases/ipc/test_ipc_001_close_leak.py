@@ -19,9 +19,16 @@ from hip_regress import Bug, Error, GiB, Hang, Leak, control, reproducer, under_
             "its device pointer. The detach fails, and hipIpcCloseMemHandle returns success all the same.",
             seen_virtual=["6.0.2", "6.1.0"],
             reported_on=["6.1.0"],
-        )
+        ),
+        Bug(
+            Leak("vram"),
+            since="7.2",
+            fix="https://github.com/ROCm/rocm-systems/pull/6151",
+            cause="By the fix, ROCr's Runtime::IPCAttach can lose a libdrm reference that the import took.",
+            ipc_mode="dmabuf",
+        ),
     ],
-    blocked_by={"IPC-007": Error(), "IPC-011": Leak("vram"), "IPC-012": Hang("hipIpcOpenMemHandle")},
+    blocked_by={"IPC-007": Error(), "IPC-012": Hang("hipIpcOpenMemHandle")},
     workaround="Let the importing process exit: the driver then frees the buffer.",
 )
 @variants(way=["producer exits", "producer is killed", "30 GiB", control("nobody opens")])

@@ -14,13 +14,20 @@ from hip_regress import Bug, Wrong, fails_with, hipErrorInvalidValue, reproducer
         Bug(
             Wrong("hipIpcGetMemHandle"),
             since="6.1",
+            fixed_in="6.2",
+            fix="https://github.com/ROCm/clr/commit/b5fadf9cd",
+            cause="The driver refuses the export, since a reservation is pinned host memory to it. "
+            "CLR's Device::IpcCreate drops the refusal (IPC-006).",
+            seen_virtual=["6.1.0"],
+        ),
+        Bug(
+            Wrong("hipIpcGetMemHandle"),
+            since="6.4",
             fix="https://github.com/ROCm/rocm-systems/pull/4263",
-            cause="CLR's Device::IpcCreate finds the mapping in the table that also holds hipMalloc's "
-            "buffers, and exports it without looking at its kind.",
-            seen_virtual=["6.1.0", "6.3.3"],
+            cause="CLR's Device::IpcCreate does not check the kind of memory. A reservation now has a null "
+            "driver handle, which kfd_ipc_export_as_handle takes for the process's first allocation.",
             reported_on=["7.0.0"],
-            ipc_mode="legacy",
-        )
+        ),
     ],
     workaround="Share VMM memory with hipMemExportToShareableHandle, as VMM-001 does.",
     harmful="a handle made from VMM memory is reported to end in a kernel crash",

@@ -19,7 +19,7 @@ from hip_regress import Bug, Error, GiB, Leak, control, reproducer, under_test, 
             Leak("vram"),
             since="7.2",
             fix="https://github.com/ROCm/rocm-systems/pull/6151",
-            cause="According to the fix, ROCr's Runtime::IPCCreate imports the buffer into libdrm to tag it, "
+            cause="By the fix, ROCr's Runtime::IPCCreate imports the buffer into libdrm to tag it, "
             "and never lets go of that reference.",
             reported_on=["7.2.0 to 7.2.4"],
             ipc_mode="dmabuf",

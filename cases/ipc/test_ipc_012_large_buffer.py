@@ -1,4 +1,7 @@
-"""A buffer of more than 2 GiB can be opened."""
+"""A buffer of more than 2 GiB can be opened.
+
+In dma-buf mode the importer spins for ever instead. Model weights and caches are often this large.
+"""
 
 from hip_regress import Bug, Error, GiB, Hang, KiB, MiB, control, reproducer, under_test, variants
 
@@ -7,7 +10,10 @@ TAIL = 4 * KiB
 
 @reproducer(
     "IPC-012",
-    reports=["https://github.com/ROCm/rocm-systems/pull/1945"],
+    reports=[
+        "https://github.com/ROCm/rocm-systems/pull/1945",
+        "https://github.com/ROCm/rocm-systems/pull/4114",
+    ],
     known=[
         Bug(
             Hang("hipIpcOpenMemHandle"),

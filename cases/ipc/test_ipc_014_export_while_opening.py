@@ -7,6 +7,7 @@ report either call could fail under load, or the open succeeded and mapped some 
 from hip_regress import (
     Bug,
     Error,
+    KiB,
     MiB,
     Wrong,
     hipErrorInvalidDevicePointer,
@@ -17,7 +18,7 @@ from hip_regress import (
 )
 
 SIZE = 4 * MiB
-SAMPLE = 4096
+SAMPLE = 4 * KiB
 
 
 @reproducer(
@@ -28,7 +29,7 @@ SAMPLE = 4096
             Error("hipIpcGetMemHandle", hipErrorInvalidValue),
             Error("hipIpcOpenMemHandle", hipErrorInvalidDevicePointer),
             Wrong("bytes"),
-            since="7.2",
+            since="7.2",  # the first release whose exports and opens tag the buffer
             reported_on=["10.0"],
             ipc_mode="dmabuf",
             intermittent=True,

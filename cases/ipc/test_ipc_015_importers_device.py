@@ -4,7 +4,7 @@ The buffer is on GPU 0, and the consumer opens it with GPU 1 current. Libraries 
 device to choose where to work on it.
 """
 
-from hip_regress import Bug, Error, MiB, Wrong, expect, reproducer, under_test
+from hip_regress import Bug, Error, MiB, Wrong, expect, hipErrorOutOfMemory, reproducer, require, under_test
 
 
 @reproducer(
@@ -12,10 +12,13 @@ from hip_regress import Bug, Error, MiB, Wrong, expect, reproducer, under_test
     reports=["https://github.com/ROCm/clr/commit/c398c7551"],
     known=[
         Bug(
+            Error("hipPointerGetAttributes", hipErrorOutOfMemory),
             Wrong("the pointer's device"),
             fixed_in="6.1",
             fix="https://github.com/ROCm/clr/commit/c398c7551",
-            cause="hipIpcOpenMemHandle never sets the import's device number, so it stays 0.",
+            cause="hipIpcOpenMemHandle never sets the import's device number, so it stays 0. "
+            "hipPointerGetAttributes then imports the buffer again for GPU 0, through a stale pointer to "
+            "the handle, and fails unless those bytes happen to survive on the stack.",
             seen_virtual=["6.0.2"],
         )
     ],
@@ -24,6 +27,7 @@ from hip_regress import Bug, Error, MiB, Wrong, expect, reproducer, under_test
     no_cuda_reference="the rule comes from AMD's fix, and has not been tried on two NVIDIA GPUs",
 )
 def test_import_carries_the_current_device(producer, consumer):
+    require(consumer.hipDeviceCanAccessPeer(1, 0), "GPU 1 cannot reach GPU 0's memory")
     handle = producer.hipIpcGetMemHandle(producer.hipMalloc(4 * MiB))
     consumer.hipSetDevice(1)
     with under_test():

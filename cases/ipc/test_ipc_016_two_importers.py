@@ -12,7 +12,7 @@ SAMPLE = 4 * KiB
 @reproducer(
     "IPC-016",
     reports=["https://github.com/open-mpi/ompi/issues/13170"],
-    blocked_by={"IPC-001": Leak("vram"), "IPC-007": Error(), "IPC-011": Leak("vram")},
+    blocked_by={"IPC-007": Error(), "IPC-011": Leak("vram"), "IPC-001": Leak("vram")},
     workaround="Close cached mappings when their owner frees the buffer, or bound the cache.",
 )
 def test_last_close_frees(producer, consumer, workers, vram):

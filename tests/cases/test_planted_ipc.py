@@ -1,0 +1,112 @@
+"""The IPC and event checks that none of our runtimes makes fail, each shown a planted symptom."""
+
+import pytest
+
+from hip_regress._runtimes import resolve
+
+EXPORT_PINS = """
+    exported = set()
+    def hipIpcGetMemHandle(real, handle, pointer):
+        exported.add(pointer)
+        return real(handle, pointer)
+    def hipFree(real, pointer):
+        return 0 if pointer in exported else real(pointer)
+"""
+AN_EXPORT_IN_THE_RACE_FAILS = """
+    import threading
+    def hipIpcGetMemHandle(real, *arguments):
+        return real(*arguments) if threading.current_thread() is threading.main_thread() else 1
+"""
+A_LATER_OPEN_MAPS_OTHER_MEMORY = """
+    opens = []
+    def hipIpcOpenMemHandle(real, pointer, *rest):
+        opens.append(real(pointer, *rest))
+        pointer[0] += 4096 * (len(opens) == 3)
+        return opens[-1]
+"""
+# Our runtimes never report an interprocess event as pending (EVENT-001), so these two plant that as well.
+THE_33RD_WAIT_FAILS = """
+    waits = []
+    def hipStreamWaitEvent(real, *arguments):
+        waits.append(arguments)
+        return 1 if len(waits) > 32 else real(*arguments)
+    def hipStreamQuery(real, stream):
+        return 600
+"""
+ONLY_THE_FIRST_IMPORTER_FOLLOWS = """
+    def hipEventQuery(real, event):
+        return 600 if WORKER == "consumer" else 0
+"""
+
+
+@pytest.mark.parametrize(
+    ("id", "plant", "symptom"),
+    [
+        ("IPC-011", EXPORT_PINS, {"kind": "leak", "resource": "vram"}),
+        ("IPC-014", AN_EXPORT_IN_THE_RACE_FAILS, {"call": "hipIpcGetMemHandle", "code": 1}),
+        ("IPC-014", A_LATER_OPEN_MAPS_OTHER_MEMORY, {"kind": "wrong", "what": "bytes"}),
+        ("EVENT-004", THE_33RD_WAIT_FAILS, {"call": "hipStreamWaitEvent", "code": 1}),
+        ("EVENT-005", ONLY_THE_FIRST_IMPORTER_FOLLOWS, {"what": "hipEventQuery", "got": "success"}),
+    ],
+    ids=["IPC-011", "IPC-014 export", "IPC-014 bytes", "EVENT-004", "EVENT-005"],
+)
+def test_a_reported_symptom_is_the_known_bug_on_its_release(hip_regress, id, plant, symptom):
+    posing = "--runtime", resolve("6.3.3").root, "--rocm-version", "7.2.4", "--ipc-mode", "dmabuf"
+    result = hip_regress("run", id, "--device", "virtual", *posing, plant=plant).results[id]
+    assert result["outcome"] == "known-bug"
+    assert symptom.items() <= result["symptom"].items()
+
+
+OWN_HANDLE_OPENS = """
+    def hipIpcOpenMemHandle(real, *arguments):
+        return 0
+"""
+KERNEL_DOES_NOTHING = """
+    def hipModuleLaunchKernel(real, *arguments):
+        return 0
+"""
+ODD_SIZES_ARE_REFUSED = """
+    sizes = {}
+    def hipMalloc(real, pointer, size):
+        code = real(pointer, size)
+        sizes[pointer[0]] = size
+        return code
+    def hipIpcGetMemHandle(real, handle, pointer):
+        return 17 if sizes[pointer] % 4096 else real(handle, pointer)
+"""
+OPENS_AT_THE_OFFSET = """
+    def hipIpcOpenMemHandle(real, pointer, *rest):
+        code = real(pointer, *rest)
+        pointer[0] += 2 << 20
+        return code
+"""
+LAST_IMPORTER_LOSES_ITS_HOLD = """
+    import ctypes
+    opened = []
+    def hipIpcOpenMemHandle(real, pointer, *rest):
+        code = real(pointer, *rest)
+        opened.append(pointer[0])
+        return code
+    def hipMemcpy(real, destination, source, *rest):
+        code = real(destination, source, *rest)
+        if source in opened:
+            ctypes.CDLL("libamdhip64.so.6").hipIpcCloseMemHandle(ctypes.c_void_p(source))
+        return code
+"""
+
+
+@pytest.mark.parametrize(
+    ("id", "plant", "symptom"),
+    [
+        ("IPC-002", OWN_HANDLE_OPENS, {"what": "hipIpcOpenMemHandle", "got": "success"}),
+        ("IPC-004", KERNEL_DOES_NOTHING, {"what": "bytes", "process": "consumer"}),
+        ("IPC-008", ODD_SIZES_ARE_REFUSED, {"call": "hipIpcGetMemHandle", "code": 17}),
+        ("IPC-009", OPENS_AT_THE_OFFSET, {"what": "bytes at the opened pointer"}),
+        ("IPC-016", LAST_IMPORTER_LOSES_ITS_HOLD, {"what": "VRAM held"}),
+    ],
+    ids=["IPC-002", "IPC-004", "IPC-008", "IPC-009", "IPC-016"],
+)
+def test_a_case_that_passes_everywhere_can_fail(hip_regress, id, plant, symptom):
+    result = hip_regress("run", id, "--device", "virtual", plant=plant).results[id]
+    assert result["outcome"] == "regression"
+    assert symptom.items() <= result["symptom"].items()
