@@ -74,10 +74,6 @@ class Vram:
                 f"use vram.size() of at least {format_bytes(2 * _SMALLEST)}"
             )
         self._ready()
-        if not self._calibrated:
-            raise HarnessError(
-                "the VRAM probe is calibrated in a worker; give this case the `worker` fixture"
-            )
         tolerance = size // 8
         before = self._settle(tolerance // 2) - sum(self._overheads.values())
         departures = self._departures

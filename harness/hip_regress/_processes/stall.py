@@ -1,5 +1,6 @@
 """Tells hung from slow: counts only the time in which the processes could have made progress."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from time import monotonic
 
@@ -11,29 +12,42 @@ _LONGEST_LOOK = 0.5
 
 class StallClock:
     def __init__(self) -> None:
-        self.seconds = 0.0
-        self.busy_seconds = 0.0  # of those, while some thread was computing or spinning
-        self.stopped_seconds = 0.0  # of those, while some process was suspended
         self._looked_at = monotonic()
         self._progress: object = None
+        self._restart()
+
+    def _restart(self) -> None:
+        self.suspended = False  # some process was stopped, at the last look
         self._threads: dict[int, ThreadState] = {}
+        self._wall = self._cpu = 0.0
+        self._starved: defaultdict[int, float] = defaultdict(float)
+
+    @property
+    def seconds(self) -> float:
+        """Since the last progress, less the time for which any one thread waited for a core."""
+        return self._wall - max(self._starved.values(), default=0.0)
+
+    @property
+    def busy(self) -> bool:
+        """Whether they have been computing or spinning, rather than asleep."""
+        return self._cpu > self.seconds / 2
 
     def look(self, progress: object, pids: Iterable[int]) -> None:
         now = monotonic()
         elapsed, self._looked_at = min(now - self._looked_at, _LONGEST_LOOK), now
         if progress != self._progress:
-            self._progress, self._threads = progress, {}
-            self.seconds = self.busy_seconds = self.stopped_seconds = 0.0
+            self._progress = progress
+            self._restart()
             return
         before, self._threads = self._threads, {i: t for pid in pids for i, t in read_threads(pid).items()}
-        pairs = [(before[i], thread) for i, thread in self._threads.items() if i in before]
-        if any(new.disk_faults > old.disk_faults for old, new in pairs):
-            return  # still paging its libraries in
-        starved = max((new.starved_seconds - old.starved_seconds for old, new in pairs), default=0.0)
-        # The kernel books a wait when it ends, so this may be negative: it repays earlier looks.
-        fair = max(elapsed - starved, -self.seconds)
-        self.seconds += fair
-        if sum(new.cpu_seconds - old.cpu_seconds for old, new in pairs) > fair / 2:
-            self.busy_seconds += fair
-        if any(thread.state in "Tt" for thread in self._threads.values()):
-            self.stopped_seconds += fair
+        pairs = {i: (before.get(i, new), new) for i, new in self._threads.items()}
+        suspended = any(thread.state in "Tt" for thread in self._threads.values())
+        if suspended != self.suspended:
+            self._restart()
+            self.suspended = suspended
+        # Time spent paging libraries in from a disk does not count either.
+        elif not any(new.disk_faults > old.disk_faults for old, new in pairs.values()):
+            self._wall += elapsed
+            for i, (old, new) in pairs.items():
+                self._starved[i] += new.starved_seconds - old.starved_seconds
+                self._cpu += new.cpu_seconds - old.cpu_seconds

@@ -129,10 +129,9 @@ class Supervisor:
         return stuck or leftovers.kill_owned(str(self.scratch), patience)
 
     def _judge(self, child: Child, clock: StallClock, deadline: float, racing: bool) -> None:
-        busy = clock.busy_seconds > clock.seconds / 2 and not racing
-        if clock.seconds < deadline * (_BUSY_ALLOWANCE if busy else 1):
+        if clock.seconds < deadline * (_BUSY_ALLOWANCE if clock.busy and not racing else 1):
             return
-        if clock.stopped_seconds > 0:
+        if clock.suspended:
             raise HarnessError(
                 f"{child.name} made no progress while a process was suspended (SIGSTOP, or a debugger)"
             )

@@ -105,6 +105,8 @@ class Session(Stage):
         return self._programs[-1]
 
     def meet_workers(self) -> None:
+        if self.vram and not self._workers:
+            self.spawn("calibration")
         newcomers = [worker for worker in self._workers if not worker._met]
         for worker in newcomers:
             self.libraries = worker._meet()

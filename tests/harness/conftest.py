@@ -1,0 +1,31 @@
+import pytest
+
+from hip_regress._devices.base import Needs
+from hip_regress._devices.choice import DeviceOptions
+from hip_regress._session.confirm import Attempt, observe
+from hip_regress._session.session import Session
+from hip_regress._session.stack import StackOptions, open_rig
+
+
+@pytest.fixture(scope="session")
+def rig():
+    with open_rig(StackOptions(DeviceOptions("virtual"), "6.3.3")) as opened:
+        yield opened
+
+
+@pytest.fixture
+def observed():
+    """`observed(rig, case)` runs `case(session)` as the plugin would, and returns the observation."""
+
+    def run(rig, case, measures_vram=False, shared_gpu=False):
+        def attempt(confirming):
+            with Session(rig, Needs(exclusive=measures_vram), confirming=confirming) as session:
+                try:
+                    case(session)
+                except Exception as error:
+                    session.fail(error)
+                return Attempt(session.finish(), session.measurements, session.noisy, session.strangers)
+
+        return observe(attempt, shared_gpu)
+
+    return run

@@ -1,0 +1,170 @@
+import contextlib
+import os
+import subprocess
+import threading
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from hip_regress import GiB, Leak, MiB, Wrong, hipEventDisableTiming, hipEventInterprocess
+from hip_regress._devices.virtual import Machine, VirtualDevice
+
+
+def frees(session):
+    worker, size = session.spawn("w"), session.vram.size()
+    buffer = worker.hipMalloc(size)
+    with session.vram.releases(size):
+        worker.hipFree(buffer)
+
+
+def leaks(session):
+    worker, size = session.spawn("w"), session.vram.size()
+    worker.hipMalloc(size)
+    with session.vram.releases(size):
+        worker.hipDeviceSynchronize()
+
+
+def with_probe(rig, wrap):
+    """The same rig, but its probe reads `wrap(real reading)`."""
+
+    class Device(VirtualDevice):
+        @contextlib.contextmanager
+        def lease(self, needs, scratch):
+            with super().lease(needs, scratch) as lease:
+                real = lease.probe
+                lease.probe = SimpleNamespace(name="test", used=lambda: wrap(real.used()))
+                yield lease
+
+    return replace(rig, device=Device())
+
+
+@pytest.fixture
+def late(rig):
+    return replace(rig, device=VirtualDevice(Machine(free_delay=0.4)))
+
+
+def test_driver_that_frees_late_is_no_leak(late, observed):
+    assert observed(late, frees, measures_vram=True).state == "correct"
+
+
+def test_late_overhead_of_a_departed_worker_does_not_pass_for_a_release(late, observed):
+    def case(session):
+        leaver, keeper = session.spawn("leaver"), session.spawn("keeper")
+        size = session.vram.size(128 * MiB)
+        keeper.hipMalloc(size)
+        leaver.hipMalloc(size)
+        leaver.exit()
+        with session.vram.releases(size):
+            keeper.hipDeviceSynchronize()
+
+    assert Leak("vram", amount=128 * MiB, after="hipDeviceSynchronize") == observed(late, case, True).symptom
+
+
+def test_leak_is_confirmed_at_a_second_size(rig, observed):
+    sizes = []
+
+    def case(session):
+        sizes.append(session.vram.size())
+        leaks(session)
+
+    assert observed(rig, case, measures_vram=True).symptom.amount == GiB
+    assert sizes == [GiB, GiB // 2]
+
+
+def test_growth_that_ignores_the_size_is_not_called_a_leak(rig, observed):
+    def case(session):
+        worker = session.spawn("w")
+        with session.vram.returns(session.vram.size()):
+            worker.hipMalloc(200 * MiB)
+
+    assert "does not follow the size" in observed(rig, case, measures_vram=True).error
+
+
+def test_memory_freed_too_early(rig, observed):
+    def case(session):
+        worker, size = session.spawn("w"), session.vram.size()
+        buffer = worker.hipMalloc(size)
+        with session.vram.keeps(size):
+            worker.hipFree(buffer)
+
+    assert Wrong("VRAM held").matches(observed(rig, case, measures_vram=True).symptom)
+
+
+def test_probe_that_does_not_move_is_an_error(rig, observed):
+    assert "does not move" in observed(with_probe(rig, lambda used: 0), leaks, measures_vram=True).error
+
+
+def test_another_job_that_frees_at_the_right_moment_is_no_pass(rig, observed):
+    neighbour = [100 * GiB // 10]
+
+    def case(session):
+        worker, size = session.spawn("w"), session.vram.size()
+        worker.hipMalloc(size)
+        with session.vram.releases(size):
+            neighbour[0] -= size
+
+    seen = observed(with_probe(rig, lambda used: used + neighbour[0]), case, measures_vram=True)
+    assert "noise" in seen.error
+
+
+def test_another_job_that_allocates_once_is_outwaited(rig, observed):
+    neighbour = [0]
+
+    def case(session):
+        with session.vram.returns(session.vram.size()):
+            neighbour[0] = GiB
+
+    seen = observed(with_probe(rig, lambda used: used + neighbour[0]), case, measures_vram=True)
+    assert seen.state == "correct"
+
+
+@pytest.mark.parametrize(
+    ("resource", "take"),
+    [
+        ("descriptors", lambda gpu: os.open(os.devnull, os.O_RDONLY)),
+        ("threads", lambda gpu: threading.Thread(target=threading.Event().wait, daemon=True).start()),
+        ("memory", lambda gpu: gpu.host_buffer(64 * MiB, 1)),
+        ("children", lambda gpu: subprocess.Popen(["sleep", "100"]).pid),
+    ],
+)
+def test_host_leak(rig, observed, resource, take):
+    def case(session):
+        worker = session.spawn("w")
+        with session.resources.returns(worker):
+            worker.call(take)
+
+    assert Leak(resource, process="w").matches(observed(rig, case).symptom)
+
+
+def test_virtual_gpus_own_threads_and_descriptors_are_no_leak(rig, observed):
+    def case(session):
+        worker = session.spawn("w")
+        worker.hipMemset(worker.hipMalloc(MiB), 0, MiB)
+        worker.hipDeviceSynchronize()
+        with session.resources.returns(worker, "descriptors", "threads"):
+            for _ in range(3):
+                stream = worker.hipStreamCreate()
+                worker.hipMemsetAsync(worker.hipMalloc(8 * MiB), 0, 4096, stream)
+                worker.hipStreamSynchronize(stream)
+
+    assert observed(rig, case).state == "correct"
+
+
+def test_files_that_the_runtime_drops_are_seen_and_removed_and_only_ours(rig, observed):
+    foreign, ours = f"/dev/shm/hip_eventTest{os.getpid()}", []
+
+    def case(session):
+        worker = session.spawn("w")
+        event = worker.hipEventCreateWithFlags(hipEventInterprocess | hipEventDisableTiming)
+        with open(foreign, "w"):
+            name = worker.hipIpcGetEventHandle(event).partition(b"\0")[0].decode()
+        ours.extend([f"/dev/shm{name}", name.replace("/hip_", "/tmp/")])
+        assert all(map(os.path.exists, ours[-2:]))
+        worker.kill()
+        session.resources.expect_no_files()
+
+    seen = observed(rig, case)
+    os.unlink(foreign)  # fails if it was removed
+    assert (seen.symptom.resource, seen.symptom.amount) == ("files", 2)
+    assert not any(map(os.path.exists, ours))

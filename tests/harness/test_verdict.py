@@ -1,0 +1,118 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hip_regress import Bug, Crash, Error, Hang, Leak, Wrong, control, reproducer, variants
+from hip_regress._catalogue.bug import Conditions, applies
+from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._catalogue.entry import entry_of
+from hip_regress._catalogue.expectation import Expectation, Known, expectation
+from hip_regress._errors import UsageError
+from hip_regress._observation import Observation
+from hip_regress._release import Release
+from hip_regress._results.verdict import Outcome, judge
+from hip_regress._symptoms import Symptom
+
+seeded = settings(derandomize=True, deadline=None, database=None)
+CALLS = st.sampled_from([None, "hipFree", "hipMalloc"])
+SYMPTOMS = st.one_of(
+    st.builds(Error, CALLS, st.sampled_from([None, 1, 999])),
+    st.builds(Leak, st.sampled_from([None, "vram", "files"]), amount=st.none() | st.integers(0)),
+    st.builds(Hang, CALLS, other_calls=st.sampled_from([(), ("hipFree",)])),
+    st.builds(Crash, CALLS, st.sampled_from([None, "SIGSEGV"])),
+    st.builds(Wrong, st.sampled_from([None, "bytes"]), got=st.none() | st.text()),
+)
+KNOWNS = st.lists(st.builds(Known, st.tuples(SYMPTOMS), st.just("note"), st.booleans()), max_size=2).map(
+    tuple
+)
+EXPECTATIONS = st.builds(Expectation, KNOWNS, KNOWNS, KNOWNS)
+RELEASES = st.builds(Release, st.integers(5, 11), st.integers(0, 15), st.integers(0, 11))
+
+
+@seeded
+@given(SYMPTOMS, st.booleans(), EXPECTATIONS)
+def test_failure_is_never_correct_and_is_known_only_by_a_match_under_test(symptom, under_test, expected):
+    outcome = judge(Observation(symptom, under_test), expected).outcome
+    assert not outcome.is_correct
+    matches = any(known.matches(symptom) for known in expected.known)
+    assert (outcome is Outcome.KNOWN_BUG) == (under_test and matches)
+
+
+@seeded
+@given(st.booleans(), st.integers(1, 20), EXPECTATIONS)
+def test_correct_behaviour_never_fails(raced, runs, expected):
+    outcome = judge(Observation(raced=raced), expected, runs).outcome
+    assert outcome.is_correct
+    assert (outcome is Outcome.PASSED) == (not expected.known)
+    assert not (raced and runs == 1 and outcome is Outcome.FIXED)
+
+
+@seeded
+@given(SYMPTOMS, EXPECTATIONS)
+def test_harness_error_is_never_a_verdict(symptom, expected):
+    assert judge(Observation(symptom, True, error="probe"), expected).outcome is Outcome.ERROR
+
+
+@seeded
+@given(SYMPTOMS)
+def test_symptom_survives_json_and_matches_its_own_pattern(symptom):
+    assert Symptom.from_json(symptom.to_json()) == symptom
+    assert symptom.pattern().matches(symptom)
+
+
+@seeded
+@given(RELEASES, RELEASES, RELEASES)
+def test_range_holds_its_start_but_not_its_fix(since, fixed_in, release):
+    if since >= fixed_in:
+        with pytest.raises(UsageError, match="range is empty"):
+            Bug(Leak(), since=str(since), fixed_in=str(fixed_in))
+    else:
+        bug = Bug(Leak(), since=str(since), fixed_in=str(fixed_in))
+        number = [1_000_000 * r.major + 1000 * r.minor + r.patch for r in (since, release, fixed_in)]
+        assert applies(bug, stack(str(release))) == (number[0] <= number[1] < number[2])
+
+
+def stack(release="6.1.0", device="virtual", ipc_mode="legacy"):
+    return Conditions(device, Release.parse(release) if release else None, ipc_mode, "amdgpu-dkms")
+
+
+def outcome_of(bug, conditions, symptom=None, variant=0):
+    @reproducer("ACME-001", known=[bug])
+    @variants(way=["bad", control("good")])
+    def test_case(way): ...
+
+    entry = entry_of(test_case)
+    expected = expectation(Catalogue(), entry, entry.variants[variant], conditions)
+    return judge(Observation(symptom, under_test=True), expected).outcome.value
+
+
+SEEN = Bug(Leak("vram"), fixed_in="6.2", seen_virtual=["6.1.0"])
+BY_DRIVER = Bug(Error("hipFree", 17), seen_virtual=["6.1.0"], depends_on_driver=True)
+
+
+@pytest.mark.parametrize(
+    ("bug", "conditions", "symptom", "outcome"),
+    [
+        (SEEN, stack(), Leak("vram"), "known-bug"),
+        (SEEN, stack(), Hang("hipFree"), "changed"),
+        (SEEN, stack(), None, "fixed"),
+        (SEEN, stack("6.1.2"), None, "not-reproduced"),
+        (SEEN, stack(device="amd"), None, "not-reproduced"),
+        (SEEN, stack("6.2.0"), Leak("vram"), "regression"),
+        (SEEN, stack("6.10.0"), None, "passed"),
+        (SEEN, stack(None, "cuda"), Leak("vram"), "regression"),
+        (Bug(Leak(), fix_promised="7.0"), stack("7.1"), Leak("vram"), "known-bug"),
+        (Bug(Leak(), ipc_mode="dmabuf"), stack(), Leak("vram"), "regression"),
+        (Bug(Leak(), seen_virtual=["6.1.0"], intermittent=True), stack(), None, "not-reproduced"),
+        (Bug(Hang("hipFree")), stack(), Hang("hipMalloc", other_calls=("hipFree",)), "known-bug"),
+        (BY_DRIVER, stack(device="amd"), Error("hipFree", 1), "known-bug"),
+        (BY_DRIVER, stack(device="amd"), Crash("hipFree"), "changed"),
+        (BY_DRIVER, stack(), Error("hipFree", 1), "changed"),
+    ],
+)
+def test_outcome(bug, conditions, symptom, outcome):
+    assert outcome_of(bug, conditions, symptom) == outcome
+
+
+def test_no_known_bug_excuses_a_control():
+    assert outcome_of(SEEN, stack(), Leak("vram"), variant=1) == "regression"
