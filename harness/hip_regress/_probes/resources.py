@@ -9,6 +9,7 @@ import psutil
 from hip_regress._devices.base import Lease
 from hip_regress._errors import HarnessError
 from hip_regress._processes.supervisor import Supervisor
+from hip_regress._processes.threads import read_threads
 from hip_regress._processes.worker import Worker
 from hip_regress._symptoms import Failure, Leak
 from hip_regress._units import MiB
@@ -41,7 +42,7 @@ class Resources:
             raise HarnessError(f"cannot check {', '.join(unknown)}; choose from {', '.join(_CHECKED)}")
         self._ready()
         self._calibrate(worker)
-        before = self._read(worker)
+        before = self._read_at_rest(worker)
         yield
         step = self._ready()
         if growth := self._await_level(worker, before, resources or _CHECKED):
@@ -74,15 +75,21 @@ class Resources:
     def _calibrate(self, worker: Worker) -> None:
         if self._calibrated:
             return
-        before = self._read(worker)
+        before = self._read_at_rest(worker)
         worker._host("take_ballast", _BALLAST)
         held = self._read(worker)
         worker._host("drop_ballast")
         for name, least in (("descriptors", 1), ("threads", 1), ("memory", 2 * _MEMORY_SLACK)):
             if held[name] - before[name] < least:
                 raise HarnessError(f"psutil does not see a worker take {name}, so it cannot see a leak")
-        self._await_level(worker, before, ("threads",))
         self._calibrated = True
+
+    def _read_at_rest(self, worker: Worker) -> dict[str, int]:
+        """A thread that is about to end, as one of ROCr's is after start-up, would hide a leaked one."""
+        give_up = monotonic() + self._supervisor.deadline / 4
+        while monotonic() < give_up and any(each.state == "R" for each in read_threads(worker.pid).values()):
+            self._supervisor.pump(0.005)
+        return self._read(worker)
 
     def _read(self, worker: Worker) -> dict[str, int]:
         try:

@@ -1,0 +1,143 @@
+"""However a run is ended, it leaves no process, no VRAM and no file, and keeps its finished results."""
+
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+CASES = """
+    import os, pathlib, time
+
+    @reproducer("ACME-001")
+    def test_quick(worker):
+        worker.hipMalloc(MiB)
+
+    @reproducer("ACME-002")
+    def test_long(producer, consumer, workers):
+        consumer.hipIpcOpenMemHandle(producer.hipIpcGetMemHandle(producer.hipMalloc(GiB)))
+        event = producer.hipEventCreateWithFlags(hipEventInterprocess | hipEventDisableTiming)
+        name = producer.hipIpcGetEventHandle(event).partition(b"\\0")[0].decode()
+        workers.run(["sh", "-c", "setsid sleep 500 & sleep 500"])
+        note = pathlib.Path(os.environ["NOTE"])
+        note.with_suffix(".new").write_text(f"{os.getpid()} {consumer.pid} /dev/shm{name}")
+        note.with_suffix(".new").rename(note)
+        for _ in range(100_000):
+            consumer.hipFree(consumer.hipMalloc(MiB))
+            time.sleep(0.001)
+"""
+COMMAND = ["hip_regress", "run", "ACME", "--cases", "{cases}", "--out", "{out}"]
+PYTEST = ["pytest", "{cases}", "--hip-out={out}", "-p", "no:cacheprovider"]
+
+
+class Run:
+    def __init__(self, words, cases, folder):
+        self.temporary, self.note, self.out = folder / "tmp", folder / "note", folder / "out"
+        self.temporary.mkdir()
+        self.process = subprocess.Popen(
+            [sys.executable, "-m", *(word.format(cases=cases, out=self.out) for word in words)],
+            env={**os.environ, "TMPDIR": str(self.temporary), "NOTE": str(self.note)},
+            cwd=folder,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
+
+    def await_long_case(self):
+        assert within(120, lambda: self.note.exists() and "ACME-001" in self.outcomes())
+        runner, worker, self.dropped_file = self.note.read_text().split()
+        return {"runner": int(runner), "worker": int(worker), "command": self.process.pid}
+
+    def outcomes(self):
+        path = self.out / "results.json"
+        return (
+            {r["id"]: r["outcome"] for r in json.loads(path.read_text())["results"]} if path.exists() else {}
+        )
+
+    def processes(self):
+        everyone = psutil.process_iter(["environ"])
+        return [each for each in everyone if (each.info["environ"] or {}).get("NOTE") == str(self.note)]
+
+    def assert_nothing_left(self):
+        # The promise is 3 s on a quiet machine; benchmarks/ measures that.
+        assert within(20, lambda: not self.processes()), [each.cmdline() for each in self.processes()]
+        self.process.wait()
+        assert not list(self.temporary.glob("hip-regress-*"))  # the virtual GPU's memory is in there
+
+
+def within(seconds, holds):
+    give_up = time.monotonic() + seconds
+    while not holds() and time.monotonic() < give_up:
+        time.sleep(0.05)
+    return holds()
+
+
+@pytest.fixture
+def start(write_cases, tmp_path):
+    runs = []
+
+    def start(words):
+        runs.append(Run(words, write_cases(CASES), tmp_path))
+        return runs[0]
+
+    yield start
+    for process in runs[0].processes():
+        process.kill()
+
+
+@pytest.mark.parametrize(
+    "number", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT], ids=lambda each: each.name
+)
+@pytest.mark.parametrize(
+    ("words", "victim"),
+    [
+        (COMMAND, "command"),
+        (PYTEST, "command"),
+        ([*COMMAND, "-n", "2"], "command"),
+        ([*COMMAND, "-n", "2"], "runner"),
+        (COMMAND, "worker"),
+    ],
+    ids=["command", "pytest", "xdist controller", "xdist worker", "gpu worker"],
+)
+def test_signal_during_a_case(start, words, victim, number):
+    run = start(words)
+    pid = run.await_long_case()[victim]
+    time.sleep(random.Random(f"{words} {victim} {number}").uniform(0, 0.2))
+    if victim == "command" and number == signal.SIGINT:
+        os.killpg(pid, number)  # as a terminal does
+    else:
+        os.kill(pid, number)
+    run.assert_nothing_left()
+    assert not os.path.exists(run.dropped_file)
+    assert run.process.returncode not in (0, 1)
+    assert run.outcomes()["ACME-001"] == "passed"
+    assert run.outcomes().get("ACME-002", "error") == "error"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_kill_at_a_random_moment_of_start_up(start, seed):
+    run = start([*COMMAND, "-n", str(seed % 2 * 2)])
+    assert within(60, lambda: any(run.temporary.iterdir()))
+    time.sleep(random.Random(seed).uniform(0.05, 1.5))
+    run.process.kill()
+    run.assert_nothing_left()
+
+
+def test_next_run_clears_up_when_the_janitor_was_killed_too(start, hip_regress):
+    run = start(COMMAND)
+    run.await_long_case()
+    for process in run.processes():
+        if any(word.endswith("leftovers.py") for word in process.cmdline()):
+            process.kill()
+    run.process.kill()
+    run.process.wait()
+    assert os.path.exists(run.dropped_file)
+    assert hip_regress("run", "IPC-002", env={"TMPDIR": run.temporary}).status == 0
+    run.assert_nothing_left()
+    assert not os.path.exists(run.dropped_file)
