@@ -1,0 +1,123 @@
+"""What the harness costs over the scripts that it replaces."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.measure import COMMAND, Figure, side_by_side, timed, virtual_session
+from hip_regress import KiB
+from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._symptoms import Failure
+
+EXCHANGE = """
+from hip_regress import MiB, reproducer
+
+@reproducer("BENCH-001")
+def test_exchange(producer, consumer):
+    handle = producer.hipIpcGetMemHandle(producer.hipMalloc(MiB))
+    consumer.hipIpcCloseMemHandle(consumer.hipIpcOpenMemHandle(handle))
+"""
+SIZE = 64 * KiB
+
+
+def two_process_case() -> Iterator[Figure]:
+    runs = 5
+
+    def ours() -> float:
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "test_exchange.py").write_text(EXCHANGE)
+            options = "--device", "virtual", "--cases", folder, "--out", f"{folder}/out", "--repeat", str(runs)
+            subprocess.run([*COMMAND, "run", "BENCH", *options], capture_output=True, check=True)
+            results = json.loads(Path(folder, "out/results.json").read_text())["results"]
+            return results[0]["variants"][0]["seconds"] / runs
+
+    def bare() -> float:
+        script = sys.executable, Path(__file__).with_name("bare_exchange.py"), str(runs)
+        return float(subprocess.check_output([*COMMAND, "exec", "--", *script])) / runs
+
+    a, b = side_by_side(ours, bare, turns=3)
+    yield Figure("two-process case / bare script", a / b, f"{a:.3f} s, {b:.3f} s", at_most=1.1)
+
+
+def remote_call() -> Iterator[Figure]:
+    count = 5000
+    near, far = socket.socketpair()
+    if (echo := os.fork()) == 0:
+        near.close()
+        while message := far.recv(4096):
+            far.sendall(message)
+        os._exit(0)
+    with near, far, virtual_session() as session:
+        worker = session.spawn("worker")
+        worker.hipGetDevice()
+        a, b = side_by_side(
+            lambda: timed(lambda: [worker.hipGetDevice() for _ in range(count)]) / count,
+            lambda: timed(lambda: [(near.sendall(b"ping"), near.recv(4096)) for _ in range(count)]) / count,
+            turns=9,
+        )
+    os.waitpid(echo, 0)
+    yield Figure("remote call / socket round trip", a / b, f"{a * 1e6:.1f} us, {b * 1e6:.1f} us", at_most=3)
+
+
+def _pool_loop(gpu, rounds):
+    stream, source = gpu.hipStreamCreate(), gpu.host_buffer(SIZE)
+    for _ in rounds:
+        buffer = gpu.hipMallocAsync(SIZE, stream)
+        gpu.hipMemcpyAsync(buffer, source, SIZE, stream=stream)
+        gpu.hipFreeAsync(buffer, stream)
+        gpu.hipStreamSynchronize(stream)
+    gpu.hipStreamDestroy(stream)
+
+
+def _bare_pool_race(gpu, threads, rounds):
+    from hip import hip
+
+    def loop(source):
+        _, stream = hip.hipStreamCreate()
+        for _ in range(rounds):
+            code, buffer = hip.hipMallocAsync(SIZE, stream)
+            assert not code
+            assert not hip.hipMemcpyAsync(buffer, source, SIZE, hip.hipMemcpyKind.hipMemcpyDefault, stream)[0]
+            assert not hip.hipFreeAsync(buffer, stream)[0]
+            assert not hip.hipStreamSynchronize(stream)[0]
+        hip.hipStreamDestroy(stream)
+
+    running = [threading.Thread(target=loop, args=(gpu.host_buffer(SIZE),)) for _ in range(threads)]
+    for thread in running:
+        thread.start()
+    for thread in running:
+        thread.join()
+
+
+def race_loop() -> Iterator[Figure]:
+    with virtual_session() as session:
+        worker = session.spawn("worker")
+        worker.call(_bare_pool_race, 4, 10)
+        a, b = side_by_side(
+            lambda: timed(lambda: worker.race(_pool_loop, threads=4, rounds=1000)),
+            lambda: timed(lambda: worker.call(_bare_pool_race, 4, 1000)),
+            turns=9,
+        )
+    yield Figure("race loop / bare hip-python", a / b, f"{a:.3f} s, {b:.3f} s for 16000 calls", at_most=1.2)
+
+
+def deadlock_verdict() -> Iterator[Figure]:
+    entry = Catalogue().get("POOL-001")
+    with virtual_session("6.1.0") as session:
+        worker = session.spawn("worker")
+        try:
+            entry.function(worker, **entry.variants[0].arguments)
+            raise SystemExit("POOL-001 did not deadlock this time; run it again")
+        except Failure as failure:
+            last_progress = max(thread.last().start_ns for thread in worker._child.log.threads())
+            session.fail(failure)
+        stacks = session.finish().evidence["processes"][0]["stacks"]
+        seconds = (time.monotonic_ns() - last_progress) / 1e9
+    yield Figure("deadlock to verdict, in seconds", seconds, f"{len(stacks.splitlines())} lines of stacks", at_most=6)

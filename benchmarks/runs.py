@@ -1,0 +1,80 @@
+"""Whole runs of the command, watched from outside."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import psutil
+
+from benchmarks.measure import COMMAND, Figure, timed
+from hip_regress import GiB, MiB
+
+RUN = [*COMMAND, "run", "--device", "virtual"]
+
+
+def _peaks(arguments: list[str], read: Callable[[psutil.Process], tuple[int, ...]], **settings) -> list[int]:
+    process = psutil.Popen([*RUN, *arguments], stdout=subprocess.DEVNULL, **settings)
+    readings = []
+    while process.poll() is None:
+        with contextlib.suppress(psutil.Error, OSError):
+            readings.append(read(process))
+        time.sleep(0.02)
+    assert process.returncode == 0
+    return [max(column) for column in zip(*readings, strict=True)]
+
+
+def footprint_at_30_gib() -> Iterator[Figure]:
+    with tempfile.TemporaryDirectory() as folder:
+
+        def resident(process: psutil.Process) -> tuple[int]:
+            tree = sum(each.memory_info().rss for each in (process, *process.children(recursive=True)))
+            return (tree + sum(path.lstat().st_blocks * 512 for path in Path(folder).rglob("*")),)
+
+        arguments = ["IPC-001", "--runtime", "6.1.0", "--", "-k", "30"]
+        (peak,) = _peaks(arguments, resident, env={**os.environ, "TMPDIR": folder})
+    yield Figure("IPC-001 at 30 GiB, in GiB resident", peak / GiB, "all processes and buffers", at_most=1)
+
+
+def supervisor_growth() -> Iterator[Figure]:
+    few, many = (
+        _peaks(["IPC-003", "--repeat", count], lambda process: (process.memory_info().rss, process.num_fds()))
+        for count in ("20", "200")
+    )
+    memory = f"{many[0] / MiB:.1f} MiB, {few[0] / MiB:.1f} MiB"
+    yield Figure("supervisor's memory, --repeat 200 / 20", many[0] / few[0], memory, at_most=1.1)
+    yield Figure("supervisor's descriptors, --repeat 200 / 20", many[1] / few[1], f"{many[1]}, {few[1]}", at_most=1.1)
+
+
+def time_to_clear() -> Iterator[Figure]:
+    def clear_after(signal_name: str, delay: float) -> float:
+        process = psutil.Popen([*RUN, "-n", "2"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        time.sleep(delay)
+        tree = [process, *process.children(recursive=True)]
+        start = time.perf_counter()
+        process.send_signal(signal.Signals[signal_name])
+        while any(map(_is_alive, tree)):
+            time.sleep(0.01)
+        return time.perf_counter() - start
+
+    for name in ("SIGKILL", "SIGTERM", "SIGINT"):
+        longest = max(clear_after(name, delay) for delay in (1.0, 2.3, 3.7, 5.1))
+        yield Figure(f"{name} to no process left, in seconds", longest, "longest of 4, with -n 2", at_most=3)
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def parallel_speedup() -> Iterator[Figure]:
+    serial, parallel = (
+        timed(lambda options=options: subprocess.run([*RUN, *options], capture_output=True, check=True))
+        for options in ([], ["-n", "2"])
+    )
+    yield Figure("catalogue, -n 2 against serial", serial / parallel, f"{parallel:.0f} s, {serial:.0f} s", at_least=1.5)
