@@ -45,7 +45,9 @@ def timed(action: Callable[[], object]) -> float:
     return perf_counter() - start
 
 
-def side_by_side(ours: Callable[[], float], reference: Callable[[], float], turns: int) -> tuple[float, float]:
+def side_by_side(
+    ours: Callable[[], float], reference: Callable[[], float], turns: int
+) -> tuple[float, float]:
     """The median of each. They take turns, so that a change in the machine's load meets both."""
     pairs = [(ours(), reference()) for _ in range(turns)]
     return statistics.median(a for a, _ in pairs), statistics.median(b for _, b in pairs)

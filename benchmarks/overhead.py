@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.measure import COMMAND, Figure, side_by_side, timed, virtual_session
+
 from hip_regress import KiB
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._symptoms import Failure
@@ -33,7 +34,16 @@ def two_process_case() -> Iterator[Figure]:
     def ours() -> float:
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "test_exchange.py").write_text(EXCHANGE)
-            options = "--device", "virtual", "--cases", folder, "--out", f"{folder}/out", "--repeat", str(runs)
+            options = (
+                "--device",
+                "virtual",
+                "--cases",
+                folder,
+                "--out",
+                f"{folder}/out",
+                "--repeat",
+                str(runs),
+            )
             subprocess.run([*COMMAND, "run", "BENCH", *options], capture_output=True, check=True)
             results = json.loads(Path(folder, "out/results.json").read_text())["results"]
             return results[0]["variants"][0]["seconds"] / runs
@@ -120,4 +130,6 @@ def deadlock_verdict() -> Iterator[Figure]:
             session.fail(failure)
         stacks = session.finish().evidence["processes"][0]["stacks"]
         seconds = (time.monotonic_ns() - last_progress) / 1e9
-    yield Figure("deadlock to verdict, in seconds", seconds, f"{len(stacks.splitlines())} lines of stacks", at_most=6)
+    yield Figure(
+        "deadlock to verdict, in seconds", seconds, f"{len(stacks.splitlines())} lines of stacks", at_most=6
+    )

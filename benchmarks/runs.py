@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import psutil
-
 from benchmarks.measure import COMMAND, Figure, timed
+
 from hip_regress import GiB, MiB
 
 RUN = [*COMMAND, "run", "--device", "virtual"]
@@ -47,7 +47,9 @@ def supervisor_growth() -> Iterator[Figure]:
     )
     memory = f"{many[0] / MiB:.1f} MiB, {few[0] / MiB:.1f} MiB"
     yield Figure("supervisor's memory, --repeat 200 / 20", many[0] / few[0], memory, at_most=1.1)
-    yield Figure("supervisor's descriptors, --repeat 200 / 20", many[1] / few[1], f"{many[1]}, {few[1]}", at_most=1.1)
+    yield Figure(
+        "supervisor's descriptors, --repeat 200 / 20", many[1] / few[1], f"{many[1]}, {few[1]}", at_most=1.1
+    )
 
 
 def time_to_clear() -> Iterator[Figure]:
@@ -77,4 +79,6 @@ def parallel_speedup() -> Iterator[Figure]:
         timed(lambda options=options: subprocess.run([*RUN, *options], capture_output=True, check=True))
         for options in ([], ["-n", "2"])
     )
-    yield Figure("catalogue, -n 2 against serial", serial / parallel, f"{parallel:.0f} s, {serial:.0f} s", at_least=1.5)
+    yield Figure(
+        "catalogue, -n 2 against serial", serial / parallel, f"{parallel:.0f} s, {serial:.0f} s", at_least=1.5
+    )

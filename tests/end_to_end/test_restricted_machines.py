@@ -39,7 +39,9 @@ def run_after(hip_regress, tmp_path):
 
 
 def test_small_shared_memory(run_after, tmp_path):
-    status, shown = run_after("mount -t tmpfs -o size=64m none /dev/shm", "IPC-001", "--out", "out", "--", "-k", "30")
+    status, shown = run_after(
+        "mount -t tmpfs -o size=64m none /dev/shm", "IPC-001", "--out", "out", "--", "-k", "30"
+    )
     assert status == 0, shown
     assert json.loads((tmp_path / "out/results.json").read_text())["results"][0]["outcome"] == "passed"
 
@@ -65,6 +67,7 @@ def test_full_results_disk(run_after):
 
 def test_user_without_privileges(run_after):
     # Python and the cache may lie under root's home, so this user keeps the right to read, and no other.
-    keep = "--inh-caps=+dac_read_search --ambient-caps=+dac_read_search"
+    keep = "--inh-caps=+dac_read_search --ambient-caps=+dac_read_search "
+    keep += "--securebits=+no_setuid_fixup"
     status, shown = run_after("true", prefix=f"setpriv --reuid=65534 --regid=65534 --clear-groups {keep}")
     assert status == 0, shown

@@ -1,8 +1,9 @@
 """Readings of one VRAM probe over time."""
 
 import contextlib
+import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from time import monotonic, monotonic_ns
 
 from hip_regress._errors import HarnessError
@@ -38,34 +39,41 @@ class Meter:
             self.history.append((monotonic_ns(), used))
         return used
 
-    def wait_until(self, holds: Callable[[int], bool], deadline: float) -> float | None:
+    def wait_until(
+        self, holds: Callable[[int], bool], deadline: float, band: float = math.inf
+    ) -> float | None:
         """The seconds that it took for a reading to satisfy `holds`, or None if none did in time."""
-        start = monotonic()
-        while True:
-            waited = monotonic() - start
-            if holds(self.read()):
+        for waited, used in self._watch(band):
+            if holds(used):
                 return waited
             if waited > deadline:
-                return None
-            self._pause(_PAUSE)
+                break
+        return None
 
     def settle(self, band: int, window: float, deadline: float) -> int:
         """The reading, once it has stayed within `band` for `window` seconds."""
-        start = since = monotonic()
-        level = lowest = highest = self.read()
+        level, since = None, 0.0
+        for waited, used in self._watch(band):
+            if level is None or used < level - band:
+                level, since = used, waited
+            elif waited - since >= window:
+                return used
+            if since > deadline:
+                break
+        raise MeasurementError("VRAM use kept falling while the case stood still")
+
+    def _watch(self, band: float) -> Iterator[tuple[float, int]]:
+        """Readings while the case stands still. Memory may be freed late, but a rise is someone else's."""
+        start, lowest = monotonic(), math.inf
         while True:
-            self._pause(_PAUSE)
-            now, used = monotonic(), self.read()
-            lowest, highest = min(lowest, used), max(highest, used)
-            if abs(used - level) <= band:
-                if now - since >= window:
-                    return used
-            elif now - start > deadline:
+            waited, used = monotonic() - start, self.read()
+            if used > lowest + band:
                 raise MeasurementError(
-                    f"VRAM use kept moving, by {format_bytes(highest - lowest)}, while the case stood still"
+                    f"VRAM use rose by {format_bytes(used - lowest)} while the case stood still"
                 )
-            else:
-                level, since = used, now
+            lowest = min(lowest, used)
+            yield waited, used
+            self._pause(_PAUSE)
 
     def close(self) -> None:
         self._stop.set()

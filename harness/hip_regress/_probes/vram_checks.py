@@ -80,13 +80,13 @@ class Vram:
         yield
         step = self._ready()
         target = before + by + sum(self._overheads.values())
-        if must_stay:
-            self._meter.wait_until(lambda used: used < target - tolerance, self._deadline())
-        else:
-            self._meter.wait_until(lambda used: used <= target + tolerance, self._deadline())
+        floor = target - tolerance if must_stay else target + tolerance
+        reached = self._meter.wait_until(lambda used: used < floor, self._deadline(), tolerance // 2)
         excess = self._settle(tolerance // 2) - target
+        if reached is not None and target + excess >= floor:
+            raise MeasurementError("VRAM use fell and rose again while the case stood still")
         self._measurements.append(Measurement(size, excess))
-        self._note(f"VRAM use is {format_bytes(excess)} from where it should be (allowed: {tolerance} B)")
+        self._note(f"VRAM use is {format_bytes(excess)} above what is correct, of {format_bytes(size)}")
         # A process takes with it more than it had at warm-up, if it made streams since.
         lower_limit = -size // 2 if self._departures > departures else -tolerance
         if must_stay and excess < lower_limit:
@@ -151,9 +151,11 @@ class Vram:
         if not self._measurements:
             return
         tolerance = min(measurement.size for measurement in self._measurements) // 8
-        if self._meter.wait_until(lambda used: abs(used - self._idle) <= tolerance, self._deadline()) is None:
-            moved = format_bytes(self._meter.read() - self._idle)
-            raise MeasurementError(f"VRAM use differed by {moved} between before and after all our processes")
+        self._meter.wait_until(lambda used: used <= self._idle + tolerance, self._deadline(), tolerance // 2)
+        if abs(moved := self._settle(tolerance // 2) - self._idle) > tolerance:
+            raise MeasurementError(
+                f"VRAM use differed by {format_bytes(moved)} between before and after all our processes"
+            )
 
     def _deadline(self) -> float:
         return max(self._tuning.free_deadline * (2 if self._tuning.confirming else 1), 3 * self._lag)

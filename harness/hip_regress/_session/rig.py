@@ -1,11 +1,28 @@
 """A device and a runtime, ready to have workers started on them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from time import monotonic
 
 from hip_regress._devices.base import Device
 from hip_regress._processes.workspace import Workspace
 from hip_regress._runtimes import Runtime
+
+
+class NoiseMemory:
+    """Once another job has disturbed a measurement, the next ones watch for longer."""
+
+    _SECONDS = 120
+
+    def __init__(self) -> None:
+        self._until = 0.0
+
+    def remember(self) -> None:
+        self._until = monotonic() + self._SECONDS
+
+    @property
+    def is_fresh(self) -> bool:
+        return monotonic() < self._until
 
 
 @dataclass(frozen=True)
@@ -15,6 +32,7 @@ class Rig:
     workspace: Workspace
     environment: Mapping[str, str]  # added to each worker's
     timeout_scale: float = 1.0
+    noise: NoiseMemory = field(default_factory=NoiseMemory, init=False)
 
     @property
     def is_hardware(self) -> bool:

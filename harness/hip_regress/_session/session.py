@@ -22,6 +22,7 @@ from hip_regress._processes.worker import Worker
 from hip_regress._session.evidence import gather
 from hip_regress._session.interpret import interpret
 from hip_regress._session.kernels import kernel_image
+from hip_regress._session.machine import lack_of_room
 from hip_regress._session.rig import Rig
 from hip_regress._symptoms import Failure, Leak
 from hip_regress._wire import leftovers
@@ -52,7 +53,8 @@ class Session(Stage):
         stack.callback(leftovers.clear, str(scratch), 0)
         self.lease = stack.enter_context(device.lease(needs, scratch))
         self._origin_ns = time.monotonic_ns()
-        environment = {**self.rig.environment, **self.lease.environment}
+        # A killed runtime leaves its compiler's files in TMPDIR.
+        environment = {"TMPDIR": str(scratch), **self.rig.environment, **self.lease.environment}
         self.supervisor = Supervisor(scratch, environment, device.call_deadline * scale)
         stack.callback(self.supervisor.kill_all)
         self._meter = Meter(self.lease.probe, self._pause)
@@ -63,10 +65,15 @@ class Session(Stage):
         tuning = Tuning(
             total=(None if self.rig.is_hardware else needs.vram) or device.info.vram_total,
             free_deadline=free_deadline,
-            quiet_window=0.1 if self.rig.is_hardware else 0.02,
+            quiet_window=self._quiet_window(),
             confirming=confirming,
         )
         self.vram = Vram(self._meter, tuning, self._settled_step, self._note) if needs.exclusive else None
+
+    def _quiet_window(self) -> float:
+        if not self.rig.is_hardware:
+            return 0.02
+        return 0.6 if self.rig.noise.is_fresh or self.lease.strangers(frozenset()) else 0.06
 
     def __enter__(self) -> "Session":
         return self
@@ -144,8 +151,10 @@ class Session(Stage):
         """Takes the first failure, and its evidence."""
         if self._observation is not None:
             return
-        self.noisy = isinstance(error, MeasurementError)
+        self._note_noise(error)
         seen = interpret(error, error is self._raised_under_test, self.rig.is_hardware)
+        if seen.symptom and (trouble := lack_of_room(self.supervisor.scratch)):
+            seen = Observation(error=f"{trouble} ({seen.symptom})")
         if not seen.unsupported:
             evidence = gather(self.supervisor, self.lease, self._meter, self._origin_ns, seen.symptom)
             evidence["location"] = location
@@ -196,9 +205,14 @@ class Session(Stage):
             if self.vram and not seen.error:
                 self.vram._audit()
         except HarnessError as error:
-            self.noisy = isinstance(error, MeasurementError)
+            self._note_noise(error)
             return Observation(error=str(error), evidence=seen.evidence)
         return seen
+
+    def _note_noise(self, error: BaseException) -> None:
+        self.noisy = isinstance(error, MeasurementError)
+        if self.noisy:
+            self.rig.noise.remember()
 
     def _meet_strangers(self) -> None:
         if self.vram:
