@@ -1,0 +1,34 @@
+"""Writes a reproducer as one standalone C++ file, generated from its case."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._catalogue.select import select_one
+from hip_regress._cli.shared import add_options
+from hip_regress._errors import UsageError
+from hip_regress._export import export_source
+from hip_regress._plugin.options import Options
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("id", metavar="ID", help="a reproducer, or the upstream report that it cites")
+    parser.add_argument("-o", "--output", metavar="FILE", default="-", help="default: standard output")
+    parser.add_argument("--variant", metavar="NAME", help="default: the first that is not a control")
+    add_options(parser, ["cases"])
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    entry = select_one(Catalogue(Options.read(arguments).cases), arguments.id)
+    source = export_source(entry, arguments.variant).encode()
+    if arguments.output == "-":
+        sys.stdout.buffer.write(source)
+        return 0
+    try:
+        Path(arguments.output).write_bytes(source)
+    except OSError as error:
+        raise UsageError(
+            f"cannot write {arguments.output}: {error.strerror}; give -o another file"
+        ) from error
+    return 0

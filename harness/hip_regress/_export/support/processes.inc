@@ -1,0 +1,248 @@
+// One process acts at a time, so each needs only one socket: [0] is its own end, [1] everyone else's.
+int sockets[kProcessCount][2];
+
+template <class T>
+void send_value(Process to, const T& value) {
+  require_system(send(sockets[to][1], &value, sizeof value, 0) == ssize_t{sizeof value}, "send");
+}
+
+template <class T>
+T receive_value() {
+  T value;
+  const ssize_t size = TEMP_FAILURE_RETRY(recv(sockets[this_process][0], &value, sizeof value, 0));
+  require_system(size == ssize_t{sizeof value}, "recv");
+  return value;
+}
+
+void hand_over_to(Process next) { send_value(next, this_process); }
+
+void wait_for(Process previous) { require(receive_value<int>() == previous, "a step came out of turn"); }
+
+struct DescriptorMessage {
+  char byte = 0;
+  iovec data{&byte, 1};
+  alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {};
+  msghdr header{nullptr, 0, &data, 1, control, sizeof control, 0};
+};
+
+void send_descriptor(Process to, int fd) {
+  if (fcntl(fd, F_GETFD) < 0) fail("wrong", "descriptor", text_of("descriptor %d is not open", fd));
+  DescriptorMessage message;
+  cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
+  rights->cmsg_len = CMSG_LEN(sizeof fd);
+  rights->cmsg_level = SOL_SOCKET;
+  rights->cmsg_type = SCM_RIGHTS;
+  memcpy(CMSG_DATA(rights), &fd, sizeof fd);
+  require_system(sendmsg(sockets[to][1], &message.header, 0) == 1, "sendmsg");
+}
+
+int receive_descriptor() {
+  DescriptorMessage message;
+  require_system(TEMP_FAILURE_RETRY(recvmsg(sockets[this_process][0], &message.header, 0)) == 1, "recvmsg");
+  const cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
+  require(rights != nullptr, "a descriptor did not arrive; raise `ulimit -n`");
+  int fd = -1;
+  memcpy(&fd, CMSG_DATA(rights), sizeof fd);
+  return fd;
+}
+
+void initialize_hip() {
+  int version = 0;
+  enter("hipInit", __LINE__);
+  const Result result = leave(hipInit(0));
+  require(result.code == hipSuccess, "no usable GPU: " + describe(result));
+  CHECK(hipRuntimeGetVersion(&version));
+  shared->hip_version = version;
+}
+
+// A case that measures memory replaces these.
+struct Hooks {
+  void (*start)() = initialize_hip;
+  void (*before_exit)() = [] {};
+  void (*after_exit)(Process) = [](Process) {};
+} hooks;
+
+void start_hip() {
+  hooks.start();
+  shared->processes[this_process].started = true;
+}
+
+// Ends as a program does that returns from main() and frees nothing first.
+[[noreturn]] void exit_normally() {
+  shared->processes[this_process].exiting = true;
+  enter("exit", __LINE__);
+  exit(0);
+}
+
+[[noreturn]] void exit_process() {
+  hooks.before_exit();
+  exit_normally();
+}
+
+void die_of_sigkill() {
+  hooks.before_exit();
+  shared->processes[this_process].kills_itself = true;
+  raise(SIGKILL);
+}
+
+void wait_for_exit(Process process) {
+  while (!shared->processes[process].ended) usleep(1000);
+  hooks.after_exit(process);
+}
+
+enum Start { kStartsAtOnce, kStartsLater };
+
+struct Role {
+  void (*steps)();
+  Start start;
+};
+
+using Roles = std::vector<Role>;
+
+[[noreturn]] void play(const Roles& roles) {
+  // They start in turn, and all before the first step.
+  for (size_t other = 0; other < roles.size(); ++other) {
+    if (roles[other].start == kStartsLater) continue;
+    if (static_cast<int>(other) == this_process) start_hip();
+    while (!shared->processes[other].started) usleep(1000);
+  }
+  roles[this_process].steps();
+  // Each keeps what it holds until the whole case is over.
+  shared->processes[this_process].finished = true;
+  for (size_t other = 0; other < roles.size(); ++other) {
+    while (!shared->processes[other].finished && !shared->processes[other].ended) usleep(1000);
+  }
+  exit_normally();
+}
+
+// Adds the calls that a process is in to a verdict's subject, and returns them in words.
+std::string calls_of(size_t process, std::string& subject) {
+  std::string text;
+  for (const Call& call : shared->processes[process].calls) {
+    if (const char* source = call.text) {
+      subject += (subject.empty() ? "" : " ") + name_of(source);
+      text += text_of("%s %s (line %d)", text.empty() ? " in" : ",", name_of(source).c_str(), call.line.load());
+    }
+  }
+  return text;
+}
+
+Verdict judge_end(size_t process, int status) {
+  const ProcessState& state = shared->processes[process];
+  const bool killed = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
+  if (killed ? state.kills_itself.load() : status == 0 && state.exiting) return verdict_of(kCorrect, "", "", "");
+  std::string subject, text = kProcessNames[process];
+  if (killed) return verdict_of(kNoVerdict, "", "", text + " was killed; did the host run out of memory?");
+  text += WIFSIGNALED(status) ? text_of(" dies of signal %d (%s)", WTERMSIG(status), strsignal(WTERMSIG(status)))
+                              : text_of(" exits with status %d", WEXITSTATUS(status));
+  text += calls_of(process, subject);
+  return verdict_of(kBug, "crash", subject, text);
+}
+
+Verdict judge_stall(double seconds) {
+  std::string subject, text;
+  for (size_t process = 0; process < kProcessCount; ++process) {
+    if (shared->processes[process].ended) continue;
+    const std::string calls = calls_of(process, subject);
+    if (!calls.empty()) text += text_of("; %s is%s", kProcessNames[process], calls.c_str());
+  }
+  // A stall outside every HIP call is no fault of the runtime's.
+  return verdict_of(text.empty() ? kNoVerdict : kBug, "hang", subject,
+                    text_of("no progress for %g s", seconds) + text);
+}
+
+// Reaps the children, and clears their entries, until all have ended well or one has not.
+Verdict watch(std::vector<pid_t>& children, double patience) {
+  uint64_t progress = 0;
+  // Counted in looks, not by the clock, so that a suspended machine does not pass for a hang.
+  for (double stalled = 0; !shared->decided; usleep(5000)) {
+    bool running = false;
+    for (size_t process = 0; process < children.size(); ++process) {
+      int status = 0;
+      if (children[process] && waitpid(children[process], &status, WNOHANG) > 0) {
+        children[process] = 0;
+        const Verdict verdict = judge_end(process, status);
+        if (verdict.status != kCorrect) return shared->decided ? shared->verdict : verdict;
+        shared->processes[process].ended = true;
+        ++shared->progress;
+      }
+      running |= children[process] != 0;
+    }
+    if (!running) return verdict_of(kCorrect, "", "", "");
+    const uint64_t now = shared->progress;
+    stalled = now == progress ? stalled + 0.005 : 0;
+    progress = now;
+    // A cold start reads hundreds of megabytes of libraries.
+    const double allowed = shared->hip_version ? patience : 6 * patience;
+    if (stalled > allowed) return judge_stall(allowed);
+  }
+  return shared->verdict;
+}
+
+// Forks every process before any HIP call is made. None outlives this function, or this program.
+Verdict run(const Roles& roles) {
+  const double patience = seconds_from("HANG_SECONDS", 30) + kRuntimeRetrySeconds;
+  const pid_t parent = getpid();
+  new (shared) Shared{};
+  signal(SIGCHLD, SIG_DFL);
+  for (auto& pair : sockets) require_system(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, pair) == 0, "socketpair");
+  std::vector<pid_t> children;
+  while (children.size() < roles.size()) {
+    const pid_t child = fork();
+    require_system(child >= 0, "fork");
+    if (child == 0) {
+      this_process = static_cast<int>(children.size());
+      if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) _exit(kNoVerdict);
+      play(roles);
+    }
+    children.push_back(child);
+  }
+  for (auto& pair : sockets) close(pair[0]), close(pair[1]);
+  const Verdict verdict = watch(children, patience);
+  for (const pid_t child : children) {
+    if (child) kill(child, SIGKILL);
+  }
+  for (const pid_t child : children) {
+    for (double waited = 0; child && waitpid(child, nullptr, WNOHANG) == 0; waited += 0.005, usleep(5000)) {
+      if (waited < 60) continue;
+      fprintf(stderr, "process %d cannot be killed: the GPU may be wedged\n", child);
+      break;
+    }
+  }
+  return verdict;
+}
+
+// Another known bug, which stops this case before it can tell anything.
+struct Blocker {
+  const char* bug;
+  const char* kind;
+  const char* subject;  // empty: any
+  int code;             // 0: any
+  int since, fixed_in;  // HIP versions, as 100 * major + minor
+};
+
+Verdict unless_blocked(Verdict verdict, std::initializer_list<Blocker> blockers) {
+  const int version = verdict.hip_version / 100000;
+  for (const Blocker& blocker : blockers) {
+    const bool same_subject =
+        !*blocker.subject || strstr(text_of(" %s ", verdict.subject).c_str(), text_of(" %s ", blocker.subject).c_str());
+    if (verdict.status == kBug && !strcmp(verdict.kind, blocker.kind) && same_subject &&
+        (!blocker.code || blocker.code == verdict.code) && blocker.since <= version && version < blocker.fixed_in) {
+      return verdict_of(kNoVerdict, "", "", text_of("blocked by %s: %s", blocker.bug, verdict.text));
+    }
+  }
+  return verdict;
+}
+
+int report(const Verdict& verdict) {
+  if (const int version = verdict.hip_version) {
+    printf("HIP %d.%d.%d\n", version / 10000000, version / 100000 % 100, version % 100000);
+  }
+  if (verdict.status == kCorrect) puts("PASS: the behaviour is correct");
+  if (verdict.status == kNoVerdict) printf("NO VERDICT: %s\n", verdict.text);
+  if (verdict.status == kBug) {
+    printf("FAIL (%s%s): %s\n", verdict.kind, verdict.under_test ? "" : ", outside the step under test",
+           verdict.text);
+  }
+  return verdict.status;
+}

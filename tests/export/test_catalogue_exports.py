@@ -1,0 +1,55 @@
+"""Our own cases as C++: all compile, and the core ones fail and pass where their cases do."""
+
+from functools import cache
+
+import pytest
+
+from hip_regress._catalogue.bug import Conditions
+from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._catalogue.expectation import MEASURED, expectation
+from hip_regress._export import export_source
+
+CATALOGUE = Catalogue()
+CORE = ["IPC-001", "IPC-002", "IPC-003", "IPC-004", "VMM-001", "VMM-002", "VMM-003", "POOL-001", "POOL-016"]
+CORRECT, BUG, NO_VERDICT = 0, 1, 77
+
+
+@pytest.fixture(scope="module")
+def program_of(toolchain):
+    return cache(lambda id: toolchain.build(id, export_source(CATALOGUE.get(id))))
+
+
+@pytest.mark.parametrize("id", [entry.id for entry in CATALOGUE])
+def test_every_variant_compiles_without_a_warning(toolchain, id):
+    entry = CATALOGUE.get(id)
+    toolchain.check(id, *(export_source(entry, variant.name) for variant in entry.variants))
+
+
+@pytest.mark.parametrize("release", MEASURED, ids=str)
+@pytest.mark.parametrize("id", CORE)
+def test_core_export_behaves_as_its_case(toolchain, program_of, id, release):
+    entry = CATALOGUE.get(id)
+    variant = next(variant for variant in entry.variants if not variant.is_control)
+    expected = expectation(CATALOGUE, entry, variant, Conditions("virtual", release, "legacy", "amdgpu-dkms"))
+    certain = any(known.certain for known in expected.known)
+    # A race can be won by luck, so a bug gets three chances to show. A failure is never retried.
+    for _ in range(3 if certain and entry.group == "POOL" else 1):
+        done = toolchain.run(program_of(id), str(release))
+        if done.returncode != CORRECT:
+            break
+    verdict = done.stdout + done.stderr
+    if entry.group == "VMM" and release.minor == 0:
+        assert (done.returncode, "no virtual memory management" in verdict) == (NO_VERDICT, True), verdict
+    elif expected.blockers:
+        assert (done.returncode, "blocked by" in verdict) == (NO_VERDICT, True), verdict
+    elif certain or (expected.known and done.returncode != CORRECT):
+        symptoms = [symptom for known in expected.known for symptom in known.symptoms]
+        assert done.returncode == BUG, verdict
+        assert any(names(symptom, verdict) for symptom in symptoms), verdict
+    else:
+        assert (done.returncode, "PASS" in verdict) == (CORRECT, True), verdict
+
+
+def names(symptom, verdict):
+    details = [str(getattr(symptom, field) or "").lower() for field in symptom.identity if field != "signal"]
+    return f"FAIL ({symptom.kind})" in verdict and all(detail in verdict.lower() for detail in details)

@@ -1,0 +1,44 @@
+"""hip-regress export."""
+
+import pytest
+
+from hip_regress._cli.main import main
+
+
+def test_writes_the_first_variant_to_standard_output(capfd):
+    assert main(["export", "pool-1"]) == 0
+    source = capfd.readouterr().out
+    assert source.startswith("// POOL-001: ")
+    assert "hipFreeAsync(first, nullptr)" in source
+
+
+def test_writes_a_named_variant_to_a_file(tmp_path):
+    assert main(["export", "POOL-001", "--variant", "own stream", "-o", str(tmp_path / "a.cpp")]) == 0
+    assert "hipFreeAsync(first, stream)" in (tmp_path / "a.cpp").read_text()
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["POOL-001", "--variant", "other"], "choose from 'null stream', 'own stream'"),
+        (["IPC-002", "--variant", "other"], "it has no variants"),
+        (["IPC"], "names several reproducers"),
+        (["IPC-002", "-o", "."], "cannot write ."),
+    ],
+)
+def test_bad_usage_names_the_cure(capfd, words, message):
+    assert main(["export", *words]) == 2
+    assert message in capfd.readouterr().err
+
+
+def test_refusal_leaves_the_output_file_alone(tmp_path, capfd):
+    (tmp_path / "test_acme.py").write_text(
+        "from hip_regress import reproducer\n"
+        "@reproducer('ACME-001')\n"
+        "def test_python(worker):\n"
+        "    worker.call(print)\n"
+    )
+    (tmp_path / "a.cpp").write_text("kept")
+    assert main(["export", "acme-1", "--cases", str(tmp_path), "-o", str(tmp_path / "a.cpp")]) == 2
+    assert "ACME-001 cannot be exported: it uses .call" in capfd.readouterr().err
+    assert (tmp_path / "a.cpp").read_text() == "kept"

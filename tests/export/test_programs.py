@@ -1,0 +1,151 @@
+"""Each check in an exported program can fail, says how, and leaves nothing running."""
+
+import os
+import signal
+import subprocess
+import time
+
+import psutil
+import pytest
+
+from hip_regress import (
+    GiB,
+    MiB,
+    expect,
+    fails_with,
+    hipErrorInvalidValue,
+    hipErrorOutOfMemory,
+    require,
+    rounds,
+    under_test,
+)
+
+
+def wrong_byte(worker):
+    buffer = worker.hipMalloc(1 * MiB)
+    worker.write(buffer, 1 * MiB, 7)
+    worker.hipMemset(buffer + 100, 8, 1)
+    with under_test():
+        worker.expect_bytes(buffer, 1 * MiB, 7)
+
+
+def other_error(worker):
+    with under_test(), fails_with(hipErrorInvalidValue):
+        for _ in rounds(100):
+            worker.hipMalloc(10 * GiB)
+
+
+def crash(producer, consumer):
+    consumer.host_fill(8, 1, 0)
+
+
+def hang_behind_busy_threads(producer, consumer):
+    def busy(gpu, rounds):
+        for _ in rounds:
+            gpu.hipGetDevice()
+
+    stream = consumer.hipStreamCreate()
+    consumer.hold(stream)
+    with under_test(), producer.meanwhile(busy):
+        consumer.hipStreamSynchronize(stream)
+
+
+def freed_too_soon(worker, vram):
+    size = vram.size()
+    buffer = worker.hipMalloc(size)
+    with under_test(), vram.keeps(size):
+        worker.hipFree(buffer)
+
+
+def leak_that_ignores_the_size(worker, vram):
+    with under_test(), vram.returns(vram.size()):
+        worker.hipMalloc(200 * MiB)
+
+
+def host_leak(worker, resources):
+    with under_test(), resources.returns(worker):
+        worker.host_buffer(64 * MiB, 1)
+
+
+def missing_feature(worker):
+    require(worker.hipGetDeviceCount() > 1, 'two "GPUs" %s\\')
+
+
+def all_correct(producer, consumer, vram):
+    """Python's arithmetic, values that cross processes in a loop, and a check that outlives every worker."""
+    one = producer.hipGetDeviceCount()
+    for index in rounds(3):
+        device = consumer.hipGetDevice()
+        buffer = producer.hipMalloc((index + one + device) * MiB)
+        _, size = producer.hipMemGetAddressRange(buffer + 5)
+        consumer.hipDeviceSynchronize()
+        expect("size", size, equals=(index + 1) * MiB)
+        expect("difference", one - size, at_most=-1)
+        expect("quotient", (index - 7) // 10, equals=-1)
+        expect("remainder", (device - 7) % 10, equals=3)
+        expect("distance", buffer + 5 - buffer, equals=5, differs_from=4, at_least=5)
+    with fails_with(hipErrorOutOfMemory):
+        producer.hipMalloc(1 * MiB)
+        producer.hipMalloc(100 * GiB)
+    size = vram.size()
+    producer.hipMalloc(size)
+    consumer.hold(consumer.hipStreamCreate())
+    consumer.exit()
+    with vram.releases(size):
+        producer.kill()
+
+
+def wrong_value(worker):
+    with under_test():
+        expect("GPUs", worker.hipGetDeviceCount() - 3, at_least=0)
+
+
+@pytest.mark.parametrize(
+    ("case", "status", "words"),
+    [
+        (wrong_byte, 1, "FAIL (wrong): worker: bytes: got 0x08 at offset 100, expected 0x07"),
+        (wrong_value, 1, "FAIL (wrong): worker: GPUs: got -2, expected at least 0"),
+        (other_error, 1, "gives 2 (hipErrorOutOfMemory), expected 1 (hipErrorInvalidValue)"),
+        (crash, 1, "FAIL (crash, outside the step under test): consumer dies of signal 11"),
+        (hang_behind_busy_threads, 1, "consumer is in hipStreamSynchronize (line "),
+        (freed_too_soon, 1, "1024 MiB of VRAM was freed while it was still in use"),
+        (host_leak, 1, "FAIL (leak): worker: memory went from"),
+        (leak_that_ignores_the_size, 77, "NO VERDICT: not confirmed at half the size"),
+        (missing_feature, 77, 'NO VERDICT: two "GPUs" %s\\\n'),
+        (all_correct, 0, "PASS"),
+    ],
+    ids=lambda each: getattr(each, "__name__", ""),
+)
+def test_verdict(toolchain, exported, case, status, words):
+    done = toolchain.run(toolchain.build(case.__name__, exported(case)))
+    assert (done.returncode, words in done.stdout) == (status, True), done.stdout + done.stderr
+
+
+def test_no_process_outlives_a_killed_program(toolchain, exported):
+    program = toolchain.build("killed", exported(hang_behind_busy_threads))
+    with subprocess.Popen(toolchain.command(program, "6.3.3")) as runner:
+        give_up = time.monotonic() + 60
+        while len(own := running(psutil.Process(runner.pid).children(recursive=True), program)) < 3:
+            assert time.monotonic() < give_up
+            time.sleep(0.05)
+        # With the runner stopped, its own cleaning cannot pass for the program's.
+        runner.send_signal(signal.SIGSTOP)
+        try:
+            os.kill(next(each.pid for each in own if each.ppid() == runner.pid), signal.SIGKILL)
+            while running(own, program):
+                assert time.monotonic() < give_up
+                time.sleep(0.05)
+        finally:
+            runner.send_signal(signal.SIGCONT)
+
+
+def running(processes, program):
+    described = ((each, each.as_dict(["exe", "status"])) for each in processes if each.is_running())
+    return [each for each, facts in described if facts["exe"] == str(program) and facts["status"] != "zombie"]
+
+
+def test_harmful_case_runs_only_on_request(toolchain, exported):
+    program = toolchain.build("harmful", exported(wrong_value, harmful="it may wedge the GPU"))
+    refused = toolchain.run(program)
+    assert (refused.returncode, "--allow-harmful" in refused.stdout) == (77, True)
+    assert toolchain.run(program, arguments=["--allow-harmful"]).returncode == 1

@@ -1,0 +1,181 @@
+"""What the export makes of a case's Python, and what it refuses."""
+
+import contextlib
+import itertools
+import time
+
+import pytest
+
+from hip_regress import NULL, MiB, expect, fails_with, rounds, variants
+from hip_regress._export import NotExportableError
+
+
+def branches(worker):
+    if worker.hipGetDeviceCount() > 1:
+        worker.hipSetDevice(1)
+
+
+def asserts(worker):
+    assert worker.hipGetDevice() == 0
+
+
+def counts(worker):
+    for _ in range(worker.hipGetDeviceCount()):
+        worker.hipMalloc(1)
+
+
+def formats(worker):
+    expect(f"device {worker.hipGetDevice()}", 0, equals=0)
+
+
+def calls_python(worker):
+    worker.call(print)
+
+
+def runs_a_program(workers):
+    workers.run(["true"])
+
+
+def other_fixture(worker, tmp_path):
+    worker.hipMalloc(1)
+
+
+def sleeps(worker):
+    time.sleep(100)
+
+
+def catches(worker):
+    try:
+        worker.hipMalloc(1)
+    except Exception:
+        worker.hipMalloc(2)
+
+
+def suppresses(worker):
+    with contextlib.suppress(Exception):
+        worker.hipMalloc(1)
+
+
+def catches_in_a_helper(worker):
+    @contextlib.contextmanager
+    def tolerated():
+        with contextlib.suppress(Exception):
+            yield
+
+    with tolerated():
+        worker.hipMalloc(1)
+
+
+def breaks_out(worker):
+    for _ in rounds(5):
+        worker.hipMalloc(1)
+        break
+    worker.hipDeviceSynchronize()
+
+
+def carries_a_value(worker):
+    previous = NULL
+    for _ in rounds(5):
+        worker.hipFree(previous)
+        previous = worker.hipMalloc(1)
+
+
+def counts_rounds(worker):
+    total = 0
+    for _ in rounds(5):
+        worker.hipMalloc(1)
+        total += 1
+    worker.hipMalloc(total)
+
+
+def zips_rounds(worker):
+    for _, size in zip(rounds(3), [1, 1, 2], strict=True):
+        worker.hipMalloc(size)
+
+
+def numbers_threads(worker):
+    sizes = [1, 2]
+    worker.race(lambda gpu, rounds: gpu.hipMalloc(sizes.pop()), threads=2, rounds=1)
+
+
+def hides_state(worker):
+    sizes = itertools.cycle([1, 1, 2])
+    for _ in rounds(3):
+        worker.hipMalloc(next(sizes))
+
+
+def fails_in_two(producer, consumer):
+    with fails_with():
+        producer.hipMalloc(1)
+        consumer.hipMalloc(1)
+
+
+def uses_the_dead(worker):
+    worker.exit()
+    worker.hipMalloc(1)
+
+
+def preloads(workers):
+    workers.spawn("other", env={"LD_PRELOAD": "x.so"})
+
+
+@pytest.mark.parametrize(
+    ("case", "reason"),
+    [
+        (branches, r"it branches on a value that only the run can give \(test_recording.py:\d+\)"),
+        (asserts, "it branches on"),
+        (counts, "it counts or indexes with"),
+        (formats, "it makes text of"),
+        (calls_python, r"it uses \.call"),
+        (runs_a_program, r"it uses \.run"),
+        (other_fixture, "it uses the fixture `tmp_path`"),
+        (sleeps, r"it calls Python's time\.sleep"),
+        (catches, "it catches failures"),
+        (suppresses, "it catches failures"),
+        (catches_in_a_helper, "it catches failures"),
+        (breaks_out, "it leaves a loop over rounds early"),
+        (carries_a_value, "it keeps a value beyond the round"),
+        (counts_rounds, "its rounds differ"),
+        (zips_rounds, "it uses rounds other than in a plain `for`"),
+        (numbers_threads, "its threads share Python state"),
+        (hides_state, r"it calls Python's builtins\.next"),
+        (fails_in_two, r"its fails_with\(\) block holds more than"),
+        (uses_the_dead, "it uses worker after that has ended"),
+        (preloads, "it sets a variable for other"),
+    ],
+    ids=lambda each: getattr(each, "__name__", ""),
+)
+def test_refusal_says_why(exported, case, reason):
+    with pytest.raises(NotExportableError, match=f"^ACME-001 cannot be exported: {reason}"):
+        exported(case)
+
+
+def test_variables_keep_the_cases_names(exported):
+    def case(worker):
+        weights = worker.hipMalloc(2 * MiB)
+        worker.hipFree(weights)
+
+    assert "  CHECK(hipMalloc(&weights, 2 * MiB));\n  CHECK(hipFree(weights));\n" in exported(case)
+
+
+def test_unused_support_is_left_out(exported):
+    source = exported(lambda worker: worker.hipMalloc(1))
+    assert not [word for word in ("vram", "Race", "SCM_RIGHTS", "Pattern", "<thread>") if word in source]
+
+
+def test_users_text_stays_text(exported, toolchain):
+    text = 'a "quote" */ ??/\n#error escaped\\\n\r#error escaped \0 \u202e é \ud800 %n \\'
+
+    @variants(label=[text])
+    def case(workers, label):
+        new, errno, free, größe = (workers.spawn(name) for name in (text, "a b", "a_b", "1"))
+        int = new.host_buffer(1)
+        free = free.host_buffer(1)
+        errno.host_free(free)
+        größe.host_expect(int, 1, 0, what=label)
+        new.hipMemGetAllocationPropertiesFromHandle(NULL)
+
+    case.__doc__ = f"{text}\n\n{text}"
+    source = exported(case, reports=[text], workaround=text, harmful=text)
+    toolchain.check("text", source)
+    assert not {"\0", "\r", "\u202e"} & set(source)
