@@ -12,6 +12,7 @@ from hip_regress._catalogue.select import select
 from hip_regress._catalogue.variants import Variant
 from hip_regress._errors import UsageError
 from hip_regress._plugin.options import Options
+from hip_regress._results.model import Slot
 
 _POSITION = "_hip_regress_variant"
 # pytest-timeout's limit on one run of a case. Every wait has its own, far shorter, deadline.
@@ -42,10 +43,9 @@ def parametrize(metafunc: pytest.Metafunc, entry: Entry) -> None:
     )
 
 
-def identify(nodeid: str) -> tuple[str, str] | None:
-    """The ID and the variant's name in an item's node ID."""
-    match = re.search(rf"\[({ID_PATTERN})(?: (.*))?\](?:@[^\]]*)?$", nodeid)
-    return (match[1], match[2] or "") if match else None
+def id_in(nodeid: str) -> str | None:
+    match = re.search(rf"\[({ID_PATTERN})[ \]]", nodeid)
+    return match[1] if match else None
 
 
 def entry_of_item(item: pytest.Item) -> Entry | None:
@@ -53,7 +53,7 @@ def entry_of_item(item: pytest.Item) -> Entry | None:
 
 
 def keep_chosen(
-    config: pytest.Config, items: list[pytest.Item], catalogue: Catalogue, options: Options
+    config: pytest.Config, items: list[pytest.Item], catalogue: Catalogue, options: Options, done: list[Slot]
 ) -> None:
     """Also puts the reproducers in the order of their IDs, after any other tests."""
     found = {item: entry for item in items if (entry := entry_of_item(item))}
@@ -63,11 +63,21 @@ def keep_chosen(
         if set(item.callspec.params) - {_POSITION, *entry.variants[0].arguments}:
             raise UsageError(f"{entry.path}: {entry.id} is parametrized by pytest; use @variants instead")
     chosen = {entry.id for entry in chosen_entries(catalogue, options)}
-    kept = sorted((item for item in found if found[item].id in chosen), key=lambda i: id_order(found[i].id))
+    finished = {(slot.id, slot.variant) for slot in done}
+    kept = [
+        item
+        for item, entry in sorted(found.items(), key=lambda pair: id_order(pair[1].id))
+        if entry.id in chosen and (entry.id, entry.variants[_position(item)].name) not in finished
+    ]
     if not options.id:
         kept = [item for item in items if item not in found] + kept
     config.hook.pytest_deselected(items=list(set(items) - set(kept)))
     items[:] = kept
+
+
+def _position(item: pytest.Item) -> int:
+    assert isinstance(item, pytest.Function)
+    return int(str(item.callspec.params[_POSITION]))
 
 
 def chosen_entries(catalogue: Catalogue, options: Options) -> list[Entry]:
@@ -80,8 +90,7 @@ def plan(items: list[pytest.Item], options: Options) -> None:
     found = {item: entry for item in items if (entry := entry_of_item(item))}
     counts = Counter(entry.id for entry in found.values())
     for item, entry in found.items():
-        assert isinstance(item, pytest.Function)
-        item.stash[PLANNED] = Planned(entry, int(str(item.callspec.params[_POSITION])), counts[entry.id])
+        item.stash[PLANNED] = Planned(entry, _position(item), counts[entry.id])
         if item.config.pluginmanager.hasplugin("timeout") and not item.get_closest_marker("timeout"):
             seconds = _BACKSTOP_SECONDS * options.timeout_scale * options.repeat
             item.add_marker(pytest.mark.timeout(item.config.getoption("timeout") or seconds))

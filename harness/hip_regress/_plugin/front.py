@@ -2,22 +2,31 @@
 
 import contextlib
 import io
-import os
 from collections.abc import Sequence
 from typing import TextIO
 
 import pytest
 
-from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._errors import HarnessError, UsageError
 from hip_regress._paths import CASES
 from hip_regress._plugin.collection import chosen_entries
-from hip_regress._plugin.hooks import PREFIX, Front, policy_of
+from hip_regress._plugin.hooks import PREFIX, Front
+from hip_regress._plugin.job import Job
+from hip_regress._plugin.machines import OWN_SETTINGS
 from hip_regress._plugin.options import Options
 from hip_regress._plugin.recorder import Recorder
-from hip_regress._reports.terminal import describe_stack, wants_colour
-from hip_regress._results import folder
+from hip_regress._reports.progress import Progress
+from hip_regress._reports.terminal import describe_stack, printable, wants_colour, width_of
+from hip_regress._results.journal import open_journal
 from hip_regress._session.stack import open_stack
+
+_SETTINGS = (
+    *OWN_SETTINGS,
+    f"--rootdir={CASES.parent}",
+    "--capture=no",
+    "-phip_regress._plugin.hooks",
+    "-Wignore::pytest.PytestAssertRewriteWarning",
+)
 
 
 def run_cases(
@@ -28,43 +37,47 @@ def run_cases(
     def show(line: str) -> None:
         print(line, file=stream, flush=True)
 
-    catalogue = Catalogue(options.cases)
-    files = dict.fromkeys(str(entry.path) for entry in chosen_entries(catalogue, options))
-    if options.out:
-        folder.check_unused(options.out)
-    policy = policy_of(catalogue, options)
-    recorder = Recorder(catalogue, policy, options.out, None if extra else show, wants_colour(stream))
-    arguments = [*_own_arguments(), *options.arguments(PREFIX), *files, *extra]
-    arguments += ["-n", processes] if processes else []
+    remote = any(word.partition("=")[0] == "--tx" for word in extra)
+    if remote and processes:
+        raise UsageError("-n starts workers on this machine only; with --tx, write --tx 'N*SPEC' instead")
+    if stray := next((word for word in extra if word.startswith(f"--{PREFIX}")), None):
+        raise UsageError(f"write {stray.replace(PREFIX, '', 1)} before the --, in place of {stray}")
     hidden = io.StringIO()
     with contextlib.ExitStack() as cleanup:
+        journal = cleanup.enter_context(open_journal(options.out, options.resume))
+        job = Job.plan(options, journal)
+        files = dict.fromkeys(str(entry.path) for entry in chosen_entries(job.catalogue, job.options))
+        job.baseline  # noqa: B018 (a mistake in it shows before a runtime is downloaded)
         # With remote workers, this machine needs no GPU.
-        remote = any(word.partition("=")[0] == "--tx" for word in extra)
-        stack = None if remote else cleanup.enter_context(open_stack(options.stack))
+        stack = None if remote else cleanup.enter_context(open_stack(job.options.stack))
         if stack:
+            job.check_stack(stack.environment)
+            journal.meet("", stack.environment)
             show(f"hip-regress: {describe_stack(stack.environment)}")
+        for line in job.resumption():
+            show(printable(f"hip-regress: {line}"))
+        live = None if extra else show
+        progress = Progress(journal, job.policy, live, wants_colour(stream), width_of(stream))
+        recorder = Recorder(job, journal, progress)
         if not extra:
             cleanup.enter_context(contextlib.redirect_stdout(hidden))
-        status = pytest.main(arguments, plugins=[Front(catalogue, recorder, stack)])
+        # A case's variants and its control belong on one machine.
+        spread = ["--dist=loadfile"] if remote else ["-n", processes] if processes else []
+        status = pytest.main([*_SETTINGS, *spread, *files, *extra], plugins=[Front(job, recorder, stack)])
+    return _exit_status(int(status), recorder, bool(extra), hidden.getvalue())
+
+
+def _exit_status(status: int, recorder: Recorder, has_arguments: bool, output: str) -> int:
     if recorder.interrupted:
         raise KeyboardInterrupt
+    if recorder.refusal:
+        raise recorder.refusal
+    if recorder.conclusion and status == recorder.conclusion.exit_status:
+        return status
+    if has_arguments and status == pytest.ExitCode.OK:
+        return 0  # --collect-only, --help
+    if has_arguments and status == pytest.ExitCode.NO_TESTS_COLLECTED:
+        raise UsageError("the arguments after -- leave no reproducer to run; check -k")
     if status == pytest.ExitCode.USAGE_ERROR:
         return UsageError.exit_status
-    if recorder.conclusion is None or status != recorder.conclusion.exit_status:
-        if extra and status == pytest.ExitCode.OK:
-            return 0  # --collect-only, --help
-        raise HarnessError(f"pytest reached no verdict\n{hidden.getvalue()}".strip())
-    return int(status)
-
-
-def _own_arguments() -> list[str]:
-    """The user's pytest configuration is for their tests, not for this run."""
-    return [
-        *("-c", os.devnull),
-        f"--rootdir={CASES.parent}",
-        "--import-mode=importlib",
-        "--capture=no",
-        *("-p", "no:cacheprovider"),
-        *("-p", "hip_regress._plugin.hooks"),
-        "-Wignore::pytest.PytestAssertRewriteWarning",
-    ]
+    raise HarnessError(f"pytest reached no verdict\n{output}".strip())

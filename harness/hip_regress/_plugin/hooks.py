@@ -2,24 +2,21 @@
 
 import contextlib
 import os
-from collections.abc import Generator
 from dataclasses import dataclass
-from typing import Any
 
 import pytest
 
-from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import entry_of
-from hip_regress._catalogue.select import select
 from hip_regress._errors import HipRegressError
-from hip_regress._plugin import collection
+from hip_regress._plugin import collection, machines
 from hip_regress._plugin.fixtures import consumer, producer, resources, vram, worker, workers
+from hip_regress._plugin.job import Job
 from hip_regress._plugin.options import Options, declarations
-from hip_regress._plugin.recorder import Recorder
+from hip_regress._plugin.recorder import REFUSAL, Recorder
 from hip_regress._plugin.runner import Runner
-from hip_regress._reports.terminal import describe_stack
-from hip_regress._results import folder
-from hip_regress._results.gate import Policy
+from hip_regress._reports.progress import Progress
+from hip_regress._reports.terminal import describe_stack, printable
+from hip_regress._results.journal import open_journal
 from hip_regress._session.stack import Stack, open_stack
 from hip_regress._wire.parent import die_with
 
@@ -35,16 +32,9 @@ class Front:
 
     __name__ = _FRONT
 
-    catalogue: Catalogue
+    job: Job
     recorder: Recorder
     stack: Stack | None
-
-
-def policy_of(catalogue: Catalogue, options: Options) -> Policy:
-    required = (
-        frozenset(entry.id for entry in select(catalogue, options.require)) if options.require else None
-    )
-    return Policy(options.fail_on_known, options.strict, required or frozenset())
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -55,8 +45,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     if not config.option.help:
-        with _as_usage_error():
+        try:
             config.pluginmanager.register(_Coordinator(config), _COORDINATOR)
+        except HipRegressError as error:
+            raise pytest.UsageError(printable(str(error))) from None
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -64,81 +56,66 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         collection.parametrize(metafunc, entry)
 
 
-@contextlib.contextmanager
-def _as_usage_error() -> Generator[None]:
-    try:
-        yield
-    except HipRegressError as error:
-        raise pytest.UsageError(str(error)) from None
-
-
 class _Coordinator:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        self._options = options = Options.read(config.option, PREFIX)
         self._cleanup = contextlib.ExitStack()
         config.add_cleanup(self._cleanup.close)
-        front: Front | None = config.pluginmanager.get_plugin(_FRONT)
-        self._stack: Stack | HipRegressError | None = front.stack if front else None
-        self._catalogue = front.catalogue if front else Catalogue(options.cases)
-        self._remote = getattr(config, "workerinput", None)
-        if self._remote is not None:
-            if self._remote.get("hip_regress_controller") == os.getppid():
-                die_with(os.getppid())
-        elif front:
-            config.pluginmanager.register(front.recorder)
-        else:
-            if options.out:
-                folder.check_unused(options.out)
-            config.pluginmanager.register(Recorder(self._catalogue, self._policy(), options.out))
-
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput["hip_regress_controller"] = os.getpid()
-
-    def pytest_collection_modifyitems(self, session: pytest.Session, items: list[pytest.Item]) -> None:
-        if not self._options.id and not any(map(collection.entry_of_item, items)):
+        self._front: Front | None = config.pluginmanager.get_plugin(_FRONT)
+        self._stack = self._front.stack if self._front else None
+        self._received = getattr(config, "workerinput", {}).get(machines.KEY)
+        self._recorder: Recorder | None = None
+        if self._received:
+            self._job = machines.receive_job(config, self._received, self._cleanup)
             return
-        try:
-            collection.keep_chosen(self._config, items, self._catalogue, self._options)
-        except HipRegressError as error:
-            if self._remote is None:
-                raise pytest.UsageError(str(error)) from None
-            # An exception here would end an xdist worker with a traceback.
-            items.clear()
-            self._config.hook.pytest_collectreport(
-                report=pytest.CollectReport("", "failed", str(error), None)
-            )
+        if self._front:
+            self._job, self._recorder = self._front.job, self._front.recorder
+        else:
+            options = Options.read(config.option, PREFIX)
+            journal = self._cleanup.enter_context(open_journal(options.out, options.resume))
+            self._job = Job.plan(options, journal)
+            self._recorder = Recorder(self._job, journal, Progress(journal, self._job.policy))
+        config.pluginmanager.register(self._recorder)
+        config.pluginmanager.register(machines.Machines(config, self._job))
+
+    def pytest_report_header(self) -> list[str]:
+        return [] if self._front else [printable(f"hip-regress: {line}") for line in self._job.resumption()]
+
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        job = self._job
+        if job.options.id or any(map(collection.entry_of_item, items)):
+            try:
+                collection.keep_chosen(self._config, items, job.catalogue, job.options, job.done)
+            except HipRegressError as error:
+                self._refuse(items, error)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        if not any(map(collection.entry_of_item, session.items)) or self._config.option.collectonly:
+        has_work = any(map(collection.entry_of_item, session.items))
+        if self._config.option.collectonly or not (has_work or self._job.earlier):
             return
-        collection.plan(session.items, self._options)
-        runner = Runner(self._options, self._catalogue, self._policy(), self._open_stack)
-        self._config.pluginmanager.register(runner)
-        if self._remote is None:
-            try:
-                self._open_stack()
-            except HipRegressError as error:
-                pytest.exit(str(error), error.exit_status)
+        if self._received and self._received["controller"] == os.getppid():
+            die_with(os.getppid())
+        collection.plan(session.items, self._job.options)
+        try:
+            self._stack = self._stack or self._cleanup.enter_context(open_stack(self._job.options.stack))
+            self._job.check_stack(self._stack.environment)
+            self._config.pluginmanager.register(Runner(self._job, self._stack))
+        except HipRegressError as error:
+            self._refuse(session.items, error)
 
     def pytest_report_collectionfinish(self) -> list[str]:
-        return (
-            [f"hip-regress: {describe_stack(self._stack.environment)}"]
-            if isinstance(self._stack, Stack)
-            else []
-        )
+        if self._front or self._stack is None:
+            return []
+        return [f"hip-regress: {describe_stack(self._stack.environment)}"]
 
-    def _policy(self) -> Policy:
-        return policy_of(self._catalogue, self._options)
-
-    def _open_stack(self) -> Stack:
-        if self._stack is None:
-            try:
-                self._stack = self._cleanup.enter_context(open_stack(self._options.stack))
-            except HipRegressError as error:
-                self._stack = error
-        if isinstance(self._stack, HipRegressError):
-            raise self._stack
-        return self._stack
+    def _refuse(self, items: list[pytest.Item], error: HipRegressError) -> None:
+        words = printable(f"{self._job.machine}: " * bool(self._job.machine) + str(error))
+        if self._recorder is None:
+            # An exception here would end an xdist worker with a traceback.
+            items.clear()
+            report = pytest.CollectReport("", "failed", words, None, **{REFUSAL: error.exit_status})  # type: ignore[arg-type]
+            self._config.hook.pytest_collectreport(report=report)
+            return
+        self._recorder.refusal = error
+        pytest.exit(words, error.exit_status)

@@ -2,14 +2,16 @@
 
 import argparse
 import math
+import os
 import shlex
 from collections.abc import Iterable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
 from hip_regress._catalogue.bug import IPC_MODES
 from hip_regress._devices.choice import DeviceOptions
+from hip_regress._errors import UsageError
 from hip_regress._session.stack import StackOptions
 
 
@@ -66,6 +68,11 @@ class Options:
     require: tuple[str, ...] = _option(
         (), "fail unless this behaves correctly (repeatable)", metavar="ID|GROUP"
     )
+    baseline: Path | None = _option(
+        None, "expect what this file says, not what the catalogue does", type=_path, metavar="FILE"
+    )
+    resume: bool = _option(False, "finish the run in --out, with the options that it had")
+    rerun_interrupted: bool = _option(False, "with --resume, also run the case that was cut off")
     rocm_log: bool = _option(False, "turn ROCm's own logging on; it goes into the evidence")
     fail_on_known: bool = _option(False, "a known bug fails the run")
     strict: bool = _option(False, "a known bug that is gone fails the run")
@@ -73,10 +80,38 @@ class Options:
 
     @property
     def stack(self) -> StackOptions:
-        device = DeviceOptions(self.device, self.gpu, self.probe, self.lock_dir)
+        own = self.on_this_machine()
+        device = DeviceOptions(own.device, own.gpu, own.probe, own.lock_dir)
         return StackOptions(
-            device, self.runtime, self.rocm_version, self.ipc_mode, self.timeout_scale, self.rocm_log
+            device, own.runtime, own.rocm_version, own.ipc_mode, own.timeout_scale, own.rocm_log
         )
+
+    def on_this_machine(self) -> "Options":
+        """HIP_REGRESS_RUNTIME gives --runtime its default, and so on, so that each machine has its own."""
+        options = self
+        for name in (*STACK_OPTIONS, "baseline"):
+            variable = f"HIP_REGRESS_{name.upper()}"
+            if value := os.environ.get(variable):
+                flags = [
+                    f"{_flag('', name)}={one}" for one in (value.split(",") if name == "gpu" else [value])
+                ]
+                options = options.with_defaults(Options.parse(flags, variable))
+        return options
+
+    def with_defaults(self, other: "Options") -> "Options":
+        unset = (each.name for each in fields(self) if getattr(self, each.name) == each.default)
+        return replace(self, **{name: getattr(other, name) for name in unset})
+
+    @classmethod
+    def parse(cls, flags: Iterable[str], source: str) -> "Options":
+        """The reverse of `arguments()`."""
+        parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+        for flag, settings in declarations():
+            parser.add_argument(flag, **settings)
+        try:
+            return cls.read(parser.parse_known_args(list(flags))[0])
+        except argparse.ArgumentError as error:
+            raise UsageError(f"{source}: {error}") from None
 
     @classmethod
     def read(cls, parsed: argparse.Namespace, prefix: str = "") -> "Options":
@@ -101,7 +136,9 @@ class Options:
 
     def command_for(self, id: str) -> str:
         """The command that runs one ID again in the same way."""
-        flags = self.arguments(names=(*STACK_OPTIONS, "cases", "repeat", "allow_harmful"))
+        flags = self.on_this_machine().arguments(
+            names=(*STACK_OPTIONS, "cases", "baseline", "repeat", "allow_harmful")
+        )
         return shlex.join(
             ["hip-regress", "run", id, *(part for flag in flags for part in flag.split("=", 1))]
         )

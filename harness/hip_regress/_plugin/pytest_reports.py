@@ -4,11 +4,19 @@ from typing import Any, Literal
 
 import pytest
 
-from hip_regress._plugin.message import Message
+from hip_regress._plugin.message import Message, Start
 from hip_regress._reports.evidence import essentials
 from hip_regress._reports.terminal import printable
 from hip_regress._results.gate import Policy
+from hip_regress._results.stacks import label
 from hip_regress._results.verdict import Outcome
+
+
+def opening_report(item: pytest.Item, start: Start) -> pytest.TestReport:
+    """Sent before the case runs, so that a machine that goes down has said what it was doing."""
+    report = pytest.TestReport(item.nodeid, item.location, {}, "passed", None, "setup")
+    start.attach_to(report)
+    return report
 
 
 def reports_for(item: pytest.Item, message: Message, policy: Policy) -> list[pytest.TestReport]:
@@ -23,6 +31,7 @@ def reports_for(item: pytest.Item, message: Message, policy: Policy) -> list[pyt
         **extra: Any,
     ) -> pytest.TestReport:
         properties = [*item.user_properties, ("id", message.id), ("outcome", result.outcome.value)]
+        properties += [("stack", label(message.environment))]
         keywords: dict[str, Literal[1]] = dict.fromkeys(item.keywords, 1)
         return pytest.TestReport(
             item.nodeid, item.location, keywords, outcome, longrepr, when, user_properties=properties, **extra
@@ -42,4 +51,4 @@ def reports_for(item: pytest.Item, message: Message, policy: Policy) -> list[pyt
         verdict = report("call")
     verdict.duration = result.seconds
     message.attach_to(verdict)
-    return [*([] if verdict.when == "setup" else [report("setup")]), verdict, report("teardown")]
+    return [verdict, report("teardown")]

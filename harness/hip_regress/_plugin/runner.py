@@ -2,7 +2,7 @@
 
 import contextlib
 import traceback
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from time import monotonic
@@ -10,17 +10,17 @@ from time import monotonic
 import pytest
 from _pytest.runner import runtestprotocol
 
-from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.expectation import expectation
 from hip_regress._errors import HipRegressError, UnsupportedError
 from hip_regress._observation import Observation
 from hip_regress._plugin.collection import PLANNED, Planned
 from hip_regress._plugin.fixtures import SESSION
-from hip_regress._plugin.message import Message
-from hip_regress._plugin.options import Options
-from hip_regress._plugin.pytest_reports import reports_for
+from hip_regress._plugin.job import Job
+from hip_regress._plugin.message import Message, Start
+from hip_regress._plugin.pytest_reports import opening_report, reports_for
 from hip_regress._probes.meter import MeasurementError
-from hip_regress._results.gate import Policy
+from hip_regress._results.luck import intermittent_symptoms
+from hip_regress._results.model import Slot
 from hip_regress._results.tally import Tally
 from hip_regress._session.confirm import Attempt, observe
 from hip_regress._session.interpret import interpret
@@ -38,12 +38,11 @@ class _Current:
 
 
 class Runner:
-    def __init__(
-        self, options: Options, catalogue: Catalogue, policy: Policy, stack: Callable[[], Stack]
-    ) -> None:
-        self._options = options
-        self._catalogue = catalogue
-        self._policy = policy
+    def __init__(self, job: Job, stack: Stack) -> None:
+        self._job = job
+        self._options = job.options
+        self._policy = job.policy
+        self._baseline = job.baseline
         self._stack = stack
         self._current: _Current | None = None
 
@@ -52,7 +51,12 @@ class Runner:
         if PLANNED not in item.stash:
             return None
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-        message = self._run(item, nextitem, item.stash[PLANNED])
+        planned = item.stash[PLANNED]
+        start = Start(
+            Slot(planned.entry.id, planned.variant.name, self._job.machine), self._stack.environment
+        )
+        item.ihook.pytest_runtest_logreport(report=opening_report(item, start))
+        message = self._run(item, nextitem, planned)
         for report in reports_for(item, message, self._policy):
             item.ihook.pytest_runtest_logreport(report=report)
         item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
@@ -65,7 +69,7 @@ class Runner:
         if self._current is None:
             return
         assert isinstance(item, pytest.Function)
-        stack, fixtures = self._stack(), item.fixturenames
+        stack, fixtures = self._stack, item.fixturenames
         needs = needs_of(item.stash[PLANNED].entry, stack, "vram" in fixtures, self._options.allow_harmful)
         session = Session(stack.rig, needs, "resources" in fixtures, self._current.confirming)
         item.stash[SESSION] = self._current.cleanup.enter_context(session)
@@ -85,27 +89,28 @@ class Runner:
         return (yield)
 
     def _run(self, item: pytest.Item, nextitem: pytest.Item | None, planned: Planned) -> Message:
-        entry, variant = planned.entry, planned.variant
+        entry, variant, stack, job = planned.entry, planned.variant, self._stack, self._job
         tally = Tally(variant, self._options.repeat)
         start = monotonic()
-        try:
-            stack = self._stack()
-        except HipRegressError as error:
-            tally.add_fault(str(error))
-            result = tally.result(0)
-            return Message(
-                entry.id, entry.title, result, planned.position, planned.siblings, {}, halt=str(error)
-            )
         conditions = stack.conditions
         if not stack.rig.is_hardware and entry.driver:
             conditions = replace(conditions, driver=entry.driver)
-        expected = expectation(self._catalogue, entry, variant, conditions)
+        expected = expectation(job.catalogue, entry, variant, conditions)
+        intermittent = intermittent_symptoms(entry, variant, conditions)
+        slot, rule = self._baseline.rule_for(entry.id, variant) or (None, None)
+        if rule:
+            expected, intermittent = rule.override(expected), rule.symptoms if rule.intermittent else ()
         while tally.wants_more:
             seen = observe(lambda again: self._attempt(item, nextitem, again), stack.rig.is_hardware)
             tally.add(_with_health(seen, stack), expected)
         if evidence := tally.evidence:
             evidence["command"] = replace(self._options, device=conditions.device).command_for(entry.id)
-        result = tally.result(monotonic() - start)
+        result = replace(tally.result(monotonic() - start), intermittent=intermittent, machine=job.machine)
+        notes = self._baseline.notes(job.catalogue, stack.environment)
+        if slot and rule:
+            result = rule.review(result)
+            if why := rule.outdated_by(result):
+                notes.append(self._baseline.stale(slot, why))
         return Message(
             entry.id,
             entry.title,
@@ -115,6 +120,7 @@ class Runner:
             stack.environment,
             evidence,
             tally.halt,
+            notes,
         )
 
     def _attempt(self, item: pytest.Item, nextitem: pytest.Item | None, confirming: bool) -> Attempt:

@@ -2,6 +2,8 @@
 
 import os
 import re
+import shutil
+import textwrap
 from collections import Counter
 from typing import Any, TextIO
 
@@ -33,29 +35,53 @@ def paint(outcome: Outcome, text: str, colour: bool) -> str:
     return f"\x1b[{_COLOURS.get(outcome, _ALARM)}m{text}\x1b[0m" if colour else text
 
 
+def width_of(stream: TextIO) -> int | None:
+    """None where lines must stay whole, for grep."""
+    return max(shutil.get_terminal_size().columns, 60) if stream.isatty() else None
+
+
+def one_line(text: str) -> str:
+    return printable(" ".join(filter(None, map(str.strip, text.splitlines()))))
+
+
 def describe_stack(environment: dict[str, Any]) -> str:
-    get = environment.get
+    def get(name: str) -> str:
+        return one_line(str(environment.get(name) or "unknown"))
+
     device = {
         "virtual": f"virtual GPU ({get('gpu')}; not hardware)",
         "amd": f"amd GPU ({get('gpu')}, {get('target')})",
         "cuda": f"cuda GPU ({get('gpu')})",
-    }.get(get("device", ""), "unknown device")
+    }.get(get("device"), "unknown device")
     if get("device") == "cuda":
         return f"{device}, CUDA {get('cuda_version')}, driver {get('driver_version')}"
     return f"{device}, ROCm {get('rocm_version')} (HIP {get('hip_version')}), {get('ipc_mode')} IPC"
 
 
-def case_line(case: CaseResult, colour: bool = False) -> str:
+def case_summary(case: CaseResult) -> str:
     decisive = case.decisive
-    line = f"{case.id:<9}  {paint(decisive.outcome, f'{decisive.outcome.value:<14}', colour)}  "
     # Name the variant only where its siblings did otherwise.
     alone = any(each.outcome is not decisive.outcome and not each.control for each in case.variants)
     variant = f"[{decisive.name}] " if decisive.name and (alone or decisive.control) else ""
-    summary = f" -- {variant}{decisive.summary}" if decisive.summary else ""
-    return line + printable(case.title + summary).replace("\n", f"\n{INDENT}")
+    return variant + decisive.summary if decisive.summary else ""
+
+
+def case_line(case: CaseResult, colour: bool = False, width: int | None = None, where: str = "") -> str:
+    """With `width`, what does not fit goes on below the title."""
+    head = f"{case.id:<9}  {case.outcome.value:<14}  "
+    title, summary = one_line(f"({where}) " * bool(where) + case.title), one_line(case_summary(case))
+    lines = [title + f" -- {summary}" * bool(summary)]
+    if width and len(head + lines[0]) > width:
+        lines = [*textwrap.wrap(title, width - len(head))]
+        lines += textwrap.wrap(summary, width - len(head), initial_indent="-- ", subsequent_indent="   ")
+    painted = head.replace(case.outcome.value, paint(case.outcome, case.outcome.value, colour))
+    return painted + f"\n{' ' * len(head)}".join(lines)
+
+
+def tally(run: Run) -> str:
+    counts = Counter(case.outcome for case in run.results)
+    return ", ".join(f"{counts[each]} {each}" for each in Outcome if counts[each]) or "no results"
 
 
 def closing_line(run: Run, conclusion: Conclusion) -> str:
-    counts = Counter(case.outcome for case in run.results)
-    tally = ", ".join(f"{counts[outcome]} {outcome}" for outcome in Outcome if counts[outcome])
-    return printable(f"{tally or 'no results'}: {conclusion.words}")
+    return printable(f"{tally(run)}: {conclusion.words}")

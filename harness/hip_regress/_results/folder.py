@@ -1,29 +1,51 @@
 """A results folder: results.json, and evidence under each ID."""
 
+import contextlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from hip_regress._errors import HarnessError, UsageError
+from hip_regress._results.fields import take
 from hip_regress._results.model import FORMAT, Run
 
 RESULTS = "results.json"
 
 
-def check_unused(folder: Path) -> None:
-    """Makes `folder`, unless it cannot be written or holds an earlier run."""
+@contextlib.contextmanager
+def hold(folder: Path) -> Iterator[None]:
+    """Makes `folder`, and keeps other runs out of it. The lock goes with the process, however that ends."""
+    lock = FileLock(folder / ".lock", timeout=0)
     try:
-        if (folder / RESULTS).exists():
-            raise UsageError(f"--out {folder} already holds a run; choose a new folder")
         folder.mkdir(parents=True, exist_ok=True)
-        trial = folder / f".{RESULTS}.{os.getpid()}"
-        trial.touch()
-        trial.unlink()
+        lock.acquire()
+    except Timeout:
+        raise UsageError(f"another run is writing to --out {folder}; wait, or choose a new folder") from None
     except OSError as error:
         raise UsageError(
             f"cannot write to --out {folder}: {error.strerror}; choose another folder"
         ) from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def runs_in(folder: Path) -> list[Path]:
+    """The folder itself, if it holds a run, or else the runs directly inside it."""
+    if os.path.lexists(folder / RESULTS):
+        return [folder]
+    return sorted(path.parent for path in folder.glob(f"*/{RESULTS}"))
+
+
+def check_unused(folder: Path) -> None:
+    """For commands that put several runs under `folder`."""
+    with hold(folder):
+        if runs_in(folder):
+            raise UsageError(f"--out {folder} already holds a run; choose a new folder")
 
 
 def write_run(folder: Path, run: Run) -> None:
@@ -43,19 +65,35 @@ def write_files(folder: Path, files: Mapping[str, str]) -> None:
                 os.fsync(file.fileno())
             partial.replace(path)
         except OSError as error:
-            raise HarnessError(f"cannot write {path}: {error.strerror}; free some space there") from error
+            with contextlib.suppress(OSError):
+                partial.unlink()
+            raise HarnessError(
+                f"cannot write {path}: {error.strerror}; check that folder's free space and permissions"
+            ) from error
+        _sync_names(path.parent)
+
+
+def _sync_names(folder: Path) -> None:
+    with contextlib.suppress(OSError):  # some network file systems cannot
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def read_run(folder: Path) -> Run:
     path = folder / RESULTS
     try:
-        data = json.loads(path.read_text(encoding="utf-8-sig"))
-        if data["format"] > FORMAT:
-            raise UsageError(f"{path} has format {data['format']}, newer than {FORMAT}; upgrade hip-regress")
+        data = json.loads(path.read_bytes())
+        if (format := take(data, "format", int)) > FORMAT:
+            raise UsageError(f"{path} has format {format}, newer than {FORMAT}; upgrade hip-regress")
         return Run.from_json(data)
     except OSError as error:
         raise UsageError(
             f"cannot read {path}: {error.strerror}; name a folder made by `run --out`"
         ) from error
-    except (ValueError, KeyError, TypeError) as error:
-        raise UsageError(f"{path} is not a hip-regress results file ({error!r})") from error
+    except (ValueError, RecursionError) as error:
+        raise UsageError(
+            f"{path} is damaged, or not hip-regress's: {error}; restore it, or run again into a new folder"
+        ) from error

@@ -1,13 +1,32 @@
-"""A run's results, as results.json holds them."""
+"""A run's results, as results.json holds them. docs/results.md is the schema."""
 
+import re
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from hip_regress._catalogue.catalogue import id_order
+from hip_regress._catalogue.entry import ID_PATTERN
+from hip_regress._results.fields import symptom_from, take, take_choice, take_list
 from hip_regress._results.verdict import Outcome
 from hip_regress._symptoms import Symptom
 
 FORMAT = 1
+Environment = dict[str, Any]
+_OBSERVED = ("correct", "failed", "unsupported", "error")
+_MOST_RUNS = 10**7
+
+
+class Slot(NamedTuple):
+    """What one result is the result of."""
+
+    id: str
+    variant: str
+    machine: str = ""
+
+    def __str__(self) -> str:
+        return (
+            self.id + f" [{self.variant}]" * bool(self.variant) + f" on {self.machine}" * bool(self.machine)
+        )
 
 
 @dataclass(frozen=True)
@@ -18,11 +37,15 @@ class VariantResult:
     observed: str  # "correct", "failed", "unsupported" or "error", whatever was expected
     symptom: Symptom | None = None
     note: str = ""
-    runs: int = 1
+    runs: int = 1  # 0 if it was cut off
     failures: int = 0
     race: bool = False
     seconds: float = 0.0
     evidence: str | None = None  # a folder, relative to results.json
+    under_test: bool = True  # False if a symptom came from the set-up
+    other_symptoms: tuple[Symptom, ...] = ()  # of the other runs
+    intermittent: tuple[Symptom, ...] = ()  # patterns on record as coming and going on this stack
+    machine: str = ""  # a key of the run's `machines`
 
     @property
     def summary(self) -> str:
@@ -31,18 +54,45 @@ class VariantResult:
             words.append(f"failed {self.failures} of {self.runs} runs")
         return "; ".join(filter(None, [*words, self.note]))
 
+    @property
+    def symptoms(self) -> tuple[Symptom, ...]:
+        return (self.symptom, *self.other_symptoms) if self.symptom else ()
+
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {
             "outcome": self.outcome.value,
             "symptom": self.symptom and self.symptom.to_json(),
+            "other_symptoms": [symptom.to_json() for symptom in self.other_symptoms],
+            "intermittent": [symptom.to_json() for symptom in self.intermittent],
         }
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "VariantResult":
-        known = {name: data[name] for name in cls.__dataclass_fields__ if name in data}
-        symptom = Symptom.from_json(data["symptom"]) if data.get("symptom") else None
-        known.update(outcome=Outcome(data["outcome"]), symptom=symptom)
-        return cls(**known)
+        outcome = Outcome(take_choice(data, "outcome", [each.value for each in Outcome]))
+        without_verdict = outcome in (Outcome.UNSUPPORTED, Outcome.ERROR)
+        implied = "correct" if outcome.is_correct else outcome.value if without_verdict else "failed"
+        observed = take_choice(data, "observed", _OBSERVED, implied)
+        symptom = take(data, "symptom", dict, None)
+        runs, failures = take(data, "runs", int, 1), take(data, "failures", int, int(observed == "failed"))
+        if not 0 <= failures <= runs <= _MOST_RUNS:
+            raise ValueError(f"{failures} failures in {runs} runs is impossible")
+        return cls(
+            name=take(data, "name", str, ""),
+            control=take(data, "control", bool, False),
+            outcome=outcome,
+            observed=observed,
+            symptom=symptom_from(symptom) if symptom else None,
+            note=take(data, "note", str, ""),
+            runs=runs,
+            failures=failures,
+            race=take(data, "race", bool, False),
+            seconds=take(data, "seconds", float, 0.0),
+            evidence=take(data, "evidence", str, None),
+            under_test=take(data, "under_test", bool, True),
+            other_symptoms=tuple(map(symptom_from, take_list(data, "other_symptoms", dict))),
+            intermittent=tuple(map(symptom_from, take_list(data, "intermittent", dict))),
+            machine=take(data, "machine", str, ""),
+        )
 
 
 @dataclass
@@ -50,16 +100,19 @@ class CaseResult:
     id: str
     title: str
     variants: list[VariantResult]
-    environment: dict[str, Any] | None = None  # of the machine that ran it, where that is not the run's
+    environment: Environment | None = None  # of the decisive variant's machine, in a run on several
 
     @property
     def decisive(self) -> VariantResult:
-        """The worst variant. But a known symptom proves nothing while the control cannot run."""
-        chosen = max(self.variants, key=lambda each: (each.outcome.severity, not each.control))
-        if chosen.outcome is Outcome.KNOWN_BUG:
-            blocked = (each for each in self.variants if each.control and each.outcome is Outcome.UNSUPPORTED)
-            return next(blocked, chosen)
-        return chosen
+        """The worst variant. But a known symptom proves nothing while its machine cannot run the control."""
+        blocked = {
+            v.machine: v for v in self.variants[::-1] if v.control and v.outcome is Outcome.UNSUPPORTED
+        }
+        standing = (
+            blocked.get(each.machine, each) if each.outcome is Outcome.KNOWN_BUG else each
+            for each in sorted(self.variants, key=lambda each: -each.outcome.severity)
+        )
+        return max(standing, key=lambda each: (each.outcome.severity, not each.control))
 
     @property
     def outcome(self) -> Outcome:
@@ -73,23 +126,36 @@ class CaseResult:
             "outcome": decisive.outcome.value,
             "symptom": decisive.symptom and decisive.symptom.to_json(),
             "summary": decisive.summary,
+            "environment": self.environment,
             "variants": [variant.to_json() for variant in self.variants],
-            **({"environment": self.environment} if self.environment else {}),
         }
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "CaseResult":
-        variants = [VariantResult.from_json(variant) for variant in data["variants"]]
-        return cls(data["id"], data["title"], variants, data.get("environment"))
+        id = take(data, "id", str)
+        if not re.fullmatch(ID_PATTERN, id):
+            raise ValueError(f"{id!r:.40} is not an ID")
+        try:
+            whole = VariantResult.from_json(data)
+            variants = [VariantResult.from_json(each) for each in take_list(data, "variants", dict)]
+            title, environment = take(data, "title", str, ""), take(data, "environment", dict, None)
+        except ValueError as error:
+            raise ValueError(f"in {id}, {error}") from None
+        return cls(id, title, variants or [whole], environment)
 
 
 @dataclass
 class Run:
     started: str
-    environment: dict[str, Any] = field(default_factory=dict)
+    environment: Environment = field(default_factory=dict)  # with several machines, what they share
     cases: dict[str, CaseResult] = field(default_factory=dict)
     finished: str | None = None  # None until every chosen case has a result
     halted: str | None = None  # why it stopped early
+    options: list[str] = field(default_factory=list)
+    planned: list[str] = field(default_factory=list)
+    running: list[Slot] = field(default_factory=list)
+    machines: dict[str, Environment] = field(default_factory=dict)
+    baseline_notes: list[str] = field(default_factory=list)
 
     @property
     def results(self) -> list[CaseResult]:
@@ -101,11 +167,35 @@ class Run:
             "started": self.started,
             "finished": self.finished,
             "halted": self.halted,
+            "options": self.options,
+            "planned": self.planned,
+            "running": [slot._asdict() for slot in self.running],
+            "baseline_notes": self.baseline_notes,
             "environment": self.environment,
+            "machines": self.machines,
             "results": [case.to_json() for case in self.results],
         }
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Run":
-        cases = {case["id"]: CaseResult.from_json(case) for case in data["results"]}
-        return cls(data["started"], data["environment"], cases, data["finished"], data["halted"])
+        cases: dict[str, CaseResult] = {}
+        for case in map(CaseResult.from_json, take(data, "results", list)):
+            if cases.setdefault(case.id, case) is not case:
+                raise ValueError(f"{case.id} is there twice")
+        machines = take(data, "machines", dict, {})
+        return cls(
+            started=take(data, "started", str, ""),
+            environment=take(data, "environment", dict),
+            cases=cases,
+            # The minimal form has no times, and is complete.
+            finished=take(data, "finished", str, None if "finished" in data else "at an unknown time"),
+            halted=take(data, "halted", str, None),
+            options=take_list(data, "options", str),
+            planned=take_list(data, "planned", str),
+            running=[
+                Slot(*(take(slot, name, str, "") for name in Slot._fields))
+                for slot in take_list(data, "running", dict)
+            ],
+            machines={name: take(machines, name, dict) for name in machines},
+            baseline_notes=take_list(data, "baseline_notes", str),
+        )

@@ -6,6 +6,7 @@ from hip_regress._evidence import Evidence
 from hip_regress._observation import Observation
 from hip_regress._results.model import VariantResult
 from hip_regress._results.verdict import Outcome, Verdict, judge
+from hip_regress._symptoms import Symptom
 
 
 class Tally:
@@ -14,6 +15,8 @@ class Tally:
         self._variant = variant
         self._wanted = wanted
         self._runs = self._failures = 0
+        self._symptoms: dict[Symptom, Symptom] = {}  # the first of each pattern
+        self._in_set_up = False
         self._worst: tuple[Observation, Verdict] | None = None
 
     @property
@@ -27,18 +30,19 @@ class Tally:
 
     def add(self, seen: Observation, expected: Expectation) -> None:
         self._runs += 1
-        self._failures += seen.symptom is not None
+        if seen.symptom:
+            self._failures += 1
+            self._symptoms.setdefault(seen.symptom.pattern(), seen.symptom)
+            self._in_set_up |= not seen.under_test
         self.halt = seen.halt
         verdict = judge(seen, expected, self._runs)
         if self._worst is None or verdict.outcome.severity > self._worst[1].outcome.severity:
             self._worst = seen, verdict
 
-    def add_fault(self, reason: str) -> None:
-        self._worst = Observation(error=reason), Verdict(Outcome.ERROR, reason)
-
     def result(self, seconds: float) -> VariantResult:
         assert self._worst is not None
         seen, verdict = self._worst
+        shown = seen.symptom and seen.symptom.pattern()
         return VariantResult(
             name=self._variant.name,
             control=self._variant.is_control,
@@ -50,4 +54,6 @@ class Tally:
             failures=self._failures,
             race=seen.raced,
             seconds=round(seconds, 3),
+            under_test=not self._in_set_up,
+            other_symptoms=tuple(each for pattern, each in self._symptoms.items() if pattern != shown),
         )

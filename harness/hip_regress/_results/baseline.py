@@ -1,0 +1,91 @@
+"""A site's baseline: what each case does there. It stands in for the catalogue's record."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import date
+
+from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._catalogue.expectation import Expectation, Known
+from hip_regress._catalogue.variants import Variant
+from hip_regress._results.model import Environment, Slot, VariantResult
+from hip_regress._results.stacks import stack_differences
+from hip_regress._results.verdict import Outcome
+from hip_regress._symptoms import Symptom
+
+
+@dataclass(frozen=True)
+class Rule:
+    """One entry of the file."""
+
+    expect: str  # "pass", "fail" or "unsupported"
+    reason: str = ""
+    symptoms: tuple[Symptom, ...] = ()
+    intermittent: bool = False
+    anywhere: bool = False
+    expires: date | None = None  # its last day
+
+    @property
+    def expired(self) -> bool:
+        return self.expires is not None and self.expires < date.today()
+
+    def override(self, recorded: Expectation) -> Expectation:
+        note = f"baseline: {self.reason}" + "; intermittent" * self.intermittent
+        if self.expect == "fail":
+            known = Known(self.symptoms, note, certain=not self.intermittent, anywhere=self.anywhere)
+            return Expectation((known,), recorded.blockers, background=note)
+        here = (replace(known, note=f"this stack ({known.note})") for known in recorded.known)
+        elsewhere = (*recorded.elsewhere, *here)
+        if self.expect == "pass":
+            return Expectation(elsewhere=elsewhere, background="the baseline expects a pass")
+        blockers = (Known(self.symptoms, note), *recorded.blockers)
+        return Expectation((), blockers, elsewhere, "the baseline expects it to be unsupported")
+
+    def review(self, result: VariantResult) -> VariantResult:
+        """A feature that the site relies on must not vanish quietly."""
+        if self.expect != "pass" or result.outcome is not Outcome.UNSUPPORTED:
+            return result
+        note = f"now unsupported: {result.note}; the baseline expects a pass"
+        return replace(result, outcome=Outcome.REGRESSION, note=note)
+
+    def outdated_by(self, result: VariantResult) -> str | None:
+        if self.expect == "fail" and result.outcome is Outcome.FIXED:
+            return "expects a failure, but it passes"
+        if self.expect == "fail" and result.outcome is Outcome.UNSUPPORTED:
+            return "expects a failure, but it is unsupported"
+        if self.expect == "unsupported" and result.outcome.is_correct:
+            return "expects it to be unsupported, but it passes"
+        return None
+
+
+@dataclass(frozen=True)
+class Baseline:
+    name: str = ""
+    rules: Mapping[Slot, Rule] = field(default_factory=dict)  # an empty variant stands for the whole ID
+    stack: Environment = field(default_factory=dict)
+
+    def rule_for(self, id: str, variant: Variant) -> tuple[Slot, Rule] | None:
+        own, whole = Slot(id, variant.name), Slot(id, "")
+        slot = own if own in self.rules else whole
+        rule = self.rules.get(slot)
+        # An ID's known failure does not excuse its control.
+        if rule is None or rule.expired or (slot != own and variant.is_control and rule.expect == "fail"):
+            return None
+        return slot, rule
+
+    def stale(self, slot: Slot, why: str) -> str:
+        return f"stale entry in {self.name}: {slot} {why}"
+
+    def notes(self, catalogue: Catalogue, environment: Environment) -> list[str]:
+        """What is out of date, whichever cases run."""
+        notes = []
+        if differences := stack_differences(self.stack, environment):
+            notes.append(f"{self.name} was made on another stack: {', '.join(map(str, differences))}")
+        for slot, rule in self.rules.items():
+            entry = catalogue.get(slot.id)
+            if entry is None:
+                notes.append(self.stale(slot, "names no reproducer; remove it, or give --cases"))
+            elif slot.variant not in ("", *(variant.name for variant in entry.variants)):
+                notes.append(self.stale(slot, "names no variant of that case"))
+            elif rule.expired:
+                notes.append(self.stale(slot, f"expired on {rule.expires}, so the catalogue applies"))
+        return notes

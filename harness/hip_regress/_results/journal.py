@@ -1,0 +1,105 @@
+"""A run in progress. What it is doing, and all that it has found, is always on disk."""
+
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime, timezone
+from pathlib import Path
+
+from hip_regress._catalogue.catalogue import Catalogue, id_order
+from hip_regress._errors import UsageError
+from hip_regress._results import folder, stacks
+from hip_regress._results.model import CaseResult, Environment, Run, Slot, VariantResult
+from hip_regress._results.verdict import Outcome
+
+_CUT_OFF = (
+    "it was running when the run was cut off, and may be the cause, so it was not run again; "
+    "--resume --rerun-interrupted does that"
+)
+
+
+class Journal:
+    def __init__(self, out: Path | None = None, earlier: Run | None = None) -> None:
+        self.out = out
+        self.resumed = earlier is not None
+        self.run = earlier or Run(started=_now())
+        self._positions: dict[tuple[str, str], int] = {}
+
+    @property
+    def done(self) -> list[Slot]:
+        return [Slot(case.id, each.name, each.machine) for case in self.run.results for each in case.variants]
+
+    def take_over(self, catalogue: Catalogue, rerun_interrupted: bool) -> list[Slot]:
+        """Settles, and returns, what an earlier process left running. Nothing is written yet."""
+        run, interrupted = self.run, list(self.run.running)
+        run.halted = None
+        for slot in interrupted:
+            self.add_lost(slot, catalogue, _CUT_OFF)
+        for case in run.results if rerun_interrupted else ():
+            case.variants[:] = [each for each in case.variants if each.runs]
+            if not case.variants:
+                del run.cases[case.id]
+        return interrupted
+
+    def plan(self, ids: Iterable[str]) -> None:
+        self.run.planned = sorted({*self.run.planned, *ids}, key=id_order)
+
+    def meet(self, machine: str, environment: Environment) -> None:
+        run = self.run
+        if machine:
+            run.machines = dict(sorted({machine: environment, **run.machines}.items()))
+        run.environment = stacks.shared(run.machines.values()) if machine else run.environment or environment
+
+    def begin(self, slot: Slot) -> None:
+        self.run.finished = None
+        self.run.running.append(slot)
+
+    def add(self, id: str, title: str, result: VariantResult, position: int) -> CaseResult:
+        with contextlib.suppress(ValueError):
+            self.run.running.remove(Slot(id, result.name, result.machine))
+        case = self.run.cases.setdefault(id, CaseResult(id, title, []))
+        self._positions[id, result.name] = position
+        case.variants.append(result)
+        case.variants.sort(key=lambda each: (each.machine, self._positions.get((id, each.name), -1)))
+        case.environment = self.run.machines.get(case.decisive.machine)
+        return case
+
+    def add_lost(self, slot: Slot, catalogue: Catalogue, note: str) -> CaseResult:
+        """An error for a variant that began and never ended."""
+        entry = catalogue.get(slot.id)
+        variants = entry.variants if entry else ()
+        position = next((i for i, variant in enumerate(variants) if variant.name == slot.variant), 0)
+        control = bool(variants) and variants[position].is_control
+        result = VariantResult(
+            slot.variant, control, Outcome.ERROR, "error", note=note, runs=0, machine=slot.machine
+        )
+        return self.add(slot.id, entry.title if entry else "", result, position)
+
+    def finish(self) -> None:
+        self.run.finished = self.run.finished or _now()
+
+    def save(self, evidence: Mapping[str, str] | None = None) -> None:
+        if self.out:
+            try:
+                folder.write_files(self.out, evidence or {})
+            finally:
+                folder.write_run(self.out, self.run)
+
+
+@contextlib.contextmanager
+def open_journal(out: Path | None, resume: bool) -> Iterator[Journal]:
+    if out is None:
+        if resume:
+            raise UsageError("--resume needs --out, the folder of the run to finish")
+        yield Journal()
+        return
+    with folder.hold(out):
+        used = (out / folder.RESULTS).exists()
+        if used and not resume:
+            raise UsageError(
+                f"--out {out} already holds a run; choose a new folder, or finish it with --resume"
+            )
+        yield Journal(out, folder.read_run(out) if used else None)
+
+
+def _now() -> str:
+    return datetime.now(timezone.utc).isoformat(timespec="seconds")

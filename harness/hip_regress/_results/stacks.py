@@ -1,0 +1,70 @@
+"""Tells stacks apart by their recorded environments."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from hip_regress._results.model import Environment
+
+# What can change a runtime's behaviour. The rest (paths, the probe, our version) is circumstance.
+_IDENTITY = {
+    "device": "device",
+    "gpu": "GPU",
+    "target": "target",
+    "rocm_version": "ROCm",
+    "hip_version": "HIP",
+    "cuda_version": "CUDA",
+    "ipc_mode": "IPC mode",
+    "kernel": "kernel",
+    "driver": "driver",
+    "driver_version": "driver version",
+    "library_hashes": "build of",
+}
+_CIRCUMSTANCES = {"probe": "probe", "variables": "variable", "hip_regress": "hip-regress"}
+
+
+class Difference(NamedTuple):
+    what: str
+    old: str
+    new: str
+
+    def __str__(self) -> str:
+        return f"{self.what} {self.old} -> {self.new}"
+
+
+def stack_differences(old: Environment, new: Environment) -> list[Difference]:
+    return list(_differences(old, new, _IDENTITY))
+
+
+def all_differences(old: Environment, new: Environment) -> list[Difference]:
+    found = _differences(old, new, _IDENTITY | _CIRCUMSTANCES)
+    # Another release is another build in another place: saying so adds nothing.
+    implied = ("build of", "variable ROCM_PATH") if old.get("rocm_version") != new.get("rocm_version") else ()
+    return [each for each in found if not each.what.startswith(implied)]
+
+
+def _differences(old: Environment, new: Environment, words: dict[str, str]) -> Iterator[Difference]:
+    for key, what in words.items():
+        before, after = old.get(key), new.get(key)
+        if isinstance(before, dict) and isinstance(after, dict):
+            length = 12 if key == "library_hashes" else None
+            for name in sorted(before.keys() | after.keys()):
+                if before.get(name) != after.get(name):
+                    values = (str(side.get(name, "unset"))[:length] for side in (before, after))
+                    yield Difference(f"{what} {name}", *values)
+        elif before != after and key in old and key in new:
+            yield Difference(what, str(before or "none"), str(after or "none"))
+
+
+def shared(environments: Iterable[Environment]) -> Environment:
+    """What all have alike. The other fields are null."""
+    first, *others = environments
+    return {key: value if all(o.get(key) == value for o in others) else None for key, value in first.items()}
+
+
+def label(environment: Environment) -> str:
+    """A few words, the kind of device first: "virtual 6.1.0 legacy"."""
+    get = environment.get
+    version = get("rocm_version") or get("cuda_version") or get("hip_version")
+    return " ".join(
+        str(part) for part in (get("device") or "unknown device", version, get("ipc_mode")) if part
+    )
