@@ -1,8 +1,11 @@
 """Turns reproducers into pytest items, one a variant, and keeps those that were asked for."""
 
+import importlib.util
 import re
+import sys
 from collections import Counter
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 
@@ -31,6 +34,20 @@ class Planned:
 
 
 PLANNED = pytest.StashKey[Planned]()
+
+
+def load_conftests(config: pytest.Config, folders: tuple[Path, ...]) -> None:
+    """Those in the --cases folders alone. pytest would add those of any project around them, or around us."""
+    files = (path for folder in folders for path in sorted(folder.rglob("conftest.py")))
+    for number, path in enumerate(path for path in files if "site-packages" not in path.parts):
+        spec = importlib.util.spec_from_file_location(f"_hip_regress_conftest_{number}", path)
+        assert spec is not None and spec.loader is not None
+        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(module)
+        except Exception as error:
+            raise UsageError(f"{path}: {type(error).__name__}: {error}") from error
+        config.pluginmanager.register(module)
 
 
 def parametrize(metafunc: pytest.Metafunc, entry: Entry) -> None:

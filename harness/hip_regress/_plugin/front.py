@@ -57,7 +57,7 @@ def run_cases(
         for line in job.resumption():
             show(printable(f"hip-regress: {line}"))
         live = None if extra else show
-        progress = Progress(journal, job.policy, live, wants_colour(stream), width_of(stream))
+        progress = Progress(journal, live, wants_colour(stream), width_of(stream))
         recorder = Recorder(job, journal, progress)
         if not extra:
             cleanup.enter_context(contextlib.redirect_stdout(hidden))

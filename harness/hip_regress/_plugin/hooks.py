@@ -67,16 +67,18 @@ class _Coordinator:
         self._recorder: Recorder | None = None
         if self._received:
             self._job = machines.receive_job(config, self._received, self._cleanup)
-            return
-        if self._front:
+        elif self._front:
             self._job, self._recorder = self._front.job, self._front.recorder
         else:
             options = Options.read(config.option, PREFIX)
             journal = self._cleanup.enter_context(open_journal(options.out, options.resume))
             self._job = Job.plan(options, journal)
-            self._recorder = Recorder(self._job, journal, Progress(journal, self._job.policy))
-        config.pluginmanager.register(self._recorder)
-        config.pluginmanager.register(machines.Machines(config, self._job))
+            self._recorder = Recorder(self._job, journal, Progress(journal))
+        if self._recorder:
+            config.pluginmanager.register(self._recorder)
+            config.pluginmanager.register(machines.Machines(config, self._job))
+        if config.option.noconftest:
+            collection.load_conftests(config, self._job.cases)
 
     def pytest_report_header(self) -> list[str]:
         return [] if self._front else [printable(f"hip-regress: {line}") for line in self._job.resumption()]

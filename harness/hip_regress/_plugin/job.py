@@ -11,9 +11,9 @@ from hip_regress._errors import UsageError
 from hip_regress._plugin.options import Options
 from hip_regress._results import baseline_file
 from hip_regress._results.baseline import Baseline
-from hip_regress._results.gate import Policy
 from hip_regress._results.journal import Journal
 from hip_regress._results.model import Environment, Slot
+from hip_regress._results.policy import Policy
 from hip_regress._results.stacks import stack_differences
 
 _NOT_KEPT = ("out", "resume", "rerun_interrupted")
@@ -22,7 +22,7 @@ _NOT_KEPT = ("out", "resume", "rerun_interrupted")
 @dataclass
 class Job:
     options: Options
-    catalogue: Catalogue
+    cases: tuple[Path, ...]  # where the --cases folders are on this machine
     baseline_text: str | None = None  # of --baseline, which a remote worker cannot read
     machine: str = ""  # this worker's name, in a run with --tx
     done: list[Slot] = field(default_factory=list)
@@ -41,13 +41,18 @@ class Job:
         run.options = options.arguments(names=(f.name for f in fields(options) if f.name not in _NOT_KEPT))
         job = cls(
             options,
-            Catalogue(options.cases),
+            options.cases,
             baseline_file.read_text(options.baseline) if options.baseline else None,
         )
+        run.policy = job.policy
         if journal.resumed:
             job.interrupted = journal.take_over(job.catalogue, options.rerun_interrupted)
             job.done, job.earlier = journal.done, dict(run.machines) or {"": run.environment}
         return job
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        return Catalogue(self.cases)
 
     @cached_property
     def policy(self) -> Policy:
@@ -90,6 +95,6 @@ class Job:
     def from_controller(cls, data: dict[str, Any], cases: list[Path] | None) -> "Job":
         """`cases` are this machine's copies of the --cases folders, if it has been sent them."""
         options = Options.parse(data["options"], "the controlling process's options")
-        catalogue = Catalogue(options.cases if cases is None else cases)
+        folders = options.cases if cases is None else tuple(cases)
         done = [Slot(*slot) for slot in data["done"]]
-        return cls(options, catalogue, data["baseline"], data["machine"], done, data["earlier"])
+        return cls(options, folders, data["baseline"], data["machine"], done, data["earlier"])

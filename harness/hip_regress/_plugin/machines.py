@@ -17,7 +17,12 @@ from hip_regress._units import MiB, format_bytes
 
 KEY = "hip_regress"
 # The user's pytest configuration is for their tests. No word is a path by itself, which xdist would refuse.
-OWN_SETTINGS = (f"--config-file={os.devnull}", "--import-mode=importlib", "-pno:cacheprovider")
+OWN_SETTINGS = (
+    f"--config-file={os.devnull}",
+    "--noconftest",
+    "--import-mode=importlib",
+    "-pno:cacheprovider",
+)
 _MOST_SENT = 32 * MiB
 _Files = dict[str, tuple[int, bytes]]
 
@@ -83,8 +88,8 @@ def _without_paths(config: pytest.Config) -> list[str]:
             kept[-1] += f"={word}" if kept[-1].startswith("--") else word
         else:
             kept.append(word)
-    # Without a root, node IDs are relative to the folders of cases, and so alike on every machine.
-    return [word for word in kept if not word.startswith("--rootdir=")]
+    # Outside the root, node IDs are relative to the folders of cases, and so alike on every machine.
+    return [*kept, f"--rootdir={os.path.dirname(os.devnull)}"]
 
 
 def _pack(folder: Path) -> _Files:

@@ -7,7 +7,7 @@ import pytest
 from hip_regress._plugin.message import Message, Start
 from hip_regress._reports.evidence import essentials
 from hip_regress._reports.terminal import printable
-from hip_regress._results.gate import Policy
+from hip_regress._results.policy import Policy
 from hip_regress._results.stacks import label
 from hip_regress._results.verdict import Outcome
 

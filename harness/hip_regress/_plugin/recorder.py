@@ -78,14 +78,14 @@ class Recorder:
             session.exitstatus = self.refusal.exit_status
         if self.refusal or not self._collected or session.config.option.collectonly:
             return
-        if not (self.run.cases or self.run.running or self._job.policy.required):
+        if not (self.run.cases or self.run.running or self.run.policy.required):
             return
         if self.interrupted:
             self.run.running.clear()  # the user stopped it, so the case is under no suspicion
         elif self._reported >= sum(self._collected.values()) and not self.run.halted:
             self._journal.finish()
         self._save({})
-        self.conclusion = conclude(self.run, self._job.policy)
+        self.conclusion = conclude(self.run)
         if not self._others_failed and session.exitstatus != pytest.ExitCode.INTERNAL_ERROR:
             session.exitstatus = self.conclusion.exit_status
         if show := self._progress.show:

@@ -6,11 +6,10 @@ from dataclasses import replace
 
 from hip_regress._reports.terminal import INDENT, case_line, closing_line, describe_stack, one_line, printable
 from hip_regress._results.folder import RESULTS
-from hip_regress._results.gate import Conclusion, Policy
+from hip_regress._results.gate import Conclusion
 from hip_regress._results.journal import Journal
 from hip_regress._results.model import CaseResult, Slot
 from hip_regress._results.stacks import label
-from hip_regress._results.verdict import Outcome
 
 
 class Progress:
@@ -19,7 +18,6 @@ class Progress:
     def __init__(
         self,
         journal: Journal,
-        policy: Policy,
         show: Callable[[str], None] | None = None,
         colour: bool = False,
         width: int | None = None,
@@ -27,7 +25,6 @@ class Progress:
         self.show = show
         self.colour = colour
         self._journal = journal
-        self._policy = policy
         self._width = width
         self._details: dict[Slot, list[str]] = {}
         self._arrived: Counter[tuple[str, str]] = Counter()
@@ -63,7 +60,7 @@ class Progress:
         where = machine and f"{machine}: {label(self._journal.run.machines.get(machine, {}))}"
         lines = [case_line(case, self.colour, self._width, where)]
         decisive = case.decisive
-        if decisive.outcome is Outcome.ERROR or self._policy.rejects(case.id, decisive.outcome):
+        if self._journal.run.is_unexpected(case):
             details = self._details.get(Slot(case.id, decisive.name, machine), [])
             if self._journal.out and decisive.evidence:
                 details = [*details, f"evidence: {self._journal.out / decisive.evidence}"]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from hip_regress._catalogue.catalogue import id_order
 from hip_regress._catalogue.entry import ID_PATTERN
 from hip_regress._results.fields import symptom_from, take, take_choice, take_list
+from hip_regress._results.policy import Policy
 from hip_regress._results.verdict import Outcome
 from hip_regress._symptoms import Symptom
 
@@ -153,6 +154,7 @@ class Run:
     halted: str | None = None  # why it stopped early
     options: list[str] = field(default_factory=list)
     planned: list[str] = field(default_factory=list)
+    policy: Policy = field(default_factory=Policy)
     running: list[Slot] = field(default_factory=list)
     machines: dict[str, Environment] = field(default_factory=dict)
     baseline_notes: list[str] = field(default_factory=list)
@@ -160,6 +162,12 @@ class Run:
     @property
     def results(self) -> list[CaseResult]:
         return [self.cases[id] for id in sorted(self.cases, key=id_order)]
+
+    def rejects(self, case: CaseResult) -> bool:
+        return any(self.policy.rejects(case.id, variant.outcome) for variant in case.variants)
+
+    def is_unexpected(self, case: CaseResult) -> bool:
+        return case.outcome is Outcome.ERROR or self.rejects(case)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -169,6 +177,9 @@ class Run:
             "halted": self.halted,
             "options": self.options,
             "planned": self.planned,
+            "fail_on_known": self.policy.fail_on_known,
+            "strict": self.policy.strict,
+            "required": sorted(self.policy.required, key=id_order),
             "running": [slot._asdict() for slot in self.running],
             "baseline_notes": self.baseline_notes,
             "environment": self.environment,
@@ -192,6 +203,11 @@ class Run:
             halted=take(data, "halted", str, None),
             options=take_list(data, "options", str),
             planned=take_list(data, "planned", str),
+            policy=Policy(
+                take(data, "fail_on_known", bool, False),
+                take(data, "strict", bool, False),
+                frozenset(take_list(data, "required", str)),
+            ),
             running=[
                 Slot(*(take(slot, name, str, "") for name in Slot._fields))
                 for slot in take_list(data, "running", dict)

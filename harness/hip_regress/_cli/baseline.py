@@ -1,0 +1,57 @@
+"""Writes what a run observed, passes included, as a baseline for `run --baseline`."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from hip_regress._cli.shared import add_options
+from hip_regress._errors import UsageError
+from hip_regress._reports.baseline import baseline_text
+from hip_regress._reports.changes import incompleteness
+from hip_regress._reports.terminal import printable
+from hip_regress._results.folder import write_files
+from hip_regress._results.nights import Column, Night, read_night
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR", help="the --out of a run")
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="FILE",
+        help="default: DIR/baseline.toml, and standard output if that is redirected",
+    )
+    parser.add_argument("--force", action="store_true", help="replace a file that says something else")
+    parser.add_argument("--machine", metavar="NAME", help="in a run on several stacks, whose results to take")
+    add_options(parser, ["cases"])
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    run = _column(read_night(arguments.folder), arguments.machine).run
+    if not any(each.observed != "error" for case in run.results for each in case.variants):
+        raise UsageError(f"{arguments.folder} holds no verdict; make a baseline from a run that has some")
+    text = baseline_text(run)
+    path = (arguments.output or arguments.folder / "baseline.toml").resolve()
+    if path.exists() and not path.is_file():
+        raise UsageError(f"{path} is not a file; name one with -o")
+    if path.exists() and path.read_bytes() not in (b"", text.encode()) and not arguments.force:
+        raise UsageError(f"{path} exists, and may hold your edits; name another file with -o, or add --force")
+    write_files(path.parent, {path.name: text})
+    if not arguments.output and not sys.stdout.isatty():
+        sys.stdout.write(text)
+    if why := incompleteness(run):
+        print(printable(f"hip-regress: the run {why}; the rest have no entry"), file=sys.stderr)
+    print(printable(f"hip-regress: wrote {path}"), file=sys.stderr)
+    return 0
+
+
+def _column(night: Night, machine: str | None) -> Column:
+    found = [column for column in night.columns if machine is None or machine in column.run.machines]
+    if len(found) == 1:
+        return found[0]
+    if len(folders := dict.fromkeys(str(column.folder) for column in night.columns)) > 1:
+        raise UsageError(f"a baseline describes one stack; name one of {', '.join(folders)}")
+    names = ", ".join(name for column in night.columns for name in column.run.machines)
+    cure = f"give --machine, one of {names}" if names else "this run had one machine, so leave out --machine"
+    raise UsageError(f"a baseline describes one stack; {cure}")

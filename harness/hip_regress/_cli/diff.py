@@ -1,0 +1,22 @@
+"""Says what changed between two runs or matrices. Exits 1 if something that was correct no longer is."""
+
+import argparse
+from pathlib import Path
+
+from hip_regress._cli.shared import add_options
+from hip_regress._reports.changes import diff_lines
+from hip_regress._results.changes import compare
+from hip_regress._results.nights import read_night
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("old", type=Path, metavar="OLD_DIR", help="the --out of an earlier run or matrix")
+    parser.add_argument("new", type=Path, metavar="NEW_DIR", help="that of a later one")
+    add_options(parser, ["cases"])
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    comparisons = compare(read_night(arguments.old), read_night(arguments.new))
+    for line in diff_lines(comparisons):
+        print(line)
+    return int(any(comparison.worse for comparison in comparisons))

@@ -1,0 +1,118 @@
+"""Runs reproducers on each runtime, in each IPC mode that it has, and prints the grid of ID by stack."""
+
+import argparse
+import os
+import sys
+from collections.abc import Iterator
+from dataclasses import fields, replace
+
+from hip_regress._catalogue.bug import IPC_MODES
+from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._cli.run import add_parallelism
+from hip_regress._cli.shared import add_options
+from hip_regress._errors import UsageError
+from hip_regress._plugin.collection import chosen_entries
+from hip_regress._plugin.front import run_cases
+from hip_regress._plugin.options import Options
+from hip_regress._reports.grid import grid_lines
+from hip_regress._reports.terminal import printable, wants_colour
+from hip_regress._results import folder
+from hip_regress._results.model import Run
+from hip_regress._results.nights import read_night
+from hip_regress._results.verdict import Outcome
+from hip_regress._runtimes import PINNED
+from hip_regress._session.stack import open_stack
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("id", nargs="*", metavar="ID|GROUP|URL", help="what to run (default: everything)")
+    parser.add_argument(
+        "--runtime",
+        dest="runtimes",
+        nargs="+",
+        action="extend",
+        metavar="VERSION|PATH",
+        help=f"default: {' '.join(PINNED)}",
+    )
+    parser.add_argument(
+        "--ipc-mode",
+        dest="modes",
+        action="append",
+        choices=IPC_MODES,
+        help="only this mode (default: each that a runtime has)",
+    )
+    add_options(
+        parser, (each.name for each in fields(Options) if each.name not in ("id", "runtime", "ipc_mode"))
+    )
+    add_parallelism(parser)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    # --runtime takes several values, so IDs that follow it land there.
+    words = list(dict.fromkeys(arguments.runtimes or ()))
+    runtimes = [word for word in words if word == words[0] or _is_runtime(word)]
+    options = Options.read(arguments)
+    options = replace(options, id=(*options.id, *(word for word in words if word not in runtimes)))
+    if (out := options.out) is None:
+        raise UsageError("matrix needs --out DIR; each stack's results go in a folder under it")
+    if options.on_this_machine().device == "cuda":
+        raise UsageError("matrix compares ROCm runtimes; for CUDA, use `hip-regress run --device cuda`")
+    chosen_entries(Catalogue(options.cases), options)
+    statuses = []
+    with folder.hold(out):
+        if folder.runs_in(out) and (not options.resume or (out / folder.RESULTS).exists()):
+            raise UsageError(f"--out {out} already holds a run; choose a new folder, or --resume its matrix")
+        stacks = dict(_stacks(options, runtimes or list(PINNED), arguments.modes or IPC_MODES))
+        if not stacks:
+            raise UsageError("none of these runtimes has that --ipc-mode; leave it out")
+        for number, (name, each) in enumerate(stacks.items(), 1):
+            print(f"\n[{number}/{len(stacks)}] {name}", file=sys.stderr, flush=True)
+            status = run_cases(replace(each, out=out / name), sys.stderr, arguments.processes)
+            run = folder.read_run(out / name)
+            statuses.append(None if status == 3 and _merely_unsupported(run) else status)
+            if run.halted:  # the next stack would meet the same GPU, or the same disk
+                break
+    print(file=sys.stderr, flush=True)
+    for line in grid_lines(read_night(out), wants_colour(sys.stdout)):
+        print(line)
+    print(printable(f"\nresults: {out}"))
+    return 1 if 1 in statuses else max((status for status in statuses if status is not None), default=3)
+
+
+def _is_runtime(word: str) -> bool:
+    is_report = "#" in word or "://" in word
+    return os.path.exists(word) or (not is_report and (word[:1].isdigit() or "/" in word))
+
+
+def _stacks(
+    options: Options, runtimes: list[str], modes: list[str] | tuple[str, ...]
+) -> Iterator[tuple[str, Options]]:
+    """Each stack's folder name and options. Only trying tells which modes a runtime has."""
+    seen: dict[str, list[object]] = {}
+    for runtime in runtimes:
+        own = replace(options, runtime=runtime)
+        with open_stack(replace(own.stack, ipc_mode=None)) as stack:
+            environment = stack.environment
+        release, builds = environment["rocm_version"], seen.setdefault(environment["rocm_version"], [])
+        if environment["library"] in builds:
+            continue
+        builds.append(environment["library"])
+        for mode in dict.fromkeys(modes):
+            each = replace(own, ipc_mode=mode)
+            if mode == environment["ipc_mode"] or _opens(each):
+                yield f"{release}-{mode}" + f"-{len(builds)}" * (len(builds) > 1), each
+            else:
+                print(f"hip-regress: ROCm {release} has no {mode} IPC", file=sys.stderr)
+
+
+def _opens(options: Options) -> bool:
+    try:
+        with open_stack(options.stack):
+            return True
+    except UsageError:
+        return False
+
+
+def _merely_unsupported(run: Run) -> bool:
+    """An old release that lacks the feature is an ordinary column."""
+    return bool(run.finished) and all(case.outcome is Outcome.UNSUPPORTED for case in run.results)

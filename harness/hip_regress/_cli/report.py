@@ -1,0 +1,38 @@
+"""Writes report.html, junit.xml and summary.md into the last folder. Earlier folders are earlier nights."""
+
+import argparse
+from pathlib import Path
+
+from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._cli.shared import add_options
+from hip_regress._plugin.options import Options
+from hip_regress._reports.junit import junit
+from hip_regress._reports.markdown import markdown
+from hip_regress._reports.page import page
+from hip_regress._reports.terminal import printable
+from hip_regress._results.changes import compare
+from hip_regress._results.folder import write_files
+from hip_regress._results.nights import read_night
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "folders", nargs="+", type=Path, metavar="DIR", help="the --out of runs or matrices, oldest first"
+    )
+    add_options(parser, ["cases"])
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    catalogue = Catalogue(Options.read(arguments).cases)
+    nights = [read_night(folder) for folder in arguments.folders]
+    last = nights[-1]
+    comparisons = compare(nights[-2], last) if len(nights) > 1 else None
+    files = {
+        "report.html": page(nights, comparisons, catalogue),
+        "junit.xml": junit(last),
+        "summary.md": markdown(last, comparisons),
+    }
+    write_files(last.folder, files)
+    for name in files:
+        print(printable(str(last.folder / name)))
+    return 0

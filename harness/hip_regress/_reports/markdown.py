@@ -1,0 +1,63 @@
+"""A summary in GitHub's Markdown, for a job's page."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from hip_regress._reports.changes import incompleteness, verdict, what_changed
+from hip_regress._reports.grid import cell_text, rows
+from hip_regress._reports.terminal import case_summary, describe_stack, one_line, tally
+from hip_regress._results.changes import Comparison
+from hip_regress._results.nights import Night
+
+_LONGEST_CELL = 400  # GitHub drops a summary of over 1 MiB
+
+
+def markdown(night: Night, comparisons: list[Comparison] | None) -> str:
+    lines = ["## hip-regress", ""]
+    for column in night.columns:
+        lines.append(f"- **{_text(describe_stack(column.run.environment))}**: {tally(column.run)}")
+        if why := incompleteness(column.run):
+            lines.append(f"  - **The run {_text(why)}**")
+        lines += [f"  - {_text(note)}" for note in column.run.baseline_notes]
+    if comparisons is not None:
+        lines += _changes(comparisons)
+    unexpected = [
+        (case.id, night.heading(column), case.outcome.value, case_summary(case))
+        for column in night.columns
+        for case in column.run.results
+        if column.run.is_unexpected(case)
+    ]
+    if unexpected:
+        lines += ["", "### Unexpected", *_table(("ID", "Stack", "Outcome", "What happened"), unexpected)]
+    headings = ("ID", "Correct behaviour", *map(night.heading, night.columns))
+    grid = ((row.id, row.title, *map(cell_text, row.cells)) for row in rows(night))
+    lines += ["", "<details><summary>All results</summary>", *_table(headings, grid), "", "</details>"]
+    return "\n".join(lines) + "\n"
+
+
+def _changes(comparisons: list[Comparison]) -> Iterator[str]:
+    yield from ("", "### Since the run before", "", f"**{_text(verdict(comparisons))}**")
+    for comparison in (each for each in comparisons if each.changes or each.environment):
+        yield from ("", f"#### {_text(comparison.heading)}", "")
+        yield from (f"- {_text(str(difference))}" for difference in comparison.environment)
+        if comparison.changes:
+            yield from _table(
+                ("ID", "Change", "Observed"),
+                ((c.id, c.kind.value + " (worse)" * c.worse, what_changed(c)) for c in comparison.changes),
+            )
+
+
+def _table(headings: tuple[str, ...], body: Iterable[tuple[str, ...]]) -> list[str]:
+    def line(cells: Iterable[str]) -> str:
+        return f"| {' | '.join(map(_text, cells))} |"
+
+    return ["", line(headings), "|" + " --- |" * len(headings), *map(line, body)]
+
+
+def _text(text: str) -> str:
+    """As it reads: no markup, tag or cell boundary. An invisible joiner stops links, mentions and emoji."""
+    text = one_line(text).replace(" -> ", " \u2192 ")
+    text = text if len(text) <= _LONGEST_CELL else text[:_LONGEST_CELL] + "\u2026"
+    text = re.sub(r"[\\`*_\[\]|~$!]", r"\\\g<0>", text)
+    text = re.sub(r"[@#]|:(?=\S)|www(?=\.)", "\\g<0>\u2060", text)
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")

@@ -1,0 +1,107 @@
+"""report.html: one page that needs no other file, and no network."""
+
+import base64
+import hashlib
+from collections import Counter
+from importlib.resources import files
+
+import jinja2
+
+from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._reports import plots
+from hip_regress._reports.changes import incompleteness, verdict
+from hip_regress._reports.exhibit import exhibit
+from hip_regress._reports.grid import brief_symptom, rows
+from hip_regress._reports.terminal import describe_stack, printable, tally
+from hip_regress._results.changes import Comparison
+from hip_regress._results.gate import conclude
+from hip_regress._results.model import CaseResult, VariantResult
+from hip_regress._results.nights import Column, Night, pair
+from hip_regress._results.stacks import Difference, all_differences
+from hip_regress._results.verdict import Outcome
+
+# Each outcome has a shape of its own, so that nothing rests on colour.
+_LEGEND = {
+    Outcome.PASSED: ("\u2713", "correct, as expected"),
+    Outcome.NOT_REPRODUCED: ("\u25cb", "passed, where the failure is intermittent or only reported"),
+    Outcome.FIXED: ("\u2605", "was seen to fail on this stack, and passed"),
+    Outcome.UNSUPPORTED: ("\u2013", "a feature is absent, or another bug is in the way"),
+    Outcome.KNOWN_BUG: ("\u25b2", "fails as on record"),
+    Outcome.ERROR: ("?", "no verdict: the harness or the machine failed"),
+    Outcome.CHANGED: ("\u2260", "fails, but not as on record"),
+    Outcome.REGRESSION: ("\u2715", "fails where no failure is on record"),
+}
+_DEVICES = {"virtual": "Virtual GPU, not hardware", "amd": "AMD GPU", "cuda": "NVIDIA GPU (CUDA)"}
+
+
+def page(nights: list[Night], comparisons: list[Comparison] | None, catalogue: Catalogue) -> str:
+    night = nights[-1]
+    templates = jinja2.Environment(
+        loader=jinja2.FunctionLoader(_source),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    helpers = (brief_symptom, describe_stack, exhibit, incompleteness, tally, verdict)
+    templates.globals |= {helper.__name__: helper for helper in helpers}
+    templates.globals |= {"legend": _LEGEND, "geometry": plots, "exhibited": _exhibited, "when": _when}
+    templates.filters["group"] = lambda id: id.partition("-")[0]
+    script = _source("report.js")
+    kinds = dict.fromkeys(str(column.run.environment.get("device")) for column in night.columns)
+    counts = Counter(case.outcome for column in night.columns for case in column.run.results)
+    return templates.get_template("report.html").render(
+        night=night,
+        rows=rows(night),
+        entries={entry.id: entry for entry in catalogue},
+        devices={kind: _DEVICES.get(kind, "Unknown device") for kind in kinds},
+        counts={outcome: counts[outcome] for outcome in reversed(Outcome) if counts[outcome]},
+        conclusions={column: conclude(column.run) for column in night.columns},
+        unexpected={c.id for each in night.columns for c in each.run.results if each.run.is_unexpected(c)},
+        comparisons=comparisons,
+        changed={change.id for comparison in comparisons or () for change in comparison.changes},
+        history=_history(nights),
+        style=_source("report.css"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _source(name: str) -> str:
+    return (files("hip_regress._reports") / "templates" / name).read_text(encoding="utf-8")
+
+
+def _history(nights: list[Night]) -> dict[Column, list[tuple[Column, list[Difference]]]]:
+    """For each of tonight's columns, its nights from the oldest, and what was new in each environment."""
+    lines = {column: [column] for column in nights[-1].columns}
+    for earlier in reversed(nights[:-1]):
+        heads = {line[0]: line for line in lines.values()}
+        for old, new in pair(earlier, Night(earlier.folder, list(heads))):
+            if old and new:
+                heads[new].insert(0, old)
+    return {
+        column: [
+            (each, all_differences(before.run.environment, each.run.environment))
+            for before, each in zip([line[0], *line], line, strict=False)
+        ]
+        for column, line in lines.items()
+    }
+
+
+def _exhibited(case: CaseResult) -> list[VariantResult]:
+    """One variant for each way in which the case fails, the decisive one first."""
+    ways: dict[object, VariantResult] = {}
+    for variant in (case.decisive, *case.variants):
+        if variant.evidence:
+            ways.setdefault(variant.symptom and variant.symptom.pattern(), variant)
+    return list(ways.values())
+
+
+def _when(column: Column) -> str:
+    started = column.run.started
+    return (
+        f"{started[:16].replace('T', ' ')} UTC"
+        if started.endswith("+00:00")
+        else started or column.folder.name
+    )
