@@ -1,7 +1,8 @@
-"""Threads that free stream-ordered memory on the null stream do not deadlock.
+"""Threads that free on the null stream do not deadlock.
 
-Four threads each allocate two buffers on a stream of their own and upload to them, then free one on the
-null stream and one on their own. The report's buffers were 4 MiB; small ones deadlock as readily.
+Each thread allocates two buffers on a stream of its own and uploads to them, then frees one on the null
+stream and one on its own. The report had 4 threads and 4 MiB buffers. More threads and smaller buffers make
+the deadlock come at once, even on one core.
 """
 
 from hip_regress import NULL, Bug, Hang, KiB, control, reproducer, under_test, variants
@@ -17,6 +18,9 @@ SIZE = 64 * KiB
             Hang("hipFreeAsync"),
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/4f6b0da02",
+            cause="FreeAsyncCommand::submit runs under its stream's lock, and goes on to take the device's "
+            "lock, the null stream's and streamSetLock. A free on the null stream takes these in the "
+            "opposite order, in iHipWaitActiveStreams and Device::FreeMemory.",
             seen_virtual=["6.0.2", "6.1.0"],
             reported_on=["5.6 to 6.0.2"],
         )
@@ -38,4 +42,4 @@ def test_free_across_streams(worker, free_on):
             gpu.hipStreamSynchronize(stream)
 
     with under_test():
-        worker.race(thread, threads=4, rounds=1000)
+        worker.race(thread, threads=16, rounds=250)

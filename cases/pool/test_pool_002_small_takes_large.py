@@ -19,11 +19,16 @@ from hip_regress import (
 
 @reproducer(
     "POOL-002",
-    reports=["https://github.com/ROCm/hip/issues/3775", "https://github.com/ROCm/clr/commit/cd59d971f"],
+    reports=[
+        "https://github.com/ROCm/hip/issues/3775",
+        "https://github.com/kokkos/kokkos/issues/8008",
+        "https://github.com/ROCm/clr/commit/cd59d971f",
+    ],
     known=[
         Bug(
             Wrong("used memory"),
             since="6.2",
+            fixed_in="7.0",
             cause="Heap::FindMemory takes a free block of any greater size, and never splits it.",
             seen_virtual=["6.3.3"],
             reported_on=["6.3.3"],

@@ -37,4 +37,4 @@ def test_copies_beside_async_allocation(worker):
         gpu.expect_bytes(plan, KiB, 0xA1)
 
     with under_test():
-        worker.race(thread, threads=8, rounds=300)
+        worker.race(thread, threads=16, rounds=150)

@@ -1,6 +1,7 @@
-"""Threads that free on the null stream, while they create and destroy streams, finish.
+"""Frees on the null stream are safe while streams come and go.
 
-This is the exact loop of the report behind POOL-001: 4 MiB buffers, and a new stream in every round.
+This is the loop of the report behind POOL-001: 4 MiB buffers, and a new stream in every round. It runs on 16
+threads where the report had 4, so that it deadlocks on busy cores too. The failure on 6.3 is our own finding.
 """
 
 from hip_regress import NULL, Bug, Crash, Hang, MiB, reproducer, under_test
@@ -16,11 +17,21 @@ SIZE = 4 * MiB
             Hang("hipFreeAsync"),
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/4f6b0da02",
-            cause="The deadlock of POOL-001.",
+            cause="The lock inversion of POOL-001.",
             seen_virtual=["6.0.2", "6.1.0"],
             reported_on=["5.6 to 6.0.2"],
         ),
-        Bug(Crash(), Hang(), since="6.2", seen_virtual=["6.3.3"], intermittent=True),
+        Bug(
+            Crash(),
+            Hang(),
+            since="6.3.1",
+            fixed_in="6.4.1",
+            fix="https://github.com/ROCm/clr/commit/23be678c1",
+            cause="Device::getActiveQueues copies the set of streams without retaining them, so "
+            "WaitActiveStreams locks and reads a stream that another thread has destroyed since.",
+            seen_virtual=["6.3.3"],
+            intermittent=True,
+        ),
     ],
     workaround="Free each buffer on the stream that allocated it.",
 )
@@ -39,4 +50,4 @@ def test_free_while_streams_come_and_go(worker):
             gpu.hipStreamDestroy(stream)
 
     with under_test():
-        worker.race(thread, threads=4, rounds=100)
+        worker.race(thread, threads=16, rounds=100)

@@ -26,6 +26,7 @@ CHUNKS = 3
     known=[
         Bug(
             Wrong("hipMemGetAddressRange"),
+            Crash(),  # in a comment on the report behind VMM-011
             since="6.2",
             fixed_in="6.3",
             cause="The unmap fails as in 6.3, and hipMemAddressFree hides its own failure too.",

@@ -16,11 +16,12 @@ SIZE = 8 * TiB
         Bug(
             Error("hipMemAddressReserve", hipErrorOutOfMemory),
             since="6.1",
-            fixed_in="6.4.3",
+            fixed_in="6.4.3",  # or earlier in 6.4: this is the release whose source we checked
             cause="The thunk's fmm_allocate_host_gpu ignores the OnlyAddress flag: it maps the range "
             "writable and gives it to the driver as host memory. Linux's overcommit check or the driver's "
             "limit refuses that.",
             seen_virtual=["6.1.0", "6.3.3"],
+            reported_on=["6.2"],
         )
     ],
     workaround="Reserve well under the host's RAM.",

@@ -34,7 +34,7 @@ def test_fresh_mapping_keeps_stores(worker):
     lost = worker.hipMalloc(4)
     worker.write(lost, 4, 0)
 
-    # Inside the worker, no round trip comes between the map and the launch.
+    # Inside the worker, no round trip comes between the map and the launch. Addresses are never reused.
     def thread(gpu, rounds):
         for _ in rounds:
             handle = gpu.hipMemCreate(SIZE)
