@@ -16,7 +16,7 @@ from hip_regress._wire.call_log import CallLog
 
 _LOOK_SECONDS = 0.1
 # One call may compute for long (it compiles kernels on first use), so a busy process gets longer.
-_BUSY_ALLOWANCE = 3
+_BUSY_ALLOWANCE = 2
 
 
 class Note(NamedTuple):
@@ -129,7 +129,9 @@ class Supervisor:
         return stuck or leftovers.kill_owned(str(self.scratch), patience)
 
     def _judge(self, child: Child, clock: StallClock, deadline: float, racing: bool) -> None:
-        if clock.seconds < deadline * (_BUSY_ALLOWANCE if clock.busy and not racing else 1):
+        if clock.busy and not racing and child.log:
+            deadline = max(deadline, self.deadline * _BUSY_ALLOWANCE)
+        if clock.seconds < deadline:
             return
         if clock.suspended:
             raise HarnessError(
