@@ -12,6 +12,12 @@ MESSAGES = st.lists(st.tuples(st.text(), st.integers(), st.binary(), st.booleans
 seeded = settings(derandomize=True, deadline=None, database=None)
 
 
+def whole_message(channel):
+    while (message := channel.receive()) is None:
+        pass
+    return message
+
+
 def wire_bytes(messages):
     ours, theirs = socket.socketpair()
     with ours, theirs:
@@ -27,10 +33,10 @@ def test_messages_survive_any_fragmentation(messages, piece):
     ours, theirs = socket.socketpair()
     with ours, theirs:
         channel = Channel(theirs)
+        theirs.setblocking(False)
         for at in range(0, len(data), piece):
             ours.sendall(data[at : at + piece])
-            channel.read()
-            received += iter(channel.take, None)
+            received += iter(channel.receive, None)
     assert received == messages
 
 
@@ -42,7 +48,7 @@ def test_truncated_message_is_an_end_and_never_a_value(messages, data):
     with ours:
         ours.sendall(whole[: data.draw(st.integers(0, len(whole) - 1))])
     with theirs, pytest.raises(EOFError):
-        Channel(theirs).receive()
+        whole_message(Channel(theirs))
 
 
 def test_descriptor_arrives_with_a_message_larger_than_the_socket():
@@ -51,7 +57,7 @@ def test_descriptor_arrives_with_a_message_larger_than_the_socket():
     message = os.urandom(3 << 20)
     sender = threading.Thread(target=ours.send, args=(message, writing))
     sender.start()
-    assert theirs.receive() == message
+    assert whole_message(theirs) == message
     sender.join()
     os.write(theirs.take_descriptor(), b"through")
     assert os.read(reading, 99) == b"through"
@@ -59,6 +65,6 @@ def test_descriptor_arrives_with_a_message_larger_than_the_socket():
 
 def test_sending_to_a_peer_that_never_reads_gives_up():
     ours, _theirs = map(Channel, socket.socketpair())
-    ours.limit_sending(1)
+    ours.limit_waits(0.1, 0.1)
     with pytest.raises(BlockingIOError):
         ours.send(bytes(8 << 20))

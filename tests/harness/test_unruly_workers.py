@@ -127,6 +127,17 @@ def test_long_trace_keeps_both_ends_and_says_that_it_was_cut(run):
     assert f"[{5002 - len(texts) + 1} calls cut]" in texts
 
 
+def test_error_that_follows_a_peers_killing_is_not_the_runtimes(rig, observed):
+    def case(session):
+        producer, consumer = session.spawn("producer"), session.spawn("consumer")
+        handle = producer.hipIpcGetMemHandle(producer.hipMalloc(4 * MiB))
+        os.kill(producer.pid, signal.SIGKILL)
+        os.waitid(os.P_PID, producer.pid, os.WEXITED | os.WNOWAIT)
+        consumer.hipIpcOpenMemHandle(handle)
+
+    assert "producer was killed from outside" in observed(rig, case).error
+
+
 def test_crash_of_an_idle_worker_is_noticed(rig, observed):
     def case(session):
         first, second = session.spawn("first"), session.spawn("second")

@@ -24,6 +24,7 @@ from hip_regress._wire.channel import Channel
 
 _START = Path(__file__).resolve().parent.parent / "_worker" / "start.py"
 _START_ALLOWANCE = 6  # deadlines; a cold start reads hundreds of megabytes of libraries
+_QUICK_REPLY_SECONDS = 0.001
 
 Body = Callable[[Gpu, Iterator[int]], object]
 
@@ -59,10 +60,10 @@ class Worker(Gpu):
             command = [sys.executable, str(_START), name, *map(str, (os.getpid(), *fds))]
             environment = {"PYTHONUNBUFFERED": "1", **environment}
             self._child = self._supervisor.start(name, command, environment, fds, CallLog(log.fileno()))
-        self._channel.limit_sending(self._supervisor.deadline * _START_ALLOWANCE)
+        self._channel.limit_waits(self._supervisor.deadline * _START_ALLOWANCE, _QUICK_REPLY_SECONDS)
         self._supervisor.watch(self._channel.fileno(), self._read)
         # Not awaited yet, so that a case's workers start side by side.
-        self._send(("start", cuda, warm), "start-up")
+        self._send(("start", (cuda, warm)), "start-up")
 
     @property
     def pid(self) -> int:
@@ -85,10 +86,10 @@ class Worker(Gpu):
 
     def send_descriptor(self, fd: int, to: "Worker") -> Any:
         """Passes a descriptor over Unix sockets (SCM_RIGHTS). Returns its number in the other worker."""
-        self._request(("send_descriptor", fd), "send_descriptor")
+        self._request(("send_descriptor", (fd,)), "send_descriptor")
         ours = self._channel.take_descriptor()
         try:
-            theirs = to._request(("receive_descriptor",), "send_descriptor", descriptor=ours)
+            theirs = to._request(("receive_descriptor", ()), "send_descriptor", descriptor=ours)
         finally:
             os.close(ours)
         self._supervisor.note(self.name, f"sends descriptor {fd} to {to.name}, where it is {theirs}")
@@ -104,21 +105,21 @@ class Worker(Gpu):
     def race(self, body: Body, *others: Body, threads: int = 1, rounds: int) -> None:
         """Runs each `body(gpu, rounds)` on `threads` threads at once. Iterate `rounds` for the loop."""
         self._start_race([body, *others] * threads, rounds)
-        self._request(("join_race", False), "race", racing=True)
+        self._request(("join_race", (False,)), "race", racing=True)
 
     @contextlib.contextmanager
     def meanwhile(self, body: Body, threads: int = 1) -> Iterator[None]:
         """Runs `body(gpu, rounds)` on further threads. `rounds` goes on until the block ends."""
         self._start_race([body] * threads, None)
         yield
-        self._request(("join_race", True), "race", racing=True)
+        self._request(("join_race", (True,)), "race", racing=True)
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Runs `function(gpu, *arguments)` in the worker, and returns its result."""
         name = getattr(function, "__name__", "call")
         self._ready()
         self._supervisor.note(self.name, f"runs {name}()")
-        return self._request(("call", sys.path, _pickled((function, arguments), [function])), name)
+        return self._request(("call", (sys.path, _pickled((function, arguments), [function]))), name)
 
     def _start_race(self, bodies: list[Body], rounds: int | None) -> None:
         if not 1 <= len(bodies) < MAX_THREADS:
@@ -128,14 +129,17 @@ class Worker(Gpu):
         self._supervisor.note(
             self.name, f"races {len(bodies)} threads" + (f", {rounds} rounds" if rounds else "")
         )
-        self._request(("start_race", sys.path, _pickled(bodies, bodies), rounds), "race")
+        self._request(("start_race", (sys.path, _pickled(bodies, bodies), rounds)), "race")
 
     def _bind(self, operation: Operation) -> Callable[..., Any]:
+        arity = len(operation.inputs)
+
         def method(*given: Any, **named: Any) -> Any:
-            resolved, inputs = operation.resolve(given, named)
-            self._ready()
-            self._owner.last_step = operation.function
-            return self._request(("hip", resolved.index, inputs), operation.function, operation.patience)
+            resolved = operation
+            if named or len(given) != arity or None in given:
+                resolved, given = operation.resolve(given, named)
+            self._owner.last_step = step = operation.function
+            return self._request((resolved.index, given), step, operation.patience)
 
         return method
 
@@ -143,7 +147,7 @@ class Worker(Gpu):
         self._ready()
         if step in ("close", "open_gate", "limit_descriptors", "handle_from_environment"):
             self._supervisor.note(self.name, f"{step}({', '.join(map(str, arguments))})")
-        return self._request(("host", step, arguments), step)
+        return self._request(("host", (step, arguments)), step)
 
     def _meet(self) -> list[str]:
         """Waits for the start-up. Returns the runtime libraries that loaded."""
@@ -165,28 +169,34 @@ class Worker(Gpu):
         racing: bool = False,
         descriptor: int | None = None,
     ) -> Any:
-        self._ready()
+        if not self._met or self._child.may_end:
+            self._ready()
+            self._owner.last_step = step  # meeting the workers may have taken steps of its own
         self._send(request, step, descriptor)
         return self._await_reply(self._supervisor.deadline + patience, racing)
 
     def _send(self, request: tuple[Any, ...], step: str, descriptor: int | None = None) -> None:
         self._child.step = step
-        # If it is dead or not reading, the wait that follows says so, and why.
-        with contextlib.suppress(BrokenPipeError, ConnectionResetError, BlockingIOError):
+        try:
             self._channel.send(request, descriptor)
+        except (BrokenPipeError, ConnectionResetError, BlockingIOError):
+            return  # it is dead or not reading; the wait that follows says so, and why
 
     def _read(self) -> None:
-        self._channel.read()
-        self._reply = self._reply or self._channel.take()
-
-    def _has_replied(self) -> bool:
-        return self._reply is not None
+        self._reply = self._channel.receive() or self._reply
 
     def _await_reply(self, deadline: float, racing: bool = False) -> Any:
-        self._supervisor.wait(self._child, self._has_replied, deadline, racing)
-        assert self._reply is not None
-        (succeeded, value), self._reply = self._reply, None
-        self._child.step = None
+        # Most replies come at once, and need none of the supervisor's watching.
+        try:
+            reply = self._reply or self._channel.receive()
+        except EOFError:
+            reply = None
+        if reply is None:
+            self._supervisor.wait(self._child, lambda: self._reply, deadline, racing)
+            assert self._reply is not None
+            reply = self._reply
+        self._reply = self._child.step = None
+        succeeded, value = reply
         if succeeded:
             return value
         raise value.in_process(self.name) if isinstance(value, Failure) else value
@@ -203,7 +213,7 @@ class Worker(Gpu):
 
     def _begin_exit(self) -> None:
         self._mark_ending("exits")
-        self._send(("exit",), "exit")
+        self._send(("exit", ()), "exit")
 
     def _await_exit(self) -> None:
         self._supervisor.wait(self._child, self._has_ended)

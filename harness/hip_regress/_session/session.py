@@ -151,8 +151,13 @@ class Session(Stage):
         """Takes the first failure, and its evidence."""
         if self._observation is not None:
             return
+        under_test = error is self._raised_under_test
+        try:
+            self.supervisor.check_alive()
+        except (Failure, HarnessError) as death:
+            error = death  # the cause of whatever its peers then saw
         self._note_noise(error)
-        seen = interpret(error, error is self._raised_under_test, self.rig.is_hardware)
+        seen = interpret(error, under_test, self.rig.is_hardware)
         if seen.symptom and (trouble := lack_of_room(self.supervisor.scratch)):
             seen = Observation(error=f"{trouble} ({seen.symptom})")
         if not seen.unsupported:

@@ -69,10 +69,10 @@ class ThreadLog:
         _THREAD.pack_into(self._memory, self._header, self._begun, *ids)
 
     def enter(self, entering: struct.Struct, index: int, inputs: Arguments) -> int:
-        at = self._offset(self._begun)
+        at = self._offset(begun := self._begun)
         entering.pack_into(self._memory, at, 0, index, monotonic_ns(), *inputs)
-        self._begun += 1
-        _END.pack_into(self._memory, self._header, self._begun)
+        self._begun = begun + 1
+        _END.pack_into(self._memory, self._header, begun + 1)
         return at
 
     def leave(self, at: int, leaving: struct.Struct, code: int, outputs: Any = ()) -> None:

@@ -9,7 +9,7 @@ from collections import deque
 from typing import Any
 
 _LENGTH = struct.Struct("<I")
-_CHUNK = 1 << 16
+_NO_SIGNAL, _CLOSE_ON_EXEC = int(socket.MSG_NOSIGNAL), int(socket.MSG_CMSG_CLOEXEC)
 _ANCILLARY = socket.CMSG_SPACE(4)
 
 
@@ -22,48 +22,45 @@ class Channel:
     def fileno(self) -> int:
         return self._socket.fileno()
 
-    def limit_sending(self, seconds: float) -> None:
-        """Makes `send` raise BlockingIOError when the other end stops reading for this long."""
-        self._socket.setsockopt(
-            socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", max(1, round(seconds)), 0)
-        )
+    def limit_waits(self, sending: float, receiving: float) -> None:
+        """After this many seconds without a byte, `send` raises BlockingIOError and `receive` gives None."""
+        for option, seconds in ((socket.SO_SNDTIMEO, sending), (socket.SO_RCVTIMEO, receiving)):
+            timeval = struct.pack("ll", *divmod(max(1, round(seconds * 1e6)), 10**6))
+            self._socket.setsockopt(socket.SOL_SOCKET, option, timeval)
 
     def send(self, message: object, descriptor: int | None = None) -> None:
-        body = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+        body = pickle.dumps(message)
         frame = _LENGTH.pack(len(body)) + body
         if descriptor is not None:
-            frame = frame[socket.send_fds(self._socket, [frame], [descriptor], socket.MSG_NOSIGNAL) :]
+            frame = frame[socket.send_fds(self._socket, [frame], [descriptor], _NO_SIGNAL) :]
         if frame:
-            self._socket.sendall(frame, socket.MSG_NOSIGNAL)
+            self._socket.sendall(frame, _NO_SIGNAL)
 
-    def read(self) -> None:
-        """Takes in what has arrived, blocking if nothing has. Raises EOFError when the other end is gone."""
+    def receive(self) -> Any:
+        """Reads once, and returns the next message if it is now whole, else None.
+
+        Raises EOFError when the other end is gone.
+        """
+        unread = self._unread
+        if unread and (message := self._take()) is not None:
+            return message
         try:
-            data, ancillary, _, _ = self._socket.recvmsg(_CHUNK, _ANCILLARY, socket.MSG_CMSG_CLOEXEC)
+            # Most messages are tiny, and a small buffer is quicker to allocate.
+            data, ancillary, _, _ = self._socket.recvmsg(
+                1 << 16 if unread else 448, _ANCILLARY, _CLOSE_ON_EXEC
+            )
+        except BlockingIOError:
+            return None
         except ConnectionResetError as error:
             raise EOFError from error
         if not data:
             raise EOFError
         for _, _, descriptors in ancillary:
             self._descriptors.extend(array.array("i", descriptors))
-        self._unread += data
-
-    def take(self) -> Any:
-        """The next whole message, or None."""
-        unread = self._unread
-        if len(unread) < _LENGTH.size:
-            return None
-        end = _LENGTH.size + _LENGTH.unpack_from(unread)[0]
-        if len(unread) < end:
-            return None
-        body = unread[_LENGTH.size : end]
-        del unread[:end]
-        return pickle.loads(body)
-
-    def receive(self) -> Any:
-        while (message := self.take()) is None:
-            self.read()
-        return message
+        if not unread and len(data) > 4 and len(data) == 4 + _LENGTH.unpack_from(data)[0]:
+            return pickle.loads(data[4:])
+        unread += data
+        return self._take()
 
     def take_descriptor(self) -> int:
         """The descriptor that came with the last message. The caller owns it."""
@@ -75,3 +72,11 @@ class Channel:
         while self._descriptors:
             os.close(self._descriptors.popleft())
         self._socket.close()
+
+    def _take(self) -> Any:
+        unread = self._unread
+        if len(unread) < 4 or len(unread) < (end := 4 + _LENGTH.unpack_from(unread)[0]):
+            return None
+        body = unread[4:end]
+        del unread[:end]
+        return pickle.loads(body)

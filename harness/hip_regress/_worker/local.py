@@ -42,9 +42,7 @@ class LocalGpu(Gpu):
         return method
 
     def _performer(self, operation: Operation) -> Callable[[Arguments], Any]:
-        if operation not in self._prepared:
-            self._prepared[operation] = self._prepare(operation)
-        return self._prepared[operation]
+        return self._prepared.get(operation) or self._prepared.setdefault(operation, self._prepare(operation))
 
     def _prepare(self, operation: Operation) -> Callable[[Arguments], Any]:
         plan = Marshalling(operation, self._backend)

@@ -1,6 +1,7 @@
 """Turns an operation's description into the steps that build its C arguments and read its results."""
 
 import ctypes
+import struct
 from collections.abc import Callable
 from operator import itemgetter
 from typing import Any
@@ -52,10 +53,10 @@ class Marshalling:
             return lambda value: kind.on_cuda.get(value, value)
         return None
 
-    def _struct_builder(self, struct: Struct) -> Build:
+    def _struct_builder(self, parameter: Struct) -> Build:
         filled = [
             (member.offset, member.content.kind.ctype, self._builder(member.content))
-            for member in struct.members
+            for member in parameter.members
             if not isinstance(member.content, Out)
         ]
 
@@ -86,4 +87,5 @@ def _reader(kind: Kind, position: int, offset: int) -> Read:
         return lambda built: bytes(built[position])[: ctypes.sizeof(Blob)]
     if ctypes.sizeof(kind.ctype) == 8:
         return lambda built: built[position][offset // 8]
-    return lambda built: kind.ctype.from_buffer(built[position], offset).value
+    unpack = struct.Struct(kind.ctype._type_).unpack_from
+    return lambda built: unpack(built[position], offset)[0]

@@ -1,6 +1,7 @@
 """Answers the supervisor's requests, one at a time.
 
-A request is `(name, *arguments)`. A reply is `(True, value)` or `(False, exception)`.
+A request is `(method's name or operation's index, arguments)`.
+A reply is `(True, value)` or `(False, exception)`.
 """
 
 import os
@@ -40,28 +41,31 @@ class Server:
     def __init__(self, channel: Channel, log: CallLog) -> None:
         self._channel = channel
         self._log = log
-        self._attached: int | None = None
         self._race: Race | None = None
 
     def serve(self) -> None:
-        pid = os.getpid()
+        pid, channel = os.getpid(), self._channel
         with staged(_WorkerStage(self._log)):
-            while (request := self._channel.receive())[0] != "exit":
+            while True:
+                if (request := channel.receive()) is None:
+                    continue
+                name, arguments = request
+                if name == "exit":
+                    break
                 try:
-                    reply = True, getattr(self, request[0])(*request[1:])
+                    if type(name) is int:
+                        reply = True, self._gpu._performer(OPERATIONS[name])(arguments)
+                    else:
+                        reply = True, getattr(self, name)(*arguments)
                 except Exception as error:
                     reply = False, _portable(error)
-                if request[0] == "call" and os.getpid() != pid:
+                if name == "call" and os.getpid() != pid:
                     os._exit(0)  # a function forked, and its child must not answer too
-                self._reply(reply)
+                try:
+                    channel.send(reply, arguments[0] if name == "send_descriptor" and reply[0] else None)
+                except (pickle.PicklingError, TypeError, AttributeError) as error:
+                    channel.send((False, HarnessError(f"a worker's result cannot be sent back: {error}")))
         host.open_all_gates()
-
-    def _reply(self, reply: tuple[bool, Any]) -> None:
-        attached, self._attached = self._attached, None
-        try:
-            self._channel.send(reply, attached)
-        except (pickle.PicklingError, TypeError, AttributeError) as error:
-            self._channel.send((False, HarnessError(f"a worker's result cannot be sent back: {error}")))
 
     def start(self, cuda: bool, warm: bool) -> list[str]:
         """Returns the runtime libraries that really loaded."""
@@ -83,18 +87,15 @@ class Server:
         gpu.expect_bytes(buffer, 4 * MiB, 1)
         gpu.hipFree(buffer)
 
-    def hip(self, index: int, inputs: Arguments) -> Any:
-        return self._gpu._performer(OPERATIONS[index])(inputs)
-
     def host(self, step: str, arguments: Arguments) -> Any:
         return self._gpu._host(step, *arguments)
 
     def send_descriptor(self, fd: int) -> None:
+        """The descriptor goes with the reply."""
         try:
             os.fstat(fd)
         except OSError:
             raise Failure(Wrong("descriptor", expected="an open one", got=f"{fd}, which is not")) from None
-        self._attached = fd
 
     def receive_descriptor(self) -> int:
         return self._channel.take_descriptor()
