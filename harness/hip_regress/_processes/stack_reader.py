@@ -1,14 +1,14 @@
-"""`python stack_reader.py SECONDS`: reads a process ID, and prints its threads' stacks as JSON.
+"""`python stack_reader.py SECONDS`: reads a process ID, and prints its threads' stacks in gdb's layout.
 
 It is a process of its own because attaching can block for good, and because under Yama a worker lets only
 the supervisor and its children attach.
 """
 
-import json
 import os
+import shutil
 import signal
 import sys
-from typing import Any
+from typing import Any, NoReturn
 
 
 def main(seconds: int) -> None:
@@ -17,8 +17,21 @@ def main(seconds: int) -> None:
 
     pid = int(input())
     bases = _load_addresses(pid)
-    threads = get_process_threads(pid, native_mode=NativeReportingMode.ALL)
-    json.dump({thread.tid: _native(thread, bases) + _python(thread) for thread in threads}, sys.stdout)
+    if not any("python" in os.path.basename(path) for path in bases):
+        _become_gdb(pid)
+    for thread in get_process_threads(pid, native_mode=NativeReportingMode.ALL):
+        print(f"Thread (LWP {thread.tid})")
+        for number, frame in enumerate(_native(thread, bases) + _python(thread)):
+            print(f"#{number:<2} {frame}")
+
+
+def _become_gdb(pid: int) -> NoReturn:
+    """pystack reads only Python processes."""
+    gdb = shutil.which("gdb") or shutil.which("rocgdb")
+    if gdb is None:
+        sys.exit("a program that is not Python needs gdb or rocgdb on PATH")
+    settings = ("-iex=set auto-load off", "-iex=set print frame-arguments none")
+    os.execv(gdb, [gdb, "-nx", "-batch", *settings, f"--pid={pid}", "-ex=thread apply all bt 64"])
 
 
 def _load_addresses(pid: int) -> dict[str, int]:
@@ -46,7 +59,9 @@ def _native(thread: Any, bases: dict[str, int]) -> list[str]:
 
 def _python(thread: Any) -> list[str]:
     codes = [frame.code for frame in thread.frames]
-    return [f"(Python) {code.filename}:{code.location.lineno} {code.scope}" for code in reversed(codes)]
+    lines = [f"(Python) {code.filename}:{code.location.lineno} {code.scope}" for code in reversed(codes)]
+    # A function that was sent to the worker keeps its line numbers, but cloudpickle drops its file's name.
+    return [line.replace("<dynamic-code>", "<the case>") for line in lines]
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """Looks into hung processes: what each thread is doing, and its stack."""
 
 import contextlib
-import json
 import os
 import re
 import signal
@@ -18,6 +17,7 @@ from hip_regress._processes.threads import ThreadState, read_threads
 
 _READER = Path(__file__).with_name("stack_reader.py")
 _PATIENCE = 10  # seconds; it takes under one, unless the machine is busy or a thread cannot be stopped
+_THREAD = re.compile(r"^Thread .*?\((?:LWP|process) ([0-9]+).*\n((?:#.*\n)+)", re.MULTILINE)
 _LOOKS, _BETWEEN_LOOKS = 5, 0.025
 
 
@@ -47,7 +47,9 @@ def look_into(pids: Sequence[int]) -> dict[int, ProcessView]:
                 with contextlib.suppress(BrokenPipeError):
                     os.write(reader.stdin.fileno(), f"{pid}\n".encode())
         for pid, reader in readers.items():
-            views[pid].trouble = _collect(reader, views[pid], deadline) if reader else "pystack cannot start"
+            views[pid].trouble = (
+                _collect(reader, views[pid], deadline) if reader else "their reader cannot start"
+            )
     return views
 
 
@@ -70,6 +72,7 @@ def python_stacks(supervisor: Supervisor, worker: Child) -> str:
 def _start_reader(cleanup: contextlib.ExitStack) -> "subprocess.Popen[bytes] | None":
     # With DEBUGINFOD_URLS, elfutils would ask a server about every stripped library.
     environment = {k: v for k, v in os.environ.items() if k not in ("DEBUGINFOD_URLS", "LD_PRELOAD")}
+    environment["PYTHONIOENCODING"] = "utf-8:backslashreplace"
     command = [sys.executable, str(_READER), str(_PATIENCE + 1)]
     pipe = subprocess.PIPE
     try:
@@ -111,22 +114,23 @@ def _collect(reader: "subprocess.Popen[bytes]", view: ProcessView, deadline: flo
     """Gives the view its frames, or says why not."""
     try:
         output, errors = reader.communicate(timeout=max(0.1, deadline - monotonic()))
-        stacks = json.loads(output)
     except subprocess.TimeoutExpired:
-        return f"pystack did not finish in {_PATIENCE} s"
-    except ValueError:
-        return _explain(errors.decode(errors="replace").strip().rpartition("\n")[2])
-    for id, thread in view.threads.items():
-        thread.frames = stacks.get(str(id), [])
-    return ""
+        return f"they could not be read in {_PATIENCE} s"
+    for id, frames in _THREAD.findall(output.decode(errors="replace")):
+        if int(id) in view.threads:
+            view.threads[int(id)].frames = frames.splitlines()
+    if any(thread.frames for thread in view.threads.values()):
+        return ""
+    return _explain(errors.decode(errors="replace").strip())
 
 
 def _explain(error: str) -> str:
+    last = error.rpartition("\n")[2]
     if re.search(r"not permitted|PermissionError|Permission denied", error):
         return "ptrace is denied (in a container, add the capability SYS_PTRACE)"
-    if re.match(r"ModuleNotFoundError|ImportError", error):
+    if re.match(r"ModuleNotFoundError|ImportError", last):
         return "pystack cannot be imported (pip install pystack)"
-    return f"pystack failed ({error or 'it crashed'})"
+    return last or "their reader crashed"
 
 
 def _read(path: str) -> str:

@@ -71,6 +71,9 @@ def observe(entry: Entry, flags: list[str], repeat: int | None, out: Path) -> Be
     chancy = any(each.race for each in first.variants) or any(bug.intermittent for bug in entry.known)
     if repeat or first.state != "correct" or first.halted or not chancy:
         return first
+    print(
+        f"(it passed once, perhaps by luck; running it {RACES_TO_BE_FIXED - 1} more times)", file=sys.stderr
+    )
     more = _run(entry, flags, RACES_TO_BE_FIXED - 1, out.with_name(f"{out.name}-again"))
     return replace(more, variants=tuple(replace(each, runs=each.runs + 1) for each in more.variants))
 
