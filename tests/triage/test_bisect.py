@@ -52,6 +52,10 @@ def test_a_commit_that_did_not_build_is_skipped(ask, tmp_path):
     assert ask("bisect", "IPC-001", *VIRTUAL, "--git-bisect", "--runtime", tmp_path)[0] == 125
 
 
+def test_the_id_may_follow_the_runtime(ask, tmp_path):
+    assert ask("bisect", *VIRTUAL, "--git-bisect", "--runtime", tmp_path, "ipc-1")[0] == 125
+
+
 @pytest.mark.parametrize("words", [["IPC-999", "--runtime", "6.1.0"], ["IPC-001", "--runtim", "6.1.0"]])
 def test_bad_usage_stops_git_instead_of_marking_commits(hip_regress, words):
     assert hip_regress("bisect", *words, "--git-bisect").status == 128

@@ -54,7 +54,7 @@ def test_a_bundle_has_evidence_source_and_the_issue_forms_fields(ask, folder):
     assert status == 0 and "known bug" in said
     files = members(folder / "VMM-001.tar.gz")
     assert "hipMemCreate" in files["VMM-001/evidence/timeline.txt"]
-    assert "hipMemCreate" in files["VMM-001/vmm-001.cpp"]
+    assert "hipMemCreate" in files["VMM-001/vmm_001.cpp"]
     issue = files["VMM-001/issue.md"]
     for field in (
         "Problem Description",

@@ -10,6 +10,7 @@ from hip_regress._maintain.cuda import record_text
 from hip_regress._maintain.docs import disagreements, generated_files, with_matrix
 from hip_regress._results.model import CaseResult, Run, VariantResult
 from hip_regress._results.verdict import Outcome
+from hip_regress._triage.standing import STACKS, standing
 
 CUDA = {"device": "cuda", "gpu": "Test GPU", "driver_version": "1.2", "cuda_version": "13.0"}
 MARKERS = "before\n<!-- core-matrix -->\nstale\n<!-- /core-matrix -->\nafter\n"
@@ -38,6 +39,10 @@ def test_only_the_readmes_matrix_is_rewritten(catalogue):
     rows = [line.split(" | ") for line in readme.splitlines() if line.startswith("| [")]
     assert len(rows) == 9 and rows[0][2:5] == ["**leak**", "**leak**", "ok"]
     assert with_matrix(readme, catalogue) == readme
+
+
+def test_a_case_that_no_measured_release_can_run_is_never_called_ok(catalogue):
+    assert {standing(catalogue, catalogue.get("VMM-019"), *stack).words for stack in STACKS} == {"n/a"}
 
 
 def test_a_cuda_run_becomes_the_record_that_everything_cites(ask, catalogue, tmp_path, monkeypatch):

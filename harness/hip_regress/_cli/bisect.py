@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import itertools
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -13,8 +14,8 @@ from typing import NamedTuple, NoReturn
 
 from hip_regress import _runtimes
 from hip_regress._catalogue.catalogue import Catalogue
-from hip_regress._catalogue.entry import Entry
-from hip_regress._catalogue.select import select_one
+from hip_regress._catalogue.entry import ID_PATTERN, Entry
+from hip_regress._catalogue.select import normal_id, select_one
 from hip_regress._catalogue.wording import describe_fix
 from hip_regress._cli.shared import add_options
 from hip_regress._devices.choice import choose_kind
@@ -22,7 +23,7 @@ from hip_regress._errors import HarnessError, HipRegressError, UsageError, descr
 from hip_regress._plugin.options import STACK_OPTIONS, Options, positive_count
 from hip_regress._release import Release
 from hip_regress._reports.terminal import printable
-from hip_regress._results.folder import check_unused
+from hip_regress._results.folder import check_unused, hold
 from hip_regress._results.verdict import RACES_TO_BE_FIXED
 from hip_regress._symptoms import KINDS
 from hip_regress._triage.behaviour import Behaviour, observe
@@ -42,7 +43,7 @@ class _Point(NamedTuple):
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("case", metavar="ID")
+    parser.add_argument("case", nargs="?", metavar="ID")
     parser.add_argument(
         "--runtime",
         dest="runtimes",
@@ -89,7 +90,12 @@ def _abort(message: str) -> NoReturn:
 
 
 def _request(arguments: argparse.Namespace) -> tuple[Entry, Options]:
-    options = Options.read(arguments)
+    options = Options.read(arguments).on_this_machine()
+    if arguments.case is None:
+        # --runtime takes several values, so an ID that follows it lands there.
+        if len(arguments.runtimes) < 2 or not re.fullmatch(ID_PATTERN, normal_id(arguments.runtimes[-1])):
+            raise UsageError("name the reproducer first, as in: hip-regress bisect IPC-001")
+        arguments.case = arguments.runtimes.pop()
     entry = select_one(Catalogue(options.cases), arguments.case)
     if options.device == "cuda":
         raise UsageError("bisect compares ROCm runtimes; drop --device cuda")
@@ -100,6 +106,8 @@ def _request(arguments: argparse.Namespace) -> tuple[Entry, Options]:
 
 
 def _compare(entry: Entry, options: Options, arguments: argparse.Namespace) -> int:
+    if options.out:
+        check_unused(options.out)
     points = _points(arguments.runtimes, options)
     width = max(len(str(point)) for point in points)
     told = []
@@ -170,10 +178,8 @@ def _observe(entry: Entry, options: Options, spec: str, runs: int | None, out: P
 @contextlib.contextmanager
 def _results_folder(options: Options) -> Iterator[Path]:
     if options.out:
-        check_unused(options.out)
-        if any(options.out.glob("[0-9]*-*/results.json")):
-            raise UsageError(f"--out {options.out} already holds a bisection; choose a new folder")
-        yield options.out
+        with hold(options.out):
+            yield options.out
     else:
         with tempfile.TemporaryDirectory(prefix="hip-regress-bisect-") as folder:
             yield Path(folder)

@@ -10,7 +10,7 @@ from hip_regress._cli.shared import add_options
 from hip_regress._errors import UsageError
 from hip_regress._plugin.options import Options
 from hip_regress._reports.terminal import printable
-from hip_regress._results.folder import RESULTS, read_run
+from hip_regress._results.folder import read_run, runs_in
 from hip_regress._results.model import Run
 from hip_regress._results.verdict import Outcome
 from hip_regress._triage.bundle import ISSUE, make_bundle, write_archive
@@ -27,8 +27,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     folder: Path = arguments.folder
-    if not (folder / RESULTS).exists() and (runs := sorted(folder.glob(f"*/{RESULTS}"))):
-        raise UsageError(f"{folder} holds several runs; choose one: {', '.join(str(r.parent) for r in runs)}")
+    if (runs := runs_in(folder)) not in ([], [folder]):
+        raise UsageError(f"{folder} holds several runs; choose one: {', '.join(map(str, runs))}")
     run = read_run(folder)
     entry = _entry(Catalogue(Options.read(arguments).cases), run, arguments.case)
     if entry.id not in run.cases:

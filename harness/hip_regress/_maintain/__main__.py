@@ -7,7 +7,7 @@ from hip_regress._catalogue.cuda_record import RECORD
 from hip_regress._errors import HipRegressError, UsageError, describe_fault
 from hip_regress._maintain.cuda import record_text
 from hip_regress._maintain.docs import ROOT, disagreements, generated_files
-from hip_regress._results.folder import RESULTS, read_run
+from hip_regress._results.folder import read_run, runs_in
 
 
 def main() -> int:
@@ -21,9 +21,7 @@ def main() -> int:
     arguments = parser.parse_args()
     catalogue = Catalogue()
     if arguments.command == "check-docs":
-        folders = [path.parent for path in sorted(arguments.folder.glob(f"*/{RESULTS}"))] or [
-            arguments.folder
-        ]
+        folders = runs_in(arguments.folder) or [arguments.folder]
         lines = [line for folder in folders for line in disagreements(catalogue, read_run(folder))]
         print("\n".join(lines) or "the table agrees")
         return bool(lines)

@@ -12,7 +12,7 @@ _CURE = "make one with `hip-regress run --device cuda --allow-harmful --out DIR`
 
 
 def record_text(catalogue: Catalogue, run: Run) -> str:
-    machines = [run.environment, *(case.environment for case in run.results if case.environment)]
+    machines = [run.environment, *run.machines.values()]
     if any(machine.get("device") != "cuda" for machine in machines):
         raise UsageError(f"that is not a run on CUDA; {_CURE}")
     if not run.finished:

@@ -8,11 +8,10 @@ from pathlib import Path
 from hip_regress._catalogue.entry import Entry
 from hip_regress._errors import UsageError
 from hip_regress._results.folder import RESULTS, read_run
+from hip_regress._results.luck import patterns
 from hip_regress._results.model import VariantResult
 from hip_regress._results.verdict import RACES_TO_BE_FIXED
-from hip_regress._symptoms import Crash, Hang, Symptom
-
-_SET_UP = "outside the step under test"  # as a verdict's note says it
+from hip_regress._symptoms import Symptom
 
 
 @dataclass(frozen=True)
@@ -38,13 +37,13 @@ class Behaviour:
     def shows(self, kind: str | None) -> bool:
         """Whether it fails with that kind of symptom. With None: in any way, in the step under test."""
         if kind:
-            return any(each.symptom and each.symptom.kind == kind for each in self.failures)
-        return any(_SET_UP not in each.note for each in self.failures)
+            return any(symptom.kind == kind for each in self.failures for symptom in each.symptoms)
+        return any(each.under_test for each in self.failures)
 
     def resembles(self, other: "Behaviour") -> bool:
         theirs = {each.name: each for each in other.variants}
         return self.state == other.state and all(
-            each.observed == twin.observed and _alike(each.symptom, twin.symptom)
+            each.observed == twin.observed and _alike(each.symptoms, twin.symptoms)
             for each in self.variants
             if (twin := theirs.get(each.name)) and "error" not in (each.observed, twin.observed)
         )
@@ -58,7 +57,7 @@ class Behaviour:
             partly = any(each.observed != "failed" and not each.control for each in self.variants)
             names = ", ".join(each.name for each in self.failures)
             notes = [f"{first.failures} of {first.runs} runs"] * (first.runs > 1)
-            notes += ["in set-up"] * (_SET_UP in first.note) + [f"only: {names}"] * partly
+            notes += ["in set-up"] * (not first.under_test) + [f"only: {names}"] * partly
             notes += ["the control fails too"] * any(each.control for each in self.failures)
             return str(first.symptom) + (f" ({'; '.join(notes)})" if notes else "")
         reason = next((each.note for each in self.variants if each.observed == self.state), self.trouble)
@@ -101,10 +100,6 @@ def _run(entry: Entry, flags: list[str], repeat: int, out: Path) -> Behaviour:
     )
 
 
-def _alike(one: Symptom | None, other: Symptom | None) -> bool:
-    if one is None or other is None:
-        return one is other
-    if isinstance(one, Hang | Crash) and isinstance(other, type(one)):
-        # Which of a race's threads is named first is chance.
-        return bool({one.call, *one.other_calls} & {other.call, *other.other_calls})
-    return one.pattern() == other.pattern()
+def _alike(ones: tuple[Symptom, ...], others: tuple[Symptom, ...]) -> bool:
+    matches = (pattern.matches(other) for one in ones for pattern in patterns(one) for other in others)
+    return ones == others or any(matches)

@@ -8,7 +8,7 @@ import json
 import tarfile
 import time
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from hip_regress._privacy import Anonymiser, private_names
 from hip_regress._reports.evidence import evidence_files
 from hip_regress._results.model import CaseResult, Run, VariantResult
 from hip_regress._session.evidence import gpu_variables
+from hip_regress._symptoms import Symptom
 from hip_regress._triage.issue import Subject, issue_text
 
 ISSUE = "issue.md"
@@ -41,21 +42,24 @@ def make_bundle(folder: Path, run: Run, entry: Entry) -> Bundle:
     if not failed:
         reason = f" ({case.decisive.summary})" if case.decisive.summary else ""
         raise UsageError(f"{entry.id} has no failure to report in {folder}: it is {case.outcome}{reason}")
+    # In a run on several machines, the report is about one.
+    machine = failed[0].machine
+    failed = [each for each in failed if each.machine == machine]
     found = {each.name: _read_evidence(folder, each) for each in failed}
     names = private_names()
     for evidence in found.values():
         names |= evidence.pop("private", {})
     anonymiser = Anonymiser(names)
-    environment = anonymiser.data(_gpu_only(case.environment or run.environment))
+    environment = anonymiser.data(_gpu_only(run.machines.get(machine, run.environment)))
     cleaned = {name: anonymiser.data(_gpu_only(evidence)) for name, evidence in found.items()}
 
     files: dict[str, str] = {}
     for number, variant in enumerate(failed):
-        place = f"evidence/{Path(variant.evidence or '').name}" if number else "evidence"
+        place = f"evidence/variant-{case.variants.index(variant) + 1}" if number else "evidence"
         files |= {
             f"{place}/{k}": text for k, text in evidence_files(cleaned[variant.name], environment).items()
         }
-    source_name, refusal = f"{entry.id.lower()}.cpp", ""
+    source_name, refusal = f"{entry.id.lower().replace('-', '_')}.cpp", ""
     try:
         source = export_source(entry, failed[0].name or None)
         # Ours are public text, in which a user called "worker" would only break the code.
@@ -64,7 +68,9 @@ def make_bundle(folder: Path, run: Run, entry: Entry) -> Bundle:
         refusal = str(error)
     # Cleaned before it is escaped too: Markdown's backslashes could split a name.
     told = CaseResult(
-        case.id, anonymiser.text(case.title), [_cleaned(each, anonymiser) for each in case.variants]
+        case.id,
+        anonymiser.text(case.title),
+        [_cleaned(each, anonymiser) for each in case.variants if each.machine == machine],
     )
     subject = Subject(entry, told, _cleaned(failed[0], anonymiser), cleaned[failed[0].name], environment)
     files["result.json"] = json.dumps(told.to_json(), indent=1) + "\n"
@@ -117,8 +123,15 @@ def _gpu_only(record: Any) -> dict[str, Any]:
 
 
 def _cleaned(variant: VariantResult, anonymiser: Anonymiser) -> VariantResult:
-    data = variant.to_json()
-    free_text = {key: anonymiser.data(data[key]) for key in ("name", "note", "symptom")}
-    if variant.symptom:
-        free_text["symptom"]["kind"] = variant.symptom.kind
-    return VariantResult.from_json(data | free_text | {"evidence": None})
+    def clean(symptom: Symptom) -> Symptom:
+        return Symptom.from_json(anonymiser.data(symptom.to_json()) | {"kind": symptom.kind})
+
+    return replace(
+        variant,
+        name=anonymiser.text(variant.name),
+        note=anonymiser.text(variant.note),
+        symptom=variant.symptom and clean(variant.symptom),
+        other_symptoms=tuple(map(clean, variant.other_symptoms)),
+        evidence=None,
+        machine="",
+    )

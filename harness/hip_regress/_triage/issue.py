@@ -73,8 +73,8 @@ def _variant_line(variant: VariantResult) -> str:
 
 def _steps(subject: Subject, source_name: str | None, refusal: str) -> Iterator[str]:
     if source_name:
-        yield f"The attached `{source_name}` stands alone. It exits non-zero when the bug shows."
-        yield block(f"hipcc {source_name} -o reproducer && ./reproducer", "sh")
+        yield f"The attached `{source_name}` stands alone. It exits with status 1 when the bug shows."
+        yield block(f"hipcc -std=c++17 -pthread {source_name} -o reproducer && ./reproducer", "sh")
     else:
         yield plain(f"There is no C++ file: {refusal}.")
     yield "With hip-regress:"

@@ -8,7 +8,7 @@ from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.expectation import MEASURED
 from hip_regress._release import Release
 from hip_regress._symptoms import Error, Symptom
-from hip_regress._triage.steps import needs_vmm
+from hip_regress._triage.steps import needs_later_hip, needs_vmm
 
 _FIRST_WITH_VMM = Release(6, 1)
 _FIRST_WITH_DMABUF = Release(6, 3)
@@ -38,7 +38,7 @@ def standing(catalogue: Catalogue, entry: Entry, release: Release, mode: str) ->
     if seen := [bug for bug in bugs if was_seen(bug, conditions)]:
         state = "difference" if all(bug.deliberate for bug in seen) else "bug"
         return Standing(state, "; ".join(dict.fromkeys(map(_brief, seen))))
-    if needs_vmm(entry) and release < _FIRST_WITH_VMM:
+    if needs_later_hip(entry) or (needs_vmm(entry) and release < _FIRST_WITH_VMM):
         return Standing("unsupported", "n/a")
     for id in entry.blocked_by:
         if (other := catalogue.get(id)) and any(applies(bug, conditions) for bug in other.known):

@@ -37,6 +37,11 @@ def needs_vmm(entry: Entry) -> bool:
     return f".{Gpu.require_vmm.__name__}(" in _own_source(entry)
 
 
+def needs_later_hip(entry: Entry) -> bool:
+    """Whether it asks for a HIP version. Ours do so only for a feature that no pinned runtime has."""
+    return bool(re.search(r"\brequire\(\s*\w+\.hipRuntimeGetVersion\(", _own_source(entry)))
+
+
 @functools.cache
 def hip_functions() -> frozenset[str]:
     return frozenset(operation.function for operation in OPERATIONS)
