@@ -20,6 +20,7 @@ SIZE = 64 * KiB
             cause="The lock inversion of POOL-001. Here it is hipMemcpy that enters iHipWaitActiveStreams.",
             seen_virtual=["6.0.2", "6.1.0"],
             reported_on=["6.0.3"],
+            intermittent=True,
         )
     ],
     workaround="Keep work off the null stream, or create the streams with hipStreamNonBlocking.",

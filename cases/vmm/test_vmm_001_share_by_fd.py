@@ -42,3 +42,5 @@ def test_each_sees_the_others_bytes(producer, consumer):
         consumer.write(theirs + granule, granule, 0xB2)
         consumer.expect_bytes(theirs, granule, 0xA1)
         producer.expect_bytes(ours + granule, granule, 0xB2)
+    consumer.hipMemUnmap(theirs, size)
+    producer.hipMemUnmap(ours, size)

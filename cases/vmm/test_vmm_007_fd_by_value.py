@@ -34,8 +34,12 @@ from hip_regress import (
 def test_import_by_value(producer, consumer):
     size = producer.require_vmm()
     handle = producer.hipMemCreate(size, handle_type=hipMemHandleTypePosixFileDescriptor)
-    producer.write(producer.map_handle(handle, size), size, 0xA1)
+    ours = producer.map_handle(handle, size)
+    producer.write(ours, size, 0xA1)
+    producer.hipMemUnmap(ours, size)
     fd = producer.send_descriptor(producer.hipMemExportToShareableHandle(handle), to=consumer)
     with under_test():
         imported = consumer.hipMemImportFromShareableHandleByValue(fd)
-        consumer.expect_bytes(consumer.map_handle(imported, size), size, 0xA1)
+        theirs = consumer.map_handle(imported, size)
+        consumer.expect_bytes(theirs, size, 0xA1)
+    consumer.hipMemUnmap(theirs, size)

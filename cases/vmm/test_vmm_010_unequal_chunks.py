@@ -39,3 +39,4 @@ def test_access_to_unequal_chunks(worker, access):
         for address, size in chunks:
             worker.write(address, size, 0xA1)
             worker.expect_bytes(address, size, 0xA1)
+            worker.hipMemUnmap(address, size)

@@ -36,3 +36,4 @@ def test_reservation_costs_no_memory(worker):
         worker.hipMemSetAccess(last, granule)
         worker.write(last, granule, 0xA1)
         worker.expect_bytes(last, granule, 0xA1)
+    worker.hipMemUnmap(last, granule)

@@ -26,3 +26,5 @@ def test_copy_spans_mappings(worker):
             worker.expect_bytes(half, granule, 0xA1)
             worker.write(half, granule, 0xB2)
         worker.expect_bytes(base, 2 * granule, 0xB2)
+    for half in halves:
+        worker.hipMemUnmap(half, granule)

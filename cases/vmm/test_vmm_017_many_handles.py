@@ -30,8 +30,7 @@ SPARE_DESCRIPTORS = 32
 )
 def test_handles_take_no_descriptors(worker):
     granule = worker.require_vmm()
-    # The runtime opens descriptors of its own on first use.
-    worker.write(worker.map_handle(worker.hipMemCreate(granule), granule), granule, 0)
+    worker.write(worker.hipMalloc(granule), granule, 0)  # the runtime opens descriptors on first use
     worker.limit_descriptors(SPARE_DESCRIPTORS)
     with under_test():
         for _ in rounds(4 * SPARE_DESCRIPTORS):
@@ -39,3 +38,4 @@ def test_handles_take_no_descriptors(worker):
         last = worker.map_handle(worker.hipMemCreate(granule), granule)
         worker.write(last, granule, 0xA1)
         worker.expect_bytes(last, granule, 0xA1)
+    worker.hipMemUnmap(last, granule)

@@ -48,7 +48,9 @@ from hip_regress import (
 def test_closing_a_descriptor_harms_nothing(producer, consumer, closed_by):
     size = producer.require_vmm()
     handle = producer.hipMemCreate(size, handle_type=hipMemHandleTypePosixFileDescriptor)
-    producer.write(producer.map_handle(handle, size), size, 0xA1)
+    ours = producer.map_handle(handle, size)
+    producer.write(ours, size, 0xA1)
+    producer.hipMemUnmap(ours, size)
     with under_test():
         if closed_by == "exporter":
             for _ in rounds(2):
@@ -57,4 +59,6 @@ def test_closing_a_descriptor_harms_nothing(producer, consumer, closed_by):
         imported = consumer.hipMemImportFromShareableHandle(fd)
         if closed_by == "importer":
             consumer.close(fd)
-        consumer.expect_bytes(consumer.map_handle(imported, size), size, 0xA1)
+        theirs = consumer.map_handle(imported, size)
+        consumer.expect_bytes(theirs, size, 0xA1)
+    consumer.hipMemUnmap(theirs, size)

@@ -45,8 +45,10 @@ def test_host_reads_the_mapping(producer, consumer, reader):
     process, address = producer, producer.map_handle(handle, size)
     producer.write(address, size, 0xA1)
     if reader == "importer":
+        producer.hipMemUnmap(address, size)
         fd = producer.send_descriptor(producer.hipMemExportToShareableHandle(handle), to=consumer)
         process, address = consumer, consumer.map_handle(consumer.hipMemImportFromShareableHandle(fd), size)
     with under_test():
         process.hipMemSetAccess(address, size, location=hipMemLocationTypeHost)
         process.host_expect(address, size, 0xA1)
+    process.hipMemUnmap(address, size)

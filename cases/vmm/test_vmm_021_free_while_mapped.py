@@ -47,3 +47,4 @@ def test_mapped_range_cannot_be_freed(worker):
         with fails_with(hipErrorInvalidValue):
             worker.hipMemAddressFree(address, size)
         worker.expect_bytes(address, size, 0xA1)
+    worker.hipMemUnmap(address, size)
