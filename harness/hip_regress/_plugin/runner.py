@@ -22,6 +22,7 @@ from hip_regress._probes.meter import MeasurementError
 from hip_regress._results.luck import intermittent_symptoms
 from hip_regress._results.model import Slot
 from hip_regress._results.tally import Tally
+from hip_regress._results.verdict import Outcome
 from hip_regress._session.confirm import Attempt, observe
 from hip_regress._session.interpret import interpret
 from hip_regress._session.needs import needs_of
@@ -105,7 +106,10 @@ class Runner:
             tally.add(_with_health(seen, stack), expected)
         if evidence := tally.evidence:
             evidence["command"] = replace(self._options, device=conditions.device).command_for(entry.id)
-        result = replace(tally.result(monotonic() - start), intermittent=intermittent, machine=job.machine)
+        result = tally.result(monotonic() - start)
+        if result.outcome is Outcome.NOT_REPRODUCED:  # a race that always failed here has passed by luck
+            intermittent += tuple(each for known in expected.known if known.certain for each in known.symptoms)
+        result = replace(result, intermittent=intermittent, machine=job.machine)
         notes = self._baseline.notes(job.catalogue, stack.environment)
         if slot and rule:
             result = rule.review(result)

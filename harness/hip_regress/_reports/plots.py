@@ -26,6 +26,7 @@ class Plots:
     hidden_lanes: int
     ticks: list[tuple[float, str]]
     vram_points: str  # empty if VRAM was not measured
+    vram_until: float
     vram_peak: str
     vram_end: str
 
@@ -65,12 +66,13 @@ def plots(evidence: Evidence) -> Plots:
         if not corners or height != corners[-1][1]:
             corners += [(x(time), corners[-1][1] if corners else VRAM_HEIGHT), (x(time), height)]
     if corners:
-        corners += [(x(samples[-1][0]), corners[-1][1]), (x(samples[-1][0]), VRAM_HEIGHT)]
+        corners.append((x(samples[-1][0]), corners[-1][1]))
     return Plots(
         lanes={name: list(marks.values()) for name, marks in list(lanes.items())[:_MOST_LANES]},
         hidden_lanes=max(len(lanes) - _MOST_LANES, 0),
         ticks=[(x(time), f"{time:g} s") for time in _ticks(end)],
         vram_points=" ".join(f"{a},{b}" for a, b in corners) if peak > 1 else "",
+        vram_until=corners[-1][0] if corners else LEFT,
         vram_peak=format_bytes(peak),
         vram_end=format_bytes(samples[-1][1]) if samples else "",
     )

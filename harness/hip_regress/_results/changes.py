@@ -9,7 +9,7 @@ from hip_regress._results.luck import all_match, fails_more_often, patterns
 from hip_regress._results.model import CaseResult, VariantResult
 from hip_regress._results.nights import Column, Night, pair
 from hip_regress._results.stacks import Difference, all_differences, stack_differences
-from hip_regress._results.verdict import RACES_TO_BE_FIXED
+from hip_regress._results.verdict import RACES_TO_BE_FIXED, Outcome
 from hip_regress._symptoms import Crash, Hang
 
 
@@ -109,7 +109,7 @@ def describe(result: VariantResult | None) -> str:
     if result.observed == "failed":
         return f"{result.symptom or 'failed'}{count}"
     state = "unsupported" if result.observed == "unsupported" else "no verdict"
-    return f"{state} ({result.note})" if result.note else state
+    return f"{state}: {result.note}" if result.note else state
 
 
 def _judge(
@@ -153,9 +153,9 @@ def _may_be_luck(old: VariantResult, new: VariantResult, same_stack: bool) -> bo
         return False
     seen = tuple(p for symptom in old.symptoms for p in patterns(symptom)) if old.failures < old.runs else ()
     symptoms = (*old.symptoms, *new.symptoms)
-    on_record = all_match(new.intermittent, symptoms) and (
-        same_stack or all_match(old.intermittent, symptoms)
-    )
+    before, now = all_match(old.intermittent, symptoms), all_match(new.intermittent, symptoms)
+    # A baseline that expects a pass now has withdrawn the old record.
+    on_record = now or (before and new.outcome is Outcome.KNOWN_BUG) if same_stack else before and now
     return on_record or all_match(seen, symptoms)
 
 
