@@ -3,13 +3,15 @@
 import contextlib
 import os
 import stat
+from collections.abc import Generator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import execnet
 import pytest
 
-from hip_regress._errors import UsageError
+from hip_regress._errors import HarnessError, UsageError
 from hip_regress._paths import CASES
 from hip_regress._plugin.job import Job
 from hip_regress._processes.workspace import Workspace
@@ -35,11 +37,28 @@ class Machines:
         self._job = job
         self._names: dict[int, str] = {}
         self._travel: dict[str, Any] | None = None
+        self._specs: list[Any] = []
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_sessionstart(self) -> Generator[None]:
+        """xdist connects here."""
+        try:
+            yield
+        except (OSError, EOFError, execnet.HostNotFound, execnet.RemoteError) as error:
+            waiting = [spec.id for spec in self._specs if id(spec) not in self._names]
+            if self._travel is None or not waiting:
+                raise
+            cause = (str(error).strip().splitlines() or ["the connection closed"])[-1]
+            pytest.exit(
+                f"cannot start a worker on {waiting[0]}: {cause}; check that machine, and its --tx",
+                HarnessError.exit_status,
+            )
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_setupnodes(self, config: pytest.Config, specs: list[Any]) -> None:
         if all(spec.popen and not spec.chdir for spec in specs):
             return
+        self._specs = specs
         folders = [CASES, *(folder.resolve() for folder in self._job.options.cases)]
         paths = [Path(argument).resolve() for argument in config.args]
         if not all(path.exists() and any(map(path.is_relative_to, folders)) for path in paths):

@@ -108,7 +108,9 @@ class Runner:
             evidence["command"] = replace(self._options, device=conditions.device).command_for(entry.id)
         result = tally.result(monotonic() - start)
         if result.outcome is Outcome.NOT_REPRODUCED:  # a race that always failed here has passed by luck
-            intermittent += tuple(each for known in expected.known if known.certain for each in known.symptoms)
+            intermittent += tuple(
+                each for known in expected.known if known.certain for each in known.symptoms
+            )
         result = replace(result, intermittent=intermittent, machine=job.machine)
         notes = self._baseline.notes(job.catalogue, stack.environment)
         if slot and rule:

@@ -80,6 +80,8 @@ def _tables(name: str, text: str) -> dict[str, Any]:
     try:
         return dict(tomllib.loads(text))
     except (ValueError, RecursionError) as error:
+        if "\xa0" in text:  # as web pages and chats paste a space
+            return _tables(name, text.replace("\xa0", " "))
         line = re.search(r"at line ([0-9]+)", str(error))
         above = "\n".join(text.split("\n")[: int(line[1]) if line else None])
         headers = re.findall(r"^[ \t]*(\[[^\]\n]{1,100}\])", above, re.MULTILINE)

@@ -1,0 +1,114 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import rattler
+import yaml
+from rattler.package_streaming import extract
+
+from hip_regress._runtimes.download import Package, channel_url, fetch
+
+CI = Path(__file__).parents[2] / "ci"
+PATH = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+ACTIONLINT = Package(
+    name="actionlint",
+    version="1.7.12",
+    build="h8bc977c_0",
+    subdir="linux-64",
+    extension="conda",
+    size=2131192,
+    sha256="1fff5ee0d83045ef90104ca83f52b4c44feb4ab2036fc7903fe9733f50721209",
+)
+
+
+def run(*command, env=None, **settings):
+    environment = os.environ | PATH | (env or {})
+    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300, **settings)
+
+
+@pytest.fixture
+def night_on(hip_regress, tmp_path):
+    """The virtual GPU plays the runner's own."""
+
+    def one_night(runtime, **env):
+        script = CI / "nightly.sh", tmp_path / "the nights", "IPC-002", "VMM-001"
+        return hip_regress("exec", "--runtime", runtime, "--", *script, env=PATH | env)
+
+    return one_night
+
+
+def test_two_nights_with_a_runtime_change_between_them(night_on, tmp_path):
+    history = tmp_path / "the nights"
+    for name in ("2020-01-01T000000Z", "notes"):
+        (history / name).mkdir(parents=True)
+    first = night_on("6.3.3")
+    assert first.status == 0, first.stdout + first.stderr
+
+    # As if the machine had gone down in the second case: the next job resumes that night, if it can.
+    cut_off = history / "2099-01-01T000000Z"
+    data = json.loads((history / "latest/results.json").read_text())
+    cut_off.mkdir()
+    (cut_off / "results.json").write_text(json.dumps(data | {"finished": None, "results": []}, indent=1))
+
+    second = night_on("6.1.0", HIP_REGRESS_KEEP="3")
+    assert second.status == 1 and "cannot be resumed" in second.stdout, second.stdout + second.stderr
+    diff = (history / "latest/diff.txt").read_text()
+    assert "amd 6.3.3 legacy -> amd 6.1.0 legacy" in diff and diff.endswith("worse: VMM-001\n")
+    assert all(
+        (history / "latest" / name).stat().st_size for name in ("doctor.txt", "report.html", "junit.xml")
+    )
+    assert len(list(history.glob("20*"))) == 3 and (history / "notes").exists()
+    assert not (history / "2020-01-01T000000Z").exists()
+
+
+def test_a_runner_without_its_gpu_fails_and_keeps_the_last_good_night(night, result, tmp_path):
+    good = night("2020-01-01T000000Z", {"IPC-002": result()})
+    (good / "status").write_text("0")
+    done = run(CI / "nightly.sh", tmp_path, env={"HIP_REGRESS_KEEP": "1", "ROCR_VISIBLE_DEVICES": "-1"})
+    assert done.returncode == 3 and good.exists() and not (tmp_path / "latest/results.json").exists()
+    assert run(CI / "nightly.sh", tmp_path, "--device=virtual").returncode == 2
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "arguments", "status", "words"),
+    [
+        ("6.1.0", "6.3.3", ["--require", "VMM-001"], 0, "newly fixed"),
+        ("6.1.0", "6.1.0", ["--require", "VMM-001"], 1, "a required case does not behave correctly"),
+        ("6.3.3", "6.1.0", [], 1, "worse: VMM-001"),
+    ],
+)
+def test_the_upgrade_gate(tmp_path, old, new, arguments, status, words):
+    done = run(
+        CI / "upgrade-gate.sh",
+        tmp_path,
+        old,
+        new,
+        "VMM-001",
+        *arguments,
+        env={"HIP_REGRESS_DEVICE": "virtual"},
+    )
+    assert done.returncode == status and words in done.stdout, done.stdout + done.stderr
+    assert (tmp_path / "new/report.html").exists()
+
+
+def test_install_needs_a_source(tmp_path):
+    done = run(CI / "install.sh", tmp_path / "venv", env={"HIP_REGRESS_SOURCE": ""})
+    assert done.returncode and "git URL" in done.stderr and not (tmp_path / "venv").exists()
+
+
+def test_actionlint_accepts_the_workflows(tmp_path):
+    archive = fetch(ACTIONLINT, channel_url(rattler.Channel("conda-forge").base_url), lambda _: None)
+    extract(archive, tmp_path)
+    workflows = sorted(CI.glob("github/*.yml"))
+    done = run(tmp_path / "bin/actionlint", *workflows)
+    assert len(workflows) == 3 and done.returncode == 0, done.stdout + done.stderr
+
+
+def test_shellcheck_accepts_the_scripts_and_gitlabs_jobs():
+    jobs = yaml.safe_load((CI / "gitlab/hip-regress.yml").read_text()).values()
+    scripts = ["\n".join(["(", *job[key], ")"]) for job in jobs for key in job if key.endswith("script")]
+    done = run("shellcheck", "--shell=bash", *CI.glob("*.sh"), "-", input="\n".join(scripts))
+    assert len(scripts) == 5 and done.returncode == 0, done.stdout

@@ -1,0 +1,170 @@
+import json
+import shutil
+from xml.etree import ElementTree
+
+import pytest
+from markdown_it import MarkdownIt
+from playwright.sync_api import sync_playwright
+
+from hip_regress import Leak, Wrong
+from hip_regress._results.policy import Policy
+
+ODD = (
+    "</script></pre><img src=x onerror=alert(1)> | **b** [a](b) `c` &amp; ]]> @team\x00\x1b\ud800\uffff\n# h"
+)
+QUIET = "gpu quic background-networking component-update sync"
+CONTRAST = """element => {
+    const light = colour => {
+        const [r, g, b] = colour.match(/[0-9.]+/g).map(value => (value / 255) ** 2.2);
+        return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
+    };
+    const style = getComputedStyle(element), ratio = light(style.color) / light(style.backgroundColor);
+    return Math.max(ratio, 1 / ratio);
+}"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    assert program, "these tests need Chromium on PATH"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=program, args=[f"--disable-{x}" for x in QUIET.split()]
+        )
+
+
+@pytest.fixture
+def visit(browser):
+    page, trouble = browser.new_page(), []
+    page.on("console", lambda message: trouble.append(message.text))
+    page.on("pageerror", lambda error: trouble.append(error))
+    page.on("request", lambda request: "/report.html" in request.url or trouble.append(request.url))
+
+    def open_report(folder, anchor=""):
+        page.goto((folder / "report.html").as_uri() + anchor)
+        return page
+
+    yield open_report
+    page.close()
+    assert not trouble
+
+
+@pytest.fixture
+def tonight(stored, tmp_path):
+    return shutil.copytree(stored / "run", tmp_path / "tonight")
+
+
+@pytest.fixture
+def reported(tonight, night, result, command):
+    earlier = [night(name, {"IPC-001": result(), "IPC-002": result()}) for name in ("first", "second")]
+    assert command("report", *earlier, tonight)[0] == 0
+    return tonight
+
+
+@pytest.fixture
+def odd(tonight, night, result, command):
+    """A night in which every text from a worker or a file is awkward."""
+    evidence = json.loads((tonight / "VMM-001/evidence.json").read_text())
+    evidence["timeline"][-1] |= {"text": ODD, "process": ODD, "result": ODD}
+    evidence["processes"][0] |= {"name": ODD, "output": ODD, "stacks": ODD}
+    (tonight / "VMM-001/evidence.json").write_text(json.dumps(evidence | {"command": ODD, "location": ODD}))
+    failure = result("regression", Wrong(ODD), name=ODD, note=ODD, evidence="VMM-001")
+    night(
+        "tonight",
+        {"ACME-001": failure},
+        ODD,
+        {"gpu": ODD, "variables": {ODD: ODD}},
+        ODD,
+        baseline_notes=[ODD],
+    )
+    assert command("report", night("before", {"ACME-001": result(name=ODD)}), tonight)[0] == 0
+    return tonight
+
+
+def test_the_page_tells_the_night_from_the_top(reported, visit):
+    page = visit(reported)
+    assert page.inner_text("h1") == "1 got worse"
+    assert page.locator("h2").all_inner_texts() == ["What changed", "Results", "History", "Cases"]
+    assert "ROCm 6.3.3 → 6.1.0" in page.inner_text("#changes") and "newly failing" in page.inner_text(
+        "#changes"
+    )
+    assert page.locator("#history [data-id=IPC-001] .dot").all_inner_texts() == ["✓", "✓", "▲"]
+    assert page.is_visible("#IPC-001 svg .vram") and page.locator("#IPC-001 .lane").count() == 3
+
+
+def test_a_link_opens_its_case_and_the_device_stays_in_view(reported, visit):
+    page = visit(reported, "#POOL-001")
+    assert "hipFreeAsync never returned" in page.text_content("#POOL-001 svg")
+    page.click("#POOL-001 summary:text-is('Stacks')")
+    assert "libamdhip64" in page.inner_text("#POOL-001")
+    assert page.evaluate("scrollY") > 500 and 0 <= page.locator(".device").bounding_box()["y"] < 50
+    assert page.inner_text(".device") == "Virtual GPU, not hardware"
+
+
+def test_filters_narrow_the_page_and_links_undo_them(reported, visit):
+    page = visit(reported)
+    shown = page.locator("#grid tr[data-id]:visible th")
+    page.fill("[name=text]", "hipMemCreate 801")
+    assert shown.all_inner_texts() == ["VMM-001"]
+    page.fill("[name=text]", "")
+    page.select_option("[name=group]", "IPC")
+    page.select_option("[name=tag]", "passed")
+    assert shown.all_inner_texts() == ["IPC-002"]
+    page.click("#changes a[href='#IPC-001']")
+    assert page.is_visible("#IPC-001 svg") and shown.count() == 4
+
+
+def test_outcomes_are_readable_in_light_in_dark_and_without_colour(reported, visit):
+    page, backgrounds = visit(reported), set()
+    for scheme in ("light", "dark"):
+        page.emulate_media(color_scheme=scheme)
+        backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
+        assert all(
+            each.evaluate(CONTRAST) >= 4.5 for each in page.locator("body, .legend .badge, .device").all()
+        )
+    assert len(backgrounds) == 2 and len(set(page.locator(".legend i").all_inner_texts())) == 8
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_text_stays_text_in_the_page(odd, visit):
+    page = visit(odd)
+    assert page.locator("img").count() == 0 and page.locator("script").count() == 1
+    assert ODD[:60] in page.inner_text("#changes") and ODD[:40] in page.text_content("#ACME-001 svg")
+
+
+def test_text_stays_text_in_junit_and_markdown(odd):
+    assert ODD[:60] in ElementTree.parse(odd / "junit.xml").find(".//failure").get("message")
+    html = MarkdownIt("commonmark").enable("table").render((odd / "summary.md").read_text())
+    assert not any(tag in html for tag in ("<img", "<a ", "<code", "<h1", "<strong>b", "@team"))
+    assert "| **b** [a](b) `c` &amp;amp;" in html and "not hardware" in html
+
+
+@pytest.mark.parametrize("damage", ["missing", "damaged", "outside"])
+def test_lost_evidence_costs_only_itself(tonight, command, damage, stored):
+    path = tonight / "VMM-001/evidence.json"
+    path.unlink()
+    if damage == "damaged":
+        path.write_text('{"timeline": [3]}')
+    elif damage == "outside":
+        path.symlink_to(stored / "run/VMM-001/evidence.json")
+    assert command("report", tonight)[0] == 0
+    page = (tonight / "report.html").read_text()
+    assert "The evidence in VMM-001" in page and page.count("<svg") == 2
+
+
+def test_junit_carries_ids_and_fails_what_failed_the_run(night, result, command):
+    leak = result("known-bug", Leak("vram"))
+    results = {"IPC-001": leak, "IPC-002": result(), "IPC-003": leak, "IPC-004": result("error")}
+    folder = night("run", results, policy=Policy(required=frozenset(["IPC-001"])), finished=None)
+    command("report", folder)
+    suite = ElementTree.parse(folder / "junit.xml").find("testsuite")
+    assert suite.attrib == {
+        "name": "virtual 6.3.3 legacy",
+        "tests": "5",
+        "failures": "1",
+        "errors": "2",
+        "skipped": "1",
+    }
+    assert suite.find("testcase[failure]").get("name").startswith("IPC-001")
+    assert [each.get("value") for each in suite.findall(".//property[@name='id']")] == list(results)

@@ -1,0 +1,96 @@
+import json
+import re
+import shutil
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+
+from hip_regress import Leak
+from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._errors import UsageError
+from hip_regress._results.baseline_file import parse, read_text
+from hip_regress._results.folder import read_run
+from hip_regress._results.model import Slot
+from hip_regress._symptoms import KINDS
+
+PAGE = (Path(__file__).parents[2] / "docs/results.md").read_text()
+TYPES = {"string": str, "integer": int, "number": float, "boolean": bool, "array": list, "object": dict}
+TYPES |= {"null": type(None)}
+
+
+def documented(heading):
+    section = PAGE.partition(f"\n### {heading}\n")[2].partition("\n#")[0]
+    rows = re.findall(r"^\| `(\w+)` \| ([a-z ]+) \|", section, re.MULTILINE)
+    return {name: tuple(TYPES[word] for word in kinds.split(" or ")) for name, kinds in rows}
+
+
+def test_the_documented_schema_is_what_a_run_writes(hip_regress):
+    done = hip_regress("run", "IPC-002", "VMM-001", "--runtime", "6.1.0")
+    data = json.loads((done.out / "results.json").read_text())
+    objects = [("The run", data), ("An environment", data["environment"])]
+    objects += [("A result", each) for each in data["results"]]
+    objects += [("A variant", each) for entry in data["results"] for each in entry["variants"]]
+    for heading, written in objects:
+        schema = documented(heading)
+        assert written.keys() == schema.keys()
+        assert all(type(value) in schema[name] for name, value in written.items()), heading
+    symptom_fields = {each.name for kind in KINDS.values() for each in fields(kind)}
+    assert documented("A symptom").keys() == {"kind", *symptom_fields}
+
+
+def test_format_1_still_opens(stored, command, tmp_path):
+    run = read_run(stored / "run")
+    assert run.environment["hip_version"] == "6.1.40091" and run.finished
+    assert run.cases["IPC-001"].decisive.symptom == Leak("vram", amount=2**30, after="hipIpcCloseMemHandle")
+    baseline = parse("site", read_text(stored / "baseline.toml"), Catalogue())
+    assert baseline.rules[Slot("IPC-001", "")].symptoms == (Leak("vram"),)
+    assert baseline.rules[Slot("IPC-001", "nobody opens")].expect == "pass"
+    copy = shutil.copytree(stored / "run", tmp_path / "run")
+    assert command("report", stored / "run", copy)[0] == 0
+    assert (copy / "report.html").read_text().count("<svg") == 3
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "is damaged"),
+        (b'{"format": 1, "resu', "is damaged"),
+        (b"\xff\xfe\xfd", "is damaged"),
+        (b"[]", "is damaged"),
+        (b"[" * 100_000, "is damaged"),
+        (b'{"format": 2, "other": "shape"}', "has format 2, newer than 1; upgrade"),
+    ],
+    ids=["empty", "cut", "binary", "array", "nested", "newer"],
+)
+def test_an_unreadable_file_gets_one_message(tmp_path, command, content, cause):
+    (tmp_path / "results.json").write_bytes(content)
+    for words in (["report"], ["baseline"], ["diff", tmp_path], ["run", "--resume", "--out"]):
+        status, text = command(*words, tmp_path)
+        assert status == 2 and text.count("\n") == 1 and f"results.json {cause}" in text
+
+
+def fields_of(value):
+    for key in list(value) if isinstance(value, dict) else range(min(len(value), 1)):
+        yield value, key
+        if isinstance(value[key], dict | list):
+            yield from fields_of(value[key])
+
+
+def test_any_damaged_field_is_refused_or_harmless(stored, tmp_path, command):
+    data = json.loads((stored / "run/results.json").read_text())
+    data["results"][1:] = []
+    refused = 0
+    for parent, key in fields_of(data):
+        original = parent[key]
+        for parent[key] in (None, "x", -1, [[]], {"a": {}}):
+            (tmp_path / "results.json").write_text(json.dumps(data))
+            try:
+                read_run(tmp_path)
+            except UsageError:
+                refused += 1
+            else:
+                assert command("diff", stored / "run", tmp_path)[0] in (0, 1)
+                assert command("baseline", tmp_path, "--force")[0] == 0
+        parent[key] = original
+    assert refused > 100
