@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -72,10 +71,8 @@ class Toolchain:
         compiler = [*HIP_CLANG, f"--rocm-path={self.root}"] if has_kernel else ["g++"]
         succeed(*compiler, *STRICT, "-isystem", self.root / "include", file, *options)
 
-    def check(self, name, *sources):
-        with ThreadPoolExecutor(2) as pool:
-            names = (f"{name}-{number}" for number in range(len(sources)))
-            list(pool.map(lambda *each: self._compile(*each, "-fsyntax-only"), names, sources))
+    def check(self, name, source):
+        self._compile(name, source, "-fsyntax-only")
 
     def build(self, name, source):
         """Linked to the oldest runtime, so that it loads on all."""

@@ -1,11 +1,12 @@
 """Our own cases as C++: all compile, and the core ones fail and pass where their cases do."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 import pytest
 
 from hip_regress._catalogue.bug import Conditions
-from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._catalogue.catalogue import OWN_GROUPS, Catalogue
 from hip_regress._catalogue.expectation import MEASURED, expectation
 from hip_regress._export import export_source
 
@@ -19,10 +20,17 @@ def program_of(toolchain):
     return cache(lambda id: toolchain.build(id, export_source(CATALOGUE.get(id))))
 
 
-@pytest.mark.parametrize("id", [entry.id for entry in CATALOGUE])
-def test_every_variant_compiles_without_a_warning(toolchain, id):
-    entry = CATALOGUE.get(id)
-    toolchain.check(id, *(export_source(entry, variant.name) for variant in entry.variants))
+@pytest.mark.parametrize("group", OWN_GROUPS)
+def test_every_variant_compiles_without_a_warning(toolchain, group):
+    sources = {
+        f"{entry.id}-{number}": export_source(entry, variant.name)
+        for entry in CATALOGUE
+        for number, variant in enumerate(entry.variants)
+        if entry.group == group
+    }
+    assert sources
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(toolchain.check, sources, sources.values()))
 
 
 @pytest.mark.parametrize("release", MEASURED, ids=str)

@@ -95,7 +95,7 @@ class RecordingResources(StandIn):
         if unknown := set(resources) - set(_RESOURCES):
             raise Refusal(f"it checks {', '.join(unknown)}, which has no C++ form")
         levels = {
-            name: worker._define(f"{name}_before", "int64_t", f"count_{name}()")
+            name: worker._define(f"{name}_before", "int64_t", f"at_rest(count_{name})")
             for name in resources or _RESOURCES
         }
         yield

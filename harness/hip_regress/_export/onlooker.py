@@ -44,9 +44,7 @@ class Onlooker:
                 self.location = f"{caller.f_code.co_filename.rpartition('/')[2]}:{caller.f_lineno}"
                 learn_names(caller.f_locals)
                 if event == "return" and frame is caller:
-                    if (
-                        frame.f_code.co_flags & inspect.CO_GENERATOR
-                    ):  # its handlers stay while it is suspended
+                    if frame.f_code.co_flags & inspect.CO_GENERATOR:  # its handlers outlast a yield
                         self.check_handlers()
                     self._frames.pop()
                 elif event == "call":

@@ -78,6 +78,10 @@ def numbers_in(lines: Iterable[str]) -> list[int]:
     return [int(number) for line in lines for number in PLACEHOLDER.findall(line)]
 
 
+def _suits_thread(node: Step | Block, process: Process) -> bool:
+    return node.process in (None, process) and not (isinstance(node, Step) and (node.ends or node.answers))
+
+
 class Script:
     def __init__(self, onlooker: Onlooker) -> None:
         self.root = Block(None, "")
@@ -95,8 +99,8 @@ class Script:
         return not self._steps
 
     @property
-    def bound_process(self) -> Process | None:
-        """The process whose block we are in."""
+    def _thread_owner(self) -> Process | None:
+        """The process whose thread is being recorded."""
         return next((block.process for block in self._open if block.process), None)
 
     def new_process(self, name: str, starts_at_once: bool) -> Process:
@@ -117,11 +121,11 @@ class Script:
         if self._steps > _MAX_STEPS:
             raise Refusal(f"it takes more than {_MAX_STEPS} steps; write its loop with rounds()")
         if isinstance(node, Step) and isinstance(node.process, Anyone):
-            node.process = self.bound_process or node.process
+            node.process = self._thread_owner or node.process
         if isinstance(node.process, Process) and node.process.ended:
             raise Refusal(f"it uses {node.process.name} after that has ended")
-        if node.process is not None and self.bound_process not in (None, node.process):
-            raise Refusal("it uses two processes in one fails_with() block or thread")
+        if self._thread_owner and not _suits_thread(node, self._thread_owner):
+            raise Refusal("one of its threads uses a fixture in place of its `gpu` argument")
         for number in numbers_in(node.lines if isinstance(node, Step) else [node.opening]):
             if self.variables[number].block not in (*self._open, node):
                 raise Refusal("it keeps a value beyond the round, thread or fails_with() block that made it")

@@ -62,7 +62,7 @@ def _main(entry: Entry, variant: Variant, script: Script) -> str:
     if entry.harmful:
         warning = string_literal(f"give --allow-harmful to run this: {entry.harmful}")
         lines += ['  require(argc == 2 && !strcmp(argv[1], "--allow-harmful"),', f"          {warning});"]
-    if "resources" in fixtures:
+    if "vram" not in fixtures and ("resources" in fixtures or entry.vram):
         lines.append("  hooks.start = initialize_and_warm_up;")
     lines.append(f"  const Verdict verdict = {'run_measuring_vram' if 'vram' in fixtures else 'run'}({{")
     for process in script.processes:

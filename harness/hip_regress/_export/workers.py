@@ -94,7 +94,7 @@ class RecordingWorker(RecordingGpu):
         self._end("die_of_sigkill();")
 
     def send_descriptor(self, fd: int, to: "RecordingWorker") -> Any:
-        if to._process.ended or to is self or self._script.bound_process:
+        if to._process.ended or to is self:
             raise Refusal("it sends a descriptor where no other process can receive it")
         theirs = self._script.variable("fd", "int")
         receipt = {to._process: [f"const int {theirs.code} = receive_descriptor();"]}
@@ -125,8 +125,6 @@ class RecordingWorker(RecordingGpu):
         self._do(f"{race.code}.stop")
 
     def _start_race(self, bodies: list[Body], threads: int, rounds: str) -> Value:
-        if self._script.bound_process:
-            raise Refusal("it starts threads in a fails_with() block or a thread")
         names = ", ".join(self._record_thread(body, threads).code for body in bodies)
         race = self._script.variable("race", "Race")
         line = f"Race {race.code}({{{names}}}, /*copies=*/{threads:d}, /*rounds=*/{rounds});"
@@ -152,8 +150,6 @@ class RecordingWorker(RecordingGpu):
         return name
 
     def _end(self, line: str) -> None:
-        if self._script.bound_process:
-            raise Refusal("it ends a process in a fails_with() block")
         self._script.add(Step(self._process, [line], ends=True))
         self._process.ended = True
 

@@ -167,14 +167,14 @@ void check_error(const Result& result, std::initializer_list<hipError_t> codes) 
 template <class Steps>
 void expect_error_in(std::initializer_list<hipError_t> codes, Steps steps) {
   Result result{"the last call", 0, hipSuccess};
-  expects_error = true;
+  const bool outer = std::exchange(expects_error, true);
   try {
     steps();
     result.line = current_call().line;
   } catch (const Result& failed) {
     result = failed;
   }
-  expects_error = false;
+  expects_error = outer;
   check_error(result, codes);
 }
 

@@ -29,7 +29,8 @@ void host_expect(const void* buffer, size_t size, Pattern pattern, const char* w
   auto* expected = static_cast<uint8_t*>(host_buffer(size, pattern));
   if (memcmp(got, expected, size) != 0) {
     const size_t at = std::mismatch(got, got + size, expected).first - got;
-    fail("wrong", what, text_of("%s: got 0x%02x at offset %zu, expected 0x%02x", what, got[at], at, expected[at]));
+    fail("wrong", what,
+         text_of("%s: got 0x%02x at offset %zu, expected 0x%02x", what, got[at], at, expected[at]));
   }
   free(expected);
 }

@@ -82,7 +82,9 @@ size_t size_that_fits(size_t nominal) {
   return fitted / (vram->confirming ? 2 : 1) / (4 * MiB) * (4 * MiB);
 }
 
-int64_t vram_overhead() { return std::accumulate(vram->overheads, vram->overheads + kProcessCount, int64_t{0}); }
+int64_t vram_overhead() {
+  return std::accumulate(vram->overheads, vram->overheads + kProcessCount, int64_t{0});
+}
 
 struct VramReading {
   int64_t used;  // besides the processes' own overhead
@@ -96,9 +98,10 @@ VramReading read_vram(size_t size) {
 
 void check_vram(VramReading before, int64_t size, int64_t change, bool must_stay) {
   const int64_t target = before.used + change + vram_overhead(), tolerance = size / 8;
-  comes_true([&] { return must_stay ? vram_used() < target - tolerance : vram_used() <= target + tolerance; },
-             vram_patience());
+  const int64_t floor = must_stay ? target - tolerance : target + tolerance;
+  const bool fell = comes_true([&] { return vram_used() < floor; }, vram_patience());
   const int64_t excess = vram_settled(tolerance / 2) - target;
+  require(!fell || target + excess < floor, "VRAM use fell and rose again; is the GPU in use?");
   const std::string amount = text_of("%.0f MiB of VRAM", std::abs(1.0 * excess / MiB));
   vram->share = std::abs(1.0 * excess / size);
   // A process takes with it more than it had at warm-up, if it made streams since.
@@ -107,7 +110,8 @@ void check_vram(VramReading before, int64_t size, int64_t change, bool must_stay
     fail("wrong", "VRAM held", amount + " was freed while it was still in use");
   }
   if (!must_stay && excess > tolerance) fail("leak", "vram", amount + " is still held");
-  require(excess <= tolerance && (excess >= -tolerance || departed), amount + " moved that the case cannot explain");
+  require(excess <= tolerance && (excess >= -tolerance || departed),
+          amount + " moved that the case cannot explain");
 }
 
 void expect_vram_released(VramReading before, int64_t size) { check_vram(before, size, -size, false); }
@@ -149,7 +153,8 @@ Verdict run_measuring_vram(const Roles& roles) {
   const double share = vram->share;
   vram->confirming = true;
   const Verdict second = run_and_audit(roles);
-  require(!strcmp(first.subject, second.subject) && std::min(share, vram->share) >= 0.75 * std::max(share, vram->share),
+  require(!strcmp(first.subject, second.subject) &&
+              std::min(share, vram->share) >= 0.75 * std::max(share, vram->share),
           text_of("not confirmed at half the size (%s); is the GPU in use?", first.text));
   return first;
 }
@@ -161,7 +166,8 @@ int64_t count_threads() { return numbered_entries("/proc/self/task").size(); }
 // In bytes. Mapped device memory and libraries are shared, and so left out.
 int64_t count_memory() {
   int64_t all = 0, resident = 0, shared_pages = 0;
-  require_system(bool(std::ifstream("/proc/self/statm") >> all >> resident >> shared_pages), "/proc/self/statm");
+  require_system(bool(std::ifstream("/proc/self/statm") >> all >> resident >> shared_pages),
+                 "/proc/self/statm");
   return (resident - shared_pages) * sysconf(_SC_PAGESIZE);
 }
 
@@ -174,6 +180,18 @@ int64_t count_children() {
     count += line.find(')') != line.npos && atoi(line.c_str() + line.rfind(')') + 4) == getpid();
   }
   return count;
+}
+
+// A thread that is about to end, as one of ROCr's is after start-up, would hide a leaked one.
+int64_t at_rest(int64_t (*count)()) {
+  int64_t level = count();
+  const auto stands = [&] {
+    usleep(50000);
+    const int64_t earlier = std::exchange(level, count());
+    return earlier == level;
+  };
+  comes_true(stands, free_seconds);
+  return level;
 }
 
 void expect_given_back(const char* resource, int64_t (*count)(), int64_t before, int64_t slack = 0) {
@@ -191,7 +209,8 @@ RuntimeFiles* runtime_files = new_shared<RuntimeFiles>();
 void note_file(const std::string& path) {
   const auto end = runtime_files->paths + runtime_files->count;
   if (std::find(runtime_files->paths, end, path) != end) return;
-  require(runtime_files->count < std::size(runtime_files->paths), "the runtime made too many files to follow");
+  require(runtime_files->count < std::size(runtime_files->paths),
+          "the runtime made too many files to follow");
   snprintf(runtime_files->paths[runtime_files->count++], sizeof *end, "%s", path.c_str());
 }
 

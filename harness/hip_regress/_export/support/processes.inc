@@ -121,7 +121,8 @@ std::string calls_of(size_t process, std::string& subject) {
   for (const Call& call : shared->processes[process].calls) {
     if (const char* source = call.text) {
       subject += (subject.empty() ? "" : " ") + name_of(source);
-      text += text_of("%s %s (line %d)", text.empty() ? " in" : ",", name_of(source).c_str(), call.line.load());
+      text +=
+          text_of("%s %s (line %d)", text.empty() ? " in" : ",", name_of(source).c_str(), call.line.load());
     }
   }
   return text;
@@ -130,11 +131,13 @@ std::string calls_of(size_t process, std::string& subject) {
 Verdict judge_end(size_t process, int status) {
   const ProcessState& state = shared->processes[process];
   const bool killed = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
-  if (killed ? state.kills_itself.load() : status == 0 && state.exiting) return verdict_of(kCorrect, "", "", "");
+  if (killed ? state.kills_itself.load() : status == 0 && state.exiting)
+    return verdict_of(kCorrect, "", "", "");
   std::string subject, text = kProcessNames[process];
   if (killed) return verdict_of(kNoVerdict, "", "", text + " was killed; did the host run out of memory?");
-  text += WIFSIGNALED(status) ? text_of(" dies of signal %d (%s)", WTERMSIG(status), strsignal(WTERMSIG(status)))
-                              : text_of(" exits with status %d", WEXITSTATUS(status));
+  text += WIFSIGNALED(status)
+              ? text_of(" dies of signal %d (%s)", WTERMSIG(status), strsignal(WTERMSIG(status)))
+              : text_of(" exits with status %d", WEXITSTATUS(status));
   text += calls_of(process, subject);
   return verdict_of(kBug, "crash", subject, text);
 }
@@ -224,10 +227,11 @@ struct Blocker {
 Verdict unless_blocked(Verdict verdict, std::initializer_list<Blocker> blockers) {
   const int version = verdict.hip_version / 100000;
   for (const Blocker& blocker : blockers) {
-    const bool same_subject =
-        !*blocker.subject || strstr(text_of(" %s ", verdict.subject).c_str(), text_of(" %s ", blocker.subject).c_str());
+    const bool same_subject = !*blocker.subject || strstr(text_of(" %s ", verdict.subject).c_str(),
+                                                          text_of(" %s ", blocker.subject).c_str());
     if (verdict.status == kBug && !strcmp(verdict.kind, blocker.kind) && same_subject &&
-        (!blocker.code || blocker.code == verdict.code) && blocker.since <= version && version < blocker.fixed_in) {
+        (!blocker.code || blocker.code == verdict.code) && blocker.since <= version &&
+        version < blocker.fixed_in) {
       return verdict_of(kNoVerdict, "", "", text_of("blocked by %s: %s", blocker.bug, verdict.text));
     }
   }
