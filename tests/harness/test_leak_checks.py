@@ -7,7 +7,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from hip_regress import GiB, Leak, MiB, Wrong, hipEventDisableTiming, hipEventInterprocess
+from hip_regress import (
+    GiB,
+    Leak,
+    MiB,
+    Wrong,
+    hipEventDisableTiming,
+    hipEventInterprocess,
+    hipMemHandleTypePosixFileDescriptor,
+)
 from hip_regress._devices.virtual import Machine, VirtualDevice
 
 
@@ -168,3 +176,17 @@ def test_files_that_the_runtime_drops_are_seen_and_removed_and_only_ours(rig, ob
     os.unlink(foreign)  # fails if it was removed
     assert (seen.symptom.resource, seen.symptom.amount) == ("files", 2)
     assert not any(map(os.path.exists, ours))
+
+
+def test_file_of_an_exported_pool_is_removed(rig, observed):
+    ours = []
+
+    def case(session):
+        worker = session.spawn("w")
+        pool = worker.hipMemPoolCreate(handle_type=hipMemHandleTypePosixFileDescriptor)
+        ours.append(os.readlink(f"/proc/{worker.pid}/fd/{worker.hipMemPoolExportToShareableHandle(pool)}"))
+        assert os.path.exists(ours[0])
+        worker.kill()
+
+    assert observed(rig, case).state == "correct"
+    assert not os.path.exists(ours[0])

@@ -14,7 +14,8 @@ import time
 
 OWNER_VARIABLE = "HIP_REGRESS_OWNER"  # a process's scratch folder; its descendants inherit it
 _LEDGER = "dropped-files"
-_DROPPED = re.compile(r"/dev/shm/(?:hip_|cuda\.shm\.)[\w.]+")
+# HIP's events, its exported pools (named after their address), and CUDA's events.
+_DROPPED = re.compile(r"/dev/shm/(?:hip_\w+|0x[0-9a-f]+|cuda\.shm\.[\w.]+)")
 
 
 def owned_processes(folder: str) -> list[int]:
