@@ -10,9 +10,14 @@ venv=${1:?name the folder for the virtual environment}
 source=${HIP_REGRESS_SOURCE:?set it to the git URL of hip-regress, or to the path of a checkout or a wheel}
 
 case $source in
-  git+* | *://*.whl) requirement="hip-regress[virtual] @ $source" ;;
-  *://*) requirement="hip-regress[virtual] @ git+$source" ;;
-  *) requirement="$(realpath -e -- "$source")[virtual]" ;;
+  git+* | *://*.whl) ;;
+  *://*) source=git+$source ;;
+  *) source=$(realpath -e -- "$source") ;;
 esac
 python3 -m venv "$venv"
-"$venv/bin/python" -m pip install --quiet --disable-pip-version-check "$requirement"
+rm -f -- "$venv"/wheel/hip_regress-*.whl
+pip=("$venv/bin/python" -m pip --quiet --disable-pip-version-check)
+# By way of a wheel, since not every pip can ask a git URL for an extra.
+"${pip[@]}" wheel --no-deps --wheel-dir "$venv/wheel" "$source"
+wheels=("$venv"/wheel/hip_regress-*.whl)
+"${pip[@]}" install "${wheels[0]}[virtual]"

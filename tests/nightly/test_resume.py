@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -61,17 +62,26 @@ def times_run(folder):
     return [len((folder / part).read_text()) for part in ("first", "stalls", "last")]
 
 
-@pytest.mark.parametrize(("before", "after"), [([], ["-n", "2"]), (["-n", "1"], [])], ids=["serial", "xdist"])
+MACHINE = ["--", "--dist=each", "--tx=popen//id=there"]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [([], ["-n", "2"]), (["-n", "1"], []), (MACHINE, MACHINE)],
+    ids=["serial", "xdist", "tx"],
+)
 def test_resume_finishes_a_killed_run_without_the_suspect(stalled, hip_regress, tmp_path, before, after):
     process = stalled(*before)
     process.kill()
     process.wait()
     done = hip_regress("run", "--resume", "--out", tmp_path / "out", *after)
-    assert done.status == 3 and "ACME-001 [stalls] was running when the run was cut off" in done.stdout
+    assert done.status == 3 and re.search(
+        r"ACME-001 \[stalls\].* was running when the run was cut off", done.stdout
+    )
     outcomes = {each["name"]: each["outcome"] for each in done.results["ACME-001"]["variants"]}
     assert outcomes == {"first": "passed", "stalls": "error", "last": "passed"}
     assert times_run(tmp_path) == [1, 1, 1]
-    if after:
+    if not before:
         (tmp_path / "go on").touch()
         done = hip_regress("run", "--resume", "--rerun-interrupted", "--out", tmp_path / "out")
         assert done.status == 0 and times_run(tmp_path) == [1, 2, 1]

@@ -9,6 +9,7 @@ from hip_regress._results.baseline import Rule
 from hip_regress._results.baseline_file import BASELINE_FORMAT
 from hip_regress._results.luck import all_match, patterns
 from hip_regress._results.model import CaseResult, Run, VariantResult
+from hip_regress._results.verdict import Outcome
 from hip_regress._symptoms import Symptom
 
 _STACK = ("device", "gpu", "rocm_version", "cuda_version", "ipc_mode", "driver")
@@ -70,9 +71,10 @@ def _rule(result: VariantResult) -> Rule | None:
     if result.observed == "error" or not seen:
         return None
     on_record = all_match(result.intermittent, result.symptoms)
+    known = result.note.removeprefix("baseline: ") if result.outcome is Outcome.KNOWN_BUG else ""
     return Rule(
         "fail",
-        result.summary.partition("; baseline: ")[0],
+        known.removesuffix("; intermittent") or "it already failed when this baseline was made",
         result.intermittent if on_record else seen,
         intermittent=on_record or result.failures < result.runs,
         anywhere=not result.under_test,
