@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, ClassVar
 
-from hip_regress._gpu.constants import describe_code
+from hip_regress._constants import describe_code
 from hip_regress._units import format_bytes
 
 

@@ -16,7 +16,9 @@ def describe_fix(bug: Bug) -> str:
         return "a deliberate difference from CUDA"
     if bug.fixed_in:
         return f"fixed in ROCm {short(bug.fixed_in)}"
-    return f"a fix is promised for ROCm {bug.fix_promised}" if bug.fix_promised else "no fix is known"
+    if bug.fix_promised:
+        return f"a fix is promised for ROCm {bug.fix_promised}"
+    return "a fix exists upstream, in no release that we know" if bug.fix else "no fix is known"
 
 
 def describe_range(bug: Bug) -> str:

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from time import monotonic
 
+from hip_regress._constants import HandleType
 from hip_regress._devices.amd.sysfs import text
 from hip_regress._devices.base import Needs
 from hip_regress._doctor.finding import Finding
 from hip_regress._gpu.checks import require
-from hip_regress._gpu.constants import HandleType
 from hip_regress._gpu.patterns import Ramp
 from hip_regress._observation import Observation
 from hip_regress._release import Release

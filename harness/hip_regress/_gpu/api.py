@@ -5,18 +5,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
+from hip_regress._constants import NULL, CopyKind, DeviceAttribute
 from hip_regress._gpu.calls import HipCalls
 from hip_regress._gpu.checks import require
-from hip_regress._gpu.constants import NULL, CopyKind, DeviceAttribute
-from hip_regress._gpu.description import In, Operation, Out
-from hip_regress._gpu.kinds import INT
+from hip_regress._gpu.description import Operation
 from hip_regress._gpu.patterns import Pattern, Ramp
 
 
 class Gpu(HipCalls, ABC):
     """A failed call raises, with its symptom. Pointers and handles are integers; IPC handles are bytes."""
-
-    hipDeviceCanAccessPeer = Operation(Out("can_access", INT), In("device", INT), In("peer", INT))
 
     @abstractmethod
     def _bind(self, operation: Operation) -> Callable[..., Any]:

@@ -1,7 +1,7 @@
 """Every GPU call that a case can make. Both back ends, the trace and the C++ export follow from it."""
 
+from hip_regress._constants import NULL, Access, CaptureMode, CopyKind, HandleType, LocationType
 from hip_regress._gpu import kinds as k
-from hip_regress._gpu.constants import NULL, Access, CaptureMode, CopyKind, HandleType, LocationType
 from hip_regress._gpu.description import Fixed, In, Member, Out, Struct
 from hip_regress._gpu.description import Operation as Op
 
@@ -64,6 +64,7 @@ class HipCalls:
     hipDeviceGetAttribute = Op(
         Out("value", k.INT), In("attribute", k.DEVICE_ATTRIBUTE), _device, cuda="cuDeviceGetAttribute"
     )
+    hipDeviceCanAccessPeer = Op(Out("can_access", k.INT), In("device", k.INT), In("peer", k.INT))
     hipDeviceSynchronize = Op()
     hipCtxCreate = Op(Out("context", k.CONTEXT), _no_flags, _device, cuda="cuCtxCreate")
     hipCtxDestroy = Op(In("context", k.CONTEXT), cuda="cuCtxDestroy")

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
+from hip_regress._constants import describe_code
 from hip_regress._errors import UnsupportedError
-from hip_regress._gpu.constants import describe_code
 from hip_regress._symptoms import Error, Failure, Wrong
 from hip_regress._units import MiB, TiB, format_bytes
 

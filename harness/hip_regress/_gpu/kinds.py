@@ -3,7 +3,7 @@
 from ctypes import c_int, c_size_t, c_uint, c_uint64, c_void_p
 from enum import IntEnum
 
-from hip_regress._gpu import constants
+from hip_regress import _constants as constants
 from hip_regress._gpu.description import Blob, Kind
 from hip_regress._units import format_bytes
 

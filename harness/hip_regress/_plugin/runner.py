@@ -12,13 +12,13 @@ from _pytest.runner import runtestprotocol
 
 from hip_regress._catalogue.expectation import expectation
 from hip_regress._errors import HipRegressError, UnsupportedError
+from hip_regress._leaks.meter import MeasurementError
 from hip_regress._observation import Observation
 from hip_regress._plugin.collection import PLANNED, Planned
 from hip_regress._plugin.fixtures import SESSION
 from hip_regress._plugin.job import Job
 from hip_regress._plugin.message import Message, Start
 from hip_regress._plugin.pytest_reports import opening_report, reports_for
-from hip_regress._probes.meter import MeasurementError
 from hip_regress._results.luck import intermittent_symptoms
 from hip_regress._results.model import Slot
 from hip_regress._results.tally import Tally

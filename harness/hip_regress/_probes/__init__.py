@@ -1,1 +1,1 @@
-"""Measurements of workers, taken from outside them."""
+"""Readers of device memory in use, from outside the workers."""

@@ -1,7 +1,7 @@
 """The calls of all processes, and the steps between them, in order of time."""
 
+from hip_regress._constants import describe_code
 from hip_regress._evidence import Step
-from hip_regress._gpu.constants import describe_code
 from hip_regress._processes.supervisor import Supervisor
 from hip_regress._wire.call_log import Call
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from hip_regress._leaks.vram import Measurement
 from hip_regress._observation import Observation
-from hip_regress._probes.vram_checks import Measurement
 from hip_regress._symptoms import Leak, Wrong
 from hip_regress._units import format_bytes
 

@@ -12,8 +12,8 @@ from time import monotonic_ns
 
 from hip_regress._devices.base import Lease
 from hip_regress._evidence import Evidence, Process, Thread
+from hip_regress._leaks.meter import Meter
 from hip_regress._privacy import private_names
-from hip_regress._probes.meter import Meter
 from hip_regress._processes.child import Child
 from hip_regress._processes.mappings import libraries_of, libraries_with
 from hip_regress._processes.stacks import ProcessView, ThreadView, look_into, python_stacks

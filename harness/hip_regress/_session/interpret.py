@@ -1,7 +1,7 @@
 """What an exception out of a case means: the runtime's failure, a missing feature, or ours."""
 
+from hip_regress._constants import Code
 from hip_regress._errors import UnsupportedError, describe_fault
-from hip_regress._gpu.constants import Code
 from hip_regress._observation import Observation
 from hip_regress._symptoms import Error, Failure, Wrong
 

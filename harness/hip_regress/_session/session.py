@@ -12,10 +12,10 @@ from pathlib import Path
 from hip_regress._devices.base import Needs
 from hip_regress._errors import HarnessError
 from hip_regress._gpu.checks import Stage, staged
+from hip_regress._leaks.meter import MeasurementError, Meter
+from hip_regress._leaks.resources import Resources
+from hip_regress._leaks.vram import Measurement, Tuning, Vram
 from hip_regress._observation import Observation
-from hip_regress._probes.meter import MeasurementError, Meter
-from hip_regress._probes.resources import Resources
-from hip_regress._probes.vram_checks import Measurement, Tuning, Vram
 from hip_regress._processes.program import Program
 from hip_regress._processes.supervisor import Supervisor
 from hip_regress._processes.worker import Worker

@@ -9,10 +9,10 @@ from typing import Any
 
 from hip_regress import _runtimes
 from hip_regress._catalogue.bug import Conditions
+from hip_regress._constants import NULL
 from hip_regress._devices.base import DeviceKind, Needs
 from hip_regress._devices.choice import DeviceOptions, choose_kind, open_device
 from hip_regress._errors import HarnessError, UsageError, describe_fault
-from hip_regress._gpu.constants import NULL
 from hip_regress._processes.worker import Worker
 from hip_regress._processes.workspace import Workspace
 from hip_regress._session.evidence import gpu_variables

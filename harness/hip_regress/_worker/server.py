@@ -10,9 +10,9 @@ import sys
 import threading
 from typing import Any
 
+from hip_regress._constants import NULL
 from hip_regress._errors import HarnessError, HipRegressError
 from hip_regress._gpu.checks import Stage, staged
-from hip_regress._gpu.constants import NULL
 from hip_regress._gpu.description import OPERATIONS, Arguments
 from hip_regress._symptoms import Failure, Wrong
 from hip_regress._units import MiB

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from hip_regress._errors import HarnessError, UnsupportedError
 from hip_regress._gpu.api import Gpu
-from hip_regress._probes.meter import MeasurementError, Meter
+from hip_regress._leaks.meter import MeasurementError, Meter
 from hip_regress._symptoms import Failure, Leak, Wrong
 from hip_regress._units import GiB, MiB, format_bytes
 

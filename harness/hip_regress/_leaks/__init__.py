@@ -1,0 +1,1 @@
+"""Leak checks: what a probe's readings around a step mean."""
