@@ -13,7 +13,6 @@ SIZE = 64 * KiB
     "POOL-013",
     reports=["https://github.com/ROCm/rocm-systems/issues/10943"],
     known=[Bug(Wrong("bytes"), since="7.0", reported_on=["7.2"], intermittent=True)],
-    blocked_by={"VMM-020": Wrong("bytes")},  # 7.x's pools are built on VMM
     workaround="Set the pool's hipMemPoolAttrReleaseThreshold to its maximum.",
 )
 @variants(free_on=["other stream", control("own stream")])

@@ -48,7 +48,6 @@ class CopyKind(IntEnum):
 
 
 class DeviceAttribute(IntEnum):
-    hipDeviceAttributeMemoryPoolsSupported = 88
     hipDeviceAttributeVirtualMemoryManagementSupported = 89
     hipDeviceAttributeIsLargeBar = 10011
 

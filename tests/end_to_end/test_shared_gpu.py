@@ -61,3 +61,17 @@ def test_wedged_gpu_stops_the_run_and_keeps_the_results(hip_regress, tmp_path):
     finished = hip_regress("exec", "--", *COMMAND, *job, "--out", tmp_path / "out", plant=plant)
     assert finished.outcomes == {"IPC-002": "passed", "IPC-003": "regression"}
     assert "stopped early: after a crash, the GPU cannot be used" in " ".join(finished.stdout.split())
+
+
+@pytest.mark.parametrize(
+    ("plant", "words"),
+    [
+        ("def hipInit(real, flags): return 100 if WORKER == 'producer' else real(flags)", "cannot start"),
+        ("def hipMalloc(real, *rest): return 2 if WORKER == 'producer' else real(*rest)", "filled the GPU"),
+    ],
+)
+def test_gpu_that_another_job_took_is_an_error(hip_regress, tmp_path, plant, words):
+    job = "run", "IPC-002", "--device", "amd", "--lock-dir", tmp_path, "--out", tmp_path / "out"
+    result = hip_regress("exec", "--", *COMMAND, *job, plant=plant).results["IPC-002"]
+    assert result["outcome"] == "error"
+    assert words in result["summary"]

@@ -15,6 +15,7 @@ CASE = "\n@reproducer({})\ndef test_{}(worker): ...\n"
         (["run", "--repeat", "0"], "1 or more"),
         (["run", "--timeout-scale", "nan"], "above 0"),
         (["run", "--cases", "/no/such/folder"], "is not a folder"),
+        (["list", "--cases", "~nobody-at-all/cases"], "is not a folder"),
         (["exec"], "name the program"),
         (["exec", "--", "no-such-program"], "cannot run no-such-program"),
     ],
@@ -38,6 +39,7 @@ def test_bad_usage_exits_2_with_the_cure(hip_regress, arguments, words):
         (CASE.format('"ACME-001", known=[Bug(Leak(), variant="x")]', "a"), "no variant 'x'"),
         (CASE.format('"ACME-001", known=[Bug(Leak("VRAM"))]', "a"), "choose from vram"),
         ("def (", "SyntaxError"),
+        ("import pytest; pytest.importorskip('no_such_module')", "no_such_module"),
     ],
 )
 def test_malformed_case_is_refused_naming_its_file(hip_regress, write_cases, source, words):
@@ -52,6 +54,10 @@ def test_another_runtime_than_the_one_asked_for_is_refused(hip_regress):
     other = resolve("6.0.2").library
     finished = hip_regress("run", "IPC-002", "--runtime", "6.1.0", env={"LD_PRELOAD": other})
     assert str(other) in finished.refusal()
+
+
+def test_case_that_pytest_never_calls_has_no_verdict(hip_regress):
+    assert hip_regress("run", "IPC-002", "--", "--setup-only").outcomes == {"IPC-002": "error"}
 
 
 def test_exec_passes_on_the_status_and_sets_rocm_path(hip_regress):

@@ -17,6 +17,8 @@ from hip_regress import (
     hipMemHandleTypePosixFileDescriptor,
 )
 from hip_regress._devices.virtual import Machine, VirtualDevice
+from hip_regress._observation import Observation
+from hip_regress._session.confirm import Attempt, observe
 
 
 def frees(session):
@@ -190,3 +192,8 @@ def test_file_of_an_exported_pool_is_removed(rig, observed):
 
     assert observed(rig, case).state == "correct"
     assert not os.path.exists(ours[0])
+
+
+def test_wedged_gpu_is_not_measured_again():
+    attempts = [Attempt(Observation(error="moved", halt="wedged"), noisy=True)]
+    assert observe(lambda confirming: attempts.pop(), shared_gpu=True).halt == "wedged"

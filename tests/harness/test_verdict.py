@@ -106,6 +106,8 @@ BY_DRIVER = Bug(Error("hipFree", 17), seen_virtual=["6.1.0"], depends_on_driver=
         (Bug(Leak(), seen_virtual=["6.1.0"], intermittent=True), stack(), None, "not-reproduced"),
         (Bug(Hang("hipFree")), stack(), Hang("hipMalloc", other_calls=("hipFree",)), "known-bug"),
         (BY_DRIVER, stack(device="amd"), Error("hipFree", 1), "known-bug"),
+        (BY_DRIVER, stack(device="amd"), Wrong("hipFree"), "known-bug"),
+        (BY_DRIVER, stack(device="amd"), Error("hipMalloc", 17), "changed"),
         (BY_DRIVER, stack(device="amd"), Crash("hipFree"), "changed"),
         (BY_DRIVER, stack(), Error("hipFree", 1), "changed"),
     ],

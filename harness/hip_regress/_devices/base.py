@@ -25,6 +25,7 @@ class Needs:
     # or runs it as it is (vram).
     driver: Driver | None = None
     vram: int | None = None
+    card: str | None = None  # this one of a lease's `cards`, rather than any
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class Lease(ABC):
     environment: Mapping[str, str]  # added to each worker's
     probe: VramProbe  # watches device 0
     driver: Driver
+    cards: tuple[str, ...] = ()  # the PCI addresses of real ones
 
     def faults(self) -> list[str]:
         """What the device itself failed to do. Any entry voids the case's verdict."""

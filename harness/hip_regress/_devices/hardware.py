@@ -47,6 +47,7 @@ class _HardwareLease(Lease):
     kernel: kernel_log.KernelLog
     users: Callable[[], Sequence[neighbours.User]]
     root: Path
+    cards: tuple[str, ...]
 
     def log(self) -> list[str]:
         return self.kernel.lines()
@@ -72,7 +73,7 @@ class HardwareDevice(Device, Generic[G]):
             raise UnsupportedError(f"needs the {needs.driver} driver; this machine has {self.info.driver}")
         if needs.gpus > len(self.gpus):
             raise UnsupportedError(f"needs {needs.gpus} GPUs; this run has {len(self.gpus)}")
-        cards = Counter(gpu.pci_address for gpu in self.gpus)
+        cards = Counter(gpu.pci_address for gpu in self.gpus if needs.card in (None, gpu.pci_address))
         with (
             self._locks.hold(cards, needs.gpus, needs.exclusive) as held,
             kernel_log.follow(self._root, self._log_pattern, held) as log,
@@ -85,6 +86,7 @@ class HardwareDevice(Device, Generic[G]):
                 log,
                 lambda: self._users(gpus[0]),
                 self._root,
+                tuple(held),
             )
 
     @abstractmethod

@@ -19,6 +19,7 @@ from hip_regress._errors import HarnessError
 # Not TMPDIR: every user of the machine must arrive at the same folder.
 DEFAULT_FOLDER = Path("/tmp")
 _POLL_SECONDS = 0.02
+_NOTICES_TO_GIVE_UP = 120  # in units of the wait before the first notice: 20 minutes
 
 
 class CardLocks:
@@ -69,17 +70,20 @@ class CardLocks:
                     return taken
                 queued = queued or _gather(queues, cards, gpus, join)
                 if (waited := time.monotonic() - began) >= next_notice:
+                    if waited > _NOTICES_TO_GIVE_UP * self._patience:
+                        raise HarnessError(f"gave up: {self._describe_wait(waited, cards)}")
                     next_notice += 6 * self._patience
-                    self._say_waiting(waited, cards)
+                    with suppress(OSError):
+                        os.write(
+                            self._stderr, os.fsencode(f"hip-regress: {self._describe_wait(waited, cards)}\n")
+                        )
                 time.sleep(_POLL_SECONDS)
 
-    def _say_waiting(self, waited: float, cards: Mapping[str, int]) -> None:
-        notice = (
-            f"hip-regress: waited {waited:.0f} s for GPU {' or '.join(cards)}, which another case or run "
-            f"holds; `lslocks` shows who has locked {self._folder}/hip-regress-*\n"
+    def _describe_wait(self, waited: float, cards: Mapping[str, int]) -> str:
+        return (
+            f"waited {waited:.0f} s for GPU {' or '.join(cards)}, which another case or run holds; "
+            f"`lslocks` shows who has locked {self._folder}/hip-regress-*"
         )
-        with suppress(OSError):
-            os.write(self._stderr, os.fsencode(notice))
 
     def _lock(self, stack: ExitStack, card: str, suffix: str, operation: int) -> int | None:
         path = self._folder / f"hip-regress-{card.replace(':', '-')}.{suffix}"

@@ -1,7 +1,7 @@
 """The vocabulary in which each GPU call is described, once, at the level of its C signature."""
 
 import ctypes
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
@@ -38,7 +38,7 @@ class In:
 class Out:
     name: str
     kind: Kind
-    nullable: bool = False  # a case may pass `name=NULL`
+    nullable: bool = False  # a case may name it, as `name=NULL`, to pass null
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,8 @@ class Struct:
 
 Parameter = In | Out | Fixed | Struct
 
+# For one way of calling: the operation, and the names and defaults of the inputs not given by position.
+_Shape = tuple["Operation", tuple[tuple[str, int | None], ...]]
 
 OPERATIONS: list["Operation"] = []
 
@@ -96,6 +98,7 @@ class Operation:
         self.name = ""
         self.index = len(OPERATIONS)
         self._nulled: dict[str, Operation] = {}
+        self._shapes: dict[tuple[object, ...], _Shape] = {}
         OPERATIONS.append(self)
 
     def __set_name__(self, owner: type, name: str) -> None:
@@ -129,19 +132,14 @@ class Operation:
 
     def resolve(self, given: Arguments, named: Mapping[str, Any]) -> tuple["Operation", Arguments]:
         """The operation to perform and all of its inputs, from a method call's arguments."""
-        rest = dict(named)
-        for name, twin in self._nulled.items():
-            if name in rest and not rest[name]:
-                del rest[name]
-                return twin.resolve(given, rest)
-        values = list(given)
-        for each in self.inputs[len(given) :]:
-            if each.name not in rest and each.default is None:
-                raise TypeError(f"{self.signature()} lacks its argument {each.name!r}")
-            values.append(rest.pop(each.name, each.default))
-        if rest or len(values) > len(self.inputs):
-            raise TypeError(f"{self.signature()} was given {', '.join(rest) or 'too many arguments'}")
-        return self, tuple([0 if value is None else value for value in values])
+        shape = (len(given), *named)
+        if shape not in self._shapes:
+            self._shapes[shape] = self._check_shape(len(given), named)
+        operation, rest = self._shapes[shape]
+        values = (*given, *[named.get(name, default) for name, default in rest])
+        return operation, tuple(
+            [0 if value is None else value for value in values]
+        ) if None in values else values
 
     def signature(self) -> str:
         names = (
@@ -149,6 +147,16 @@ class Operation:
             for each in self.inputs
         )
         return f"{self.name}({', '.join(names)})"
+
+    def _check_shape(self, given: int, named: Collection[str]) -> _Shape:
+        for name in self._nulled.keys() & named:
+            return self._nulled[name]._check_shape(given, set(named) - {name})
+        rest = {each.name: each.default for each in self.inputs[given:]}
+        if missing := [name for name, default in rest.items() if default is None and name not in named]:
+            raise TypeError(f"{self.signature()} lacks its argument {missing[0]!r}")
+        if (unknown := set(named) - rest.keys()) or given > len(self.inputs):
+            raise TypeError(f"{self.signature()} was given {', '.join(unknown) or 'too many arguments'}")
+        return self, tuple(rest.items())
 
     def _leaves(self) -> list[In | Out | Fixed]:
         leaves: list[In | Out | Fixed] = []

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from hip_regress._errors import HarnessError, UnsupportedError
+from hip_regress._errors import HarnessError
 from hip_regress._gpu.api import Gpu
 from hip_regress._leaks.meter import MeasurementError, Meter
 from hip_regress._symptoms import Failure, Leak, Wrong
@@ -49,7 +49,7 @@ class Vram:
         """The size to allocate: `nominal`, cut to fit the device, and halved when a result is confirmed."""
         fitted = min(nominal, (self._tuning.total - self._idle) // 2)
         if fitted < 2 * _SMALLEST <= nominal:
-            raise UnsupportedError(f"only {format_bytes(2 * fitted)} of VRAM is free")
+            raise MeasurementError(f"only {format_bytes(2 * fitted)} of VRAM is free")
         size = fitted // (2 if self._tuning.confirming else 1) // _STEP * _STEP
         self._note(f"uses {format_bytes(size)} where the case asks for {format_bytes(nominal)}")
         return size

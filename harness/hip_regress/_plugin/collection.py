@@ -45,7 +45,9 @@ def load_conftests(config: pytest.Config, folders: tuple[Path, ...]) -> None:
         module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
         try:
             spec.loader.exec_module(module)
-        except Exception as error:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # sys.exit and pytest.skip too
             raise UsageError(f"{path}: {type(error).__name__}: {error}") from error
         config.pluginmanager.register(module)
 

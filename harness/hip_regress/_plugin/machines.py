@@ -38,6 +38,7 @@ class Machines:
         self._names: dict[int, str] = {}
         self._travel: dict[str, Any] | None = None
         self._specs: list[Any] = []
+        self._launched: list[Any] = []
 
     @pytest.hookimpl(wrapper=True)
     def pytest_sessionstart(self) -> Generator[None]:
@@ -71,8 +72,15 @@ class Machines:
         arguments = (*_without_paths(config), *OWN_SETTINGS)
         config.invocation_params = replace(config.invocation_params, args=arguments)
 
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        """xdist would wait 10 s for its workers to finish their cases. Their janitors clear up after them."""
+        for process in self._launched if excinfo.type is KeyboardInterrupt else ():
+            process.kill()
+
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
+        if process := getattr(node.gateway._io, "popen", None):  # a socket worker is not ours to end
+            self._launched.append(process)
         option = self._config.option
         # A worker that replaces a dead one has its specification, and a new ID.
         name = "" if option.numprocesses else self._names.setdefault(id(node.gateway.spec), node.gateway.id)

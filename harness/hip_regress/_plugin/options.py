@@ -32,7 +32,7 @@ def _scale(text: str) -> float:
 
 
 def _path(text: str) -> Path:
-    return Path(text).expanduser().absolute()
+    return Path(os.path.expanduser(text)).absolute()
 
 
 def _option(default: Any, help: str, **settings: Any) -> Any:

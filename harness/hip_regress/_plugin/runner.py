@@ -11,7 +11,7 @@ import pytest
 from _pytest.runner import runtestprotocol
 
 from hip_regress._catalogue.expectation import expectation
-from hip_regress._errors import HipRegressError, UnsupportedError
+from hip_regress._errors import HarnessError, HipRegressError, UnsupportedError
 from hip_regress._leaks.meter import MeasurementError
 from hip_regress._observation import Observation
 from hip_regress._plugin.collection import PLANNED, Planned
@@ -46,6 +46,7 @@ class Runner:
         self._baseline = job.baseline
         self._stack = stack
         self._current: _Current | None = None
+        self._cards: tuple[str, ...] = ()  # that the last attempt used
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
@@ -103,7 +104,7 @@ class Runner:
             expected, intermittent = rule.override(expected), rule.symptoms if rule.intermittent else ()
         while tally.wants_more:
             seen = observe(lambda again: self._attempt(item, nextitem, again), stack.rig.is_hardware)
-            tally.add(_with_health(seen, stack), expected)
+            tally.add(_with_health(seen, stack, self._cards), expected)
         if evidence := tally.evidence:
             evidence["command"] = replace(self._options, device=conditions.device).command_for(entry.id)
         result = tally.result(monotonic() - start)
@@ -133,25 +134,29 @@ class Runner:
         with contextlib.ExitStack() as cleanup:
             current = self._current = _Current(confirming, cleanup)
             try:
-                runtestprotocol(item, log=False, nextitem=nextitem)
+                reports = runtestprotocol(item, log=False, nextitem=nextitem)
             finally:
                 self._current = None
             if SESSION not in item.stash:
                 assert current.refusal is not None
-                seen = interpret(current.refusal, under_test=False, shared_gpu=False)
+                seen = interpret(current.refusal, under_test=False)
                 return Attempt(seen, noisy=isinstance(current.refusal, MeasurementError))
             session = item.stash[SESSION]
             del item.stash[SESSION]
+            if not any(report.when == "call" for report in reports):
+                session.fail(HarnessError("pytest did not call the case; drop --setup-only or --setup-plan"))
             seen = session.finish()
+            self._cards = session.lease.cards
             return Attempt(seen, session.measurements, session.noisy, session.strangers)
 
 
-def _with_health(seen: Observation, stack: Stack) -> Observation:
-    """A virtual GPU is thrown away with its case. A real one may be left wedged."""
-    if not stack.rig.is_hardware or not isinstance(seen.symptom, Hang | Crash) or seen.halt:
+def _with_health(seen: Observation, stack: Stack, cards: tuple[str, ...]) -> Observation:
+    """A virtual GPU is thrown away with its case, and has no cards. A real one may be left wedged."""
+    if seen.halt or not (seen.error or isinstance(seen.symptom, Hang | Crash)):
         return seen
-    trouble = gpu_trouble(stack.rig)
-    return replace(seen, halt=trouble and f"after a {seen.symptom.kind}, {trouble}")
+    event = f"a {seen.symptom.kind}" if seen.symptom else "an error"
+    troubles = (gpu_trouble(stack.rig, card) for card in cards)
+    return replace(seen, halt=next((f"after {event}, {trouble}" for trouble in troubles if trouble), None))
 
 
 def _translated(error: BaseException) -> BaseException:

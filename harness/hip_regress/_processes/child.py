@@ -67,8 +67,8 @@ class Child:
 
     def calls_in_flight(self) -> dict[int, str]:
         """By pthread ID."""
-        last = {thread.pthread_id: thread.last() for thread in self.log.threads()} if self.log else {}
-        return {thread: call.operation.function for thread, call in last.items() if call and not call.end_ns}
+        last = [(thread.pthread_id, thread.last()) for thread in self.log.threads()] if self.log else []
+        return {thread: call.operation.function for thread, call in last if call and not call.end_ns}
 
     def hang(self) -> Failure:
         call, *others = sorted(set(self.calls_in_flight().values())) or [self.step or ""]

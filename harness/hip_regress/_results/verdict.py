@@ -65,7 +65,7 @@ def judge(seen: Observation, expected: Expectation, runs: int = 1) -> Verdict:
 
 def _judge_failure(symptom: Symptom, under_test: bool, expected: Expectation) -> Verdict:
     for known in expected.known:
-        answers_wrongly = known.lenient and isinstance(symptom, Error | Wrong)
+        answers_wrongly = known.lenient and _answerer(symptom) in set(map(_answerer, known.symptoms)) - {None}
         if (under_test or known.anywhere) and (known.matches(symptom) or answers_wrongly):
             return Verdict(Outcome.KNOWN_BUG, known.note)
     for blocker in expected.blockers:
@@ -83,6 +83,13 @@ def _judge_failure(symptom: Symptom, under_test: bool, expected: Expectation) ->
     elif not expected.known:
         notes.append("no failure is on record")
     return Verdict(Outcome.REGRESSION, "; ".join(filter(None, [*notes, expected.background])))
+
+
+def _answerer(symptom: Symptom) -> str | None:
+    """The call or value that was wrong."""
+    if isinstance(symptom, Error):
+        return symptom.call
+    return symptom.what if isinstance(symptom, Wrong) else None
 
 
 def _recorded(expected: Expectation) -> str:

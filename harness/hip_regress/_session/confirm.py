@@ -24,14 +24,16 @@ def observe(attempt: Callable[[bool], Attempt], shared_gpu: bool) -> Observation
     strangers: list[str] = []
     for _ in range(_TRIES):
         last = first = attempt(False)
-        if not first.noisy:
-            if first.observation.halt or not _needs_confirming(first, shared_gpu):
+        if not first.noisy and not first.observation.halt:
+            if not _needs_confirming(first, shared_gpu):
                 return first.observation
             last = attempt(True)
+        if last.observation.halt:
+            return last.observation
         strangers = last.strangers or first.strangers or strangers
         if last.noisy:
             doubt = str(last.observation.error)
-        elif last.observation.halt or not _is_about_memory(last):
+        elif not _is_about_memory(last):
             return last.observation
         elif not (doubt := _disagreement(first, last)):
             return first.observation

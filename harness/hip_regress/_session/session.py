@@ -116,7 +116,15 @@ class Session(Stage):
             self.spawn("calibration")
         newcomers = [worker for worker in self._workers if not worker._met]
         for worker in newcomers:
-            self.libraries = worker._meet()
+            try:
+                self.libraries = worker._meet()
+            except Failure as failure:
+                if not self.rig.is_hardware:
+                    raise
+                # No case has begun. On a shared GPU, this is another job's doing or the machine's.
+                raise HarnessError(
+                    f"{worker.name} cannot start: {failure.symptom}; try `hip-regress doctor`"
+                ) from failure
             wanted = self.rig.runtime and str(self.rig.runtime.library)
             if wanted and self.libraries != [wanted]:
                 raise HarnessError(
@@ -157,7 +165,9 @@ class Session(Stage):
         except (Failure, HarnessError) as death:
             error = death  # the cause of whatever its peers then saw
         self._note_noise(error)
-        seen = interpret(error, under_test, self.rig.is_hardware)
+        seen = interpret(
+            error, under_test, crowded=self.rig.is_hardware and (not under_test or self._gpu_is_full())
+        )
         if seen.symptom and (trouble := lack_of_room(self.supervisor.scratch)):
             seen = Observation(error=f"{trouble} ({seen.symptom})")
         if not seen.unsupported:
@@ -213,6 +223,11 @@ class Session(Stage):
             self._note_noise(error)
             return Observation(error=str(error), evidence=seen.evidence)
         return seen
+
+    def _gpu_is_full(self) -> bool:
+        with contextlib.suppress(HarnessError):
+            return self._meter.read() > self.rig.device.info.vram_total * 0.9
+        return False
 
     def _note_noise(self, error: BaseException) -> None:
         self.noisy = isinstance(error, MeasurementError)

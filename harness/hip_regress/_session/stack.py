@@ -3,7 +3,7 @@
 import contextlib
 import os
 import platform
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +15,7 @@ from hip_regress._devices.choice import DeviceOptions, choose_kind, open_device
 from hip_regress._errors import HarnessError, UsageError, describe_fault
 from hip_regress._processes.worker import Worker
 from hip_regress._processes.workspace import Workspace
+from hip_regress._release import Release
 from hip_regress._session.evidence import gpu_variables
 from hip_regress._session.rig import Rig
 from hip_regress._session.session import Session
@@ -85,10 +86,10 @@ def open_stack(options: StackOptions) -> Iterator[Stack]:
         yield Stack(rig, Conditions(info.kind, release, environment["ipc_mode"], info.driver), environment)
 
 
-def gpu_trouble(rig: Rig) -> str | None:
+def gpu_trouble(rig: Rig, card: str) -> str | None:
     """Why a fresh process cannot use the GPU, if it cannot."""
     try:
-        with _lone_worker(rig, "health check") as (_, worker):
+        with _lone_worker(rig, "health check", card) as (_, worker):
             buffer = worker.hipMalloc(MiB)
             worker.hipMemset(buffer, 0x5A, MiB)
             worker.hipStreamSynchronize(NULL)
@@ -99,8 +100,8 @@ def gpu_trouble(rig: Rig) -> str | None:
 
 
 @contextlib.contextmanager
-def _lone_worker(rig: Rig, name: str) -> Iterator[tuple[Session, Worker]]:
-    with Session(rig, Needs()) as session:
+def _lone_worker(rig: Rig, name: str, card: str | None = None) -> Iterator[tuple[Session, Worker]]:
+    with Session(rig, Needs(card=card)) as session:
         try:
             yield session, session.spawn(name)
         except (Failure, OSError) as error:
@@ -117,7 +118,9 @@ def _lone_worker(rig: Rig, name: str) -> Iterator[tuple[Session, Worker]]:
 def _survey(rig: Rig) -> dict[str, Any]:
     with _lone_worker(rig, "survey") as (session, worker):
         version = worker.hipRuntimeGetVersion()
-        ipc_mode = _ipc_mode(worker) if rig.runtime else None
+        ipc_mode = (
+            _ipc_mode(worker, rig.runtime.release, session.supervisor.environment) if rig.runtime else None
+        )
         libraries, probe = session.libraries, session.lease.probe.name
     info, runtime = rig.device.info, rig.runtime
     hip_version = f"{version // 10**7}.{version // 10**5 % 100}.{version % 10**5}"
@@ -141,12 +144,22 @@ def _survey(rig: Rig) -> dict[str, Any]:
     }
 
 
-def _ipc_mode(worker: Worker) -> str:
+def _mode_of_failed_export(release: Release, setting: str | None) -> str:
+    """Legacy IPC fails on a mainline kernel, but dma-buf IPC can fail too, and then leaves no sign."""
+    if release < Release(6, 3):
+        return "legacy"
+    if setting is None and release >= Release(7, 2):
+        raise HarnessError("hipIpcGetMemHandle fails, so the IPC mode cannot be told; give --ipc-mode")
+    return "dmabuf" if setting == "0" else "legacy"
+
+
+def _ipc_mode(worker: Worker, release: Release | None, environment: Mapping[str, str]) -> str:
     """The default has changed between releases, and older ones ignore the setting, so look at an export."""
     buffer = worker.hipMalloc(2 * MiB)
     try:
         worker.hipIpcGetMemHandle(buffer)
-    except Failure as failure:  # legacy IPC on a mainline kernel
-        if not isinstance(failure.symptom, Error):
+    except Failure as failure:
+        if not isinstance(failure.symptom, Error) or release is None:
             raise
+        return _mode_of_failed_export(release, environment.get("HSA_ENABLE_IPC_MODE_LEGACY"))
     return "dmabuf" if worker._host("listens_for_importers") else "legacy"

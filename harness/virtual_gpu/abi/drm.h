@@ -43,6 +43,7 @@ struct GemVa {
 };
 
 constexpr std::uint32_t kInfoAccelerationWorking = 0x00;
+constexpr std::uint32_t kInfoEngineCount = 0x03;
 constexpr std::uint32_t kInfoVramUsage = 0x10;
 constexpr std::uint32_t kInfoGttUsage = 0x11;
 constexpr std::uint32_t kInfoRegisters = 0x15;

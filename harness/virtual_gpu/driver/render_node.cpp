@@ -103,6 +103,8 @@ void RenderNode::info(drm::Info& request) {
   switch (request.query) {
     case drm::kInfoAccelerationWorking:
       return reply(request, std::uint32_t{1});
+    case drm::kInfoEngineCount:  // one block each of graphics, compute and SDMA, and no video engine
+      return reply(request, std::uint32_t{request.arguments[0] <= 2 ? 1U : 0U});
     case drm::kInfoDevice:
       return reply(request, mi210());
     case drm::kInfoRegisters:  // libdrm reads the tiling configuration, which no compute work uses

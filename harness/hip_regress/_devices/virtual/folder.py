@@ -8,6 +8,8 @@ from hip_regress._devices.virtual.machine import DKMS_VERSION, Card, Machine
 
 _VENDOR, _MI210 = 0x1002, 0x740F
 _DOORBELLS_V2, _ASIC_REVISION_1, _DEBUG_FIRMWARE = 2 << 12, 1 << 22, 1 << 29
+_CACHE_KIB = (16, 8192)  # by level
+_DATA_CACHE_OF_A_GPU = 9
 _PCIE = 2
 _SYSTEM_HEAP, _VISIBLE_VRAM_HEAP = 0, 1
 
@@ -96,7 +98,14 @@ def _write_topology(tree: _Tree, machine: Machine, ram: int) -> None:
         number: int, gpu_id: int, properties: Mapping[str, int], bank: Mapping[str, int], **links: list[int]
     ) -> None:
         path = f"{kfd}/topology/nodes/{number}"
-        counts = {"mem_banks_count": 1, "caches_count": 0} | {f"{k}_count": len(v) for k, v in links.items()}
+        caches = _CACHE_KIB if gpu_id else ()
+        counts = {"mem_banks_count": 1, "caches_count": len(caches)}
+        counts |= {f"{kind}_count": len(targets) for kind, targets in links.items()}
+        for index, size in enumerate(caches):
+            owner = {"processor_id_low": properties["simd_id_base"], "type": _DATA_CACHE_OF_A_GPU}
+            tree.properties(
+                f"{path}/caches/{index}", owner | {"level": index + 1, "size": size, "cache_line_size": 64}
+            )
         tree.files(path, {"gpu_id": gpu_id, "name": "aldebaran" if gpu_id else ""})
         tree.properties(path, counts | dict(properties))
         tree.properties(f"{path}/mem_banks/0", bank)
