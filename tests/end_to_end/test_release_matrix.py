@@ -3,6 +3,8 @@
 import pytest
 
 from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._maintain.docs import disagreements
+from hip_regress._results.folder import read_run
 
 STACKS = [("6.0.2", "legacy"), ("6.1.0", "legacy"), ("6.3.3", "legacy"), ("6.3.3", "dmabuf")]
 # What the upstream reports say, written apart from the cases' own records. Columns: 6.0.2, 6.1.0, 6.3.3.
@@ -28,6 +30,7 @@ def test_nothing_unexpected(hip_regress, release, ipc_mode):
     options = "--device", "virtual", "--runtime", release, "--ipc-mode", ipc_mode
     finished = hip_regress("run", *options, "--strict", "-n", "2", timeout=1200)
     assert finished.status == 0, finished.stdout + finished.stderr
+    assert not list(disagreements(Catalogue(), read_run(finished.out)))  # with docs/catalogue.md
     assert list(finished.results) == [entry.id for entry in Catalogue()]
     if ipc_mode == "legacy":
         column = STACKS.index((release, ipc_mode))
