@@ -5,24 +5,11 @@
 
 namespace vgpu::shader {
 
-// Aligned words move in one piece: a kernel's atomic loads and stores are ordinary instructions.
-void AddressSpace::read(u64 address, void* to, u32 size) {
-  const std::byte* host = contiguous(address, size, false);
-  const bool aligned = host != nullptr && (reinterpret_cast<std::uintptr_t>(host) & (size - 1)) == 0;
-  if (aligned && size == 4) {
-    const u32 value = __atomic_load_n(reinterpret_cast<const u32*>(host), __ATOMIC_ACQUIRE);
-    std::memcpy(to, &value, 4);
-  } else if (aligned && size == 8) {
-    const u64 value = __atomic_load_n(reinterpret_cast<const u64*>(host), __ATOMIC_ACQUIRE);
-    std::memcpy(to, &value, 8);
-  } else if (host != nullptr) {
-    std::memcpy(to, host, size);
-  } else {
-    for (u32 index = 0; index < size; ++index)
-      static_cast<std::byte*>(to)[index] = *contiguous(address + index, 1, false);
-  }
+void AddressSpace::read_across_regions(u64 address, std::byte* to, u32 size) {
+  for (u32 index = 0; index < size; ++index) to[index] = *contiguous(address + index, 1, false);
 }
 
+// As in read(), aligned words move in one piece.
 void AddressSpace::write(u64 address, const void* from, u32 size) {
   std::byte* host = contiguous(address, size, true);
   const bool aligned = host != nullptr && (reinterpret_cast<std::uintptr_t>(host) & (size - 1)) == 0;

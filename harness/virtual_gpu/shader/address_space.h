@@ -35,10 +35,11 @@ class AddressSpace {
 
   // Null if the range leaves the region that holds its first byte. Faults if that byte is out of bounds.
   std::byte* contiguous(u64 address, u64 size, bool write) {
-    if (address - recent_->address >= recent_->size) recent_ = &look_up(address);
-    if (write && !recent_->writable) refuse_write(address);
-    const u64 offset = address - recent_->address;
-    return size <= recent_->size - offset ? recent_->host + offset : nullptr;
+    const Span*& recent = write ? last_written_ : last_read_;
+    if (address - recent->address >= recent->size) recent = &look_up(address);
+    if (write && !recent->writable) refuse_write(address);
+    const u64 offset = address - recent->address;
+    return size <= recent->size - offset ? recent->host + offset : nullptr;
   }
 
   void read(u64 address, void* to, u32 size);
@@ -52,6 +53,7 @@ class AddressSpace {
     bool writable = false;
   };
 
+  void read_across_regions(u64 address, std::byte* to, u32 size);
   const Span& look_up(u64 address);
   Span find(u64 address);
   [[noreturn]] static void refuse_write(u64 address);
@@ -59,8 +61,26 @@ class AddressSpace {
   Memory& memory_;
   Local local_;
   std::array<Span, 16> cache_{};
-  const Span* recent_ = cache_.data();
+  const Span* last_read_ = cache_.data();
+  const Span* last_written_ = cache_.data();
   u32 misses_ = 0;
 };
+
+// Aligned words move in one piece: a kernel's atomic loads and stores are ordinary instructions.
+inline void AddressSpace::read(u64 address, void* to, u32 size) {
+  const std::byte* host = contiguous(address, size, false);
+  const bool aligned = host != nullptr && (reinterpret_cast<std::uintptr_t>(host) & (size - 1)) == 0;
+  if (aligned && size == 4) {
+    const u32 value = __atomic_load_n(reinterpret_cast<const u32*>(host), __ATOMIC_ACQUIRE);
+    std::memcpy(to, &value, 4);
+  } else if (aligned && size == 8) {
+    const u64 value = __atomic_load_n(reinterpret_cast<const u64*>(host), __ATOMIC_ACQUIRE);
+    std::memcpy(to, &value, 8);
+  } else if (host != nullptr) {
+    std::memcpy(to, host, size);
+  } else {
+    read_across_regions(address, static_cast<std::byte*>(to), size);
+  }
+}
 
 }  // namespace vgpu::shader

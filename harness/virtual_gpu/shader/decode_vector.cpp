@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "shader/plain.h"
 #include "shader/vector_alu.h"
 
 namespace vgpu::shader {
@@ -116,8 +117,10 @@ void choose_handler(Instruction& in) {
     if (modified) in.refusal = "SDWA, DPP or an output modifier";
   } else if (arithmetic.has(kPacked)) {
     in.execute = execute_packed;
+  } else if (modified || arithmetic.has(kFlushesDenormals)) {
+    in.execute = execute_modified;
   } else {
-    in.execute = modified || arithmetic.has(kFlushesDenormals) ? execute_modified : plain_handler();
+    make_plain(in);
   }
 }
 

@@ -1,6 +1,8 @@
 // One decoded instruction.
 #pragma once
 
+#include <memory>
+
 #include "shader/operation.h"
 
 namespace vgpu::shader {
@@ -27,6 +29,12 @@ struct Destination {
   u8 scale = 0;  // omod: none, times 2, times 4, half
 };
 
+// A scalar source, spread over the lanes. It is kept because it is most often the same the next time.
+struct Spread {
+  std::array<Lanes, 2> lanes{};
+  u64 value = 0;
+};
+
 struct Instruction {
   Handler execute = nullptr;
   const Operation* operation = nullptr;  // null if the opcode is unknown
@@ -42,6 +50,10 @@ struct Instruction {
   u16 flag_destination = kVcc;
   Destination destination;
   std::array<Source, 4> sources;
+
+  // Set by make_plain().
+  u32 vgprs_needed = 0;
+  std::array<std::unique_ptr<Spread>, 4> spreads;  // null for a vector register
 
   [[nodiscard]] u32 field(u32 high, u32 low) const { return bits(word, high, low); }
   [[nodiscard]] bool flag(u32 index) const { return bit(word, index); }

@@ -7,19 +7,9 @@
 #include <utility>
 
 #include "shader/half.h"
-#include "shader/operation.h"
+#include "shader/plain.h"
 
 namespace vgpu::shader {
-
-// A source is two registers if it is wide. A flag is all ones or all zeros in each lane.
-struct LaneOperands {
-  std::array<const Lanes*, 4> sources;
-  Lanes* result;
-  Lanes* flags;
-  void (*function)();
-  u32 opcode;
-  bool clamp;
-};
 
 // A result, and the lane's bit of a carry mask.
 template <class T>
@@ -126,6 +116,7 @@ struct LaneKernel<R (*)(Sources...)> {
   static void loop(const LaneOperands operands, Function function,
                    std::index_sequence<kIndex...> /*indices*/) {
     VGPU_INDEPENDENT_LANES
+#pragma GCC unroll 4
     for (u32 lane = 0; lane < kLanes; ++lane) {
       Result<R>::store(operands, lane, function(get<Sources>(operands.sources[kIndex], lane)...));
     }
@@ -142,6 +133,16 @@ struct LaneKernel<R (*)(Sources...)> {
     LaneOperands wrapping = operands;
     wrapping.clamp = false;  // a constant, so that the loop stays narrow
     loop(wrapping, Lambda{}, std::index_sequence_for<Sources...>{});
+  }
+
+  template <class Lambda>
+  static Handler whole_wave() {
+    constexpr Handler kHandler = execute_whole<inlined<Lambda>, Result<R>::kHasFlag, type_of<Sources>()...>;
+    if constexpr ((is_float(Result<R>::kType) || ... || is_float(type_of<Sources>()))) {
+      return fastest<kHandler>();
+    } else {
+      return fastest_on_integers<kHandler>();
+    }
   }
 
   static Arithmetic describe(void (*kernel)(const LaneOperands&), R (*function)(Sources...)) {
@@ -177,8 +178,9 @@ class VectorFamily {
   void add_hot(u32 opcode, const Name& name, Lambda lambda, u16 traits = 0) {
     using Kernel = LaneKernel<decltype(+lambda)>;
     const auto kernel = fastest<&Kernel::template inlined<Lambda>>();
-    table_.add(space_, opcode, name, Kernel::describe(kernel, Kernel::kCallsToClamp ? +lambda : nullptr),
-               traits);
+    Arithmetic arithmetic = Kernel::describe(kernel, Kernel::kCallsToClamp ? +lambda : nullptr);
+    arithmetic.whole_wave = Kernel::template whole_wave<Lambda>();
+    table_.add(space_, opcode, name, arithmetic, traits);
   }
 
  private:

@@ -74,13 +74,11 @@ inline void expand(Lanes& to, u64 mask) {
 inline u64 collect(const Lanes& flags) {
   u64 mask = 0;
 #ifdef __SSE2__
+  alignas(64) std::array<u8, kLanes> bytes;
+  for (u32 lane = 0; lane < kLanes; ++lane) bytes[lane] = u8(flags[lane]);
 #pragma GCC unroll 4
-  for (u32 lane = 0; lane < kLanes; lane += 16) {
-    const auto* four = reinterpret_cast<const __m128i*>(&flags[lane]);
-    const __m128i bytes =
-        _mm_packs_epi16(_mm_packs_epi32(four[0], four[1]), _mm_packs_epi32(four[2], four[3]));
-    mask |= u64(_mm_movemask_epi8(bytes)) << lane;
-  }
+  for (u32 lane = 0; lane < kLanes; lane += 16)
+    mask |= u64(_mm_movemask_epi8(*reinterpret_cast<const __m128i*>(&bytes[lane]))) << lane;
 #else
   for (u32 lane = 0; lane < kLanes; ++lane) mask |= u64{flags[lane] & 1} << lane;
 #endif
@@ -112,12 +110,32 @@ template <auto kFunction, class Result, class... Arguments>
   return kFunction(arguments...);
 }
 
+template <auto kFunction, class Result, class... Arguments>
+[[gnu::target("avx512f,avx512vl,avx512bw,avx512dq"), gnu::flatten]] Result with_avx512(
+    Arguments... arguments) {
+  return kFunction(arguments...);
+}
+
 template <auto kFunction>
 decltype(kFunction) fastest() {
   const decltype(kFunction) wide = with_avx2<kFunction>;
   return __builtin_cpu_supports("avx2") ? wide : kFunction;
 }
+
+// Tries AVX-512 first. Not for floats: the compiler could fuse a product and a sum, and round only once.
+template <auto kFunction>
+decltype(kFunction) fastest_on_integers() {
+  const decltype(kFunction) widest = with_avx512<kFunction>;
+  const bool supported = __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
+                         __builtin_cpu_supports("avx512dq");
+  return supported ? widest : fastest<kFunction>();
+}
 #else
+template <auto kFunction>
+decltype(kFunction) fastest_on_integers() {
+  return kFunction;
+}
+
 template <auto kFunction>
 decltype(kFunction) fastest() {
   return kFunction;

@@ -21,6 +21,11 @@ struct Descriptor {
 };
 static_assert(sizeof(Descriptor) == 64);
 
+void count_from(Lanes& ids, u32 first) {
+#pragma GCC unroll 16
+  for (u32 lane = 0; lane < kLanes; ++lane) ids[lane] = first + lane;
+}
+
 }  // namespace
 
 Launch::Launch(const Dispatch& dispatch, AddressSpace& memory) : dispatch_(dispatch) {
@@ -84,10 +89,7 @@ void Launch::start(Wave& wave, u32 index, const Triple& id, const Triple& size) 
 
 // gfx90a packs x, y and z into v0, ten bits each, as far as the kernel asks for them.
 void Launch::number_work_items(Lanes& ids, u32 first, const Triple& size) const {
-  if (size[1] == 1 && size[2] == 1) {
-    for (u32 lane = 0; lane < kLanes; ++lane) ids[lane] = first + lane;
-    return;
-  }
+  if (size[1] == 1 && size[2] == 1) return fastest_on_integers<count_from>()(ids, first);
   const u32 wanted = u32((u64{1} << (10 * (bits(resources2_, 12, 11) + 1))) - 1);
   Triple at{first % size[0], first / size[0] % size[1], first / size[0] / size[1]};
   for (u32& id : ids) {

@@ -77,6 +77,7 @@ struct Arithmetic {
   Type result = Type::kNone;
   bool writes_flag = false;
   u16 traits = 0;
+  Handler whole_wave = nullptr;  // a handler of its own, for when it has no modifiers
 
   [[nodiscard]] bool has(Trait trait) const { return (traits & trait) != 0; }
 };

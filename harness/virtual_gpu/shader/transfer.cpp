@@ -47,6 +47,12 @@ void copy_block(std::byte* __restrict host, Lanes* __restrict registers, bool st
   }
 }
 
+// The next wave most often moves the next block. A prefetch cannot fault.
+void prefetch_after(const std::byte* block, u32 size) {
+  constexpr u32 kCacheLine = 64;
+  for (u32 offset = size; offset < 2 * size; offset += kCacheLine) __builtin_prefetch(block + offset);
+}
+
 // The common cases: a whole wave that moves one block, or reads one address.
 bool perform_at_once(Wave& wave, const Access& access, const Transfer& transfer) {
   if (transfer.lanes != kAllLanes || (transfer.swizzled != 0 && access.bytes != 4) || access.is_signed ||
@@ -66,6 +72,7 @@ bool perform_at_once(Wave& wave, const Access& access, const Transfer& transfer)
   if (!has_stride(transfer, access.bytes)) return false;
   std::byte* host = wave.memory->contiguous(address, u64{access.bytes} * kLanes, store);
   if (host == nullptr) return false;
+  prefetch_after(host, access.bytes * kLanes);
   switch (access.bytes) {
     case 1:
       copy_block<u8, 1>(host, registers, store);
@@ -149,7 +156,7 @@ void atomic(Wave& wave, const Access& access, const Transfer& transfer) {
 }  // namespace
 
 void perform(Wave& wave, const Access& access, const Transfer& transfer) {
-  if (fastest<perform_at_once>()(wave, access, transfer)) return;
+  if (fastest_on_integers<perform_at_once>()(wave, access, transfer)) return;
   switch (access.kind) {
     case Access::Kind::kLoad:
       return load(wave, access, transfer);

@@ -1,58 +1,15 @@
 #include "shader/vector_alu.h"
 
-#include "shader/lane_kernel.h"
 #include "shader/modifiers.h"
+#include "shader/plain.h"
 
 namespace vgpu::shader {
 namespace {
 
-u32 registers_of(Type type) { return type == Type::kNone ? 0 : is_wide(type) ? 2 : 1; }
-
-// The source's own registers if it has any, or else `spare` filled with its value.
-const Lanes* fetch(const Wave& wave, const Instruction& in, u32 code, Type type, Value& spare) {
-  if (code >= kFirstVgpr) return wave.vectors(code - kFirstVgpr, registers_of(type));
-  const u64 value = wave.scalar(code, type, in.literal);
-  if (type == Type::kFlag) {
-    expand(spare[0], value);
-  } else {
-    broadcast(spare[0], u32(value));
-    if (is_wide(type)) broadcast(spare[1], u32(value >> 32));
-  }
-  return spare.data();
-}
-
-void write_flags(Wave& wave, const Instruction& in, const Lanes& flags, u64 active) {
-  const u64 mask = collect(flags) & active;
-  wave.set_pair(in.flag_destination, mask);
-  if (in.operation->arithmetic.has(kWritesExec)) wave.set_pair(kExec, mask);
-}
-
-bool mode_modifies(const Wave& wave, const Instruction& in) {
-  if ((wave.mode & kVgprIndexing) != 0) return true;
-  return in.uses_floats &&
-         (wave.mode & (kRoundingAndDenormals | kHalfOverflowClamps)) != kNearestWithDenormals;
-}
-
-void execute_plain(Wave& wave, const Instruction& in) {
-  if (mode_modifies(wave, in)) return execute_modified(wave, in);
-  const Arithmetic& arithmetic = in.operation->arithmetic;
-  std::array<Value, 4> spares;
-  Value partial;
-  Lanes flags;
-  const u64 active = wave.exec();
-  const u32 width = registers_of(arithmetic.result);
-  Lanes* destination = width == 0 ? nullptr : wave.vectors(in.destination.index, width);
-  LaneOperands operands{
-      {}, active == kAllLanes ? destination : partial.data(), &flags, arithmetic.function, in.opcode, false};
-  for (u32 index = 0; index < 4 && arithmetic.sources[index] != Type::kNone; ++index) {
-    operands.sources[index] =
-        fetch(wave, in, in.sources[index].code, arithmetic.sources[index], spares[index]);
-  }
-  arithmetic.kernel(operands);
-  if (active != kAllLanes) {
-    for (u32 index = 0; index < width; ++index) blend(destination[index], partial[index], active);
-  }
-  if (arithmetic.writes_flag) write_flags(wave, in, flags, active);
+void fetch(const Wave& wave, const Instruction& in, u32 code, Type type, Value& value) {
+  if (code < kFirstVgpr) return spread_over(value, wave.scalar(code, type, in.literal), type);
+  const u32 count = registers_of(type);
+  std::memcpy(value.data(), wave.vectors(code - kFirstVgpr, count), count * sizeof(Lanes));
 }
 
 // What s_set_gpr_idx_on adds to the register number of source 0, 1 or 2, or of the destination (3).
@@ -74,8 +31,7 @@ u64 compute(const Wave& wave, const Instruction& in, const std::array<Source, 4>
     const Type type = arithmetic.sources[index];
     Value& value = values[index];
     const u32 code = source.code + (source.code >= kFirstVgpr ? index_offset(wave, index) : 0);
-    const Lanes* fetched = fetch(wave, in, code, source.from_half ? Type::kF16 : type, value);
-    if (fetched != value.data()) std::memcpy(value.data(), fetched, registers_of(type) * sizeof(Lanes));
+    fetch(wave, in, code, source.from_half ? Type::kF16 : type, value);
     if (index == 0 && in.has_dpp) active = move_across_lanes(in, value, registers_of(type), active);
     modify_source(value, source, type, wave.mode, arithmetic);
     operands.sources[index] = value.data();
@@ -93,8 +49,6 @@ u16 upper_element(u32 code) {
 }
 
 }  // namespace
-
-Handler plain_handler() { return fastest<execute_plain>(); }
 
 void execute_modified(Wave& wave, const Instruction& in) {
   const Arithmetic& arithmetic = in.operation->arithmetic;

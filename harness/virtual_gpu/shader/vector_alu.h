@@ -5,7 +5,6 @@
 
 namespace vgpu::shader {
 
-Handler plain_handler();  // for an instruction without modifiers
 void execute_modified(Wave& wave, const Instruction& instruction);
 void execute_packed(Wave& wave, const Instruction& instruction);
 

@@ -22,6 +22,7 @@ inline constexpr u32 kFirstVgpr = 256;
 enum class Type : u8 { kNone, kFlag, kB16, kF16, kB32, kF32, kU64, kI64, kF64 };
 
 constexpr bool is_wide(Type type) { return type >= Type::kU64; }
+constexpr u32 registers_of(Type type) { return type == Type::kNone ? 0 : is_wide(type) ? 2 : 1; }
 constexpr bool is_float(Type type) { return type == Type::kF16 || type == Type::kF32 || type == Type::kF64; }
 
 // Bits of the MODE register.

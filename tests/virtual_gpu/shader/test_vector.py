@@ -65,6 +65,7 @@ def f16(low, high=0.0):
         ("v_fma_mixhi_f16 v0, v1, v1, v1", [f32(2)], f16(0, 6) | 0xAAAA),
         ("v_dot2_f32_f16 v0, v1, v2, 0.5", [f16(2, 3), f16(4, 5)], f32(23.5)),
         ("v_pk_mov_b32 v[0:1], v[2:3], v[2:3] op_sel:[1,0]", [1, 2, 3], 3),
+        ("v_pk_mov_b32 v[0:1], v[0:1], v[0:1] op_sel:[1,0]; v_mov_b32 v0, v1", [1], KEPT),
         ("v_accvgpr_write_b32 a1, v1; v_accvgpr_mov_b32 a2, a1; v_accvgpr_read_b32 v0, a2", [8, 9], 8),
         ("v_swap_b32 v0, v1; v_sub_u32 v0, v1, v0", [0xA], 0xAAAAAAA0),
         ("s_set_gpr_idx_on 2, gpr_idx(SRC0); v_mov_b32 v0, v1; s_set_gpr_idx_off", [1, 2, 3], 3),
@@ -73,6 +74,15 @@ def f16(low, high=0.0):
 def test_result(evaluate, text, sources, result):
     registers = {f"v{number}": value for number, value in enumerate([KEPT, *sources])}
     assert evaluate(text, **registers) == [result] * 64
+
+
+def test_an_instruction_that_runs_again_sees_its_scalar_operands_change(evaluate):
+    # s8 is 2, 2, 1, 1, 0, 0 in turn, both as a number and as a mask of carries.
+    text = (
+        "s_mov_b32 s10, 5; s_mov_b32 s9, 0; again: s_lshr_b32 s8, s10, 1; v_add_u32 v0, s8, v0;"
+        "v_addc_co_u32 v0, s[12:13], v0, 0, s[8:9]; s_sub_u32 s10, s10, 1; s_cbranch_scc0 again"
+    )
+    assert evaluate(text, v0=0) == [8, 8] + [6] * 62
 
 
 def test_a_kernel_may_ask_for_denormals_to_be_flushed(evaluate):

@@ -56,13 +56,21 @@ void classify(const LaneOperands& operands) {
 
 using Kernel = void (*)(const LaneOperands&);
 
-void add_tests(Table& table, u32 first, const char* suffix, Type type, Kernel kernel) {
-  const Arithmetic arithmetic{kernel, nullptr, {type, type}, Type::kNone, true};
+void add_tests(Table& table, u32 first, const char* suffix, Type type, Kernel kernel,
+               Handler whole_wave = nullptr) {
+  const Arithmetic arithmetic{kernel, nullptr, {type, type}, Type::kNone, true, 0, whole_wave};
   for (u32 index = 0; index < (is_float(type) ? kFloatTests.size() : kIntegerTests.size()); ++index) {
     const char* test = is_float(type) ? kFloatTests[index] : kIntegerTests[index];
     table.add(Space::kVop3, first + index, {"v_cmp_", test, suffix}, arithmetic, 0);
     table.add(Space::kVop3, first + 16 + index, {"v_cmpx_", test, suffix}, arithmetic, kWritesExec);
   }
+}
+
+template <class T>
+void add_hot_tests(Table& table, u32 first, const char* suffix) {
+  constexpr Type kType = type_of<T>();
+  add_tests(table, first, suffix, kType, fastest<compare<T>>(),
+            fastest_on_integers<execute_whole<compare<T>, true, kType, kType>>());
 }
 
 void add_class(Table& table, u32 opcode, const char* suffix, Type type, Kernel kernel) {
@@ -82,10 +90,10 @@ void add_comparisons(Table& table) {
   add_tests(table, 96, "_f64", Type::kF64, compare<double>);
   add_tests(table, 160, "_i16", Type::kB16, compare<i16>);
   add_tests(table, 168, "_u16", Type::kB16, compare<u16>);
-  add_tests(table, 192, "_i32", Type::kB32, fastest<compare<i32>>());
-  add_tests(table, 200, "_u32", Type::kB32, fastest<compare<u32>>());
-  add_tests(table, 224, "_i64", Type::kI64, fastest<compare<i64>>());
-  add_tests(table, 232, "_u64", Type::kU64, fastest<compare<u64>>());
+  add_hot_tests<i32>(table, 192, "_i32");
+  add_hot_tests<u32>(table, 200, "_u32");
+  add_hot_tests<i64>(table, 224, "_i64");
+  add_hot_tests<u64>(table, 232, "_u64");
 }
 
 }  // namespace vgpu::shader

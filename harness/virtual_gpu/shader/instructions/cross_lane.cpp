@@ -45,7 +45,11 @@ void swap(Wave& wave, const Instruction& in) {
 void move_pair(Wave& wave, const Instruction& in) {
   refuse_indexing(wave);
   if (in.field(10, 8) != 0 || in.field(63, 61) != 0) unimplemented("neg");
-  std::array<Lanes, 2> words;
+  Lanes* destination = wave.vectors(in.destination.index, 2);
+  // The first word must not overwrite the second source, nor either word an inactive lane.
+  const bool in_place = wave.exec() == kAllLanes && in.sources[1].code < kFirstVgpr;
+  std::array<Lanes, 2> spare;
+  Lanes* words = in_place ? destination : spare.data();
   for (u32 index = 0; index < 2; ++index) {
     const u32 code = in.sources[index].code;
     const u32 upper = packed_modifiers(in, index, false).takes_high ? 1 : 0;
@@ -56,8 +60,8 @@ void move_pair(Wave& wave, const Instruction& in) {
       broadcast(words[index], u32(wave.scalar(code, type) >> (32 * upper)));
     }
   }
-  for (u32 index = 0; index < 2; ++index)
-    blend(wave.vgpr(in.destination.index + index), words[index], wave.exec());
+  if (in_place) return;
+  for (u32 index = 0; index < 2; ++index) blend(destination[index], spare[index], wave.exec());
 }
 
 // Counts the bits of one half of a mask that belong to lower lanes.
@@ -86,7 +90,7 @@ void add_cross_lane(Table& table) {
   table.add(Space::kVop3, vop1(82), "v_accvgpr_mov_b32", move<true, true>);
   table.add(Space::kVop3p, 88, "v_accvgpr_read_b32", move<true, false>);
   table.add(Space::kVop3p, 89, "v_accvgpr_write_b32", move<false, true>);
-  table.add(Space::kVop3p, 51, "v_pk_mov_b32", fastest<move_pair>());
+  table.add(Space::kVop3p, 51, "v_pk_mov_b32", fastest_on_integers<move_pair>());
 
   const std::array<Type, 4> sources{Type::kB32, Type::kB32};
   table.add(Space::kVop3, 652, "v_mbcnt_lo_u32_b32", {count_lower_lanes<0>, nullptr, sources, Type::kB32}, 0);

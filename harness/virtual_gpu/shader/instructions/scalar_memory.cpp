@@ -23,9 +23,9 @@ u64 address_of(const Wave& wave, const Instruction& in) {
 
 u32* data_of(Wave& wave, const Instruction& in, u32 count) { return wave.scalars(in.field(12, 6), count); }
 
-void load(Wave& wave, const Instruction& in) {
-  const Access& access = in.operation->access;
-  wave.memory->read(address_of(wave, in), data_of(wave, in, access.registers()), access.bytes);
+template <u32 kBytes>
+[[gnu::flatten]] void load(Wave& wave, const Instruction& in) {
+  wave.memory->read(address_of(wave, in), data_of(wave, in, kBytes / 4), kBytes);
 }
 
 void store(Wave& wave, const Instruction& in) {
@@ -53,9 +53,11 @@ void read_clock(Wave& wave, const Instruction& in) {
 
 void add_scalar_memory(Table& table) {
   constexpr std::array kCounts{"", "x2", "x4", "x8", "x16"};
+  constexpr std::array<Handler, 5> kLoads{load<4>, load<8>, load<16>, load<32>, load<64>};
   for (u32 index = 0; index < kCounts.size(); ++index) {
     const u8 bytes = u8(4 << index);
-    table.add(Space::kSmem, index, {"s_load_dword", kCounts[index]}, load, {Access::Kind::kLoad, bytes});
+    table.add(Space::kSmem, index, {"s_load_dword", kCounts[index]}, kLoads[index],
+              {Access::Kind::kLoad, bytes});
     if (index < 3)
       table.add(Space::kSmem, 16 + index, {"s_store_dword", kCounts[index]}, store,
                 {Access::Kind::kStore, bytes});

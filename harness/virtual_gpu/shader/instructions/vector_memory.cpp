@@ -200,8 +200,8 @@ void atomics::add_integer_atomics(Table& table, Space space, u32 first, const ch
 }
 
 void add_vector_memory(Table& table) {
-  add_moves_and_atomics(table, Space::kFlat, "flat_", fastest<flat>());
-  add_moves_and_atomics(table, Space::kGlobal, "global_", fastest<global>());
+  add_moves_and_atomics(table, Space::kFlat, "flat_", fastest_on_integers<flat>());
+  add_moves_and_atomics(table, Space::kGlobal, "global_", fastest_on_integers<global>());
   add_moves_and_atomics(table, Space::kMubuf, "buffer_", buffer);
   add_moves(table, Space::kScratch, "scratch_", scratch);
   table.add(Space::kMubuf, 40, "buffer_wbl2", fence);
