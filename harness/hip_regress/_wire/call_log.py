@@ -9,11 +9,10 @@ import mmap
 import os
 import struct
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from time import monotonic_ns
-from typing import Any
 
 from hip_regress._gpu.description import OPERATIONS, Arguments, Blob, In, Operation, Out
 
@@ -25,8 +24,10 @@ _ENTRY = "<qHxxxxxxq"  # end (0 while in the call), operation, start; then the i
 _EXIT_AT = 96  # code; then the outputs
 _RECORDS_AT = MAX_THREADS * _THREAD.size
 _SIZE = _RECORDS_AT + MAX_THREADS * (_HEAD + _TAIL) * _RECORD
-_END = struct.Struct("<q")
 _PREFIX = struct.Struct(_ENTRY)
+
+Enter = Callable[[Arguments], int]
+Leave = Callable[[int, int, Arguments], None]
 
 
 @dataclass(frozen=True)
@@ -45,11 +46,15 @@ def _format(values: tuple[In | Out, ...]) -> str:
 
 
 @cache
-def layouts(operation: Operation) -> tuple[struct.Struct, struct.Struct]:
+def _layouts(operation: Operation) -> tuple[struct.Struct, struct.Struct]:
     entering = struct.Struct(_ENTRY + _format(operation.inputs))
     leaving = struct.Struct("<q" + _format(operation.outputs))
     assert entering.size <= _EXIT_AT and leaving.size <= _RECORD - _EXIT_AT, operation.name
     return entering, leaving
+
+
+def _slot(position: int) -> int:
+    return position if position < _HEAD else _HEAD + (position - _HEAD) % _TAIL
 
 
 class ThreadLog:
@@ -62,22 +67,32 @@ class ThreadLog:
         self._memory = memory
         self._header = number * _THREAD.size
         self._records = _RECORDS_AT + number * (_HEAD + _TAIL) * _RECORD
-        self._begun = self.count
 
     def claim(self) -> None:
         ids = threading.get_native_id(), threading.get_ident()
-        _THREAD.pack_into(self._memory, self._header, self._begun, *ids)
+        _THREAD.pack_into(self._memory, self._header, self.count, *ids)
 
-    def enter(self, entering: struct.Struct, index: int, inputs: Arguments) -> int:
-        at = self._offset(begun := self._begun)
-        entering.pack_into(self._memory, at, 0, index, monotonic_ns(), *inputs)
-        self._begun = begun + 1
-        _END.pack_into(self._memory, self._header, begun + 1)
-        return at
+    def writers(self, operation: Operation) -> tuple[Enter, Leave]:
+        """`enter(inputs)` gives the record's place, for `leave(place, code, outputs)`.
 
-    def leave(self, at: int, leaving: struct.Struct, code: int, outputs: Any = ()) -> None:
-        leaving.pack_into(self._memory, at + _EXIT_AT, code, *outputs)
-        _END.pack_into(self._memory, at, monotonic_ns())
+        Every call of a race runs both, so they look nothing up.
+        """
+        pack_entry, pack_exit = (layout.pack_into for layout in _layouts(operation))
+        memory, words = self._memory, memoryview(self._memory).cast("q")
+        index, records, counter = operation.index, self._records, self._header // 8
+
+        def enter(inputs: Arguments) -> int:
+            begun = words[counter]
+            at = records + _slot(begun) * _RECORD
+            pack_entry(memory, at, 0, index, monotonic_ns(), *inputs)
+            words[counter] = begun + 1
+            return at
+
+        def leave(at: int, code: int, outputs: Arguments) -> None:
+            pack_exit(memory, at + _EXIT_AT, code, *outputs)
+            words[at // 8] = monotonic_ns()
+
+        return enter, leave
 
     @property
     def count(self) -> int:
@@ -104,16 +119,12 @@ class ThreadLog:
         for position in (*range(min(count, _HEAD)), *range(max(_HEAD, count - _TAIL), count)):
             yield self._read(position)
 
-    def _offset(self, position: int) -> int:
-        slot = position if position < _HEAD else _HEAD + (position - _HEAD) % _TAIL
-        return self._records + slot * _RECORD
-
     def _read(self, position: int) -> Call:
-        at = self._offset(position)
+        at = self._records + _slot(position) * _RECORD
         record = self._memory[at : at + _RECORD]
         end, index, start = _PREFIX.unpack_from(record)
         operation = OPERATIONS[index]
-        entering, leaving = layouts(operation)
+        entering, leaving = _layouts(operation)
         code, *outputs = leaving.unpack_from(record, _EXIT_AT) if end else (0,)
         return Call(operation, entering.unpack_from(record)[3:], start, end or None, code, tuple(outputs))
 

@@ -8,7 +8,7 @@ from typing import Any
 from hip_regress._gpu.api import Gpu
 from hip_regress._gpu.description import Arguments, Operation
 from hip_regress._symptoms import Error, Failure
-from hip_regress._wire.call_log import ThreadLog, layouts
+from hip_regress._wire.call_log import ThreadLog
 from hip_regress._worker import host
 from hip_regress._worker.backends import Backend
 from hip_regress._worker.marshalling import Marshalling
@@ -32,12 +32,21 @@ class LocalGpu(Gpu):
     def _bind(self, operation: Operation) -> Callable[..., Any]:
         perform = self._performer(operation)
         arity = len(operation.inputs)
+        # For each way of calling that has proved valid, the defaults of the inputs not given by position.
+        shapes: dict[tuple[object, ...], dict[str, Any]] = {}
 
         def method(*given: Any, **named: Any) -> Any:
-            if named or len(given) != arity or None in given:
-                resolved, inputs = operation.resolve(given, named)
-                return self._performer(resolved)(inputs)
-            return perform(given)
+            if not named and len(given) == arity and None not in given:
+                return perform(given)
+            shape = (len(given), *named)
+            if (defaults := shapes.get(shape)) is not None:
+                inputs = (*given, *(defaults | named).values())
+                if None not in inputs:
+                    return perform(inputs)
+            resolved, inputs = operation.resolve(given, named)
+            if resolved is operation:
+                shapes[shape] = {each.name: each.default for each in operation.inputs[len(given) :]}
+            return self._performer(resolved)(inputs)
 
         return method
 
@@ -46,25 +55,24 @@ class LocalGpu(Gpu):
 
     def _prepare(self, operation: Operation) -> Callable[[Arguments], Any]:
         plan = Marshalling(operation, self._backend)
-        function, builders, readers = plan.function, plan.builders, plan.readers
-        passes_through, drops_files = plan.passes_through, operation.drops_files
-        entering, leaving = layouts(operation)
-        enter, leave, index = self._log.enter, self._log.leave, operation.index
+        function, build, read = plan.function, plan.build, plan.read
+        enter, leave = self._log.writers(operation)
+        drops_files, has_one_output = operation.drops_files, len(operation.outputs) == 1
         pid = os.getpid()
 
         def perform(inputs: Arguments) -> Any:
             try:
-                built: Any = inputs if passes_through else [build(inputs) for build in builders]
-                at = enter(entering, index, inputs)
+                built = inputs if build is None else build(inputs)
+                at = enter(inputs)
             except (struct.error, TypeError, ValueError) as error:
                 raise TypeError(f"{operation.signature()} cannot take {inputs!r}: {error}") from None
             code = function(*built)
-            outputs = [read(built) for read in readers] if readers else ()
-            leave(at, leaving, code, outputs)
+            outputs: Arguments = () if read is None else read(built)
+            leave(at, code, outputs)
             if drops_files:
                 host.note_new_files(pid)
             if code:
                 raise Failure(Error(operation.function, code))
-            return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
+            return outputs[0] if has_one_output else outputs or None
 
         return perform

@@ -2,7 +2,7 @@
 
 import ctypes
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import Any
 
@@ -11,27 +11,40 @@ from hip_regress._gpu.description import Arguments, Blob, Fixed, In, Kind, Opera
 from hip_regress._worker.backends import Backend
 
 Build = Callable[[Arguments], Any]
-Read = Callable[[list[Any]], Any]
+Read = Callable[[Sequence[Any]], Any]
 
 # Larger than any struct or output, in either runtime and with room for them to grow.
 _Storage = ctypes.c_uint64 * 32
 
 
 class Marshalling:
+    """`build` makes the C arguments of the inputs, and `read` then gives the outputs. None if needless."""
+
     def __init__(self, operation: Operation, backend: Backend) -> None:
         self._operation = operation
         self._backend = backend
-        self.builders = [self._builder(each) for each in operation.parameters]
-        self.readers = [
-            reader
-            for position, each in enumerate(operation.parameters)
-            for reader in _readers(each, position)
-        ]
         self.function = backend.function(operation, [_argument_type(each) for each in operation.parameters])
-        # Most calls in a race need no building at all.
-        self.passes_through = operation.parameters == operation.inputs and all(
-            self._conversion(each.kind) is None for each in operation.inputs
+        self.build, self.read = self._steps(operation.parameters)
+
+    def _steps(self, parameters: tuple[Parameter, ...]) -> tuple[Build | None, Read | None]:
+        # Most calls in a race take their inputs as they are, after one number to fill in at most.
+        if self._passes_through(parameters):
+            return None, None
+        first = parameters[0]
+        if isinstance(first, Out) and first.kind.ctype is not Blob and self._passes_through(parameters[1:]):
+            ctype = ctypes.c_uint64 if ctypes.sizeof(first.kind.ctype) == 8 else first.kind.ctype
+            storage = ctype * (ctypes.sizeof(_Storage) // ctypes.sizeof(ctype))
+            return lambda inputs: (storage(), *inputs), lambda built: (built[0][0],)
+        builders = [self._builder(each) for each in parameters]
+        readers = [reader for position, each in enumerate(parameters) for reader in _readers(each, position)]
+        return (
+            lambda inputs: [build(inputs) for build in builders],
+            (lambda built: tuple([read(built) for read in readers])) if readers else None,
         )
+
+    def _passes_through(self, parameters: tuple[Parameter, ...]) -> bool:
+        inputs = self._operation.inputs
+        return parameters == inputs and all(self._conversion(each.kind) is None for each in inputs)
 
     def _builder(self, parameter: Parameter) -> Build:
         if isinstance(parameter, Fixed):
