@@ -9,6 +9,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.measure import COMMAND, Figure, side_by_side, timed, virtual_session
@@ -86,36 +87,64 @@ def _pool_loop(gpu, rounds):
     gpu.hipStreamDestroy(stream)
 
 
-def _bare_pool_race(gpu, threads, rounds):
+def _bare_pool_loop(hip, source, rounds):
+    _, stream = hip.hipStreamCreate()
+    for _ in range(rounds):
+        code, buffer = hip.hipMallocAsync(SIZE, stream)
+        assert not code
+        assert not hip.hipMemcpyAsync(buffer, source, SIZE, hip.hipMemcpyKind.hipMemcpyDefault, stream)[0]
+        assert not hip.hipFreeAsync(buffer, stream)[0]
+        assert not hip.hipStreamSynchronize(stream)[0]
+    hip.hipStreamDestroy(stream)
+
+
+def _cheap_loop(gpu, rounds):
+    for _ in rounds:
+        gpu.hipSetDevice(0)
+        gpu.hipGetDevice()
+
+
+def _bare_cheap_loop(hip, _source, rounds):
+    for _ in range(rounds):
+        assert not hip.hipSetDevice(0)[0]
+        assert not hip.hipGetDevice()[0]
+
+
+def _bare_race(gpu, loop, threads, rounds):
+    """Like a race, it starts its threads together: one with a head start meets less contention."""
     from hip import hip
 
-    def loop(source):
-        _, stream = hip.hipStreamCreate()
-        for _ in range(rounds):
-            code, buffer = hip.hipMallocAsync(SIZE, stream)
-            assert not code
-            assert not hip.hipMemcpyAsync(buffer, source, SIZE, hip.hipMemcpyKind.hipMemcpyDefault, stream)[0]
-            assert not hip.hipFreeAsync(buffer, stream)[0]
-            assert not hip.hipStreamSynchronize(stream)[0]
-        hip.hipStreamDestroy(stream)
+    start = threading.Barrier(threads)
 
-    running = [threading.Thread(target=loop, args=(gpu.host_buffer(SIZE),)) for _ in range(threads)]
-    for thread in running:
-        thread.start()
-    for thread in running:
-        thread.join()
+    def run(source):
+        start.wait()
+        loop(hip, source, rounds)
+
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(run, [gpu.host_buffer(SIZE) for _ in range(threads)]))
 
 
 def race_loop() -> Iterator[Figure]:
     with virtual_session() as session:
         worker = session.spawn("worker")
-        worker.call(_bare_pool_race, 4, 10)
-        a, b = side_by_side(
-            lambda: timed(lambda: worker.race(_pool_loop, threads=4, rounds=1000)),
-            lambda: timed(lambda: worker.call(_bare_pool_race, 4, 1000)),
-            turns=9,
-        )
-    yield Figure("race loop / bare hip-python", a / b, f"{a:.3f} s, {b:.3f} s for 16000 calls", at_most=1.2)
+
+        def compare(name, loops, threads, rounds, calls_a_round, at_most=None):
+            def ours():
+                worker.race(loops[0], threads=threads, rounds=rounds)
+
+            def bare():
+                worker.call(_bare_race, loops[1], threads, rounds)
+
+            ours(), bare()  # warms both
+            a, b = side_by_side(lambda: timed(ours), lambda: timed(bare), turns=15)
+            each = 1e6 / (threads * rounds * calls_a_round)
+            detail = f"{a * each:.1f} us, {b * each:.1f} us a call"
+            return Figure(f"{name} / bare hip-python", a / b, detail, at_most=at_most)
+
+        pool = _pool_loop, _bare_pool_loop
+        yield compare("pool race on 1 thread", pool, 1, 2000, 4, at_most=1.2)
+        yield compare("pool race on 4 threads", pool, 4, 1000, 4, at_most=1.2)
+        yield compare("cheapest call in a race", (_cheap_loop, _bare_cheap_loop), 1, 20000, 2)
 
 
 def deadlock_verdict() -> Iterator[Figure]:
