@@ -91,14 +91,14 @@ def test_growth_that_ignores_the_size_is_not_called_a_leak(rig, observed):
     assert "does not follow the size" in observed(rig, case, measures_vram=True).error
 
 
-def test_memory_freed_too_early(rig, observed):
+def test_memory_freed_too_early_shows_though_the_driver_frees_late(late, observed):
     def case(session):
         worker, size = session.spawn("w"), session.vram.size()
         buffer = worker.hipMalloc(size)
         with session.vram.keeps(size):
             worker.hipFree(buffer)
 
-    assert Wrong("VRAM held").matches(observed(rig, case, measures_vram=True).symptom)
+    assert Wrong("VRAM held").matches(observed(late, case, measures_vram=True).symptom)
 
 
 def test_probe_that_does_not_move_is_an_error(rig, observed):

@@ -81,7 +81,9 @@ class Vram:
         step = self._ready()
         target = before + by + sum(self._overheads.values())
         floor = target - tolerance if must_stay else target + tolerance
-        reached = self._meter.wait_until(lambda used: used < floor, self._deadline(), tolerance // 2)
+        # A correct `keeps` waits to the end, so it goes by how late this driver was seen to free.
+        patience = max(0.25, 5 * self._lag, self._deadline() / 50) if must_stay else self._deadline()
+        reached = self._meter.wait_until(lambda used: used < floor, patience, tolerance // 2)
         excess = self._settle(tolerance // 2) - target
         if reached is not None and target + excess >= floor:
             raise MeasurementError("VRAM use fell and rose again while the case stood still")
