@@ -1,7 +1,8 @@
 """Memory from a shared pool is seen by the importer, and comes back.
 
 A producer exports a pool by descriptor, and a pointer from it. A consumer imports both and reads the
-producer's bytes. When both have freed the pointer and destroyed the pool, its VRAM must be free.
+producer's bytes. When both have closed the descriptor, freed the pointer and destroyed the pool, its VRAM
+must be free.
 """
 
 from hip_regress import Bug, Leak, MiB, hipMemHandleTypePosixFileDescriptor, reproducer, under_test
@@ -30,8 +31,11 @@ def test_pool_is_shared_and_returned(producer, consumer, vram):
     buffer = producer.hipMallocFromPoolAsync(size, pool)
     producer.write(buffer, MiB, 0xA1)
     with under_test():
-        fd = producer.send_descriptor(producer.hipMemPoolExportToShareableHandle(pool), to=consumer)
-        imported = consumer.hipMemPoolImportFromShareableHandle(fd)
+        exported = producer.hipMemPoolExportToShareableHandle(pool)
+        received = producer.send_descriptor(exported, to=consumer)
+        imported = consumer.hipMemPoolImportFromShareableHandle(received)
+        producer.close(exported)
+        consumer.close(received)
         mapping = consumer.hipMemPoolImportPointer(imported, producer.hipMemPoolExportPointer(buffer))
         consumer.expect_bytes(mapping, MiB, 0xA1)
         with vram.releases(size):

@@ -44,7 +44,7 @@ def expectation(catalogue: Catalogue, entry: Entry, variant: Variant, conditions
     return Expectation(
         known=tuple(_known(bug, conditions) for bug in bugs if applies(bug, conditions)),
         blockers=tuple(blockers),
-        elsewhere=tuple(_elsewhere(bug) for bug in bugs if not applies(bug, conditions)),
+        elsewhere=tuple(_elsewhere(bug) for bug in _nearest_last(bugs, conditions)),
         background=_background(entry, variant, conditions),
     )
 
@@ -60,6 +60,13 @@ def _known(bug: Bug, conditions: Conditions) -> Known:
         certain=seen and not bug.intermittent,
         lenient=bug.depends_on_driver and conditions.device != "virtual",
     )
+
+
+def _nearest_last(bugs: list[Bug], conditions: Conditions) -> list[Bug]:
+    """Those that do not apply. A bug that may have come back is nearer than one of a later release."""
+    release = conditions.release or Release(0, 0)
+    others = (bug for bug in bugs if not applies(bug, conditions))
+    return sorted(others, key=lambda bug: bug.since is None or bug.since <= release)
 
 
 def _elsewhere(bug: Bug) -> Known:

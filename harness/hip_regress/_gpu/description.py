@@ -137,9 +137,7 @@ class Operation:
             self._shapes[shape] = self._check_shape(len(given), named)
         operation, rest = self._shapes[shape]
         values = (*given, *[named.get(name, default) for name, default in rest])
-        return operation, tuple(
-            [0 if value is None else value for value in values]
-        ) if None in values else values
+        return operation, tuple([0 if value is None else value for value in values])
 
     def signature(self) -> str:
         names = (
