@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import statistics
 import subprocess
 import tempfile
 import time
@@ -17,7 +18,10 @@ from hip_regress import GiB, MiB
 RUN = [*COMMAND, "run", "--device", "virtual"]
 
 
-def _peaks(arguments: list[str], read: Callable[[psutil.Process], tuple[int, ...]], **settings) -> list[int]:
+def _watch(
+    arguments: list[str], read: Callable[[psutil.Process], tuple[int, ...]], **settings
+) -> list[tuple]:
+    """Every reading of each quantity."""
     process = psutil.Popen([*RUN, *arguments], stdout=subprocess.DEVNULL, **settings)
     readings = []
     while process.poll() is None:
@@ -25,7 +29,7 @@ def _peaks(arguments: list[str], read: Callable[[psutil.Process], tuple[int, ...
             readings.append(read(process))
         time.sleep(0.02)
     assert process.returncode == 0
-    return [max(column) for column in zip(*readings, strict=True)]
+    return list(zip(*readings, strict=True))
 
 
 def footprint_at_30_gib() -> Iterator[Figure]:
@@ -36,15 +40,19 @@ def footprint_at_30_gib() -> Iterator[Figure]:
             return (tree + sum(path.lstat().st_blocks * 512 for path in Path(folder).rglob("*")),)
 
         arguments = ["IPC-001", "--runtime", "6.1.0", "--", "-k", "30"]
-        (peak,) = _peaks(arguments, resident, env={**os.environ, "TMPDIR": folder})
+        peak = max(_watch(arguments, resident, env={**os.environ, "TMPDIR": folder})[0])
     yield Figure("IPC-001 at 30 GiB, in GiB resident", peak / GiB, "all processes and buffers", at_most=1)
 
 
 def supervisor_growth() -> Iterator[Figure]:
-    few, many = (
-        _peaks(["IPC-003", "--repeat", count], lambda process: (process.memory_info().rss, process.num_fds()))
-        for count in ("20", "200")
-    )
+    def usage(count: str) -> tuple[int, int]:
+        memory, descriptors = _watch(
+            ["IPC-003", "--repeat", count], lambda p: (p.memory_info().rss, p.num_fds())
+        )
+        # Starting a process opens a few for an instant, which a longer run is only likelier to catch.
+        return max(memory), statistics.median_high(descriptors[len(descriptors) * 3 // 4 :])
+
+    few, many = usage("20"), usage("200")
     memory = f"{many[0] / MiB:.1f} MiB, {few[0] / MiB:.1f} MiB"
     yield Figure("supervisor's memory, --repeat 200 / 20", many[0] / few[0], memory, at_most=1.1)
     yield Figure(

@@ -37,7 +37,7 @@ def describe_evidence(bug: Bug) -> str:
     parts = listed("seen on the virtual GPU with", bug.seen_virtual)
     parts += listed("seen on hardware with", bug.seen_hardware)
     parts += listed("reported on" if parts else "only reported, on", bug.reported_on)
-    return "; ".join(parts) or "only reported"
+    return "; ".join(parts) or ("only reported" + (", or read in the source" if bug.cause else ""))
 
 
 def describe_symptoms(bug: Bug) -> str:
