@@ -7,6 +7,7 @@ from hip_regress._catalogue.bug import Conditions, applies
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import entry_of
 from hip_regress._catalogue.expectation import Expectation, Known, expectation
+from hip_regress._catalogue.wording import describe_fix
 from hip_regress._errors import UsageError
 from hip_regress._observation import Observation
 from hip_regress._release import Release
@@ -114,6 +115,12 @@ BY_DRIVER = Bug(Error("hipFree", 17), seen_virtual=["6.1.0"], depends_on_driver=
 )
 def test_outcome(bug, conditions, symptom, outcome):
     assert outcome_of(bug, conditions, symptom) == outcome
+
+
+def test_upgrade_is_not_offered_as_a_cure_where_the_next_release_fails_too():
+    first, second = Catalogue().get("IPC-007").known[:2]
+    assert first.fixed_in == second.since
+    assert describe_fix(first) == "from ROCm 6.2 it fails another way"
 
 
 def test_no_known_bug_excuses_a_control():

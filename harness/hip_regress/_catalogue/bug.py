@@ -60,6 +60,7 @@ class Bug:
         self.intermittent = intermittent
         self.depends_on_driver = depends_on_driver
         self.deliberate = deliberate  # a difference from CUDA that AMD intends
+        self._is_succeeded = False
         if self.since and self.fixed_in and self.since >= self.fixed_in:
             raise UsageError(
                 f"the version range is empty: since={since!r} must come before fixed_in={fixed_in!r}"
@@ -72,6 +73,12 @@ class Bug:
         return (self.since is None or self.since <= release) and (
             self.fixed_in is None or release < self.fixed_in
         )
+
+
+def link_successors(bugs: tuple[Bug, ...]) -> None:
+    """Where one range begins as another ends, an upgrade is no cure, and must not be offered as one."""
+    for bug in bugs:
+        bug._is_succeeded = any(other.since and other.since == bug.fixed_in for other in bugs)
 
 
 def applies(bug: Bug, conditions: Conditions) -> bool:

@@ -7,7 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hip_regress._catalogue.bug import DRIVERS, IPC_MODES, Bug, as_tuple, checked_symptoms, one_of
+from hip_regress._catalogue.bug import (
+    DRIVERS,
+    IPC_MODES,
+    Bug,
+    as_tuple,
+    checked_symptoms,
+    link_successors,
+    one_of,
+)
 from hip_regress._catalogue.variants import Case, Variant, variants_of
 from hip_regress._errors import UsageError
 from hip_regress._symptoms import Symptom
@@ -67,6 +75,7 @@ def reproducer(
     bugs = (known,) if isinstance(known, Bug) else tuple(known)
     if not all(isinstance(bug, Bug) for bug in bugs):
         raise UsageError(f'{id}: `known` takes bugs, as in known=[Bug(Leak("vram"))]')
+    link_successors(bugs)
     for symptom in (blocked_by or {}).values():
         checked_symptoms((symptom,))
 

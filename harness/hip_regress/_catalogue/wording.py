@@ -14,6 +14,8 @@ def short(release: Release) -> str:
 def describe_fix(bug: Bug) -> str:
     if bug.deliberate:
         return "a deliberate difference from CUDA"
+    if bug.fixed_in and bug._is_succeeded:
+        return f"from ROCm {short(bug.fixed_in)} it fails another way"
     if bug.fixed_in:
         return f"fixed in ROCm {short(bug.fixed_in)}"
     if bug.fix_promised:
