@@ -136,15 +136,16 @@ def race_loop() -> Iterator[Figure]:
                 worker.call(_bare_race, loops[1], threads, rounds)
 
             ours(), bare()  # warms both
-            a, b = side_by_side(lambda: timed(ours), lambda: timed(bare), turns=15)
+            # Threads that contend are two or three times slower in one turn than in the next.
+            a, b = side_by_side(lambda: timed(ours), lambda: timed(bare), turns=151)
             each = 1e6 / (threads * rounds * calls_a_round)
             detail = f"{a * each:.1f} us, {b * each:.1f} us a call"
             return Figure(f"{name} / bare hip-python", a / b, detail, at_most=at_most)
 
         pool = _pool_loop, _bare_pool_loop
-        yield compare("pool race on 1 thread", pool, 1, 2000, 4, at_most=1.2)
-        yield compare("pool race on 4 threads", pool, 4, 1000, 4, at_most=1.2)
-        yield compare("cheapest call in a race", (_cheap_loop, _bare_cheap_loop), 1, 20000, 2)
+        yield compare("pool race on 1 thread", pool, 1, 500, 4, at_most=1.2)
+        yield compare("pool race on 4 threads", pool, 4, 200, 4, at_most=1.2)
+        yield compare("cheapest call in a race", (_cheap_loop, _bare_cheap_loop), 1, 5000, 2)
 
 
 def deadlock_verdict() -> Iterator[Figure]:

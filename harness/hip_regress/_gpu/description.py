@@ -130,6 +130,10 @@ class Operation:
     def outputs(self) -> tuple[Out, ...]:
         return tuple(each for each in self._leaves() if isinstance(each, Out))
 
+    @property
+    def has_nullable(self) -> bool:
+        return bool(self._nulled)
+
     def resolve(self, given: Arguments, named: Mapping[str, Any]) -> tuple["Operation", Arguments]:
         """The operation to perform and all of its inputs, from a method call's arguments."""
         shape = (len(given), *named)

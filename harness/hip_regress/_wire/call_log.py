@@ -20,11 +20,10 @@ MAX_THREADS = 256
 _HEAD, _TAIL = 128, 384
 _RECORD = 128
 _THREAD = struct.Struct("<QQQ")  # calls begun, kernel's thread ID, pthread ID
-_ENTRY = "<qHxxxxxxq"  # end (0 while in the call), operation, start; then the inputs
-_EXIT_AT = 96  # code; then the outputs
+_PREFIX = struct.Struct("<qiiq")  # end (0 while in the call), code, operation, start; then the inputs
+_CODE_AT, _OUTPUTS_AT = 8, 96
 _RECORDS_AT = MAX_THREADS * _THREAD.size
 _SIZE = _RECORDS_AT + MAX_THREADS * (_HEAD + _TAIL) * _RECORD
-_PREFIX = struct.Struct(_ENTRY)
 
 Enter = Callable[[Arguments], int]
 Leave = Callable[[int, int, Arguments], None]
@@ -47,14 +46,10 @@ def _format(values: tuple[In | Out, ...]) -> str:
 
 @cache
 def _layouts(operation: Operation) -> tuple[struct.Struct, struct.Struct]:
-    entering = struct.Struct(_ENTRY + _format(operation.inputs))
-    leaving = struct.Struct("<q" + _format(operation.outputs))
-    assert entering.size <= _EXIT_AT and leaving.size <= _RECORD - _EXIT_AT, operation.name
+    entering = struct.Struct("<12xiq" + _format(operation.inputs))  # its padding clears the end and the code
+    leaving = struct.Struct("<" + _format(operation.outputs))
+    assert entering.size <= _OUTPUTS_AT and leaving.size <= _RECORD - _OUTPUTS_AT, operation.name
     return entering, leaving
-
-
-def _slot(position: int) -> int:
-    return position if position < _HEAD else _HEAD + (position - _HEAD) % _TAIL
 
 
 class ThreadLog:
@@ -66,7 +61,8 @@ class ThreadLog:
         self.number = number
         self._memory = memory
         self._header = number * _THREAD.size
-        self._records = _RECORDS_AT + number * (_HEAD + _TAIL) * _RECORD
+        self._head = _RECORDS_AT + number * (_HEAD + _TAIL) * _RECORD
+        self._tail = self._head + _HEAD * _RECORD
 
     def claim(self) -> None:
         ids = threading.get_native_id(), threading.get_ident()
@@ -77,19 +73,22 @@ class ThreadLog:
 
         Every call of a race runs both, so they look nothing up.
         """
-        pack_entry, pack_exit = (layout.pack_into for layout in _layouts(operation))
+        pack_entry, pack_outputs = (layout.pack_into for layout in _layouts(operation))
         memory, words = self._memory, memoryview(self._memory).cast("q")
-        index, records, counter = operation.index, self._records, self._header // 8
+        index, head, tail, counter = operation.index, self._head, self._tail, self._header // 8
 
         def enter(inputs: Arguments) -> int:
             begun = words[counter]
-            at = records + _slot(begun) * _RECORD
-            pack_entry(memory, at, 0, index, monotonic_ns(), *inputs)
+            at = head + begun * _RECORD if begun < _HEAD else tail + begun % _TAIL * _RECORD
+            pack_entry(memory, at, index, monotonic_ns(), *inputs)
             words[counter] = begun + 1
             return at
 
         def leave(at: int, code: int, outputs: Arguments) -> None:
-            pack_exit(memory, at + _EXIT_AT, code, *outputs)
+            if code:
+                struct.pack_into("<i", memory, at + _CODE_AT, code)
+            if outputs:
+                pack_outputs(memory, at + _OUTPUTS_AT, *outputs)
             words[at // 8] = monotonic_ns()
 
         return enter, leave
@@ -120,13 +119,13 @@ class ThreadLog:
             yield self._read(position)
 
     def _read(self, position: int) -> Call:
-        at = self._records + _slot(position) * _RECORD
+        at = self._head + position * _RECORD if position < _HEAD else self._tail + position % _TAIL * _RECORD
         record = self._memory[at : at + _RECORD]
-        end, index, start = _PREFIX.unpack_from(record)
+        end, code, index, start = _PREFIX.unpack_from(record)
         operation = OPERATIONS[index]
         entering, leaving = _layouts(operation)
-        code, *outputs = leaving.unpack_from(record, _EXIT_AT) if end else (0,)
-        return Call(operation, entering.unpack_from(record)[3:], start, end or None, code, tuple(outputs))
+        outputs = leaving.unpack_from(record, _OUTPUTS_AT) if end else ()
+        return Call(operation, entering.unpack_from(record)[2:], start, end or None, code, outputs)
 
 
 class CallLog:

@@ -17,30 +17,37 @@ Read = Callable[[Sequence[Any]], Any]
 _Storage = ctypes.c_uint64 * 32
 
 
+def listed(inputs: Sequence[In]) -> str:
+    """As source text: their names, each with its comma."""
+    return "".join(f"{each.name}, " for each in inputs)
+
+
 class Marshalling:
-    """`build` makes the C arguments of the inputs, and `read` then gives the outputs. None if needless."""
+    """The parts of a call's source, which use the inputs by name, and `names`.
+
+    The statement `prepare` comes first. `arguments` are `_function`'s, and `outputs` is a tuple.
+    """
 
     def __init__(self, operation: Operation, backend: Backend) -> None:
         self._operation = operation
         self._backend = backend
-        self.function = backend.function(operation, [_argument_type(each) for each in operation.parameters])
-        self.build, self.read = self._steps(operation.parameters)
-
-    def _steps(self, parameters: tuple[Parameter, ...]) -> tuple[Build | None, Read | None]:
+        parameters, inputs = operation.parameters, listed(operation.inputs)
+        function = backend.function(operation, [_argument_type(each) for each in parameters])
+        self.names: dict[str, Any] = {"_function": function}
         # Most calls in a race take their inputs as they are, after one number to fill in at most.
         if self._passes_through(parameters):
-            return None, None
-        first = parameters[0]
-        if isinstance(first, Out) and first.kind.ctype is not Blob and self._passes_through(parameters[1:]):
-            ctype = ctypes.c_uint64 if ctypes.sizeof(first.kind.ctype) == 8 else first.kind.ctype
-            storage = ctype * (ctypes.sizeof(_Storage) // ctypes.sizeof(ctype))
-            return lambda inputs: (storage(), *inputs), lambda built: (built[0][0],)
-        builders = [self._builder(each) for each in parameters]
-        readers = [reader for position, each in enumerate(parameters) for reader in _readers(each, position)]
-        return (
-            lambda inputs: [build(inputs) for build in builders],
-            (lambda built: tuple([read(built) for read in readers])) if readers else None,
-        )
+            self.prepare, self.arguments, self.outputs = "", inputs, "()"
+        elif (storage := _number_storage(parameters[0])) and self._passes_through(parameters[1:]):
+            self.names |= {"_storage": storage, "_address": ctypes.addressof(storage)}
+            self.prepare = "_storage[0] = 0"  # a call that writes nothing must not repeat its last result
+            self.arguments, self.outputs = f"_address, {inputs}", "(_storage[0],)"
+        else:
+            builders = [self._builder(each) for each in parameters]
+            readers = [read for position, each in enumerate(parameters) for read in _readers(each, position)]
+            self.names["_build"] = lambda inputs: [build(inputs) for build in builders]
+            self.names["_read"] = lambda built: tuple([read(built) for read in readers])
+            self.prepare = f"_built = _build(({inputs}))"
+            self.arguments, self.outputs = "*_built", "_read(_built)"
 
     def _passes_through(self, parameters: tuple[Parameter, ...]) -> bool:
         inputs = self._operation.inputs
@@ -80,6 +87,13 @@ class Marshalling:
             return storage
 
         return build
+
+
+def _number_storage(parameter: Parameter) -> Any:
+    if not isinstance(parameter, Out) or parameter.kind.ctype is Blob:
+        return None
+    ctype = ctypes.c_uint64 if ctypes.sizeof(parameter.kind.ctype) == 8 else parameter.kind.ctype
+    return (ctype * (ctypes.sizeof(_Storage) // ctypes.sizeof(ctype)))()
 
 
 def _argument_type(parameter: Parameter) -> Any:

@@ -54,7 +54,7 @@ class Server:
                     break
                 try:
                     if type(name) is int:
-                        reply = True, self._gpu._performer(OPERATIONS[name])(arguments)
+                        reply = True, self._gpu._caller(OPERATIONS[name])(*arguments)
                     else:
                         reply = True, getattr(self, name)(*arguments)
                 except Exception as error:
