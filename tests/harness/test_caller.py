@@ -1,8 +1,8 @@
 """A worker's generated callers and their log, over a back end that only records its arguments."""
 
-import ctypes
 import inspect
 import os
+from operator import setitem
 
 import pytest
 
@@ -61,9 +61,7 @@ def test_named_output_is_passed_as_null(gpu, backend):
 
 
 def test_call_that_writes_no_output_does_not_repeat_the_last(gpu, backend):
-    backend.answer = lambda address, size: (
-        setattr(ctypes.c_uint64.from_address(address), "value", 1 << 63) or 0
-    )
+    backend.answer = lambda pointer, size: setitem(pointer, 0, 1 << 63) or 0
     assert gpu.hipMalloc(1) == 1 << 63
     backend.answer = lambda *arguments: 0
     assert gpu.hipMalloc(1) == 0

@@ -38,9 +38,9 @@ class Marshalling:
         if self._passes_through(parameters):
             self.prepare, self.arguments, self.outputs = "", inputs, "()"
         elif (storage := _number_storage(parameters[0])) and self._passes_through(parameters[1:]):
-            self.names |= {"_storage": storage, "_address": ctypes.addressof(storage)}
+            self.names["_storage"] = storage
             self.prepare = "_storage[0] = 0"  # a call that writes nothing must not repeat its last result
-            self.arguments, self.outputs = f"_address, {inputs}", "(_storage[0],)"
+            self.arguments, self.outputs = f"_storage, {inputs}", "(_storage[0],)"
         else:
             builders = [self._builder(each) for each in parameters]
             readers = [read for position, each in enumerate(parameters) for read in _readers(each, position)]
