@@ -4,7 +4,7 @@ A producer allocates and exports a buffer, and a consumer opens it. The producer
 closes its mapping, nobody holds the buffer, so its VRAM must be free while the consumer lives on.
 """
 
-from hip_regress import Bug, Error, GiB, Hang, Leak, control, reproducer, under_test, variants
+from hip_regress import Bug, Crash, Error, GiB, Hang, Leak, control, reproducer, under_test, variants
 
 
 @reproducer(
@@ -28,7 +28,11 @@ from hip_regress import Bug, Error, GiB, Hang, Leak, control, reproducer, under_
             ipc_mode="dmabuf",
         ),
     ],
-    blocked_by={"IPC-007": Error(), "IPC-012": Hang("hipIpcOpenMemHandle")},
+    blocked_by={
+        "IPC-007": Error(),
+        "IPC-012": Hang("hipIpcOpenMemHandle"),
+        "IPC-017": Crash("exit", process="producer"),
+    },
     workaround="Let the importing process exit: the driver then frees the buffer.",
 )
 @variants(way=["producer exits", "producer is killed", "30 GiB", control("nobody opens")])

@@ -3,7 +3,17 @@
 HIP documents this limit, as CUDA does. AMD's own suite has a test for it, and disables that on Linux.
 """
 
-from hip_regress import Bug, Error, KiB, Wrong, fails_with, hipErrorInvalidHandle, reproducer, under_test
+from hip_regress import (
+    Bug,
+    Crash,
+    Error,
+    KiB,
+    Wrong,
+    fails_with,
+    hipErrorInvalidHandle,
+    reproducer,
+    under_test,
+)
 
 
 @reproducer(
@@ -19,7 +29,7 @@ from hip_regress import Bug, Error, KiB, Wrong, fails_with, hipErrorInvalidHandl
             seen_virtual=["6.0.2", "6.1.0", "6.3.3"],
         )
     ],
-    blocked_by={"IPC-007": Error()},
+    blocked_by={"IPC-007": Error(), "IPC-017": Crash("exit", process="producer")},
 )
 def test_second_context_is_refused(producer, consumer):
     handle = producer.hipIpcGetMemHandle(producer.hipMalloc(1 * KiB))

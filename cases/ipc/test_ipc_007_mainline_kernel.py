@@ -5,6 +5,7 @@ Legacy IPC uses two driver calls that only AMD's out-of-tree driver has. Distrib
 
 from hip_regress import (
     Bug,
+    Crash,
     Error,
     MiB,
     hipErrorInvalidDevicePointer,
@@ -42,6 +43,7 @@ SIZE = 4 * MiB
             driver="mainline",
         ),
     ],
+    blocked_by={"IPC-017": Crash("exit", process="producer")},
     workaround="From ROCm 6.3, set HSA_ENABLE_IPC_MODE_LEGACY=0. Before that, install amdgpu-dkms.",
     driver="mainline",
     no_cuda_reference="it is about the two builds of AMD's kernel driver",

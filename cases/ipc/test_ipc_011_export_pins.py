@@ -4,7 +4,7 @@ Communication libraries export buffers in case a peer wants them. In the report,
 stayed in VRAM after hipFree for as long as the process lived.
 """
 
-from hip_regress import Bug, Error, GiB, Leak, control, reproducer, under_test, variants
+from hip_regress import Bug, Crash, Error, GiB, Leak, control, reproducer, under_test, variants
 
 
 @reproducer(
@@ -25,7 +25,7 @@ from hip_regress import Bug, Error, GiB, Leak, control, reproducer, under_test, 
             ipc_mode="dmabuf",
         )
     ],
-    blocked_by={"IPC-007": Error()},
+    blocked_by={"IPC-007": Error(), "IPC-017": Crash("exit", process="producer")},
     workaround="Set HSA_ENABLE_IPC_MODE_LEGACY=1, which needs amdgpu-dkms (IPC-007).",
 )
 @variants(kind=["exported", control("never exported")])

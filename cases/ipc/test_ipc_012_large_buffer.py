@@ -3,7 +3,7 @@
 In dma-buf mode the importer spins for ever instead. Model weights and caches are often this large.
 """
 
-from hip_regress import Bug, Error, GiB, Hang, KiB, MiB, control, reproducer, under_test, variants
+from hip_regress import Bug, Crash, Error, GiB, Hang, KiB, MiB, control, reproducer, under_test, variants
 
 TAIL = 4 * KiB
 
@@ -34,7 +34,7 @@ TAIL = 4 * KiB
             ipc_mode="dmabuf",
         ),
     ],
-    blocked_by={"IPC-007": Error()},
+    blocked_by={"IPC-007": Error(), "IPC-017": Crash("exit", process="producer")},
     workaround="Share buffers of less than 2 GiB, or set HSA_ENABLE_IPC_MODE_LEGACY=1.",
 )
 @variants(size={"just over 2 GiB": 2 * GiB + 2 * MiB, "just under": control(2 * GiB - 2 * MiB)})

@@ -3,7 +3,7 @@
 The producer exports a buffer, frees it and lives on. ROCr's header promises a late importer an error.
 """
 
-from hip_regress import Bug, Error, Hang, MiB, fails_with, reproducer, under_test
+from hip_regress import Bug, Crash, Error, Hang, MiB, fails_with, reproducer, under_test
 
 SIZE = 16 * MiB  # runtimes carve small buffers from blocks that outlive them
 
@@ -22,7 +22,7 @@ SIZE = 16 * MiB  # runtimes carve small buffers from blocks that outlive them
             ipc_mode="dmabuf",
         )
     ],
-    blocked_by={"IPC-007": Error()},
+    blocked_by={"IPC-007": Error(), "IPC-017": Crash("exit", process="producer")},
     workaround="Keep the buffer until every importer has said that it has opened it.",
 )
 def test_stale_handle_is_refused(producer, consumer):

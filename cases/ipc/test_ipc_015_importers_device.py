@@ -4,7 +4,18 @@ The buffer is on GPU 0, and the consumer opens it with GPU 1 current. Libraries 
 device to choose where to work on it.
 """
 
-from hip_regress import Bug, Error, MiB, Wrong, expect, hipErrorOutOfMemory, reproducer, require, under_test
+from hip_regress import (
+    Bug,
+    Crash,
+    Error,
+    MiB,
+    Wrong,
+    expect,
+    hipErrorOutOfMemory,
+    reproducer,
+    require,
+    under_test,
+)
 
 
 @reproducer(
@@ -22,7 +33,7 @@ from hip_regress import Bug, Error, MiB, Wrong, expect, hipErrorOutOfMemory, rep
             seen_virtual=["6.0.2"],
         )
     ],
-    blocked_by={"IPC-007": Error()},
+    blocked_by={"IPC-007": Error(), "IPC-017": Crash("exit", process="producer")},
     gpus=2,
     no_cuda_reference="the rule comes from AMD's fix, and has not been tried on two NVIDIA GPUs",
 )

@@ -1,7 +1,12 @@
 """The IPC and event checks that none of our runtimes makes fail, each shown a planted symptom."""
 
+import re
+
 import pytest
 
+from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._maintain.docs import disagreements
+from hip_regress._results.folder import read_run
 from hip_regress._runtimes import resolve
 
 EXPORT_PINS = """
@@ -110,3 +115,35 @@ def test_a_case_that_passes_everywhere_can_fail(hip_regress, id, plant, symptom)
     result = hip_regress("run", id, "--device", "virtual", plant=plant).results[id]
     assert result["outcome"] == "regression"
     assert symptom.items() <= result["symptom"].items()
+
+
+ABORTS_AT_EXIT = """
+    import atexit, os
+    if WORKER == "{}":
+        atexit.register(os.abort)
+"""
+
+
+@pytest.mark.parametrize(
+    ("ipc_mode", "culprit", "outcomes"),
+    [
+        ("dmabuf", "producer", {"IPC-009": "unsupported", "IPC-017": "known-bug"}),
+        ("dmabuf", "consumer", {"IPC-009": "regression"}),
+        ("legacy", "producer", {"IPC-009": "regression", "IPC-017": "regression"}),
+    ],
+)
+def test_only_a_dmabuf_exporters_crash_at_exit_is_known(hip_regress, ipc_mode, culprit, outcomes):
+    options = "--device", "virtual", "--ipc-mode", ipc_mode
+    finished = hip_regress("run", *outcomes, *options, plant=ABORTS_AT_EXIT.format(culprit))
+    assert finished.outcomes.items() >= outcomes.items()
+    assert any(disagreements(Catalogue(), read_run(finished.out))) == ("regression" in outcomes.values())
+
+
+def test_every_case_that_exports_a_buffer_knows_of_the_crash_at_exit():
+    exporters = {
+        entry.id: "IPC-017" in entry.blocked_by
+        for entry in Catalogue()
+        if re.search(r"\.(hipIpcGetMemHandle|hipMemPoolExportPointer)\(", entry.path.read_text())
+    }
+    # The exports of the first two are meant to be refused.
+    assert [id for id, knows in exporters.items() if not knows] == ["IPC-006", "IPC-010", "IPC-017"]

@@ -9,6 +9,7 @@ from hip_regress._catalogue.bug import Conditions
 from hip_regress._catalogue.catalogue import OWN_GROUPS, Catalogue
 from hip_regress._catalogue.expectation import MEASURED, expectation
 from hip_regress._export import export_source
+from hip_regress._export.refusal import NotExportableError
 
 CATALOGUE = Catalogue()
 CORE = ["IPC-001", "IPC-002", "IPC-003", "IPC-004", "VMM-001", "VMM-002", "VMM-003", "POOL-001", "POOL-016"]
@@ -26,11 +27,16 @@ def test_every_variant_compiles_without_a_warning(toolchain, group):
         f"{entry.id}-{number}": export_source(entry, variant.name)
         for entry in CATALOGUE
         for number, variant in enumerate(entry.variants)
-        if entry.group == group
+        if entry.group == group and entry.id != "IPC-017"
     }
     assert sources
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(toolchain.check, sources, sources.values()))
+
+
+def test_the_case_that_schedules_threads_says_why_it_has_no_export():
+    with pytest.raises(NotExportableError, match=r"IPC-017.*call"):
+        export_source(CATALOGUE.get("IPC-017"))
 
 
 @pytest.mark.parametrize("release", MEASURED, ids=str)

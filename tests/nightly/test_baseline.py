@@ -9,6 +9,7 @@ from hip_regress._catalogue.expectation import Expectation, Known
 from hip_regress._catalogue.variants import Variant
 from hip_regress._errors import UsageError
 from hip_regress._observation import Observation
+from hip_regress._results.baseline import Rule
 from hip_regress._results.baseline_file import parse, read_text
 from hip_regress._results.verdict import judge
 
@@ -39,6 +40,12 @@ def verdict_after(night, command):
 def test_a_pass_makes_a_known_bug_or_a_blocker_a_regression(verdict_after, result):
     assert verdict_after(result()) == "passed"
     assert verdict_after(result(), LEAK) == verdict_after(result(), Error("hipFree", 1)) == "regression"
+
+
+def test_a_regression_names_the_blocker_that_a_pass_overrides():
+    recorded = Expectation(blockers=(Known((Error(),), "blocked by IPC-007"),))
+    verdict = judge(Observation(Error("hipFree", 1)), Rule("pass").override(recorded))
+    assert verdict.outcome.value == "regression" and "blocked by IPC-007" in verdict.note
 
 
 def test_a_failure_is_accepted_in_that_form_only(verdict_after, result):

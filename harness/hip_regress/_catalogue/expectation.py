@@ -36,17 +36,24 @@ class Expectation:
 
 def expectation(catalogue: Catalogue, entry: Entry, variant: Variant, conditions: Conditions) -> Expectation:
     bugs = [bug for bug in entry.known if not variant.is_control and bug.variant in (None, *variant.labels)]
-    blockers = (
-        Known((symptom,), f"blocked by {other.id} ({other.title})")
-        for id, symptom in entry.blocked_by.items()
-        if (other := catalogue.get(id)) and any(applies(bug, conditions) for bug in other.known)
+    blocking = (
+        Known((entry.blocked_by[id],), f"blocked by {id} ({other.title})")
+        for id in blockers(catalogue, entry, conditions)
+        if (other := catalogue.get(id))
     )
     return Expectation(
         known=tuple(_known(bug, conditions) for bug in bugs if applies(bug, conditions)),
-        blockers=tuple(blockers),
+        blockers=tuple(blocking),
         elsewhere=tuple(_elsewhere(bug) for bug in _nearest_last(bugs, conditions)),
         background=_background(entry, variant, conditions),
     )
+
+
+def blockers(catalogue: Catalogue, entry: Entry, conditions: Conditions) -> dict[str, list[Bug]]:
+    """Of the IDs that can stop this case, those with bugs on this stack."""
+    others = filter(None, map(catalogue.get, entry.blocked_by))
+    found = {other.id: [bug for bug in other.known if applies(bug, conditions)] for other in others}
+    return {id: bugs for id, bugs in found.items() if bugs}
 
 
 def _known(bug: Bug, conditions: Conditions) -> Known:

@@ -93,6 +93,7 @@ def _ipc(stack: Stack) -> Finding:
         consumer.expect_bytes(mapping, MiB, 0xA1)
         producer.expect_bytes(buffer + MiB, MiB, 0xB2)
         consumer.hipIpcCloseMemHandle(mapping)
+        producer.kill()  # a crash as it exits (IPC-017) would not mean that sharing fails
 
     trouble = _trouble(_try(stack, steps))
     if not trouble:

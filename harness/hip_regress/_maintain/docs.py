@@ -15,7 +15,7 @@ from hip_regress._release import Release
 from hip_regress._results.model import Run
 from hip_regress._results.verdict import Outcome
 from hip_regress._triage.markup import link, plain, table
-from hip_regress._triage.standing import STACKS, evidence_kinds, stack_name, standing
+from hip_regress._triage.standing import STACKS, evidence_kinds, occasional_blockers, stack_name, standing
 
 ROOT = CASES.parent
 CORE = ("IPC-001", "IPC-002", "IPC-003", "IPC-004", "VMM-001", "VMM-002", "VMM-003", "POOL-001", "POOL-016")
@@ -48,7 +48,7 @@ release has both IPC modes, each has a column; the older ones have legacy IPC al
 
 | Cell | Meaning |
 | --- | --- |
-| ok | Behaves correctly. |
+| ok | Behaves correctly. With dma-buf IPC, IPC-017 now and then blocks a case that exports a buffer. |
 | **leak**, **hang**, **crash**, **error**, **wrong result** | A bug, with that symptom. |
 | differs | A deliberate difference from CUDA, not a bug. |
 | not reproduced | A report covers this release, but the failure did not show. |
@@ -83,6 +83,8 @@ def disagreements(catalogue: Catalogue, run: Run) -> Iterator[str]:
         cell = standing(catalogue, entry, *stack)
         if (case := run.cases.get(entry.id)) and case.outcome not in _AGREEING[cell.state]:
             seen = f"{case.outcome} {case.decisive.summary}".strip()
+            if any(f"blocked by {id} " in seen for id in occasional_blockers(catalogue, entry, *stack)):
+                continue
             yield f"{entry.id} on {stack_name(*stack)}: the table says {cell.words!r}; the run gave {seen}"
 
 

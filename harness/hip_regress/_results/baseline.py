@@ -36,7 +36,9 @@ class Rule:
         here = (replace(known, note=f"this stack ({known.note})") for known in recorded.known)
         elsewhere = (*recorded.elsewhere, *here)
         if self.expect == "pass":
-            return Expectation(elsewhere=elsewhere, background="the baseline expects a pass")
+            # A blocker excuses nothing here, but the regression should name it.
+            named = (replace(each, note=f"this stack ({each.note})") for each in recorded.blockers)
+            return Expectation(elsewhere=(*named, *elsewhere), background="the baseline expects a pass")
         blockers = (Known(self.symptoms, note), *recorded.blockers)
         return Expectation((), blockers, elsewhere, "the baseline expects it to be unsupported")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from hip_regress._catalogue.bug import Bug, Conditions, applies, was_seen
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
-from hip_regress._catalogue.expectation import MEASURED
+from hip_regress._catalogue.expectation import MEASURED, blockers
 from hip_regress._release import Release
 from hip_regress._symptoms import Error, Symptom
 from hip_regress._triage.steps import needs_later_hip, needs_vmm
@@ -31,7 +31,7 @@ def stack_name(release: Release, mode: str) -> str:
 
 
 def standing(catalogue: Catalogue, entry: Entry, release: Release, mode: str) -> Standing:
-    conditions = Conditions("virtual", release, mode, entry.driver or "amdgpu-dkms")
+    conditions = _conditions(entry, release, mode)
     bugs = [bug for bug in entry.known if applies(bug, conditions)]
     if entry.ipc_mode not in (None, mode):
         return Standing("unsupported", "n/a")
@@ -40,10 +40,20 @@ def standing(catalogue: Catalogue, entry: Entry, release: Release, mode: str) ->
         return Standing(state, "; ".join(dict.fromkeys(map(_brief, seen))))
     if needs_later_hip(entry) or (needs_vmm(entry) and release < _FIRST_WITH_VMM):
         return Standing("unsupported", "n/a")
-    for id in entry.blocked_by:
-        if (other := catalogue.get(id)) and any(applies(bug, conditions) for bug in other.known):
+    for id, its_bugs in blockers(catalogue, entry, conditions).items():
+        if not all(bug.intermittent for bug in its_bugs):
             return Standing("blocked", f"blocked by {id}")
     return Standing("not reproduced", "not reproduced") if bugs else Standing("correct", "ok")
+
+
+def occasional_blockers(catalogue: Catalogue, entry: Entry, release: Release, mode: str) -> list[str]:
+    """The IDs whose bugs stop the case now and then, which its standing leaves out."""
+    found = blockers(catalogue, entry, _conditions(entry, release, mode))
+    return [id for id, bugs in found.items() if all(bug.intermittent for bug in bugs)]
+
+
+def _conditions(entry: Entry, release: Release, mode: str) -> Conditions:
+    return Conditions("virtual", release, mode, entry.driver or "amdgpu-dkms")
 
 
 def evidence_kinds(bug: Bug) -> list[str]:
