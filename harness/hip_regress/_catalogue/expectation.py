@@ -1,5 +1,6 @@
 """What a case is expected to do on one stack: the data that a verdict compares an observation with."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from hip_regress._catalogue.bug import Bug, Conditions, applies, was_seen
@@ -37,9 +38,8 @@ class Expectation:
 def expectation(catalogue: Catalogue, entry: Entry, variant: Variant, conditions: Conditions) -> Expectation:
     bugs = [bug for bug in entry.known if not variant.is_control and bug.variant in (None, *variant.labels)]
     blocking = (
-        Known((entry.blocked_by[id],), f"blocked by {id} ({other.title})")
-        for id in blockers(catalogue, entry, conditions)
-        if (other := catalogue.get(id))
+        Known((entry.blocked_by[other.id],), f"blocked by {other.id} ({other.title})")
+        for other, _ in blockers(catalogue, entry, conditions)
     )
     return Expectation(
         known=tuple(_known(bug, conditions) for bug in bugs if applies(bug, conditions)),
@@ -49,11 +49,11 @@ def expectation(catalogue: Catalogue, entry: Entry, variant: Variant, conditions
     )
 
 
-def blockers(catalogue: Catalogue, entry: Entry, conditions: Conditions) -> dict[str, list[Bug]]:
-    """Of the IDs that can stop this case, those with bugs on this stack."""
-    others = filter(None, map(catalogue.get, entry.blocked_by))
-    found = {other.id: [bug for bug in other.known if applies(bug, conditions)] for other in others}
-    return {id: bugs for id, bugs in found.items() if bugs}
+def blockers(catalogue: Catalogue, entry: Entry, conditions: Conditions) -> Iterator[tuple[Entry, bool]]:
+    """Each case whose bugs can stop this one on this stack, and whether they do so only now and then."""
+    for other in filter(None, map(catalogue.get, entry.blocked_by)):
+        if bugs := [bug for bug in other.known if applies(bug, conditions)]:
+            yield other, all(bug.intermittent for bug in bugs)
 
 
 def _known(bug: Bug, conditions: Conditions) -> Known:

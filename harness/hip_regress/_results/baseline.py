@@ -33,11 +33,10 @@ class Rule:
         if self.expect == "fail":
             known = Known(self.symptoms, note, certain=not self.intermittent, anywhere=self.anywhere)
             return Expectation((known,), recorded.blockers, background=note)
-        here = (replace(known, note=f"this stack ({known.note})") for known in recorded.known)
-        elsewhere = (*recorded.elsewhere, *here)
+        elsewhere = (*recorded.elsewhere, *map(_as_history, recorded.known))
         if self.expect == "pass":
             # A blocker excuses nothing here, but the regression should name it.
-            named = (replace(each, note=f"this stack ({each.note})") for each in recorded.blockers)
+            named = map(_as_history, recorded.blockers)
             return Expectation(elsewhere=(*named, *elsewhere), background="the baseline expects a pass")
         blockers = (Known(self.symptoms, note), *recorded.blockers)
         return Expectation((), blockers, elsewhere, "the baseline expects it to be unsupported")
@@ -91,3 +90,8 @@ class Baseline:
             elif rule.expired:
                 notes.append(self.stale(slot, f"expired on {rule.expires}, so the catalogue applies"))
         return notes
+
+
+def _as_history(known: Known) -> Known:
+    """A record that the baseline overrides, worded to follow "on record for"."""
+    return replace(known, note=f"this stack ({known.note})")

@@ -40,16 +40,16 @@ def standing(catalogue: Catalogue, entry: Entry, release: Release, mode: str) ->
         return Standing(state, "; ".join(dict.fromkeys(map(_brief, seen))))
     if needs_later_hip(entry) or (needs_vmm(entry) and release < _FIRST_WITH_VMM):
         return Standing("unsupported", "n/a")
-    for id, its_bugs in blockers(catalogue, entry, conditions).items():
-        if not all(bug.intermittent for bug in its_bugs):
-            return Standing("blocked", f"blocked by {id}")
+    for other, occasional in blockers(catalogue, entry, conditions):
+        if not occasional:
+            return Standing("blocked", f"blocked by {other.id}")
     return Standing("not reproduced", "not reproduced") if bugs else Standing("correct", "ok")
 
 
 def occasional_blockers(catalogue: Catalogue, entry: Entry, release: Release, mode: str) -> list[str]:
     """The IDs whose bugs stop the case now and then, which its standing leaves out."""
     found = blockers(catalogue, entry, _conditions(entry, release, mode))
-    return [id for id, bugs in found.items() if all(bug.intermittent for bug in bugs)]
+    return [other.id for other, occasional in found if occasional]
 
 
 def _conditions(entry: Entry, release: Release, mode: str) -> Conditions:
