@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import overhead, runs, virtual_gpu
+from benchmarks import cuda, overhead, runs, virtual_gpu
 
 BENCHMARKS = {
     "case": overhead.two_process_case,
@@ -16,9 +16,11 @@ BENCHMARKS = {
     "kill": runs.time_to_clear,
     "parallel": runs.parallel_speedup,
 }
+ON_REQUEST = {"cuda": cuda.whole_catalogue}
+ALL = BENCHMARKS | ON_REQUEST
 
-if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
-    sys.exit(f"no benchmark {', '.join(unknown)}; choose from {', '.join(BENCHMARKS)}")
+if unknown := set(sys.argv[1:]) - set(ALL):
+    sys.exit(f"no benchmark {', '.join(unknown)}; choose from {', '.join(ALL)}")
 for name in sys.argv[1:] or BENCHMARKS:
-    for figure in BENCHMARKS[name]():
+    for figure in ALL[name]():
         print(figure, flush=True)

@@ -10,6 +10,7 @@ from hip_regress._session.session import Session
 from hip_regress._session.workers import Workers
 
 SESSION = pytest.StashKey[Session]()
+WORKER_FIXTURES = ("producer", "consumer", "worker")  # each starts a worker of its own name
 
 
 def _session(request: pytest.FixtureRequest) -> Session:

@@ -15,7 +15,7 @@ from hip_regress._errors import HarnessError, HipRegressError, UnsupportedError
 from hip_regress._leaks.meter import MeasurementError
 from hip_regress._observation import Observation
 from hip_regress._plugin.collection import PLANNED, Planned
-from hip_regress._plugin.fixtures import SESSION
+from hip_regress._plugin.fixtures import SESSION, WORKER_FIXTURES
 from hip_regress._plugin.job import Job
 from hip_regress._plugin.message import Message, Start
 from hip_regress._plugin.pytest_reports import opening_report, reports_for
@@ -34,6 +34,7 @@ from hip_regress._symptoms import Crash, Hang
 @dataclass
 class _Current:
     confirming: bool
+    following: pytest.Item | None
     cleanup: contextlib.ExitStack
     refusal: BaseException | None = None  # why no session could be opened
 
@@ -75,6 +76,9 @@ class Runner:
         needs = needs_of(item.stash[PLANNED].entry, stack, "vram" in fixtures, self._options.allow_harmful)
         session = Session(stack.rig, needs, "resources" in fixtures, self._current.confirming)
         item.stash[SESSION] = self._current.cleanup.enter_context(session)
+        # What runs next is this item again, or the one after it.
+        upcoming = {*fixtures, *getattr(self._current.following, "fixturenames", ())}
+        session.prepare_successor([name for name in WORKER_FIXTURES if name in upcoming])
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
@@ -132,7 +136,7 @@ class Runner:
 
     def _attempt(self, item: pytest.Item, nextitem: pytest.Item | None, confirming: bool) -> Attempt:
         with contextlib.ExitStack() as cleanup:
-            current = self._current = _Current(confirming, cleanup)
+            current = self._current = _Current(confirming, nextitem, cleanup)
             try:
                 reports = runtestprotocol(item, log=False, nextitem=nextitem)
             finally:

@@ -4,15 +4,15 @@ import contextlib
 import os
 import select
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from time import monotonic, monotonic_ns
 from typing import NamedTuple
 
 from hip_regress._errors import HarnessError
 from hip_regress._processes.child import Child
+from hip_regress._processes.launch import WORKER_ENVIRONMENT, Launch, launch_worker
 from hip_regress._processes.stall import StallClock
+from hip_regress._processes.standby import Standby
 from hip_regress._wire import leftovers
-from hip_regress._wire.call_log import CallLog
 
 _LOOK_SECONDS = 0.1
 # One call may compute for long (it compiles kernels on first use), so a busy process gets longer.
@@ -28,12 +28,13 @@ class Note(NamedTuple):
 
 
 class Supervisor:
-    def __init__(self, scratch: Path, environment: Mapping[str, str], deadline: float) -> None:
-        self.scratch = scratch
+    def __init__(self, standby: Standby, environment: Mapping[str, str], deadline: float) -> None:
+        self.scratch = standby.scratch
         self.deadline = deadline
         self.children: list[Child] = []
         self.notes: list[Note] = []
-        self.environment = {**os.environ, **environment, leftovers.OWNER_VARIABLE: str(scratch)}
+        self.environment = environment
+        self._standby = standby
         self._poll = select.poll()
         self._readers: dict[int, Callable[[], object]] = {}
         self._cleanup = contextlib.ExitStack()
@@ -44,26 +45,35 @@ class Supervisor:
         elif len(self.notes) == 1000:
             self.notes.append(Note(monotonic_ns(), "", "later steps that are not GPU calls were cut"))
 
-    def start(
-        self,
-        name: str,
-        command: Sequence[str | os.PathLike[str]],
-        environment: Mapping[str, str],
-        pass_fds: Sequence[int] = (),
-        log: CallLog | None = None,
+    def start_program(
+        self, name: str, command: Sequence[str | os.PathLike[str]], environment: Mapping[str, str]
     ) -> Child:
+        self._refuse_taken(name)
+        child = Child(name, command, {**self.environment, **environment})
+        self._adopt(child)
+        return child
+
+    def start_worker(self, name: str, environment: Mapping[str, str], cuda: bool) -> Launch:
+        self._refuse_taken(name)
+        environment = {**self.environment, **WORKER_ENVIRONMENT, **environment}
+        launch = self._standby.take(name, environment) or launch_worker(name, environment, cuda)
+        self.on_close(launch.channel.close)
+        self._adopt(launch.child)
+        return launch
+
+    def _refuse_taken(self, name: str) -> None:
         if any(child.name == name for child in self.children):
             raise HarnessError(f"this case already has a process called {name!r}; give each its own name")
-        child = Child(name, command, {**self.environment, **environment}, pass_fds, log)
+
+    def _adopt(self, child: Child) -> None:
         self.children.append(child)
-        self.note(name, f"starts as process {child.pid}")
+        self.note(child.name, f"starts as process {child.pid}")
         self.watch(child.output_fd, child.read_output)
         # Without a pidfd (before Linux 5.3) an exit is seen at the next look instead.
         with contextlib.suppress(OSError, AttributeError):
             pidfd = os.pidfd_open(child.pid)
             self.on_close(lambda: os.close(pidfd))
             self.watch(pidfd, _end_of_file)
-        return child
 
     def watch(self, fd: int, read: Callable[[], object]) -> None:
         """Calls `read` whenever `fd` is readable during a wait, until it raises EOFError."""
@@ -112,11 +122,12 @@ class Supervisor:
 
     def strays(self) -> list[int]:
         """Processes that ours started."""
-        own = self.living_pids()
+        own = [*self.living_pids(), *self._standby.pids]
         return [pid for pid in leftovers.owned_processes(str(self.scratch)) if pid not in own]
 
     def kill_all(self) -> list[int]:
         """Returns the processes that could not be killed."""
+        self._standby.dismiss()
         for pid in self.living_pids():
             leftovers.note_dropped_files(pid, str(self.scratch))
         for child in self.children:

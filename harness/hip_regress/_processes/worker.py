@@ -4,7 +4,6 @@ import contextlib
 import inspect
 import os
 import signal
-import socket
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
@@ -19,10 +18,8 @@ from hip_regress._gpu.description import Operation
 from hip_regress._processes.supervisor import Supervisor
 from hip_regress._symptoms import Failure
 from hip_regress._wire import leftovers
-from hip_regress._wire.call_log import MAX_THREADS, CallLog
-from hip_regress._wire.channel import Channel
+from hip_regress._wire.call_log import MAX_THREADS
 
-_START = Path(__file__).resolve().parent.parent / "_worker" / "start.py"
 _START_ALLOWANCE = 6  # deadlines; a cold start reads hundreds of megabytes of libraries
 _QUICK_REPLY_SECONDS = 0.001
 
@@ -52,18 +49,11 @@ class Worker(Gpu):
         self._supervisor = owner.supervisor
         self._met = False
         self._reply: tuple[bool, Any] | None = None
-        ours, theirs = socket.socketpair()
-        self._channel = Channel(ours)
-        self._supervisor.on_close(self._channel.close)
-        with theirs, open(CallLog.new_descriptor(), "rb") as log:
-            fds = theirs.fileno(), log.fileno()
-            command = [sys.executable, str(_START), name, *map(str, (os.getpid(), *fds))]
-            environment = {"PYTHONUNBUFFERED": "1", **environment}
-            self._child = self._supervisor.start(name, command, environment, fds, CallLog(log.fileno()))
+        self._child, self._channel = self._supervisor.start_worker(name, environment, cuda)
         self._channel.limit_waits(self._supervisor.deadline * _START_ALLOWANCE, _QUICK_REPLY_SECONDS)
         self._supervisor.watch(self._channel.fileno(), self._read)
         # Not awaited yet, so that a case's workers start side by side.
-        self._send(("start", (cuda, warm)), "start-up")
+        self._send(("start", (warm,)), "start-up")
 
     @property
     def pid(self) -> int:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from time import monotonic
 
 from hip_regress._devices.base import Device
+from hip_regress._processes.standby import Standby
 from hip_regress._processes.workspace import Workspace
 from hip_regress._runtimes import Runtime
 
@@ -33,7 +34,12 @@ class Rig:
     environment: Mapping[str, str]  # added to each worker's
     timeout_scale: float = 1.0
     noise: NoiseMemory = field(default_factory=NoiseMemory, init=False)
+    standbys: list[Standby] = field(default_factory=list, init=False)  # for sessions yet to open
 
     @property
     def is_hardware(self) -> bool:
         return self.device.info.kind != "virtual"
+
+    def close(self) -> None:
+        while self.standbys:
+            self.standbys.pop().dismiss()

@@ -4,7 +4,7 @@ import contextlib
 import errno
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +17,7 @@ from hip_regress._leaks.resources import Resources
 from hip_regress._leaks.vram import Measurement, Tuning, Vram
 from hip_regress._observation import Observation
 from hip_regress._processes.program import Program
+from hip_regress._processes.standby import Standby
 from hip_regress._processes.supervisor import Supervisor
 from hip_regress._processes.worker import Worker
 from hip_regress._session.evidence import gather
@@ -49,13 +50,13 @@ class Session(Stage):
 
     def _open(self, stack: contextlib.ExitStack, needs: Needs, confirming: bool) -> None:
         device, scale = self.rig.device, self.rig.timeout_scale
-        scratch = self.rig.workspace.new_scratch()
+        standby = self.rig.standbys.pop() if self.rig.standbys else Standby(self.rig.workspace.new_scratch())
+        scratch = standby.scratch
         stack.callback(leftovers.clear, str(scratch), 0)
+        stack.callback(standby.dismiss)
         self.lease = stack.enter_context(device.lease(needs, scratch))
         self._origin_ns = time.monotonic_ns()
-        # A killed runtime leaves its compiler's files in TMPDIR.
-        environment = {"TMPDIR": str(scratch), **self.rig.environment, **self.lease.environment}
-        self.supervisor = Supervisor(scratch, environment, device.call_deadline * scale)
+        self.supervisor = Supervisor(standby, self._environment(scratch), device.call_deadline * scale)
         stack.callback(self.supervisor.kill_all)
         self._meter = Meter(self.lease.probe, self._pause)
         stack.callback(self._meter.close)
@@ -69,6 +70,15 @@ class Session(Stage):
             confirming=confirming,
         )
         self.vram = Vram(self._meter, tuning, self._settled_step, self._note) if needs.exclusive else None
+
+    def _environment(self, scratch: Path) -> dict[str, str]:
+        return {
+            **os.environ,
+            "TMPDIR": str(scratch),  # a killed runtime leaves its compiler's files there
+            **self.rig.environment,
+            **self.lease.environment,
+            leftovers.OWNER_VARIABLE: str(scratch),
+        }
 
     def _quiet_window(self) -> float:
         if not self.rig.is_hardware:
@@ -84,6 +94,16 @@ class Session(Stage):
     @property
     def measurements(self) -> list[Measurement]:
         return self.vram._measurements if self.vram else []
+
+    def prepare_successor(self, names: Collection[str]) -> None:
+        """Starts the workers that the next session will want, if it gets this one's GPUs.
+
+        It never gets this virtual GPU.
+        """
+        if names and self.rig.is_hardware:
+            standby = Standby(self.rig.workspace.new_scratch())
+            self.rig.standbys.append(standby)
+            standby.start(names, self._environment(standby.scratch), cuda=self.rig.runtime is None)
 
     def spawn(self, name: str, environment: Mapping[str, str] | None = None) -> Worker:
         if self.vram and self._workers and all(worker._met for worker in self._workers):
@@ -101,7 +121,7 @@ class Session(Stage):
     ) -> Program:
         self.meet_workers()
         try:
-            child = self.supervisor.start(name, command, environment)
+            child = self.supervisor.start_program(name, command, environment)
         except OSError as error:
             if error.errno not in (errno.ENOENT, errno.EACCES, errno.ENOEXEC):
                 raise

@@ -67,7 +67,9 @@ def open_rig(options: StackOptions) -> Iterator[Rig]:
     runtime = find_runtime(choose_kind(options.device), options)
     device = open_device(options.device, runtime)
     with Workspace() as workspace:
-        yield Rig(device, runtime, workspace, runtime_environment(runtime, options), options.timeout_scale)
+        rig = Rig(device, runtime, workspace, runtime_environment(runtime, options), options.timeout_scale)
+        with contextlib.closing(rig):
+            yield rig
 
 
 @contextlib.contextmanager

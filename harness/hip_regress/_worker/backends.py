@@ -40,6 +40,11 @@ class Backend(ABC):
     library: str  # how the runtime's file name begins
     takes_fd_by_value: bool
 
+    @staticmethod
+    @abstractmethod
+    def import_bindings() -> Any:
+        """Imports Python modules alone. They load the runtime at their first call."""
+
     @abstractmethod
     def function(self, operation: Operation, argument_types: Sequence[Any]) -> Callable[..., int]: ...
 
@@ -52,10 +57,14 @@ class Backend(ABC):
 class HipBackend(Backend):
     library = "libamdhip64"
 
-    def __init__(self) -> None:
+    @staticmethod
+    def import_bindings() -> Any:
         # hip-python would prefer AMD's wheels, if they are installed, to the runtime that was asked for.
         sys.modules["rocm_sdk"] = None  # type: ignore[assignment]
-        self._hip = _import("rocm.bindings.cyhip", "install hip-python 10.0")
+        return _import("rocm.bindings.cyhip", "install hip-python 10.0")
+
+    def __init__(self) -> None:
+        self._hip = self.import_bindings()
         self._has_symbol = _c_function(self._hip, "__hip_has_symbol", [ctypes.c_char_p])
         if not self._has_symbol(b"hipInit"):
             raise HarnessError(f"hip-python cannot load the HIP runtime: {self._why_not_loaded()}")
@@ -86,10 +95,13 @@ class CudaBackend(Backend):
     library = "libcuda.so"
     takes_fd_by_value = True
 
-    def __init__(self) -> None:
+    @staticmethod
+    def import_bindings() -> Any:
         cure = "install hip-regress with its `cuda` extra"
-        self._runtime = _import("cuda.bindings.cyruntime", cure)
-        self._driver = _import("cuda.bindings.cydriver", cure)
+        return _import("cuda.bindings.cyruntime", cure), _import("cuda.bindings.cydriver", cure)
+
+    def __init__(self) -> None:
+        self._runtime, self._driver = self.import_bindings()
 
     def function(self, operation: Operation, argument_types: Sequence[Any]) -> Callable[..., int]:
         if operation.cuda == "cuCtxCreate":  # CUDA 13 added a parameter block
@@ -98,3 +110,6 @@ class CudaBackend(Backend):
             return lambda context, *rest: create(context, None, *rest)
         module = self._runtime if operation.cuda.startswith("cuda") else self._driver
         return _c_function(module, operation.cuda, argument_types)
+
+
+BACKENDS: dict[str, type[Backend]] = {"hip": HipBackend, "cuda": CudaBackend}

@@ -19,7 +19,7 @@ from hip_regress._units import MiB
 from hip_regress._wire.call_log import CallLog
 from hip_regress._wire.channel import Channel
 from hip_regress._worker import host
-from hip_regress._worker.backends import Backend, CudaBackend, HipBackend
+from hip_regress._worker.backends import Backend
 from hip_regress._worker.local import LocalGpu
 from hip_regress._worker.race import Race
 
@@ -38,7 +38,8 @@ class Server:
     _backend: Backend
     _gpu: LocalGpu
 
-    def __init__(self, channel: Channel, log: CallLog) -> None:
+    def __init__(self, channel: Channel, log: CallLog, backend_type: type[Backend]) -> None:
+        self._backend_type = backend_type
         self._channel = channel
         self._log = log
         self._race: Race | None = None
@@ -67,9 +68,9 @@ class Server:
                     channel.send((False, HarnessError(f"a worker's result cannot be sent back: {error}")))
         host.open_all_gates()
 
-    def start(self, cuda: bool, warm: bool) -> list[str]:
+    def start(self, warm: bool) -> list[str]:
         """Returns the runtime libraries that really loaded."""
-        self._backend = CudaBackend() if cuda else HipBackend()
+        self._backend = self._backend_type()
         self._gpu = LocalGpu(self._backend, self._log.thread(0))
         self._gpu.hipInit()
         self._gpu._attach()

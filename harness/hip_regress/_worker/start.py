@@ -1,5 +1,6 @@
-"""A worker's entry point: `python start.py NAME PARENT_PID CHANNEL_FD CALL_LOG_FD`. The name is for `ps`."""
+"""A worker's entry point: `start.py NAME hip|cuda PARENT_PID CHANNEL_FD LOG_FD`. The name is for `ps`."""
 
+import contextlib
 import faulthandler
 import os
 import resource
@@ -8,7 +9,7 @@ import socket
 import sys
 
 
-def main(parent: int, channel_fd: int, log_fd: int) -> None:
+def main(backend: str, parent: int, channel_fd: int, log_fd: int) -> None:
     from hip_regress._wire.parent import allow_tracing_by, die_with
 
     die_with(parent)
@@ -21,14 +22,17 @@ def main(parent: int, channel_fd: int, log_fd: int) -> None:
 
     from hip_regress._wire.call_log import CallLog
     from hip_regress._wire.channel import Channel
+    from hip_regress._worker.backends import BACKENDS
     from hip_regress._worker.server import Server
 
     log = CallLog(log_fd)
     os.close(log_fd)
-    Server(Channel(socket.socket(fileno=channel_fd)), log).serve()
+    with contextlib.suppress(Exception):  # it fails again when the supervisor listens
+        BACKENDS[backend].import_bindings()
+    Server(Channel(socket.socket(fileno=channel_fd)), log, BACKENDS[backend]).serve()
 
 
 if __name__ == "__main__":
     # The supervisor's copy of the package, whether or not it is the installed one.
     sys.path[0] = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-    main(*map(int, sys.argv[2:]))
+    main(sys.argv[2], *map(int, sys.argv[3:]))

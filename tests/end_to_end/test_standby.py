@@ -1,0 +1,143 @@
+"""On hardware a case's workers start ahead of it, and it cannot tell. TEST_ON_CUDA=1 uses an NVIDIA GPU."""
+
+import os
+import re
+import sys
+
+import pytest
+
+FIRST_CASE = """
+    import os, pathlib, resource, time
+
+    import psutil, pytest
+
+    NOTE = pathlib.Path(__file__).with_name("standby")
+
+    def files_of(process):
+        return pathlib.Path(f"/proc/{process.pid}/maps").read_text()
+
+    def standby_beside(worker):
+        give_up = time.monotonic() + 60
+        while time.monotonic() < give_up:
+            for process in psutil.Process().children():
+                if process.pid != worker.pid and process.cmdline()[2:3] == ["worker"]:
+                    if "cyhip" in files_of(process) or "cydriver" in files_of(process):
+                        NOTE.write_text(str(process.pid))
+                        return process
+            time.sleep(0.02)
+        raise TimeoutError("no standby")
+
+    @reproducer("ACME-001")
+    def test_first(worker):
+        standby = standby_beside(worker)
+        with under_test():
+            worker.hipMalloc(MiB)
+"""
+
+
+@pytest.fixture
+def run(hip_regress, write_cases, tmp_path, monkeypatch):
+    def run(source, wrapper=()):
+        monkeypatch.delenv("PYTEST_CURRENT_TEST")  # the run would drop it after its first case
+        cuda = bool(os.environ.get("TEST_ON_CUDA"))
+        cases = write_cases(FIRST_CASE + source.replace("\n    ", "\n"))
+        job = ["run", "ACME", "--cases", cases, "--device", "cuda" if cuda else "amd"]
+        job += ["--lock-dir", tmp_path, "--out", tmp_path / "out"]
+        if cuda and wrapper:
+            pytest.skip("the wrapper runs under `exec`")
+        outer = [] if cuda else ["exec", "--", *wrapper, sys.executable, "-m", "hip_regress"]
+        return hip_regress(*outer, *job, env={"CASES": cases})
+
+    return run
+
+
+def assert_all_passed(finished, count):
+    assert [each["outcome"] for each in finished.results.values()] == ["passed"] * count, finished.stdout
+
+
+def test_standby_loads_no_runtime_and_serves_the_next_case(run):
+    source = """
+                time.sleep(0.5)
+                assert "libamdhip64" not in files_of(standby) and "libcuda.so" not in files_of(standby)
+                assert standby.environ()["TMPDIR"] != psutil.Process(worker.pid).environ()["TMPDIR"]
+
+        @reproducer("ACME-002")
+        def test_second(worker):
+            with under_test():
+                assert worker.pid == int(NOTE.read_text())
+                assert worker.call(lambda gpu: os.path.isdir(os.environ["TMPDIR"]))
+    """
+    assert_all_passed(run(source), 2)
+
+
+def test_standby_that_a_case_leaves_unused_is_ended_and_is_no_leak(run):
+    source = """
+        @reproducer("ACME-002")
+        def test_second(producer):
+            producer.hipMalloc(MiB)
+
+        @reproducer("ACME-003")
+        def test_third(producer):
+            with under_test():
+                assert not psutil.pid_exists(int(NOTE.read_text()))
+    """
+    assert_all_passed(run(source), 3)
+
+
+def test_standby_that_was_killed_is_replaced(run):
+    source = """
+                standby.kill()
+                while standby.status() != psutil.STATUS_ZOMBIE:
+                    time.sleep(0.01)
+
+        @reproducer("ACME-002")
+        def test_second(worker):
+            worker.hipMalloc(MiB)
+    """
+    assert_all_passed(run(source), 2)
+
+
+def test_worker_inherits_what_changed_after_its_standby_started(run):
+    source = """
+        def inherited(gpu=None):
+            mask = os.umask(0)
+            os.umask(mask)
+            limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+            return os.environ.get("LATE"), os.getcwd(), mask, limit, os.sched_getaffinity(0)
+
+        CHANGES = {
+            "variable": lambda: os.environ.update(LATE="1"),
+            "folder": lambda: os.chdir(NOTE.parent),
+            "umask": lambda: os.umask(0o067),
+            "limit": lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (777, 777)),
+            "cores": lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]),
+        }
+
+        @reproducer("ACME-002")
+        @variants(change=[*CHANGES, "none"])
+        def test_second(worker, change):
+            with under_test():
+                assert worker.call(inherited) == inherited()
+            CHANGES.get(change, int)()  # for the next variant, whose standby has started
+
+        @reproducer("ACME-003")
+        def test_third(workers):
+            with under_test():
+                assert workers.spawn("worker", env={"LATE": "2"}).call(inherited)[0] == "2"
+    """
+    assert_all_passed(run(source), 3)
+
+
+def test_standby_dies_with_a_killed_run(run):
+    source = """
+                os.kill(os.getpid(), 9)
+    """
+    # `exec` would end it too, so look before that does.
+    watch = """
+        "$@"
+        for _ in $(seq 200); do
+            grep -qs . "/proc/$(cat "$CASES/standby")/cmdline" || exec echo "gone: $(cat "$CASES/standby")"
+            sleep 0.1
+        done
+    """
+    assert re.search(r"gone: \d+", run(source, wrapper=["sh", "-c", watch, "sh"]).stdout)
