@@ -11,6 +11,8 @@ import time
 import psutil
 import pytest
 
+from hip_regress._cache import cache_root
+
 CASES = """
     import os, pathlib, time
 
@@ -126,6 +128,38 @@ def test_kill_at_a_random_moment_of_start_up(start, seed):
     time.sleep(random.Random(seed).uniform(0.05, 1.5))
     run.process.kill()
     run.assert_nothing_left()
+
+
+@pytest.mark.parametrize("processes", ["0", "2"])
+def test_kill_as_soon_as_there_is_a_folder(start, processes):
+    run = start([*COMMAND, "-n", processes])
+    while not any(run.temporary.glob("hip-regress-*")):  # no pause: the moment is a millisecond long
+        assert run.process.poll() is None
+    run.process.kill()
+    run.assert_nothing_left()
+
+
+def test_killed_bisect_takes_its_run_with_it(start):
+    run = start(["hip_regress", "bisect", "ACME-002", "--cases", "{cases}"])
+    assert within(120, run.note.exists)
+    run.process.kill()
+    run.assert_nothing_left()
+
+
+@pytest.mark.parametrize("words", [COMMAND, ["hip_regress", "exec", "--", "true"]], ids=["run", "exec"])
+def test_kill_during_the_first_build(start, words, tmp_path, monkeypatch):
+    compiler = tmp_path / "slow-compiler"
+    compiler.write_text('#!/bin/sh\n[ "$1" = --version ] && exit\ntouch "$TMPDIR/cc.s" "$NOTE"\nsleep 500\n')
+    compiler.chmod(0o755)
+    (cache := tmp_path / "cache").mkdir(mode=0o700)
+    (cache / "runtimes").symlink_to(cache_root() / "runtimes")
+    monkeypatch.setenv("HIP_REGRESS_CACHE", str(cache))
+    monkeypatch.setenv("CXX", str(compiler))
+    run = start(words)
+    assert within(60, run.note.exists)
+    run.process.kill()
+    run.assert_nothing_left()
+    assert not any(run.temporary.iterdir())
 
 
 def test_next_run_clears_up_when_the_janitor_was_killed_too(start, hip_regress):

@@ -21,6 +21,7 @@ from hip_regress._cli.shared import add_options
 from hip_regress._devices.choice import choose_kind
 from hip_regress._errors import HarnessError, HipRegressError, UsageError, describe_fault
 from hip_regress._plugin.options import STACK_OPTIONS, Options, positive_count
+from hip_regress._processes.workspace import Workspace
 from hip_regress._release import Release
 from hip_regress._reports.terminal import printable
 from hip_regress._results.folder import check_unused, hold
@@ -177,12 +178,13 @@ def _observe(entry: Entry, options: Options, spec: str, runs: int | None, out: P
 
 @contextlib.contextmanager
 def _results_folder(options: Options) -> Iterator[Path]:
-    if options.out:
-        with hold(options.out):
-            yield options.out
-    else:
-        with tempfile.TemporaryDirectory(prefix="hip-regress-bisect-") as folder:
-            yield Path(folder)
+    """Runs that are started in the block do not outlive this command."""
+    with Workspace() as workspace, workspace.owning():
+        if options.out:
+            with hold(options.out):
+                yield options.out
+        else:
+            yield workspace.new_scratch()
 
 
 def _change(before: Behaviour, after: Behaviour) -> str:

@@ -35,7 +35,7 @@ def execute(arguments: argparse.Namespace) -> int:
     options = Options.read(arguments).stack
     environment = runtime_environment(find_runtime("virtual", options), options)
     machine = Machine(gpus=arguments.gpus, vram=arguments.vram * MiB, driver=arguments.driver)
-    with Workspace() as workspace:
+    with Workspace() as workspace, workspace.owning():
         scratch = workspace.new_scratch()
         with VirtualGpu(scratch, machine) as gpu:
             environment = {**os.environ, **environment, **gpu.environment, OWNER_VARIABLE: str(scratch)}

@@ -1,12 +1,13 @@
 """This process's private temporary folder, and the janitor that clears it if we are killed."""
 
 import contextlib
-import fcntl
 import os
+import secrets
 import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from hip_regress._errors import HarnessError
@@ -20,10 +21,16 @@ _CLAIMED = "claimed"
 class Workspace:
     def __init__(self) -> None:
         base = _base()
+        self.path = base / f"{_PREFIX}{secrets.token_hex(8)}"
         try:
             _clear_abandoned(base)
-            self.path = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=base))
-            self._janitor = self._start_janitor()
+            with contextlib.ExitStack() as stack:
+                # The janitor comes first, so that there is no moment at which a kill leaves the folder.
+                stack.enter_context(_janitor(self.path))
+                self.path.mkdir(mode=0o700)
+                stack.enter_context(leftovers.locked(str(self.path)))
+                (self.path / _CLAIMED).touch()
+                self._cleanup = stack.pop_all()
         except OSError as error:
             raise _unwritable(base, error) from error
 
@@ -39,31 +46,42 @@ class Workspace:
         except OSError as error:
             raise _unwritable(self.path.parent, error) from error
 
-    def close(self) -> None:
-        assert self._janitor.stdin is not None
-        self._janitor.stdin.close()
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._janitor.wait(10)
-
-    def _start_janitor(self) -> "subprocess.Popen[bytes]":
-        # The janitor holds the lock, so an unlocked folder is one that nobody will clear.
-        lock = os.open(self.path, os.O_RDONLY)
+    @contextlib.contextmanager
+    def owning(self) -> Iterator[None]:
+        """The janitor will end any process that is started in the block, and its descendants."""
+        outer = os.environ.get(leftovers.OWNER_VARIABLE)
+        os.environ[leftovers.OWNER_VARIABLE] = str(self.path)
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            (self.path / _CLAIMED).touch()
-            return subprocess.Popen(
-                [sys.executable, "-I", "-S", leftovers.__file__, self.path],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                pass_fds=[lock],
-                start_new_session=True,
-                env={
-                    k: v for k, v in os.environ.items() if k not in (leftovers.OWNER_VARIABLE, "LD_PRELOAD")
-                },
-            )
+            yield
         finally:
-            os.close(lock)
+            del os.environ[leftovers.OWNER_VARIABLE]
+            if outer is not None:
+                os.environ[leftovers.OWNER_VARIABLE] = outer
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+
+@contextlib.contextmanager
+def _janitor(folder: Path) -> Iterator[None]:
+    janitor = subprocess.Popen(
+        [sys.executable, "-I", "-S", leftovers.__file__],
+        bufsize=0,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+        env={k: v for k, v in os.environ.items() if k not in (leftovers.OWNER_VARIABLE, "LD_PRELOAD")},
+    )
+    assert janitor.stdin is not None
+    try:
+        # As an argument, other users would see the name and could make the folder before us.
+        janitor.stdin.write(os.fsencode(folder))
+        yield
+    finally:
+        janitor.stdin.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            janitor.wait(10)
 
 
 def _base() -> Path:
@@ -80,12 +98,10 @@ def _base() -> Path:
 
 def _clear_abandoned(base: Path) -> None:
     for folder in base.glob(f"{_PREFIX}*"):
-        with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
-            lock = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-            stack.callback(os.close, lock)
-            if os.fstat(lock).st_uid == os.geteuid() and (folder / _CLAIMED).exists():
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                leftovers.clear(str(folder))
+        with contextlib.suppress(OSError):
+            if (folder / _CLAIMED).exists():  # until then, its owner may not have locked it yet
+                with leftovers.locked(str(folder), wait=False):
+                    leftovers.clear(str(folder))
 
 
 def _unwritable(base: Path, error: OSError) -> HarnessError:

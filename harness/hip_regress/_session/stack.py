@@ -65,8 +65,9 @@ def runtime_environment(runtime: _runtimes.Runtime | None, options: StackOptions
 @contextlib.contextmanager
 def open_rig(options: StackOptions) -> Iterator[Rig]:
     runtime = find_runtime(choose_kind(options.device), options)
-    device = open_device(options.device, runtime)
     with Workspace() as workspace:
+        with workspace.owning():  # it may build the virtual GPU
+            device = open_device(options.device, runtime)
         rig = Rig(device, runtime, workspace, runtime_environment(runtime, options), options.timeout_scale)
         with contextlib.closing(rig):
             yield rig

@@ -1,16 +1,19 @@
 """Finds and removes what a case leaves behind: processes, files that the runtime drops, and its folder.
 
 Run as a script, this is the janitor: it waits for its standard input to close, as it does however the
-harness ends, and then clears the folder that it was given. So it imports nothing of the package.
+harness ends, and then clears the folder that was named there. So it imports nothing of the package.
 """
 
 import contextlib
+import errno
+import fcntl
 import os
 import re
 import shutil
 import signal
 import sys
 import time
+from collections.abc import Iterator
 
 OWNER_VARIABLE = "HIP_REGRESS_OWNER"  # a process's scratch folder; its descendants inherit it
 _LEDGER = "dropped-files"
@@ -76,6 +79,19 @@ def clear(folder: str, patience: float = 2.0) -> list[int]:
     return survivors
 
 
+@contextlib.contextmanager
+def locked(folder: str, wait: bool = True) -> Iterator[None]:
+    """Held by whoever uses or clears a workspace. Raises OSError unless it is this user's."""
+    lock = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        if os.fstat(lock).st_uid != os.geteuid():
+            raise PermissionError(errno.EPERM, "another user owns it", folder)
+        fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        yield
+    finally:
+        os.close(lock)
+
+
 def _identity(path: str) -> str:
     try:
         status = os.lstat(path)
@@ -85,5 +101,6 @@ def _identity(path: str) -> str:
 
 
 if __name__ == "__main__":
-    sys.stdin.buffer.read()
-    clear(sys.argv[1])
+    workspace = os.fsdecode(sys.stdin.buffer.read())
+    with locked(workspace):
+        clear(workspace)

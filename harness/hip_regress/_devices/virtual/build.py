@@ -50,7 +50,7 @@ def library() -> Path:
             objects = list(pool.map(compile_one, sources))
         (folder / "symbols").write_text(_HIDE_CXX_SYMBOLS)
         hide = ("-Xlinker", f"--version-script={folder / 'symbols'}")
-        _run([*compiler, *map(str, objects), *_LINK, *hide, "-o", str(folder / _LIBRARY)])
+        _run([*compiler, *map(str, objects), *_LINK, *hide, "-o", str(folder / _LIBRARY)], folder)
 
     return cached(f"virtual-gpu/{_digest([*keys.values(), *_LINK, _HIDE_CXX_SYMBOLS])}", link) / _LIBRARY
 
@@ -65,7 +65,8 @@ def _find_compiler() -> list[str]:
 
 
 def _compile(compiler: list[str], source: Path, folder: Path) -> None:
-    _run([*compiler, *_COMPILE, f"-I{VIRTUAL_GPU_SOURCE}", "-c", str(source), "-o", str(folder / "unit.o")])
+    output = ("-o", str(folder / "unit.o"))
+    _run([*compiler, *_COMPILE, f"-I{VIRTUAL_GPU_SOURCE}", "-c", str(source), *output], folder)
 
 
 def _with_headers(source: Path) -> list[Path]:
@@ -83,9 +84,13 @@ def _digest(parts: Iterable[str | bytes]) -> str:
     return hashlib.sha256(b"\0".join(map(os.fsencode, parts))).hexdigest()[:24]
 
 
-def _run(command: Sequence[str]) -> str:
+def _run(command: Sequence[str], folder: Path | None = None) -> str:
+    # A killed compiler leaves its temporary files, and the next build clears `folder`.
+    environment = {**os.environ, "TMPDIR": str(folder)} if folder else None
     try:
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+        done = subprocess.run(
+            command, env=environment, capture_output=True, text=True, errors="replace", check=False
+        )
     except OSError as error:
         raise HarnessError(f"cannot run the C++ compiler {command[0]}: {error.strerror}; {_CURE}") from error
     if done.returncode != 0:
