@@ -16,6 +16,7 @@ from hip_regress._worker.local import LocalGpu
 
 class Recorder(Backend):
     takes_fd_by_value = True
+    import_bindings = None
 
     def __init__(self):
         self.calls = []
