@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import psutil
-from benchmarks.measure import COMMAND, Figure, timed
+from benchmarks.measure import COMMAND, Figure, side_by_side, timed
 
 from hip_regress import GiB, MiB
 
@@ -71,6 +71,8 @@ def time_to_clear() -> Iterator[Figure]:
             time.sleep(0.01)
         return time.perf_counter() - start
 
+    # A background job ignores SIGINT, and so would the command that it starts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     for name in ("SIGKILL", "SIGTERM", "SIGINT"):
         longest = max(clear_after(name, delay) for delay in (1.0, 2.3, 3.7, 5.1))
         yield Figure(f"{name} to no process left, in seconds", longest, "longest of 4, with -n 2", at_most=3)
@@ -83,10 +85,10 @@ def _is_alive(process: psutil.Process) -> bool:
 
 
 def parallel_speedup() -> Iterator[Figure]:
-    serial, parallel = (
-        timed(lambda options=options: subprocess.run([*RUN, *options], capture_output=True, check=True))
-        for options in ([], ["-n", "2"])
-    )
+    def catalogue(*options: str) -> float:
+        return timed(lambda: subprocess.run([*RUN, *options], capture_output=True, check=True))
+
+    parallel, serial = side_by_side(lambda: catalogue("-n", "2"), catalogue, turns=3)
     yield Figure(
         "catalogue, -n 2 against serial", serial / parallel, f"{parallel:.0f} s, {serial:.0f} s", at_least=1.5
     )
