@@ -13,7 +13,7 @@ from hip_regress._paths import VIRTUAL_GPU_SOURCE
 NATIVE = Path(__file__).with_name("native")
 SCENARIOS = re.findall(r"SCENARIO\((\w+)\),", (NATIVE / "scenarios.cpp").read_text())
 # Compiling many files as one is far quicker. These have private names that clash with the others'.
-APART = ("sdma.cpp", "render_node.cpp", "scenarios.cpp", "fuzz_packets.cpp")
+APART = ("scenarios.cpp", "fuzz_packets.cpp")
 
 
 @pytest.fixture(scope="module", params=["address,undefined", "thread"])

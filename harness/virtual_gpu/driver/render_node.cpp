@@ -5,7 +5,7 @@
 namespace vgpu {
 namespace {
 
-enum Number : std::uint8_t {
+enum DrmNumber : std::uint8_t {
   kVersion = 0x00,
   kGemClose = 0x09,
   kPrimeHandleToFd = 0x2D,
@@ -18,7 +18,7 @@ enum Number : std::uint8_t {
 // AMDGPU_VA_RESERVED_BOTTOM
 constexpr std::uint64_t kFirstAddress = 1 << 16;
 
-std::string name_of(unsigned number) {
+std::string drm_ioctl_name(unsigned number) {
   static constexpr std::array kAmdgpuNames{"GEM_CREATE",   "GEM_MMAP",      "CTX",    "BO_LIST", "CS", "INFO",
                                            "GEM_METADATA", "GEM_WAIT_IDLE", "GEM_VA", "WAIT_CS"};
   const unsigned index = number - 0x40;
@@ -31,7 +31,7 @@ void put(drm::Text& text, std::string_view value) {
   text.length = value.size();
 }
 
-void version(drm::Version& request) {
+void drm_version(drm::Version& request) {
   request.major = 3;
   request.minor = 57;
   request.patch = 0;
@@ -74,7 +74,7 @@ void reply(const drm::Info& request, const T& value) {
 void RenderNode::ioctl(const Request& request) {
   switch (request.number()) {
     case kVersion:
-      return request.answer<drm::Version>(version);
+      return request.answer<drm::Version>(drm_version);
     case kInfo:
       return request.answer(*this, &RenderNode::info);
     case kPrimeFdToHandle:
@@ -88,7 +88,7 @@ void RenderNode::ioctl(const Request& request) {
     case kGemVa:
       return request.answer(*this, &RenderNode::change_mapping);
     default:
-      unimplemented(name_of(request.number()));
+      unimplemented(drm_ioctl_name(request.number()));
   }
 }
 

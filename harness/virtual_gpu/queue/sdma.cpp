@@ -25,7 +25,7 @@ constexpr std::uint32_t kAtomicAdd64 = 47;
 constexpr std::uint32_t kRetryForever = 0xFFF;
 constexpr std::uint64_t kLongWorkBytes = 256 << 10;
 
-struct Packet {
+struct SdmaPacket {
   std::array<std::uint32_t, 13> words{};
 
   std::uint32_t field(std::size_t word, unsigned first, unsigned width) const {
@@ -67,7 +67,7 @@ void announce(std::uint64_t bytes, const Port& port) {
   if (bytes >= kLongWorkBytes) port.before_long_work();
 }
 
-void copy_linear(const Packet& packet, const Port& port) {
+void copy_linear(const SdmaPacket& packet, const Port& port) {
   if (packet.field(2, 16, 2) != 0 || packet.field(2, 24, 2) != 0)
     unimplemented("an SDMA copy that swaps bytes");
   const std::uint64_t size = packet.field(1, 0, 30) + 1;
@@ -75,7 +75,7 @@ void copy_linear(const Packet& packet, const Port& port) {
   port.memory.copy(packet.pair(5), packet.pair(3), size);
 }
 
-void copy_rectangle(const Packet& packet, const Port& port) {
+void copy_rectangle(const SdmaPacket& packet, const Port& port) {
   const std::uint64_t element = 1U << packet.field(0, 29, 3);
   // The source's five words start at 1, and the target's at 6.
   const auto row = [&](std::size_t side, std::uint64_t y, std::uint64_t z) {
@@ -93,7 +93,7 @@ void copy_rectangle(const Packet& packet, const Port& port) {
   }
 }
 
-void fill(const Packet& packet, const Port& port) {
+void fill(const SdmaPacket& packet, const Port& port) {
   const std::uint32_t unit = 1U << packet.field(0, 30, 2);
   if (unit != 1 && unit != 4) unimplemented(format("an SDMA fill in units of %u bytes", unit));
   const std::uint64_t size = packet.field(4, 0, 30) / unit * unit + unit;
@@ -102,7 +102,7 @@ void fill(const Packet& packet, const Port& port) {
                    unit == 4 ? packet.words[3] : packet.field(3, 0, 8) * 0x01010101, size);
 }
 
-bool poll(const Packet& packet, Access& memory) {
+bool poll(const SdmaPacket& packet, Access& memory) {
   const std::uint32_t function = packet.field(0, 28, 3);
   // "Always" is how the runtime flushes the host data path.
   if (function == 0) return true;
@@ -116,7 +116,7 @@ bool poll(const Packet& packet, Access& memory) {
   return holds.at(function - 1);
 }
 
-bool execute(const Packet& packet, const Port& port) {
+bool execute(const SdmaPacket& packet, const Port& port) {
   switch (packet.operation()) {
     case kPoll:
       return poll(packet, port.memory);
@@ -156,7 +156,7 @@ class SdmaEngine final : public Engine {
   Step step(const Port& port) override {
     const auto written = port.memory.load<std::uint64_t>(ring_.write_pointer);
     if (written <= position_) return Step::kEmpty;
-    Packet packet;
+    SdmaPacket packet;
     packet.words[0] = word(0, port.memory);
     const std::size_t length = length_of(packet.operation());
     const std::uint64_t bytes = (length + (packet.operation() == kNop ? packet.field(0, 16, 14) : 0)) * 4;
