@@ -42,7 +42,38 @@ struct GemVa {
   std::uint64_t address, offset, size;
 };
 
+constexpr std::uint32_t kSetMetadata = 1;
+constexpr std::uint32_t kGetMetadata = 2;
+
+// Programs give it its meaning. The driver only keeps it with the buffer.
+struct Metadata {
+  std::uint64_t flags, tiling;
+  std::uint32_t size;
+  std::array<std::uint8_t, 256> bytes;
+};
+
+struct GemMetadata {
+  std::uint32_t handle, operation;
+  Metadata metadata;
+};
+
+constexpr std::uint32_t kGetCreateInfo = 0;
+
+struct GemOp {
+  std::uint32_t handle, operation;
+  std::uint64_t value;
+};
+
+constexpr std::uint64_t kDomainGtt = 1U << 1;
+constexpr std::uint64_t kDomainVram = 1U << 2;
+constexpr std::uint64_t kWipeOnRelease = 1U << 9;
+
+struct CreateInfo {
+  std::uint64_t size, alignment, domains, flags;
+};
+
 constexpr std::uint32_t kInfoAccelerationWorking = 0x00;
+constexpr std::uint32_t kInfoEngine = 0x02;
 constexpr std::uint32_t kInfoEngineCount = 0x03;
 constexpr std::uint32_t kInfoVramUsage = 0x10;
 constexpr std::uint32_t kInfoGttUsage = 0x11;
@@ -53,6 +84,17 @@ struct Info {
   std::uint64_t result;
   std::uint32_t result_size, query;
   std::array<std::uint32_t, 4> arguments;
+};
+
+constexpr std::uint32_t kGraphicsEngine = 0;
+constexpr std::uint32_t kComputeEngine = 1;
+constexpr std::uint32_t kSdmaEngine = 2;
+constexpr std::uint32_t kEngineTypes = 10;
+
+struct EngineInfo {
+  std::uint32_t major, minor;
+  std::uint64_t capabilities;
+  std::uint32_t start_alignment, size_alignment, ring_mask, discovered_version;
 };
 
 // The leading fields; the driver's later ones read as zero.

@@ -24,6 +24,8 @@ struct Machine {
   std::string folder;
   std::uint64_t vram = 0;
   std::uint64_t gtt = 0;
+  // As in the topology: 90010 is gfx90a, and 90402 is gfx942.
+  std::uint32_t gfx_target_version = 90010;
   bool legacy_ipc = true;
   std::uint64_t free_delay_ns = 0;
   std::vector<Card> cards;

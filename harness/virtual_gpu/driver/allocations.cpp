@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
+
 namespace vgpu {
 namespace {
 
@@ -134,7 +136,12 @@ void Allocations::available(kfd::AvailableMemory& request) {
 void Allocations::describe_dmabuf(kfd::DmabufInfo& request) {
   const BufferRef buffer = context_.store.import_dmabuf(request.fd);
   request.size = buffer->size;
-  request.metadata_size = 0;
+  const drm::Metadata metadata = context_.store.metadata(*buffer);
+  const std::uint32_t room = std::exchange(request.metadata_size, metadata.size);
+  if (request.metadata != 0) {
+    require(room >= metadata.size, EINVAL);
+    std::copy_n(metadata.bytes.begin(), metadata.size, user_pointer<std::uint8_t>(request.metadata));
+  }
   request.gpu_id = context_.gpus.at(buffer->gpu).id;
   request.flags =
       (buffer->domain == Domain::kVram ? kfd::kVram : kfd::kGtt) | (buffer->cpu_visible ? kfd::kPublic : 0);

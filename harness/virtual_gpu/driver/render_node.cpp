@@ -12,7 +12,9 @@ enum DrmNumber : std::uint8_t {
   kPrimeFdToHandle = 0x2E,
   kGemMmap = 0x41,
   kInfo = 0x45,
+  kGemMetadata = 0x46,
   kGemVa = 0x48,
+  kGemOp = 0x50,
 };
 
 // AMDGPU_VA_RESERVED_BOTTOM
@@ -62,6 +64,15 @@ drm::DeviceInfo mi210() {
   return device;
 }
 
+// As amdgpu_hw_ip_info. There is no graphics ring, and no video engine.
+drm::EngineInfo engine(std::uint32_t type, std::uint32_t instance) {
+  require(type < drm::kEngineTypes && instance == 0, EINVAL);
+  if (type == drm::kGraphicsEngine) return {9, 0, 0, 32, 32, 0, 0x090402};
+  if (type == drm::kComputeEngine) return {9, 0, 0, 32, 32, 0xF, 0x090402};
+  if (type == drm::kSdmaEngine) return {4, 0, 0, 256, 4, 0x3, 0x040400};
+  return {};
+}
+
 template <typename T>
 void reply(const drm::Info& request, const T& value) {
   std::memset(user_pointer<void>(request.result), 0, request.result_size);
@@ -85,6 +96,10 @@ void RenderNode::ioctl(const Request& request) {
       return request.answer(*this, &RenderNode::close);
     case kGemMmap:
       return request.answer(*this, &RenderNode::mmap_offset);
+    case kGemMetadata:
+      return request.answer(*this, &RenderNode::metadata);
+    case kGemOp:
+      return request.answer(*this, &RenderNode::operate);
     case kGemVa:
       return request.answer(*this, &RenderNode::change_mapping);
     default:
@@ -105,6 +120,8 @@ void RenderNode::info(drm::Info& request) {
       return reply(request, std::uint32_t{1});
     case drm::kInfoEngineCount:  // one block each of graphics, compute and SDMA, and no video engine
       return reply(request, std::uint32_t{request.arguments[0] <= 2 ? 1U : 0U});
+    case drm::kInfoEngine:
+      return reply(request, engine(request.arguments[0], request.arguments[1]));
     case drm::kInfoDevice:
       return reply(request, mi210());
     case drm::kInfoRegisters:  // libdrm reads the tiling configuration, which no compute work uses
@@ -146,6 +163,35 @@ void RenderNode::close(drm::GemClose& request) {
 void RenderNode::mmap_offset(drm::GemMmap& request) {
   const auto handle = static_cast<std::uint32_t>(request.handle_then_offset);
   request.handle_then_offset = find(handle, ENOENT).buffer->mmap_offset();
+}
+
+void RenderNode::metadata(drm::GemMetadata& request) {
+  GemHandle& handle = find(request.handle, ENOENT);
+  const auto apply = [&](drm::Metadata& kept) {
+    const drm::Metadata& given = request.metadata;
+    if (request.operation == drm::kGetMetadata) {
+      request.metadata = kept;
+    } else if (request.operation == drm::kSetMetadata) {
+      require(given.size <= given.bytes.size(), EINVAL);
+      // amdgpu_bo_set_metadata keeps the old flags when it is given no bytes.
+      kept = {given.size == 0 ? kept.flags : given.flags, given.tiling, given.size, {}};
+      std::copy_n(given.bytes.begin(), given.size, kept.bytes.begin());
+    }
+  };
+  if (handle.buffer->gpu != gpu_) return apply(handle.foreign_metadata);
+  context_.store.change_metadata(*handle.buffer, apply);
+}
+
+void RenderNode::operate(drm::GemOp& request) {
+  const Buffer& buffer = *find(request.handle, ENOENT).buffer;
+  if (request.operation != drm::kGetCreateInfo) {
+    unimplemented(format("operation %u of DRM_IOCTL_AMDGPU_GEM_OP", request.operation));
+  }
+  require(request.value != 0, EFAULT);
+  // amdgpu_dma_buf_create_obj puts another GPU's buffer in the GTT domain. A GPU with ECC wipes every buffer.
+  const bool vram = buffer.domain == Domain::kVram && buffer.gpu == gpu_;
+  *user_pointer<drm::CreateInfo>(request.value) = {
+      buffer.size, kPageSize, vram ? drm::kDomainVram : drm::kDomainGtt, drm::kWipeOnRelease};
 }
 
 void RenderNode::change_mapping(drm::GemVa& request) {

@@ -23,6 +23,8 @@ class RenderNode {
   struct GemHandle {
     BufferRef buffer;
     std::set<std::uint64_t> mapped_at;
+    // Of the object that stands for another GPU's buffer, which shares only the pages.
+    drm::Metadata foreign_metadata{};
   };
 
   GemHandle& find(std::uint32_t handle, int error_if_missing);
@@ -31,6 +33,8 @@ class RenderNode {
   void export_dmabuf(drm::Prime& request);
   void close(drm::GemClose& request);
   void mmap_offset(drm::GemMmap& request);
+  void metadata(drm::GemMetadata& request);
+  void operate(drm::GemOp& request);
   void change_mapping(drm::GemVa& request);
 
   Context& context_;

@@ -130,6 +130,30 @@ BufferRef BufferStore::import_dmabuf(int fd) {
   return hold(*buffer);
 }
 
+std::string BufferStore::metadata_path(const Buffer& buffer) const {
+  return machine_.folder + "/metadata/" + std::to_string(buffer.serial);
+}
+
+drm::Metadata BufferStore::metadata(const Buffer& buffer) {
+  drm::Metadata found{};
+  change_metadata(buffer, [&](const drm::Metadata& kept) { found = kept; });
+  return found;
+}
+
+void BufferStore::change_metadata(const Buffer& buffer, const std::function<void(drm::Metadata&)>& change) {
+  const std::lock_guard lock(mutex_);
+  // The ledger's lock stands for the buffer's reservation.
+  ledger_.update([&](Ledger::Totals&) {
+    ledger_.with_spare_descriptor([&] {
+      const Descriptor file(open(metadata_path(buffer).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+      drm::Metadata kept{};
+      if (!file || pread(file.get(), &kept, sizeof kept, 0) < 0) host_failed("read a buffer's metadata");
+      change(kept);
+      if (pwrite(file.get(), &kept, sizeof kept, 0) != sizeof kept) host_failed("write a buffer's metadata");
+    });
+  });
+}
+
 std::uint64_t BufferStore::used(unsigned gpu, Domain domain) {
   const std::lock_guard lock(mutex_);
   std::uint64_t total = 0;
@@ -205,6 +229,7 @@ bool BufferStore::reap(Buffer& buffer) {
 }
 
 void BufferStore::bury(Buffer& buffer, int fd) {
+  unlink(metadata_path(buffer).c_str());
   const std::string living = path(buffer);
   if (machine_.free_delay_ns == 0) {
     unlink(living.c_str());

@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "abi/drm.h"
 #include "abi/kfd.h"
 #include "base/machine.h"
 #include "memory/buffer.h"
@@ -43,6 +44,10 @@ class BufferStore {
   IpcHandleRef export_handle(const BufferRef& buffer, std::uint32_t gpu_id, std::uint32_t flags);
   IpcHandleRef import_handle(const kfd::ShareHandle& words);
 
+  // All of a buffer's holders share its metadata, in a file that ends with the buffer.
+  drm::Metadata metadata(const Buffer& buffer);
+  void change_metadata(const Buffer& buffer, const std::function<void(drm::Metadata&)>& change);
+
   // The counter in sysfs, which lags on a machine that frees late.
   std::uint64_t used(unsigned gpu, Domain domain);
   std::uint64_t available_vram(unsigned gpu);
@@ -54,6 +59,7 @@ class BufferStore {
  private:
   std::string path(const Buffer& buffer) const { return machine_.folder + "/buffers/" + buffer.name(); }
   std::string path(const kfd::ShareHandle& words) const;
+  std::string metadata_path(const Buffer& buffer) const;
   std::uint64_t capacity(Domain domain) const;
   BufferRef hold(const Buffer& buffer);
   IpcHandleRef hold(const IpcHandle& handle, std::uint64_t serial);

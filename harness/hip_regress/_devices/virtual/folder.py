@@ -44,7 +44,7 @@ _GPU_PROPERTIES = {
 def write_folder(folder: Path, machine: Machine) -> None:
     ram = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     gtt = ram // 2
-    for name in ("buffers", "handles"):
+    for name in ("buffers", "handles", "metadata"):
         (folder / name).mkdir()
     (folder / "ledger").touch()
     # The blank line takes a disk block now, so that a full disk can still be reported.
