@@ -42,7 +42,8 @@ def _describe(stack: Stack) -> Iterator[Finding]:
         yield Finding(
             "runtime", f"ROCm {seen['rocm_version']} (HIP {seen['hip_version']}), {seen['library']}"
         )
-        yield Finding("IPC mode", seen["ipc_mode"])
+        unknown = Finding("IPC mode", "a trial export does not show it", "warning", "give --ipc-mode")
+        yield Finding("IPC mode", seen["ipc_mode"]) if seen["ipc_mode"] else unknown
     else:
         yield Finding("runtime", f"CUDA {seen['cuda_version']}, {seen['library']}")
     if stack.rig.is_hardware and kernel_log.is_readable():

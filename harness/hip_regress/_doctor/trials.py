@@ -102,7 +102,7 @@ def _ipc(stack: Stack) -> Finding:
     if mode == "legacy" and stack.conditions.driver == "mainline":
         trouble += "; legacy IPC needs calls that the mainline kernel's driver lacks"
         cure = mainline_cure(release)
-    elif mode:
+    elif release:
         other = "legacy" if mode == "dmabuf" else "dmabuf"
         cure = f"try --ipc-mode {other}; `hip-regress run IPC-004 --rocm-log --out DIR` keeps ROCm's own log"
     else:

@@ -14,6 +14,9 @@ def needs_of(entry: Entry, stack: Stack, measures_vram: bool, allow_harmful: boo
         raise UnsupportedError(f"CUDA is no reference: {entry.no_cuda_reference}")
     if entry.harmful and stack.rig.is_hardware and not allow_harmful:
         raise UnsupportedError(f"runs on a real GPU only with --allow-harmful: {entry.harmful}")
+    depends_on_mode = entry.ipc_mode or any(bug.ipc_mode for bug in entry.known)
+    if depends_on_mode and stack.rig.runtime and not conditions.ipc_mode:
+        raise UnsupportedError("its verdict depends on the IPC mode, which cannot be told; give --ipc-mode")
     if entry.ipc_mode not in (None, conditions.ipc_mode):
         raise UnsupportedError(f"needs {entry.ipc_mode} IPC")
     # A case that fills the card must not do so beside others.

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import platform
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,11 +15,11 @@ from hip_regress._devices.choice import DeviceOptions, choose_kind, open_device
 from hip_regress._errors import HarnessError, UsageError, describe_fault
 from hip_regress._processes.worker import Worker
 from hip_regress._processes.workspace import Workspace
-from hip_regress._release import Release
 from hip_regress._session.evidence import gpu_variables
+from hip_regress._session.ipc_mode import ipc_mode_of
 from hip_regress._session.rig import Rig
 from hip_regress._session.session import Session
-from hip_regress._symptoms import Error, Failure
+from hip_regress._symptoms import Failure
 from hip_regress._units import MiB
 from hip_regress._version import own_version
 
@@ -121,9 +121,8 @@ def _lone_worker(rig: Rig, name: str, card: str | None = None) -> Iterator[tuple
 def _survey(rig: Rig) -> dict[str, Any]:
     with _lone_worker(rig, "survey") as (session, worker):
         version = worker.hipRuntimeGetVersion()
-        ipc_mode = (
-            _ipc_mode(worker, rig.runtime.release, session.supervisor.environment) if rig.runtime else None
-        )
+        release = rig.runtime and rig.runtime.release
+        ipc_mode = ipc_mode_of(session, worker, release) if release else None
         libraries, probe = session.libraries, session.lease.probe.name
     info, runtime = rig.device.info, rig.runtime
     hip_version = f"{version // 10**7}.{version // 10**5 % 100}.{version % 10**5}"
@@ -145,24 +144,3 @@ def _survey(rig: Rig) -> dict[str, Any]:
         "variables": gpu_variables({**os.environ, **rig.environment}),
         "hip_regress": own_version(),
     }
-
-
-def _mode_of_failed_export(release: Release, setting: str | None) -> str:
-    """Legacy IPC fails on a mainline kernel, but dma-buf IPC can fail too, and then leaves no sign."""
-    if release < Release(6, 3):
-        return "legacy"
-    if setting is None and release >= Release(7, 2):
-        raise HarnessError("hipIpcGetMemHandle fails, so the IPC mode cannot be told; give --ipc-mode")
-    return "dmabuf" if setting == "0" else "legacy"
-
-
-def _ipc_mode(worker: Worker, release: Release | None, environment: Mapping[str, str]) -> str:
-    """The default has changed between releases, and older ones ignore the setting, so look at an export."""
-    buffer = worker.hipMalloc(2 * MiB)
-    try:
-        worker.hipIpcGetMemHandle(buffer)
-    except Failure as failure:
-        if not isinstance(failure.symptom, Error) or release is None:
-            raise
-        return _mode_of_failed_export(release, environment.get("HSA_ENABLE_IPC_MODE_LEGACY"))
-    return "dmabuf" if worker._host("listens_for_importers") else "legacy"

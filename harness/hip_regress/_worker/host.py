@@ -94,15 +94,15 @@ def handle_from_environment(variable: str) -> bytes:
     return bytes.fromhex(os.environ[variable])
 
 
-def listens_for_importers() -> bool:
-    """ROCr serves dma-buf IPC handles on an abstract socket that it names after the process."""
-    with open("/proc/net/unix", errors="replace") as sockets:
-        return any(line.split()[-1].strip("@") in _socket_names() for line in sockets)
-
-
-def _socket_names() -> tuple[str, str]:
-    # The name's first letter is overwritten with the NUL that makes it abstract.
-    return f"hsa{os.getpid()}", f"xhsa{os.getpid()}"
+def export_into(file: str, pointer: int, size: int) -> None:
+    """Has the loaded ROCr write a buffer's IPC handle straight into a file, however far it gets."""
+    try:
+        export = ctypes.CDLL("libhsa-runtime64.so.1", os.RTLD_NOLOAD).hsa_amd_ipc_memory_create
+    except (OSError, AttributeError):
+        return
+    with open(file, "r+b") as opened, mmap.mmap(opened.fileno(), 0) as handle:
+        address = ctypes.addressof(ctypes.c_char.from_buffer(handle))
+        export(ctypes.c_void_p(pointer), ctypes.c_size_t(size), ctypes.c_void_p(address))
 
 
 def note_new_files(pid: int) -> None:
