@@ -9,6 +9,7 @@ import rattler
 import yaml
 from rattler.package_streaming import extract
 
+from hip_regress._runtimes import find_system
 from hip_regress._runtimes.download import Package, channel_url, fetch
 
 CI = Path(__file__).parents[2] / "ci"
@@ -97,6 +98,21 @@ def test_the_upgrade_gate(tmp_path, old, new, arguments, status, words):
 def test_install_needs_a_source(tmp_path):
     done = run(CI / "install.sh", tmp_path / "venv", env={"HIP_REGRESS_SOURCE": ""})
     assert done.returncode and "git URL" in done.stderr and not (tmp_path / "venv").exists()
+
+
+def test_install_keeps_the_images_rocm_wheels_in_sight(tmp_path, monkeypatch):
+    image = tmp_path / "image"
+    (image / "_rocm_sdk_core/lib").mkdir(parents=True)
+    (image / "_rocm_sdk_core/lib/libamdhip64.so.7").touch()
+    (image / "rocm_sdk_core-7.12.0.dist-info").mkdir()
+    # The links are made before pip runs, which this source soon stops.
+    run(
+        CI / "install.sh", tmp_path / "venv", env={"HIP_REGRESS_SOURCE": str(image), "PYTHONPATH": str(image)}
+    )
+    (packages,) = tmp_path.glob("venv/lib/*/site-packages")
+    monkeypatch.syspath_prepend(packages)
+    monkeypatch.delenv("ROCM_PATH", raising=False)
+    assert str(find_system(system_root=tmp_path).release) == "7.12.0"
 
 
 def test_actionlint_accepts_the_workflows(tmp_path):
