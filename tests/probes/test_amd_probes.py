@@ -145,3 +145,18 @@ def test_auto_takes_the_first_probe_that_reads_the_card(tool, tmp_path):
     assert (chosen(), chosen("rocm-smi")) == ("sysfs", "rocm-smi")
     with pytest.raises(HarnessError, match="amd-smi printed no readings"):
         chosen("amd-smi")
+
+
+@pytest.mark.parametrize("vram_total", [None, 0], ids=["hidden", "zero"])
+@pytest.mark.parametrize("name", ["sysfs", "rocm-smi", "amd-smi"])
+def test_mi300a_is_counted_once(tool, tmp_path, name, vram_total):
+    """Both tools fall back on KFD's figures for the VRAM that it lacks."""
+    used = 300 * MiB
+    (tmp_path / "mem_info_gtt_used").write_text(str(used))
+    if vram_total is not None:
+        (tmp_path / "mem_info_vram_total").write_text(str(vram_total))
+    pools = {f"{pool} Total Used Memory (B)": str(used) for pool in ("VRAM", "GTT")}
+    tool({"card0": {"PCI Bus": ADDRESS, "VRAM Total Memory (B)": str(2**37), **pools}}, name="rocm-smi")
+    usage = {"total_vram": 2**17, "used_vram": 300, "used_gtt": 300}
+    tool([{"gpu": 1, "mem_usage": usage}], LISTING, name="amd-smi")
+    assert amd_probe(name, ADDRESS, tmp_path, True, tmp_path).used() == used

@@ -22,12 +22,15 @@ def pinned_rocm_smi() -> list[str]:
 def amd_probe(choice: str, pci_address: str, folder: Path, gtt: bool, rocm_root: Path | None) -> VramProbe:
     """A probe that has just read the card. `auto` takes the quickest that can."""
     search = os.pathsep.join([*([str(rocm_root / "bin")] if rocm_root else []), *os.get_exec_path()])
-    probes: dict[str, VramProbe] = {"sysfs": SysfsProbe(folder, gtt)}
+    sysfs = SysfsProbe(folder, gtt)
+    probes: dict[str, VramProbe] = {"sysfs": sysfs}
     for kind in (AmdSmiProbe, RocmSmiProbe):
         if program := shutil.which(kind.name, path=search):
-            probes[kind.name] = kind([program], pci_address, gtt, witness=probes["sysfs"])
+            probes[kind.name] = kind([program], pci_address, gtt, witness=sysfs, has_vram=sysfs.has_vram)
     if choice == "rocm-smi" and choice not in probes:
-        probes[choice] = RocmSmiProbe(pinned_rocm_smi(), pci_address, gtt, witness=probes["sysfs"])
+        probes[choice] = RocmSmiProbe(
+            pinned_rocm_smi(), pci_address, gtt, witness=sysfs, has_vram=sysfs.has_vram
+        )
     if choice != "auto" and choice not in probes:
         raise UsageError(
             f"--probe {choice}: it is not in ROCm's bin folder or on PATH; install it, or use sysfs"

@@ -22,10 +22,12 @@ class SmiTool(ABC):
     witness: VramProbe | None = None  # reads the counter itself
     deadline: float = 60
     name: str = ""
+    has_vram: bool = True
 
     def used(self) -> int:
         was_idle = self._is_idle()
-        pools = self._used(("vram", "gtt") if self.gtt else ("vram",))
+        # Where there is no VRAM, both tools report KFD's count as VRAM, and that is the GTT over again.
+        pools = self._used(["vram"] * self.has_vram + ["gtt"] * self.gtt)
         if (not pools or 0 in pools) and not (was_idle or self._is_idle()):
             raise self._failure("reports 0 bytes in use, as it does when it cannot read the counter")
         return sum(pools)
@@ -38,7 +40,7 @@ class SmiTool(ABC):
 
     @abstractmethod
     def _used(self, pools: Sequence[str]) -> list[int]:
-        """Bytes in use in each of these pools that the card has: an MI300A has no VRAM."""
+        """Bytes in use in each of these pools that the tool says the card has."""
 
     def _is_ours(self, address: object) -> bool:
         """The tools number cards in their own way, whatever *_VISIBLE_DEVICES says."""

@@ -12,15 +12,17 @@ class SysfsProbe:
     gtt: bool = False  # an APU takes device memory from system memory too
     name: str = "sysfs"
 
-    def used(self) -> int:
-        if not self.gtt:
-            return self._counter("vram")
-        # Recent kernels hide the VRAM counters of an APU that has no carve-out, such as the MI300A.
-        has_vram = (self.folder / "mem_info_vram_total").exists()
-        return self._counter("gtt") + (self._counter("vram") if has_vram else 0)
+    @property
+    def has_vram(self) -> bool:
+        """An MI300A has none. Older kernels give its total as 0, and recent ones hide its VRAM counters."""
+        total = self.folder / "mem_info_vram_total"
+        return not self.gtt or (total.exists() and self._counter("vram_total") > 0)
 
-    def _counter(self, pool: str) -> int:
-        path = self.folder / f"mem_info_{pool}_used"
+    def used(self) -> int:
+        return sum(self._counter(name) for name in ["vram_used"] * self.has_vram + ["gtt_used"] * self.gtt)
+
+    def _counter(self, name: str) -> int:
+        path = self.folder / f"mem_info_{name}"
         try:
             return int(path.read_bytes())
         except (OSError, ValueError) as error:
