@@ -1,12 +1,15 @@
 import errno
 import os
 import shutil
+from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from hip_regress._devices.base import Needs
 from hip_regress._devices.choice import DeviceOptions, choose_kind
 from hip_regress._errors import HarnessError, UnsupportedError, UsageError
+from hip_regress._release import Release
 from hip_regress._units import GiB
 
 
@@ -33,6 +36,36 @@ def test_kernels_are_compiled_for_an_overridden_target(machine, monkeypatch):
     machine.card(3, gfx=100301)
     monkeypatch.setenv("HSA_OVERRIDE_GFX_VERSION", "10.3.0")
     assert machine.open().info.target == "gfx1030"
+
+
+@pytest.mark.parametrize(
+    ("release", "targets"), [("6.1.0", ["gfx1100", "gfx1100"]), ("6.2.0", ["gfx1100", "gfx90a"])]
+)
+def test_a_nodes_own_override_wins_where_the_release_reads_it(machine, monkeypatch, release, targets):
+    for bus in (3, 4, 5):
+        machine.card(bus, gfx=100301)
+    # The thunk counts the CPU and skips this GPU, so that the last one is its node 2.
+    machine.refusals["renderD128"] = errno.EPERM
+    monkeypatch.setenv("HSA_OVERRIDE_GFX_VERSION", "11.0.0")
+    monkeypatch.setenv("HSA_OVERRIDE_GFX_VERSION_2", "9.0.10")
+    runtime = SimpleNamespace(release=Release.parse(release), root=machine.root)
+    assert [machine.open(number, runtime=runtime).info.target for number in (0, 1)] == targets
+
+
+@pytest.mark.parametrize(
+    ("gfx", "free", "harm_allowed", "largest"),
+    [
+        (110501, 100, False, 4 * GiB),
+        (110501, 8, False, 2 * GiB),
+        (110501, 8, True, None),
+        (110000, 8, False, None),
+    ],
+)
+def test_only_an_apu_limits_allocations(machine, monkeypatch, gfx, free, harm_allowed, largest):
+    machine.card(3, gfx=gfx)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=free * GiB))
+    with machine.open().lease(Needs(harm_allowed=harm_allowed), None) as lease:
+        assert lease.largest_allocation == largest
 
 
 def test_partitions_of_an_mi300x_share_their_cards_counter_and_lock(machine):

@@ -86,3 +86,53 @@ def test_two_cards_are_used_at_once(run, tmp_path):
         None,
     )
     assert sorted(path.read_text() for path in cases.glob("*.gpu")) == ["0", "1"]
+
+
+AS_APU = """
+import re, sys
+if "amd" in sys.orig_argv and "exec" not in sys.orig_argv:
+    from hip_regress._devices.amd import topology
+    topology._APU_TARGETS = re.compile(".*")
+"""
+GREEDY = """
+    @reproducer("SITE-001")
+    def test_fitted(worker, vram):
+        expect("size", vram.size(30 * GiB), at_most=2 * GiB)
+
+    @reproducer("SITE-002")
+    def test_direct(worker):
+        worker.hipMalloc(size=5 * GiB)
+
+    @reproducer("SITE-003")
+    def test_inside_the_worker(worker):
+        worker.call(lambda gpu: gpu.hipMallocAsync(5 << 30))
+"""
+
+
+@pytest.mark.parametrize(
+    ("options", "outcomes"),
+    [
+        ([], ["passed", "unsupported", "unsupported"]),
+        (["--allow-harmful"], ["regression", "passed", "passed"]),
+    ],
+    ids=["unasked", "asked"],
+)
+def test_apu_takes_much_of_the_hosts_ram_only_when_asked(
+    hip_regress, write_cases, tmp_path, options, outcomes
+):
+    (tmp_path / "sitecustomize.py").write_text(AS_APU)
+    inner = [
+        *COMMAND,
+        "run",
+        "SITE",
+        *ON_AMD,
+        "--cases",
+        write_cases(GREEDY),
+        "--lock-dir",
+        tmp_path,
+        *options,
+    ]
+    done = hip_regress(
+        "exec", "--vram", 65536, "--", *inner, "--out", tmp_path / "out", env={"PYTHONPATH": tmp_path}
+    )
+    assert list(done.outcomes.values()) == outcomes, done.stdout

@@ -26,6 +26,7 @@ class Needs:
     driver: Driver | None = None
     vram: int | None = None
     card: str | None = None  # this one of a lease's `cards`, rather than any
+    harm_allowed: bool = False  # so an APU lets it take as much of the host's RAM as it likes
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class Lease(ABC):
     probe: VramProbe  # watches device 0
     driver: Driver
     cards: tuple[str, ...] = ()  # the PCI addresses of real ones
+    largest_allocation: int | None = None
 
     def faults(self) -> list[str]:
         """What the device itself failed to do. Any entry voids the case's verdict."""

@@ -47,7 +47,7 @@ def open_device(options: DeviceOptions, runtime: Runtime | None) -> Device:
     if kind == "amd":
         from hip_regress._devices.amd.device import AmdDevice
 
-        return AmdDevice(options.gpus, options.probe, options.lock_dir, runtime.root if runtime else None)
+        return AmdDevice(options.gpus, options.probe, options.lock_dir, runtime)
     if kind == "cuda":
         from hip_regress._devices.cuda import CudaDevice
 

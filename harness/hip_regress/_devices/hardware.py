@@ -48,6 +48,7 @@ class _HardwareLease(Lease):
     users: Callable[[], Sequence[neighbours.User]]
     root: Path
     cards: tuple[str, ...]
+    largest_allocation: int | None
 
     def log(self) -> list[str]:
         return self.kernel.lines()
@@ -61,6 +62,7 @@ class HardwareDevice(Device, Generic[G]):
     call_deadline = 30.0
     free_deadline = 15.0
     _log_pattern: str
+    _largest_unasked: int | None = None  # allocation, without --allow-harmful
 
     def __init__(self, gpus: Sequence[G], lock_dir: Path | None, root: Path) -> None:
         self.gpus = gpus
@@ -87,6 +89,7 @@ class HardwareDevice(Device, Generic[G]):
                 lambda: self._users(gpus[0]),
                 self._root,
                 tuple(held),
+                None if needs.harm_allowed else self._largest_unasked,
             )
 
     @abstractmethod

@@ -21,6 +21,7 @@ class Tuning:
     free_deadline: float  # how long the driver may take to free memory
     quiet_window: float  # how long a reading must stand to count
     confirming: bool  # this run repeats an earlier one, at another size
+    largest: int | None = None  # allocation that the device allows
 
 
 class Measurement(NamedTuple):
@@ -47,7 +48,9 @@ class Vram:
 
     def size(self, nominal: int = GiB) -> int:
         """The size to allocate: `nominal`, cut to fit the device, and halved when a result is confirmed."""
-        fitted = min(nominal, (self._tuning.total - self._idle) // 2)
+        fitted = min(
+            nominal, (self._tuning.total - self._idle) // 2, (self._tuning.largest or 2 * nominal) // 2
+        )
         if fitted < 2 * _SMALLEST <= nominal:
             raise MeasurementError(f"only {format_bytes(2 * fitted)} of VRAM is free")
         size = fitted // (2 if self._tuning.confirming else 1) // _STEP * _STEP

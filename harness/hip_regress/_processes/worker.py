@@ -42,7 +42,13 @@ class Worker(Gpu):
     """A process with a GPU runtime of its own. Each method returns when the worker has done it."""
 
     def __init__(
-        self, owner: Owner, name: str, environment: Mapping[str, str], cuda: bool, warm: bool
+        self,
+        owner: Owner,
+        name: str,
+        environment: Mapping[str, str],
+        cuda: bool,
+        warm: bool,
+        largest: int | None,
     ) -> None:
         self.name = name
         self._owner = owner
@@ -53,7 +59,7 @@ class Worker(Gpu):
         self._channel.limit_waits(self._supervisor.deadline * _START_ALLOWANCE, _QUICK_REPLY_SECONDS)
         self._supervisor.watch(self._channel.fileno(), self._read)
         # Not awaited yet, so that a case's workers start side by side.
-        self._send(("start", (warm,)), "start-up")
+        self._send(("start", (warm, largest)), "start-up")
 
     @property
     def pid(self) -> int:

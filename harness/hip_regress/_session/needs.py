@@ -23,4 +23,6 @@ def needs_of(entry: Entry, stack: Stack, measures_vram: bool, allow_harmful: boo
     exclusive = (
         measures_vram or entry.vram is not None or (entry.harmful is not None and stack.rig.is_hardware)
     )
-    return Needs(entry.gpus, exclusive, cast(Driver | None, entry.driver), entry.vram)
+    return Needs(
+        entry.gpus, exclusive, cast(Driver | None, entry.driver), entry.vram, harm_allowed=allow_harmful
+    )

@@ -68,6 +68,7 @@ class Session(Stage):
             free_deadline=free_deadline,
             quiet_window=self._quiet_window(),
             confirming=confirming,
+            largest=self.lease.largest_allocation,
         )
         self.vram = Vram(self._meter, tuning, self._settled_step, self._note) if needs.exclusive else None
 
@@ -108,7 +109,14 @@ class Session(Stage):
     def spawn(self, name: str, environment: Mapping[str, str] | None = None) -> Worker:
         if self.vram and self._workers and all(worker._met for worker in self._workers):
             self.vram._expect_arrivals()
-        worker = Worker(self, name, environment or {}, cuda=self.rig.runtime is None, warm=self._warm)
+        worker = Worker(
+            self,
+            name,
+            environment or {},
+            cuda=self.rig.runtime is None,
+            warm=self._warm,
+            largest=self.lease.largest_allocation,
+        )
         self._workers.append(worker)
         return worker
 

@@ -39,6 +39,7 @@ class Backend(ABC):
     is_cuda = False
     library: str  # how the runtime's file name begins
     takes_fd_by_value: bool
+    largest_allocation: int | None = None  # on an APU
 
     @staticmethod
     @abstractmethod

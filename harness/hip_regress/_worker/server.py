@@ -68,9 +68,10 @@ class Server:
                     channel.send((False, HarnessError(f"a worker's result cannot be sent back: {error}")))
         host.open_all_gates()
 
-    def start(self, warm: bool) -> list[str]:
+    def start(self, warm: bool, largest_allocation: int | None) -> list[str]:
         """Returns the runtime libraries that really loaded."""
         self._backend = self._backend_type()
+        self._backend.largest_allocation = largest_allocation
         self._gpu = LocalGpu(self._backend, self._log.thread(0))
         self._gpu.hipInit()
         self._gpu._attach()

@@ -4,14 +4,18 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+import psutil
+
 from hip_regress._devices.amd.sysfs import entries, number, text
-from hip_regress._devices.amd.topology import KFD, AmdGpu, usable_gpus
+from hip_regress._devices.amd.topology import KFD, AmdGpu, as_overridden, usable_gpus
 from hip_regress._devices.amd.visibility import environment_for, visible_gpus
 from hip_regress._devices.base import DeviceInfo, Driver
 from hip_regress._devices.hardware import HardwareDevice, select
 from hip_regress._devices.neighbours import User
 from hip_regress._probes.choice import amd_probe
 from hip_regress._probes.vram import VramProbe
+from hip_regress._runtimes import Runtime
+from hip_regress._units import GiB
 
 
 class AmdDevice(HardwareDevice[AmdGpu]):
@@ -22,10 +26,11 @@ class AmdDevice(HardwareDevice[AmdGpu]):
         numbers: Sequence[int] = (),
         probe: str = "auto",
         lock_dir: Path | None = None,
-        rocm_root: Path | None = None,
+        runtime: Runtime | None = None,
         root: Path = Path("/"),
     ) -> None:
-        gpus = select(visible_gpus(usable_gpus(root)), numbers)
+        release, rocm_root = (runtime.release, runtime.root) if runtime else (None, None)
+        gpus = select([as_overridden(gpu, release) for gpu in visible_gpus(usable_gpus(root))], numbers)
         cards = {gpu.pci_address: gpu for gpu in gpus}
         self._probes = {
             address: amd_probe(probe, address, gpu.folder, gpu.apu, rocm_root)
@@ -33,6 +38,8 @@ class AmdDevice(HardwareDevice[AmdGpu]):
         }
         super().__init__(gpus, lock_dir, root)
         first = gpus[0]
+        if first.apu:  # its memory is the host's
+            self._largest_unasked = min(4 * GiB, psutil.virtual_memory().available // 4)
         # Under `hip-regress exec` the virtual GPU plays the machine's. Results must not pass for hardware's.
         name = f"virtual {first.name}" if "HIP_REGRESS_VIRTUAL_GPU" in os.environ else first.name
         self.info = DeviceInfo("amd", name, first.target, *_driver(root), first.vram_total, len(gpus))

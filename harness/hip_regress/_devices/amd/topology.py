@@ -3,22 +3,25 @@
 import errno
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hip_regress._devices.amd.sysfs import entries, number, text
 from hip_regress._devices.hardware import Gpu
 from hip_regress._errors import HarnessError
+from hip_regress._release import Release
 
 KFD = "sys/devices/virtual/kfd/kfd"
 _OR_VIRTUAL = "To run without it, use --device virtual."
 _DOCKER = "start the container with --device /dev/kfd --device /dev/dri"
+_OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
 _APU_TARGETS = re.compile(r"gfx(90[29c]|1013|103[3567]|1103|115.)")
 
 
 @dataclass(frozen=True)
 class AmdGpu(Gpu):
     index: int  # as ROCR_VISIBLE_DEVICES counts
+    node: int  # as the thunk counts: CPUs too, but no GPU that this process may not open
     unique_id: int
     folder: Path  # the card's, in sysfs
     apu: bool
@@ -58,41 +61,57 @@ def usable_gpus(root: Path = Path("/")) -> list[AmdGpu]:
     if not opened:
         raise _unusable("none of its render nodes in /dev/dri is open to this process", _DOCKER)
     cards = {node.gpu_id: _card(root, node) for node in nodes}
-    return [_describe(node, index, cards) for index, node in enumerate(opened)]
+    cpus = [folder for folder in _node_folders(root) if text(folder / "gpu_id") == "0"]
+    counted = [
+        folder for folder in _node_folders(root) if folder in (*cpus, *(node.folder for node in opened))
+    ]
+    return [_describe(node, index, counted.index(node.folder), cards) for index, node in enumerate(opened)]
+
+
+def as_overridden(gpu: AmdGpu, release: Release | None) -> AmdGpu:
+    """With the target that HSA_OVERRIDE_GFX_VERSION gives it. From ROCm 6.2, a node's own variable wins."""
+    setting = os.environ.get(_OVERRIDE, "")
+    if release is None or release >= Release(6, 2):
+        setting = os.environ.get(f"{_OVERRIDE}_{gpu.node}", setting)
+    if numbers := re.fullmatch(r"\s*([0-9]+)\.([0-9]+)\.([0-9]+)", setting):
+        return replace(gpu, target=_target(*map(int, numbers.groups())))
+    return gpu
+
+
+def _target(major: int, minor: int, step: int) -> str:
+    return f"gfx{major}{minor:x}{step:x}"
+
+
+def _node_folders(root: Path) -> list[Path]:
+    folders = [folder for folder in entries(root / KFD / "topology/nodes") if folder.name.isdecimal()]
+    return sorted(folders, key=lambda folder: int(folder.name))
 
 
 def _nodes(root: Path) -> list[_Node]:
     """KFD's GPU nodes. Those that a device cgroup hides cannot be read, and ROCm passes over them too."""
-    folders = [folder for folder in entries(root / KFD / "topology/nodes") if folder.name.isdecimal()]
-    nodes = [
-        _Node(folder, number(folder / "gpu_id"), _properties(folder))
-        for folder in sorted(folders, key=lambda folder: int(folder.name))
-    ]
+    nodes = [_Node(folder, number(folder / "gpu_id"), _properties(folder)) for folder in _node_folders(root)]
     return [node for node in nodes if node.gpu_id and node.properties.get("simd_count")]
 
 
-def _describe(node: _Node, index: int, cards: dict[int, tuple[str, Path]]) -> AmdGpu:
+def _describe(node: _Node, index: int, node_number: int, cards: dict[int, tuple[str, Path]]) -> AmdGpu:
     address, folder = cards[node.gpu_id]
     version = node.properties.get("gfx_target_version", 0)
     if not version:
         raise _unusable("the driver is too old to name its target", "upgrade the kernel or amdgpu-dkms")
-    target = f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}"
+    target = _target(version // 10000, version // 100 % 100, version % 100)
     banks = [_properties(bank) for bank in entries(node.folder / "mem_banks")]
     memory = sum(bank.get("size_in_bytes", 0) for bank in banks if bank.get("heap_type") in (1, 2))
     vram = number(folder / "mem_info_vram_total")
     # KFD offers more memory than the card has when it allocates from GTT instead.
     beyond_vram = memory > vram and number(folder / "mem_info_gtt_total") > 0
     apu = beyond_vram or bool(_APU_TARGETS.fullmatch(target))
-    if override := re.fullmatch(
-        r"([0-9]+)\.([0-9]+)\.([0-9]+)", os.environ.get("HSA_OVERRIDE_GFX_VERSION", "")
-    ):
-        target = f"gfx{int(override[1])}{int(override[2]):x}{int(override[3]):x}"
     return AmdGpu(
         name=text(folder / "product_name") or f"AMD GPU 0x{node.properties.get('device_id', 0):04x}",
         target=target,
         vram_total=memory or vram,
         pci_address=address,
         index=index,
+        node=node_number,
         unique_id=node.properties.get("unique_id", 0),
         folder=folder,
         apu=apu,
