@@ -7,6 +7,14 @@ from hip_regress._symptoms import Symptom
 
 
 @dataclass(frozen=True)
+class Prelude:
+    """What led up to a failure, as far as it tells whether another case's bug was at work."""
+
+    calls: frozenset[str] = frozenset()  # that the failing process had made with success
+    size: int = 0  # of the buffer that the failing call was about, if that is known
+
+
+@dataclass(frozen=True)
 class Observation:
     """Correct behaviour, unless one of `symptom`, `unsupported` and `error` is set."""
 
@@ -16,6 +24,7 @@ class Observation:
     error: str | None = None
     raced: bool = False
     evidence: Evidence | None = None
+    prelude: Prelude = Prelude()
     halt: str | None = None  # why no further case may run on this machine
 
     @property

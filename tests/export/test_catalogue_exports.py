@@ -7,10 +7,12 @@ import pytest
 
 from hip_regress._catalogue.bug import Conditions
 from hip_regress._catalogue.catalogue import OWN_GROUPS, Catalogue
-from hip_regress._catalogue.expectation import MEASURED, expectation
+from hip_regress._catalogue.expectation import expectation
 from hip_regress._export import export_source
 from hip_regress._export.refusal import NotExportableError
+from hip_regress._release import Release
 
+MEASURED = (Release(6, 0, 2), Release(6, 1, 0), Release(6, 3, 3))
 CATALOGUE = Catalogue()
 CORE = ["IPC-001", "IPC-002", "IPC-003", "IPC-004", "VMM-001", "VMM-002", "VMM-003", "POOL-001", "POOL-016"]
 CORRECT, BUG, NO_VERDICT = 0, 1, 77

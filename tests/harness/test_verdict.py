@@ -73,18 +73,24 @@ def test_range_holds_its_start_but_not_its_fix(since, fixed_in, release):
         assert applies(bug, stack(str(release))) == (number[0] <= number[1] < number[2])
 
 
-def stack(release="6.1.0", device="virtual", ipc_mode="legacy"):
-    return Conditions(device, Release.parse(release) if release else None, ipc_mode, "amdgpu-dkms")
+def stack(release="6.1.0", device="virtual", ipc_mode="legacy", build="release"):
+    return Conditions(
+        device, Release.parse(release) if release else None, ipc_mode, "amdgpu-dkms", "gfx90a", build
+    )
 
 
-def outcome_of(bug, conditions, symptom=None, variant=0):
+def outcome_of(*arguments, **keywords):
+    return verdict_of(*arguments, **keywords).outcome.value
+
+
+def verdict_of(bug, conditions, symptom=None, variant=0):
     @reproducer("ACME-001", known=[bug])
     @variants(way=["bad", control("good")])
     def test_case(way): ...
 
     entry = entry_of(test_case)
     expected = expectation(Catalogue(), entry, entry.variants[variant], conditions)
-    return judge(Observation(symptom, under_test=True), expected).outcome.value
+    return judge(Observation(symptom, under_test=True), expected)
 
 
 SEEN = Bug(Leak("vram"), fixed_in="6.2", seen_virtual=["6.1.0"])
@@ -106,6 +112,11 @@ BY_DRIVER = Bug(Error("hipFree", 17), seen_virtual=["6.1.0"], depends_on_driver=
         (Bug(Leak(), ipc_mode="dmabuf"), stack(), Leak("vram"), "regression"),
         (Bug(Leak(), seen_virtual=["6.1.0"], intermittent=True), stack(), None, "not-reproduced"),
         (Bug(Hang("hipFree")), stack(), Hang("hipMalloc", other_calls=("hipFree",)), "known-bug"),
+        (Bug(Leak(), target="gfx1201"), stack(), Leak("vram"), "regression"),
+        (Bug(Leak(), target=["gfx1201", "gfx90a"]), stack(), Leak("vram"), "known-bug"),
+        (Bug(Crash(), build="assertions"), stack(), Crash("hipFree"), "regression"),
+        (Bug(Crash(), build="assertions"), stack(build="assertions"), Crash("hipFree"), "known-bug"),
+        (Bug(Leak(), build="release"), stack(build="assertions"), Leak("vram"), "regression"),
         (BY_DRIVER, stack(device="amd"), Error("hipFree", 1), "known-bug"),
         (BY_DRIVER, stack(device="amd"), Wrong("hipFree"), "known-bug"),
         (BY_DRIVER, stack(device="amd"), Error("hipMalloc", 17), "changed"),
@@ -115,6 +126,25 @@ BY_DRIVER = Bug(Error("hipFree", 17), seen_virtual=["6.1.0"], depends_on_driver=
 )
 def test_outcome(bug, conditions, symptom, outcome):
     assert outcome_of(bug, conditions, symptom) == outcome
+
+
+@pytest.mark.parametrize(
+    ("keywords", "last"),
+    [
+        ({"checked_to": "7.14", "reported_on": ["7.2.1"]}, "7.14"),
+        ({"reported_on": ["7.2.1 nightly", "the development branch"], "seen_virtual": ["6.1.0"]}, "7.2.1"),
+        ({"since": "7.2"}, "7.2"),
+    ],
+)
+def test_a_failure_past_the_last_release_checked_says_so(keywords, last):
+    at, past = (verdict_of(Bug(Leak(), **keywords), stack(each), Leak("vram")) for each in (last, "10.0"))
+    assert at.outcome is past.outcome is Outcome.KNOWN_BUG
+    assert "not checked" not in at.note and f"not checked after ROCm {last}," in past.note
+
+
+def test_an_abort_that_assertions_cause_is_labelled():
+    verdict = verdict_of(Bug(Crash(), build="assertions"), stack(build="assertions"), Crash("hipFree"))
+    assert "only in a build with assertions on" in verdict.note
 
 
 def test_upgrade_is_not_offered_as_a_cure_where_the_next_release_fails_too():

@@ -1,14 +1,19 @@
 """What is known to go wrong with a case, and on which stacks."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
+from hip_regress._catalogue.variants import Variant
 from hip_regress._errors import UsageError
+from hip_regress._gpu.calls import HipCalls
 from hip_regress._release import Release
-from hip_regress._symptoms import RESOURCES, Leak, Symptom
+from hip_regress._symptoms import RESOURCES, Crash, Error, Hang, Leak, Symptom
 
 IPC_MODES = ("legacy", "dmabuf")
 DRIVERS = ("amdgpu-dkms", "mainline")
+BUILDS = ("assertions", "release")
 
 
 @dataclass(frozen=True)
@@ -19,12 +24,24 @@ class Conditions:
     release: Release | None  # None on CUDA
     ipc_mode: str | None
     driver: str
+    target: str | None = None
+    build: str | None = None
+
+    @classmethod
+    def of(cls, environment: Mapping[str, Any]) -> "Conditions":
+        get = environment.get
+        release = Release.parse(environment["rocm_version"]) if get("rocm_version") else None
+        target = (get("target") or "").partition(":")[0] or None  # without features, such as xnack
+        return cls(
+            environment["device"], release, get("ipc_mode"), environment["driver"], target, get("build")
+        )
 
 
 class Bug:
     """Any of `symptoms`, in ROCm releases from `since` up to, but not including, `fixed_in`.
 
-    Without `seen_virtual` or `seen_hardware` it is only reported. A promised fix closes no range.
+    It is only reported unless a measured record, `seen_virtual` or `seen_hardware` says otherwise.
+    A promised fix closes no range. `blocks` are the symptoms by which it stops any other case.
     """
 
     def __init__(
@@ -44,6 +61,12 @@ class Bug:
         intermittent: bool = False,
         depends_on_driver: bool = False,
         deliberate: bool = False,
+        target: Iterable[str] = (),
+        build: str | None = None,
+        checked_to: str | None = None,
+        blocks: Iterable[Symptom] = (),
+        blocks_after: Iterable[str] = (),
+        blocks_from_size: int = 0,
     ) -> None:
         self.symptoms = checked_symptoms(symptoms)
         self.since = None if since is None else _release(since)
@@ -60,7 +83,19 @@ class Bug:
         self.intermittent = intermittent
         self.depends_on_driver = depends_on_driver
         self.deliberate = deliberate  # a difference from CUDA that AMD intends
+        self.target = _targets(target)
+        self.build = one_of("build", build, BUILDS)
+        self.checked_to = None if checked_to is None else _release(checked_to)
+        self.blocks = _blocking((blocks,) if isinstance(blocks, Symptom) else tuple(blocks))
+        self.blocks_after = tuple(map(_function, as_tuple(blocks_after)))
+        self.blocks_from_size = blocks_from_size
         self._is_succeeded = False
+        if type(blocks_from_size) is not int or blocks_from_size < 0:
+            raise UsageError(f"blocks_from_size is {blocks_from_size!r}; give bytes, as in 2 * GiB")
+        if (self.blocks_after or blocks_from_size) and not self.blocks:
+            raise UsageError("blocks_after and blocks_from_size narrow `blocks`; name its symptoms")
+        if self.checked_to and (self.fixed_in or not self._spans(self.checked_to)):
+            raise UsageError("checked_to is a release inside an open range; drop it, or fixed_in")
         if self.since and self.fixed_in and self.since >= self.fixed_in:
             raise UsageError(
                 f"the version range is empty: since={since!r} must come before fixed_in={fixed_in!r}"
@@ -68,6 +103,13 @@ class Bug:
         for release in (*self.seen_virtual, *self.seen_hardware):
             if not self._spans(release):
                 raise UsageError(f"the bug was seen on {release}, outside its version range; widen the range")
+
+    @property
+    def stated_releases(self) -> list[Release]:
+        """Those in which its case says that it was found."""
+        reported = (re.match(r"[0-9]{1,3}(\.[0-9]{1,3}){1,2}\b", str(text)) for text in self.reported_on)
+        found = [self.checked_to, *(Release.parse(match[0]) for match in reported if match)]
+        return [*filter(None, found), *self.seen_virtual, *self.seen_hardware]
 
     def _spans(self, release: Release) -> bool:
         return (self.since is None or self.since <= release) and (
@@ -87,7 +129,18 @@ def applies(bug: Bug, conditions: Conditions) -> bool:
         and bug._spans(conditions.release)
         and bug.ipc_mode in (None, conditions.ipc_mode)
         and bug.driver in (None, conditions.driver)
+        and bug.build in (None, conditions.build)
+        and (not bug.target or conditions.target in bug.target)
     )
+
+
+def for_case(driver: str | None, stack: Conditions) -> Conditions:
+    """The virtual GPU takes on the driver that a case needs."""
+    return replace(stack, driver=driver) if driver and stack.device == "virtual" else stack
+
+
+def bugs_of(known: Iterable[Bug], variant: Variant) -> list[Bug]:
+    return [bug for bug in known if not variant.is_control and bug.variant in (None, *variant.labels)]
 
 
 def was_seen(bug: Bug, conditions: Conditions) -> bool:
@@ -111,6 +164,31 @@ def one_of(name: str, value: str | None, choices: tuple[str, ...]) -> str | None
 
 def as_tuple(texts: Iterable[str]) -> tuple[str, ...]:
     return (texts,) if isinstance(texts, str | float) else tuple(texts)
+
+
+def _blocking(symptoms: tuple[Symptom, ...]) -> tuple[Symptom, ...]:
+    """These excuse failures of every case, so none may be a wildcard."""
+    for each in symptoms:
+        if not isinstance(each, Error | Hang | Crash) or not each.call or getattr(each, "code", 0) is None:
+            raise UsageError(
+                "`blocks` takes Error(call, code), Hang(call) or Crash(call); "
+                "for anything wider, use `blocked_by` on the case that is blocked"
+            )
+    return symptoms
+
+
+def _function(name: str) -> str:
+    if not str(name).startswith("hip") or not hasattr(HipCalls, name):
+        raise UsageError(f"blocks_after names {name!r}, which is not among the workers' calls; check it")
+    return name
+
+
+def _targets(texts: Iterable[str]) -> tuple[str, ...]:
+    targets = as_tuple(texts)
+    for target in targets:
+        if not re.fullmatch(r"gfx[0-9a-f]{3,4}", str(target)):
+            raise UsageError(f'target is {target!r}; name a GPU as the compiler does, as in "gfx942"')
+    return targets
 
 
 def _releases(texts: Iterable[str]) -> tuple[Release, ...]:

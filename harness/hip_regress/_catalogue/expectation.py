@@ -2,17 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from hip_regress._catalogue.bug import Bug, Conditions, applies, was_seen
+from hip_regress._catalogue.bug import Bug, Conditions, applies, bugs_of, for_case
 from hip_regress._catalogue.catalogue import OWN_GROUPS, Catalogue
 from hip_regress._catalogue.entry import Entry
+from hip_regress._catalogue.records import Measured, last_checked, record_of
 from hip_regress._catalogue.variants import Variant
-from hip_regress._catalogue.wording import describe_evidence, describe_fix, describe_range
-from hip_regress._release import Release
+from hip_regress._catalogue.wording import BUILDS, describe_evidence, describe_fix, describe_range, short
+from hip_regress._observation import Prelude
 from hip_regress._symptoms import Symptom
-
-# Every case of ours has been run on these, on the virtual GPU.
-MEASURED = (Release(6, 0, 2), Release(6, 1, 0), Release(6, 3, 3))
 
 
 @dataclass(frozen=True)
@@ -20,11 +19,19 @@ class Known:
     symptoms: tuple[Symptom, ...]
     note: str
     certain: bool = False  # it was seen to fail every time on this very stack
+    intermittent: bool = False
     lenient: bool = False  # the driver decides which wrong answer comes
     anywhere: bool = False  # it may show outside the step under test
+    after: tuple[str, ...] = ()  # the failing process must have made one of these calls
+    least_size: int = 0  # of the buffer that the failing call was about
 
     def matches(self, seen: Symptom) -> bool:
         return any(symptom.matches(seen) for symptom in self.symptoms)
+
+    def follows(self, prelude: Prelude) -> bool:
+        return prelude.size >= self.least_size and (
+            not self.after or not prelude.calls.isdisjoint(self.after)
+        )
 
 
 @dataclass(frozen=True)
@@ -35,59 +42,91 @@ class Expectation:
     background: str = ""  # what we know of this stack, for a failure that nothing explains
 
 
-def expectation(catalogue: Catalogue, entry: Entry, variant: Variant, conditions: Conditions) -> Expectation:
-    bugs = [bug for bug in entry.known if not variant.is_control and bug.variant in (None, *variant.labels)]
-    blocking = (
-        Known((entry.blocked_by[other.id],), f"blocked by {other.id} ({other.title})")
-        for other, _ in blockers(catalogue, entry, conditions)
-    )
+class Blocker(NamedTuple):
+    """One way in which another case's bug can stop a case."""
+
+    entry: Entry
+    bug: Bug
+    symptom: Symptom
+    after: tuple[str, ...] = ()
+    least_size: int = 0
+
+
+def expectation(catalogue: Catalogue, entry: Entry, variant: Variant, stack: Conditions) -> Expectation:
+    record = record_of(stack)
+    measured = record.of(entry, variant) if record else None
+    conditions = for_case(entry.driver, stack)
+    bugs = bugs_of(entry.known, variant)
+    blocking = (each for each in blockers(catalogue, entry) if applies(each.bug, conditions))
     return Expectation(
-        known=tuple(_known(bug, conditions) for bug in bugs if applies(bug, conditions)),
-        blockers=tuple(blocking),
-        elsewhere=tuple(_elsewhere(bug) for bug in _nearest_last(bugs, conditions)),
-        background=_background(entry, variant, conditions),
+        known=tuple(_known(entry, bug, conditions, measured) for bug in bugs if applies(bug, conditions)),
+        blockers=tuple(_blocking(each, conditions) for each in blocking),
+        elsewhere=tuple(_elsewhere(entry, bug) for bug in _nearest_last(bugs, conditions)),
+        background=_background(entry, variant, conditions, measured),
     )
 
 
-def blockers(catalogue: Catalogue, entry: Entry, conditions: Conditions) -> Iterator[tuple[Entry, bool]]:
-    """Each case whose bugs can stop this one on this stack, and whether they do so only now and then."""
-    for other in filter(None, map(catalogue.get, entry.blocked_by)):
-        if bugs := [bug for bug in other.known if applies(bug, conditions)]:
-            yield other, all(bug.intermittent for bug in bugs)
+def blockers(catalogue: Catalogue, entry: Entry) -> Iterator[Blocker]:
+    """On any stack. A bug never blocks its own case, whose control it would excuse."""
+    for other in catalogue:
+        for bug in other.known:
+            if other.id in entry.blocked_by:
+                yield Blocker(other, bug, entry.blocked_by[other.id])
+            for symptom in bug.blocks if other.id != entry.id else ():
+                yield Blocker(other, bug, symptom, bug.blocks_after, bug.blocks_from_size)
 
 
-def _known(bug: Bug, conditions: Conditions) -> Known:
-    seen = was_seen(bug, conditions)
-    notes = [describe_fix(bug), *(["intermittent"] * bug.intermittent)]
+def _known(entry: Entry, bug: Bug, conditions: Conditions, measured: Measured | None) -> Known:
+    stated = bug.seen_virtual if conditions.device == "virtual" else bug.seen_hardware
+    seen, intermittent, absent = conditions.release in stated, bug.intermittent, False
+    if measured:
+        seen = measured.shows(bug)
+        intermittent |= seen and measured.failures < measured.runs
+        absent = bool(measured.runs) and not seen and not intermittent
+    notes = [describe_fix(bug), *(["intermittent"] * intermittent)]
     notes += ["depends on the driver"] * bug.depends_on_driver
-    notes += [] if seen else [describe_evidence(bug)]
+    notes += _caveats(entry, bug, conditions)
+    notes += [] if seen else [describe_evidence(entry, bug)]
+    notes += ["it did not show when this stack was measured"] * absent
     return Known(
         bug.symptoms,
         "; ".join(notes),
-        certain=seen and not bug.intermittent,
+        certain=seen and not intermittent,
+        intermittent=intermittent,
         lenient=bug.depends_on_driver and conditions.device != "virtual",
     )
 
 
+def _blocking(blocker: Blocker, conditions: Conditions) -> Known:
+    other = blocker.entry
+    notes = [f"blocked by {other.id} ({other.title})", *_caveats(other, blocker.bug, conditions)]
+    return Known((blocker.symptom,), "; ".join(notes), after=blocker.after, least_size=blocker.least_size)
+
+
+def _caveats(entry: Entry, bug: Bug, conditions: Conditions) -> Iterator[str]:
+    if bug.build:
+        yield f"only {BUILDS[bug.build]}"
+    last = None if bug.fixed_in else last_checked(entry, bug)
+    if last and conditions.release and conditions.release > last:
+        yield f"not checked after ROCm {short(last)}, so the cause here may be another"
+
+
 def _nearest_last(bugs: list[Bug], conditions: Conditions) -> list[Bug]:
     """Those that do not apply. A bug that may have come back is nearer than one of a later release."""
-    release = conditions.release or Release(0, 0)
+    release = conditions.release
     others = (bug for bug in bugs if not applies(bug, conditions))
-    return sorted(others, key=lambda bug: bug.since is None or bug.since <= release)
+    return sorted(others, key=lambda bug: bug.since is None or (release is not None and bug.since <= release))
 
 
-def _elsewhere(bug: Bug) -> Known:
+def _elsewhere(entry: Entry, bug: Bug) -> Known:
     fix = f", fixed by {bug.fix}" if bug.fix else ""
-    return Known(bug.symptoms, f"{describe_range(bug)}{fix} ({describe_evidence(bug)})")
+    return Known(bug.symptoms, f"{describe_range(bug)}{fix} ({describe_evidence(entry, bug)})")
 
 
-def _background(entry: Entry, variant: Variant, conditions: Conditions) -> str:
+def _background(entry: Entry, variant: Variant, conditions: Conditions, measured: Measured | None) -> str:
     notes = ["this is the control, which should work on every stack"] * variant.is_control
     if entry.group in OWN_GROUPS and conditions.device != "cuda":
-        measured = conditions.device == "virtual" and conditions.release in MEASURED
         notes.append(
-            "it did not fail so when this release was measured"
-            if measured
-            else "this stack was never measured"
+            "it did not fail so when this stack was measured" if measured else "this stack was never measured"
         )
     return "; ".join(notes)

@@ -4,7 +4,12 @@ import re
 from collections.abc import Iterable
 
 from hip_regress._catalogue.bug import Bug
+from hip_regress._catalogue.entry import Entry
+from hip_regress._catalogue.records import seen_on
 from hip_regress._release import Release
+from hip_regress._units import format_bytes
+
+BUILDS = {"assertions": "in a build with assertions on", "release": "in a build without assertions"}
 
 
 def short(release: Release) -> str:
@@ -28,18 +33,27 @@ def describe_range(bug: Bug) -> str:
     ends += [f"before {short(bug.fixed_in)}"] if bug.fixed_in else []
     text = f"ROCm {' to '.join(ends)}" if ends else "every ROCm release"
     text += f" with {bug.ipc_mode} IPC" if bug.ipc_mode else ""
-    return text + (f" on the {bug.driver} driver" if bug.driver else "")
+    text += f" on the {bug.driver} driver" if bug.driver else ""
+    text += f" on {' or '.join(bug.target)}" if bug.target else ""
+    return text + (f" {BUILDS[bug.build]}" if bug.build else "")
 
 
-def describe_evidence(bug: Bug) -> str:
+def describe_evidence(entry: Entry, bug: Bug) -> str:
     def listed(label: str, releases: Iterable[object]) -> list[str]:
         names = ", ".join(map(str, releases))
         return [f"{label} {names}"] if names else []
 
-    parts = listed("seen on the virtual GPU with", bug.seen_virtual)
-    parts += listed("seen on hardware with", bug.seen_hardware)
+    parts = listed("seen on the virtual GPU with", seen_on("virtual", entry, bug))
+    parts += listed("seen on hardware with", seen_on("amd", entry, bug))
     parts += listed("reported on" if parts else "only reported, on", bug.reported_on)
-    return "; ".join(parts) or ("only reported" + (", or read in the source" if bug.cause else ""))
+    parts = parts or ["only reported" + (", or read in the source" if bug.cause else "")]
+    return "; ".join(parts + ([f"checked up to {short(bug.checked_to)}"] if bug.checked_to else []))
+
+
+def describe_blocking(bug: Bug) -> str:
+    text = " or ".join(map(str, bug.blocks))
+    text += f" after {' or '.join(bug.blocks_after)}" if bug.blocks_after else ""
+    return text + (f", on {format_bytes(bug.blocks_from_size)} or more" if bug.blocks_from_size else "")
 
 
 def describe_symptoms(bug: Bug) -> str:

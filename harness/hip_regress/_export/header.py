@@ -14,7 +14,7 @@ def header(entry: Entry, variant: Variant, has_kernel: bool, waits_for_frees: bo
     bugs = [bug for bug in entry.known if not variant.is_control and bug.variant in (None, *variant.labels)]
     facts = [f"Variant: {variant.name}" + " (the control, which should always work)" * variant.is_control]
     facts = facts * bool(variant.name) + [f"Source: {url}" for url in entry.reports]
-    facts += [f"Known: {_describe(bug)}" for bug in bugs]
+    facts += [f"Known: {_describe(entry, bug)}" for bug in bugs]
     facts += [f"The bug of {id} can get in the way: {symptom}" for id, symptom in entry.blocked_by.items()]
     facts += [f"Workaround: {entry.workaround}"] * bool(entry.workaround)
     facts += [f"Needs: {need}" for need in _needs(entry)]
@@ -42,9 +42,9 @@ def header(entry: Entry, variant: Variant, has_kernel: bool, waits_for_frees: bo
     return [line for paragraph in paragraphs if paragraph for line in ("//", *paragraph)][1:]
 
 
-def _describe(bug: Bug) -> str:
+def _describe(entry: Entry, bug: Bug) -> str:
     symptoms = " or ".join(map(str, bug.symptoms)) + ", intermittently" * bug.intermittent
-    text = f"{symptoms}, in {describe_range(bug)} ({describe_evidence(bug)}); {describe_fix(bug)}"
+    text = f"{symptoms}, in {describe_range(bug)} ({describe_evidence(entry, bug)}); {describe_fix(bug)}"
     return text + (f" by {bug.fix}" if bug.fix else "") + (f". Cause: {bug.cause}" if bug.cause else "")
 
 

@@ -2,6 +2,7 @@
 
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
+from hip_regress._catalogue.expectation import blockers
 from hip_regress._catalogue.variants import Variant
 from hip_regress._export.header import header
 from hip_regress._export.recording import fixtures_of, record
@@ -20,7 +21,11 @@ def write_source(entry: Entry, variant: Variant) -> str:
         else f"void {process.function}() {{}}"
         for process, body in split(script).items()
     ]
-    case = [*(kernel.strip() for kernel in script.kernels), *functions, _main(entry, variant, script)]
+    case = [
+        *(kernel.strip() for kernel in script.kernels),
+        *functions,
+        _main(entry, variant, script, "".join(functions)),
+    ]
     support = support_for("\n".join(case[len(script.kernels) :]))
     paragraphs = [
         "\n".join(header(entry, variant, bool(script.kernels), "free_seconds" in "".join(support))),
@@ -56,7 +61,7 @@ def _constants(script: Script) -> str:
     )
 
 
-def _main(entry: Entry, variant: Variant, script: Script) -> str:
+def _main(entry: Entry, variant: Variant, script: Script, code: str) -> str:
     fixtures = fixtures_of(entry, variant)
     lines = ["int main(int argc, char** argv) {" if entry.harmful else "int main() {"]
     if entry.harmful:
@@ -69,22 +74,23 @@ def _main(entry: Entry, variant: Variant, script: Script) -> str:
         start = "kStartsAtOnce" if process.starts_at_once else "kStartsLater"
         lines.append(f"      {{{process.function}, {start}}},")
     lines.append("  });")
-    if blockers := _blocker_rows(entry, Catalogue()):
-        return "\n".join([*lines, "  return report(unless_blocked(verdict, {", *blockers, "  }));", "}"])
+    if rows := _blocker_rows(entry, Catalogue(), code):
+        return "\n".join([*lines, "  return report(unless_blocked(verdict, {", *rows, "  }));", "}"])
     return "\n".join([*lines, "  return report(verdict);", "}"])
 
 
-def _blocker_rows(entry: Entry, catalogue: Catalogue) -> list[str]:
-    """The program does not know its driver or IPC mode, so a bug that is tied to one excuses nothing."""
+def _blocker_rows(entry: Entry, catalogue: Catalogue, steps: str) -> list[str]:
+    """The program knows its HIP version alone, so a bug that is tied to anything else excuses nothing."""
     rows = []
-    for id, symptom in entry.blocked_by.items():
+    for other, bug, symptom, after, least_size in blockers(catalogue, entry):
         subject = getattr(symptom, symptom.identity[0]) or ""
-        texts = ", ".join(map(string_literal, (id, symptom.kind, subject)))
+        is_tied = bug.driver or bug.ipc_mode or bug.target or bug.build or after or least_size
+        if is_tied or not (other.id in entry.blocked_by or subject in steps):
+            continue
+        texts = ", ".join(map(string_literal, (other.id, symptom.kind, subject)))
         code = symptom.code or 0 if isinstance(symptom, Error) else 0
-        for bug in other.known if (other := catalogue.get(id)) else ():
-            if not bug.driver and not bug.ipc_mode:
-                # HIP's version does not tell patch releases apart.
-                since = 100 * bug.since.major + bug.since.minor + bool(bug.since.patch) if bug.since else 0
-                fixed_in = 100 * bug.fixed_in.major + bug.fixed_in.minor if bug.fixed_in else 9999
-                rows.append(f"      {{{texts}, {code:d}, /*since=*/{since}, /*fixed_in=*/{fixed_in}}},")
+        # HIP's version does not tell patch releases apart.
+        since = 100 * bug.since.major + bug.since.minor + bool(bug.since.patch) if bug.since else 0
+        fixed_in = 100 * bug.fixed_in.major + bug.fixed_in.minor if bug.fixed_in else 9999
+        rows.append(f"      {{{texts}, {code:d}, /*since=*/{since}, /*fixed_in=*/{fixed_in}}},")
     return list(dict.fromkeys(rows))

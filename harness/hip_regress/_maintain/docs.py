@@ -151,7 +151,7 @@ def _records(entries: list[Entry]) -> str:
                 [
                     entry.id,
                     plain(f"{label}{describe_symptoms(bug)}; {describe_range(bug)}"),
-                    plain(describe_evidence(bug)),
+                    plain(describe_evidence(entry, bug)),
                     plain(describe_fix(bug)) + (f" ({link(bug.fix)})" if bug.fix else ""),
                     "" if number else sources,
                 ]

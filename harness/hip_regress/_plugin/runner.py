@@ -99,10 +99,8 @@ class Runner:
         tally = Tally(variant, self._options.repeat)
         start = monotonic()
         conditions = stack.conditions
-        if not stack.rig.is_hardware and entry.driver:
-            conditions = replace(conditions, driver=entry.driver)
         expected = expectation(job.catalogue, entry, variant, conditions)
-        intermittent = intermittent_symptoms(entry, variant, conditions)
+        intermittent = intermittent_symptoms(expected)
         slot, rule = self._baseline.rule_for(entry.id, variant) or (None, None)
         if rule:
             expected, intermittent = rule.override(expected), rule.symptoms if rule.intermittent else ()

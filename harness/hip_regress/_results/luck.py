@@ -3,9 +3,7 @@
 from dataclasses import replace
 from math import exp, lgamma
 
-from hip_regress._catalogue.bug import Conditions, applies
-from hip_regress._catalogue.entry import Entry
-from hip_regress._catalogue.variants import Variant
+from hip_regress._catalogue.expectation import Expectation
 from hip_regress._results.model import VariantResult
 from hip_regress._symptoms import Crash, Hang, Symptom
 
@@ -13,10 +11,8 @@ from hip_regress._symptoms import Crash, Hang, Symptom
 _SIGNIFICANT = 0.001
 
 
-def intermittent_symptoms(entry: Entry, variant: Variant, conditions: Conditions) -> tuple[Symptom, ...]:
-    bugs = (bug for bug in entry.known if bug.intermittent and applies(bug, conditions))
-    own = (bug for bug in bugs if not variant.is_control and bug.variant in (None, *variant.labels))
-    return tuple(symptom for bug in own for symptom in bug.symptoms)
+def intermittent_symptoms(expected: Expectation) -> tuple[Symptom, ...]:
+    return tuple(symptom for known in expected.known if known.intermittent for symptom in known.symptoms)
 
 
 def patterns(symptom: Symptom) -> list[Symptom]:

@@ -5,7 +5,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from hip_regress._catalogue.expectation import Expectation
-from hip_regress._observation import Observation
+from hip_regress._observation import Observation, Prelude
 from hip_regress._symptoms import Error, Symptom, Wrong
 
 # A race that passed fewer times than this may just have been lucky.
@@ -52,7 +52,7 @@ def judge(seen: Observation, expected: Expectation, runs: int = 1) -> Verdict:
     if seen.unsupported:
         return Verdict(Outcome.UNSUPPORTED, seen.unsupported)
     if seen.symptom:
-        return _judge_failure(seen.symptom, seen.under_test, expected)
+        return _judge_failure(seen.symptom, seen.under_test, seen.prelude, expected)
     if not expected.known:
         return Verdict(Outcome.PASSED)
     if not any(known.certain for known in expected.known):
@@ -63,13 +63,13 @@ def judge(seen: Observation, expected: Expectation, runs: int = 1) -> Verdict:
     return Verdict(Outcome.FIXED, f"on record for this stack: {_recorded(expected)}")
 
 
-def _judge_failure(symptom: Symptom, under_test: bool, expected: Expectation) -> Verdict:
+def _judge_failure(symptom: Symptom, under_test: bool, prelude: Prelude, expected: Expectation) -> Verdict:
     for known in expected.known:
         answers_wrongly = known.lenient and _answerer(symptom) in set(map(_answerer, known.symptoms)) - {None}
         if (under_test or known.anywhere) and (known.matches(symptom) or answers_wrongly):
             return Verdict(Outcome.KNOWN_BUG, known.note)
     for blocker in expected.blockers:
-        if blocker.matches(symptom):
+        if blocker.matches(symptom) and blocker.follows(prelude):
             return Verdict(Outcome.UNSUPPORTED, blocker.note)
     if under_test and expected.known:
         return Verdict(Outcome.CHANGED, f"on record for this stack: {_recorded(expected)}")

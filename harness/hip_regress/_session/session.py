@@ -16,6 +16,7 @@ from hip_regress._leaks.meter import MeasurementError, Meter
 from hip_regress._leaks.resources import Resources
 from hip_regress._leaks.vram import Measurement, Tuning, Vram
 from hip_regress._observation import Observation
+from hip_regress._processes.prelude import prelude
 from hip_regress._processes.program import Program
 from hip_regress._processes.standby import Standby
 from hip_regress._processes.supervisor import Supervisor
@@ -201,7 +202,7 @@ class Session(Stage):
         if not seen.unsupported:
             evidence = gather(self.supervisor, self.lease, self._meter, self._origin_ns, seen.symptom)
             evidence["location"] = location
-            seen = replace(seen, evidence=evidence)
+            seen = replace(seen, evidence=evidence, prelude=prelude(self.supervisor.children, seen.symptom))
         self._observation = seen
 
     def finish(self) -> Observation:

@@ -13,9 +13,12 @@ from hip_regress._constants import NULL
 from hip_regress._devices.base import DeviceKind, Needs
 from hip_regress._devices.choice import DeviceOptions, choose_kind, open_device
 from hip_regress._errors import HarnessError, UsageError, describe_fault
+from hip_regress._processes.mappings import libraries_of
 from hip_regress._processes.worker import Worker
 from hip_regress._processes.workspace import Workspace
+from hip_regress._runtimes.assertions import build_of
 from hip_regress._session.evidence import gpu_variables
+from hip_regress._session.injected import injected
 from hip_regress._session.ipc_mode import ipc_mode_of
 from hip_regress._session.rig import Rig
 from hip_regress._session.session import Session
@@ -85,8 +88,7 @@ def open_stack(options: StackOptions) -> Iterator[Stack]:
                 f"ROCm {release} ignores --ipc-mode {options.ipc_mode}; "
                 "drop the option or choose another --runtime"
             )
-        info = rig.device.info
-        yield Stack(rig, Conditions(info.kind, release, environment["ipc_mode"], info.driver), environment)
+        yield Stack(rig, Conditions.of(environment), environment)
 
 
 def gpu_trouble(rig: Rig, card: str) -> str | None:
@@ -121,6 +123,7 @@ def _lone_worker(rig: Rig, name: str, card: str | None = None) -> Iterator[tuple
 def _survey(rig: Rig) -> dict[str, Any]:
     with _lone_worker(rig, "survey") as (session, worker):
         version = worker.hipRuntimeGetVersion()
+        build = build_of(libraries_of(worker.pid))
         release = rig.runtime and rig.runtime.release
         ipc_mode = ipc_mode_of(session, worker, release) if release else None
         libraries, probe = session.libraries, session.lease.probe.name
@@ -137,10 +140,12 @@ def _survey(rig: Rig) -> dict[str, Any]:
         "hip_version": hip_version if runtime else None,
         "cuda_version": None if runtime else f"{version // 1000}.{version % 1000 // 10}",
         "ipc_mode": ipc_mode,
+        "build": build,
         "runtime_origin": runtime.origin if runtime else None,
         "library": libraries[0] if libraries else None,
         "library_hashes": runtime.hashes() if runtime else {},
         "probe": probe,
         "variables": gpu_variables({**os.environ, **rig.environment}),
+        "injected": injected(),
         "hip_regress": own_version(),
     }

@@ -92,7 +92,7 @@ def _additions(subject: Subject) -> Iterator[str]:
         *(
             plain(
                 f"On record for {describe_range(bug)}: {describe_symptoms(bug)} "
-                f"({describe_evidence(bug)}); {describe_fix(bug)}"
+                f"({describe_evidence(entry, bug)}); {describe_fix(bug)}"
             )
             + (f", {link(bug.fix)}" if bug.fix else "")
             for bug in entry.known

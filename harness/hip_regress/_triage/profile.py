@@ -34,7 +34,7 @@ def page(catalogue: Catalogue, entry: Entry, extra_flags: list[str], width: int)
         section("Steps", [str(entry.path), "", *steps_of(entry).splitlines()], fill=False),
         section("Variants", variants),
         section("Needs", _needs(entry)),
-        *(section("Difference" if bug.deliberate else "Bug", _bug(bug)) for bug in entry.known),
+        *(section("Difference" if bug.deliberate else "Bug", _bug(entry, bug)) for bug in entry.known),
         section("Bug", [] if entry.known else ["none is on record"]),
         section("Measured", _measured(catalogue, entry), fill=False),
         section("CUDA", [describe_on_cuda(entry)]),
@@ -85,9 +85,9 @@ def _fill(text: str, width: int) -> list[str]:
     return textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
 
 
-def _bug(bug: Bug) -> Iterator[str]:
+def _bug(entry: Entry, bug: Bug) -> Iterator[str]:
     yield f"{describe_range(bug)}: {describe_symptoms(bug)}"
-    yield f"Evidence: {describe_evidence(bug)}"
+    yield f"Evidence: {describe_evidence(entry, bug)}"
     if bug.cause:
         yield f"Cause: {bug.cause}"
     yield f"Status: {describe_fix(bug)}" + (f", {bug.fix}" if bug.fix else "")

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from hip_regress._catalogue.bug import Bug, Conditions, applies, was_seen
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
-from hip_regress._catalogue.expectation import MEASURED, blockers
+from hip_regress._catalogue.expectation import blockers
 from hip_regress._release import Release
 from hip_regress._symptoms import Error, Symptom
 from hip_regress._triage.steps import needs_later_hip, needs_vmm
 
+MEASURED = (Release(6, 0, 2), Release(6, 1, 0), Release(6, 3, 3))
 _FIRST_WITH_VMM = Release(6, 1)
 _FIRST_WITH_DMABUF = Release(6, 3)
 
@@ -40,7 +41,7 @@ def standing(catalogue: Catalogue, entry: Entry, release: Release, mode: str) ->
         return Standing(state, "; ".join(dict.fromkeys(map(_brief, seen))))
     if needs_later_hip(entry) or (needs_vmm(entry) and release < _FIRST_WITH_VMM):
         return Standing("unsupported", "n/a")
-    for other, occasional in blockers(catalogue, entry, conditions):
+    for other, occasional in _blockers(catalogue, entry, conditions):
         if not occasional:
             return Standing("blocked", f"blocked by {other.id}")
     return Standing("not reproduced", "not reproduced") if bugs else Standing("correct", "ok")
@@ -48,8 +49,13 @@ def standing(catalogue: Catalogue, entry: Entry, release: Release, mode: str) ->
 
 def occasional_blockers(catalogue: Catalogue, entry: Entry, release: Release, mode: str) -> list[str]:
     """The IDs whose bugs stop the case now and then, which its standing leaves out."""
-    found = blockers(catalogue, entry, _conditions(entry, release, mode))
+    found = _blockers(catalogue, entry, _conditions(entry, release, mode))
     return [other.id for other, occasional in found if occasional]
+
+
+def _blockers(catalogue: Catalogue, entry: Entry, conditions: Conditions) -> list[tuple[Entry, bool]]:
+    found = (each for each in blockers(catalogue, entry) if applies(each.bug, conditions))
+    return [(each.entry, each.bug.intermittent or each.entry.id not in entry.blocked_by) for each in found]
 
 
 def _conditions(entry: Entry, release: Release, mode: str) -> Conditions:

@@ -1,0 +1,127 @@
+"""What runs of our cases saw: one generated file a stack, in `measured/`."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+from hip_regress._catalogue.bug import Bug, Conditions, applies, bugs_of, for_case
+from hip_regress._catalogue.entry import Entry
+from hip_regress._catalogue.variants import Variant
+from hip_regress._release import Release
+from hip_regress._symptoms import Symptom
+
+# Written by `python -m hip_regress._maintain record`, never by hand.
+FOLDER = Path(__file__).with_name("measured")
+
+
+@dataclass(frozen=True)
+class Measured:
+    """One variant on one stack."""
+
+    runs: int = 0  # that reached a verdict
+    failures: int = 0
+    symptoms: tuple[Symptom, ...] = ()
+    blocked_by: str | None = None  # the ID that stopped the other runs
+    unsupported: str | None = None
+
+    def shows(self, bug: Bug) -> bool:
+        return any(pattern.matches(seen) for pattern in bug.symptoms for seen in self.symptoms)
+
+    def to_json(self) -> dict[str, Any]:
+        data = vars(self) | {"symptoms": [symptom.to_json() for symptom in self.symptoms]}
+        return {name: value for name, value in data.items() if value}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Measured":
+        return replace(cls(**data), symptoms=tuple(map(Symptom.from_json, data.get("symptoms", ()))))
+
+
+@dataclass(frozen=True)
+class Record:
+    stack: Mapping[str, Any]  # a part of the results' environment, and the date
+    results: Mapping[str, Measured]  # by `key`
+
+    @cached_property
+    def conditions(self) -> Conditions:
+        return Conditions.of(self.stack)
+
+    @property
+    def name(self) -> str:
+        """Of its file."""
+        stack = self.conditions
+        if stack.device == "cuda":
+            return "cuda"
+        gpu = self.stack["model"] if stack.device == "virtual" else stack.target
+        parts = [stack.device, gpu, stack.release, stack.ipc_mode, stack.driver]
+        return "-".join(map(str, parts + ["assertions"] * (stack.build == "assertions")))
+
+    def of(self, entry: Entry, variant: Variant) -> Measured | None:
+        return self.results.get(key(entry.id, variant.name))
+
+    def trials(self, entry: Entry, bug: Bug) -> list[Measured]:
+        """The variants that reached a verdict here, and in which the bug could have shown."""
+        if not applies(bug, for_case(entry.driver, self.conditions)):
+            return []
+        found = (self.of(entry, each) for each in entry.variants if bug in bugs_of(entry.known, each))
+        return [each for each in found if each and each.runs]
+
+    def shows(self, entry: Entry, bug: Bug) -> bool:
+        return any(each.shows(bug) for each in self.trials(entry, bug))
+
+    def text(self) -> str:
+        """JSON, with a line for each variant."""
+        lines = [f"  {json.dumps(name)}: {json.dumps(each.to_json())}" for name, each in self.results.items()]
+        head = json.dumps({"stack": self.stack}, indent=1).removesuffix("\n}")
+        return "\n".join([f"{head},", ' "results": {', ",\n".join(lines), " }", "}\n"])
+
+    @classmethod
+    def read(cls, path: Path) -> "Record":
+        data = json.loads(path.read_bytes())
+        return cls(data["stack"], {name: Measured.from_json(each) for name, each in data["results"].items()})
+
+
+def key(id: str, variant: str) -> str:
+    return f"{id} [{variant}]" if variant else id
+
+
+def records() -> tuple[Record, ...]:
+    return _read(FOLDER)
+
+
+@cache
+def _read(folder: Path) -> tuple[Record, ...]:
+    def order(record: Record) -> tuple[object, ...]:
+        stack = record.conditions
+        return stack.release is None, stack.release, stack.ipc_mode != "legacy", record.name
+
+    return tuple(sorted(map(Record.read, folder.glob("*.json")), key=order))
+
+
+def record_of(conditions: Conditions) -> Record | None:
+    return next((record for record in records() if record.conditions == conditions), None)
+
+
+def seen_on(device: str, entry: Entry, bug: Bug) -> list[Release]:
+    """The releases with which the bug was seen on "virtual" or "amd": by a record, or by the case's word."""
+    found = {*(bug.seen_virtual if device == "virtual" else bug.seen_hardware)}
+    found.update(release for release, record in _with_release(device) if record.shows(entry, bug))
+    return sorted(found)
+
+
+def last_checked(entry: Entry, bug: Bug) -> Release | None:
+    """The newest release on which a run, a report or the source was looked at for this bug."""
+    tried = (release for release, record in _with_release("virtual", "amd") if record.trials(entry, bug))
+    return max((*tried, *bug.stated_releases), default=bug.since)
+
+
+def newest_measured() -> Release | None:
+    return max((release for release, _ in _with_release("virtual")), default=None)
+
+
+def _with_release(*devices: str) -> Iterator[tuple[Release, Record]]:
+    for record in records():
+        if record.conditions.release and record.conditions.device in devices:
+            yield record.conditions.release, record
