@@ -6,8 +6,8 @@ namespace {
 constexpr std::uint64_t kNotRung = ~0ULL;
 constexpr int kPacketsPerTurn = 256;
 
-std::unique_ptr<Engine> make_engine(std::uint32_t type, const Ring& ring) {
-  if (type == kfd::kAqlQueue) return make_aql_engine(ring);
+std::unique_ptr<Engine> make_engine(std::uint32_t type, const Ring& ring, const Machine& machine) {
+  if (type == kfd::kAqlQueue) return make_aql_engine(ring, machine);
   if (type == kfd::kSdmaQueue) return make_sdma_engine(ring);
   unimplemented(format("KFD queue type %u", type));
 }
@@ -20,7 +20,7 @@ Queue::Queue(Context& context, Scheduler& scheduler, Gpu& gpu, const kfd::Create
       gpu_(gpu),
       ring_{request.ring, request.ring_size, request.read_pointer, request.write_pointer},
       save_area_(request.save_area),
-      engine_(make_engine(request.type, ring_)),
+      engine_(make_engine(request.type, ring_, context.machine)),
       doorbell_page_(context.store, context.doorbells(gpu), 0, kfd::kDoorbellBytes),
       doorbell_(reinterpret_cast<std::uint64_t*>(doorbell_page_.host()) + request.queue_id),
       interrupt_([&context](std::uint32_t event_id) { context.events.interrupt(event_id); }),

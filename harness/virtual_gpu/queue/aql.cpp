@@ -91,9 +91,16 @@ void complete(std::uint64_t signal, std::uint64_t started, const Port& port) {
   port.interrupt(event);
 }
 
+shader::Target target_of(const Machine& machine) {
+  const auto target = static_cast<shader::Target>(machine.gfx_target_version);
+  if (target != shader::Target::kGfx90a && target != shader::Target::kGfx942)
+    unimplemented(format("the instruction set of gfx_target_version %u", machine.gfx_target_version));
+  return target;
+}
+
 class AqlEngine final : public Engine {
  public:
-  explicit AqlEngine(const Ring& ring) : ring_(ring) {}
+  AqlEngine(const Ring& ring, const Machine& machine) : ring_(ring), target_(target_of(machine)) {}
 
   Step step(const Port& port) override {
     if (port.memory.load<std::uint64_t>(ring_.write_pointer) <= index_) return Step::kEmpty;
@@ -155,6 +162,7 @@ class AqlEngine final : public Engine {
   bool dispatch(const Packet& packet, std::uint64_t slot, const Port& port) const {
     const auto body = packet.at<DispatchBody>(4);
     shader::Dispatch work;
+    work.target = target_;
     // Dimensions beyond the packet's count are ignored.
     for (unsigned axis = 0; axis < (packet.setup & 3U); ++axis) {
       work.grid.at(axis) = body.grid.at(axis);
@@ -182,6 +190,7 @@ class AqlEngine final : public Engine {
   }
 
   Ring ring_;
+  shader::Target target_;
   std::uint64_t index_ = 0;
   // A barrier's dependency counts once it has been seen at zero, even if it rises again.
   unsigned satisfied_ = 0;
@@ -189,6 +198,8 @@ class AqlEngine final : public Engine {
 
 }  // namespace
 
-std::unique_ptr<Engine> make_aql_engine(const Ring& ring) { return std::make_unique<AqlEngine>(ring); }
+std::unique_ptr<Engine> make_aql_engine(const Ring& ring, const Machine& machine) {
+  return std::make_unique<AqlEngine>(ring, machine);
+}
 
 }  // namespace vgpu

@@ -16,7 +16,7 @@ void refuse(Wave& /*wave*/, const Instruction& instruction) { unimplemented(inst
 void identify(Instruction& instruction, const char* encoding, Space space, u32 opcode, u32 first_opcode = 0) {
   instruction.encoding = encoding;
   instruction.opcode = u16(opcode);
-  instruction.operation = Table::find(space, first_opcode + opcode);
+  instruction.operation = Table::find(instruction.target, space, first_opcode + opcode);
   if (instruction.operation != nullptr) instruction.execute = instruction.operation->execute;
 }
 
@@ -121,8 +121,9 @@ bool identify_long(Instruction& in) {
 
 }  // namespace
 
-Instruction decode(AddressSpace& memory, u64 address) {
+Instruction decode(Target target, AddressSpace& memory, u64 address) {
   Instruction in;
+  in.target = target;
   in.address = address;
   u32 first = 0;
   memory.read(address, &first, 4);

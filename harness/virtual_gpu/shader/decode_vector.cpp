@@ -27,7 +27,7 @@ void decode_sdwa(Instruction& in) {
   in.destination = {in.destination.index, Select(in.field(42, 40)), Destination::Rest(in.field(44, 43)),
                     in.flag(45), u8(in.field(47, 46))};
   if (in.destination.select > Select::kDword || in.destination.rest > Destination::Rest::kPreserve ||
-      is_wide(in.operation->arithmetic.result)) {
+      (is_wide(in.operation->arithmetic.result) && in.destination.select != Select::kDword)) {
     in.refusal = "an invalid SDWA destination";
   }
 }

@@ -147,7 +147,7 @@ class Interpreter {
   Step* step_at(u64 address) {
     const auto known = steps_.find(address);
     if (known != steps_.end()) return &known->second;
-    return &steps_.emplace(address, Step{decode(memory_, address)}).first->second;
+    return &steps_.emplace(address, Step{decode(dispatch_.target, memory_, address)}).first->second;
   }
 
   static void blame(const Instruction& instruction, Outcome& outcome) {

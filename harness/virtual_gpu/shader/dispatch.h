@@ -1,4 +1,4 @@
-// Runs one kernel dispatch by interpreting its gfx90a code. Knows nothing of queues or the driver.
+// Runs one kernel dispatch by interpreting its code. Knows nothing of queues or the driver.
 #pragma once
 
 #include <array>
@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+
+#include "shader/target.h"
 
 namespace vgpu::shader {
 
@@ -27,6 +29,7 @@ class Memory {
 
 // The fields of an AQL dispatch packet, and where the packet came from.
 struct Dispatch {
+  Target target = Target::kGfx90a;
   std::array<std::uint32_t, 3> grid{1, 1, 1};  // in work-items
   std::array<std::uint32_t, 3> workgroup{1, 1, 1};
   std::uint32_t private_segment_size = 0;

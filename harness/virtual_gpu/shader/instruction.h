@@ -42,6 +42,7 @@ struct Instruction {
   const char* refusal = "";  // the modifier that keeps it from running, if one does
   u64 address = 0;
   u64 word = 0;  // the first eight bytes; memory instructions take their fields from here
+  Target target = Target::kGfx90a;
   u32 literal = 0;
   u16 opcode = 0;
   u8 length = 4;

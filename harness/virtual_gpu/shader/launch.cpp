@@ -6,6 +6,8 @@ namespace {
 constexpr u64 kMostWorkItems = 1024;
 constexpr u32 kMostLds = 64 * 1024;
 constexpr u32 kMostScratchPerLane = 128 * 1024;
+// A kernel with preloaded arguments begins with code for firmware that cannot preload them.
+constexpr u32 kPreloadPrologue = 256;
 
 // The older amd_kernel_code_t, which ROCr's own kernels use, has these fields in the same places.
 struct Descriptor {
@@ -42,15 +44,17 @@ Launch::Launch(const Dispatch& dispatch, AddressSpace& memory) : dispatch_(dispa
   Descriptor descriptor{};
   memory.read(dispatch.kernel_object, &descriptor, sizeof descriptor);
   if (bit(descriptor.properties, 10)) unimplemented("a wave32 kernel");
-  if (bits(descriptor.kernarg_preload, 6, 0) != 0) unimplemented("preloaded kernel arguments");
+  if (dispatch.target == Target::kGfx942 && (bit(descriptor.properties, 0) || bit(descriptor.properties, 5)))
+    unimplemented("a kernel that sets up its own scratch, on gfx942");
   entry_ = dispatch.kernel_object + descriptor.entry_offset;
   resources1_ = descriptor.resources1;
   resources2_ = descriptor.resources2;
   resources3_ = descriptor.resources3;
-  lay_out_user_sgprs(descriptor.properties);
+  preload_arguments(descriptor.kernarg_preload, lay_out_user_sgprs(descriptor.properties), memory);
 }
 
-void Launch::lay_out_user_sgprs(u32 properties) {
+// Returns how many registers they take.
+u32 Launch::lay_out_user_sgprs(u32 properties) {
   u32 count = 0;
   const auto push = [&](u64 value) {
     user_sgprs_[count++] = u32(value);
@@ -65,7 +69,16 @@ void Launch::lay_out_user_sgprs(u32 properties) {
   if (bit(properties, 3)) push(dispatch_.kernarg_address);
   if (bit(properties, 4)) push(dispatch_.dispatch_id);
   if (bit(properties, 5)) push(kScratchBase);
-  if (bit(properties, 6)) push(scratch_per_wave() / kLanes);
+  if (bit(properties, 6)) user_sgprs_[count++] = scratch_per_wave() / kLanes;
+  return count;
+}
+
+void Launch::preload_arguments(u32 preload, u32 first_sgpr, AddressSpace& memory) {
+  const u32 words = bits(preload, 6, 0);
+  if (words == 0) return;
+  if (first_sgpr + words > user_sgprs_.size()) unimplemented("over 16 user SGPRs");
+  memory.read(dispatch_.kernarg_address + u64{4} * bits(preload, 15, 7), &user_sgprs_[first_sgpr], 4 * words);
+  entry_ += kPreloadPrologue;
 }
 
 void Launch::start(Wave& wave, u32 index, const Triple& id, const Triple& size) const {
@@ -75,7 +88,11 @@ void Launch::start(Wave& wave, u32 index, const Triple& id, const Triple& size) 
     if (bit(resources2_, 7 + axis)) wave.sgprs[next++] = id[axis];
   }
   if (bit(resources2_, 10)) wave.sgprs[next++] = (index == 0 ? 1U << 31 : 0) | waves_in(size);
-  if (bit(resources2_, 0)) wave.sgprs[next] = index * kScratchSpacing;
+  if (dispatch_.target == Target::kGfx942) {  // "architected" flat scratch, which the hardware sets up
+    wave.set_pair(kFlatScratch, kScratchBase + u64{index} * kScratchSpacing);
+  } else if (bit(resources2_, 0)) {
+    wave.sgprs[next] = index * kScratchSpacing;
+  }
 
   const u32 remaining = size[0] * size[1] * size[2] - index * kLanes;
   wave.set_pair(kExec, remaining >= kLanes ? kAllLanes : (u64{1} << remaining) - 1);
@@ -87,7 +104,7 @@ void Launch::start(Wave& wave, u32 index, const Triple& id, const Triple& size) 
   wave.state = Wave::State::kRunning;
 }
 
-// gfx90a packs x, y and z into v0, ten bits each, as far as the kernel asks for them.
+// x, y and z are packed into v0, ten bits each, as far as the kernel asks for them.
 void Launch::number_work_items(Lanes& ids, u32 first, const Triple& size) const {
   if (size[1] == 1 && size[2] == 1) return fastest_on_integers<count_from>()(ids, first);
   const u32 wanted = u32((u64{1} << (10 * (bits(resources2_, 12, 11) + 1))) - 1);

@@ -25,7 +25,8 @@ class Launch {
   void start(Wave& wave, u32 index, const Triple& id, const Triple& size) const;
 
  private:
-  void lay_out_user_sgprs(u32 properties);
+  u32 lay_out_user_sgprs(u32 properties);
+  void preload_arguments(u32 preload, u32 first_sgpr, AddressSpace& memory);
   void number_work_items(Lanes& ids, u32 first, const Triple& size) const;
 
   const Dispatch& dispatch_;

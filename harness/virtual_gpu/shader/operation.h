@@ -1,6 +1,7 @@
 // The table of what each opcode is called and does. The files in instructions/ fill it.
 #pragma once
 
+#include "shader/target.h"
 #include "shader/wave.h"
 
 namespace vgpu::shader {
@@ -91,21 +92,25 @@ struct Operation {
   [[nodiscard]] bool is_implemented() const { return execute != nullptr || arithmetic.kernel != nullptr; }
 };
 
+// Each target has a table of its own, so neither can run what only the other has.
 class Table {
  public:
-  static const Operation* find(Space space, u32 opcode);
+  static const Operation* find(Target target, Space space, u32 opcode);
+
+  [[nodiscard]] bool is_for(Target target) const { return target_ == target; }
 
   void add(Space space, u32 opcode, const Name& name, Handler execute, const Access& access = {});
   void add(Space space, u32 opcode, const Name& name, const Arithmetic& arithmetic, u16 traits);
 
  private:
-  Table();
+  explicit Table(Target target);
   Operation& claim(Space space, u32 opcode, const Name& name);
 
   // Nothing here has a destructor: a queue may still be running while the process exits.
   std::array<std::array<u16, 1024>, u32(Space::kCount)> positions_{};  // 0 is none
   std::array<Operation, 1400> operations_{};
   u16 count_ = 0;
+  Target target_;
 };
 
 void add_scalar_alu(Table& table);
@@ -115,6 +120,7 @@ void add_vector_integer(Table& table);
 void add_vector_narrow(Table& table);
 void add_vector_float(Table& table);
 void add_conversions(Table& table);
+void add_eight_bit_floats(Table& table);
 void add_float_helpers(Table& table);
 void add_comparisons(Table& table);
 void add_cross_lane(Table& table);

@@ -57,7 +57,7 @@ class Fuzzer {
     Access memory(table_);
     try {
       const Step step =
-          (aql ? make_aql_engine(ring) : make_sdma_engine(ring))->step({memory, stop_, interrupt_, nothing_});
+          (aql ? make_aql_engine(ring, {}) : make_sdma_engine(ring))->step({memory, stop_, interrupt_, nothing_});
       CHECK((step == Step::kAdvanced) == (pointers_[0] != 0));
       return step == Step::kEmpty ? "empty" : step == Step::kBlocked ? "blocked" : "advanced";
     } catch (const MemoryFault&) {

@@ -18,6 +18,7 @@ from hip_regress._runtimes import resolve
 HERE = Path(__file__).parent
 SOURCE = HERE.parents[2] / "harness" / "virtual_gpu"
 CODE, KERNARG, PACKET, BUFFERS = 0x7F00_0000_0000, 0x7F00_1000_0000, 0x7F00_2000_0000, 0x7E00_0000_0000
+TARGETS = {"gfx90a": 90010, "gfx942": 90402}
 
 
 def output_of(*command, stdin=b""):
@@ -36,6 +37,7 @@ def sections(elf):
 @dataclass
 class Kernel:
     image: bytes
+    target: str
     descriptor: int = 0
 
 
@@ -51,10 +53,14 @@ class Gpu:
     def __init__(self, runner, folder):
         self.runner, self.image = runner, folder / "image"
 
-    def command(self, *words):
+    def command(self, target, *words):
         # ThreadSanitizer cannot start under some kernels' wide address randomisation.
         fixed_layout = ["setarch", "-R"] if "thread" in self.runner.parent.name else []
-        return output_of(*fixed_layout, self.runner, *map(str, words)).decode().splitlines()
+        return (
+            output_of(*fixed_layout, self.runner, str(TARGETS[target]), *map(str, words))
+            .decode()
+            .splitlines()
+        )
 
     def dispatch(
         self, kernel, *arguments, grid=(64,), group=(64,), regions=(), stack=0, threads=1, stop_ms=0
@@ -79,7 +85,17 @@ class Gpu:
         layout = [word for address, view in views for word in (address, len(view), int(not view.readonly))]
         addresses = (CODE + kernel.descriptor, KERNARG, PACKET)
         lines = self.command(
-            "run", self.image, threads, stop_ms, *addresses, *grid, *group, scratch, lds, *layout
+            kernel.target,
+            "run",
+            self.image,
+            threads,
+            stop_ms,
+            *addresses,
+            *grid,
+            *group,
+            scratch,
+            lds,
+            *layout,
         )
         with self.image.open("rb") as image:
             for _, view in views:
@@ -121,22 +137,36 @@ def llvm_mc():
     names = [f"llvm-mc-{version}" for version in range(15, 30)] + ["llvm-mc"]
     found = next(filter(None, map(shutil.which, names)), None)
     assert found, "These tests need llvm-mc: install Debian's llvm-15."
-    return [found, "-triple=amdgcn-amd-amdhsa", "-mcpu=gfx90a"]
+    # LLVM 15 knows gfx942's instructions as gfx940's.
+    gfx942 = (
+        "gfx940"
+        if b" gfx940 "
+        in subprocess.run([found, "-triple=amdgcn", "-mcpu=help"], input=b"", capture_output=True).stderr
+        else "gfx942"
+    )
+    cpus = {"gfx90a": "gfx90a", "gfx942": gfx942}
+    return {target: [found, "-triple=amdgcn-amd-amdhsa", f"-mcpu={cpu}"] for target, cpu in cpus.items()}
+
+
+@pytest.fixture(params=TARGETS)
+def target(request):
+    return request.param
 
 
 @pytest.fixture(scope="session")
 def assemble(llvm_mc):
     """The kernel has 64 VGPRs and 64 AGPRs, its arguments' address in s[0:1] and its workgroup's ID in s2."""
 
-    def assemble(text, lds=0, scratch=0, denormals=True, ieee=True):
+    def assemble(text, lds=0, scratch=0, denormals=True, ieee=True, target="gfx90a"):
         source = text.replace(";", "\n") + "\ns_endpgm\n"
-        elf = output_of(*llvm_mc, "-filetype=obj", "-o", "-", stdin=source.encode())
+        elf = output_of(*llvm_mc[target], "-filetype=obj", "-o", "-", stdin=source.encode())
         [code] = [contents for kind, _, contents, _ in sections(elf) if kind == 1]
         resources1 = 15 | (0xF0 if denormals else 0xC0) << 12 | 1 << 21 | ieee << 23
-        # With scratch, s[2:3] is flat scratch's base, s4 the workgroup's ID and s5 the wave's offset.
-        resources2, properties = (4 << 1 | 1 << 7 | 1, 0x28) if scratch else (2 << 1 | 1 << 7, 0x08)
+        # With scratch on gfx90a, s[2:3] is its base, s4 the workgroup's ID and s5 the wave's offset.
+        user_sgprs, properties = (4, 0x28) if scratch and target == "gfx90a" else (2, 0x08)
+        resources2 = user_sgprs << 1 | 1 << 7 | (scratch > 0)
         fields = (lds, scratch, 256, 15, resources1, resources2, properties)
-        return Kernel(struct.pack("<II8xQ20xIIIH198x", *fields) + code)
+        return Kernel(struct.pack("<II8xQ20xIIIH198x", *fields) + code, target)
 
     return assemble
 
@@ -147,9 +177,9 @@ def compile_hip():
     library = resolve("6.3.3").root / "lib" / "libhiprtc.so"
 
     @functools.cache
-    def compile_hip(name, *options):
+    def compile_hip(name, *options, target="gfx90a"):
         path = next(p for p in (HERE / "kernels" / name, HERE.parents[2] / "kernels" / name) if p.exists())
-        command = (sys.executable, HERE / "hiprtc.py", library, *options)
+        command = (sys.executable, HERE / "hiprtc.py", library, f"--offload-arch={target}", *options)
         parts = sections(output_of(*command, stdin=path.read_bytes()))
         image = bytearray(max(address + len(contents) for _, address, contents, _ in parts if address))
         for kind, address, contents, _ in parts:
@@ -160,7 +190,9 @@ def compile_hip():
             strings[at : strings.index(0, at)].decode(): address
             for at, address in struct.iter_unpack("<I4xQ8x", symbols)
         }
-        return {name[:-3]: Kernel(bytes(image), at) for name, at in named.items() if name.endswith(".kd")}
+        return {
+            name[:-3]: Kernel(bytes(image), target, at) for name, at in named.items() if name.endswith(".kd")
+        }
 
     return compile_hip
 

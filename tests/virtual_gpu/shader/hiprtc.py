@@ -1,4 +1,4 @@
-"""Compiles HIP source from stdin to a gfx90a code object on stdout: hiprtc.py LIBRARY [OPTION ...]"""
+"""Compiles HIP source from stdin to a code object on stdout: hiprtc.py LIBRARY [OPTION ...]"""
 
 import ctypes
 import sys
@@ -14,7 +14,7 @@ def fetch(hiprtc, program, what):
 
 if __name__ == "__main__":
     hiprtc = ctypes.CDLL(sys.argv[1])
-    options = [option.encode() for option in ["--offload-arch=gfx90a", *sys.argv[2:]]]
+    options = [option.encode() for option in sys.argv[2:]]
     program = ctypes.c_void_p()
     hiprtc.hiprtcCreateProgram(ctypes.byref(program), sys.stdin.buffer.read(), b"test.cu", 0, None, None)
     if hiprtc.hiprtcCompileProgram(program, len(options), (ctypes.c_char_p * len(options))(*options)):

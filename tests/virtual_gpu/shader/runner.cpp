@@ -1,6 +1,9 @@
 // Drives the interpreter without a driver.
-//   runner run IMAGE THREADS STOP_MS KERNEL KERNARG PACKET GRID*3 WORKGROUP*3 PRIVATE GROUP (ADDRESS SIZE
-//   WRITABLE)... runner decode IMAGE        names the instruction in each 8 bytes runner fuzz SEED ROUNDS
+// The arguments are a gfx_target_version, and then one of:
+// - run IMAGE THREADS STOP_MS KERNEL KERNARG PACKET GRID*3 WORKGROUP*3 PRIVATE GROUP (ADDRESS SIZE
+// WRITABLE)...
+// - decode IMAGE, which names the instruction in each 8 bytes
+// - fuzz SEED ROUNDS
 // IMAGE holds the regions one after another, and is written back after a run.
 #include <cstdio>
 #include <cstdlib>
@@ -33,12 +36,13 @@ struct Regions : Memory {
   }
 };
 
-int run_image(char** arguments) {
+int run_image(Target target, char** arguments) {
   std::FILE* image = std::fopen(*arguments++, "r+b");
   const auto next = [&] { return std::strtoull(*arguments++, nullptr, 0); };
   std::vector<Outcome> outcomes(next());
   const u64 stop_after = next();
   Dispatch dispatch;
+  dispatch.target = target;
   dispatch.kernel_object = next();
   dispatch.kernarg_address = next();
   dispatch.packet_address = next();
@@ -72,13 +76,13 @@ int run_image(char** arguments) {
   return std::fclose(image);
 }
 
-int decode_image(const char* path) {
+int decode_image(Target target, const char* path) {
   std::FILE* image = std::fopen(path, "rb");
   Regions memory;
   std::byte* code = memory.add(0, 8, false);
   AddressSpace space(memory);
   while (std::fread(code, 8, 1, image) == 1) {
-    const Instruction in = decode(space, 0);
+    const Instruction in = decode(target, space, 0);
     std::printf("%d|%s\n", in.length, name_of(in).c_str());
   }
   return std::fclose(image);
@@ -104,7 +108,7 @@ struct Random {
 };
 
 // Runs single random instructions on a wave with random registers. Prints how each one ended.
-int fuzz(u64 seed, u64 rounds) {
+int fuzz(Target target, u64 seed, u64 rounds) {
   constexpr u64 kCode = 0x100000;
   constexpr std::array<u32, 14> kEncodings{0x00, 0x1f, 0x20, 0x28, 0x2c, 0x2f, 0x2f,
                                            0x30, 0x34, 0x34, 0x34, 0x36, 0x37, 0x38};
@@ -144,7 +148,7 @@ int fuzz(u64 seed, u64 rounds) {
     wave.first_agpr = 128;
     wave.memory = &space;
     try {
-      const Instruction instruction = decode(space, kCode);
+      const Instruction instruction = decode(target, space, kCode);
       instruction.execute(wave, instruction);
       ++counts[u32(Outcome::Kind::kFinished)];
     } catch (const Outcome& outcome) {
@@ -159,9 +163,10 @@ int fuzz(u64 seed, u64 rounds) {
 }  // namespace
 
 int main(int /*count*/, char** arguments) {
+  const auto target = Target(std::strtoul(*++arguments, nullptr, 0));
   const std::string command = arguments[1];
-  if (command == "decode") return decode_image(arguments[2]);
+  if (command == "decode") return decode_image(target, arguments[2]);
   if (command == "fuzz")
-    return fuzz(std::strtoull(arguments[2], nullptr, 0), std::strtoull(arguments[3], nullptr, 0));
-  return run_image(arguments + 2);
+    return fuzz(target, std::strtoull(arguments[2], nullptr, 0), std::strtoull(arguments[3], nullptr, 0));
+  return run_image(target, arguments + 2);
 }

@@ -64,8 +64,8 @@ def host(tmp_path_factory):
     [([BY_LANE], 64), ([BY_LANE, "-O0"], 64), (["-DINDEX=blockIdx.x"], 1)],
     ids=["vector", "unoptimised", "scalar"],
 )
-def test_expressions_match_the_host(gpu, compile_hip, host, options, group):
-    kernels = compile_hip(EXPRESSIONS.name, "-ffp-contract=off", "-fwrapv", *options)
+def test_expressions_match_the_host(gpu, compile_hip, host, options, group, target):
+    kernels = compile_hip(EXPRESSIONS.name, "-ffp-contract=off", "-fwrapv", *options, target=target)
     assert len(kernels) > 100
     inputs_of = functools.cache(lambda kind: [operands(kind, f"{kind}{group}{n}") for n in range(3)])
     wrong = []
@@ -89,8 +89,8 @@ def test_division_holds_in_a_kernel_that_flushes_denormals(gpu, compile_hip):
 
 
 @pytest.fixture
-def kernels(compile_hip):
-    return compile_hip("cooperation.cu")
+def kernels(compile_hip, target):
+    return compile_hip("cooperation.cu", target=target)
 
 
 @pytest.fixture
@@ -98,9 +98,9 @@ def values():
     return array("I", random.Random(1).sample(range(1 << 20), 1024))
 
 
-def test_square_stops_at_its_count(gpu, compile_hip):
+def test_square_stops_at_its_count(gpu, compile_hip, target):
     values = array("i", range(-500, 500))
-    gpu.run(compile_hip("square.cu")["square"], values, 999, grid=(1024,), group=(256,))
+    gpu.run(compile_hip("square.cu", target=target)["square"], values, 999, grid=(1024,), group=(256,))
     assert list(values) == [n * n for n in range(-500, 499)] + [499]
 
 

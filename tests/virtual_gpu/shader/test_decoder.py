@@ -38,11 +38,16 @@ def disassemble(llvm_mc, codes):
     ]
 
 
-def test_names_and_lengths_agree_with_llvm(gpu, llvm_mc):
+def spelling(name):
+    """LLVM 15 prints some of gfx942's matrix instructions under their older names."""
+    return re.sub(r"_(\d+b_)?", "", name) if name.startswith("v_mfma") else name
+
+
+def test_names_and_lengths_agree_with_llvm(gpu, llvm_mc, target):
     codes = [struct.pack("<II", *form) for n, forms in ENCODINGS for op in range(n) for form in forms(op)]
     gpu.image.write_bytes(b"".join(codes))
-    ours = [line.split("|") for line in gpu.command("decode", gpu.image)]
-    short, long = disassemble(llvm_mc, [code[:4] for code in codes]), disassemble(llvm_mc, codes)
+    ours = [line.split("|") for line in gpu.command(target, "decode", gpu.image)]
+    short, long = (disassemble(llvm_mc[target], [code[:size] for code in codes]) for size in (4, 8))
 
     named, confirmed = set(), set()
     for code, (length, name), as_short, as_long in zip(codes, ours, short, long, strict=True):
@@ -50,7 +55,7 @@ def test_names_and_lengths_agree_with_llvm(gpu, llvm_mc):
             continue
         named.add(name)
         if as_long:
-            assert (name, int(length)) == (as_long, 4 if as_short else 8), code.hex()
+            assert (spelling(name), int(length)) == (spelling(as_long), 4 if as_short else 8), code.hex()
             confirmed.add(name)
     assert named == confirmed
     assert len(named) > 900

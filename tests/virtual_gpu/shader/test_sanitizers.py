@@ -10,8 +10,8 @@ def checked(build):
     return build("address,undefined,float-cast-overflow")
 
 
-def test_random_instructions_run_or_halt_cleanly(checked):
-    counts = {kind: int(count) for kind, count in map(str.split, checked.command("fuzz", 1, 150_000))}
+def test_random_instructions_run_or_halt_cleanly(checked, target):
+    counts = {kind: int(count) for kind, count in map(str.split, checked.command(target, "fuzz", 1, 150_000))}
     assert min(counts["finished"], counts["fault"], counts["unimplemented"]) > 1000
 
 

@@ -3,6 +3,7 @@
 
 #include <type_traits>
 
+#include "shader/half.h"
 #include "shader/operation.h"
 
 namespace vgpu::shader::atomics {
@@ -28,6 +29,19 @@ inline u64 decrement(u64 old, u64 limit, u64 /*second*/) { return old == 0 || ol
 template <class T>
 u64 add_float(u64 old, u64 data, u64 /*second*/) {
   return reinterpret<Bits<T>>(as<T>(old) + as<T>(data));
+}
+
+inline u16 add_f16(u16 a, u16 b) { return Half(Half::from_bits(a) + Half::from_bits(b)).bits(); }
+
+// A bf16 is the upper half of an f32. This rounds to nearest even, and a NaN stays one.
+inline u16 add_bf16(u16 a, u16 b) {
+  const u32 sum = u32(add_float<float>(u32{a} << 16, u32{b} << 16, 0));
+  return u16((sum + 0x7fff + bits(sum, 16, 16)) >> 16);
+}
+
+template <auto kAdd>
+u64 add_pairs(u64 old, u64 data, u64 /*second*/) {
+  return kAdd(u16(old), u16(data)) | u64{kAdd(u16(old >> 16), u16(data >> 16))} << 16;
 }
 
 template <class T>

@@ -137,11 +137,21 @@ void add_sized(Table& table, u32 first, const char* size) {
   table.add(Space::kDs, first + 56, {"ds_read2st64_b", size}, twice<64>, load);
 }
 
+void add_packed_sum(Table& table, u32 opcode, const char* type, Access::Update update) {
+  table.add(Space::kDs, opcode, {"ds_pk_add_", type}, single, atomics::access(4, update));
+  table.add(Space::kDs, opcode + 128 + kReturning, {"ds_pk_add_rtn_", type}, single,
+            atomics::access(4, update));
+}
+
 }  // namespace
 
 void add_lds(Table& table) {
   add_sized<i32, float>(table, 0, "32");
   add_sized<i64, double>(table, kWide, "64");
+  if (table.is_for(Target::kGfx942)) {
+    add_packed_sum(table, 23, "f16", atomics::add_pairs<atomics::add_f16>);
+    add_packed_sum(table, 24, "bf16", atomics::add_pairs<atomics::add_bf16>);
+  }
 
   using Part = Access::Part;
   const auto read = [&](u32 opcode, const char* name, u8 bytes, bool is_signed = false,

@@ -89,10 +89,6 @@ void add_single(VectorFamily& v, VectorFamily& packed) {
   v.add(vop2(10), "v_min_f32", minimum<float>);
   v.add(vop2(11), "v_max_f32", maximum<float>);
   add_three_way<float>(v, 464, "f32");
-  v.add(vop2(22), "v_mac_f32", unfused<float>, kAccumulates | kFlushesDenormals);
-  v.add(vop2(23), "v_madmk_f32", unfused<float>, kLiteralSecond | kFlushesDenormals);
-  v.add(vop2(24), "v_madak_f32", unfused<float>, kLiteralThird | kFlushesDenormals);
-  v.add(449, "v_mad_f32", unfused<float>, kFlushesDenormals);
   v.add(vop2(59), "v_fmac_f32", fused<float>, kAccumulates);
   v.add(459, "v_fma_f32", fused<float>);
   v.add(648, "v_ldexp_f32", [](float a, i32 b) { return std::ldexp(a, b); });
@@ -165,6 +161,15 @@ void add_vector_float(Table& table) {
   add_single(v, packed);
   add_double(v);
   add_half(v, packed);
+  if (table.is_for(Target::kGfx942)) {
+    v.add(vop2(23), "v_fmamk_f32", fused<float>, kLiteralSecond);
+    v.add(vop2(24), "v_fmaak_f32", fused<float>, kLiteralThird);
+  } else {
+    v.add(vop2(22), "v_mac_f32", unfused<float>, kAccumulates | kFlushesDenormals);
+    v.add(vop2(23), "v_madmk_f32", unfused<float>, kLiteralSecond | kFlushesDenormals);
+    v.add(vop2(24), "v_madak_f32", unfused<float>, kLiteralThird | kFlushesDenormals);
+    v.add(449, "v_mad_f32", unfused<float>, kFlushesDenormals);
+  }
 }
 
 }  // namespace vgpu::shader

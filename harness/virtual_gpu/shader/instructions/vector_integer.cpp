@@ -33,6 +33,13 @@ inline Words shift_left(u32 amount, Words value) {
   return {low & ~by_a_word, (low & by_a_word) | (high & ~by_a_word)};
 }
 
+// The compiler shifts by at most 4, which is all that the hardware supports.
+inline Words shift_and_add(Words value, u32 amount, Words addend) {
+  const Words shifted = shift_left(amount % 8, value);
+  const u32 low = shifted.low + addend.low;
+  return {low, shifted.high + addend.high + u32(low < addend.low)};
+}
+
 Flagged<i64> signed_multiply_add(i32 a, i32 b, i64 c) {
   // The flag is bit 64 of the exact sum.
   i64 sum = 0;
@@ -169,6 +176,10 @@ void add_vector_integer(Table& table) {
   v.add(vop2(15), "v_max_u32", maximum<u32>);
   add_three_way<i32>(v, 465, "i32");
   add_three_way<u32>(v, 466, "u32");
+  if (table.is_for(Target::kGfx942)) {
+    v.add_hot(vop1(56), "v_mov_b64", [](Words a) { return a; });
+    v.add_hot(520, "v_lshl_add_u64", [](Words a, u32 b, Words c) { return shift_and_add(a, b, c); });
+  }
 }
 
 }  // namespace vgpu::shader

@@ -1,5 +1,4 @@
 // Flat, global, scratch and buffer memory. They share their opcodes, and differ in how they form addresses.
-#include "shader/half.h"
 #include "shader/instruction.h"
 #include "shader/instructions/atomics.h"
 #include "shader/transfer.h"
@@ -17,12 +16,15 @@ void finish(Wave& wave, const Instruction& in, Transfer& transfer, u32 data, u32
   transfer.data = bank + data;
   transfer.second = transfer.data + in.operation->access.registers();
   transfer.result = bank + result;
-  transfer.returns = in.flag(in.field(31, 26) == 0x38 ? 14 : 16);  // GLC
+  transfer.returns = in.flag(in.field(31, 26) == 0x38 ? 14 : 16);  // GLC, which gfx942 calls SC0
   perform(wave, in.operation->access, transfer);
 }
 
+void refuse_lds(bool asked) {
+  if (asked) unimplemented("a transfer straight to LDS");
+}
+
 void finish_flat(Wave& wave, const Instruction& in, Transfer& transfer) {
-  if (in.flag(13)) unimplemented("a transfer straight to LDS");
   transfer.lanes = wave.exec();
   finish(wave, in, transfer, in.field(47, 40), in.field(63, 56));
 }
@@ -40,6 +42,7 @@ void offset_addresses(Transfer& transfer, const Lanes& low, const Lanes* high, u
 }
 
 void global(Wave& wave, const Instruction& in) {
+  refuse_lds(in.flag(13));
   const u64 offset = u64(sign_extend(in.field(12, 0), 13));
   const bool has_base = in.field(54, 48) != kNoScalarAddress;
   const Lanes* address = wave.vectors(in.field(39, 32), has_base ? 1 : 2);
@@ -50,6 +53,7 @@ void global(Wave& wave, const Instruction& in) {
 }
 
 void flat(Wave& wave, const Instruction& in) {
+  refuse_lds(in.flag(13));
   const Lanes* address = wave.vectors(in.field(39, 32), 2);
   Transfer transfer;
   offset_addresses(transfer, address[0], &address[1], in.field(11, 0));
@@ -64,11 +68,15 @@ void flat(Wave& wave, const Instruction& in) {
 }
 
 void scratch(Wave& wave, const Instruction& in) {
-  const u32 offset = u32(sign_extend(in.field(12, 0), 13));
-  const u32 base = in.field(54, 48);
+  const bool has_base = in.field(54, 48) != kNoScalarAddress;
+  // gfx90a adds a scalar or a vector register. gfx942 adds either, both or neither, and bit 13 tells.
+  const bool is_gfx942 = in.target == Target::kGfx942;
+  refuse_lds(!is_gfx942 && in.flag(13));
+  const bool has_vector = is_gfx942 ? in.flag(13) : !has_base;
+  const u32 offset = u32(sign_extend(in.field(12, 0), 13)) + (has_base ? wave.sgprs[in.field(54, 48)] : 0);
   Transfer transfer;
   for (u32 lane = 0; lane < kLanes; ++lane) {
-    const u32 start = base == kNoScalarAddress ? wave.vgpr(in.field(39, 32))[lane] : wave.sgprs[base];
+    const u32 start = has_vector ? wave.vgpr(in.field(39, 32))[lane] : 0;
     transfer.set_address(lane, wave.pair(kFlatScratch) + swizzle(start + offset, lane));
   }
   transfer.swizzled = kAllLanes;
@@ -76,7 +84,7 @@ void scratch(Wave& wave, const Instruction& in) {
 }
 
 void buffer(Wave& wave, const Instruction& in) {
-  if (in.flag(16)) unimplemented("a transfer straight to LDS");
+  refuse_lds(in.flag(16));
   const u32* descriptor = wave.scalars(4 * in.field(52, 48), 4);
   const u32 scalar_offset = u32(wave.scalar(in.field(63, 56), Type::kB32));
   const u64 base = join(descriptor[0], bits(descriptor[1], 15, 0)) + scalar_offset;
@@ -116,14 +124,6 @@ void fence(Wave& /*wave*/, const Instruction& /*in*/) {
   __atomic_fetch_add(&word, 0, __ATOMIC_SEQ_CST);
 }
 
-u64 add_halves(u64 old, u64 data, u64 /*second*/) {
-  const auto sum = [&](u32 shift) {
-    return u64{Half(Half::from_bits(u16(old >> shift)) + Half::from_bits(u16(data >> shift))).bits()}
-           << shift;
-  };
-  return sum(0) | sum(16);
-}
-
 void add_moves(Table& table, Space space, const char* prefix, Handler execute) {
   using Part = Access::Part;
   const auto load = [&](u32 opcode, const char* name, u8 bytes, bool is_signed = false,
@@ -158,9 +158,12 @@ void add_moves_and_atomics(Table& table, Space space, const char* prefix, Handle
   using namespace atomics;
   add_moves(table, space, prefix, execute);
   add_integer_atomics(table, space, 64, prefix, execute);
-  if (space != Space::kFlat) {
+  const bool is_gfx942 = table.is_for(Target::kGfx942);
+  if (is_gfx942 && space != Space::kMubuf)
+    table.add(space, 82, {prefix, "atomic_pk_add_bf16"}, execute, access(4, add_pairs<add_bf16>));
+  if (is_gfx942 || space != Space::kFlat) {
     table.add(space, 77, {prefix, "atomic_add_f32"}, execute, access(4, add_float<float>));
-    table.add(space, 78, {prefix, "atomic_pk_add_f16"}, execute, access(4, add_halves));
+    table.add(space, 78, {prefix, "atomic_pk_add_f16"}, execute, access(4, add_pairs<add_f16>));
   }
   table.add(space, 79, {prefix, "atomic_add_f64"}, execute, access(8, add_float<double>));
   table.add(space, 80, {prefix, "atomic_min_f64"}, execute, access(8, minimum<double>));
@@ -205,6 +208,7 @@ void add_vector_memory(Table& table) {
   add_moves_and_atomics(table, Space::kMubuf, "buffer_", buffer);
   add_moves(table, Space::kScratch, "scratch_", scratch);
   table.add(Space::kMubuf, 40, "buffer_wbl2", fence);
+  if (table.is_for(Target::kGfx942)) return table.add(Space::kMubuf, 41, "buffer_inv", fence);
   table.add(Space::kMubuf, 41, "buffer_invl2", fence);
   table.add(Space::kMubuf, 62, "buffer_wbinvl1", fence);
   table.add(Space::kMubuf, 63, "buffer_wbinvl1_vol", fence);
