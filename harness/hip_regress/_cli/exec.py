@@ -3,9 +3,11 @@
 import argparse
 import os
 import subprocess
+from dataclasses import replace
 
 from hip_regress._cli.shared import add_options
-from hip_regress._devices.virtual import Machine, VirtualGpu
+from hip_regress._devices.virtual import VirtualGpu
+from hip_regress._devices.virtual.machine import MAX_GPUS
 from hip_regress._errors import HarnessError, UsageError
 from hip_regress._plugin.options import Options, positive_count
 from hip_regress._processes.workspace import Workspace
@@ -15,16 +17,12 @@ from hip_regress._wire.leftovers import OWNER_VARIABLE
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_options(parser, ["runtime", "ipc_mode", "cases"])
-    parser.add_argument("--gpus", type=int, choices=(1, 2), default=1, help="how many virtual GPUs")
+    add_options(parser, ["model", "driver", "runtime", "ipc_mode", "cases"])
     parser.add_argument(
-        "--vram", type=positive_count, default=Machine().vram // MiB, metavar="MIB", help="each one's memory"
+        "--gpus", type=int, choices=range(1, MAX_GPUS + 1), default=1, help="how many virtual GPUs"
     )
     parser.add_argument(
-        "--driver",
-        choices=("amdgpu-dkms", "mainline"),
-        default="amdgpu-dkms",
-        help="mainline has no legacy IPC",
+        "--vram", type=positive_count, metavar="MIB", help="each one's memory (default: the model's)"
     )
     parser.set_defaults(rest=[])
 
@@ -34,7 +32,7 @@ def execute(arguments: argparse.Namespace) -> int:
         raise UsageError("name the program after --, as in: hip-regress exec -- ./my_program")
     options = Options.read(arguments).stack
     environment = runtime_environment(find_runtime("virtual", options), options)
-    machine = Machine(gpus=arguments.gpus, vram=arguments.vram * MiB, driver=arguments.driver)
+    machine = replace(options.device.machine, gpus=arguments.gpus, vram=(arguments.vram or 0) * MiB)
     with Workspace() as workspace, workspace.owning():
         scratch = workspace.new_scratch()
         with VirtualGpu(scratch, machine) as gpu:

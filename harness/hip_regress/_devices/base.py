@@ -38,6 +38,7 @@ class DeviceInfo:
     driver_version: str
     vram_total: int
     gpu_count: int
+    model: str | None = None  # the virtual GPU's, as --model names it
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import get_args
 
 from hip_regress._devices.amd.topology import has_amd_gpu, usable_gpus
-from hip_regress._devices.base import Device, DeviceKind
+from hip_regress._devices.base import Device, DeviceKind, Driver
+from hip_regress._devices.virtual import Machine, VirtualDevice
 from hip_regress._errors import UsageError
 from hip_regress._probes.choice import PROBES
 from hip_regress._runtimes import Runtime
@@ -20,6 +21,13 @@ class DeviceOptions:
     gpus: tuple[int, ...] = ()  # none means all that are usable
     probe: str = "auto"
     lock_dir: Path | None = None
+    # The virtual GPU's.
+    model: str | None = None
+    driver: Driver | None = None
+
+    @property
+    def machine(self) -> Machine:
+        return Machine(driver=self.driver or Machine.driver, model=self.model or Machine.model)
 
 
 def choose_kind(options: DeviceOptions, root: Path = Path("/")) -> DeviceKind:
@@ -31,6 +39,12 @@ def choose_kind(options: DeviceOptions, root: Path = Path("/")) -> DeviceKind:
         kind: DeviceKind = "amd" if has_amd_gpu(root) else "virtual"
     else:
         kind = _KINDS[_KINDS.index(options.device)]
+    for flag, given in (("--model", options.model), ("--driver", options.driver)):
+        if given and kind != "virtual":
+            raise UsageError(
+                f"{flag} {given} sets up the virtual GPU, but this run is on a real one; "
+                f"give --device virtual, or leave out {flag} and HIP_REGRESS_{flag[2:].upper()}"
+            )
     if kind == "amd":
         usable_gpus(root)
     elif kind == "cuda" and options.probe != "auto":
@@ -53,6 +67,6 @@ def open_device(options: DeviceOptions, runtime: Runtime | None) -> Device:
 
         return CudaDevice(options.gpus, options.lock_dir)
     from hip_regress._devices.probed_virtual import ProbedVirtualDevice
-    from hip_regress._devices.virtual import VirtualDevice
 
-    return VirtualDevice() if options.probe == "auto" else ProbedVirtualDevice(options.probe)
+    machine = options.machine
+    return VirtualDevice(machine) if options.probe == "auto" else ProbedVirtualDevice(machine, options.probe)

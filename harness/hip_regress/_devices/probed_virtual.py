@@ -14,8 +14,8 @@ from hip_regress._probes.rocm_smi import RocmSmiProbe
 
 
 class ProbedVirtualDevice(VirtualDevice):
-    def __init__(self, probe: str) -> None:
-        super().__init__(Machine())
+    def __init__(self, machine: Machine, probe: str) -> None:
+        super().__init__(machine)
         self._rocm_smi = pinned_rocm_smi() if probe == "rocm-smi" else None
 
     def lease(self, needs: Needs, scratch: Path) -> VirtualGpu:

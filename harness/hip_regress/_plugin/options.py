@@ -10,7 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from hip_regress._catalogue.bug import IPC_MODES
+from hip_regress._devices.base import Driver
 from hip_regress._devices.choice import DeviceOptions
+from hip_regress._devices.virtual.machine import DRIVERS
+from hip_regress._devices.virtual.models import DEFAULT_MODEL, MODELS
 from hip_regress._errors import UsageError
 from hip_regress._session.stack import StackOptions
 
@@ -51,6 +54,12 @@ class Options:
         "auto takes an AMD GPU if there is one, else virtual",
         choices=("auto", "amd", "virtual", "cuda"),
     )
+    model: str | None = _option(
+        None, f"the virtual GPU's model (default: {DEFAULT_MODEL})", choices=(*MODELS,)
+    )
+    driver: Driver | None = _option(
+        None, "the virtual GPU's driver (default: amdgpu-dkms); mainline has no legacy IPC", choices=DRIVERS
+    )
     runtime: str | None = _option(None, "6.0.2, 6.1.0, 6.3.3, or a ROCm tree", metavar="VERSION|PATH")
     rocm_version: str | None = _option(
         None, "the runtime's ROCm release, if it does not say", metavar="X.Y.Z"
@@ -81,7 +90,7 @@ class Options:
     @property
     def stack(self) -> StackOptions:
         own = self.on_this_machine()
-        device = DeviceOptions(own.device, own.gpu, own.probe, own.lock_dir)
+        device = DeviceOptions(own.device, own.gpu, own.probe, own.lock_dir, own.model, own.driver)
         return StackOptions(
             device, own.runtime, own.rocm_version, own.ipc_mode, own.timeout_scale, own.rocm_log
         )
@@ -144,7 +153,18 @@ class Options:
         )
 
 
-STACK_OPTIONS = ("device", "runtime", "rocm_version", "ipc_mode", "gpu", "probe", "lock_dir", "timeout_scale")
+STACK_OPTIONS = (
+    "device",
+    "model",
+    "driver",
+    "runtime",
+    "rocm_version",
+    "ipc_mode",
+    "gpu",
+    "probe",
+    "lock_dir",
+    "timeout_scale",
+)
 
 
 def declarations(prefix: str = "", names: Iterable[str] | None = None) -> list[tuple[str, dict[str, Any]]]:

@@ -132,6 +132,7 @@ def _survey(rig: Rig) -> dict[str, Any]:
     return {
         "device": info.kind,
         "gpu": info.name,
+        "model": info.model,
         "target": info.target,
         "driver": info.driver,
         "driver_version": info.driver_version,

@@ -1,4 +1,4 @@
-// The layouts of the KFD ioctls that we answer (linux/kfd_ioctl.h, interface 1.15).
+// The layouts of the KFD ioctls that we answer (linux/kfd_ioctl.h, interface 1.17).
 #pragma once
 
 #include <array>
@@ -123,12 +123,14 @@ struct IpcImport {
 
 constexpr std::uint32_t kSdmaQueue = 1;
 constexpr std::uint32_t kAqlQueue = 2;
+constexpr std::uint32_t kXgmiSdmaQueue = 3;
+constexpr std::uint32_t kSdmaQueueOnEngine = 4;
 
 struct CreateQueue {
   std::uint64_t ring, write_pointer, read_pointer, doorbell_offset;
   std::uint32_t ring_size, gpu_id, type, percentage, priority, queue_id;
   std::uint64_t eop_buffer, eop_buffer_size, save_area;
-  std::uint32_t save_area_size, control_stack_size;
+  std::uint32_t save_area_size, control_stack_size, sdma_engine, pad;
 };
 
 struct UpdateQueue {

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/uio.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cinttypes>
@@ -45,19 +46,43 @@ Machine Machine::read(const std::string& folder) {
   if (file == nullptr) host_failed("read " + folder + "/machine");
   Machine machine;
   machine.folder = folder;
-  int legacy_ipc = 0;
-  const int fields =
-      std::fscanf(file, " vram %" SCNu64 " gtt %" SCNu64 " legacy_ipc %d free_delay_ns %" SCNu64,
-                  &machine.vram, &machine.gtt, &legacy_ipc, &machine.free_delay_ns);
-  machine.legacy_ipc = legacy_ipc != 0;
-  Card card;
-  std::array<char, 16> address{};
-  while (std::fscanf(file, " gpu %u %u %15s", &card.gpu_id, &card.render_minor, address.data()) == 3) {
-    card.pci_address = address.data();
-    machine.cards.push_back(card);
+  std::vector<std::pair<std::string, std::uint64_t>> figures;
+  std::array<char, 32> word{};
+  std::uint64_t value = 0;
+  while (std::fscanf(file, " %31s %" SCNu64, word.data(), &value) == 2) {
+    Card card{static_cast<std::uint32_t>(value), 0, ""};
+    if (std::strcmp(word.data(), "gpu") != 0) {
+      figures.emplace_back(word.data(), value);
+    } else if (std::fscanf(file, "%u %31s", &card.render_minor, word.data()) == 2) {
+      card.pci_address = word.data();
+      machine.cards.push_back(card);
+    }
   }
   std::fclose(file);
-  if (fields != 4 || machine.cards.empty()) throw Fault(folder + "/machine is malformed");
+  const auto take = [&]<typename Field>(std::string_view name, Field& field) {
+    const auto found = std::find_if(figures.begin(), figures.end(), [&](auto& f) { return f.first == name; });
+    if (found == figures.end() || machine.cards.empty()) throw Fault(folder + "/machine is malformed");
+    field = static_cast<Field>(found->second);
+  };
+  take("vram", machine.vram);
+  take("gtt", machine.gtt);
+  take("gfx_target_version", machine.gfx_target_version);
+  take("legacy_ipc", machine.legacy_ipc);
+  take("free_delay_ns", machine.free_delay_ns);
+  take("device_id", machine.model.device_id);
+  take("pci_revision", machine.model.pci_revision);
+  take("external_revision", machine.model.external_revision);
+  take("pcie_generation", machine.model.pcie_generation);
+  take("dies", machine.model.dies);
+  take("shader_engines", machine.model.shader_engines);
+  take("compute_units", machine.model.compute_units);
+  take("engine_mhz", machine.model.engine_mhz);
+  take("memory_mhz", machine.model.memory_mhz);
+  take("memory_width", machine.model.memory_width);
+  take("compute_version", machine.model.compute_version);
+  take("sdma_version", machine.model.sdma_version);
+  take("sdma_engines", machine.model.sdma_engines);
+  take("xgmi_sdma_engines", machine.model.xgmi_sdma_engines);
   return machine;
 }
 

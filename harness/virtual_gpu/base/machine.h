@@ -20,6 +20,13 @@ struct Card {
   std::string pci_address;
 };
 
+// The figures of `Model` in hip_regress/_devices/virtual/models.py that the driver's answers need.
+struct Model {
+  std::uint32_t device_id, pci_revision, external_revision, pcie_generation;
+  std::uint32_t dies, shader_engines, compute_units, engine_mhz, memory_mhz, memory_width;
+  std::uint32_t compute_version, sdma_version, sdma_engines, xgmi_sdma_engines;
+};
+
 struct Machine {
   std::string folder;
   std::uint64_t vram = 0;
@@ -28,6 +35,7 @@ struct Machine {
   std::uint32_t gfx_target_version = 90010;
   bool legacy_ipc = true;
   std::uint64_t free_delay_ns = 0;
+  Model model{};
   std::vector<Card> cards;
 
   static Machine read(const std::string& folder);

@@ -53,8 +53,8 @@ std::string name_of(unsigned number) {
   return format("KFD ioctl %#04x", number);
 }
 
-// The least that lets the runtime offer VMM.
-void version(kfd::Version& request) { request = {1, 15}; }
+// 1.15 lets the runtime offer VMM, and 1.17 lets it choose a copy engine.
+void version(kfd::Version& request) { request = {1, 17}; }
 
 void clock_counters(kfd::ClockCounters& request) {
   request.gpu = gpu_clock();
@@ -63,7 +63,7 @@ void clock_counters(kfd::ClockCounters& request) {
   request.system_frequency = kNanosecondsPerSecond;
 }
 
-// The runtime's image support asks at start-up. An MI210 has no tiling tables.
+// The runtime's image support asks at start-up. No model has tiling tables.
 void tile_config(kfd::TileConfig& request) {
   request = {request.tiles, request.macro_tiles, 0, 0, request.gpu_id, 0, 0, 0};
 }

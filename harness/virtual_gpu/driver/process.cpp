@@ -85,6 +85,10 @@ void Process::create_event(kfd::CreateEvent& request) {
 void Process::create_queue(kfd::CreateQueue& request) {
   require((request.percentage & 0xFF) <= kFullPercentage && std::has_single_bit(request.ring_size), EINVAL);
   Gpu& gpu = context_.bound_gpu(request.gpu_id);
+  const Model& model = context_.machine.model;
+  const std::uint32_t engines = model.sdma_engines + model.xgmi_sdma_engines;
+  require(request.type != kfd::kSdmaQueueOnEngine || request.sdma_engine < engines, EINVAL);
+  require(request.type != kfd::kXgmiSdmaQueue || model.xgmi_sdma_engines != 0, ENOMEM);
   request.queue_id = queue_ids_.peek();
   const std::uint64_t doorbell = std::uint64_t{request.queue_id} * sizeof(std::uint64_t);
   require(doorbell < kfd::kDoorbellBytes, ENOMEM);

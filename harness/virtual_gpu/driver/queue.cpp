@@ -8,7 +8,9 @@ constexpr int kPacketsPerTurn = 256;
 
 std::unique_ptr<Engine> make_engine(std::uint32_t type, const Ring& ring, const Machine& machine) {
   if (type == kfd::kAqlQueue) return make_aql_engine(ring, machine);
-  if (type == kfd::kSdmaQueue) return make_sdma_engine(ring);
+  if (type == kfd::kSdmaQueue || type == kfd::kXgmiSdmaQueue || type == kfd::kSdmaQueueOnEngine) {
+    return make_sdma_engine(ring);
+  }
   unimplemented(format("KFD queue type %u", type));
 }
 

@@ -42,34 +42,35 @@ void drm_version(drm::Version& request) {
   put(request.description, "AMD GPU");
 }
 
-drm::DeviceInfo mi210() {
+drm::DeviceInfo device_info(const Model& model) {
   drm::DeviceInfo device{};
-  device.device_id = 0x740F;
+  device.device_id = model.device_id;
   device.chip_revision = 1;
-  device.external_revision = 0x3D;
-  device.pci_revision = 2;
+  device.external_revision = model.external_revision;
+  device.pci_revision = model.pci_revision;
   device.family = 141;
-  device.shader_engines = 8;
+  device.shader_engines = model.shader_engines;
   device.arrays_per_engine = 1;
   device.counter_khz = kGpuClockKhz;
-  device.engine_khz = 1'700'000;
-  device.memory_khz = 1'600'000;
-  device.compute_units = 104;
+  device.engine_khz = model.engine_mhz * 1000ULL;
+  device.memory_khz = model.memory_mhz * 1000ULL;
+  device.compute_units = model.compute_units;
+  device.pcie_generation = model.pcie_generation;
   device.first_address = kFirstAddress;
   device.address_limit = PageTable::kAddressLimit;
   device.address_alignment = device.page_size = kPageSize;
   device.fragment_size = 2 << 20;
   device.vram_type = 6;  // HBM
-  device.vram_width = 4096;
+  device.vram_width = model.memory_width;
   return device;
 }
 
 // As amdgpu_hw_ip_info. There is no graphics ring, and no video engine.
-drm::EngineInfo engine(std::uint32_t type, std::uint32_t instance) {
+drm::EngineInfo engine(const Model& model, std::uint32_t type, std::uint32_t instance) {
   require(type < drm::kEngineTypes && instance == 0, EINVAL);
-  if (type == drm::kGraphicsEngine) return {9, 0, 0, 32, 32, 0, 0x090402};
-  if (type == drm::kComputeEngine) return {9, 0, 0, 32, 32, 0xF, 0x090402};
-  if (type == drm::kSdmaEngine) return {4, 0, 0, 256, 4, 0x3, 0x040400};
+  if (type == drm::kGraphicsEngine) return {9, 0, 0, 32, 32, 0, model.compute_version};
+  if (type == drm::kComputeEngine) return {9, 0, 0, 32, 32, 0xF, model.compute_version};
+  if (type == drm::kSdmaEngine) return {4, 0, 0, 256, 4, 0x3, model.sdma_version};
   return {};
 }
 
@@ -115,15 +116,16 @@ RenderNode::GemHandle& RenderNode::find(std::uint32_t handle, int error_if_missi
 
 void RenderNode::info(drm::Info& request) {
   require(request.result != 0 && request.result_size != 0, EINVAL);
+  const Model& model = context_.machine.model;
   switch (request.query) {
     case drm::kInfoAccelerationWorking:
       return reply(request, std::uint32_t{1});
     case drm::kInfoEngineCount:  // one block each of graphics, compute and SDMA, and no video engine
       return reply(request, std::uint32_t{request.arguments[0] <= 2 ? 1U : 0U});
     case drm::kInfoEngine:
-      return reply(request, engine(request.arguments[0], request.arguments[1]));
+      return reply(request, engine(model, request.arguments[0], request.arguments[1]));
     case drm::kInfoDevice:
-      return reply(request, mi210());
+      return reply(request, device_info(model));
     case drm::kInfoRegisters:  // libdrm reads the tiling configuration, which no compute work uses
       return reply(request, std::uint32_t{0});
     case drm::kInfoVramUsage:

@@ -1,4 +1,4 @@
-"""The virtual GPU: a preloaded library that stands in for the kernel driver of an MI210."""
+"""The virtual GPU: a preloaded library that stands in for the kernel driver of an AMD GPU."""
 
 from hip_regress._devices.virtual.device import VirtualDevice
 from hip_regress._devices.virtual.gpu import VirtualGpu

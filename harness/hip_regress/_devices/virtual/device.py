@@ -17,12 +17,13 @@ class VirtualDevice(Device):
         self._machine = machine
         self.info = DeviceInfo(
             kind="virtual",
-            name="virtual AMD Instinct MI210",
-            target="gfx90a",
+            name=f"virtual {machine.description.name}",
+            target=machine.description.target,
             driver=machine.driver,
             driver_version=f"virtual {DKMS_VERSION}" if machine.driver == "amdgpu-dkms" else "virtual",
             vram_total=machine.vram,
             gpu_count=machine.gpus,
+            model=machine.model,
         )
         self.call_deadline = 5.0
         self.free_deadline = 0.25 + machine.free_delay

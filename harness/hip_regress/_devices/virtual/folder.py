@@ -2,43 +2,21 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
 
 from hip_regress._devices.virtual.machine import DKMS_VERSION, Card, Machine
+from hip_regress._devices.virtual.models import Model
 
-_VENDOR, _MI210 = 0x1002, 0x740F
-_DOORBELLS_V2, _ASIC_REVISION_1, _DEBUG_FIRMWARE = 2 << 12, 1 << 22, 1 << 29
-_CACHE_KIB = (16, 8192)  # by level
+_VENDOR = 0x1002
+_DOORBELLS_V2, _ASIC_REVISION_1, _SRAM_ECC, _DEBUG_FIRMWARE = 2 << 12, 1 << 22, 1 << 26, 1 << 29
 _DATA_CACHE_OF_A_GPU = 9
-_PCIE = 2
+_FIRST_SIMD = 0x80001000
+_PCIE, _XGMI = 2, 11
+_HIVE = 0x4849_5645_0000_0001
 _SYSTEM_HEAP, _VISIBLE_VRAM_HEAP = 0, 1
 
-_GPU_PROPERTIES = {
-    "simd_count": 416,
-    "simd_id_base": 0x80001000,
-    "max_waves_per_simd": 8,
-    "lds_size_in_kb": 64,
-    "wave_front_size": 64,
-    "array_count": 8,
-    "simd_arrays_per_engine": 1,
-    "cu_per_simd_array": 14,
-    "simd_per_cu": 4,
-    "max_slots_scratch_cu": 32,
-    "gfx_target_version": 90010,
-    "vendor_id": _VENDOR,
-    "device_id": _MI210,
-    "domain": 0,
-    "hive_id": 0,
-    "num_sdma_engines": 2,
-    "num_sdma_xgmi_engines": 0,
-    "num_sdma_queues_per_engine": 8,
-    "num_cp_queues": 24,
-    "max_engine_clk_fcompute": 1700,
-    "fw_version": 83,
-    "capability": _DOORBELLS_V2 | _ASIC_REVISION_1 | _DEBUG_FIRMWARE,
-    "sdma_fw_version": 8,
-    "num_xcc": 1,
-}
+_Properties = dict[str, int]
 
 
 def write_folder(folder: Path, machine: Machine) -> None:
@@ -50,9 +28,11 @@ def write_folder(folder: Path, machine: Machine) -> None:
     # The blank line takes a disk block now, so that a full disk can still be reported.
     for name in ("faults", "log"):
         (folder / name).write_text("\n")
+    figures = {name: value for name, value in asdict(machine.description).items() if isinstance(value, int)}
+    figures |= {"vram": machine.vram, "gtt": gtt, "legacy_ipc": int(machine.driver == "amdgpu-dkms")}
+    figures |= {"free_delay_ns": round(machine.free_delay * 1e9)}
     (folder / "machine").write_text(
-        f"vram {machine.vram}\ngtt {gtt}\nlegacy_ipc {int(machine.driver == 'amdgpu-dkms')}\n"
-        f"free_delay_ns {round(machine.free_delay * 1e9)}\n"
+        "".join(f"{name} {value}\n" for name, value in figures.items())
         + "".join(f"gpu {card.gpu_id} {card.render_minor} {card.pci_address}\n" for card in machine.cards)
     )
     tree = _Tree(folder / "root")
@@ -62,7 +42,7 @@ def write_folder(folder: Path, machine: Machine) -> None:
         tree.files("sys/module/amdgpu", {"version": DKMS_VERSION})
     _write_topology(tree, machine, ram)
     for card in machine.cards:
-        _write_card(tree, card, machine.vram, gtt)
+        _write_card(tree, card, machine.description, machine.vram, gtt)
 
 
 class _Tree:
@@ -94,61 +74,113 @@ def _write_topology(tree: _Tree, machine: Machine, ram: int) -> None:
     platform = {"platform_oem": 0, "platform_id": 0, "platform_rev": 0}
     tree.properties(f"{kfd}/topology", platform, name="system_properties")
 
+    model = machine.description
+
     def node(
-        number: int, gpu_id: int, properties: Mapping[str, int], bank: Mapping[str, int], **links: list[int]
+        card: Card | None, properties: _Properties, bank: _Properties, **links: list[_Properties]
     ) -> None:
-        path = f"{kfd}/topology/nodes/{number}"
-        caches = _CACHE_KIB if gpu_id else ()
+        path = f"{kfd}/topology/nodes/{_node_number(card)}"
+        caches = model.cache_kib if card else ()
         counts = {"mem_banks_count": 1, "caches_count": len(caches)}
-        counts |= {f"{kind}_count": len(targets) for kind, targets in links.items()}
+        counts |= {f"{kind}_count": len(each) for kind, each in links.items()}
         for index, size in enumerate(caches):
-            owner = {"processor_id_low": properties["simd_id_base"], "type": _DATA_CACHE_OF_A_GPU}
+            cache = {"processor_id_low": _FIRST_SIMD, "type": _DATA_CACHE_OF_A_GPU, "level": index + 1}
             tree.properties(
-                f"{path}/caches/{index}", owner | {"level": index + 1, "size": size, "cache_line_size": 64}
+                f"{path}/caches/{index}", cache | {"size": size, "cache_line_size": model.cache_line}
             )
-        tree.files(path, {"gpu_id": gpu_id, "name": "aldebaran" if gpu_id else ""})
-        tree.properties(path, counts | dict(properties))
+        tree.files(path, {"gpu_id": card.gpu_id if card else 0, "name": model.asic if card else ""})
+        tree.properties(path, counts | properties)
         tree.properties(f"{path}/mem_banks/0", bank)
-        for kind, targets in links.items():
+        for kind, each in links.items():
             tree.folder(f"{path}/{kind}")
-            for index, target in enumerate(targets):
-                weight = 40 if kind == "p2p_links" else 20
-                link = {"type": _PCIE, "node_from": number, "node_to": target, "weight": weight}
-                rates = {"min_latency": 0, "max_latency": 0, "min_bandwidth": 312, "max_bandwidth": 32000}
-                tree.properties(f"{path}/{kind}/{index}", link | rates | {"flags": 1})
+            for index, link in enumerate(each):
+                tree.properties(f"{path}/{kind}/{index}", link)
 
-    gpu_nodes = [card.index + 1 for card in machine.cards]
     cpu = {"cpu_cores_count": os.cpu_count() or 1, "simd_count": 0, "location_id": 0, "domain": 0}
-    node(0, 0, cpu, {"heap_type": _SYSTEM_HEAP, "size_in_bytes": ram}, io_links=gpu_nodes, p2p_links=[])
-    vram = {
-        "heap_type": _VISIBLE_VRAM_HEAP,
-        "size_in_bytes": machine.vram,
-        "width": 4096,
-        "mem_clk_max": 1600,
+    to_gpus = [_link(model, None, card) for card in machine.cards]
+    node(None, cpu, {"heap_type": _SYSTEM_HEAP, "size_in_bytes": ram}, io_links=to_gpus, p2p_links=[])
+    vram = {"heap_type": _VISIBLE_VRAM_HEAP, "size_in_bytes": machine.vram}
+    vram |= {"width": model.memory_width, "mem_clk_max": model.memory_mhz}
+    for card in machine.cards:
+        peers = [_link(model, card, peer) for peer in machine.cards if peer != card]
+        direct, indirect = (peers, []) if model.xgmi_wiring else ([], peers)
+        direct.insert(0, _link(model, card, None))
+        node(card, _gpu_properties(model, card), vram, io_links=direct, p2p_links=indirect)
+
+
+def _node_number(card: Card | None) -> int:
+    """None is the CPU."""
+    return card.index + 1 if card else 0
+
+
+def _link(model: Model, source: Card | None, target: Card | None) -> _Properties:
+    kind, weight, least, most = _PCIE, 20, 312, 2000 << model.pcie_generation
+    engines = (1 << model.sdma_engines) - 1
+    if source and target and model.xgmi_wiring:
+        kind, weight, least, most = _XGMI, 15, 64000, 64000
+        engines = 1 << model.xgmi_wiring[source.index][target.index]
+    elif source and target:  # by way of the CPU
+        weight, engines = 40, 0
+    return {
+        "type": kind,
+        "node_from": _node_number(source),
+        "node_to": _node_number(target),
+        "weight": weight,
+        "min_latency": 0,
+        "max_latency": 0,
+        "min_bandwidth": least,
+        "max_bandwidth": most,
+        "recommended_sdma_engine_id_mask": engines,
+        "flags": 1,
     }
-    for number, card in zip(gpu_nodes, machine.cards, strict=True):
-        own = {
-            "location_id": card.pci_bus << 8,
-            "drm_render_minor": card.render_minor,
-            "unique_id": card.gpu_id,
-        }
-        peers = [peer for peer in gpu_nodes if peer != number]
-        gpu = {"cpu_cores_count": 0} | _GPU_PROPERTIES | own
-        node(number, card.gpu_id, gpu, vram, io_links=[0], p2p_links=peers)
 
 
-def _write_card(tree: _Tree, card: Card, vram: int, gtt: int) -> None:
+def _gpu_properties(model: Model, card: Card) -> _Properties:
+    return {
+        "cpu_cores_count": 0,
+        "simd_count": model.compute_units * 4,
+        "simd_id_base": _FIRST_SIMD,
+        "max_waves_per_simd": 8,
+        "lds_size_in_kb": 64,
+        "wave_front_size": 64,
+        "array_count": model.dies * model.shader_engines,
+        "simd_arrays_per_engine": 1,
+        "cu_per_simd_array": model.units_per_engine,
+        "simd_per_cu": 4,
+        "max_slots_scratch_cu": 32,
+        "gfx_target_version": model.gfx_target_version,
+        "vendor_id": _VENDOR,
+        "device_id": model.device_id,
+        "location_id": card.pci_bus << 8,
+        "domain": 0,
+        "drm_render_minor": card.render_minor,
+        "hive_id": _HIVE if model.xgmi_wiring else 0,
+        "num_sdma_engines": model.sdma_engines,
+        "num_sdma_xgmi_engines": model.xgmi_sdma_engines,
+        "num_sdma_queues_per_engine": 8,
+        "num_cp_queues": 24,
+        "max_engine_clk_fcompute": model.engine_mhz,
+        "fw_version": model.firmware,
+        "capability": _DOORBELLS_V2 | _ASIC_REVISION_1 | _SRAM_ECC | _DEBUG_FIRMWARE,
+        "sdma_fw_version": model.sdma_firmware,
+        "unique_id": card.gpu_id,
+        "num_xcc": model.dies,
+    }
+
+
+def _write_card(tree: _Tree, card: Card, model: Model, vram: int, gtt: int) -> None:
     device = f"sys/devices/pci0000:{card.pci_bus:02x}/{card.pci_address}"
     tree.files(
         device,
         {
             "vendor": hex(_VENDOR),
-            "device": hex(_MI210),
+            "device": hex(model.device_id),
             "subsystem_vendor": hex(_VENDOR),
-            "subsystem_device": "0x0c34",
-            "revision": "0x02",
+            "subsystem_device": f"{model.subsystem_id:#06x}",
+            "revision": f"{model.pci_revision:#04x}",
             "unique_id": f"{card.gpu_id:016x}",
-            "uevent": f"DRIVER=amdgpu\nPCI_ID={_VENDOR:04X}:{_MI210:04X}\nPCI_SLOT_NAME={card.pci_address}",
+            "uevent": f"DRIVER=amdgpu\nPCI_ID={_VENDOR:04X}:{model.device_id:04X}\n"
+            f"PCI_SLOT_NAME={card.pci_address}",
             "mem_info_vram_total": vram,
             "mem_info_vis_vram_total": vram,
             "mem_info_gtt_total": gtt,

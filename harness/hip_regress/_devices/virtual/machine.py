@@ -4,11 +4,13 @@ import math
 from dataclasses import dataclass
 
 from hip_regress._devices.base import Driver
+from hip_regress._devices.virtual.models import DEFAULT_MODEL, MODELS, Model
 from hip_regress._errors import UnsupportedError, UsageError
-from hip_regress._units import GiB, MiB, format_bytes
+from hip_regress._units import MiB, format_bytes
 
 MAX_GPUS = 8
 MIN_VRAM = 16 * MiB
+DRIVERS: tuple[Driver, ...] = ("amdgpu-dkms", "mainline")
 DKMS_VERSION = "6.10.5"
 
 
@@ -36,15 +38,19 @@ class Card:
 @dataclass(frozen=True)
 class Machine:
     gpus: int = 1
-    vram: int = 64 * GiB
+    vram: int = 0  # 0 gives the model's
     driver: Driver = "amdgpu-dkms"
     # Seconds for which freed memory still shows in the usage counters.
     free_delay: float = 0
+    model: str = DEFAULT_MODEL
 
     def __post_init__(self) -> None:
+        if self.model not in MODELS:
+            raise UsageError(f"the virtual GPU's model is {' or '.join(MODELS)}, not {self.model}")
+        object.__setattr__(self, "vram", self.vram or self.description.vram)
         if not 1 <= self.gpus <= MAX_GPUS:
             raise UnsupportedError(f"a virtual machine has 1 to {MAX_GPUS} GPUs, not {self.gpus}")
-        if self.driver not in ("amdgpu-dkms", "mainline"):
+        if self.driver not in DRIVERS:
             raise UnsupportedError(f"the virtual GPU's driver is amdgpu-dkms or mainline, not {self.driver}")
         if self.vram < MIN_VRAM:
             raise UsageError(
@@ -52,6 +58,10 @@ class Machine:
             )
         if not 0 <= self.free_delay < math.inf:
             raise UsageError(f"a virtual GPU's free delay is zero or more seconds, not {self.free_delay}")
+
+    @property
+    def description(self) -> Model:
+        return MODELS[self.model]
 
     @property
     def cards(self) -> list[Card]:
