@@ -22,6 +22,7 @@ from hip_regress import (
     known=[
         Bug(
             Hang("hipEventDestroy"),
+            fixed_in="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/5575",
             cause="IPCEvent's destructor calls ihipHostUnregister on the shared signals, and that waits for "
             "every stream of the device.",

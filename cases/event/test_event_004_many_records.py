@@ -28,6 +28,7 @@ from hip_regress import (
         Bug(
             Error("hipStreamWaitEvent", hipErrorInvalidValue),
             since="7.0",
+            fixed_in="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/5575",
             cause="IPCEvent::streamWait indexes the ring with the count of records, without a modulo.",
             reported_on=["7.2.4"],

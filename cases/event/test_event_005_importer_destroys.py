@@ -23,8 +23,9 @@ from hip_regress import (
         Bug(
             Wrong("hipEventQuery"),
             since="7.0",
+            fixed_in="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/5575",
-            cause="By the report, IPCEvent's destructor unlinks the shared memory in importers too. "
+            cause="IPCEvent's destructor unlinks the shared memory in importers too. "
             "The next open then creates an empty event of the same name, which is always complete.",
             reported_on=["7.2.x"],
         )

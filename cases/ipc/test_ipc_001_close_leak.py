@@ -4,7 +4,7 @@ A producer allocates and exports a buffer, and a consumer opens it. The producer
 closes its mapping, nobody holds the buffer, so its VRAM must be free while the consumer lives on.
 """
 
-from hip_regress import Bug, Crash, Error, GiB, Hang, Leak, control, reproducer, under_test, variants
+from hip_regress import Bug, GiB, Leak, control, reproducer, under_test, variants
 
 
 @reproducer(
@@ -23,16 +23,13 @@ from hip_regress import Bug, Crash, Error, GiB, Hang, Leak, control, reproducer,
         Bug(
             Leak("vram"),
             since="7.2",
+            fixed_in="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/6151",
-            cause="By the fix, ROCr's Runtime::IPCAttach can lose a libdrm reference that the import took.",
+            cause="ROCr imports the buffer into libdrm to check its tag. Runtime::IPCAttach then overwrites "
+            "its record of that reference, so IPCDetach never drops it.",
             ipc_mode="dmabuf",
         ),
     ],
-    blocked_by={
-        "IPC-007": Error(),
-        "IPC-012": Hang("hipIpcOpenMemHandle"),
-        "IPC-017": Crash("exit", process="producer"),
-    },
     workaround="Let the importing process exit: the driver then frees the buffer.",
 )
 @variants(way=["producer exits", "producer is killed", "30 GiB", control("nobody opens")])

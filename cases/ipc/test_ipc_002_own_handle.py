@@ -3,7 +3,7 @@
 The exporter already has the buffer's pointer. HIP and CUDA both refuse its own handle as an invalid context.
 """
 
-from hip_regress import Crash, Error, KiB, fails_with, hipErrorInvalidContext, reproducer, under_test
+from hip_regress import KiB, fails_with, hipErrorInvalidContext, reproducer, under_test
 
 
 @reproducer(
@@ -11,7 +11,6 @@ from hip_regress import Crash, Error, KiB, fails_with, hipErrorInvalidContext, r
     reports=[
         "https://github.com/ROCm/rocm-systems/blob/develop/projects/hip-tests/catch/unit/device/hipIpcOpenMemHandle.cc"
     ],
-    blocked_by={"IPC-007": Error("hipIpcGetMemHandle"), "IPC-017": Crash("exit", process="producer")},
 )
 def test_own_handle_is_refused(producer):
     handle = producer.hipIpcGetMemHandle(producer.hipMalloc(1 * KiB))

@@ -3,17 +3,7 @@
 HIP documents this limit, as CUDA does. AMD's own suite has a test for it, and disables that on Linux.
 """
 
-from hip_regress import (
-    Bug,
-    Crash,
-    Error,
-    KiB,
-    Wrong,
-    fails_with,
-    hipErrorInvalidHandle,
-    reproducer,
-    under_test,
-)
+from hip_regress import Bug, KiB, Wrong, fails_with, hipErrorInvalidHandle, reproducer, under_test
 
 
 @reproducer(
@@ -29,7 +19,6 @@ from hip_regress import (
             seen_virtual=["6.0.2", "6.1.0", "6.3.3"],
         )
     ],
-    blocked_by={"IPC-007": Error(), "IPC-017": Crash("exit", process="producer")},
 )
 def test_second_context_is_refused(producer, consumer):
     handle = producer.hipIpcGetMemHandle(producer.hipMalloc(1 * KiB))

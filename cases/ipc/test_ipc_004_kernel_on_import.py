@@ -4,7 +4,7 @@ The producer fills a buffer with numbers, the consumer squares them, and both th
 The handle reaches the consumer as hex digits in an environment variable, as in AMD's own test.
 """
 
-from hip_regress import Crash, Error, Ramp, reproducer, under_test
+from hip_regress import Ramp, reproducer, under_test
 
 COUNT = 1 << 20
 SIZE = COUNT * 4
@@ -16,7 +16,6 @@ NUMBERS, SQUARES = Ramp(1024), Ramp(1024, power=2)
     reports=[
         "https://github.com/ROCm/rocm-systems/blob/develop/projects/hip-tests/catch/unit/device/hipIpcOpenMemHandle.cc"
     ],
-    blocked_by={"IPC-007": Error(), "IPC-017": Crash("exit", process="producer")},
 )
 def test_importer_squares_the_buffer(producer, workers):
     buffer = producer.hipMalloc(SIZE)

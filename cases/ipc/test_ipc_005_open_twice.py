@@ -3,7 +3,7 @@
 CUDA counts references to one mapping, and AMD's own suite asks the same of HIP.
 """
 
-from hip_regress import Bug, Crash, Error, KiB, Wrong, expect, reproducer, under_test
+from hip_regress import Bug, KiB, Wrong, expect, reproducer, under_test
 
 SIZE = 1 * KiB
 
@@ -16,12 +16,12 @@ SIZE = 1 * KiB
     known=[
         Bug(
             Wrong("second pointer"),
+            fixed_in="7.2",  # or earlier in 7.x: this is the first release that we checked
             cause="CLR's Device::IpcAttach imports first, and then looks for an earlier import at the same "
             "address. There never is one: the thunk reserves fresh addresses for each import.",
             seen_virtual=["6.0.2", "6.1.0", "6.3.3"],
         )
     ],
-    blocked_by={"IPC-007": Error(), "IPC-017": Crash("exit", process="producer")},
     workaround="Open each handle once, and keep a table from handles to pointers.",
 )
 def test_opens_are_counted(producer, consumer):

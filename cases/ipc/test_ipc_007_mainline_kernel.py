@@ -5,11 +5,11 @@ Legacy IPC uses two driver calls that only AMD's out-of-tree driver has. Distrib
 
 from hip_regress import (
     Bug,
-    Crash,
     Error,
     MiB,
     hipErrorInvalidDevicePointer,
     hipErrorInvalidValue,
+    hipErrorOutOfMemory,
     reproducer,
     under_test,
 )
@@ -31,6 +31,10 @@ SIZE = 4 * MiB
             seen_virtual=["6.0.2", "6.1.0"],
             ipc_mode="legacy",
             driver="mainline",
+            blocks=[
+                Error("hipIpcOpenMemHandle", hipErrorInvalidDevicePointer),
+                Error("hipMemPoolImportPointer", hipErrorOutOfMemory),
+            ],
         ),
         Bug(
             Error("hipIpcGetMemHandle", hipErrorInvalidValue),
@@ -41,9 +45,22 @@ SIZE = 4 * MiB
             reported_on=["6.3.0", "7.0.3", "7.2.1"],
             ipc_mode="legacy",
             driver="mainline",
+            checked_to="7.14",
+            blocks=[
+                Error("hipIpcGetMemHandle", hipErrorInvalidValue),
+                Error("hipMemPoolExportPointer", hipErrorOutOfMemory),
+            ],
+        ),
+        Bug(
+            Error("hipIpcGetMemHandle", hipErrorInvalidValue),
+            since="7.14",
+            cause="An interprocess event is now a ROCr IPC signal, which Runtime::IPCCreate exports too.",
+            ipc_mode="legacy",
+            driver="mainline",
+            checked_to="7.14",
+            blocks=[Error("hipIpcGetEventHandle", hipErrorInvalidValue)],
         ),
     ],
-    blocked_by={"IPC-017": Crash("exit", process="producer")},
     workaround="From ROCm 6.3, set HSA_ENABLE_IPC_MODE_LEGACY=0. Before that, install amdgpu-dkms.",
     driver="mainline",
     no_cuda_reference="it is about the two builds of AMD's kernel driver",

@@ -3,7 +3,7 @@
 In 2021 hipIpcGetMemHandle gave error 17 for some sizes that are no multiple of a page, these among them.
 """
 
-from hip_regress import Crash, Error, Ramp, reproducer, under_test
+from hip_regress import Ramp, reproducer, under_test
 
 SIZES = (2267136, 2097275, 16764871)
 NUMBERS = Ramp(1021)  # a prime, so that a mapping which is off by whole pages shows
@@ -12,7 +12,6 @@ NUMBERS = Ramp(1021)  # a prime, so that a mapping which is off by whole pages s
 @reproducer(
     "IPC-008",
     reports=["https://github.com/ROCm/hip/issues/2257"],
-    blocked_by={"IPC-007": Error(), "IPC-017": Crash("exit", process="producer")},
 )
 def test_odd_sizes_are_shared_whole(producer, consumer):
     for size in SIZES:

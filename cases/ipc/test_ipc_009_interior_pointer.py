@@ -4,7 +4,7 @@ A handle stands for a whole allocation, in HIP as in CUDA. A program that export
 allocator's block, and expects it at the opened pointer, reads the block's first tensor without any error.
 """
 
-from hip_regress import Crash, Error, MiB, reproducer, under_test
+from hip_regress import MiB, reproducer, under_test
 
 HALF = 2 * MiB
 
@@ -12,7 +12,6 @@ HALF = 2 * MiB
 @reproducer(
     "IPC-009",
     reports=["https://github.com/kvcache-ai/Mooncake/issues/3546"],
-    blocked_by={"IPC-007": Error(), "IPC-017": Crash("exit", process="producer")},
     workaround="Send the offset from hipMemGetAddressRange's base with the handle, and add it after opening.",
 )
 def test_opens_at_the_base(producer, consumer):

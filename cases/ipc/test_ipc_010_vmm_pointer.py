@@ -23,6 +23,7 @@ from hip_regress import Bug, Wrong, fails_with, hipErrorInvalidValue, reproducer
         Bug(
             Wrong("hipIpcGetMemHandle"),
             since="6.4",
+            fixed_in="7.13",
             fix="https://github.com/ROCm/rocm-systems/pull/4263",
             cause="CLR's Device::IpcCreate does not check the kind of memory. A reservation now has a null "
             "driver handle, which kfd_ipc_export_as_handle takes for the process's first allocation.",

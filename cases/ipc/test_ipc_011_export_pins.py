@@ -4,7 +4,7 @@ Communication libraries export buffers in case a peer wants them. In the report,
 stayed in VRAM after hipFree for as long as the process lived.
 """
 
-from hip_regress import Bug, Crash, Error, GiB, Leak, control, reproducer, under_test, variants
+from hip_regress import Bug, GiB, Leak, control, reproducer, under_test, variants
 
 
 @reproducer(
@@ -18,14 +18,14 @@ from hip_regress import Bug, Crash, Error, GiB, Leak, control, reproducer, under
         Bug(
             Leak("vram"),
             since="7.2",
+            fixed_in="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/6151",
-            cause="By the fix, ROCr's Runtime::IPCCreate imports the buffer into libdrm to tag it, "
-            "and never lets go of that reference.",
+            cause="ROCr's Runtime::IPCCreate imports the buffer into libdrm to tag it. FreeMemory clears the "
+            "tag, and never drops that reference.",
             reported_on=["7.2.0 to 7.2.4"],
             ipc_mode="dmabuf",
         )
     ],
-    blocked_by={"IPC-007": Error(), "IPC-017": Crash("exit", process="producer")},
     workaround="Set HSA_ENABLE_IPC_MODE_LEGACY=1, which needs amdgpu-dkms (IPC-007).",
 )
 @variants(kind=["exported", control("never exported")])

@@ -3,7 +3,7 @@
 In dma-buf mode the importer spins for ever instead. Model weights and caches are often this large.
 """
 
-from hip_regress import Bug, Crash, Error, GiB, Hang, KiB, MiB, control, reproducer, under_test, variants
+from hip_regress import Bug, GiB, Hang, KiB, MiB, control, reproducer, under_test, variants
 
 TAIL = 4 * KiB
 
@@ -24,17 +24,21 @@ TAIL = 4 * KiB
             "the overflowed size and hangs up, which the importer never notices (IPC-013).",
             seen_virtual=["6.3.3"],
             ipc_mode="dmabuf",
+            blocks=[Hang("hipIpcOpenMemHandle")],
+            blocks_from_size=2 * GiB,
         ),
         Bug(
             Hang("hipIpcOpenMemHandle"),
             since="7.9",
+            fixed_in="7.13",
             fix="https://github.com/ROCm/rocm-systems/pull/3211",
             cause="The same int. The development branch, which these releases come from, was fixed again.",
             reported_on=["7.12"],
             ipc_mode="dmabuf",
+            blocks=[Hang("hipIpcOpenMemHandle")],
+            blocks_from_size=2 * GiB,
         ),
     ],
-    blocked_by={"IPC-007": Error(), "IPC-017": Crash("exit", process="producer")},
     workaround="Share buffers of less than 2 GiB, or set HSA_ENABLE_IPC_MODE_LEGACY=1.",
 )
 @variants(size={"just over 2 GiB": 2 * GiB + 2 * MiB, "just under": control(2 * GiB - 2 * MiB)})

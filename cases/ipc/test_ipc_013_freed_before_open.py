@@ -3,7 +3,7 @@
 The producer exports a buffer, frees it and lives on. ROCr's header promises a late importer an error.
 """
 
-from hip_regress import Bug, Crash, Error, Hang, MiB, fails_with, reproducer, under_test
+from hip_regress import Bug, Hang, MiB, fails_with, reproducer, under_test
 
 SIZE = 16 * MiB  # runtimes carve small buffers from blocks that outlive them
 
@@ -18,11 +18,10 @@ SIZE = 16 * MiB  # runtimes carve small buffers from blocks that outlive them
             cause="The exporter's server thread hangs up when it cannot export the buffer. In the importer, "
             "ROCr's ReceiveDmaBufFd takes the end of the stream for no data yet, and reads again for ever.",
             seen_virtual=["6.3.3"],
-            reported_on=["ROCr 1.21"],
+            reported_on=["7.14.0"],
             ipc_mode="dmabuf",
         )
     ],
-    blocked_by={"IPC-007": Error(), "IPC-017": Crash("exit", process="producer")},
     workaround="Keep the buffer until every importer has said that it has opened it.",
 )
 def test_stale_handle_is_refused(producer, consumer):

@@ -6,7 +6,6 @@ report either call could fail under load, or the open succeeded and mapped some 
 
 from hip_regress import (
     Bug,
-    Crash,
     Error,
     KiB,
     MiB,
@@ -36,7 +35,6 @@ SAMPLE = 4 * KiB
             intermittent=True,
         )
     ],
-    blocked_by={"IPC-007": Error(), "IPC-017": Crash("exit", process="producer")},
     workaround="Export each buffer once, and give every importer that handle.",
 )
 def test_open_during_exports(producer, consumer):

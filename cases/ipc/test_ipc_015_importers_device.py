@@ -4,18 +4,7 @@ The buffer is on GPU 0, and the consumer opens it with GPU 1 current. Libraries 
 device to choose where to work on it.
 """
 
-from hip_regress import (
-    Bug,
-    Crash,
-    Error,
-    MiB,
-    Wrong,
-    expect,
-    hipErrorOutOfMemory,
-    reproducer,
-    require,
-    under_test,
-)
+from hip_regress import Bug, Error, MiB, Wrong, expect, hipErrorOutOfMemory, reproducer, require, under_test
 
 
 @reproducer(
@@ -33,7 +22,6 @@ from hip_regress import (
             seen_virtual=["6.0.2"],
         )
     ],
-    blocked_by={"IPC-007": Error(), "IPC-017": Crash("exit", process="producer")},
     gpus=2,
     no_cuda_reference="the rule comes from AMD's fix, and has not been tried on two NVIDIA GPUs",
 )

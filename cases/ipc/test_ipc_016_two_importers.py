@@ -4,7 +4,7 @@ MPI libraries cache the handles that they open. The owner's hipFree then frees n
 leak: the memory comes back only when every importer has closed its mapping.
 """
 
-from hip_regress import Crash, Error, GiB, KiB, Leak, reproducer, under_test
+from hip_regress import GiB, KiB, Leak, reproducer, under_test
 
 SAMPLE = 4 * KiB
 
@@ -12,12 +12,7 @@ SAMPLE = 4 * KiB
 @reproducer(
     "IPC-016",
     reports=["https://github.com/open-mpi/ompi/issues/13170"],
-    blocked_by={
-        "IPC-007": Error(),
-        "IPC-011": Leak("vram"),
-        "IPC-001": Leak("vram"),
-        "IPC-017": Crash("exit", process="producer"),
-    },
+    blocked_by={"IPC-011": Leak("vram"), "IPC-001": Leak("vram")},
     workaround="Close cached mappings when their owner frees the buffer, or bound the cache.",
 )
 def test_last_close_frees(producer, consumer, workers, vram):

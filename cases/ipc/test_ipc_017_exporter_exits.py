@@ -7,7 +7,7 @@ runtime shuts down, it corrupts the heap. That is rare, so the case makes it wai
 import contextlib
 import os
 
-from hip_regress import Bug, Crash, Error, MiB, reproducer, under_test
+from hip_regress import Bug, Crash, MiB, reproducer, under_test
 
 
 def export_with_a_late_server(gpu, buffer):
@@ -33,15 +33,17 @@ def keep_the_first_core_busy(gpu, rounds):
         Bug(
             Crash("exit"),
             since="6.3",
+            fixed_in="7.13",  # or in 7.12, which branched while the fix was in review
             fix="https://github.com/ROCm/rocm-systems/pull/3256",
             cause="ROCr's Runtime::Unload tells the IPC server thread to end, and does not wait for it. The "
             "thread then clears ipc_sock_server_conns_, which Runtime::Release may have freed already.",
             seen_virtual=["6.3.3"],
             ipc_mode="dmabuf",
             intermittent=True,
+            blocks=[Crash("exit")],
+            blocks_after=["hipIpcGetMemHandle", "hipMemPoolExportPointer"],
         )
     ],
-    blocked_by={"IPC-007": Error()},
     workaround="End the exporter with _exit, or set HSA_ENABLE_IPC_MODE_LEGACY=1.",
 )
 def test_exporter_exits_cleanly(producer, worker):

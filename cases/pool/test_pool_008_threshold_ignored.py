@@ -33,6 +33,7 @@ BLOCKS = 3
             "the threshold.",
             seen_virtual=["6.3.3"],
             reported_on=["7.2.1"],
+            checked_to="10.0",
         )
     ],
     workaround="Keep large buffers in a cache of your own.",

@@ -10,6 +10,7 @@ from hip_regress import Bug, Crash, GiB, Leak, fails_with, hipErrorOutOfMemory, 
 @reproducer(
     "POOL-010",
     reports=[
+        "https://github.com/ROCm/rocm-systems/issues/3971",
         "https://github.com/ROCm/rocm-systems/issues/11642",
         "https://github.com/ROCm/rocm-systems/pull/11643",
     ],
@@ -20,7 +21,8 @@ from hip_regress import Bug, Crash, GiB, Leak, fails_with, hipErrorOutOfMemory, 
             since="7.0",
             cause="When VmHeap::AllocBlock cannot map a block, it leaves mapped the chunks that it did get, "
             "and frees a record that ~VmHeap frees again.",
-            reported_on=["7.2.4"],
+            reported_on=["7.1.1", "7.2.4"],
+            checked_to="10.0",
         )
     ],
     workaround="Set DEBUG_HIP_MEM_POOL_VMHEAP=0, which turns VmHeap off.",

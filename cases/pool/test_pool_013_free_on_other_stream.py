@@ -12,7 +12,8 @@ SIZE = 64 * KiB
 @reproducer(
     "POOL-013",
     reports=["https://github.com/ROCm/rocm-systems/issues/10943"],
-    known=[Bug(Wrong("bytes"), since="7.0", reported_on=["7.2"], intermittent=True)],
+    known=[Bug(Wrong("bytes"), since="7.0", reported_on=["7.2"], target="gfx1030", intermittent=True)],
+    blocked_by={"VMM-020": Wrong("bytes")},  # the pool maps fresh memory in every round
     workaround="Set the pool's hipMemPoolAttrReleaseThreshold to its maximum.",
 )
 @variants(free_on=["other stream", control("own stream")])

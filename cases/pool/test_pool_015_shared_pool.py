@@ -5,7 +5,7 @@ producer's bytes. When both have closed the descriptor, freed the pointer and de
 must be free.
 """
 
-from hip_regress import Bug, Crash, Leak, MiB, hipMemHandleTypePosixFileDescriptor, reproducer, under_test
+from hip_regress import Bug, Leak, MiB, hipMemHandleTypePosixFileDescriptor, reproducer, under_test
 
 
 @reproducer(
@@ -23,7 +23,6 @@ from hip_regress import Bug, Crash, Leak, MiB, hipMemHandleTypePosixFileDescript
             seen_virtual=["6.0.2", "6.1.0"],
         )
     ],
-    blocked_by={"IPC-017": Crash("exit", process="producer")},
     workaround="Let the importing process exit: the driver then frees the memory.",
 )
 def test_pool_is_shared_and_returned(producer, consumer, vram):

@@ -26,6 +26,7 @@ from hip_regress import (
             cause="hipMemCreate refuses every handle type but none; export and import are not implemented.",
             seen_virtual=["6.1.0"],
             reported_on=["6.1.0"],
+            blocks=[Error("hipMemCreate", hipErrorNotSupported)],
         )
     ],
     workaround="Share hipMalloc memory with hipIpcGetMemHandle.",

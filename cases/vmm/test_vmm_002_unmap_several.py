@@ -34,14 +34,14 @@ CHUNKS = 3
         Bug(
             Error("hipMemAddressFree", hipErrorUnknown),
             since="6.3",
-            fix_promised="7.0",
+            fixed_in="7.1",  # or in 7.0, for which it was promised, and whose source we have not read
             cause="ROCr's VMemoryHandleUnmap takes only the exact size of one mapping. CLR's "
             "submitVirtualMap drops its error, so hipMemUnmap reports success with everything still mapped.",
             seen_virtual=["6.3.3"],
             reported_on=["6.3.0"],
         ),
     ],
-    blocked_by={"VMM-012": Crash("hipMemUnmap")},
+    blocked_by={"VMM-012": Crash("hipMemUnmap", "SIGSEGV")},
     workaround="Unmap each mapping with a call of its own.",
 )
 @variants(unmap=["all at once", control("each before the next")])

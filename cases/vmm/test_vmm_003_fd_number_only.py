@@ -4,16 +4,7 @@ The program in the report behind VMM-001 wrote the descriptor's number to a pipe
 the process that reads it, so the import must fail with an error.
 """
 
-from hip_regress import (
-    Bug,
-    Error,
-    Wrong,
-    fails_with,
-    hipErrorNotSupported,
-    hipMemHandleTypePosixFileDescriptor,
-    reproducer,
-    under_test,
-)
+from hip_regress import Bug, Wrong, fails_with, hipMemHandleTypePosixFileDescriptor, reproducer, under_test
 
 
 @reproducer(
@@ -24,9 +15,9 @@ from hip_regress import (
             Wrong("hipMemImportFromShareableHandle"),
             since="7.14",
             cause="ROCr's VMemoryImportShareableHandle puts off the import until access is set: see VMM-018.",
+            checked_to="7.14",
         )
     ],
-    blocked_by={"VMM-001": Error("hipMemCreate", hipErrorNotSupported)},
     workaround="Send the descriptor itself over a Unix socket (SCM_RIGHTS), as VMM-001 does.",
 )
 def test_bare_number_is_refused(producer, consumer):

@@ -4,15 +4,7 @@ Code ported from CUDA casts the descriptor to a pointer. The other cases pass it
 takes it.
 """
 
-from hip_regress import (
-    Bug,
-    Crash,
-    Error,
-    hipErrorNotSupported,
-    hipMemHandleTypePosixFileDescriptor,
-    reproducer,
-    under_test,
-)
+from hip_regress import Bug, Crash, hipMemHandleTypePosixFileDescriptor, reproducer, under_test
 
 
 @reproducer(
@@ -28,7 +20,6 @@ from hip_regress import (
             reported_on=["7.0.2"],
         )
     ],
-    blocked_by={"VMM-001": Error("hipMemCreate", hipErrorNotSupported)},
     workaround="Pass the descriptor's address before HIP 7.1, and its value from 7.1 on.",
 )
 def test_import_by_value(producer, consumer):

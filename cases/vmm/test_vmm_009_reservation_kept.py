@@ -19,6 +19,7 @@ from hip_regress import Bug, Leak, MiB, reproducer, under_test
         Bug(
             Leak("vram"),
             since="7.1",  # 7.0 is reported to be free of it
+            fixed_in="7.13",
             fix="https://github.com/ROCm/rocm-systems/pull/4363",
             cause="ROCr's MappedHandle maps the buffer for the CPU too, and ~MappedHandleAllowedAgent leaves "
             "that mapping in place. It holds the memory until the addresses are freed.",

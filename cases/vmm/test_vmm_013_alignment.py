@@ -22,8 +22,8 @@ TRIES = 4  # one address in 512 is aligned by luck
             "to ROCr.",
             seen_virtual=["6.1.0", "6.3.3"],
         ),
-        # The vLLM report names no release.
-        Bug(Error("hipMemAddressReserve", hipErrorOutOfMemory), since="7.0"),
+        # The vLLM report names no release. Its images had 7.2 at the time.
+        Bug(Error("hipMemAddressReserve", hipErrorOutOfMemory), since="7.0", checked_to="7.2"),
     ],
     workaround="Reserve the size plus the alignment, with no alignment, and round the address up.",
 )

@@ -6,10 +6,8 @@ and asks for its properties, to learn where the memory lies.
 
 from hip_regress import (
     Bug,
-    Error,
     Wrong,
     expect,
-    hipErrorNotSupported,
     hipMemHandleTypePosixFileDescriptor,
     reproducer,
     under_test,
@@ -44,7 +42,6 @@ OWNER = 1
             seen_virtual=["6.3.3"],
         ),
     ],
-    blocked_by={"VMM-001": Error("hipMemCreate", hipErrorNotSupported)},
     workaround="Send the owner's device along with the descriptor.",
     gpus=2,
 )

@@ -6,11 +6,9 @@ descriptor, unmapped and released, nobody holds the memory.
 
 from hip_regress import (
     Bug,
-    Error,
     Leak,
     MiB,
     control,
-    hipErrorNotSupported,
     hipMemHandleTypePosixFileDescriptor,
     reproducer,
     under_test,
@@ -25,12 +23,12 @@ from hip_regress import (
         Bug(
             Leak("vram"),
             since="6.2",
+            fixed_in="7.2",  # or in 7.1: the fix dates from the weeks in which that branched
             cause="hipMemImportFromShareableHandle leaves the allocation out of MemObjMap, where "
             "Device::svmFree looks for it, so hipMemRelease never releases ROCr's handle.",
             seen_virtual=["6.3.3"],
         )
     ],
-    blocked_by={"VMM-001": Error("hipMemCreate", hipErrorNotSupported)},
     workaround="Import each allocation once and keep it. The memory comes back when the importer exits.",
 )
 @variants(consumer_takes=["an import", control("only the descriptor")])

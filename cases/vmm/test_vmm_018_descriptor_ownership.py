@@ -9,7 +9,6 @@ from hip_regress import (
     Error,
     Wrong,
     hipErrorInvalidValue,
-    hipErrorNotSupported,
     hipMemHandleTypePosixFileDescriptor,
     reproducer,
     rounds,
@@ -35,13 +34,13 @@ from hip_regress import (
             Error("hipMemSetAccess", hipErrorInvalidValue),
             variant="importer",
             since="7.14",
+            fixed_in="10.1",  # or in 10.0, which branched while the fix may have been in review
             fix="https://github.com/ROCm/rocm-systems/pull/8440",
             cause="ROCr's VMemoryImportShareableHandle keeps the caller's descriptor, and uses it when "
             "access is set.",
             reported_on=["7.14.0"],
         ),
     ],
-    blocked_by={"VMM-001": Error("hipMemCreate", hipErrorNotSupported)},
     workaround="Keep each descriptor open until its handle is released.",
 )
 @variants(closed_by=["exporter", "importer"])

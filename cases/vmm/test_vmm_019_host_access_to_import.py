@@ -28,6 +28,7 @@ FIRST_WITH_HOST_ACCESS = 70200000  # no attribute advertises it, and HIP 6 takes
         Bug(
             Error("hipMemSetAccess", hipErrorInvalidValue),
             since="10.0",
+            fixed_in="10.2",
             fix="https://github.com/ROCm/rocm-systems/pull/11380",
             cause="ROCr's EnableAccess has no offset at which to map an imported buffer for the CPU.",
             reported_on=["HIP 7.15"],

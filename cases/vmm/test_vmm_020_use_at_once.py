@@ -22,6 +22,7 @@ STAMP = 0xA1B2C3D4
             cause="The report places it below user space: the map returns before the GPU sees the new page "
             "table.",
             reported_on=["7.2.1"],
+            target="gfx1201",
             intermittent=True,
             depends_on_driver=True,
         )

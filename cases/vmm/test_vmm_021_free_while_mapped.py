@@ -32,6 +32,7 @@ from hip_regress import (
             Error("hipMemAddressFree", hipErrorUnknown),
             since="6.3",
             cause="hipMemAddressFree turns every error from ROCr into hipErrorUnknown.",
+            checked_to="7.13",
             seen_virtual=["6.3.3"],
         ),
     ],
