@@ -1,20 +1,31 @@
-"""Compiles a kernel for the device, once per source, target and runtime."""
+"""Compiles a kernel for the device, once per source, target and compiler."""
 
 import hashlib
+import json
 import os
 import subprocess
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from hip_regress import _runtimes
 from hip_regress._cache import cached
 from hip_regress._errors import HarnessError
 from hip_regress._paths import KERNELS
+from hip_regress._release import Release
+from hip_regress._runtimes import Runtime
+from hip_regress._runtimes.libraries import ROCM_LIBRARIES
+from hip_regress._session.libraries import check_loaded, own_files
 from hip_regress._session.rig import Rig
 from hip_regress._wire.leftovers import OWNER_VARIABLE
 
 _COMPILE = Path(__file__).resolve().parent.parent / "_worker" / "compile_kernel.py"
+_HIPRTC = "libhiprtc"
+
+
+class _CompileError(Exception):
+    """Another compiler may do better."""
 
 
 def kernel_image(rig: Rig, name: str, source: Path | None) -> bytes:
@@ -23,41 +34,60 @@ def kernel_image(rig: Rig, name: str, source: Path | None) -> bytes:
         text = path.read_bytes()
     except OSError as error:
         raise HarnessError(f"cannot read the kernel {path}: {error.strerror}") from error
-    target = rig.device.info.target
-    # A newer compiler's code objects may not load on an older runtime.
-    release = rig.runtime.release if rig.runtime else rig.device.info.driver_version
-    key = hashlib.sha256(f"{target} {release} ".encode() + text).hexdigest()[:24]
-    folder = cached(f"kernels/{key}", lambda folder: _compile(rig, path, folder / "image"))
-    return (folder / "image").read_bytes()
-
-
-def _compile(rig: Rig, source: Path, output: Path) -> None:
     complaint = ""
-    for environment in _compilers(rig):
+    for compiler in _compilers(rig):
+        key = hashlib.sha256(repr((rig.device.info.target, _identity(rig, compiler), text)).encode())
         try:
-            child = subprocess.run(
-                [sys.executable, _COMPILE, source, rig.device.info.target, output],
-                env={**os.environ, **environment, OWNER_VARIABLE: str(rig.workspace.path)},
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=120 * rig.timeout_scale,
-                check=False,
-            )
-        except subprocess.TimeoutExpired as error:
-            raise HarnessError(f"compiling {source} timed out; try a larger --timeout-scale") from error
-        if child.returncode == 0 and output.exists():
-            return
-        complaint = child.stderr.decode(errors="replace").strip()[-2000:]
-    raise HarnessError(f"cannot compile {source} for {rig.device.info.target}: {complaint}")
+            folder = cached(f"kernels/{key.hexdigest()[:24]}", partial(_compile, rig, compiler, path))
+        except _CompileError as error:
+            complaint = str(error)
+        else:
+            return (folder / "image").read_bytes()
+    raise HarnessError(f"cannot compile {path} for {rig.device.info.target}: {complaint}")
 
 
-def _compilers(rig: Rig) -> Iterator[dict[str, str]]:
+def _compilers(rig: Rig) -> Iterator[Runtime | None]:
     """hiprtc ends the process in conda-forge's 6.0.2 and 6.1.0. What 6.3.3 compiles loads on both."""
     runtime = rig.runtime
     if runtime is None:
-        yield {}
+        yield None
         return
-    if runtime.origin != "conda-forge":
-        yield runtime.environment()
-    if not rig.is_hardware or (runtime.root / "conda-meta").is_dir():
-        yield _runtimes.resolve(_runtimes.DEFAULT).environment()
+    is_old = runtime.release is not None and runtime.release < Release(6, 3)
+    if not (is_old and runtime.origin == "conda-forge"):
+        yield runtime
+    may_download = not rig.is_hardware or (runtime.root / "conda-meta").is_dir()
+    if may_download and (is_old or not own_files(runtime, _HIPRTC)):
+        yield _runtimes.resolve(_runtimes.DEFAULT)
+
+
+def _identity(rig: Rig, compiler: Runtime | None) -> object:
+    """Two builds can share a release, and one can be replaced where it lies."""
+    if compiler is None:
+        return rig.device.info.driver_version
+    files = [path for library in ROCM_LIBRARIES for path in own_files(compiler, library)]
+    options = sorted(each for each in os.environ.items() if each[0].startswith("HIPRTC_"))
+    return [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in files], options
+
+
+def _compile(rig: Rig, compiler: Runtime | None, source: Path, folder: Path) -> None:
+    environment = compiler.environment() if compiler else {}
+    try:
+        child = subprocess.run(
+            [sys.executable, _COMPILE, source, rig.device.info.target, folder / "image"],
+            env={**os.environ, **environment, OWNER_VARIABLE: str(rig.workspace.path)},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=120 * rig.timeout_scale,
+            check=False,
+        )
+    except subprocess.TimeoutExpired as error:
+        raise HarnessError(f"compiling {source} timed out; try a larger --timeout-scale") from error
+    if child.returncode or not (folder / "image").exists():
+        raise _CompileError(child.stderr.decode(errors="replace").strip()[-2000:])
+    if compiler:
+        try:
+            check_loaded(
+                compiler, "the compiler", json.loads((folder / "libraries.json").read_text()), _HIPRTC
+            )
+        except HarnessError as error:
+            raise _CompileError(error) from error

@@ -21,9 +21,11 @@ from hip_regress._processes.program import Program
 from hip_regress._processes.standby import Standby
 from hip_regress._processes.supervisor import Supervisor
 from hip_regress._processes.worker import Worker
+from hip_regress._runtimes.libraries import HIP
 from hip_regress._session.evidence import gather
 from hip_regress._session.interpret import interpret
 from hip_regress._session.kernels import kernel_image
+from hip_regress._session.libraries import among, check_loaded
 from hip_regress._session.machine import lack_of_room
 from hip_regress._session.rig import Rig
 from hip_regress._symptoms import Failure, Leak
@@ -146,7 +148,7 @@ class Session(Stage):
         newcomers = [worker for worker in self._workers if not worker._met]
         for worker in newcomers:
             try:
-                self.libraries = worker._meet()
+                loaded = worker._meet()
             except Failure as failure:
                 if not self.rig.is_hardware:
                     raise
@@ -154,12 +156,9 @@ class Session(Stage):
                 raise HarnessError(
                     f"{worker.name} cannot start: {failure.symptom}; try `hip-regress doctor`"
                 ) from failure
-            wanted = self.rig.runtime and str(self.rig.runtime.library)
-            if wanted and self.libraries != [wanted]:
-                raise HarnessError(
-                    f"{worker.name} loaded {' and '.join(self.libraries) or 'no HIP runtime'} in place of "
-                    f"{wanted}; look for another ROCm in LD_PRELOAD or LD_LIBRARY_PATH"
-                )
+            if self.rig.runtime:
+                check_loaded(self.rig.runtime, worker.name, loaded)
+            self.libraries = among(loaded, HIP) if self.rig.runtime else loaded
         if self.vram and newcomers:
             self.vram._admit({worker.name: worker for worker in newcomers})
 

@@ -20,6 +20,7 @@ from hip_regress._runtimes.assertions import build_of
 from hip_regress._session.evidence import gpu_variables
 from hip_regress._session.injected import injected
 from hip_regress._session.ipc_mode import ipc_mode_of
+from hip_regress._session.libraries import check_pairing
 from hip_regress._session.rig import Rig
 from hip_regress._session.session import Session
 from hip_regress._symptoms import Failure
@@ -82,6 +83,8 @@ def open_stack(options: StackOptions) -> Iterator[Stack]:
         release = rig.runtime.release if rig.runtime else None
         if rig.runtime and release is None:
             raise UsageError(f"cannot tell which ROCm release {rig.runtime.root} is; give --rocm-version")
+        if rig.runtime:
+            check_pairing(rig.runtime, {**os.environ, **rig.environment}, bool(options.rocm_version))
         environment = _survey(rig)
         if options.ipc_mode not in (None, environment["ipc_mode"]):
             raise UsageError(

@@ -37,7 +37,7 @@ def _import(name: str, cure: str) -> Any:
 
 class Backend(ABC):
     is_cuda = False
-    library: str  # how the runtime's file name begins
+    libraries: tuple[str, ...]  # how the names of the runtime's files begin
     takes_fd_by_value: bool
     largest_allocation: int | None = None  # on an APU
 
@@ -49,19 +49,24 @@ class Backend(ABC):
     @abstractmethod
     def function(self, operation: Operation, argument_types: Sequence[Any]) -> Callable[..., int]: ...
 
-    def loaded_libraries(self) -> list[str]:
+    @classmethod
+    def loaded_libraries(cls) -> list[str]:
         with open("/proc/self/maps", "rb") as maps:
             paths = {os.fsdecode(line[line.index(b"/") : -1]) for line in maps if b"/" in line}
-        return sorted(path for path in paths if os.path.basename(path).startswith(self.library))
+        return sorted(path for path in paths if os.path.basename(path).startswith(cls.libraries))
 
 
 class HipBackend(Backend):
-    library = "libamdhip64"
+    libraries = ("libamdhip64", "libhsa", "libhiprtc", "libamd_comgr")
+
+    @staticmethod
+    def shun_wheels() -> None:
+        """hip-python would prefer AMD's wheels, if they are installed, to the runtime that was asked for."""
+        sys.modules["rocm_sdk"] = None  # type: ignore[assignment]
 
     @staticmethod
     def import_bindings() -> Any:
-        # hip-python would prefer AMD's wheels, if they are installed, to the runtime that was asked for.
-        sys.modules["rocm_sdk"] = None  # type: ignore[assignment]
+        HipBackend.shun_wheels()
         return _import("rocm.bindings.cyhip", "install hip-python 10.0")
 
     def __init__(self) -> None:
@@ -93,7 +98,7 @@ class HipBackend(Backend):
 
 class CudaBackend(Backend):
     is_cuda = True
-    library = "libcuda.so"
+    libraries = ("libcuda.so",)
     takes_fd_by_value = True
 
     @staticmethod

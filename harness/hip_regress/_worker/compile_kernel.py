@@ -1,5 +1,9 @@
-"""`python compile_kernel.py SOURCE TARGET OUTPUT`, in a process of its own: some hiprtc builds end theirs."""
+"""`python compile_kernel.py SOURCE TARGET OUTPUT`, in a process of its own: some hiprtc builds end theirs.
 
+Beside the output, libraries.json lists the ROCm libraries that it loaded.
+"""
+
+import json
 import sys
 from pathlib import Path
 from typing import Any
@@ -29,12 +33,16 @@ def main(source: Path, target: str, output: Path) -> None:
 
         image = _compile(nvrtc, "nvrtc", "CUBIN", source, [f"--gpu-architecture={target}".encode()])
     else:
+        from hip_regress._worker.backends import HipBackend
+
+        HipBackend.shun_wheels()
         from rocm.bindings import hiprtc
 
         image = _compile(hiprtc, "hiprtc", "Code", source, [f"--offload-arch={target}".encode()])
+        output.with_name("libraries.json").write_text(json.dumps(HipBackend.loaded_libraries()))
     output.write_bytes(image)
 
 
 if __name__ == "__main__":
-    del sys.path[0]
+    sys.path[0] = str(Path(__file__).parents[2])
     main(Path(sys.argv[1]), sys.argv[2], Path(sys.argv[3]))
