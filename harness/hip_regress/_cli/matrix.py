@@ -20,7 +20,7 @@ from hip_regress._results import folder
 from hip_regress._results.model import Run
 from hip_regress._results.nights import read_night
 from hip_regress._results.verdict import Outcome
-from hip_regress._runtimes import PINNED
+from hip_regress._runtimes import LATEST, PINNED
 from hip_regress._session.stack import open_stack
 
 
@@ -81,7 +81,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
 def _is_runtime(word: str) -> bool:
     is_report = "#" in word or "://" in word
-    return os.path.exists(word) or (not is_report and (word[:1].isdigit() or "/" in word))
+    return word == LATEST or os.path.exists(word) or (not is_report and (word[:1].isdigit() or "/" in word))
 
 
 def _stacks(

@@ -14,7 +14,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--install",
         nargs="*",
         metavar="VERSION",
-        choices=_runtimes.PINNED,
+        choices=(*_runtimes.PINNED, _runtimes.LATEST),
         help="install these (default: all) now, for later use without a network",
     )
     add_options(parser, ["cases"])

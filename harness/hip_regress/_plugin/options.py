@@ -15,6 +15,7 @@ from hip_regress._devices.choice import DeviceOptions
 from hip_regress._devices.virtual.machine import DRIVERS
 from hip_regress._devices.virtual.models import DEFAULT_MODEL, MODELS
 from hip_regress._errors import UsageError
+from hip_regress._runtimes import LATEST, PINNED
 from hip_regress._session.stack import StackOptions
 
 
@@ -60,7 +61,9 @@ class Options:
     driver: Driver | None = _option(
         None, "the virtual GPU's driver (default: amdgpu-dkms); mainline has no legacy IPC", choices=DRIVERS
     )
-    runtime: str | None = _option(None, "6.0.2, 6.1.0, 6.3.3, or a ROCm tree", metavar="VERSION|PATH")
+    runtime: str | None = _option(
+        None, f"{', '.join(PINNED)}, {LATEST}, or a ROCm tree", metavar="VERSION|PATH"
+    )
     rocm_version: str | None = _option(
         None, "the runtime's ROCm release, if it does not say", metavar="X.Y.Z"
     )

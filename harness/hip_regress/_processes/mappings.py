@@ -7,10 +7,11 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
+from hip_regress._runtimes.loader import LOADER_VARIABLES
+
 _LOAD = (
     "import ctypes, sys; ctypes.CDLL(sys.argv[1]); print(open('/proc/self/maps', errors='replace').read())"
 )
-_LOADER_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD")
 
 
 def libraries_of(pid: int) -> list[str]:
@@ -25,7 +26,7 @@ def libraries_with(library: str, environment: Mapping[str, str]) -> list[str]:
 
     A crashed process has no map left to read, and reading every worker's in advance would tax each pass.
     """
-    loader = tuple((name, environment[name]) for name in _LOADER_VARIABLES if name in environment)
+    loader = tuple((name, environment[name]) for name in LOADER_VARIABLES if name in environment)
     return list(_load_afresh(library, loader))
 
 

@@ -1,7 +1,18 @@
 """HIP runtimes: the pinned releases that we install, and those already on the machine."""
 
 from hip_regress._runtimes.find import find_system, resolve
-from hip_regress._runtimes.pinned import DEFAULT, PINNED, install_tool, is_installed
+from hip_regress._runtimes.pinned import DEFAULT, LATEST, PINNED, is_installed
 from hip_regress._runtimes.runtime import Runtime
+from hip_regress._runtimes.tools import debian_tool, install_tool
 
-__all__ = ["DEFAULT", "PINNED", "Runtime", "find_system", "install_tool", "is_installed", "resolve"]
+__all__ = [
+    "DEFAULT",
+    "LATEST",
+    "PINNED",
+    "Runtime",
+    "debian_tool",
+    "find_system",
+    "install_tool",
+    "is_installed",
+    "resolve",
+]

@@ -1,4 +1,4 @@
-"""Fetch one pinned package from the conda channel, and trust it only if its checksum is the pinned one."""
+"""Fetches pinned packages, and trusts one only if its checksum is the pinned one."""
 
 import base64
 import hashlib
@@ -7,74 +7,101 @@ import os
 import urllib.error
 import urllib.parse
 import urllib.request
-from collections.abc import Callable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from hip_regress._cache import cached
 from hip_regress._errors import HarnessError, UsageError
 from hip_regress._units import KiB
 
-_VARIABLE = "HIP_REGRESS_CONDA_CHANNEL"
 _STALL_SECONDS = 30
 _ATTEMPTS = 3
 
 
-@dataclass(frozen=True)
-class Package:
+@dataclass(frozen=True, kw_only=True)
+class Package(ABC):
     name: str
     version: str
-    build: str
-    subdir: str
-    extension: str
     size: int
     sha256: str
 
     @property
-    def file_name(self) -> str:
-        return f"{self.name}-{self.version}-{self.build}.{self.extension}"
+    @abstractmethod
+    def file_name(self) -> str: ...
+
+    @abstractmethod
+    def urls(self) -> list[str]:
+        """Where it may be, in the order to try."""
 
 
-class _Interrupted(Exception):
-    """The transfer failed. It is no OSError, which the cache would take for a full disk."""
+class _Failed(Exception):
+    """One place did not deliver. It is no OSError, which the cache would take for a full disk."""
 
 
-def channel_url(default: str) -> str:
-    chosen = os.environ.get(_VARIABLE, "").strip()
+class _Interrupted(_Failed):
+    """Another try may work."""
+
+
+def named_mirror(variable: str, original: str) -> str | None:
+    """The URL of the mirror that the user has named, if any."""
+    chosen = os.environ.get(variable, "").strip()
     if not chosen:
-        return default.rstrip("/")
+        return None
     if chosen.lower().startswith(("http://", "https://", "file://")):
+        try:
+            urllib.parse.urlsplit(chosen)
+        except ValueError:
+            raise UsageError(f"{variable} is not a well-formed URL") from None
         return chosen.rstrip("/")
     if os.path.isdir(folder := os.path.expanduser(chosen)):
         return Path(folder).absolute().as_uri()
-    raise UsageError(f"{_VARIABLE} must be the http(s) URL or the folder of a copy of conda-forge")
+    raise UsageError(f"{variable} must be the http(s) URL or the folder of a copy of {original}")
 
 
-def fetch(package: Package, channel: str, progress: Callable[[int], None]) -> Path:
-    """The package's archive in the cache. Runtimes share packages, and a second try keeps the first's."""
+def download(packages: Sequence[Package], mirror_variable: str) -> list[Path]:
+    """Each package's archive in the cache. Runtimes share packages, and a second try keeps the first's."""
+    from rich.console import Console
+    from rich.progress import BarColumn, DownloadColumn, Progress, TransferSpeedColumn
 
-    def fill(folder: Path) -> None:
-        request = _request(f"{channel}/{package.subdir}/{package.file_name}")
-        for attempts_left in reversed(range(_ATTEMPTS)):
-            try:
-                _save(package, request, folder / package.file_name, progress)
-                return
-            except _Interrupted as failure:
-                if not attempts_left:
-                    raise HarnessError(
-                        f"cannot download {request.full_url}: {failure}; check the network and any proxy, "
-                        f"set {_VARIABLE} to a mirror or a local folder, or give --runtime PATH"
-                    ) from failure
+    console = Console(stderr=True)
+    columns = "{task.description}", BarColumn(), DownloadColumn(binary_units=True), TransferSpeedColumn()
+    unreachable: set[str] = set()
+    archives, done = [], 0
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("", total=sum(package.size for package in packages))
 
-    return cached(f"packages/{package.sha256[:16]}", fill) / package.file_name
+        def fetch(package: Package, folder: Path) -> None:
+            failures = []
+            # A host that has kept us waiting once goes last.
+            for request in sorted(map(_request, package.urls()), key=lambda each: each.host in unreachable):
+                try:
+                    return _save(
+                        package, request, folder, lambda size: bar.update(task, completed=done + size)
+                    )
+                except _Failed as failure:
+                    failures.append(f"{request.full_url}: {failure}")
+                    if isinstance(failure, _Interrupted):
+                        unreachable.add(request.host)
+            raise HarnessError(
+                f"cannot download {', nor '.join(failures)}; check the network and any proxy, "
+                f"set {mirror_variable} to another mirror or a local folder, or give --runtime PATH"
+            )
+
+        for package in packages:
+            bar.update(task, description=package.name, completed=done)
+            archives.append(
+                cached(f"packages/{package.sha256[:16]}", partial(fetch, package)) / package.file_name
+            )
+            done += package.size
+    return archives
 
 
 def _request(url: str) -> urllib.request.Request:
     """A mirror's password moves from the URL, which messages show, into a header."""
-    try:
-        parts = urllib.parse.urlsplit(url)
-    except ValueError:
-        raise UsageError(f"{_VARIABLE} is not a well-formed URL") from None
+    parts = urllib.parse.urlsplit(url)
     login, _, host = parts.netloc.rpartition("@")
     request = urllib.request.Request(
         parts._replace(netloc=host).geturl(), headers={"User-Agent": "hip-regress"}
@@ -86,22 +113,26 @@ def _request(url: str) -> urllib.request.Request:
 
 
 def _save(
-    package: Package, request: urllib.request.Request, target: Path, progress: Callable[[int], None]
+    package: Package, request: urllib.request.Request, folder: Path, progress: Callable[[int], None]
 ) -> None:
-    digest = hashlib.sha256()
-    with target.open("wb") as file:
-        for chunk in _chunks(request):
-            digest.update(chunk)
-            file.write(chunk)
-            if file.tell() > package.size:
-                break
-            progress(file.tell())
-    if digest.hexdigest() != package.sha256:
-        target.unlink()
-        raise HarnessError(
-            f"{request.full_url} does not have the pinned checksum, so it was not installed; a proxy or "
-            f"mirror may have changed it: try again, or set {_VARIABLE} to another mirror"
-        )
+    for attempts_left in reversed(range(_ATTEMPTS)):
+        digest = hashlib.sha256()
+        try:
+            with (folder / package.file_name).open("wb") as file:
+                for chunk in _chunks(request):
+                    digest.update(chunk)
+                    file.write(chunk)
+                    if file.tell() > package.size:
+                        break
+                    progress(file.tell())
+        except _Interrupted:
+            if attempts_left:
+                continue
+            raise
+        if digest.hexdigest() == package.sha256:
+            return
+        (folder / package.file_name).unlink()
+        raise _Failed("it does not have the pinned checksum")
 
 
 def _chunks(request: urllib.request.Request) -> Iterator[bytes]:
@@ -113,7 +144,9 @@ def _chunks(request: urllib.request.Request) -> Iterator[bytes]:
                 raise _Interrupted("the connection closed early")
     except urllib.error.HTTPError as error:
         error.close()
-        raise _Interrupted(f"HTTP {error.code} {error.reason}") from error
+        is_absent = error.code in (403, 404, 410)
+        raise (_Failed if is_absent else _Interrupted)(f"HTTP {error.code} {error.reason}") from error
     except (OSError, ValueError, http.client.HTTPException) as error:
         reason = error.reason if isinstance(error, urllib.error.URLError) else error
-        raise _Interrupted(getattr(reason, "strerror", None) or reason) from error
+        is_absent = isinstance(reason, FileNotFoundError)
+        raise (_Failed if is_absent else _Interrupted)(getattr(reason, "strerror", None) or reason) from error

@@ -9,17 +9,20 @@ from pathlib import Path
 from hip_regress._errors import HarnessError, UsageError
 from hip_regress._release import Release
 from hip_regress._runtimes.libraries import HIP, names_of
-from hip_regress._runtimes.pinned import DEFAULT, PINNED, install
+from hip_regress._runtimes.pinned import DEFAULT, LATEST, PINNED, install, origin_of
 from hip_regress._runtimes.releases import release_of
-from hip_regress._runtimes.runtime import CONDA_FORGE, Runtime
+from hip_regress._runtimes.runtime import Runtime
 
 _LIBRARY_FOLDERS = ("lib", "lib64", f"lib/{os.uname().machine}-linux-gnu")
-_CHOICES = f"give one of {', '.join(PINNED)}, or the path of a ROCm tree such as /opt/rocm"
+_CHOICES = f"give one of {', '.join(PINNED)}, {LATEST}, or the path of a ROCm tree such as /opt/rocm"
 
 
 def resolve(spec: str, rocm_version: str | None = None) -> Runtime:
     """`--runtime`: a pinned release, installed on first use, or the path of any ROCm tree."""
     stated = _stated(rocm_version)
+    # A folder named `latest` had this spelling first.
+    if spec.strip() == LATEST and not (os.path.exists(spec) and _at(Path(spec), "path", stated)):
+        return _pinned(PINNED[-1], stated)
     if re.fullmatch(r"[0-9]+(\.[0-9]+)*", spec.strip()):
         return _pinned(spec.strip(), stated)
     path = Path(os.path.expanduser(spec))
@@ -62,7 +65,7 @@ def _pinned(version: str, stated: Release | None) -> Runtime:
     if stated not in (None, release):
         raise UsageError(f"--rocm-version {stated} contradicts --runtime {release}; leave it out")
     prefix = install(matches[0])
-    runtime = _at(prefix, CONDA_FORGE, release)
+    runtime = _at(prefix, origin_of(matches[0]), release)
     if runtime is None:
         raise HarnessError(f"the cached runtime has lost its {HIP}.so; delete {prefix} and run again")
     return runtime

@@ -9,10 +9,10 @@ from pathlib import Path
 from hip_regress._cache import cached
 from hip_regress._errors import HarnessError
 from hip_regress._release import Release
+from hip_regress._runtimes import conda, debian
 from hip_regress._runtimes.libraries import HIP, ROCM_LIBRARIES, ROCR, loaded_with, names_of
+from hip_regress._runtimes.loader import loader_environment
 from hip_regress._units import MiB
-
-CONDA_FORGE = "conda-forge"
 
 
 @dataclass(frozen=True)
@@ -20,16 +20,12 @@ class Runtime:
     root: Path
     library: Path  # libamdhip64, with links resolved
     release: Release | None
-    origin: str  # "conda-forge", "path", "ROCM_PATH", "system", "distribution" or "wheel"
+    origin: str  # "conda-forge", "Debian", "path", "ROCM_PATH", "system", "distribution" or "wheel"
 
     def environment(self) -> dict[str, str]:
         """Variables under which hip-python, and any program linked to HIP, loads this runtime."""
-        folder = str(self._search_folder())
-        if ":" in folder or ";" in folder:
-            raise HarnessError(f"the dynamic loader cannot search {folder}; use a path without ':' or ';'")
-        inherited = [entry for entry in os.environ.get("LD_LIBRARY_PATH", "").split(":") if entry]
-        search = dict.fromkeys([folder, *inherited])
-        return {"ROCM_PATH": str(self.root), "LD_LIBRARY_PATH": ":".join(search)}
+        variables = loader_environment(self._search_folder(), new_glibc=debian.is_tree(self.root))
+        return {"ROCM_PATH": str(self.root), **variables, **debian.relocations(self.root)}
 
     def hashes(self) -> dict[str, str]:
         """SHA-256 of the HIP and ROCr libraries. They tell apart builds that share a version number."""
@@ -53,7 +49,7 @@ class Runtime:
         """
         folder = self.library.parent
         in_conda = (self.root / "conda-meta").is_dir()
-        shared = self.origin != CONDA_FORGE and (in_conda or (folder / "libc.so.6").exists())
+        shared = self.origin != conda.ORIGIN and (in_conda or (folder / "libc.so.6").exists())
         if not shared and (folder / f"{HIP}.so").exists():
             return folder
 

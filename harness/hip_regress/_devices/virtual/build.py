@@ -4,21 +4,17 @@ import hashlib
 import os
 import platform
 import re
-import shlex
-import shutil
-import subprocess
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
 
 from hip_regress._cache import cached
-from hip_regress._errors import HarnessError
+from hip_regress._compiler import Compiler
 from hip_regress._paths import VIRTUAL_GPU_SOURCE
 
 _LIBRARY = "libhip-regress-virtual-gpu.so"
-_CURE = "install g++ 10 or later (Debian and Ubuntu: `apt install g++`), or name a compiler in CXX"
 _COMPILE = ("-std=c++20", "-O2", "-fPIC", "-pthread", "-fvisibility=hidden", "-fno-strict-aliasing")
 # The C++ library is linked in and hidden: ROCm 6.3 cannot load once the system's older one has.
 _LINK = (
@@ -36,8 +32,8 @@ _INCLUDE = re.compile(rb'^#include "(.+)"', re.MULTILINE)
 
 @cache
 def library() -> Path:
-    compiler = _find_compiler()
-    toolchain = _digest([_run([*compiler, "--version"]), platform.machine(), *platform.libc_ver(), *_COMPILE])
+    compiler = Compiler("the virtual GPU")
+    toolchain = _digest([compiler.run(["--version"]), platform.machine(), *platform.libc_ver(), *_COMPILE])
     sources = sorted(VIRTUAL_GPU_SOURCE.rglob("*.cpp"))
     keys = {source: _digest([toolchain, *map(Path.read_bytes, _with_headers(source))]) for source in sources}
 
@@ -50,23 +46,14 @@ def library() -> Path:
             objects = list(pool.map(compile_one, sources))
         (folder / "symbols").write_text(_HIDE_CXX_SYMBOLS)
         hide = ("-Xlinker", f"--version-script={folder / 'symbols'}")
-        _run([*compiler, *map(str, objects), *_LINK, *hide, "-o", str(folder / _LIBRARY)], folder)
+        compiler.run([*map(str, objects), *_LINK, *hide, "-o", str(folder / _LIBRARY)], folder)
 
     return cached(f"virtual-gpu/{_digest([*keys.values(), *_LINK, _HIDE_CXX_SYMBOLS])}", link) / _LIBRARY
 
 
-def _find_compiler() -> list[str]:
-    if chosen := os.environ.get("CXX", "").strip():
-        return [chosen] if shutil.which(chosen) else shlex.split(chosen)
-    for name in ("g++", "c++", "clang++"):
-        if found := shutil.which(name):
-            return [found]
-    raise HarnessError(f"the virtual GPU is built on first use, and there is no C++ compiler; {_CURE}")
-
-
-def _compile(compiler: list[str], source: Path, folder: Path) -> None:
+def _compile(compiler: Compiler, source: Path, folder: Path) -> None:
     output = ("-o", str(folder / "unit.o"))
-    _run([*compiler, *_COMPILE, f"-I{VIRTUAL_GPU_SOURCE}", "-c", str(source), *output], folder)
+    compiler.run([*_COMPILE, f"-I{VIRTUAL_GPU_SOURCE}", "-c", str(source), *output], folder)
 
 
 def _with_headers(source: Path) -> list[Path]:
@@ -82,20 +69,3 @@ def _with_headers(source: Path) -> list[Path]:
 
 def _digest(parts: Iterable[str | bytes]) -> str:
     return hashlib.sha256(b"\0".join(map(os.fsencode, parts))).hexdigest()[:24]
-
-
-def _run(command: Sequence[str], folder: Path | None = None) -> str:
-    # A killed compiler leaves its temporary files, and the next build clears `folder`.
-    environment = {**os.environ, "TMPDIR": str(folder)} if folder else None
-    try:
-        done = subprocess.run(
-            command, env=environment, capture_output=True, text=True, errors="replace", check=False
-        )
-    except OSError as error:
-        raise HarnessError(f"cannot run the C++ compiler {command[0]}: {error.strerror}; {_CURE}") from error
-    if done.returncode != 0:
-        lines = done.stderr.strip().splitlines()
-        cause = "\n".join([line for line in lines if "error" in line or "cannot" in line][:5] or lines[-5:])
-        cure = "free some disk space" if "No space left" in done.stderr else _CURE
-        raise HarnessError(f"{command[0]} cannot build the virtual GPU; {cure}\n{cause}".rstrip())
-    return done.stdout

@@ -1,0 +1,191 @@
+// Runs every program of a process tree on the newer glibc that lies in this library's folder.
+//
+// A glibc works only with its own dynamic loader, and a program names the system's. That loader opens
+// this library first, as LD_AUDIT asks, when nothing else is loaded or relocated. We then do what the
+// kernel would have done had the program named ours: map it, and enter it on the original stack. So the
+// process keeps its arguments and its /proc/self/exe, and its children go the same way however they start.
+//
+// There is no C library yet, so this uses system calls alone. It is for x86-64.
+#include <elf.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+extern "C" {
+void enter_program();
+uint64_t finish_handover();
+}
+
+namespace {
+
+constexpr char kOwnName[] = "/handover.so";
+constexpr uint64_t kPage = 4096;
+
+// A variable that reads differently while the new loader starts.
+struct Disguise {
+  const char* original;
+  char* shown;
+};
+
+Disguise audit, library_path;
+Elf64_auxv_t* entry_slot;
+uint64_t program_entry;
+
+template <class A = long, class B = long, class C = long>
+long kernel(long call, A a, B b = 0, C c = 0, long d = 0, long e = 0, long f = 0) {
+  register long r10 asm("r10") = d;
+  register long r8 asm("r8") = e;
+  register long r9 asm("r9") = f;
+  asm volatile("syscall"
+               : "+a"(call)
+               : "D"((long)a), "S"((long)b), "d"((long)c), "r"(r10), "r"(r8), "r"(r9)
+               : "rcx", "r11", "memory");
+  return call;
+}
+
+const char* end_of(const char* text, char separator = '\0') {
+  while (*text && *text != separator) ++text;
+  return text;
+}
+
+bool starts_with(const char* text, const char* prefix) {
+  while (*prefix && *text == *prefix) ++text, ++prefix;
+  return !*prefix;
+}
+
+// Returns the new end, which is terminated.
+char* append(char* to, const char* from, const char* end = nullptr) {
+  while (*from && from != end) *to++ = *from++;
+  *to = '\0';
+  return to;
+}
+
+long checked(long result) {
+  if (result >= 0) return result;
+  static constexpr char kMessage[] = "hip-regress: cannot load the glibc in its cache; run the command again\n";
+  kernel(SYS_write, 2, kMessage, sizeof kMessage - 1);
+  kernel(SYS_exit_group, 127);
+  __builtin_unreachable();
+}
+
+char* map(uint64_t address, uint64_t size, long protection, long file = -1, uint64_t offset = 0) {
+  const long flags = MAP_PRIVATE | (address ? MAP_FIXED : 0) | (file < 0 ? MAP_ANONYMOUS : 0);
+  return (char*)checked(kernel(SYS_mmap, address, size, protection, flags, file, (long)offset));
+}
+
+char** variable(char** environment, const char* prefix) {
+  for (; *environment; ++environment)
+    if (starts_with(*environment, prefix)) return environment;
+  return nullptr;
+}
+
+Elf64_auxv_t* auxiliary(char** environment, uint64_t type) {
+  while (*environment) ++environment;
+  auto* entry = (Elf64_auxv_t*)(environment + 1);
+  while (entry->a_type != type && entry->a_type != AT_NULL) ++entry;
+  return entry;
+}
+
+// The old loader has rebased the program's dynamic section in place, and the new one would do so again.
+bool restore_dynamic_section(const Elf64_Phdr* headers, uint64_t count) {
+  const long file = kernel(SYS_open, "/proc/self/exe", O_RDONLY);
+  if (file < 0) return false;
+  uint64_t base = 0;
+  for (const auto* header = headers; header < headers + count; ++header) {
+    if (header->p_type == PT_PHDR) base = (uint64_t)headers - header->p_vaddr;
+    if (header->p_type == PT_DYNAMIC)
+      kernel(SYS_pread64, file, base + header->p_vaddr, header->p_filesz, (long)header->p_offset);
+  }
+  kernel(SYS_close, file);
+  return true;
+}
+
+const Elf64_Ehdr* map_loader(const char* path) {
+  const long file = checked(kernel(SYS_open, path, O_RDONLY));
+  const char* front = map(0, kPage, PROT_READ, file);
+  const auto* first = (const Elf64_Phdr*)(front + ((const Elf64_Ehdr*)front)->e_phoff);
+  const auto* last = first + ((const Elf64_Ehdr*)front)->e_phnum;
+  uint64_t size = 0;
+  for (const auto* header = first; header < last; ++header)
+    if (header->p_type == PT_LOAD) size = header->p_vaddr + header->p_memsz;
+  char* base = map(0, size, PROT_READ | PROT_WRITE);
+  for (const auto* header = first; header < last; ++header) {
+    if (header->p_type != PT_LOAD) continue;
+    const uint64_t slack = header->p_vaddr % kPage;
+    const long protection =
+        PROT_READ | (header->p_flags & PF_W ? PROT_WRITE : 0) | (header->p_flags & PF_X ? PROT_EXEC : 0);
+    char* start = base + header->p_vaddr;
+    map((uint64_t)start - slack, header->p_filesz + slack, protection, file, header->p_offset - slack);
+    if (header->p_memsz > header->p_filesz)
+      for (char* byte = start + header->p_filesz; (uint64_t)byte % kPage; ++byte) *byte = 0;
+  }
+  kernel(SYS_munmap, front, kPage);
+  kernel(SYS_close, file);
+  return (const Elf64_Ehdr*)base;
+}
+
+Disguise disguise(char** slot, uint64_t extra) {
+  const char* original = *slot;
+  *slot = map(0, end_of(original) - original + extra + 1, PROT_READ | PROT_WRITE);
+  return {original, *slot};
+}
+
+__attribute__((constructor)) void hand_over(int /*count*/, char** arguments, char** environment) {
+  char** audit_slot = variable(environment, "LD_AUDIT=");
+  char** path_slot = variable(environment, "LD_LIBRARY_PATH=");
+  Elf64_auxv_t* loader_slot = auxiliary(environment, AT_BASE);
+  // Without the path the runtime is out of reach anyway. Without a base, a loader was run by name, as by ldd.
+  if (!audit_slot || !path_slot || !loader_slot->a_un.a_val) return;
+
+  const char* folder = end_of(*audit_slot, '=') + 1;
+  const char* folder_end = folder;
+  for (; !starts_with(folder_end, kOwnName); ++folder_end) {
+    if (!*folder_end) return;
+    if (*folder_end == ':') folder = folder_end + 1;
+  }
+  const auto* headers = (const Elf64_Phdr*)auxiliary(environment, AT_PHDR)->a_un.a_val;
+  if (!restore_dynamic_section(headers, auxiliary(environment, AT_PHNUM)->a_un.a_val)) return;
+
+  char loader_path[kPage + 32];
+  append(append(loader_path, folder, folder_end), "/ld-linux-x86-64.so.2");
+  const Elf64_Ehdr* loader = map_loader(loader_path);
+
+  // The new loader must find its glibc, and must not open us again.
+  audit = disguise(audit_slot, 0);
+  append(append(audit.shown, audit.original, folder), end_of(folder, ':'));
+  library_path = disguise(path_slot, folder_end - folder + 1);
+  const char* inherited = end_of(library_path.original, '=') + 1;
+  char* rest = append(append(library_path.shown, library_path.original, inherited), folder, folder_end);
+  if (*inherited) append(append(rest, ":"), inherited);
+
+  entry_slot = auxiliary(environment, AT_ENTRY);
+  program_entry = entry_slot->a_un.a_val;
+  entry_slot->a_un.a_val = (uint64_t)&enter_program;
+  loader_slot->a_un.a_val = (uint64_t)loader;
+  asm volatile("mov %0, %%rsp; jmp *%1" : : "r"(arguments - 1), "r"((char*)loader + loader->e_entry) : "memory");
+}
+
+}  // namespace
+
+// Children must not inherit the new glibc's folder: the system's loader starts them.
+uint64_t finish_handover() {
+  append(audit.shown, audit.original);
+  append(library_path.shown, library_path.original);
+  return entry_slot->a_un.a_val = program_entry;
+}
+
+// The loader leaves the program's exit handler in rdx, and the stack aligned to 16 bytes.
+asm(R"(
+  .text
+  .hidden enter_program
+enter_program:
+  push %rdx
+  push %rdx
+  call finish_handover
+  pop %rdx
+  pop %rdx
+  jmp *%rax
+)");
+
+// Zero declines the auditing, in a process that we left alone.
+extern "C" __attribute__((visibility("default"))) unsigned la_version(unsigned /*offered*/) { return 0; }
