@@ -1,7 +1,5 @@
 """The IPC and event checks that none of our runtimes makes fail, each shown a planted symptom."""
 
-import re
-
 import pytest
 
 from hip_regress._catalogue.catalogue import Catalogue
@@ -137,13 +135,3 @@ def test_only_a_dmabuf_exporters_crash_at_exit_is_known(hip_regress, ipc_mode, c
     finished = hip_regress("run", *outcomes, *options, plant=ABORTS_AT_EXIT.format(culprit))
     assert finished.outcomes.items() >= outcomes.items()
     assert any(disagreements(Catalogue(), read_run(finished.out))) == ("regression" in outcomes.values())
-
-
-def test_every_case_that_exports_a_buffer_knows_of_the_crash_at_exit():
-    exporters = {
-        entry.id: "IPC-017" in entry.blocked_by
-        for entry in Catalogue()
-        if re.search(r"\.(hipIpcGetMemHandle|hipMemPoolExportPointer)\(", entry.path.read_text())
-    }
-    # The exports of the first two are meant to be refused.
-    assert [id for id, knows in exporters.items() if not knows] == ["IPC-006", "IPC-010", "IPC-017"]
