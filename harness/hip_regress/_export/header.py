@@ -6,6 +6,7 @@ from hip_regress._catalogue.bug import Bug
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.variants import Variant
 from hip_regress._catalogue.wording import describe_evidence, describe_fix, describe_range
+from hip_regress._devices.virtual.models import MODELS
 from hip_regress._export.text import comment
 
 
@@ -19,15 +20,19 @@ def header(entry: Entry, variant: Variant, has_kernel: bool, waits_for_frees: bo
     facts += [f"Workaround: {entry.workaround}"] * bool(entry.workaround)
     facts += [f"Needs: {need}" for need in _needs(entry)]
     facts += [f"Warning: {entry.harmful}"] * bool(entry.harmful)
-    commands = [f"hipcc -std=c++17 -pthread {file}.cpp -o {file}"]
-    if not has_kernel:
+    # Left alone, hipcc builds for the GPU that it sees, and for gfx906 if it sees none.
+    targets = f" --offload-arch={','.join(model.target for model in MODELS.values())}" * has_kernel
+    commands = [f"hipcc -std=c++17 -pthread{targets} {file}.cpp -o {file}"]
+    if has_kernel:
+        commands.append("# for another GPU, give --offload-arch the target that `rocminfo` names")
+    else:
         rocm = "-I/opt/rocm/include -L/opt/rocm/lib -lamdhip64"
         commands.append(f"# or: g++ -std=c++17 -pthread {file}.cpp -o {file} {rocm}")
     legacy = {None: "", "legacy": "HSA_ENABLE_IPC_MODE_LEGACY=1 ", "dmabuf": "HSA_ENABLE_IPC_MODE_LEGACY=0 "}
     commands.append(f"{legacy[entry.ipc_mode]}./{file}" + " --allow-harmful" * bool(entry.harmful))
     status = (
-        "Exit status: 0 the behaviour is correct, 1 the bug shows, 77 no verdict (a feature is missing, or a "
-        "measurement cannot be trusted). HANG_SECONDS (30) without progress are a hang."
+        "Exit status: 0 the behaviour is correct, 1 the bug shows, 77 no verdict (a feature is missing, "
+        "set-up fails, or a measurement cannot be trusted). HANG_SECONDS (30) without progress are a hang."
     )
     status += " FREE_SECONDS (15) is how long a release may take." * waits_for_frees
     again = f"hip-regress export {entry.id}" + f" --variant {shlex.quote(variant.name)}" * bool(variant.name)
@@ -50,5 +55,5 @@ def _describe(entry: Entry, bug: Bug) -> str:
 
 def _needs(entry: Entry) -> list[str]:
     needs = [f"{entry.gpus} GPUs"] * (entry.gpus > 1)
-    needs += [f"the {entry.driver} driver; on another, the result means nothing"] * bool(entry.driver)
+    needs += [f"the {entry.driver} driver"] * bool(entry.driver)
     return needs + [f"a runtime that has {entry.ipc_mode} IPC"] * bool(entry.ipc_mode)

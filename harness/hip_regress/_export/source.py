@@ -10,6 +10,7 @@ from hip_regress._export.schedule import split
 from hip_regress._export.script import Script
 from hip_regress._export.support import includes_for, support_for
 from hip_regress._export.text import WIDTH, string_literal
+from hip_regress._session.libraries import ROCR_OF_HIP
 from hip_regress._symptoms import Error
 
 
@@ -30,7 +31,7 @@ def write_source(entry: Entry, variant: Variant) -> str:
     paragraphs = [
         "\n".join(header(entry, variant, bool(script.kernels), "free_seconds" in "".join(support))),
         _preamble(script, "\n".join([*support, *case])),
-        _constants(script),
+        _constants(script, "".join(functions)),
         _rule(f"Support code. The case itself begins at {script.processes[0].function}(), below."),
         *support,
         _rule("The case. Its processes take turns." if len(functions) > 1 else "The case."),
@@ -51,12 +52,16 @@ def _preamble(script: Script, code: str) -> str:
     return "\n".join(lines)
 
 
-def _constants(script: Script) -> str:
+def _constants(script: Script, steps: str) -> str:
+    releases = ", ".join(f"{{{major}, {minor}, {rocr}}}" for (major, minor), rocr in ROCR_OF_HIP.items())
     names = ", ".join(string_literal(process.name) for process in script.processes)
     return (
         f"enum Process {{ {', '.join(process.constant for process in script.processes)}, kProcessCount }};\n"
         f"const char* const kProcessNames[] = {{{names}}};\n"
         f"constexpr int kMaxThreads = {script.threads};\n"
+        f"constexpr bool kHasStepUnderTest = {str('step_under_test_begins' in steps).lower()};\n"
+        "// HIP's major and minor version, and the minor version of the ROCr that came with it.\n"
+        f"constexpr int kReleases[][3] = {{\n    {releases}}};\n"
         f"constexpr double kRuntimeRetrySeconds = {script.retry_seconds:g};  // HIP's own wait in a call"
     )
 
@@ -67,6 +72,10 @@ def _main(entry: Entry, variant: Variant, script: Script, code: str) -> str:
     if entry.harmful:
         warning = string_literal(f"give --allow-harmful to run this: {entry.harmful}")
         lines += ['  require(argc == 2 && !strcmp(argv[1], "--allow-harmful"),', f"          {warning});"]
+    if entry.driver:
+        lines.append(
+            f'  require(kernel_driver() == "{entry.driver}", "this case needs the {entry.driver} driver");'
+        )
     if "vram" not in fixtures and ("resources" in fixtures or entry.vram):
         lines.append("  hooks.start = initialize_and_warm_up;")
     lines.append(f"  const Verdict verdict = {'run_measuring_vram' if 'vram' in fixtures else 'run'}({{")
@@ -80,17 +89,19 @@ def _main(entry: Entry, variant: Variant, script: Script, code: str) -> str:
 
 
 def _blocker_rows(entry: Entry, catalogue: Catalogue, steps: str) -> list[str]:
-    """The program knows its HIP version alone, so a bug that is tied to anything else excuses nothing."""
+    """A bug that is tied to a target, a build or a size excuses nothing, since the program does not look."""
     rows = []
     for other, bug, symptom, after, least_size in blockers(catalogue, entry):
         subject = getattr(symptom, symptom.identity[0]) or ""
-        is_tied = bug.driver or bug.ipc_mode or bug.target or bug.build or after or least_size
-        if is_tied or not (other.id in entry.blocked_by or subject in steps):
+        can_come = other.id in entry.blocked_by or any(call in steps for call in after or [subject])
+        if bug.target or bug.build or least_size or not can_come:
             continue
         texts = ", ".join(map(string_literal, (other.id, symptom.kind, subject)))
         code = symptom.code or 0 if isinstance(symptom, Error) else 0
         # HIP's version does not tell patch releases apart.
         since = 100 * bug.since.major + bug.since.minor + bool(bug.since.patch) if bug.since else 0
         fixed_in = 100 * bug.fixed_in.major + bug.fixed_in.minor if bug.fixed_in else 9999
-        rows.append(f"      {{{texts}, {code:d}, /*since=*/{since}, /*fixed_in=*/{fixed_in}}},")
+        ties = [string_literal(tie) if tie else "nullptr" for tie in (bug.driver, bug.ipc_mode)]
+        tail = f", {', '.join(ties)}" * bool(bug.driver or bug.ipc_mode)
+        rows.append(f"      {{{texts}, {code:d}, /*since=*/{since}, /*fixed_in=*/{fixed_in}{tail}}},")
     return list(dict.fromkeys(rows))

@@ -14,7 +14,7 @@ struct Verdict {
   char subject[256];  // the calls, resource or value that it is about
   int code;
   char text[2048];
-  bool under_test;
+  bool under_test, in_set_up;
   int hip_version;
 };
 
@@ -33,7 +33,8 @@ struct Shared {
   ProcessState processes[kProcessCount];
   std::atomic<uint64_t> progress;
   std::atomic<int> hip_version;
-  std::atomic<bool> under_test, claimed, decided;
+  std::atomic<bool> under_test, past_set_up, claimed, decided;
+  char doubt[256];  // while it is not empty, why a failure would be no fault of the runtime's
   Verdict verdict;
 };
 
@@ -77,10 +78,11 @@ double seconds_from(const char* variable, double otherwise) {
 }
 
 Verdict verdict_of(Status status, const char* kind, const std::string& subject, const std::string& text) {
-  Verdict verdict{status, "", "", 0, "", shared->under_test, shared->hip_version};
+  const bool in_set_up = *shared->doubt || !shared->hip_version || (kHasStepUnderTest && !shared->past_set_up);
+  Verdict verdict{status, "", "", 0, "", shared->under_test, in_set_up, shared->hip_version};
   snprintf(verdict.kind, sizeof verdict.kind, "%s", kind);
   snprintf(verdict.subject, sizeof verdict.subject, "%s", subject.c_str());
-  snprintf(verdict.text, sizeof verdict.text, "%s", text.c_str());
+  snprintf(verdict.text, sizeof verdict.text, "%s%s", text.c_str(), shared->doubt);
   return verdict;
 }
 
@@ -178,7 +180,7 @@ void expect_error_in(std::initializer_list<hipError_t> codes, Steps steps) {
   check_error(result, codes);
 }
 
-void step_under_test_begins() { shared->under_test = true; }
+void step_under_test_begins() { shared->under_test = shared->past_set_up = true; }
 
 void step_under_test_ends() { shared->under_test = false; }
 

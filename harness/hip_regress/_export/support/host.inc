@@ -64,8 +64,17 @@ void initialize_and_warm_up() {
 
 template <class Kernel>
 void load_kernel(Kernel* kernel) {
+  int device = 0;
+  hipDeviceProp_t gpu{};
+  CHECK(hipGetDevice(&device));
+  CHECK(hipGetDeviceProperties(&gpu, device));
+  // Without code for this GPU, some releases give an error and others abort.
+  snprintf(shared->doubt, sizeof shared->doubt,
+           "; the kernel does not load: build with --offload-arch=%.*s, by a hipcc of this runtime's release",
+           static_cast<int>(std::min<size_t>(32, strcspn(gpu.gcnArchName, ":"))), gpu.gcnArchName);
   hipFuncAttributes attributes{};
   CHECK(hipFuncGetAttributes(&attributes, reinterpret_cast<const void*>(kernel)));
+  *shared->doubt = '\0';
 }
 
 // The kernel's arguments are pointers and integers.

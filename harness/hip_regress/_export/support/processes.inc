@@ -46,7 +46,27 @@ int receive_descriptor() {
   return fd;
 }
 
+// A verdict is about one release, and the two libraries of it are found one by one.
+void require_one_release() {
+  int major = 0, minor = 0, rocr = 0;
+  std::string files;
+  std::ifstream maps("/proc/self/maps");
+  for (std::string line; std::getline(maps, line);) {
+    const char* name = line.c_str() + line.rfind('/') + 1;
+    const bool is_hip = !major && sscanf(name, "libamdhip64.so.%d.%d", &major, &minor) == 2;
+    if (is_hip || (!rocr && sscanf(name, "libhsa-runtime64.so.1.%d", &rocr) == 1)) {
+      files += (files.empty() ? "" : " and ") + line.substr(line.find('/'));
+    }
+  }
+  for (const auto& release : kReleases) {
+    require(major != release[0] || minor != release[1] || !rocr || rocr == release[2],
+            "HIP and ROCr are of different releases: " + files +
+                "; build against the ROCm that you run on, and have no other in LD_LIBRARY_PATH");
+  }
+}
+
 void initialize_hip() {
+  require_one_release();
   int version = 0;
   enter("hipInit", __LINE__);
   const Result result = leave(hipInit(0));
@@ -215,6 +235,17 @@ Verdict run(const Roles& roles) {
   return verdict;
 }
 
+// Only AMD's out-of-tree module declares a version.
+std::string kernel_driver() { return std::ifstream("/sys/module/amdgpu/version") ? "amdgpu-dkms" : "mainline"; }
+
+// From HIP 7.2 on, the default depends on the build.
+bool may_use_ipc_mode(const std::string& mode, int version) {
+  const char* variable = getenv("HSA_ENABLE_IPC_MODE_LEGACY");
+  const std::string setting = variable && version >= 603 ? variable : "";
+  if (setting == "0") return mode == "dmabuf";
+  return mode == "legacy" || (setting != "1" && version >= 702);
+}
+
 // Another known bug, which stops this case before it can tell anything.
 struct Blocker {
   const char* bug;
@@ -222,6 +253,8 @@ struct Blocker {
   const char* subject;  // empty: any
   int code;             // 0: any
   int since, fixed_in;  // HIP versions, as 100 * major + minor
+  const char* driver = nullptr;
+  const char* ipc_mode = nullptr;
 };
 
 Verdict unless_blocked(Verdict verdict, std::initializer_list<Blocker> blockers) {
@@ -229,9 +262,11 @@ Verdict unless_blocked(Verdict verdict, std::initializer_list<Blocker> blockers)
   for (const Blocker& blocker : blockers) {
     const bool same_subject = !*blocker.subject || strstr(text_of(" %s ", verdict.subject).c_str(),
                                                           text_of(" %s ", blocker.subject).c_str());
-    if (verdict.status == kBug && !strcmp(verdict.kind, blocker.kind) && same_subject &&
-        (!blocker.code || blocker.code == verdict.code) && blocker.since <= version &&
-        version < blocker.fixed_in) {
+    const bool applies = blocker.since <= version && version < blocker.fixed_in &&
+                         (!blocker.driver || kernel_driver() == blocker.driver) &&
+                         (!blocker.ipc_mode || may_use_ipc_mode(blocker.ipc_mode, version));
+    if (applies && verdict.status == kBug && !strcmp(verdict.kind, blocker.kind) && same_subject &&
+        (!blocker.code || blocker.code == verdict.code)) {
       return verdict_of(kNoVerdict, "", "", text_of("blocked by %s: %s", blocker.bug, verdict.text));
     }
   }
@@ -241,6 +276,10 @@ Verdict unless_blocked(Verdict verdict, std::initializer_list<Blocker> blockers)
 int report(const Verdict& verdict) {
   if (const int version = verdict.hip_version) {
     printf("HIP %d.%d.%d\n", version / 10000000, version / 100000 % 100, version % 100000);
+  }
+  if (verdict.status == kBug && verdict.in_set_up) {
+    printf("NO VERDICT: set-up failed (%s): %s\n", verdict.kind, verdict.text);
+    return kNoVerdict;
   }
   if (verdict.status == kCorrect) puts("PASS: the behaviour is correct");
   if (verdict.status == kNoVerdict) printf("NO VERDICT: %s\n", verdict.text);
