@@ -49,8 +49,6 @@ def choose_kind(options: DeviceOptions, root: Path = Path("/")) -> DeviceKind:
         usable_gpus(root)
     elif kind == "cuda" and options.probe != "auto":
         raise UsageError(f"--probe {options.probe} cannot read an NVIDIA GPU; leave it out to use NVML")
-    elif kind == "virtual" and options.probe == "amd-smi":
-        raise UsageError("--probe amd-smi cannot read the virtual GPU; use rocm-smi or sysfs")
     elif kind == "virtual" and any(options.gpus):
         raise UsageError("--gpu picks among real GPUs, but each case gets its own virtual GPU; leave it out")
     return kind

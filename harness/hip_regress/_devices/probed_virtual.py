@@ -1,7 +1,8 @@
-"""The virtual GPU, read the way that a real one is: through sysfs, or by the real rocm-smi."""
+"""The virtual GPU, read the way that a real one is: through sysfs, or by the real rocm-smi or amd-smi."""
 
 import os
 import subprocess
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,24 +10,36 @@ from pathlib import Path
 from hip_regress._devices.base import Needs
 from hip_regress._devices.virtual import Machine, VirtualDevice, VirtualGpu
 from hip_regress._errors import HarnessError
+from hip_regress._probes.amd_smi import AmdSmiProbe
 from hip_regress._probes.choice import pinned_rocm_smi
 from hip_regress._probes.rocm_smi import RocmSmiProbe
+from hip_regress._runtimes import debian_tool
+
+
+def pinned_smi(name: str) -> tuple[list[str], dict[str, str]]:
+    """The command and the variables that run "rocm-smi" or "amd-smi" beside a virtual GPU."""
+    if name == "rocm-smi":
+        # Or it would leave a mutex in /dev/shm, and share it with every other GPU of that number.
+        return pinned_rocm_smi(), {"RSMI_MUTEX_THREAD_ONLY": "1"}
+    tool = debian_tool(name)
+    # It takes its Python modules from ROCM_PATH, if they are there.
+    environment = {**tool.environment(), "ROCM_PATH": str(tool.root / "usr")}
+    return [sys.executable, str(tool.root / "usr/bin" / name)], environment
 
 
 class ProbedVirtualDevice(VirtualDevice):
     def __init__(self, machine: Machine, probe: str) -> None:
         super().__init__(machine)
-        self._rocm_smi = pinned_rocm_smi() if probe == "rocm-smi" else None
+        self._kind = {kind.name: kind for kind in (AmdSmiProbe, RocmSmiProbe)}.get(probe)
+        self._command, self._environment = pinned_smi(probe) if self._kind else ([], {})
 
     def lease(self, needs: Needs, scratch: Path) -> VirtualGpu:
         gpu = super().lease(needs, scratch)
-        address = gpu.pci_address(0)
-        if self._rocm_smi:
-            # Or it would leave a mutex in /dev/shm, and share it with every other GPU of that number.
-            environment = {**gpu.environment, "RSMI_MUTEX_THREAD_ONLY": "1"}
-            gpu.probe = RocmSmiProbe(self._rocm_smi, address, environment=environment, witness=gpu.probe)
+        address, environment = gpu.pci_address(0), {**self._environment, **gpu.environment}
+        if self._kind:
+            gpu.probe = self._kind(self._command, address, environment=environment, witness=gpu.probe)
         else:
-            gpu.probe = _SysfsFromInside(address, gpu.environment)
+            gpu.probe = _SysfsFromInside(address, environment)
         return gpu
 
 

@@ -79,6 +79,10 @@ constexpr std::uint32_t kInfoVramUsage = 0x10;
 constexpr std::uint32_t kInfoGttUsage = 0x11;
 constexpr std::uint32_t kInfoRegisters = 0x15;
 constexpr std::uint32_t kInfoDevice = 0x16;
+constexpr std::uint32_t kInfoBios = 0x1B;
+
+constexpr std::uint32_t kBiosSize = 1;
+constexpr std::uint32_t kBiosNames = 3;
 
 struct Info {
   std::uint64_t result;

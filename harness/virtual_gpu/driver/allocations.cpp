@@ -92,13 +92,20 @@ void Allocations::allocate(kfd::Allocate& request) {
     allocation.buffer = create_buffer(gpu, request, allocation.size);
     const bool mmio = (request.flags & kfd::kMmio) != 0;
     request.mmap_offset = mmio ? kfd::mmap_offset(kfd::kMmapMmio, gpu.id) : allocation.buffer->mmap_offset();
+    if (allocation.buffer->domain == Domain::kVram) {
+      allocation.listed_vram = static_cast<std::int64_t>(allocation.size);
+      context_.listing.count_vram(gpu.index, allocation.listed_vram);
+    }
   }
   request.handle = add(gpu, std::move(allocation));
 }
 
 void Allocations::release(kfd::Free& request) {
   require(request.handle != event_page_, EPERM);
-  require(find(request.handle, EINVAL).mapped.none(), EBUSY);
+  const Allocation& allocation = find(request.handle, EINVAL);
+  require(allocation.mapped.none(), EBUSY);
+  if (allocation.listed_vram != 0)
+    context_.listing.count_vram(allocation.buffer->gpu, -allocation.listed_vram);
   by_handle_.erase(request.handle);
   ids_by_gpu_.at(gpu_id_of(request.handle)).give_back(static_cast<std::uint32_t>(request.handle));
 }

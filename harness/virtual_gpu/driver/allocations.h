@@ -38,6 +38,8 @@ class Allocations {
     BufferRef buffer;  // null for the process's own pages
     std::uint64_t user_address = 0;
     IpcHandleRef ipc_handle;
+    // The listing counts the VRAM that a process allocated itself, and none that it imported.
+    std::int64_t listed_vram = 0;
     std::bitset<Ledger::kMaxGpus> mapped;
   };
 

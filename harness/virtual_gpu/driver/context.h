@@ -7,6 +7,7 @@
 #include "abi/kfd.h"
 #include "driver/events.h"
 #include "driver/gpu.h"
+#include "driver/listing.h"
 #include "memory/store.h"
 
 namespace vgpu {
@@ -33,6 +34,7 @@ struct Context {
 
   const Machine machine;
   BufferStore store;
+  Listing listing{machine, store};
   Events events;
   std::array<Gpu, Ledger::kMaxGpus> gpus;
 

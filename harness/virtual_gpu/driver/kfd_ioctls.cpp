@@ -82,6 +82,7 @@ void enable_runtime(kfd::RuntimeEnable& request) { request.capabilities = 0; }
 void Process::kfd_ioctl(const Request& request) {
   if (answer_event_ioctl(request)) return;
   const std::lock_guard lock(mutex_);
+  context_.listing.begin();
   answer_locked_ioctl(request);
 }
 

@@ -12,9 +12,7 @@ constexpr std::uint32_t kFullPercentage = 100;
 }  // namespace
 
 Process::Process(Machine machine, IdentifyRenderFile identify)
-    : context_(std::move(machine)), identify_(std::move(identify)) {
-  context_.store.register_process();
-}
+    : context_(std::move(machine)), identify_(std::move(identify)) {}
 
 RenderNode& Process::render_node(const RenderFile& file) {
   return render_nodes_.try_emplace(file.id, context_, file.gpu).first->second;
@@ -95,6 +93,7 @@ void Process::create_queue(kfd::CreateQueue& request) {
   request.doorbell_offset = kfd::mmap_offset(kfd::kMmapDoorbell, gpu.id) | doorbell;
   queues_.try_emplace(request.queue_id, context_, scheduler_, gpu, request);
   queue_ids_.take();
+  context_.listing.add_queue(request);
 }
 
 Queue& Process::queue(std::uint32_t queue_id) {
@@ -108,6 +107,7 @@ void Process::update_queue(kfd::UpdateQueue& request) { queue(request.queue_id).
 void Process::destroy_queue(kfd::QueueId& request) {
   require(queues_.erase(request.queue_id) == 1, EINVAL);
   queue_ids_.give_back(request.queue_id);
+  context_.listing.remove_queue(request.queue_id);
 }
 
 }  // namespace vgpu

@@ -128,6 +128,9 @@ void RenderNode::info(drm::Info& request) {
       return reply(request, device_info(model));
     case drm::kInfoRegisters:  // libdrm reads the tiling configuration, which no compute work uses
       return reply(request, std::uint32_t{0});
+    case drm::kInfoBios:  // as on a card without one: no size, no names and no image
+      require(request.arguments[0] == drm::kBiosSize || request.arguments[0] == drm::kBiosNames, EINVAL);
+      return reply(request, std::uint32_t{0});
     case drm::kInfoVramUsage:
       return reply(request, context_.store.used(gpu_, Domain::kVram));
     case drm::kInfoGttUsage:

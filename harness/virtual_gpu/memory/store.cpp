@@ -20,15 +20,6 @@ constexpr std::uint64_t kAvailabilityUnit = 2 << 20;
 constexpr std::uint64_t kShortestSweepInterval = kNanosecondsPerSecond / 10;
 constexpr std::uint64_t kDmabufByte = 0;
 
-std::vector<std::string> list(const std::string& folder) {
-  DIR* entries = opendir(folder.c_str());
-  if (entries == nullptr) host_failed("list " + folder);
-  std::vector<std::string> names;
-  while (const dirent* entry = readdir(entries)) names.emplace_back(entry->d_name);
-  closedir(entries);
-  return names;
-}
-
 std::uint64_t live_bytes(const std::vector<Buffer>& buffers, unsigned gpu, Domain domain,
                          std::uint64_t unit) {
   std::uint64_t total = 0;
@@ -40,6 +31,15 @@ std::uint64_t live_bytes(const std::vector<Buffer>& buffers, unsigned gpu, Domai
 }
 
 }  // namespace
+
+std::vector<std::string> list_folder(const std::string& folder) {
+  DIR* entries = opendir(folder.c_str());
+  if (entries == nullptr) host_failed("list " + folder);
+  std::vector<std::string> names;
+  while (const dirent* entry = readdir(entries)) names.emplace_back(entry->d_name);
+  closedir(entries);
+  return names;
+}
 
 std::uint64_t BufferStore::capacity(Domain domain) const {
   return domain == Domain::kVram ? machine_.vram - std::min(machine_.vram, kPageTableReserve) : machine_.gtt;
@@ -170,6 +170,11 @@ std::uint64_t BufferStore::available_vram(unsigned gpu) {
   return (limit - std::min(limit, taken)) / kAvailabilityUnit * kAvailabilityUnit;
 }
 
+void BufferStore::with_spare_descriptor(const std::function<void()>& action) {
+  const std::lock_guard lock(mutex_);
+  ledger_.with_spare_descriptor(action);
+}
+
 void BufferStore::register_process() {
   const std::lock_guard lock(mutex_);
   ledger_.register_process();
@@ -183,7 +188,7 @@ std::vector<int> BufferStore::other_processes() {
 std::vector<Buffer> BufferStore::sweep() {
   const std::uint64_t start = now_ns();
   std::vector<std::string> names;
-  ledger_.with_spare_descriptor([&] { names = list(machine_.folder + "/buffers"); });
+  ledger_.with_spare_descriptor([&] { names = list_folder(machine_.folder + "/buffers"); });
   std::vector<Buffer> counted;
   for (const std::string& name : names) {
     if (std::optional<Buffer> buffer = Buffer::parse(name); buffer && !reap(*buffer))

@@ -24,6 +24,8 @@ struct IpcHandle {
 };
 using IpcHandleRef = std::shared_ptr<const IpcHandle>;
 
+std::vector<std::string> list_folder(const std::string& folder);
+
 // Must outlive every reference that it returns.
 class BufferStore {
  public:
@@ -52,6 +54,7 @@ class BufferStore {
   std::uint64_t used(unsigned gpu, Domain domain);
   std::uint64_t available_vram(unsigned gpu);
 
+  void with_spare_descriptor(const std::function<void()>& action);
   void register_process();
   std::vector<int> other_processes();
   void abandon_after_fork() { ledger_.close_descriptors(); }

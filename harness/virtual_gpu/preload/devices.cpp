@@ -28,19 +28,21 @@ std::uint64_t open_file_id(int fd) {
   static std::atomic<off_t> opened = 0;
   off_t position = lseek(fd, 0, SEEK_CUR);
   if (position == 0)
-    position = lseek(fd, off_t{getpid()} << kPidShift | ++opened % (1 << kPidShift), SEEK_SET);
+    position = lseek(fd, off_t{getpid()} << kPidShift | (opened += 2) % (1 << kPidShift), SEEK_SET);
   if (position < 0) host_failed("mark a device file");
   // As kfd_ioctl answers a forked child.
   require(position >> kPidShift == getpid(), EBADF);
-  return static_cast<std::uint64_t>(position);
+  return static_cast<std::uint64_t>(position) & ~kAcquiredByKfd;
 }
 
-RenderFile identify_render_file(int fd) {
+RenderFile acquire_render_file(int fd) {
   struct stat status{};
   require(fstat(fd, &status) == 0, EINVAL);
   const std::optional<Node> node = node_of(status.st_dev, status.st_ino);
   require(node && !node->is_kfd, EINVAL);
-  return {node->gpu, open_file_id(fd)};
+  const std::uint64_t id = open_file_id(fd);
+  lseek(fd, static_cast<off_t>(id | kAcquiredByKfd), SEEK_SET);
+  return {node->gpu, id};
 }
 
 void forget_parent() {
@@ -50,7 +52,7 @@ void forget_parent() {
 Process& process() {
   Process* existing = current_process;
   if (existing != nullptr) return *existing;
-  auto created = std::make_unique<Process>(*machine(), identify_render_file);
+  auto created = std::make_unique<Process>(*machine(), acquire_render_file);
   if (!current_process.compare_exchange_strong(existing, created.get())) return *existing;
   pthread_atfork(nullptr, nullptr, forget_parent);
   watch_for_crashes();

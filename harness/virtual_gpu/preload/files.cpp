@@ -10,6 +10,7 @@
 #include <cstdio>
 
 #include "abi/drm.h"
+#include "preload/proc_files.h"
 #include "preload/redirect.h"
 #include "preload/session.h"
 
@@ -46,6 +47,7 @@ bool takes_mode(int flags) { return (flags & O_CREAT) != 0 || (flags & O_TMPFILE
 
 #define VGPU_INSPECTED Redirected(path).path()
 #define VGPU_OPENED Redirected(path, Redirected::kOpen).path()
+#define VGPU_OPENED_AT Redirected(path, Redirected::kOpen, folder).path()
 
 #define VGPU_READ_MODE                                                   \
   va_list arguments;                                                     \
@@ -61,13 +63,13 @@ bool takes_mode(int flags) { return (flags & O_CREAT) != 0 || (flags & O_TMPFILE
   }                                                                                    \
   VGPU_REPLACE(int, openat##suffix, (int folder, const char* path, int flags, ...)) {  \
     VGPU_READ_MODE;                                                                    \
-    return VGPU_NEXT(openat##suffix)(folder, VGPU_OPENED, flags, mode);                \
+    return VGPU_NEXT(openat##suffix)(folder, VGPU_OPENED_AT, flags, mode);             \
   }                                                                                    \
   VGPU_REPLACE(int, __open##suffix##_2, (const char* path, int flags)) {               \
     return VGPU_NEXT(__open##suffix##_2)(VGPU_OPENED, flags);                          \
   }                                                                                    \
   VGPU_REPLACE(int, __openat##suffix##_2, (int folder, const char* path, int flags)) { \
-    return VGPU_NEXT(__openat##suffix##_2)(folder, VGPU_OPENED, flags);                \
+    return VGPU_NEXT(__openat##suffix##_2)(folder, VGPU_OPENED_AT, flags);             \
   }                                                                                    \
   VGPU_REPLACE(std::FILE*, fopen##suffix, (const char* path, const char* mode)) {      \
     return VGPU_NEXT(fopen##suffix)(VGPU_OPENED, mode);                                \
@@ -115,8 +117,18 @@ VGPU_REPLACE(int, faccessat, (int folder, const char* path, int mode, int flags)
   return VGPU_NEXT(faccessat)(folder, VGPU_INSPECTED, mode, flags);
 }
 
+VGPU_REPLACE(ssize_t, readlinkat, (int folder, const char* path, char* target, std::size_t size)) {
+  const ssize_t length = VGPU_NEXT(readlinkat)(folder, VGPU_INSPECTED, target, size);
+  if (length <= 0 || *target != '/' || !may_be_proc_file(path)) return length;
+  // An open device file shows in /proc/PID/fd under its usual name. In a container, amd-smi goes by that.
+  struct stat status{};
+  if (stat_at(folder, path, &status, 0) != 0) return length;
+  const std::optional<Node> node = node_of(status.st_dev, status.st_ino);
+  return node ? static_cast<ssize_t>(path_of(*node).copy(target, size)) : length;
+}
+
 VGPU_REPLACE(ssize_t, readlink, (const char* path, char* target, std::size_t size)) {
-  return VGPU_NEXT(readlink)(VGPU_INSPECTED, target, size);
+  return vgpu_readlinkat(AT_FDCWD, path, target, size);
 }
 
 VGPU_REPLACE(char*, __realpath_chk, (const char* path, char* resolved, std::size_t size)) {

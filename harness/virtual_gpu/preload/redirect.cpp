@@ -10,7 +10,9 @@
 #include <cstring>
 #include <string_view>
 
+#include "driver/listing.h"
 #include "memory/store.h"
+#include "preload/proc_files.h"
 #include "preload/session.h"
 
 namespace vgpu::preload {
@@ -47,11 +49,42 @@ std::string root() { return machine()->folder + "/root"; }
 
 }  // namespace
 
-Redirected::Redirected(const char* path, Purpose purpose) : original_(path) {
-  if (path == nullptr || (std::strncmp(path, "/dev/", 5) != 0 && std::strncmp(path, "/sys/", 5) != 0)) return;
+Redirected::Redirected(const char* path, Purpose purpose, int folder) : original_(path) {
+  if (path == nullptr) return;
+  if (purpose == kOpen && may_be_proc_file(path) && machine() != nullptr && !InDriver::now())
+    open_proc_file(folder);
+  if (std::strncmp(path, "/dev/", 5) != 0 && std::strncmp(path, "/sys/", 5) != 0) return;
   if (machine() == nullptr || !is_ours(path, *machine())) return;
   moved_ = root() + path;
   if (purpose == kOpen && moved_.ends_with("_used")) open_counter();
+  if (std::strstr(path, "/kfd/proc") != nullptr) {
+    as_system_call(0, [] {
+      Listing::remove_ended(*machine());
+      return 0;
+    });
+  }
+}
+
+bool Redirected::serve(const std::string& text) {
+  served_ = Descriptor(memfd_create("virtual-gpu", MFD_CLOEXEC));
+  if (!served_ || write(served_.get(), text.data(), text.size()) < 0) return false;
+  moved_ = format("/proc/self/fd/%d", served_.get());
+  return true;
+}
+
+void Redirected::open_proc_file(int folder) {
+  as_system_call(0, [&] {
+    std::string path = original_;
+    if (!path.starts_with('/')) {
+      std::array<char, 64> base{};  // room for any folder of /proc that matters here
+      const std::string link = folder == AT_FDCWD ? "/proc/self/cwd" : format("/proc/self/fd/%d", folder);
+      if (readlink(link.c_str(), base.data(), base.size() - 1) < 0) return 0;
+      path = base.data() + ("/" + path);
+    }
+    // A process that is out of descriptors gets the host's file.
+    if (const std::optional<std::string> text = proc_file(path)) serve(*text);
+    return 0;
+  });
 }
 
 void Redirected::open_counter() {
@@ -68,10 +101,7 @@ void Redirected::open_counter() {
   as_system_call(0, [&] {
     const std::uint64_t used =
         BufferStore(*machine()).used(static_cast<unsigned>(card - cards.begin()), domain);
-    const std::string text = format("%" PRIu64 "\n", used);
-    counter_ = Descriptor(memfd_create("counter", MFD_CLOEXEC));
-    if (!counter_ || write(counter_.get(), text.data(), text.size()) < 0) host_failed("serve " + moved_);
-    moved_ = format("/proc/self/fd/%d", counter_.get());
+    if (!serve(format("%" PRIu64 "\n", used))) host_failed("serve " + moved_);
     return 0;
   });
 }

@@ -23,8 +23,12 @@ const Session* session = nullptr;
 
 thread_local bool in_driver = false;
 
-void add_node(Session& to, const std::string& name, Node node) {
-  const std::string path = to.machine.folder + "/root/dev/" + name;
+std::string device_path(const Machine& described, Node node) {
+  return node.is_kfd ? "/dev/kfd" : format("/dev/dri/renderD%u", described.cards.at(node.gpu).render_minor);
+}
+
+void add_node(Session& to, Node node) {
+  const std::string path = to.machine.folder + "/root" + device_path(to.machine, node);
   struct stat status{};
   if (stat(path.c_str(), &status) != 0) host_failed("find " + path);
   to.nodes.push_back({status.st_dev, status.st_ino, node});
@@ -39,9 +43,9 @@ void load() {
   if (folder == nullptr) return;
   try {
     Session loaded{Machine::read(folder), {}};
-    add_node(loaded, "kfd", {true, 0});
+    add_node(loaded, {true, 0});
     for (unsigned gpu = 0; gpu < loaded.machine.cards.size(); ++gpu) {
-      add_node(loaded, format("dri/renderD%u", loaded.machine.cards[gpu].render_minor), {false, gpu});
+      add_node(loaded, {false, gpu});
     }
     session = new Session(std::move(loaded));
   } catch (const Fault& fault) {
@@ -67,6 +71,8 @@ std::optional<Node> node_of(dev_t device, ino_t inode) {
   }
   return std::nullopt;
 }
+
+std::string path_of(Node node) { return device_path(session->machine, node); }
 
 InDriver::InDriver() : was_(std::exchange(in_driver, true)) {}
 InDriver::~InDriver() { in_driver = was_; }

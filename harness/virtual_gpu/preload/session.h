@@ -44,6 +44,11 @@ struct Node {
   unsigned gpu;
 };
 std::optional<Node> node_of(dev_t device, ino_t inode);
+// As programs know it.
+std::string path_of(Node node);
+
+// A bit of a render node's file position, where other processes can see it: KFD uses this address space.
+constexpr std::uint64_t kAcquiredByKfd = 1;
 
 // Marks our own code on one of the program's threads: its calls to libc pass straight through.
 class InDriver {

@@ -178,6 +178,9 @@ def _write_card(tree: _Tree, card: Card, model: Model, vram: int, gtt: int) -> N
             "subsystem_vendor": hex(_VENDOR),
             "subsystem_device": f"{model.subsystem_id:#06x}",
             "revision": f"{model.pci_revision:#04x}",
+            "product_name": model.name,
+            "max_link_width": 16,
+            "max_link_speed": f"{2**model.pcie_generation}.0 GT/s PCIe",
             "unique_id": f"{card.gpu_id:016x}",
             "uevent": f"DRIVER=amdgpu\nPCI_ID={_VENDOR:04X}:{model.device_id:04X}\n"
             f"PCI_SLOT_NAME={card.pci_address}",
@@ -190,6 +193,10 @@ def _write_card(tree: _Tree, card: Card, model: Model, vram: int, gtt: int) -> N
             "mem_info_gtt_used": "",
         },
     )
+    if model.dies > 1:  # all in one partition
+        tree.files(device, {"current_compute_partition": "SPX", "current_memory_partition": "NPS1"})
+    if model.xgmi_wiring:
+        tree.files(device, {"xgmi_physical_id": card.index})
     tree.link(f"{device}/subsystem", "sys/bus/pci")
     tree.link(f"{device}/driver", "sys/bus/pci/drivers/amdgpu")
     for listing in ("sys/bus/pci/devices", "sys/bus/pci/drivers/amdgpu"):
