@@ -11,6 +11,8 @@ from hip_regress._devices.virtual.machine import MAX_GPUS
 from hip_regress._errors import HarnessError, UsageError
 from hip_regress._plugin.options import Options, positive_count
 from hip_regress._processes.workspace import Workspace
+from hip_regress._session.hipcc import hipcc_environment
+from hip_regress._session.libraries import LOADER_FAILURE, check_command, check_pairing, explain_failure
 from hip_regress._session.stack import find_runtime, runtime_environment
 from hip_regress._units import MiB
 from hip_regress._wire.leftovers import OWNER_VARIABLE
@@ -31,17 +33,23 @@ def execute(arguments: argparse.Namespace) -> int:
     if not arguments.rest:
         raise UsageError("name the program after --, as in: hip-regress exec -- ./my_program")
     options = Options.read(arguments).stack
-    environment = runtime_environment(find_runtime("virtual", options), options)
+    runtime = find_runtime("virtual", options)
+    assert runtime is not None
+    environment = {**os.environ, **runtime_environment(runtime, options)}
+    check_pairing(runtime, environment, release_is_stated=True)  # exec judges nothing by the release
+    check_command(runtime, arguments.rest, environment)
     machine = replace(options.device.machine, gpus=arguments.gpus, vram=(arguments.vram or 0) * MiB)
+    environment |= hipcc_environment(runtime, machine.description.target, arguments.rest[0])
     with Workspace() as workspace, workspace.owning():
         scratch = workspace.new_scratch()
         with VirtualGpu(scratch, machine) as gpu:
-            environment = {**os.environ, **environment, **gpu.environment, OWNER_VARIABLE: str(scratch)}
-            status = _run(arguments.rest, environment)
+            status = _run(arguments.rest, {**environment, **gpu.environment, OWNER_VARIABLE: str(scratch)})
             if faults := gpu.faults():
                 raise HarnessError(
                     f"the virtual GPU failed, so the result means nothing: {'; '.join(faults[:3])}"
                 )
+    if status == LOADER_FAILURE:
+        explain_failure(runtime, arguments.rest, environment)
     return status if status >= 0 else 128 - status
 
 

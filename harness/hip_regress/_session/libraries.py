@@ -2,15 +2,18 @@
 
 import os
 import re
+import shutil
 import subprocess
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from hip_regress._errors import HarnessError
-from hip_regress._runtimes import Runtime
+from hip_regress._runtimes import PINNED, Runtime
 from hip_regress._runtimes.libraries import HIP, ROCM_LIBRARIES, ROCR, names_of
 
+LOADER_FAILURE = 127  # the exit status of a program that lacks a library or a symbol
+_LAUNCHERS = ("env", "nice", "nohup", "stdbuf", "taskset", "time", "timeout")
 # The number in ROCr's file name (libhsa-runtime64.so.1.N) that came with each version of HIP.
 ROCR_OF_HIP = {(6, 0): 12, (6, 1): 13, (6, 2): 14, (6, 3): 14, (6, 4): 15, (7, 0): 18, (7, 1): 18, (7, 2): 18}
 
@@ -65,7 +68,25 @@ def check_pairing(runtime: Runtime, environment: Mapping[str, str], release_is_s
         )
 
 
-def check_program(runtime: Runtime, program: Path, environment: Mapping[str, str]) -> None:
+def check_command(runtime: Runtime, command: Sequence[str], environment: Mapping[str, str]) -> None:
+    """Checks the program that a command plainly starts. Another word may name one that is only built."""
+    for word in command:
+        if word.startswith("LD_"):
+            return  # the command chooses its libraries itself
+        program = shutil.which(word)
+        if program and os.path.basename(program) not in _LAUNCHERS:
+            _check_program(runtime, Path(program), environment)
+            return
+
+
+def explain_failure(runtime: Runtime, command: Sequence[str], environment: Mapping[str, str]) -> None:
+    """After the loader has given up: checks every program that a command names, in a shell's line too."""
+    words = re.findall(r"""[^\s;&|()<>'"]+""", " ".join(command))
+    for program in filter(None, map(shutil.which, dict.fromkeys([*command, *words]))):
+        _check_program(runtime, Path(program), environment)
+
+
+def _check_program(runtime: Runtime, program: Path, environment: Mapping[str, str]) -> None:
     """A program that is linked to HIP must get the runtime's."""
     for name, path in _link(program, environment).files.items():
         if not name.startswith(f"{HIP}.so") or path == runtime.library:
@@ -77,10 +98,11 @@ def check_program(runtime: Runtime, program: Path, environment: Mapping[str, str
                 f"(-Wl,--enable-new-dtags), clear LD_PRELOAD, or give --runtime {path.parent}"
             )
         major = name.removeprefix(f"{HIP}.so.")
-        choice = path.parent if path else {"6": "6.4.3", "7": "7.2.4"}.get(major, "PATH")
+        pinned = [release for release in PINNED if release.startswith(f"{major}.")][-1:]
+        choices = " or ".join([*pinned, *([str(path.parent)] if path else [])]) or "PATH"
         raise HarnessError(
             f"{program} is built for HIP {major} ({name}), which {wanted} does not have; "
-            f"give --runtime {choice}, or build it against {runtime.library}"
+            f"give --runtime {choices}, or run hipcc under this same `exec` to build it again"
         )
 
 
@@ -93,7 +115,7 @@ def _link(file: Path, environment: Mapping[str, str]) -> _Linking:
     """What the dynamic loader would make of a file. Nothing, if it cannot say."""
     try:
         done = subprocess.run(
-            ["ldd", "-r", file],
+            ["ldd", "-r", file.absolute()],
             env={**environment, "LC_ALL": "C"},
             capture_output=True,
             timeout=60,
