@@ -30,7 +30,7 @@ from hip_regress import Bug, GiB, Leak, control, reproducer, under_test, variant
             ipc_mode="dmabuf",
         ),
     ],
-    workaround="Let the importing process exit: the driver then frees the buffer.",
+    workaround="Let the importing process exit. From 7.2, you can also set HSA_ENABLE_IPC_MODE_LEGACY=1.",
 )
 @variants(way=["producer exits", "producer is killed", "30 GiB", control("nobody opens")])
 def test_close_releases_memory(producer, consumer, vram, way):

@@ -4,7 +4,7 @@ It happens when one library replaces hipMalloc with VMM calls and another shares
 handle is reported to crash the kernel and hold VRAM until a reboot, so this case stops at the export.
 """
 
-from hip_regress import Bug, Wrong, fails_with, hipErrorInvalidValue, reproducer, under_test
+from hip_regress import Bug, Crash, Wrong, fails_with, hipErrorInvalidValue, reproducer, under_test
 
 
 @reproducer(
@@ -23,11 +23,23 @@ from hip_regress import Bug, Wrong, fails_with, hipErrorInvalidValue, reproducer
         Bug(
             Wrong("hipIpcGetMemHandle"),
             since="6.4",
-            fixed_in="7.13",
-            fix="https://github.com/ROCm/rocm-systems/pull/4263",
+            fixed_in="7.2",  # or in 7.1: ROCr stopped finding a block to export, and 7.13 added the check
+            fix="https://github.com/ROCm/rocm-systems/pull/305",
             cause="CLR's Device::IpcCreate does not check the kind of memory. A reservation now has a null "
             "driver handle, which kfd_ipc_export_as_handle takes for the process's first allocation.",
             reported_on=["7.0.0"],
+            ipc_mode="legacy",
+            driver="amdgpu-dkms",
+        ),
+        Bug(
+            Crash("hipIpcGetMemHandle", "SIGABRT"),
+            since="6.3",
+            fixed_in="7.13",
+            fix="https://github.com/ROCm/rocm-systems/pull/4263",
+            cause="The driver refuses the export, and ROCr's Runtime::IPCCreate asserts on the export's "
+            "offset before it looks at the result. AMD's builds have no assertions, and return the error.",
+            ipc_mode="dmabuf",
+            build="assertions",
         ),
     ],
     workaround="Share VMM memory with hipMemExportToShareableHandle, as VMM-001 does.",

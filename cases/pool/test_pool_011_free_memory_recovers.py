@@ -4,13 +4,23 @@ In the report the pool had let go of 9 GiB by its own count, while hipMemGetInfo
 The case checks the device's counter too, to tell a leak from a wrong figure.
 """
 
-from hip_regress import Bug, GiB, Leak, Wrong, expect, reproducer, under_test
+from hip_regress import Bug, GiB, Leak, expect, reproducer, under_test
 
 
 @reproducer(
     "POOL-011",
     reports=["https://github.com/ROCm/TheRock/issues/8092"],
-    known=[Bug(Wrong("free memory"), Leak("vram"), since="7.0", reported_on=["7.2.4"])],
+    known=[
+        Bug(
+            Leak("vram"),
+            since="7.1",
+            fixed_in="7.13",
+            fix="https://github.com/ROCm/rocm-systems/pull/4363",
+            cause="The leak of VMM-009: VmHeap unmaps and releases its chunks, and keeps their addresses.",
+            reported_on=["7.2.4"],
+        )
+    ],
+    workaround="Set DEBUG_HIP_MEM_POOL_VMHEAP=0, which turns VmHeap off.",
 )
 def test_trimmed_memory_is_free(worker, vram):
     size = vram.size(GiB)

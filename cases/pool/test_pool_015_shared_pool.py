@@ -21,9 +21,17 @@ from hip_regress import Bug, Leak, MiB, hipMemHandleTypePosixFileDescriptor, rep
             cause="The leak of IPC-001: a pool's pointers travel as IPC handles, and CLR's ~Buffer passes "
             "the wrong address to hsa_amd_ipc_memory_detach.",
             seen_virtual=["6.0.2", "6.1.0"],
-        )
+        ),
+        Bug(
+            Leak("vram"),
+            since="7.2",
+            fixed_in="7.14",
+            fix="https://github.com/ROCm/rocm-systems/pull/6151",
+            cause="The leaks of IPC-011 and IPC-001: exporter and importer each keep a libdrm reference.",
+            ipc_mode="dmabuf",
+        ),
     ],
-    workaround="Let the importing process exit: the driver then frees the memory.",
+    workaround="Before 6.2, let the importing process exit. From 7.2, set HSA_ENABLE_IPC_MODE_LEGACY=1.",
 )
 def test_pool_is_shared_and_returned(producer, consumer, vram):
     size = vram.size(256 * MiB)

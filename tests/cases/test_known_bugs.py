@@ -41,6 +41,8 @@ def verdict(id, symptom, release="7.2.4", variant=0, size=0, calls=(), **stack):
         ("VMM-016", 0, Leak("vram"), "7.1.1", "7.2"),
         ("VMM-018", 1, Error("hipMemSetAccess", 1), "10.0", "10.1"),
         ("VMM-019", 0, Error("hipMemSetAccess", 1), "10.1", "10.2"),
+        ("POOL-011", 0, Leak("vram"), "7.12", "7.13"),
+        ("POOL-015", 0, Leak("vram"), "7.13", "7.14"),
     ],
 )
 def test_a_relapse_after_the_fix_is_a_regression(id, variant, symptom, last_with_it, first_without):
@@ -97,6 +99,12 @@ def test_only_an_ipc_exporters_crash_at_exit_is_excused(call, outcome):
 def test_one_cards_bug_excuses_nothing_on_another(id, symptom, target):
     assert verdict(id, symptom, target=target).outcome == "known-bug"
     assert verdict(id, symptom).outcome == "regression"
+
+
+def test_an_assertions_abort_is_known_only_in_a_build_that_has_them():
+    abort = Crash("hipIpcGetMemHandle", "SIGABRT")
+    assert verdict("IPC-010", abort, build="assertions").outcome == "known-bug"
+    assert verdict("IPC-010", abort, build="release").outcome == "regression"
 
 
 def test_no_case_is_blocked_by_a_wildcard():

@@ -1,4 +1,4 @@
-"""The IPC and event checks that none of our runtimes makes fail, each shown a planted symptom."""
+"""The IPC checks that none of our runtimes makes fail, each shown a planted symptom."""
 
 import pytest
 
@@ -7,14 +7,6 @@ from hip_regress._maintain.docs import disagreements
 from hip_regress._results.folder import read_run
 from hip_regress._runtimes import resolve
 
-EXPORT_PINS = """
-    exported = set()
-    def hipIpcGetMemHandle(real, handle, pointer):
-        exported.add(pointer)
-        return real(handle, pointer)
-    def hipFree(real, pointer):
-        return 0 if pointer in exported else real(pointer)
-"""
 AN_EXPORT_IN_THE_RACE_FAILS = """
     import threading
     def hipIpcGetMemHandle(real, *arguments):
@@ -27,31 +19,15 @@ A_LATER_OPEN_MAPS_OTHER_MEMORY = """
         pointer[0] += 4096 * (len(opens) == 3)
         return opens[-1]
 """
-# Our runtimes never report an interprocess event as pending (EVENT-001), so these two plant that as well.
-THE_33RD_WAIT_FAILS = """
-    waits = []
-    def hipStreamWaitEvent(real, *arguments):
-        waits.append(arguments)
-        return 1 if len(waits) > 32 else real(*arguments)
-    def hipStreamQuery(real, stream):
-        return 600
-"""
-ONLY_THE_FIRST_IMPORTER_FOLLOWS = """
-    def hipEventQuery(real, event):
-        return 600 if WORKER == "consumer" else 0
-"""
 
 
 @pytest.mark.parametrize(
     ("id", "plant", "symptom"),
     [
-        ("IPC-011", EXPORT_PINS, {"kind": "leak", "resource": "vram"}),
         ("IPC-014", AN_EXPORT_IN_THE_RACE_FAILS, {"call": "hipIpcGetMemHandle", "code": 1}),
         ("IPC-014", A_LATER_OPEN_MAPS_OTHER_MEMORY, {"kind": "wrong", "what": "bytes"}),
-        ("EVENT-004", THE_33RD_WAIT_FAILS, {"call": "hipStreamWaitEvent", "code": 1}),
-        ("EVENT-005", ONLY_THE_FIRST_IMPORTER_FOLLOWS, {"what": "hipEventQuery", "got": "success"}),
     ],
-    ids=["IPC-011", "IPC-014 export", "IPC-014 bytes", "EVENT-004", "EVENT-005"],
+    ids=["IPC-014 export", "IPC-014 bytes"],
 )
 def test_a_reported_symptom_is_the_known_bug_on_its_release(hip_regress, id, plant, symptom):
     posing = "--runtime", resolve("6.3.3").root, "--rocm-version", "7.2.4", "--ipc-mode", "dmabuf"

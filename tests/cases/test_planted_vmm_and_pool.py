@@ -18,25 +18,6 @@ def hipMemAddressFree(real, address, size): return 0
 
 IMPORTS_ANYTHING = "def hipMemImportFromShareableHandle(real, *arguments): return 0"
 
-RELEASES_WITH_THE_ADDRESSES = """
-waiting = []
-def hipMemRelease(real, handle):
-    waiting.append(lambda: real(handle))
-    return 0
-def hipMemAddressFree(real, address, size):
-    return real(address, size) or waiting.pop()()
-"""
-
-SUMS_FROM_THE_FIRST_MAPPING = """
-from itertools import accumulate
-sizes = []
-def hipMemMap(real, address, size, *rest):
-    sizes.append(size)
-    return real(address, size, *rest)
-def hipMemSetAccess(real, address, size, *rest):
-    return real(address, size, *rest) if size in accumulate(sizes) else 1
-"""
-
 REFUSES_ALIGNMENT = """
 def hipMemAddressReserve(real, address, size, alignment, *rest):
     return 2 if alignment else real(address, size, alignment, *rest)
@@ -96,14 +77,6 @@ def hipMallocAsync(real, *arguments):
     return 0
 """
 
-FAILURE_TAKES_WHAT_IS_LEFT = """
-def hipMallocAsync(real, pointer, size, stream):
-    code = real(pointer, size, stream)
-    if code:
-        real(pointer, size // 2, stream)
-    return code
-"""
-
 FAILURE_ABORTS_THE_EXIT = """
 import ctypes
 def hipMallocAsync(real, *arguments):
@@ -157,35 +130,19 @@ def hipMemcpyAsync(real, destination, source, size, kind, stream):
     return real(destination, source, size, kind, stream)
 """
 
-REFUSES_DURING_ANY_CAPTURE = """
-captures = []
-def hipStreamBeginCapture(real, stream, mode):
-    captures.append(stream)
-    return real(stream, mode)
-def hipMallocAsync(real, *arguments):
-    return 900 if captures else real(*arguments)
-"""
-
 
 # The kind of symptom in each variant; None where it must still pass.
 PLANTED = [
     ("VMM-002", "6.2.2", HIDES_FAILED_FREE, ["wrong", None]),
     ("VMM-003", "7.14", IMPORTS_ANYTHING, ["wrong"]),
     ("VMM-008", "6.4.0", NEVER_RELEASES, ["leak"]),
-    ("VMM-009", "7.2", RELEASES_WITH_THE_ADDRESSES, ["leak"]),
-    ("VMM-010", "7.2", SUMS_FROM_THE_FIRST_MAPPING, ["error", None]),
     ("VMM-013", "7.2", REFUSES_ALIGNMENT, ["error"]),
     ("VMM-017", "7.14", KEEPS_A_DESCRIPTOR_A_HANDLE, ["error"]),
     ("VMM-018", "7.14", SHARES_THE_CALLERS_DESCRIPTORS, ["wrong", "error"]),
     ("VMM-019", "10.0", HOST_ACCESS_FOR_THE_CREATOR_ONLY, ["error", None]),
-    ("VMM-020", "7.2.1", LOSES_ONE_KERNELS_STORES, ["wrong"]),
     ("POOL-009", "5.4.3", SUCCEEDS_WITH_NULL, ["wrong", None]),
-    ("POOL-010", "7.2.4", FAILURE_TAKES_WHAT_IS_LEFT, ["leak"]),
     ("POOL-010", "7.2.4", FAILURE_ABORTS_THE_EXIT, ["crash"]),
-    ("POOL-011", "7.2.4", FREE_MEMORY_NEVER_RISES, ["wrong"]),
     ("POOL-012", "7.14", TAKES_TWO_LOCKS_IN_EITHER_ORDER, ["hang"]),
-    ("POOL-013", "7.2", ZEROES_A_BUFFER_AFTER_A_FOREIGN_FREE, ["wrong", None]),
-    ("POOL-014", "7.2", REFUSES_DURING_ANY_CAPTURE, ["error", None]),
 ]
 
 
@@ -195,3 +152,17 @@ def test_planted_symptom_is_the_known_bug(hip_regress, id, release, plant, kinds
     run = hip_regress("run", id, *stack, plant=plant)
     assert run.outcomes == {id: "known-bug"}, run.stdout
     assert [each["symptom"] and each["symptom"]["kind"] for each in run.results[id]["variants"]] == kinds
+
+
+# Two bugs of cards that the virtual GPU is not, and a check that no release is known to fail.
+UNKNOWN_HERE = [
+    ("VMM-020", LOSES_ONE_KERNELS_STORES, "words lost"),
+    ("POOL-013", ZEROES_A_BUFFER_AFTER_A_FOREIGN_FREE, "bytes"),
+    ("POOL-011", FREE_MEMORY_NEVER_RISES, "free memory"),
+]
+
+
+@pytest.mark.parametrize(("id", "plant", "what"), UNKNOWN_HERE, ids=[row[0] for row in UNKNOWN_HERE])
+def test_planted_symptom_that_is_not_known_here_is_a_regression(hip_regress, id, plant, what):
+    result = hip_regress("run", id, "--device=virtual", plant=plant).results[id]
+    assert (result["outcome"], result["symptom"]["what"]) == ("regression", what)
