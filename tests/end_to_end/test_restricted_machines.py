@@ -19,9 +19,10 @@ pytestmark = pytest.mark.skipif(
 @pytest.fixture
 def run_after(hip_regress, tmp_path):
     """Runs IPC-004 in a mount namespace of its own, after `setup`. Returns the status and the output."""
-    assert hip_regress("run", "IPC-004").status == 0  # fills the cache
 
-    def run(setup, *arguments, prefix=""):
+    def run(setup, *arguments, prefix="", runtime="6.3.3"):
+        assert hip_regress("run", "IPC-004", "--runtime", runtime).status == 0  # fills the cache
+        arguments = f"--runtime={runtime}", *arguments
         command = shlex.join([sys.executable, "-m", "hip_regress", "run", "IPC-004", *map(str, arguments)])
         done = subprocess.run(
             ["unshare", "--mount", "sh", "-ec", f"{setup}\n{prefix} {command}"],
@@ -46,9 +47,12 @@ def test_small_shared_memory(run_after, tmp_path):
     assert json.loads((tmp_path / "out/results.json").read_text())["results"][0]["outcome"] == "passed"
 
 
-def test_read_only_warm_cache(run_after):
+@pytest.mark.parametrize("runtime", ["6.3.3", "7.2.4"])
+def test_read_only_warm_cache(run_after, runtime):
     cache = shlex.quote(str(cache_root()))
-    status, shown = run_after(f"mount --bind {cache} {cache}; mount -o remount,bind,ro {cache}")
+    status, shown = run_after(
+        f"mount --bind {cache} {cache}; mount -o remount,bind,ro {cache}", runtime=runtime
+    )
     assert status == 0, shown
 
 
@@ -65,9 +69,12 @@ def test_full_results_disk(run_after):
     assert "No space left" in shown
 
 
-def test_user_without_privileges(run_after):
+@pytest.mark.parametrize("runtime", ["6.3.3", "7.2.4"])
+def test_user_without_privileges(run_after, runtime):
     # Python and the cache may lie under root's home, so this user keeps the right to read, and no other.
     keep = "--inh-caps=+dac_read_search --ambient-caps=+dac_read_search "
     keep += "--securebits=+no_setuid_fixup"
-    status, shown = run_after("true", prefix=f"setpriv --reuid=65534 --regid=65534 --clear-groups {keep}")
+    status, shown = run_after(
+        "true", prefix=f"setpriv --reuid=65534 --regid=65534 --clear-groups {keep}", runtime=runtime
+    )
     assert status == 0, shown

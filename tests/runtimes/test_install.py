@@ -11,8 +11,7 @@ import threading
 import pytest
 
 from hip_regress._errors import HarnessError, UsageError
-from hip_regress._runtimes import PINNED, is_installed, pinned, resolve
-from hip_regress._runtimes.download import Package
+from hip_regress._runtimes import PINNED, conda, debian, is_installed, pinned, resolve
 
 
 def conda_package():
@@ -38,8 +37,14 @@ def conda_package():
 
 
 CONTENT = conda_package()
-PIN = Package(
-    "hip-runtime-amd", "6.1.0", "0", "linux-64", "tar.bz2", len(CONTENT), hashlib.sha256(CONTENT).hexdigest()
+PIN = conda.Package(
+    name="hip-runtime-amd",
+    version="6.1.0",
+    build="0",
+    subdir="linux-64",
+    extension="tar.bz2",
+    size=len(CONTENT),
+    sha256=hashlib.sha256(CONTENT).hexdigest(),
 )
 
 
@@ -63,7 +68,7 @@ def mirror(tmp_path, monkeypatch):
 
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.replies, server.logins = [], []
-        monkeypatch.setattr(pinned, "_lock", lambda: {"6.1.0": [PIN]})
+        monkeypatch.setattr(pinned, "_lock", lambda: {"6.1.0": (conda, [PIN])})
         monkeypatch.setenv("HIP_REGRESS_CACHE", str(tmp_path / "a caché"))
         monkeypatch.setenv(
             "HIP_REGRESS_CONDA_CHANNEL", f"http://me:s%40cret@127.0.0.1:{server.server_port}/c"
@@ -128,10 +133,17 @@ def test_missing_installer_names_the_extra(mirror, monkeypatch):
         resolve("6.1.0")
 
 
-def test_lock_pins_every_release_by_checksum_and_names_no_host():
-    text = pinned.LOCK_FILE.read_text()
-    lock = json.loads(text)
-    assert "/" not in text
-    assert all(re.fullmatch("[0-9a-f]{64}", pin["sha256"]) for pins in lock.values() for pin in pins)
-    for version in PINNED:
-        assert {pin["name"]: pin["version"] for pin in lock[version]}["hip-runtime-amd"] == version
+@pytest.mark.parametrize("source", [conda, debian])
+def test_lock_pins_by_checksum_and_names_no_host(source):
+    text = pinned.LOCK_FILES[source].read_text()
+    assert "//" not in text
+    assert all(
+        re.fullmatch("[0-9a-f]{64}", pin["sha256"]) for pins in json.loads(text).values() for pin in pins
+    )
+
+
+@pytest.mark.parametrize("release", PINNED)
+def test_hip_and_rocr_are_of_the_release(release):
+    names = ("hip-runtime-amd", "rocr-runtime", "libamdhip64-", "libhsa-runtime64-")
+    versions = [pin.version for pin in pinned.packages_of(release) if pin.name.startswith(names)]
+    assert [re.split("[-+]", version)[0] for version in versions] == [release, release]

@@ -8,6 +8,11 @@ from hip_regress._cache import cache_root
 from hip_regress._cli.shared import add_options
 from hip_regress._errors import HipRegressError
 
+_REMARKS = {
+    _runtimes.DEFAULT: " (the default without an AMD GPU)",
+    _runtimes.PINNED[-1]: f" ({_runtimes.LATEST})",
+}
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -23,13 +28,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     if arguments.install is not None:
         for version in arguments.install or _runtimes.PINNED:
-            _runtimes.resolve(version)
+            _runtimes.resolve(version).prepare()
     for version in _runtimes.PINNED:
         state = (
             _runtimes.resolve(version).root if _runtimes.is_installed(version) else "installs on first use"
         )
-        default = " (the default without an AMD GPU)" if version == _runtimes.DEFAULT else ""
-        print(f"{version:<8}  {state}{default}")
+        print(f"{version:<8}  {state}{_REMARKS.get(version, '')}")
     with contextlib.suppress(HipRegressError):
         system = _runtimes.find_system()
         print(f"{system.release!s:<8}  {system.root} (the system's, and the default with an AMD GPU)")

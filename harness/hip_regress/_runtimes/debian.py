@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import platform
 import subprocess
 import tarfile
@@ -11,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from hip_regress._cache import cache_root
 from hip_regress._runtimes import download
 from hip_regress._runtimes.libraries import ROCM_LIBRARIES, names_of
 
@@ -114,11 +116,14 @@ def is_tree(root: Path) -> bool:
 
 
 def relocations(root: Path) -> dict[str, str]:
-    """Variables that lead Debian's programs to files in our tree, which they would look for under /usr."""
-    variables = {}
-    if is_tree(root) and (root / "usr/share/libdrm").is_dir():
-        variables["AMDGPU_ASIC_ID_TABLE_PATHS"] = str(root / "usr/share/libdrm")
-    if is_tree(root) and (root / "usr/bin/hipcc").exists():
+    """Variables that lead Debian's programs to our cache, where they would go to /usr or the home folder."""
+    if not is_tree(root):
+        return {}
+    variables = {
+        "AMDGPU_ASIC_ID_TABLE_PATHS": str(root / "usr/share/libdrm"),
+        "AMD_COMGR_CACHE_DIR": os.environ.get("AMD_COMGR_CACHE_DIR") or str(cache_root() / "comgr"),
+    }
+    if (root / "usr/bin/hipcc").exists():
         variables["HIP_PATH"] = str(root / "usr")
         variables["LIBRARY_PATH"] = str(root / "lib")
         # The machine's linker sees the machine's glibc, which lacks symbols that HIP will find at run time.

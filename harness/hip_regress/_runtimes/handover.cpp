@@ -62,7 +62,7 @@ char* append(char* to, const char* from, const char* end = nullptr) {
 
 long checked(long result) {
   if (result >= 0) return result;
-  static constexpr char kMessage[] = "hip-regress: cannot load the glibc in its cache; run the command again\n";
+  static constexpr char kMessage[] = "hip-regress: cannot load the newer glibc; was the cache removed?\n";
   kernel(SYS_write, 2, kMessage, sizeof kMessage - 1);
   kernel(SYS_exit_group, 127);
   __builtin_unreachable();
@@ -86,15 +86,36 @@ Elf64_auxv_t* auxiliary(char** environment, uint64_t type) {
   return entry;
 }
 
+// A copy of a search path with `folder` in front, which goes after `prefix`.
+char* with_folder(const char* prefix, const char* folder, const char* path) {
+  const uint64_t size = (end_of(prefix) - prefix) + (end_of(folder) - folder) + (end_of(path) - path) + 2;
+  char* copy = map(0, size, PROT_READ | PROT_WRITE);
+  char* rest = append(append(copy, prefix), folder);
+  if (*path) append(append(rest, ":"), path);
+  return copy;
+}
+
+// DT_RPATH comes before LD_LIBRARY_PATH, and may lead to an older libc, or to conda's older libstdc++.
+void lead_rpath(Elf64_Dyn* dynamic, uint64_t base, const char* folder) {
+  const char* strings = nullptr;
+  for (const auto* entry = dynamic; entry->d_tag != DT_NULL; ++entry)
+    if (entry->d_tag == DT_STRTAB) strings = (const char*)(base + entry->d_un.d_ptr);
+  for (auto* entry = dynamic; strings && entry->d_tag != DT_NULL; ++entry)
+    if (entry->d_tag == DT_RPATH)
+      entry->d_un.d_val = with_folder("", folder, strings + entry->d_un.d_val) - strings;
+}
+
 // The old loader has rebased the program's dynamic section in place, and the new one would do so again.
-bool restore_dynamic_section(const Elf64_Phdr* headers, uint64_t count) {
+bool prepare_program(const Elf64_Phdr* headers, uint64_t count, const char* folder) {
   const long file = kernel(SYS_open, "/proc/self/exe", O_RDONLY);
   if (file < 0) return false;
   uint64_t base = 0;
   for (const auto* header = headers; header < headers + count; ++header) {
     if (header->p_type == PT_PHDR) base = (uint64_t)headers - header->p_vaddr;
-    if (header->p_type == PT_DYNAMIC)
-      kernel(SYS_pread64, file, base + header->p_vaddr, header->p_filesz, (long)header->p_offset);
+    auto* dynamic = (Elf64_Dyn*)(base + header->p_vaddr);
+    if (header->p_type == PT_DYNAMIC &&
+        kernel(SYS_pread64, file, dynamic, header->p_filesz, (long)header->p_offset) > 0)
+      lead_rpath(dynamic, base, folder);
   }
   kernel(SYS_close, file);
   return true;
@@ -124,12 +145,6 @@ const Elf64_Ehdr* map_loader(const char* path) {
   return (const Elf64_Ehdr*)base;
 }
 
-Disguise disguise(char** slot, uint64_t extra) {
-  const char* original = *slot;
-  *slot = map(0, end_of(original) - original + extra + 1, PROT_READ | PROT_WRITE);
-  return {original, *slot};
-}
-
 __attribute__((constructor)) void hand_over(int /*count*/, char** arguments, char** environment) {
   char** audit_slot = variable(environment, "LD_AUDIT=");
   char** path_slot = variable(environment, "LD_LIBRARY_PATH=");
@@ -137,32 +152,34 @@ __attribute__((constructor)) void hand_over(int /*count*/, char** arguments, cha
   // Without the path the runtime is out of reach anyway. Without a base, a loader was run by name, as by ldd.
   if (!audit_slot || !path_slot || !loader_slot->a_un.a_val) return;
 
-  const char* folder = end_of(*audit_slot, '=') + 1;
-  const char* folder_end = folder;
-  for (; !starts_with(folder_end, kOwnName); ++folder_end) {
-    if (!*folder_end) return;
-    if (*folder_end == ':') folder = folder_end + 1;
+  const char* own_path = end_of(*audit_slot, '=') + 1;
+  const char* own_name = own_path;
+  for (; !starts_with(own_name, kOwnName); ++own_name) {
+    if (!*own_name) return;
+    if (*own_name == ':') own_path = own_name + 1;
   }
+  char folder[kPage];
+  char* folder_end = append(folder, own_path, own_name);
   const auto* headers = (const Elf64_Phdr*)auxiliary(environment, AT_PHDR)->a_un.a_val;
-  if (!restore_dynamic_section(headers, auxiliary(environment, AT_PHNUM)->a_un.a_val)) return;
-
-  char loader_path[kPage + 32];
-  append(append(loader_path, folder, folder_end), "/ld-linux-x86-64.so.2");
-  const Elf64_Ehdr* loader = map_loader(loader_path);
+  if (!prepare_program(headers, auxiliary(environment, AT_PHNUM)->a_un.a_val, folder)) return;
 
   // The new loader must find its glibc, and must not open us again.
-  audit = disguise(audit_slot, 0);
-  append(append(audit.shown, audit.original, folder), end_of(folder, ':'));
-  library_path = disguise(path_slot, folder_end - folder + 1);
-  const char* inherited = end_of(library_path.original, '=') + 1;
-  char* rest = append(append(library_path.shown, library_path.original, inherited), folder, folder_end);
-  if (*inherited) append(append(rest, ":"), inherited);
+  library_path = {*path_slot, with_folder("LD_LIBRARY_PATH=", folder, end_of(*path_slot, '=') + 1)};
+  audit = {*audit_slot, map(0, end_of(*audit_slot) - *audit_slot + 1, PROT_READ | PROT_WRITE)};
+  append(append(audit.shown, audit.original, own_path), end_of(own_path, ':'));
+  *path_slot = library_path.shown;
+  *audit_slot = audit.shown;
 
+  append(folder_end, "/ld-linux-x86-64.so.2");
+  const Elf64_Ehdr* loader = map_loader(folder);
   entry_slot = auxiliary(environment, AT_ENTRY);
   program_entry = entry_slot->a_un.a_val;
   entry_slot->a_un.a_val = (uint64_t)&enter_program;
   loader_slot->a_un.a_val = (uint64_t)loader;
-  asm volatile("mov %0, %%rsp; jmp *%1" : : "r"(arguments - 1), "r"((char*)loader + loader->e_entry) : "memory");
+  asm volatile("mov %0, %%rsp; jmp *%1"
+               :
+               : "r"(arguments - 1), "r"((char*)loader + loader->e_entry)
+               : "memory");
 }
 
 }  // namespace

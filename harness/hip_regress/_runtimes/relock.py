@@ -29,7 +29,7 @@ _OLDEST_GLIBC = "2.17"
 
 # Packages come from testing, apart from those in _EXPERIMENTAL for the entries that ask for 7.2.4.
 _DEBIAN = {
-    GLIBC: "libc6",
+    GLIBC: "libc6 libstdc++6",
     "6.4.3": "libamdhip64-6 libhiprtc6 libhiprtc-builtins6",
     "7.2.4": "libamdhip64-7 libhiprtc7 libhiprtc-builtins7",
     "amd-smi": "amd-smi",

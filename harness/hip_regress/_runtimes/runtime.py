@@ -12,6 +12,7 @@ from hip_regress._release import Release
 from hip_regress._runtimes import conda, debian
 from hip_regress._runtimes.libraries import HIP, ROCM_LIBRARIES, ROCR, loaded_with, names_of
 from hip_regress._runtimes.loader import loader_environment
+from hip_regress._runtimes.pinned import GLIBC, install
 from hip_regress._units import MiB
 
 
@@ -26,6 +27,12 @@ class Runtime:
         """Variables under which hip-python, and any program linked to HIP, loads this runtime."""
         variables = loader_environment(self._search_folder(), new_glibc=debian.is_tree(self.root))
         return {"ROCM_PATH": str(self.root), **variables, **debian.relocations(self.root)}
+
+    def prepare(self) -> None:
+        """Fills the cache for use without a network, also on a machine with an older glibc."""
+        if debian.is_tree(self.root):
+            install(GLIBC)
+        self.environment()
 
     def hashes(self) -> dict[str, str]:
         """SHA-256 of the HIP and ROCr libraries. They tell apart builds that share a version number."""

@@ -21,7 +21,9 @@ from hip_regress._processes.supervisor import Supervisor
 from hip_regress._processes.timeline import describe_call, timeline
 from hip_regress._symptoms import Crash, Hang, Symptom
 
-_GPU_VARIABLE = re.compile(r"(HIP|HSA|HSAKMT|ROCR|ROCM|ROC|AMD|GPU|CUDA|DEBUG_CLR|DEBUG_HIP)_(?!REGRESS_)")
+_GPU_VARIABLE = re.compile(
+    r"(HIP|HSA|HSAKMT|ROCR|ROCM|ROC|AMD|GPU|CUDA|DEBUG_CLR|DEBUG_HIP)_(?!REGRESS_|COMGR_CACHE_DIR)"
+)
 _SECRET = re.compile(r"TOKEN|SECRET|PASS|KEY|CRED|AUTH", re.IGNORECASE)
 _MOST_LOOKED_INTO = 6  # processes; each takes a reader of its own
 

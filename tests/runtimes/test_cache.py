@@ -1,0 +1,77 @@
+import os
+import shutil
+
+import pytest
+
+from hip_regress import _cache
+from hip_regress._cache import cache_root, cached
+from hip_regress._devices.virtual.build import library
+from hip_regress._errors import HarnessError
+
+DAMAGES = {
+    "cut short": lambda folder: os.truncate(folder / "lib/real", 2),
+    "overwritten": lambda folder: (folder / "lib/real").write_text("WHOLE"),
+    "removed": lambda folder: (folder / "lib/real").unlink(),
+    "link removed": lambda folder: (folder / "link").unlink(),
+    "folder removed": lambda folder: shutil.rmtree(folder / "lib"),
+    "marker cut short": lambda folder: os.truncate(folder / ".complete", 5),
+}
+
+
+def fill(folder):
+    (folder / "lib").mkdir()
+    (folder / "lib/real").write_text("whole")
+    os.utime(folder / "lib/real", (1, 1))
+    (folder / "link").symlink_to("lib/real")
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HIP_REGRESS_CACHE", str(tmp_path / "cache"))
+    return cached("entry", fill)
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_damage_is_told_once_and_repaired(folder, capsys, damage):
+    DAMAGES[damage](folder)
+    for _ in range(2):
+        assert (cached("entry", fill) / "link").read_text() == "whole"
+    (message,) = capsys.readouterr().err.splitlines()
+    assert str(folder) in message and "is damaged" in message
+
+
+def test_cache_restored_with_other_times_is_whole(folder):
+    os.utime(folder / "lib/real", (2, 2))
+    assert cached("entry", pytest.fail) == folder
+
+
+@pytest.mark.parametrize("size", [0, 20, 8192])
+def test_first_releases_cache_is_kept_until_a_library_is_cut_short(folder, size):
+    (folder / ".complete").write_text("")
+    shutil.copy(shutil.which("sh"), folder / "lib/libany.so.1")
+    assert cached("entry", pytest.fail) == folder
+    os.truncate(folder / "lib/libany.so.1", size)
+    assert not (cached("entry", fill) / "lib/libany.so.1").exists()
+
+
+def test_damage_that_cannot_be_repaired_is_one_error(folder, monkeypatch, capsys):
+    def read_only(path):
+        raise OSError(30, "Read-only file system")
+
+    DAMAGES["cut short"](folder)
+    monkeypatch.setattr(_cache, "FileLock", read_only)
+    with pytest.raises(HarnessError, match=r"lib/real is damaged.*Read-only.*HIP_REGRESS_CACHE"):
+        cached("entry", fill)
+    assert not capsys.readouterr().err
+
+
+def test_run_survives_a_truncated_virtual_gpu(hip_regress, tmp_path):
+    own = tmp_path / "cache"
+    shutil.copytree(library().parent, own / library().parent.relative_to(cache_root()))
+    for shared in ("runtimes", "virtual-gpu/objects"):
+        (own / shared).symlink_to(cache_root() / shared)
+    own.chmod(0o700)
+    os.truncate(own / library().relative_to(cache_root()), 8192)
+    done = hip_regress("run", "IPC-002", env={"HIP_REGRESS_CACHE": own})
+    assert done.outcomes == {"IPC-002": "passed"}
+    assert done.stderr.count("is damaged") == 1
