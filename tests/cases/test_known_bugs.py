@@ -89,7 +89,7 @@ def test_only_a_large_buffers_hang_is_excused(size, outcome):
     ],
 )
 def test_only_an_ipc_exporters_crash_at_exit_is_excused(call, outcome):
-    assert verdict("POOL-015", Crash("exit", "SIGABRT"), calls=[call]).outcome == outcome
+    assert verdict("IPC-009", Crash("exit", "SIGABRT"), calls=[call]).outcome == outcome
 
 
 @pytest.mark.parametrize(
