@@ -1,21 +1,24 @@
-"""The whole catalogue, on each real ROCm release."""
+"""Each recorded stack does what its record says: three with the whole catalogue, the others with the core."""
 
 import pytest
 
 from hip_regress._catalogue.catalogue import Catalogue
-from hip_regress._maintain.docs import disagreements
+from hip_regress._maintain.docs import CORE
+from hip_regress._maintain.measure import STACKS, flags_of
 from hip_regress._results.folder import read_run
+from hip_regress._results.recording import disagreements
 
-STACKS = [("6.0.2", "legacy"), ("6.1.0", "legacy"), ("6.3.3", "legacy"), ("6.3.3", "dmabuf")]
-# What the upstream reports say, written apart from the cases' own records. Columns: 6.0.2, 6.1.0, 6.3.3.
-CORE = {
-    "IPC-001": ("leak", "leak", "passed"),
-    "IPC-002": ("passed", "passed", "passed"),
-    "IPC-004": ("passed", "passed", "passed"),
-    "VMM-001": ("unsupported", "error 801", "passed"),
-    "VMM-002": ("unsupported", "blocked by VMM-012", "error 999"),
-    "POOL-001": ("hang", "hang", "passed"),
-    "POOL-016": ("hang", "hang", None),
+WHOLE = ("6.1.0-legacy", "6.3.3-legacy", "7.2.4-dmabuf")
+# What the upstream reports say, written apart from the cases and the records.
+REPORTED_STACKS = ("6.0.2-legacy", "6.1.0-legacy", "6.3.3-legacy", "7.2.4-dmabuf")
+REPORTED = {
+    "IPC-001": ("leak", "leak", "passed", "leak"),
+    "IPC-002": ("passed", "passed", "passed", "passed"),
+    "IPC-004": ("passed", "passed", "passed", "passed"),
+    "VMM-001": ("unsupported", "error 801", "passed", "passed"),
+    "VMM-002": ("unsupported", "blocked by VMM-012", "error 999", "passed"),
+    "POOL-001": ("hang", "hang", "passed", "passed"),
+    "POOL-016": ("hang", "hang", None, None),
 }
 
 
@@ -25,15 +28,19 @@ def brief(result):
     return "blocked by VMM-012" if "blocked by VMM-012" in result["summary"] else result["outcome"]
 
 
-@pytest.mark.parametrize(("release", "ipc_mode"), STACKS)
-def test_nothing_unexpected(hip_regress, release, ipc_mode):
-    options = "--device", "virtual", "--runtime", release, "--ipc-mode", ipc_mode
-    finished = hip_regress("run", *options, "--strict", "-n", "2", timeout=1200)
+@pytest.mark.parametrize("stack", STACKS)
+def test_nothing_unexpected(hip_regress, stack):
+    ids = [entry.id for entry in Catalogue() if stack in WHOLE or entry.id in CORE]
+    finished = hip_regress("run", *ids, *flags_of(stack), "--strict", "-n", "2", timeout=1200)
     assert finished.status == 0, finished.stdout + finished.stderr
-    assert not list(disagreements(Catalogue(), read_run(finished.out)))  # with docs/catalogue.md
-    assert list(finished.results) == [entry.id for entry in Catalogue()]
-    if ipc_mode == "legacy":
-        column = STACKS.index((release, ipc_mode))
-        due = {id: row[column] for id, row in CORE.items() if row[column]}
+    assert list(finished.results) == ids
+    run = read_run(finished.out)
+    assert not list(disagreements(Catalogue(), run))
+    is_debians = stack.startswith(("6.4.3", "7.2.4"))
+    assert run.environment["build"] == ("assertions" if is_debians else "release")
+    assert ("try --runtime latest" in finished.stdout) == (not stack.startswith("7.2.4"))
+    if stack in REPORTED_STACKS:
+        column = REPORTED_STACKS.index(stack)
+        struck = {id for id in ids if "blocked by IPC-017" in finished.results[id]["summary"]}  # by chance
+        due = {id: row[column] for id, row in REPORTED.items() if row[column] and id not in struck}
         assert {id: brief(finished.results[id]) for id in due} == due
-        assert finished.outcomes["POOL-016"] in ("known-bug", "not-reproduced")

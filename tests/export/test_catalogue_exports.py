@@ -8,6 +8,7 @@ import pytest
 from hip_regress._catalogue.bug import Conditions
 from hip_regress._catalogue.catalogue import OWN_GROUPS, Catalogue
 from hip_regress._catalogue.expectation import expectation
+from hip_regress._catalogue.records import record_of
 from hip_regress._export import export_source
 from hip_regress._export.refusal import NotExportableError
 from hip_regress._release import Release
@@ -46,7 +47,8 @@ def test_the_case_that_schedules_threads_says_why_it_has_no_export():
 def test_core_export_behaves_as_its_case(toolchain, program_of, id, release):
     entry = CATALOGUE.get(id)
     variant = next(variant for variant in entry.variants if not variant.is_control)
-    expected = expectation(CATALOGUE, entry, variant, Conditions("virtual", release, "legacy", "amdgpu-dkms"))
+    stack = Conditions("virtual", release, "legacy", "amdgpu-dkms", "gfx90a", "release")
+    expected = expectation(CATALOGUE, entry, variant, stack)
     certain = any(known.certain for known in expected.known)
     # A race can be won by luck, so a bug gets three chances to show. A failure is never retried.
     for _ in range(3 if certain and entry.group == "POOL" else 1):
@@ -56,7 +58,7 @@ def test_core_export_behaves_as_its_case(toolchain, program_of, id, release):
     verdict = done.stdout + done.stderr
     if entry.group == "VMM" and release.minor == 0:
         assert (done.returncode, "no virtual memory management" in verdict) == (NO_VERDICT, True), verdict
-    elif expected.blockers:
+    elif record_of(stack).of(entry, variant).blocked_by:
         assert (done.returncode, "blocked by" in verdict) == (NO_VERDICT, True), verdict
     elif certain or (expected.known and done.returncode != CORRECT):
         symptoms = [symptom for known in expected.known for symptom in known.symptoms]

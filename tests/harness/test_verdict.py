@@ -133,6 +133,7 @@ def test_outcome(bug, conditions, symptom, outcome):
     [
         ({"checked_to": "7.14", "reported_on": ["7.2.1"]}, "7.14"),
         ({"reported_on": ["7.2.1 nightly", "the development branch"], "seen_virtual": ["6.1.0"]}, "7.2.1"),
+        ({"reported_on": ["5.6 to 6.0.2"]}, "6.0.2"),
         ({"since": "7.2"}, "7.2"),
     ],
 )

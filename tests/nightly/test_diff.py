@@ -130,3 +130,14 @@ def test_reads_the_minimal_form(tmp_path, command):
     assert command("diff", tmp_path / "new", tmp_path / "old")[0] == 0
     assert command("report", tmp_path / "old", tmp_path / "new")[0] == 0
     assert 'symptoms = [{ kind = "leak" }]' in command("baseline", tmp_path / "new")[1]
+
+
+def test_models_and_drivers_are_told_apart_and_paired(night, result, command, tmp_path):
+    machines = [{}, {"model": "mi300x"}, {"model": "mi210", "driver": "mainline"}]
+    for side, rocm in (("old", "6.4.3"), ("new", "7.2.4")):
+        for number, machine in enumerate(machines):
+            night(f"{side}/{rocm}-{number}", {"IPC-001": result()}, rocm, machine)
+    status, said = command("diff", tmp_path / "old", tmp_path / "new")
+    assert status == 0
+    for suffix in ("", " mi300x", " mainline"):
+        assert f"virtual 6.4.3 legacy{suffix} -> virtual 7.2.4 legacy{suffix}" in said

@@ -28,3 +28,10 @@ def test_mistakes_show_before_anything_runs(command, tmp_path):
     assert "did you mean" in command("matrix", "IPC-0001x", "--out", tmp_path)[1]
     assert "not a release" in command("matrix", "--runtime", "5.0", "--out", tmp_path)[1]
     assert not list(tmp_path.glob("*/results.json"))
+
+
+def test_another_model_and_driver_have_their_own_folder(hip_regress, tmp_path):
+    machine = "--model", "mi300x", "--driver", "mainline"
+    done = hip_regress("matrix", "VMM-001", "--runtime", "6.1.0", *machine, "--out", tmp_path)
+    assert "virtual 6.1.0 legacy mi300x mainline" in done.stdout and "mainline driver" in done.stderr
+    assert read_run(tmp_path / "6.1.0-legacy-mi300x-mainline").environment["model"] == "mi300x"

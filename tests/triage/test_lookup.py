@@ -60,9 +60,10 @@ def test_show_tells_the_whole_story(ask):
         "fixed in ROCm 6.2",
         "nobody opens (control)",
         "Workaround",
-        "hip-regress run IPC-001 --device virtual --runtime 6.1.0",
+        "hip-regress run IPC-001 --device virtual --runtime 7.2.4",
+        "ROCm 6.1.0 legacy leak",
     ):
-        assert part in said
+        assert part in " ".join(said.split())
 
 
 def test_show_gives_every_reproducer_of_a_report(ask):

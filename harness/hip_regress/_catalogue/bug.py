@@ -14,6 +14,7 @@ from hip_regress._symptoms import RESOURCES, Crash, Error, Hang, Leak, Symptom
 IPC_MODES = ("legacy", "dmabuf")
 DRIVERS = ("amdgpu-dkms", "mainline")
 BUILDS = ("assertions", "release")
+_REPORTED = r"(?:[0-9.]+ to )?([0-9]{1,3}(?:\.[0-9]{1,3}){1,2})\b"  # "7.2.1 nightly", "5.6 to 6.0.2"
 
 
 @dataclass(frozen=True)
@@ -107,9 +108,12 @@ class Bug:
     @property
     def stated_releases(self) -> list[Release]:
         """Those in which its case says that it was found."""
-        reported = (re.match(r"[0-9]{1,3}(\.[0-9]{1,3}){1,2}\b", str(text)) for text in self.reported_on)
-        found = [self.checked_to, *(Release.parse(match[0]) for match in reported if match)]
+        reported = (re.match(_REPORTED, str(text)) for text in self.reported_on)
+        found = [self.checked_to, *(Release.parse(match[1]) for match in reported if match)]
         return [*filter(None, found), *self.seen_virtual, *self.seen_hardware]
+
+    def shows_as(self, seen: Symptom) -> bool:
+        return any(symptom.matches(seen) for symptom in self.symptoms)
 
     def _spans(self, release: Release) -> bool:
         return (self.since is None or self.since <= release) and (
@@ -141,10 +145,6 @@ def for_case(driver: str | None, stack: Conditions) -> Conditions:
 
 def bugs_of(known: Iterable[Bug], variant: Variant) -> list[Bug]:
     return [bug for bug in known if not variant.is_control and bug.variant in (None, *variant.labels)]
-
-
-def was_seen(bug: Bug, conditions: Conditions) -> bool:
-    return conditions.release in (bug.seen_virtual if conditions.device == "virtual" else bug.seen_hardware)
 
 
 def checked_symptoms(symptoms: tuple[Symptom, ...]) -> tuple[Symptom, ...]:

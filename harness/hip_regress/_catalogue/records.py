@@ -1,7 +1,7 @@
 """What runs of our cases saw: one generated file a stack, in `measured/`."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -28,7 +28,7 @@ class Measured:
     unsupported: str | None = None
 
     def shows(self, bug: Bug) -> bool:
-        return any(pattern.matches(seen) for pattern in bug.symptoms for seen in self.symptoms)
+        return any(map(bug.shows_as, self.symptoms))
 
     def to_json(self) -> dict[str, Any]:
         data = vars(self) | {"symptoms": [symptom.to_json() for symptom in self.symptoms]}
@@ -49,14 +49,8 @@ class Record:
         return Conditions.of(self.stack)
 
     @property
-    def name(self) -> str:
-        """Of its file."""
-        stack = self.conditions
-        if stack.device == "cuda":
-            return "cuda"
-        gpu = self.stack["model"] if stack.device == "virtual" else stack.target
-        parts = [stack.device, gpu, stack.release, stack.ipc_mode, stack.driver]
-        return "-".join(map(str, parts + ["assertions"] * (stack.build == "assertions")))
+    def release(self) -> Release:
+        return self.conditions.release or Release(0, 0)  # CUDA has none
 
     def of(self, entry: Entry, variant: Variant) -> Measured | None:
         return self.results.get(key(entry.id, variant.name))
@@ -87,41 +81,29 @@ def key(id: str, variant: str) -> str:
     return f"{id} [{variant}]" if variant else id
 
 
-def records() -> tuple[Record, ...]:
-    return _read(FOLDER)
+def records(*devices: str) -> list[Record]:
+    """Those made on these kinds of device, the oldest release first."""
+    return [record for record in read_folder(FOLDER) if record.conditions.device in devices]
 
 
 @cache
-def _read(folder: Path) -> tuple[Record, ...]:
-    def order(record: Record) -> tuple[object, ...]:
-        stack = record.conditions
-        return stack.release is None, stack.release, stack.ipc_mode != "legacy", record.name
-
-    return tuple(sorted(map(Record.read, folder.glob("*.json")), key=order))
+def read_folder(folder: Path) -> list[Record]:
+    found = map(Record.read, sorted(folder.glob("*.json"), key=lambda path: path.stem))
+    return sorted(found, key=lambda record: (record.release, record.conditions.ipc_mode != "legacy"))
 
 
-def record_of(conditions: Conditions) -> Record | None:
-    return next((record for record in records() if record.conditions == conditions), None)
+def record_of(stack: Conditions) -> Record | None:
+    """There is one record for CUDA, whatever the GPU."""
+    return next((r for r in records(stack.device) if stack.device == "cuda" or r.conditions == stack), None)
 
 
 def seen_on(device: str, entry: Entry, bug: Bug) -> list[Release]:
     """The releases with which the bug was seen on "virtual" or "amd": by a record, or by the case's word."""
-    found = {*(bug.seen_virtual if device == "virtual" else bug.seen_hardware)}
-    found.update(release for release, record in _with_release(device) if record.shows(entry, bug))
-    return sorted(found)
+    stated = bug.seen_virtual if device == "virtual" else bug.seen_hardware
+    return sorted({*stated, *(record.release for record in records(device) if record.shows(entry, bug))})
 
 
 def last_checked(entry: Entry, bug: Bug) -> Release | None:
     """The newest release on which a run, a report or the source was looked at for this bug."""
-    tried = (release for release, record in _with_release("virtual", "amd") if record.trials(entry, bug))
+    tried = (record.release for record in records("virtual", "amd") if record.trials(entry, bug))
     return max((*tried, *bug.stated_releases), default=bug.since)
-
-
-def newest_measured() -> Release | None:
-    return max((release for release, _ in _with_release("virtual")), default=None)
-
-
-def _with_release(*devices: str) -> Iterator[tuple[Release, Record]]:
-    for record in records():
-        if record.conditions.release and record.conditions.device in devices:
-            yield record.conditions.release, record

@@ -14,6 +14,7 @@ from hip_regress._reports.terminal import printable
 from hip_regress._symptoms import KINDS
 from hip_regress._triage.profile import to_json
 from hip_regress._triage.search import Sighting
+from hip_regress._triage.standing import evidence_kinds
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -31,10 +32,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     options = Options.read(arguments)
     sighting = Sighting.parse(arguments.call, arguments.symptom, arguments.release)
-    chosen = select(Catalogue(options.cases), [*options.id, *arguments.group])
+    catalogue = Catalogue(options.cases)
+    chosen = select(catalogue, [*options.id, *arguments.group])
     entries = [entry for entry in chosen if sighting.fits(entry)]
     if arguments.json:
-        print(json.dumps([to_json(entry) for entry in entries], indent=1))
+        print(json.dumps([to_json(catalogue, entry) for entry in entries], indent=1))
     elif entries:
         print(*map(_line, entries), sep="\n")
     else:
@@ -46,6 +48,7 @@ def _line(entry: Entry) -> str:
     ranges: dict[str, dict[str, None]] = {}
     for bug in entry.known:
         kinds = ["differs from CUDA"] if bug.deliberate else [symptom.kind for symptom in bug.symptoms]
-        ranges.setdefault(describe_range(bug), {}).update(dict.fromkeys(kinds))
+        where = f"{describe_range(bug)} ({' and '.join(evidence_kinds(entry, bug))})"
+        ranges.setdefault(where, {}).update(dict.fromkeys(kinds))
     known = "; ".join(f"{' or '.join(kinds)} in {releases}" for releases, kinds in ranges.items())
     return printable(f"{entry.id:<9}  {entry.title}" + (f" -- {known}" if known else ""))

@@ -25,6 +25,7 @@ _COMMANDS = {
     "diff": "compare two runs",
     "report": "write an HTML report, JUnit XML and a Markdown summary",
     "baseline": "write a site baseline from a run",
+    "record": "sum up runs on your GPU, to send to us",
 }
 
 

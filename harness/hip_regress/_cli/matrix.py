@@ -19,6 +19,7 @@ from hip_regress._reports.terminal import printable, wants_colour
 from hip_regress._results import folder
 from hip_regress._results.model import Run
 from hip_regress._results.nights import read_night
+from hip_regress._results.stacks import folder_name
 from hip_regress._results.verdict import Outcome
 from hip_regress._runtimes import LATEST, PINNED
 from hip_regress._session.stack import open_stack
@@ -100,7 +101,10 @@ def _stacks(
         for mode in dict.fromkeys(modes):
             each = replace(own, ipc_mode=mode)
             if mode == environment["ipc_mode"] or _opens(each):
-                yield f"{release}-{mode}" + f"-{len(builds)}" * (len(builds) > 1), each
+                yield (
+                    folder_name(environment | {"ipc_mode": mode}) + f"-{len(builds)}" * (len(builds) > 1),
+                    each,
+                )
             else:
                 print(f"hip-regress: ROCm {release} has no {mode} IPC", file=sys.stderr)
 

@@ -27,7 +27,7 @@ def execute(arguments: argparse.Namespace) -> int:
     width = max(60, min(shutil.get_terminal_size((110, 0)).columns, 110))
     folders = [word for folder in options.cases for word in ("--cases", str(folder))]
     pages = (
-        page(catalogue, entry, [] if entry.group in OWN_GROUPS else folders, width)
+        page(entry, [] if entry.group in OWN_GROUPS else folders, width)
         for entry in select(catalogue, options.id)
     )
     print(printable(f"\n\n{'-' * width}\n\n".join(pages)))

@@ -1,36 +1,61 @@
 import argparse
+import signal
 import sys
 from pathlib import Path
 
+from hip_regress._catalogue import records
 from hip_regress._catalogue.catalogue import Catalogue
-from hip_regress._catalogue.cuda_record import RECORD
+from hip_regress._cli.run import add_parallelism
 from hip_regress._errors import HipRegressError, UsageError, describe_fault
-from hip_regress._maintain.cuda import record_text
-from hip_regress._maintain.docs import ROOT, disagreements, generated_files
-from hip_regress._results.folder import read_run, runs_in
+from hip_regress._maintain.docs import ROOT, generated_files
+from hip_regress._maintain.measure import STACKS, measure, new_records, vanished
+from hip_regress._plugin.options import positive_count
+from hip_regress._results.recording import disagreements, file_name, runs_under
 
 
-def main() -> int:
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m hip_regress._maintain")
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("docs", help="rewrite docs/catalogue.md and the README's matrix")
-    cuda = commands.add_parser("cuda-record", help="rewrite the CUDA record, and then the docs")
-    cuda.add_argument("folder", type=Path, metavar="DIR", help="made by `run --device cuda --out DIR`")
-    check = commands.add_parser("check-docs", help="compare the catalogue table with runs on the virtual GPU")
-    check.add_argument("folder", type=Path, metavar="DIR", help="made by `matrix` or `run`")
-    arguments = parser.parse_args()
-    catalogue = Catalogue()
-    if arguments.command == "check-docs":
-        folders = runs_in(arguments.folder) or [arguments.folder]
-        lines = [line for folder in folders for line in disagreements(catalogue, read_run(folder))]
-        print("\n".join(lines) or "the table agrees")
+    runs = commands.add_parser("measure", help="run the recorded stacks into DIR, or go on with that")
+    runs.add_argument("folder", type=Path, metavar="DIR")
+    runs.add_argument(
+        "--stack",
+        nargs="+",
+        action="extend",
+        default=[],
+        choices=STACKS,
+        metavar="NAME",
+        help=f"only these of {', '.join(STACKS)}",
+    )
+    runs.add_argument("--rounds", type=positive_count, default=3, metavar="N", help="of each (default: 3)")
+    add_parallelism(runs)
+    record = commands.add_parser("record", help="rewrite the records of these runs' stacks, and the docs")
+    record.add_argument("sources", nargs="+", type=Path, metavar="DIR|FILE")
+    check = commands.add_parser("check", help="compare runs with the records of their stacks")
+    check.add_argument("sources", nargs="+", type=Path, metavar="DIR")
+    return parser
+
+
+def main() -> int:
+    arguments, catalogue = _parser().parse_args(), Catalogue()
+    if arguments.command == "measure":
+        return measure(arguments.folder, arguments.stack, arguments.rounds, arguments.processes)
+    if arguments.command == "check":
+        runs = runs_under(arguments.sources).items()
+        lines = [f"{folder}: {line}" for folder, run in runs for line in disagreements(catalogue, run)]
+        print("\n".join(lines) or "the records agree")
         return bool(lines)
     if not (ROOT / "docs").is_dir():
         raise UsageError(
             "this rewrites files of the repository; run it from an editable install of a checkout"
         )
-    if arguments.command == "cuda-record":
-        _write(RECORD, record_text(catalogue, read_run(arguments.folder)))
+    if arguments.command == "record":
+        for record in new_records(catalogue, arguments.sources):
+            _write(records.FOLDER / file_name(record.stack), record.text())
+        records.read_folder.cache_clear()
+        for line in vanished(catalogue):
+            print(line)
     for path, text in generated_files(catalogue).items():
         _write(path, text)
     return 0
@@ -46,3 +71,5 @@ try:
 except (HipRegressError, OSError) as error:
     print(f"hip-regress: {describe_fault(error)}", file=sys.stderr)
     sys.exit(getattr(error, "exit_status", HipRegressError.exit_status))
+except KeyboardInterrupt:
+    sys.exit(128 + signal.SIGINT)

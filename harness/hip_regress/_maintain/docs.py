@@ -1,4 +1,4 @@
-"""The catalogue table and the README's matrix, made from the cases and the CUDA record."""
+"""The catalogue page and the README's matrix, made from the cases and the measured records."""
 
 import os
 import re
@@ -6,19 +6,32 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from hip_regress._catalogue.catalogue import Catalogue
-from hip_regress._catalogue.cuda_record import describe_on_cuda, read_record
 from hip_regress._catalogue.entry import Entry
-from hip_regress._catalogue.wording import describe_evidence, describe_fix, describe_range, describe_symptoms
+from hip_regress._catalogue.records import Record, records
+from hip_regress._catalogue.wording import (
+    describe_blocking,
+    describe_evidence,
+    describe_fix,
+    describe_range,
+    describe_symptoms,
+)
 from hip_regress._errors import UsageError
 from hip_regress._paths import CASES
-from hip_regress._release import Release
-from hip_regress._results.model import Run
-from hip_regress._results.verdict import Outcome
+from hip_regress._results.stacks import departures
 from hip_regress._triage.markup import link, plain, table
-from hip_regress._triage.standing import STACKS, evidence_kinds, occasional_blockers, stack_name, standing
+from hip_regress._triage.standing import (
+    Standing,
+    cuda_machine,
+    describe_on_cuda,
+    evidence_kinds,
+    hardware_name,
+    on_cuda,
+    standing,
+)
 
 ROOT = CASES.parent
 CORE = ("IPC-001", "IPC-002", "IPC-003", "IPC-004", "VMM-001", "VMM-002", "VMM-003", "POOL-001", "POOL-016")
+_DOCS = ROOT / "docs"
 _GROUPS = {
     "IPC": "IPC memory",
     "EVENT": "IPC events",
@@ -26,14 +39,10 @@ _GROUPS = {
     "POOL": "Stream-ordered allocation",
 }
 _MATRIX = re.compile(r"(<!-- core-matrix -->).*?(<!-- /core-matrix -->)", re.DOTALL)
-_AGREEING = {
-    "correct": {Outcome.PASSED},
-    "not reproduced": {Outcome.NOT_REPRODUCED},
-    "bug": {Outcome.KNOWN_BUG, Outcome.NOT_REPRODUCED},
-    "difference": {Outcome.KNOWN_BUG},
-    "blocked": {Outcome.UNSUPPORTED},
-    "unsupported": {Outcome.UNSUPPORTED},
-}
+_DEPARTURES = {"mi300x": "MI300X", "mainline": "mainline driver"}
+
+# By heading. A column holds one record for each IPC mode.
+Columns = dict[str, list[Record]]
 
 _INTRODUCTION = """\
 # Catalogue
@@ -43,23 +52,28 @@ _INTRODUCTION = """\
 Each reproducer states one correct behaviour under a permanent ID. `hip-regress show ID` tells the whole story
 of one, and [triage.md](triage.md) shows how to find the one that fits a symptom.
 
-**The ROCm columns were measured with the real libraries on the virtual GPU, not on AMD hardware.** Where a
-release has both IPC modes, each has a column; the older ones have legacy IPC alone. {cuda}
+Every cell comes from a [measured record](records.md). **The ROCm columns were measured with the real
+libraries on the virtual GPU, not on AMD hardware**, as an MI210 with AMD's own driver (amdgpu-dkms). The last
+sections give what differs on other virtual machines, and what was seen [on AMD hardware](#on-amd-hardware).
+A release from 6.3 on has two IPC modes, and a cell names them where they differ. {cuda}
 
 | Cell | Meaning |
 | --- | --- |
 | ok | Behaves correctly. With dma-buf IPC, IPC-017 now and then blocks a case that exports a buffer. |
 | **leak**, **hang**, **crash**, **error**, **wrong result** | A bug, with that symptom. |
+| (2 of 3) | The bug comes and goes, and showed in so many runs. |
+| with assertions on | Only a build with assertions on, such as Debian's 6.4.3 and 7.2.4, fails this way. |
 | differs | A deliberate difference from CUDA, not a bug. |
-| not reproduced | A report covers this release, but the failure did not show. |
+| not reproduced | A known bug covers this stack, but it did not show. |
 | blocked by ID | That other bug stops the case before it can tell. |
 | n/a | The stack lacks what the case needs. |
+| partly | That holds for some variants, and the others behave correctly. |
 
 {counts}"""
 
 
 def generated_files(catalogue: Catalogue) -> dict[Path, str]:
-    files = {ROOT / "docs" / "catalogue.md": _catalogue_page(catalogue)}
+    files = {_DOCS / "catalogue.md": _catalogue_page(list(catalogue))}
     readme = ROOT / "README.md"
     if readme.exists():
         files[readme] = with_matrix(readme.read_text(encoding="utf-8"), catalogue)
@@ -69,40 +83,41 @@ def generated_files(catalogue: Catalogue) -> dict[Path, str]:
 def with_matrix(readme: str, catalogue: Catalogue) -> str:
     if not _MATRIX.search(readme):
         raise UsageError("README.md lacks <!-- core-matrix --> and <!-- /core-matrix -->; put them back")
-    matrix = _matrix(catalogue, (entry for entry in catalogue if entry.id in CORE), ROOT)
+    columns = _columns([]) | {
+        f"{release} MI300X, {' and '.join(str(each.conditions.ipc_mode) for each in column)}": column
+        for release, column in _columns(["mi300x"]).items()
+    }
+    matrix = _matrix((entry for entry in catalogue if entry.id in CORE), columns, ROOT)
     return _MATRIX.sub(lambda match: f"{match[1]}\n{matrix}\n{match[2]}", readme)
 
 
-def disagreements(catalogue: Catalogue, run: Run) -> Iterator[str]:
-    """Where the table's cells are not what this run saw."""
-    get = run.environment.get
-    stack = Release.parse(get("rocm_version") or "0.0"), str(get("ipc_mode"))
-    if get("device") != "virtual" or stack not in STACKS:
-        raise UsageError("the table has no column for that run; use the virtual GPU and a pinned runtime")
-    for entry in catalogue:
-        cell = standing(catalogue, entry, *stack)
-        if (case := run.cases.get(entry.id)) and case.outcome not in _AGREEING[cell.state]:
-            seen = f"{case.outcome} {case.decisive.summary}".strip()
-            if any(f"blocked by {id} " in seen for id in occasional_blockers(catalogue, entry, *stack)):
-                continue
-            yield f"{entry.id} on {stack_name(*stack)}: the table says {cell.words!r}; the run gave {seen}"
+def _columns(machine: list[str]) -> Columns:
+    """The virtual GPU's records with these departures from the default, by release."""
+    columns: Columns = {}
+    for record in records("virtual"):
+        if departures(record.stack) == machine:
+            columns.setdefault(str(record.conditions.release), []).append(record)
+    return columns
 
 
-def _catalogue_page(catalogue: Catalogue) -> str:
-    record = next(iter(read_record().values()), None)
-    cuda = f"The CUDA column is from {record.machine}." if record else "No run on CUDA is on record."
-    parts = [_INTRODUCTION.format(cuda=plain(cuda), counts=_counts(list(catalogue)))]
+def _catalogue_page(everything: list[Entry]) -> str:
+    said = [f"The CUDA column is from {cuda_machine(record)}." for record in records("cuda")]
+    cuda = plain("".join(said) or "No run on CUDA is on record.")
+    parts = [_INTRODUCTION.format(cuda=cuda, counts=_counts(everything))]
     for group, name in _GROUPS.items():
-        if entries := [entry for entry in catalogue if entry.group == group]:
-            parts += [f"## {name}", _matrix(catalogue, entries, ROOT / "docs"), _records(entries)]
+        if entries := [entry for entry in everything if entry.group == group]:
+            parts += [f"## {name}", _matrix(entries, _columns([]), _DOCS), _bugs(entries)]
             exceptions = [entry for entry in entries if _cuda_cell(entry) not in ("ok", "not run")]
             parts += ["\n".join(f"- {each.id}: {plain(describe_on_cuda(each))}" for each in exceptions)]
+    for machine in sorted({tuple(departures(record.stack)) for record in records("virtual")} - {()})[::-1]:
+        parts += _differences(everything, list(machine))
+    parts += _hardware(everything)
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def _counts(entries: list[Entry]) -> str:
     def count(kind: str) -> int:
-        return sum(any(kind in evidence_kinds(bug) for bug in e.known if not bug.deliberate) for e in entries)
+        return sum(any(kind in evidence_kinds(e, b) for b in e.known if not b.deliberate) for e in entries)
 
     rows = [
         ("A bug seen on the virtual GPU", count("seen on the virtual GPU")),
@@ -112,45 +127,83 @@ def _counts(entries: list[Entry]) -> str:
         ("Nothing on record", sum(not entry.known for entry in entries)),
     ]
     counted = table(["On record", "Reproducers"], ([name, str(number)] for name, number in rows))
-    total = f"There are {len(entries)} reproducers. One with several records counts in each row that fits."
+    total = f"There are {len(entries)} reproducers. One with several bugs counts in each row that fits."
     return f"{total}\n\n{counted}"
 
 
-def _matrix(catalogue: Catalogue, entries: Iterable[Entry], here: Path) -> str:
+def _matrix(entries: Iterable[Entry], columns: Columns, here: Path) -> str:
     def row(entry: Entry) -> list[str]:
-        cells = [standing(catalogue, entry, *stack) for stack in STACKS]
-        return [
-            f"[{entry.id}]({os.path.relpath(entry.path, here)})",
-            plain(entry.title),
-            *(f"**{cell.words}**" if cell.state == "bug" else cell.words for cell in cells),
-            _cuda_cell(entry),
-        ]
+        cells = [_cell(entry, column) for column in columns.values()]
+        return [_linked(entry, here), plain(entry.title), *cells, _cuda_cell(entry)]
 
-    return table(
-        ["ID", "Correct behaviour", *(stack_name(*each) for each in STACKS), "CUDA"], map(row, entries)
+    return table(["ID", "Correct behaviour", *columns, "CUDA"], map(row, entries))
+
+
+def _differences(entries: list[Entry], machine: list[str]) -> Iterator[str]:
+    usual = {(r.conditions.release, r.conditions.ipc_mode): r for rs in _columns([]).values() for r in rs}
+    own = [record for column in _columns(machine).values() for record in column]
+    headings = [f"{record.conditions.release} {record.conditions.ipc_mode}" for record in own]
+
+    def cell(entry: Entry, record: Record) -> str:
+        other = usual.get((record.conditions.release, record.conditions.ipc_mode))
+        is_same = other and standing(entry, other).words == standing(entry, record).words
+        return "" if is_same else _cell(entry, [record])
+
+    rows = [
+        [_linked(entry, _DOCS), *cells] for entry in entries if any(cells := [cell(entry, r) for r in own])
+    ]
+    yield f"## What differs with the {' and the '.join(_DEPARTURES.get(each, each) for each in machine)}"
+    rest = "is as above, for the same release and IPC mode."
+    yield f"This was measured on the virtual GPU with {', '.join(headings)}. " + (
+        f"An empty cell, and an ID that is left out, {rest}" if rows else f"Every cell {rest}"
     )
+    yield table(["ID", *headings], rows) if rows else ""
+
+
+def _hardware(entries: list[Entry]) -> Iterator[str]:
+    yield "## On AMD hardware"
+    if own := records("amd"):
+        rows = ([_linked(entry, _DOCS), *(_cell(entry, [record]) for record in own)] for entry in entries)
+        yield table(["ID", *(plain(f"{hardware_name(r)}, {r.stack['date']}") for r in own)], rows)
+    else:
+        yield "No run on an AMD GPU is on record. Please [send us one](records.md#send-us-one)."
+
+
+def _linked(entry: Entry, here: Path) -> str:
+    return f"[{entry.id}]({os.path.relpath(entry.path, here)})"
+
+
+def _cell(entry: Entry, column: list[Record]) -> str:
+    def text(cell: Standing) -> str:
+        return (f"**{cell.words}**" if cell.state == "bug" else cell.words) + f" ({cell.share})" * bool(
+            cell.share
+        )
+
+    modes = {record.conditions.ipc_mode: text(standing(entry, record)) for record in column}
+    if len(texts := set(modes.values())) == 1:
+        return texts.pop()
+    return "<br>".join(f"{mode}: {words}" for mode, words in modes.items())
 
 
 def _cuda_cell(entry: Entry) -> str:
     if entry.no_cuda_reference:
         return "no reference"
-    seen = read_record().get(entry.id)
-    if seen is None:
-        return "not run"
-    return {"passed": "ok", "unsupported": "n/a", "error": "no verdict"}.get(seen.outcome, "**fails**")
+    seen = on_cuda(entry)
+    return "not run" if seen is None else "n/a" if seen["reason"] else "ok"
 
 
-def _records(entries: list[Entry]) -> str:
+def _bugs(entries: list[Entry]) -> str:
     rows = []
     for entry in entries:
         sources = ", ".join(map(link, entry.reports))
         rows += [] if entry.known else [[entry.id, "nothing", "", "", sources]]
         for number, bug in enumerate(entry.known):
             label = "Difference: " if bug.deliberate else ""
+            blocks = f". It also stops other cases: {describe_blocking(bug)}" if bug.blocks else ""
             rows.append(
                 [
                     entry.id,
-                    plain(f"{label}{describe_symptoms(bug)}; {describe_range(bug)}"),
+                    plain(f"{label}{describe_symptoms(bug)}; {describe_range(bug)}{blocks}"),
                     plain(describe_evidence(entry, bug)),
                     plain(describe_fix(bug)) + (f" ({link(bug.fix)})" if bug.fix else ""),
                     "" if number else sources,

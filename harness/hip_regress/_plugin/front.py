@@ -16,7 +16,7 @@ from hip_regress._plugin.machines import OWN_SETTINGS
 from hip_regress._plugin.options import Options
 from hip_regress._plugin.recorder import Recorder
 from hip_regress._reports.progress import Progress
-from hip_regress._reports.terminal import describe_stack, printable, wants_colour, width_of
+from hip_regress._reports.terminal import header_lines, printable, wants_colour, width_of
 from hip_regress._results.journal import open_journal
 from hip_regress._session.stack import open_stack
 
@@ -53,7 +53,7 @@ def run_cases(
         if stack:
             job.check_stack(stack.environment)
             journal.meet("", stack.environment)
-            show(f"hip-regress: {describe_stack(stack.environment)}")
+            show("\n".join(header_lines(stack.environment)))
         for line in job.resumption():
             show(printable(f"hip-regress: {line}"))
         live = None if extra else show

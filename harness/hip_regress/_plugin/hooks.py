@@ -15,7 +15,7 @@ from hip_regress._plugin.options import Options, declarations
 from hip_regress._plugin.recorder import REFUSAL, Recorder
 from hip_regress._plugin.runner import Runner
 from hip_regress._reports.progress import Progress
-from hip_regress._reports.terminal import describe_stack, printable
+from hip_regress._reports.terminal import header_lines, printable
 from hip_regress._results.journal import open_journal
 from hip_regress._session.stack import Stack, open_stack
 from hip_regress._wire.parent import die_with
@@ -109,7 +109,7 @@ class _Coordinator:
     def pytest_report_collectionfinish(self) -> list[str]:
         if self._front or self._stack is None:
             return []
-        return [f"hip-regress: {describe_stack(self._stack.environment)}"]
+        return header_lines(self._stack.environment)
 
     def _refuse(self, items: list[pytest.Item], error: HipRegressError) -> None:
         words = printable(f"{self._job.machine}: " * bool(self._job.machine) + str(error))

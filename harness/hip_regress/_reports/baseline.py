@@ -12,7 +12,7 @@ from hip_regress._results.model import CaseResult, Run, VariantResult
 from hip_regress._results.verdict import Outcome
 from hip_regress._symptoms import Symptom
 
-_STACK = ("device", "gpu", "rocm_version", "cuda_version", "ipc_mode", "driver")
+_STACK = ("device", "gpu", "rocm_version", "cuda_version", "ipc_mode", "driver", "build")
 _GUIDE = """\
 # Use it with `hip-regress run --baseline FILE`. An entry takes the place of the catalogue's record.
 #

@@ -7,8 +7,11 @@ import textwrap
 from collections import Counter
 from typing import Any, TextIO
 
+from hip_regress._catalogue.records import records
+from hip_regress._release import Release
 from hip_regress._results.gate import Conclusion
 from hip_regress._results.model import CaseResult, Run
+from hip_regress._results.stacks import departures
 from hip_regress._results.verdict import Outcome
 
 _COLOURS = {
@@ -55,7 +58,17 @@ def describe_stack(environment: dict[str, Any]) -> str:
     }.get(get("device"), "unknown device")
     if get("device") == "cuda":
         return f"{device}, CUDA {get('cuda_version')}, driver {get('driver_version')}"
-    return f"{device}, ROCm {get('rocm_version')} (HIP {get('hip_version')}), {get('ipc_mode')} IPC"
+    parts = [device, f"ROCm {get('rocm_version')} (HIP {get('hip_version')})", f"{get('ipc_mode')} IPC"]
+    parts += [f"{get('driver')} driver"] * (get("driver") in departures(environment))
+    return ", ".join(parts + ["assertions on"] * (get("build") == "assertions"))
+
+
+def header_lines(environment: dict[str, Any]) -> list[str]:
+    lines = [describe_stack(environment)]
+    own, measured = environment.get("rocm_version"), records("virtual")
+    if own and measured and Release.parse(own) < measured[-1].release:
+        lines.append(f"a newer release, ROCm {measured[-1].release}, is measured too; try --runtime latest")
+    return [f"hip-regress: {line}" for line in lines]
 
 
 def case_summary(case: CaseResult) -> str:

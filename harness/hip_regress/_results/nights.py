@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hip_regress._results.folder import read_run, runs_in
 from hip_regress._results.model import Environment, Run
-from hip_regress._results.stacks import label, stack_differences
+from hip_regress._results.stacks import departures, label, stack_differences
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +88,7 @@ _LIKENESSES: tuple[Callable[[Column], object], ...] = (
     lambda column: tuple(column.run.machines) or column,
     lambda column: column.label,
     lambda column: column.name or column,
+    lambda column: (column.run.environment.get("ipc_mode"), departures(column.run.environment)),
     lambda column: column.run.environment.get("ipc_mode"),
     lambda column: None,
 )

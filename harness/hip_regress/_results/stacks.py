@@ -1,8 +1,9 @@
 """Tells stacks apart by their recorded environments."""
 
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
+from hip_regress._devices.virtual.machine import Machine
 from hip_regress._results.model import Environment
 
 # What can change a runtime's behaviour. The rest (paths, the probe, our version) is circumstance.
@@ -14,6 +15,7 @@ _IDENTITY = {
     "hip_version": "HIP",
     "cuda_version": "CUDA",
     "ipc_mode": "IPC mode",
+    "build": "build",
     "kernel": "kernel",
     "driver": "driver",
     "driver_version": "driver version",
@@ -61,10 +63,23 @@ def shared(environments: Iterable[Environment]) -> Environment:
     return {key: value if all(o.get(key) == value for o in others) else None for key, value in first.items()}
 
 
+def departures(environment: Mapping[str, Any]) -> list[str]:
+    """A virtual GPU's model and driver, where they are not the default ones."""
+    get = environment.get
+    own = (
+        ((get("model"), Machine.model), (get("driver"), Machine.driver)) if get("device") == "virtual" else ()
+    )
+    return [str(value) for value, default in own if value not in (None, default)]
+
+
 def label(environment: Environment) -> str:
-    """A few words, the kind of device first: "virtual 6.1.0 legacy"."""
+    """A few words, the kind of device first: "virtual 6.1.0 legacy", "virtual 7.2.4 dmabuf mi300x"."""
     get = environment.get
     version = get("rocm_version") or get("cuda_version") or get("hip_version")
-    return " ".join(
-        str(part) for part in (get("device") or "unknown device", version, get("ipc_mode")) if part
-    )
+    parts = (get("device") or "unknown device", version, get("ipc_mode"), *departures(environment))
+    return " ".join(str(part) for part in parts if part)
+
+
+def folder_name(environment: Mapping[str, Any]) -> str:
+    """As in a matrix: "6.1.0-legacy", "7.2.4-dmabuf-mainline"."""
+    return "-".join([environment["rocm_version"], environment["ipc_mode"], *departures(environment)])

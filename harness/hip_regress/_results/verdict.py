@@ -65,7 +65,7 @@ def judge(seen: Observation, expected: Expectation, runs: int = 1) -> Verdict:
 
 def _judge_failure(symptom: Symptom, under_test: bool, prelude: Prelude, expected: Expectation) -> Verdict:
     for known in expected.known:
-        answers_wrongly = known.lenient and _answerer(symptom) in set(map(_answerer, known.symptoms)) - {None}
+        answers_wrongly = known.lenient and answers_otherwise(known.symptoms, symptom)
         if (under_test or known.anywhere) and (known.matches(symptom) or answers_wrongly):
             return Verdict(Outcome.KNOWN_BUG, known.note)
     for blocker in expected.blockers:
@@ -83,6 +83,11 @@ def _judge_failure(symptom: Symptom, under_test: bool, prelude: Prelude, expecte
     elif not expected.known:
         notes.append("no failure is on record")
     return Verdict(Outcome.REGRESSION, "; ".join(filter(None, [*notes, expected.background])))
+
+
+def answers_otherwise(known: Iterable[Symptom], seen: Symptom) -> bool:
+    """Whether it is a wrong answer, of any kind, from a call that is known to give one."""
+    return _answerer(seen) in set(map(_answerer, known)) - {None}
 
 
 def _answerer(symptom: Symptom) -> str | None:

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from hip_regress._catalogue.cuda_record import describe_on_cuda
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.wording import describe_evidence, describe_fix, describe_range, describe_symptoms
 from hip_regress._evidence import Evidence
 from hip_regress._reports.evidence import findings, rerun_command
 from hip_regress._results.model import CaseResult, VariantResult
 from hip_regress._triage.markup import block, link, plain
+from hip_regress._triage.standing import describe_on_cuda
 from hip_regress._triage.steps import steps_of
 
 _VIRTUAL = (
@@ -88,6 +88,7 @@ def _additions(subject: Subject) -> Iterator[str]:
     entry, get = subject.entry, subject.environment.get
     facts = [
         plain(f"Driver: {get('driver')} {get('driver_version')}; {get('ipc_mode')} IPC"),
+        *(["ROCr was built with assertions on"] * (get("build") == "assertions")),
         *(plain(f"SHA-256 of {name}: {digest}") for name, digest in get("library_hashes", {}).items()),
         *(
             plain(

@@ -1,80 +1,94 @@
-"""How each case stands on each stack that was measured, by the catalogue."""
+"""How each case stands in the measured records, in words."""
 
 from dataclasses import dataclass
 
-from hip_regress._catalogue.bug import Bug, Conditions, applies, was_seen
-from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._catalogue.bug import Bug
 from hip_regress._catalogue.entry import Entry
-from hip_regress._catalogue.expectation import blockers
-from hip_regress._release import Release
+from hip_regress._catalogue.records import Measured, Record, records, seen_on
 from hip_regress._symptoms import Error, Symptom
-from hip_regress._triage.steps import needs_later_hip, needs_vmm
-
-MEASURED = (Release(6, 0, 2), Release(6, 1, 0), Release(6, 3, 3))
-_FIRST_WITH_VMM = Release(6, 1)
-_FIRST_WITH_DMABUF = Release(6, 3)
-
-STACKS = tuple(
-    (release, mode)
-    for release in MEASURED
-    for mode in (("legacy", "dmabuf") if release >= _FIRST_WITH_DMABUF else ("legacy",))
-)
 
 
 @dataclass(frozen=True)
 class Standing:
-    state: str  # "correct", "bug", "difference", "not reproduced", "blocked" or "unsupported"
+    state: str  # "correct", "bug", "difference", "not reproduced", "blocked", "unsupported" or "not run"
     words: str
+    share: str = ""  # of the runs that failed, for a bug that comes and goes
+
+    def __str__(self) -> str:
+        return self.words + f" ({self.share})" * bool(self.share)
 
 
-def stack_name(release: Release, mode: str) -> str:
-    return str(release) + (f" {mode}" if release >= _FIRST_WITH_DMABUF else "")
+def standing(entry: Entry, record: Record) -> Standing:
+    found = [(variant, each) for variant in entry.variants if (each := record.of(entry, variant))]
+    if not found:
+        return Standing("not run", "not run")
+    stopped = [(variant, each) for variant, each in found if not each.runs]
+    failed = [each for _, each in found if each.failures]
+    # A known symptom proves nothing while the control cannot run.
+    if failed and not any(variant.is_control for variant, _ in stopped):
+        return _failing([bug for bug in entry.known if record.shows(entry, bug)], failed)
+    partly = "partly " * (not failed and any(each.runs and not variant.is_control for variant, each in found))
+    if blocker := next((each.blocked_by for _, each in stopped if each.blocked_by), None):
+        return Standing("blocked", f"{partly}blocked by {blocker}")
+    if stopped:
+        return Standing("unsupported", f"{partly}n/a")
+    if len(found) < len(entry.variants):
+        return Standing("not run", "partly run")
+    if any(record.trials(entry, bug) for bug in entry.known):
+        return Standing("not reproduced", "not reproduced")
+    return Standing("correct", "ok")
 
 
-def standing(catalogue: Catalogue, entry: Entry, release: Release, mode: str) -> Standing:
-    conditions = _conditions(entry, release, mode)
-    bugs = [bug for bug in entry.known if applies(bug, conditions)]
-    if entry.ipc_mode not in (None, mode):
-        return Standing("unsupported", "n/a")
-    if seen := [bug for bug in bugs if was_seen(bug, conditions)]:
-        state = "difference" if all(bug.deliberate for bug in seen) else "bug"
-        return Standing(state, "; ".join(dict.fromkeys(map(_brief, seen))))
-    if needs_later_hip(entry) or (needs_vmm(entry) and release < _FIRST_WITH_VMM):
-        return Standing("unsupported", "n/a")
-    for other, occasional in _blockers(catalogue, entry, conditions):
-        if not occasional:
-            return Standing("blocked", f"blocked by {other.id}")
-    return Standing("not reproduced", "not reproduced") if bugs else Standing("correct", "ok")
-
-
-def occasional_blockers(catalogue: Catalogue, entry: Entry, release: Release, mode: str) -> list[str]:
-    """The IDs whose bugs stop the case now and then, which its standing leaves out."""
-    found = _blockers(catalogue, entry, _conditions(entry, release, mode))
-    return [other.id for other, occasional in found if occasional]
-
-
-def _blockers(catalogue: Catalogue, entry: Entry, conditions: Conditions) -> list[tuple[Entry, bool]]:
-    found = (each for each in blockers(catalogue, entry) if applies(each.bug, conditions))
-    return [(each.entry, each.bug.intermittent or each.entry.id not in entry.blocked_by) for each in found]
-
-
-def _conditions(entry: Entry, release: Release, mode: str) -> Conditions:
-    return Conditions("virtual", release, mode, entry.driver or "amdgpu-dkms")
-
-
-def evidence_kinds(bug: Bug) -> list[str]:
-    kinds = ["seen on the virtual GPU"] * bool(bug.seen_virtual) + ["seen on hardware"] * bool(
-        bug.seen_hardware
-    )
-    return kinds or ["only reported"]
-
-
-def _brief(bug: Bug) -> str:
-    text = " or ".join(dict.fromkeys(map(_kind, bug.symptoms)))
-    return ("differs: " if bug.deliberate else "") + text + " (intermittent)" * bug.intermittent
+def _failing(bugs: list[Bug], failed: list[Measured]) -> Standing:
+    words = " or ".join(sorted({_kind(symptom) for each in failed for symptom in each.symptoms}))
+    words += ", with assertions on" * (bool(bugs) and all(bug.build == "assertions" for bug in bugs))
+    failures, runs = sum(each.failures for each in failed), sum(each.runs for each in failed)
+    share = f"{failures} of {runs}" * (failures < runs or any(bug.intermittent for bug in bugs))
+    if bugs and all(bug.deliberate for bug in bugs):
+        return Standing("difference", f"differs: {words}", share)
+    return Standing("bug", words, share)
 
 
 def _kind(symptom: Symptom) -> str:
     if isinstance(symptom, Error) and symptom.code is not None:
         return f"error {int(symptom.code)}"
     return "wrong result" if symptom.kind == "wrong" else symptom.kind
+
+
+def evidence_kinds(entry: Entry, bug: Bug) -> list[str]:
+    places = {"virtual": "seen on the virtual GPU", "amd": "seen on hardware"}
+    return [words for device, words in places.items() if seen_on(device, entry, bug)] or ["only reported"]
+
+
+def hardware_name(record: Record) -> str:
+    text = "{gpu} ({target}), ROCm {rocm_version} {ipc_mode}, {driver} driver".format_map(record.stack)
+    text += ", assertions on" * (record.conditions.build == "assertions")
+    return text + "".join(f", {name}={value}" for name, value in record.stack.get("variables", {}).items())
+
+
+def on_cuda(entry: Entry) -> dict[str, str] | None:
+    """A failure there is never recorded, since no bug of ours explains one."""
+    for record in records("cuda"):
+        found = [each for variant in entry.variants if (each := record.of(entry, variant))]
+        if len(found) == len(entry.variants):
+            reason = next((each.unsupported or "" for each in found if not each.runs), "")
+            return {
+                "outcome": "unsupported" if reason else "passed",
+                "reason": reason,
+                "driver": record.stack["driver_version"],
+                **{name: record.stack[name] for name in ("gpu", "cuda_version", "date")},
+            }
+    return None
+
+
+def cuda_machine(record: Record) -> str:
+    return "{gpu}, CUDA {cuda_version}, driver {driver_version}, {date}".format_map(record.stack)
+
+
+def describe_on_cuda(entry: Entry) -> str:
+    if entry.no_cuda_reference:
+        return f"CUDA is no reference: {entry.no_cuda_reference}"
+    if (seen := on_cuda(entry)) is None:
+        return "no run on CUDA is on record"
+    said = f"reached no verdict on CUDA: {seen['reason']}" if seen["reason"] else "passes on CUDA"
+    return f"{said} ({cuda_machine(records('cuda')[0])})"

@@ -7,7 +7,6 @@ import re
 import textwrap
 
 from hip_regress._catalogue.entry import Entry
-from hip_regress._gpu.api import Gpu
 from hip_regress._gpu.description import OPERATIONS
 from hip_regress._processes.worker import Worker
 
@@ -31,15 +30,6 @@ def calls_of(entry: Entry) -> list[str]:
     """The HIP functions that it uses, through our compound steps too, or that its symptoms name."""
     named = {getattr(symptom, "call", None) for bug in entry.known for symptom in bug.symptoms}
     return sorted(_calls_in(_own_source(entry)) | {call for call in named if call in hip_functions()})
-
-
-def needs_vmm(entry: Entry) -> bool:
-    return f".{Gpu.require_vmm.__name__}(" in _own_source(entry)
-
-
-def needs_later_hip(entry: Entry) -> bool:
-    """Whether it asks for a HIP version. Ours do so only for a feature that no pinned runtime has."""
-    return bool(re.search(r"\brequire\(\s*\w+\.hipRuntimeGetVersion\(", _own_source(entry)))
 
 
 @functools.cache

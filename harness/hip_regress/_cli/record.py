@@ -1,0 +1,40 @@
+"""Sums up whole runs on your GPU in one small file, without user or host names, for you to send to us."""
+
+import argparse
+from pathlib import Path
+
+from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._cli.shared import add_options
+from hip_regress._errors import UsageError
+from hip_regress._reports.terminal import describe_stack, printable
+from hip_regress._results.folder import write_files
+from hip_regress._results.recording import file_name, records_from, runs_under
+
+_INSTEAD = (
+    "A failure that we cannot explain is worth more than a record: send this message, and the archive of "
+    "`hip-regress bundle DIR ID` for each ID in it. For a missing verdict, add "
+    "`hip-regress doctor`'s output."
+)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folders", nargs="+", type=Path, metavar="DIR", help="made by `run` or `matrix`")
+    parser.add_argument(
+        "-o", "--output", type=Path, default=Path(), metavar="DIR", help="where to write (default: here)"
+    )
+    add_options(parser, ["cases"])  # as every command does; private cases are never recorded
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    runs = runs_under(arguments.folders)
+    try:
+        records = records_from(Catalogue(), runs)
+    except UsageError as error:
+        names_a_case = any(f": {id}" in str(error) for run in runs.values() for id in run.cases)
+        raise UsageError(str(error) + f"\n{_INSTEAD}" * names_a_case) from None
+    for record in records:
+        name = file_name(record.stack)
+        write_files(arguments.output, {name: record.text()})
+        print(printable(f"wrote {arguments.output / name}: {describe_stack(dict(record.stack))}"))
+    print("Read it before you send it, as an attachment to an issue in hip-regress's repository.")
+    return 0

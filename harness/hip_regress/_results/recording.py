@@ -1,0 +1,243 @@
+"""Turns runs into a measured record, and compares a later run with one.
+
+A record only adds evidence to bugs that a case explains, so recording again cannot bless a regression.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from hip_regress._catalogue.bug import Bug, Conditions, applies, bugs_of, for_case
+from hip_regress._catalogue.catalogue import OWN_GROUPS, Catalogue
+from hip_regress._catalogue.entry import ID_PATTERN, Entry
+from hip_regress._catalogue.expectation import Blocker, blockers
+from hip_regress._catalogue.records import Measured, Record, key, record_of
+from hip_regress._catalogue.variants import Variant
+from hip_regress._errors import UsageError
+from hip_regress._privacy import Anonymiser, private_names
+from hip_regress._results.folder import RESULTS, read_run
+from hip_regress._results.luck import patterns
+from hip_regress._results.model import Environment, Run, VariantResult
+from hip_regress._results.stacks import folder_name, stack_differences
+from hip_regress._results.verdict import Outcome, answers_otherwise
+from hip_regress._symptoms import Symptom
+
+_KEPT = (
+    *("device", "gpu", "model", "target", "driver", "driver_version", "rocm_version", "hip_version"),
+    *("cuda_version", "ipc_mode", "build", "library_hashes"),
+)
+# These only choose the stack, which a record names anyway.
+_NO_SETTING = re.compile(r"HSA_ENABLE_IPC_MODE_LEGACY|.*_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|.*ROCM_VERSION")
+_MOST_LISTED = 20
+
+
+def runs_under(folders: Iterable[Path]) -> dict[Path, Run]:
+    """At any depth. A run that is named twice counts once."""
+    found = (path for folder in folders for path in sorted(folder.rglob(RESULTS)) or [folder / RESULTS])
+    paths = {path.resolve(): path.parent for path in found}
+    return {folder: read_run(folder) for folder in paths.values()}
+
+
+def records_from(catalogue: Catalogue, runs: Mapping[Path, Run]) -> list[Record]:
+    """One for each stack among the runs."""
+    refuse(f"{folder}: {why}" for folder, run in runs.items() for why in _objections(catalogue, run))
+    stacks: dict[str, list[Run]] = {}
+    for folder, run in runs.items():
+        same = stacks.setdefault(file_name(run.environment), [])
+        first = same[0] if same else run
+        differences = [*map(str, stack_differences(first.environment, run.environment))]
+        differences += ["its variables"] * (_settings(first) != _settings(run))
+        if differences:
+            refuse([f"{folder} differs from another run of its stack ({', '.join(differences)}); drop one"])
+        same.append(run)
+    return [_record(catalogue, same) for same in stacks.values()]
+
+
+def refuse(reasons: Iterable[str]) -> None:
+    if lines := list(reasons):
+        more = [f"and {len(lines) - _MOST_LISTED} more"] * (len(lines) > _MOST_LISTED)
+        raise UsageError("\n  ".join(["nothing was recorded:", *lines[:_MOST_LISTED], *more]))
+
+
+def file_name(stack: Mapping[str, object]) -> str:
+    conditions = Conditions.of(stack)
+    if conditions.device == "cuda":
+        return "cuda.json"
+    parts = [conditions.device, folder_name(stack)]
+    if conditions.device != "virtual":
+        parts += [str(conditions.target), conditions.driver, str(conditions.build)]
+    return re.sub(r"[^\w.-]", "_", "-".join(parts)) + ".json"
+
+
+def unexplained(catalogue: Catalogue, record: Record) -> Iterator[str]:
+    """What a record holds that no bug with a cause explains."""
+    variants = {key(entry.id, variant.name): (entry, variant) for entry, variant in _variants(catalogue)}
+    for name, measured in record.results.items():
+        why = _doubt(catalogue, *variants[name], record.conditions, measured) if name in variants else None
+        if why or name not in variants:
+            yield f"{name}: {why or 'the catalogue has no such variant'}"
+
+
+def disagreements(catalogue: Catalogue, run: Run) -> Iterator[str]:
+    """Where a run did not do what the record of its stack says. Bugs that come and go are allowed to."""
+    stack = Conditions.of(run.environment)
+    record = record_of(stack)
+    if record is None:
+        raise UsageError(f"there is no record {file_name(run.environment)} to compare that run with")
+    if record.stack.get("library_hashes", {}) != run.environment.get("library_hashes", {}):
+        yield "the record was made with another build of the runtime"
+    for entry, variant in _variants(catalogue):
+        if result := _result(run, entry, variant):
+            before, now = record.of(entry, variant), _measured(catalogue, entry, variant, stack, [result])
+            doubt = _objection(catalogue, entry, variant, stack, result)
+            alike = before is not None and _alike(catalogue, entry, variant, stack, before, now)
+            won_a_race = result.race and result.outcome is Outcome.NOT_REPRODUCED
+            if doubt or not (alike or (won_a_race and before and before.runs)):
+                said = before.to_json() if before else "nothing"
+                seen = f"{result.outcome} {result.summary}".strip()
+                yield f"{key(entry.id, variant.name)}: the record has {said}; the run gave {seen}"
+
+
+def _alike(
+    catalogue: Catalogue, entry: Entry, variant: Variant, stack: Conditions, old: Measured, new: Measured
+) -> bool:
+    if not old.runs or not new.runs:
+        stopped = {old.blocked_by, new.blocked_by}
+        by_luck = any(
+            b.entry.id in stopped and b.bug.intermittent for b in _blockers(catalogue, entry, stack)
+        )
+        return by_luck or (old.runs == new.runs and len(stopped) == 1)
+    steady = [bug for bug in _bugs(entry, variant, stack) if not bug.intermittent]
+    if new.failures:
+        return all(old.shows(bug) for bug in steady if new.shows(bug))
+    return old.failures < old.runs or not any(map(old.shows, steady))
+
+
+def _objections(catalogue: Catalogue, run: Run) -> Iterator[str]:
+    environment, results = run.environment, [each for case in run.results for each in case.variants]
+    absent = [entry.id for entry, variant in _variants(catalogue) if not _result(run, entry, variant)]
+    if run.machines:
+        yield "it ran on several machines; run on one, without --tx"
+    elif not run.finished or run.halted:
+        yield "it did not finish; finish it with `hip-regress run --resume --out DIR`"
+    elif "injected" not in environment:
+        yield "an older hip-regress made it; run again with this one"
+    elif "the virtual GPU" in environment["injected"]:
+        yield "it ran under `hip-regress exec`, where the virtual GPU passes for hardware; run it by itself"
+    elif injected := ", ".join(environment["injected"]):
+        yield f"its workers also ran {injected}; run again without LD_PRELOAD and PYTHONPATH"
+    elif any(flag.startswith("--baseline") for flag in run.options) or _has_traces_of_baseline(run, results):
+        yield "it was judged by a baseline; run again without --baseline and HIP_REGRESS_BASELINE"
+    elif environment["device"] == "virtual" and (settings := ", ".join(_settings(run))):
+        yield f"{settings} changed the runtime's behaviour; unset that, and run again"
+    elif environment["device"] != "cuda" and not (environment.get("ipc_mode") and environment.get("build")):
+        yield "its IPC mode or its ROCr could not be told; run again with --ipc-mode"
+    elif absent:
+        yield f"it lacks {absent[0]}{' and others' * (len(set(absent)) > 1)}; run the whole catalogue"
+    else:
+        for entry, variant in _variants(catalogue):
+            result = _result(run, entry, variant)
+            if result and (why := _objection(catalogue, entry, variant, Conditions.of(environment), result)):
+                yield f"{key(entry.id, variant.name)}: {why}"
+
+
+def _has_traces_of_baseline(run: Run, results: list[VariantResult]) -> bool:
+    """One that a variable names is not among the run's options."""
+    return bool(run.baseline_notes) or any(re.search("^baseline: |the baseline", r.note) for r in results)
+
+
+def _objection(
+    catalogue: Catalogue, entry: Entry, variant: Variant, stack: Conditions, result: VariantResult
+) -> str | None:
+    """By today's catalogue, so that a run need not be made again once its failures are understood."""
+    if result.observed == "error":
+        return f"no verdict ({result.note}); cure that, and run again"
+    measured = _measured(catalogue, entry, variant, stack, [result])
+    # A known bug's verdict shows that what came from outside the step under test was a blocker's doing.
+    if measured.failures and not result.under_test and result.outcome is not Outcome.KNOWN_BUG:
+        return f"{result.symptom}, outside the step under test"
+    return _doubt(catalogue, entry, variant, stack, measured)
+
+
+def _doubt(
+    catalogue: Catalogue, entry: Entry, variant: Variant, stack: Conditions, measured: Measured
+) -> str | None:
+    explained = [bug for bug in _bugs(entry, variant, stack) if bug.cause]
+    for symptom in measured.symptoms:
+        if not any(_explains(bug, symptom, stack) for bug in explained):
+            return f"{symptom}, which no bug with a cause explains"
+    if measured.failures and not measured.symptoms:
+        return "it failed without a symptom"
+    able = {each.entry.id for each in _blockers(catalogue, entry, stack) if each.bug.cause}
+    if measured.blocked_by not in (None, *able):
+        return f"it was blocked by {measured.blocked_by}, which has no such bug with a cause"
+    return None
+
+
+def _record(catalogue: Catalogue, runs: list[Run]) -> Record:
+    environment, anonymous = runs[0].environment, Anonymiser(private_names()).text
+    stack: Environment = {name: environment[name] for name in _KEPT if environment.get(name)}
+    stack |= {"variables": _settings(runs[0])} if _settings(runs[0]) else {}
+    stack["date"] = max(run.started for run in runs)[:10]
+    results = {}
+    for entry, variant in _variants(catalogue):
+        own = [result for run in runs if (result := _result(run, entry, variant))]
+        measured = _measured(catalogue, entry, variant, Conditions.of(stack), own)
+        reason = measured.unsupported and anonymous(measured.unsupported)
+        results[key(entry.id, variant.name)] = replace(measured, unsupported=reason)
+    return Record(stack, results)
+
+
+def _measured(
+    catalogue: Catalogue, entry: Entry, variant: Variant, stack: Conditions, results: list[VariantResult]
+) -> Measured:
+    bugs = _bugs(entry, variant, stack)
+    runs = failures = 0
+    symptoms: set[Symptom] = set()
+    blocked_by = unsupported = None
+    for result in results:
+        if result.observed == "unsupported":
+            named = re.match(f"blocked by ({ID_PATTERN})", result.note)
+            blocked_by = named[1] if named else blocked_by
+            unsupported = unsupported if named else result.note
+            continue
+        runs, failures = runs + result.runs, failures + result.failures
+        for symptom in result.symptoms:
+            # In a race, the call that the bug names may be another thread's.
+            known = [each for each in patterns(symptom) if any(_explains(bug, each, stack) for bug in bugs)]
+            # Among repeats, one that a blocker stopped hides behind the known bug of the others.
+            if known or result.outcome is not Outcome.KNOWN_BUG or symptom is result.symptom:
+                symptoms.add(known[0] if known else symptom.pattern())
+    return Measured(runs, failures, tuple(sorted(symptoms, key=str)), blocked_by, unsupported)
+
+
+def _explains(bug: Bug, seen: Symptom, stack: Conditions) -> bool:
+    is_lenient = bug.depends_on_driver and stack.device != "virtual"
+    return bug.shows_as(seen) or (is_lenient and answers_otherwise(bug.symptoms, seen))
+
+
+def _bugs(entry: Entry, variant: Variant, stack: Conditions) -> list[Bug]:
+    return [bug for bug in bugs_of(entry.known, variant) if applies(bug, for_case(entry.driver, stack))]
+
+
+def _blockers(catalogue: Catalogue, entry: Entry, stack: Conditions) -> list[Blocker]:
+    return [each for each in blockers(catalogue, entry) if applies(each.bug, for_case(entry.driver, stack))]
+
+
+def _variants(catalogue: Catalogue) -> Iterator[tuple[Entry, Variant]]:
+    return ((entry, each) for entry in catalogue if entry.group in OWN_GROUPS for each in entry.variants)
+
+
+def _result(run: Run, entry: Entry, variant: Variant) -> VariantResult | None:
+    results = run.cases[entry.id].variants if entry.id in run.cases else []
+    return next((each for each in results if each.name == variant.name), None)
+
+
+def _settings(run: Run) -> dict[str, str]:
+    """The variables that tune the runtime. Paths and other free text stay on the user's machine."""
+    return {
+        name: value
+        for name, value in (run.environment.get("variables") or {}).items()
+        if re.fullmatch(r"[0-9.]+|true|false", value, re.IGNORECASE) and not _NO_SETTING.fullmatch(name)
+    }
