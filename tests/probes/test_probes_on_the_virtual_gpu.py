@@ -21,7 +21,7 @@ input("ready")
 """
 
 
-@pytest.mark.parametrize("probe", ["rocm-smi", "sysfs"])
+@pytest.mark.parametrize("probe", ["rocm-smi", "amd-smi", "sysfs"])
 def test_probe_sees_live_memory(probe, tmp_path):
     with open_device(DeviceOptions("virtual", probe=probe), None).lease(Needs(gpus=2), tmp_path) as lease:
         environment = os.environ | resolve(DEFAULT).environment() | lease.environment

@@ -124,6 +124,33 @@ def gem_close(handle):
     drm(0x09, "II", handle, 0)
 
 
+def metadata(handle, text=None, flags=0, gpu=0, size=None):
+    """Sets it if there is a text. Gives the flags and the text."""
+    given = (text or "").encode()
+    request = handle, 2 if text is None else 1, flags, 0, size or len(given), given
+    _, _, flags, _, size, kept = drm(0x46, "IIQQI256s4x", *request, gpu=gpu)
+    return flags, kept[:size].decode()
+
+
+def dmabuf_metadata(fd, room):
+    kept = ctypes.create_string_buffer(room)
+    size = kfd(0x1C, "QQIIIi", 0, ctypes.addressof(kept), room, 0, 0, fd)[2]
+    return kept.raw[:size].decode()
+
+
+def create_info(handle, gpu=0):
+    """The size, alignment and domains."""
+    info = (ctypes.c_uint64 * 4)()
+    drm(0x50, "IIQ", handle, 0, ctypes.addressof(info), gpu=gpu)
+    return info[:3]
+
+
+def query(number, *arguments):
+    words = (ctypes.c_uint32 * 16)(*[0xEE] * 16)
+    drm(0x45, "QII4I", ctypes.addressof(words), 64, number, *arguments, *[0] * (4 - len(arguments)))
+    return words[:]
+
+
 def gem_map(handle, address, size, offset=0, writable=True, operation=1):
     drm(0x48, "IIIIQQQ", handle, 0, operation, 6 if writable else 2, address, offset, size)
 
@@ -155,12 +182,13 @@ def pinned(size=PAGE, gpu=0):
 
 
 class CopyQueue:
-    def __init__(self, gpu=0):
+    def __init__(self, gpu=0, kind=1, engine=0):
         self.ring = pinned(2 * PAGE, gpu)
         self.written = ctypes.c_uint64.from_address(self.ring + PAGE)
         self.done = ctypes.c_uint64.from_address(self.ring + PAGE + 8)
         pointers = self.ring, self.ring + PAGE, self.ring + PAGE + 8
-        offset = kfd(0x02, "4Q6I3Q2I", *pointers, 0, PAGE, gpu_ids[gpu], 1, 100, *[0] * 7)[3]
+        reply = kfd(0x02, "4Q6I3Q4I", *pointers, 0, PAGE, gpu_ids[gpu], kind, 100, *[0] * 7, engine, 0)
+        offset, self.id = reply[3], reply[9]
         page = cpu_map(offset & ~8191, 8192, kfd_fd)
         self.doorbell = ctypes.c_uint64.from_address(page + (offset & 8191))
 
@@ -178,8 +206,8 @@ class CopyQueue:
             time.sleep(0.001)
 
 
-def copy(to, source, size, gpu=0):
-    CopyQueue(gpu).copy(to, source, size).finish()
+def copy(to, source, size, gpu=0, **queue):
+    CopyQueue(gpu, **queue).copy(to, source, size).finish()
 
 
 def exception_after(kind, action):

@@ -70,7 +70,9 @@ def test_an_unusable_folder_gives_the_cure(tmp_path):
         VirtualGpu(tmp_path / "file", Machine())
 
 
-@pytest.mark.parametrize("options", [{"gpus": 0}, {"vram": 1}, {"driver": "nvidia"}, {"free_delay": -1}])
+@pytest.mark.parametrize(
+    "options", [{"gpus": 0}, {"vram": 1}, {"driver": "nvidia"}, {"model": "mi25"}, {"free_delay": -1}]
+)
 def test_an_impossible_machine_is_refused(options):
     with pytest.raises(HipRegressError):
         Machine(**options)
