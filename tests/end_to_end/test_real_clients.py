@@ -81,10 +81,8 @@ def ask(gpu, tool, *arguments):
 def test_the_smi_tools_describe_the_gpu_and_list_its_processes(tmp_path):
     with VirtualGpu(tmp_path, Machine(model="mi300x")) as gpu:
         (static,) = ask(gpu, "amd-smi", "static")["gpu_data"]
-        assert (static["asic"]["target_graphics_version"], static["asic"]["num_compute_units"]) == (
-            "gfx942",
-            304,
-        )
+        asic = static["asic"]
+        assert (asic["target_graphics_version"], asic["num_compute_units"]) == ("gfx942", 304)
         assert static["vram"]["size"]["value"] == 192 * 1024
         environment = os.environ | resolve(DEFAULT).environment() | gpu.environment
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -94,7 +92,8 @@ def test_the_smi_tools_describe_the_gpu_and_list_its_processes(tmp_path):
             assert used >= 3 * GiB
             (listed,) = (each["process_info"] for each in ask(gpu, "amd-smi", "process")[0]["process_list"])
             amounts = listed["mem_usage"]["value"], listed["memory_usage"]["vram_mem"]["value"]
-            assert (listed["pid"], *amounts) == (program.pid, used, used)
+            # amd-smi 10.1 takes the KiB in a descriptor's fdinfo for 1000 bytes each.
+            assert (listed["pid"], *amounts) == (program.pid, used, used // 1024 * 1000)
             ((pid, row),) = ask(gpu, "rocm-smi", "--showpids")["system"].items()
             assert (pid, row.split(", ")[1:3]) == (f"PID{program.pid}", ["1", str(used)])
             program.stdin.write(b"\n")
@@ -112,7 +111,7 @@ def test_amd_smi_sees_a_leak_and_a_release(hip_regress, release, outcome):
 def test_ucx_moves_vram_between_two_processes(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = str(free.getsockname()[1])
-    # These keep it on loopback and in our folder, and make it name its transports. The rest is its own choice.
+    # These only keep it on loopback and in our folder, and make it name its transports.
     settings = {"UCX_NET_DEVICES": "lo", "UCX_VFS_SOCK_PATH": str(tmp_path / "vfs"), "UCX_PROTO_INFO": "y"}
     test = ["-m", "rocm", "-t", "tag_lat", "-V", "-s", "1048576", "-n", "3", "-w", "1"]
     with VirtualGpu(tmp_path, Machine()) as gpu, contextlib.ExitStack() as cleanup:
