@@ -187,6 +187,7 @@ void Allocations::export_handle(kfd::IpcExport& request) {
 
 void Allocations::keep_as_event_page(std::uint64_t handle) {
   require(!event_page_ && find(handle, EINVAL).buffer != nullptr, EINVAL);
+  context_.events.use_mailboxes(context_.store, find(handle, EINVAL).buffer);
   event_page_ = handle;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstring>
 #include <span>
 
 #include "base/errors.h"
@@ -9,6 +10,9 @@
 
 namespace vgpu {
 namespace {
+
+constexpr std::uint64_t kNoMail = ~0ULL;
+constexpr std::uint64_t kMailboxBytes = kfd::kSignalEventLimit * sizeof kNoMail;
 
 bool has_slot(std::uint32_t type) { return type == kfd::kSignalEvent || type == kfd::kDebugEvent; }
 
@@ -26,11 +30,25 @@ Events::Event& Events::find_signal(std::uint32_t event_id) {
   return event;
 }
 
+void Events::use_mailboxes(BufferStore& store, BufferRef page) {
+  const std::lock_guard lock(mutex_);
+  require(page->size >= kMailboxBytes, EINVAL);
+  std::memset(mailboxes_.emplace(store, std::move(page), 0, kMailboxBytes).host(), 0xFF, kMailboxBytes);
+}
+
+// Empties an event's mailbox, and returns whether it was marked.
+bool Events::collect_mail(std::uint32_t event_id) {
+  if (!mailboxes_ || event_id >= kfd::kSignalEventLimit) return false;
+  auto* mailbox = reinterpret_cast<std::uint64_t*>(mailboxes_->host()) + event_id;
+  return __atomic_exchange_n(mailbox, kNoMail, __ATOMIC_SEQ_CST) != kNoMail;
+}
+
 void Events::create(kfd::CreateEvent& request) {
   const std::lock_guard lock(mutex_);
   const bool slotted = has_slot(request.type);
   require(!slotted || signal_ids_.peek() < kfd::kSignalEventLimit, ENOSPC);
   const std::uint32_t id = (slotted ? signal_ids_ : other_ids_).take();
+  collect_mail(id);
   Event& event = events_[id];
   event.type = request.type;
   event.auto_reset = request.auto_reset != 0;
@@ -61,6 +79,16 @@ void Events::reset(kfd::EventId& request) {
 }
 
 void Events::interrupt(std::uint32_t event_id) {
+  const std::lock_guard lock(mutex_);
+  const auto named = events_.find(event_id);
+  if (named != events_.end() && has_slot(named->second.type) && (!mailboxes_ || collect_mail(event_id)))
+    return fire(named->second);
+  for (auto& [id, event] : events_) {
+    if (collect_mail(id)) fire(event);
+  }
+}
+
+void Events::signal(std::uint32_t event_id) {
   const std::lock_guard lock(mutex_);
   const auto found = events_.find(event_id);
   if (found != events_.end() && has_slot(found->second.type)) fire(found->second);

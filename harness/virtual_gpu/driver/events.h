@@ -5,23 +5,30 @@
 #include <cstdint>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "abi/kfd.h"
 #include "base/id_pool.h"
+#include "memory/page_table.h"
 
 namespace vgpu {
 
 class Events {
  public:
+  // The page in which the GPU marks an event's mailbox before it interrupts.
+  void use_mailboxes(BufferStore& store, BufferRef page);
+
   void create(kfd::CreateEvent& request);
   void destroy(kfd::EventId& request);
   void set(kfd::EventId& request);
   void reset(kfd::EventId& request);
   void wait(kfd::WaitEvents& request);
 
-  // From the GPU. An interrupt for an event that is gone is dropped.
+  // From the GPU, as kfd_signal_event_interrupt. A kernel sends only the low byte of its event's ID.
   void interrupt(std::uint32_t event_id);
+  // Sets an event whatever its mailbox holds, unless it is gone.
+  void signal(std::uint32_t event_id);
   // Sets every event of an exception type.
   void raise(std::uint32_t type, const kfd::EventPayload& payload);
 
@@ -43,11 +50,13 @@ class Events {
 
   Event& find(std::uint32_t event_id);
   Event& find_signal(std::uint32_t event_id);
+  bool collect_mail(std::uint32_t event_id);
   static void fire(Event& event);
   static void enlist(Event& event, const kfd::EventData& data, Waiter& waiter);
 
   std::mutex mutex_;
   std::map<std::uint32_t, Event> events_;
+  std::optional<View> mailboxes_;
   IdPool signal_ids_{1};
   IdPool other_ids_{1U << 30};
 };

@@ -99,7 +99,7 @@ void Queue::deliver(const WaveTrap& trap) {
     if (header.error_address == 0) unimplemented("a trap on a queue without an error signal");
     memory.store(header.error_address, kfd::kWaveTrap);
   });
-  context_.events.interrupt(header.error_event);
+  context_.events.signal(header.error_event);
 }
 
 // The runtime hears of a GPU reset and ends the process, which is kinder than a hang.

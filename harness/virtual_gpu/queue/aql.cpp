@@ -91,16 +91,16 @@ void complete(std::uint64_t signal, std::uint64_t started, const Port& port) {
   port.interrupt(event);
 }
 
-shader::Target target_of(const Machine& machine) {
+shader::Processor processor_of(const Machine& machine) {
   const auto target = static_cast<shader::Target>(machine.gfx_target_version);
   if (target != shader::Target::kGfx90a && target != shader::Target::kGfx942)
     unimplemented(format("the instruction set of gfx_target_version %u", machine.gfx_target_version));
-  return target;
+  return {target, machine.model.compute_units, machine.model.engine_mhz};
 }
 
 class AqlEngine final : public Engine {
  public:
-  AqlEngine(const Ring& ring, const Machine& machine) : ring_(ring), target_(target_of(machine)) {}
+  AqlEngine(const Ring& ring, const Machine& machine) : ring_(ring), processor_(processor_of(machine)) {}
 
   Step step(const Port& port) override {
     if (port.memory.load<std::uint64_t>(ring_.write_pointer) <= index_) return Step::kEmpty;
@@ -162,7 +162,7 @@ class AqlEngine final : public Engine {
   bool dispatch(const Packet& packet, std::uint64_t slot, const Port& port) const {
     const auto body = packet.at<DispatchBody>(4);
     shader::Dispatch work;
-    work.target = target_;
+    work.processor = processor_;
     // Dimensions beyond the packet's count are ignored.
     for (unsigned axis = 0; axis < (packet.setup & 3U); ++axis) {
       work.grid.at(axis) = body.grid.at(axis);
@@ -176,7 +176,7 @@ class AqlEngine final : public Engine {
     work.queue_address = ring_.read_pointer - kQueueReadIndex;
     work.dispatch_id = index_;
     port.before_long_work();
-    const shader::Outcome outcome = shader::run(work, port.memory, port.stop);
+    const shader::Outcome outcome = shader::run(work, {port.memory, port.stop, port.interrupt});
     switch (outcome.kind) {
       case shader::Outcome::Kind::kMemoryFault:
         throw MemoryFault{outcome.fault_address, outcome.fault_on_read_only};
@@ -190,7 +190,7 @@ class AqlEngine final : public Engine {
   }
 
   Ring ring_;
-  shader::Target target_;
+  shader::Processor processor_;
   std::uint64_t index_ = 0;
   // A barrier's dependency counts once it has been seen at zero, even if it rises again.
   unsigned satisfied_ = 0;

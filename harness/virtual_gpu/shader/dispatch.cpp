@@ -2,31 +2,19 @@
 
 #include <algorithm>
 #include <cfenv>
-#include <cinttypes>
-#include <cstdio>
 #include <ctime>
-#include <unordered_map>
-#include <vector>
 
-#include "shader/decode.h"
-#include "shader/launch.h"
+#include "shader/workgroup.h"
 
 namespace vgpu::shader {
 namespace {
 
-// A wave gives way after this many jumps, so that one which spins cannot starve its workgroup.
-constexpr u32 kJumpsPerTurn = 4096;
+// After this many rounds in which no workgroup ends, those that run may be waiting for those that do not.
+constexpr u32 kPatience = 16;
 
 // A kernel that polls with s_sleep must not keep a core busy.
 constexpr u32 kSleepsPerPause = 32;
 constexpr timespec kPause{0, 100'000};
-
-// An instruction, linked to those that have followed it.
-struct Step {
-  Instruction instruction;
-  Step* next = nullptr;
-  Step* target = nullptr;
-};
 
 // The thread may have inherited another rounding mode, or flush-to-zero, from the application.
 class DefaultFloatEnvironment {
@@ -43,142 +31,69 @@ class DefaultFloatEnvironment {
   std::fenv_t saved_{};
 };
 
-// Runs the workgroups one after another, and the waves of each in turns.
-class Interpreter {
+// Hands out the workgroups in order.
+class Grid {
  public:
-  Interpreter(const Dispatch& dispatch, Memory& memory, const std::atomic<bool>& stop)
-      : dispatch_(dispatch), stop_(stop), memory_(memory), launch_(dispatch, memory_) {
-    const std::size_t count = Launch::waves_in(dispatch.workgroup);
-    waves_.resize(count);
-    resume_at_.resize(count);
-    vgprs_.resize(count * launch_.vgpr_count());
-    lds_.resize(launch_.lds_size());
-    scratch_.resize(count * launch_.scratch_per_wave());
-    memory_.attach(
-        {lds_.data(), launch_.lds_size(), scratch_.data(), launch_.scratch_per_wave(), u32(count)});
-    for (std::size_t index = 0; index < count; ++index) {
-      waves_[index].vgprs = &vgprs_[index * launch_.vgpr_count()];
-      waves_[index].vgpr_count = launch_.vgpr_count();
-      waves_[index].memory = &memory_;
-    }
-  }
+  explicit Grid(const Dispatch& dispatch)
+      : dispatch_(dispatch), has_next_(std::count(dispatch.grid.begin(), dispatch.grid.end(), 0U) == 0) {}
 
-  Outcome::Kind run_grid() {
-    Triple id{};
+  [[nodiscard]] bool has_next() const { return has_next_; }
+
+  void start_next(Workgroup& workgroup) {
     Triple size{};
-    // Sets the size along one axis, unless the workgroup lies beyond the grid.
-    const auto within_grid = [&](u32 axis) {
-      const u64 start = u64{id[axis]} * dispatch_.workgroup[axis];
-      if (start >= dispatch_.grid[axis]) return false;
-      size[axis] = std::min(dispatch_.workgroup[axis], u32(dispatch_.grid[axis] - start));
-      return true;
-    };
-    if (!within_grid(0) || !within_grid(1)) return Outcome::Kind::kFinished;
-    for (id[2] = 0; within_grid(2); ++id[2]) {
-      for (id[1] = 0; within_grid(1); ++id[1]) {
-        for (id[0] = 0; within_grid(0); ++id[0]) {
-          if (!run_workgroup(id, size)) return Outcome::Kind::kStopped;
-        }
-      }
+    for (u32 axis = 0; axis < 3; ++axis) size[axis] = std::min(dispatch_.workgroup[axis], remaining(axis));
+    workgroup.start(id_, size);
+    for (u32 axis = 0; axis < 3; ++axis) {
+      id_[axis] = remaining(axis) > size[axis] ? id_[axis] + 1 : 0;
+      if (id_[axis] != 0) return;
     }
-    return Outcome::Kind::kFinished;
+    has_next_ = false;
   }
 
  private:
-  // Returns false if it was stopped.
-  bool run_workgroup(const Triple& id, const Triple& size) {
-    const u32 count = Launch::waves_in(size);
-    for (u32 index = 0; index < count; ++index) {
-      launch_.start(waves_[index], index, id, size);
-      if (entry_ == nullptr) entry_ = step_at(waves_[index].pc);
-      resume_at_[index] = entry_;
-    }
-    for (u32 alive = count, waiting = 0; alive > 0;) {
-      const bool barrier_opens = waiting == alive;
-      if (barrier_opens) waiting = 0;
-      for (u32 index = 0; index < count; ++index) {
-        Wave& wave = waves_[index];
-        if (wave.state == Wave::State::kEnded || (wave.state == Wave::State::kAtBarrier && !barrier_opens))
-          continue;
-        if (stop_.load(std::memory_order_relaxed)) return false;
-        resume_at_[index] = take_turn(wave, resume_at_[index]);
-        if (wave.state == Wave::State::kEnded) --alive;
-        if (wave.state == Wave::State::kAtBarrier) ++waiting;
-        if (wave.state == Wave::State::kSleeping && ++sleeps_ % kSleepsPerPause == 0)
-          nanosleep(&kPause, nullptr);
-      }
-    }
-    return true;
-  }
-
-  // Returns where the wave goes on.
-  Step* take_turn(Wave& wave, Step* step) {
-    for (u32 jumps = 0; jumps < kJumpsPerTurn; ++jumps) {
-      wave.state = Wave::State::kRunning;
-      step = run_straight(wave, step);
-      if (wave.state == Wave::State::kEnded) return nullptr;
-      if (wave.state != Wave::State::kJumping) return after(*step);
-      if (step->target == nullptr || step->target->instruction.address != wave.pc)
-        step->target = step_at(wave.pc);
-      step = step->target;
-    }
-    return step;
-  }
-
-  // Returns the step that changed the wave's state.
-  Step* run_straight(Wave& wave, Step* step) {
-    try {
-      for (;; step = after(*step)) {
-        step->instruction.execute(wave, step->instruction);
-        if (wave.state != Wave::State::kRunning) return step;
-      }
-    } catch (Outcome& outcome) {
-      blame(step->instruction, outcome);
-      throw;
-    }
-  }
-
-  Step* after(Step& step) {
-    if (step.next == nullptr) step.next = step_at(step.instruction.end());
-    return step.next;
-  }
-
-  // Code is decoded as it is reached, and afresh for each dispatch: it may have been replaced since the last.
-  Step* step_at(u64 address) {
-    const auto known = steps_.find(address);
-    if (known != steps_.end()) return &known->second;
-    return &steps_.emplace(address, Step{decode(dispatch_.target, memory_, address)}).first->second;
-  }
-
-  static void blame(const Instruction& instruction, Outcome& outcome) {
-    std::array<char, 32> place{};
-    std::snprintf(place.data(), place.size(), " at 0x%" PRIx64, instruction.address);
-    std::string detail = name_of(instruction);
-    if (!outcome.detail.empty()) detail.append(" (").append(outcome.detail).append(")");
-    outcome.detail = detail.append(place.data());
+  [[nodiscard]] u32 remaining(u32 axis) const {
+    return dispatch_.grid[axis] - id_[axis] * dispatch_.workgroup[axis];
   }
 
   const Dispatch& dispatch_;
-  const std::atomic<bool>& stop_;
-  AddressSpace memory_;
-  Launch launch_;
-  std::unordered_map<u64, Step> steps_;
-  Step* entry_ = nullptr;
-  std::vector<Wave> waves_;
-  std::vector<Step*> resume_at_;
-  // As on the hardware, none of these is cleared between workgroups.
-  std::vector<Lanes> vgprs_;
-  std::vector<std::byte> lds_;
-  std::vector<std::byte> scratch_;
-  u32 sleeps_ = 0;
+  Triple id_{};
+  bool has_next_;
 };
+
+// One workgroup at a time is quickest, and takes least memory. While none ends, their number doubles each
+// round, up to what the GPU holds.
+void run_grid(Grid grid, Shared& shared) {
+  std::vector<std::unique_ptr<Workgroup>> running;
+  std::size_t wanted = 1;
+  for (u64 fruitless_rounds = 0; grid.has_next() || !running.empty();) {
+    while (running.size() < wanted && grid.has_next())
+      grid.start_next(*running.emplace_back(std::make_unique<Workgroup>(shared)));
+    for (std::unique_ptr<Workgroup>& workgroup : running) {
+      while (workgroup && workgroup->run()) {
+        fruitless_rounds = 0;
+        grid.has_next() ? grid.start_next(*workgroup) : workgroup.reset();
+      }
+    }
+    std::erase(running, nullptr);
+    if (++fruitless_rounds > kPatience) wanted = std::min(2 * wanted, shared.launch.most_workgroups());
+    if (shared.sleeps >= kSleepsPerPause) {
+      shared.sleeps = 0;
+      nanosleep(&kPause, nullptr);
+    }
+  }
+}
 
 }  // namespace
 
-Outcome run(const Dispatch& dispatch, Memory& memory, const std::atomic<bool>& stop) {
+Outcome run(const Dispatch& dispatch, const Host& host) {
   const DefaultFloatEnvironment environment;
   try {
-    return {Interpreter(dispatch, memory, stop).run_grid(), 0, false, ""};
+    AddressSpace memory(host.memory);
+    const Launch launch(dispatch, memory);
+    Code code(dispatch.processor.target, memory);
+    Shared shared{launch, code, code.at(launch.entry()), host};
+    run_grid(Grid(dispatch), shared);
+    return {};
   } catch (Outcome& outcome) {
     if (outcome.detail.empty()) outcome.detail = "fetching the kernel's descriptor or code";
     return std::move(outcome);

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -27,9 +28,22 @@ class Memory {
   virtual std::optional<Region> find(std::uint64_t address) = 0;
 };
 
+// What a dispatch reaches outside itself.
+struct Host {
+  Memory& memory;
+  const std::atomic<bool>& stop;
+  const std::function<void(std::uint32_t payload)>& interrupt;
+};
+
+struct Processor {
+  Target target = Target::kGfx90a;
+  std::uint32_t compute_units = 1;
+  std::uint32_t clock_mhz = 1;
+};
+
 // The fields of an AQL dispatch packet, and where the packet came from.
 struct Dispatch {
-  Target target = Target::kGfx90a;
+  Processor processor;
   std::array<std::uint32_t, 3> grid{1, 1, 1};  // in work-items
   std::array<std::uint32_t, 3> workgroup{1, 1, 1};
   std::uint32_t private_segment_size = 0;
@@ -50,6 +64,6 @@ struct Outcome {
 };
 
 // Returns kStopped soon after `stop` is set, even from an endless loop.
-Outcome run(const Dispatch& dispatch, Memory& memory, const std::atomic<bool>& stop);
+Outcome run(const Dispatch& dispatch, const Host& host);
 
 }  // namespace vgpu::shader

@@ -10,6 +10,8 @@ void memory_fault(std::uint64_t address, bool read_only) {
   throw Outcome{Outcome::Kind::kMemoryFault, address, read_only, ""};
 }
 
+void stopped() { throw Outcome{Outcome::Kind::kStopped, 0, false, "stopped"}; }
+
 void trap(std::uint32_t id) { throw Outcome{Outcome::Kind::kTrap, 0, false, "trap " + std::to_string(id)}; }
 
 }  // namespace vgpu::shader

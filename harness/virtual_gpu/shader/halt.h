@@ -7,6 +7,7 @@ namespace vgpu::shader {
 
 [[noreturn]] void unimplemented(const char* what);
 [[noreturn]] void memory_fault(std::uint64_t address, bool read_only = false);
+[[noreturn]] void stopped();
 [[noreturn]] void trap(std::uint32_t id);
 
 }  // namespace vgpu::shader

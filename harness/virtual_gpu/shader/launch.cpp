@@ -1,11 +1,18 @@
 #include "shader/launch.h"
 
+#include <algorithm>
+
 namespace vgpu::shader {
 namespace {
 
 constexpr u64 kMostWorkItems = 1024;
 constexpr u32 kMostLds = 64 * 1024;
 constexpr u32 kMostScratchPerLane = 128 * 1024;
+constexpr u32 kSimdsPerUnit = 4;
+constexpr u32 kWavesPerSimd = 8;
+constexpr u32 kVgprsPerSimd = 512;
+// The runtime, too, lets fewer waves run when their scratch would not fit.
+constexpr u32 kMostScratch = 1U << 30;
 // A kernel with preloaded arguments begins with code for firmware that cannot preload them.
 constexpr u32 kPreloadPrologue = 256;
 
@@ -44,7 +51,8 @@ Launch::Launch(const Dispatch& dispatch, AddressSpace& memory) : dispatch_(dispa
   Descriptor descriptor{};
   memory.read(dispatch.kernel_object, &descriptor, sizeof descriptor);
   if (bit(descriptor.properties, 10)) unimplemented("a wave32 kernel");
-  if (dispatch.target == Target::kGfx942 && (bit(descriptor.properties, 0) || bit(descriptor.properties, 5)))
+  if (dispatch.processor.target == Target::kGfx942 &&
+      (bit(descriptor.properties, 0) || bit(descriptor.properties, 5)))
     unimplemented("a kernel that sets up its own scratch, on gfx942");
   entry_ = dispatch.kernel_object + descriptor.entry_offset;
   resources1_ = descriptor.resources1;
@@ -81,6 +89,13 @@ void Launch::preload_arguments(u32 preload, u32 first_sgpr, AddressSpace& memory
   entry_ += kPreloadPrologue;
 }
 
+std::size_t Launch::most_workgroups() const {
+  const u32 by_waves = kSimdsPerUnit * std::min(kWavesPerSimd, kVgprsPerSimd / vgpr_count()) / waves();
+  const u32 per_unit = std::min(by_waves, kMostLds / std::max(lds_size(), 1U));
+  const u32 by_scratch = kMostScratch / std::max(waves() * scratch_per_wave(), 1U);
+  return std::clamp(per_unit * dispatch_.processor.compute_units, 1U, by_scratch);
+}
+
 void Launch::start(Wave& wave, u32 index, const Triple& id, const Triple& size) const {
   std::memcpy(wave.sgprs.data(), user_sgprs_.data(), sizeof user_sgprs_);
   u32 next = bits(resources2_, 5, 1);
@@ -88,7 +103,8 @@ void Launch::start(Wave& wave, u32 index, const Triple& id, const Triple& size) 
     if (bit(resources2_, 7 + axis)) wave.sgprs[next++] = id[axis];
   }
   if (bit(resources2_, 10)) wave.sgprs[next++] = (index == 0 ? 1U << 31 : 0) | waves_in(size);
-  if (dispatch_.target == Target::kGfx942) {  // "architected" flat scratch, which the hardware sets up
+  if (dispatch_.processor.target ==
+      Target::kGfx942) {  // "architected" flat scratch, which the hardware sets up
     wave.set_pair(kFlatScratch, kScratchBase + u64{index} * kScratchSpacing);
   } else if (bit(resources2_, 0)) {
     wave.sgprs[next] = index * kScratchSpacing;
@@ -100,6 +116,7 @@ void Launch::start(Wave& wave, u32 index, const Triple& id, const Triple& size) 
   wave.mode = bits(resources1_, 19, 12) | (bit(resources1_, 21) ? kClampNanToZero : 0) |
               (bit(resources1_, 23) ? kIeeeMode : 0) | (bit(resources1_, 26) ? kHalfOverflowClamps : 0);
   wave.first_agpr = (bits(resources3_, 5, 0) + 1) * 4;
+  wave.clock_mhz = dispatch_.processor.clock_mhz;
   wave.pc = entry_;
   wave.state = Wave::State::kRunning;
 }

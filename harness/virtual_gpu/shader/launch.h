@@ -13,11 +13,16 @@ class Launch {
   // Halts if the descriptor or the packet asks for what the hardware does not have.
   Launch(const Dispatch& dispatch, AddressSpace& memory);
 
+  [[nodiscard]] u64 entry() const { return entry_; }
+  [[nodiscard]] u32 waves() const { return waves_in(dispatch_.workgroup); }
   [[nodiscard]] u32 vgpr_count() const { return (bits(resources1_, 5, 0) + 1) * 8; }
   [[nodiscard]] u32 lds_size() const { return (dispatch_.group_segment_size + 511) & ~511U; }
   [[nodiscard]] u32 scratch_per_wave() const {
     return ((dispatch_.private_segment_size + 15) & ~15U) * kLanes;
   }
+
+  // How many workgroups the GPU holds at once.
+  [[nodiscard]] std::size_t most_workgroups() const;
 
   static u32 waves_in(const Triple& size) { return (size[0] * size[1] * size[2] + kLanes - 1) / kLanes; }
 

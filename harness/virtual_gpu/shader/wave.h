@@ -35,7 +35,7 @@ inline constexpr u32 kVgprIndexing = 1U << 27;
 
 struct Wave {
   // What the last instruction asks of the scheduler.
-  enum class State : u8 { kRunning, kJumping, kSleeping, kAtBarrier, kEnded };
+  enum class State : u8 { kRunning, kJumping, kYielding, kSleeping, kInterrupting, kAtBarrier, kEnded };
 
   std::array<u32, kScalarRegisters> sgprs{};
   bool scc = false;
@@ -45,6 +45,7 @@ struct Wave {
   Lanes* vgprs = nullptr;
   u32 vgpr_count = 0;  // the accumulation registers included
   u32 first_agpr = 0;
+  u32 clock_mhz = 0;
   AddressSpace* memory = nullptr;
 
   [[nodiscard]] u64 exec() const { return pair(kExec); }

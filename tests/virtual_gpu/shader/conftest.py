@@ -47,6 +47,7 @@ class Outcome:
     address: int
     read_only: bool
     detail: str
+    interrupts: list[int]
 
 
 class Gpu:
@@ -100,9 +101,9 @@ class Gpu:
         with self.image.open("rb") as image:
             for _, view in views:
                 image.readinto(bytearray(view) if view.readonly else view)
-        [line] = set(lines)
+        interrupts, [line] = lines[:-threads], set(lines[-threads:])
         kind, address, read_only, detail = line.split("|")
-        return Outcome(kind, int(address), read_only == "1", detail)
+        return Outcome(kind, int(address), read_only == "1", detail, list(map(int, interrupts)))
 
     def run(self, *arguments, **options):
         outcome = self.dispatch(*arguments, **options)
@@ -138,13 +139,8 @@ def llvm_mc():
     found = next(filter(None, map(shutil.which, names)), None)
     assert found, "These tests need llvm-mc: install Debian's llvm-15."
     # LLVM 15 knows gfx942's instructions as gfx940's.
-    gfx942 = (
-        "gfx940"
-        if b" gfx940 "
-        in subprocess.run([found, "-triple=amdgcn", "-mcpu=help"], input=b"", capture_output=True).stderr
-        else "gfx942"
-    )
-    cpus = {"gfx90a": "gfx90a", "gfx942": gfx942}
+    listing = subprocess.run([found, "-triple=amdgcn", "-mcpu=help"], input=b"", capture_output=True).stderr
+    cpus = {"gfx90a": "gfx90a", "gfx942": "gfx942" if b"gfx942" in listing else "gfx940"}
     return {target: [found, "-triple=amdgcn-amd-amdhsa", f"-mcpu={cpu}"] for target, cpu in cpus.items()}
 
 
@@ -157,16 +153,25 @@ def target(request):
 def assemble(llvm_mc):
     """The kernel has 64 VGPRs and 64 AGPRs, its arguments' address in s[0:1] and its workgroup's ID in s2."""
 
-    def assemble(text, lds=0, scratch=0, denormals=True, ieee=True, target="gfx90a"):
+    def assemble(text, lds=0, scratch=0, denormals=True, ieee=True, preload=range(0), target="gfx90a"):
         source = text.replace(";", "\n") + "\ns_endpgm\n"
         elf = output_of(*llvm_mc[target], "-filetype=obj", "-o", "-", stdin=source.encode())
         [code] = [contents for kind, _, contents, _ in sections(elf) if kind == 1]
         resources1 = 15 | (0xF0 if denormals else 0xC0) << 12 | 1 << 21 | ieee << 23
         # With scratch on gfx90a, s[2:3] is its base, s4 the workgroup's ID and s5 the wave's offset.
         user_sgprs, properties = (4, 0x28) if scratch and target == "gfx90a" else (2, 0x08)
-        resources2 = user_sgprs << 1 | 1 << 7 | (scratch > 0)
-        fields = (lds, scratch, 256, 15, resources1, resources2, properties)
-        return Kernel(struct.pack("<II8xQ20xIIIH198x", *fields) + code, target)
+        resources2 = user_sgprs + len(preload) << 1 | 1 << 7 | (scratch > 0)
+        fields = (
+            lds,
+            scratch,
+            256,
+            15,
+            resources1,
+            resources2,
+            properties,
+            preload.start << 7 | len(preload),
+        )
+        return Kernel(struct.pack("<II8xQ20xIIIHH196x", *fields) + code, target)
 
     return assemble
 

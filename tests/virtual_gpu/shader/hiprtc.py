@@ -12,11 +12,14 @@ def fetch(hiprtc, program, what):
     return data.raw
 
 
-if __name__ == "__main__":
-    hiprtc = ctypes.CDLL(sys.argv[1])
-    options = [option.encode() for option in sys.argv[2:]]
-    program = ctypes.c_void_p()
-    hiprtc.hiprtcCreateProgram(ctypes.byref(program), sys.stdin.buffer.read(), b"test.cu", 0, None, None)
-    if hiprtc.hiprtcCompileProgram(program, len(options), (ctypes.c_char_p * len(options))(*options)):
+def compile_source(library, source, options):
+    hiprtc, program = ctypes.CDLL(library), ctypes.c_void_p()
+    hiprtc.hiprtcCreateProgram(ctypes.byref(program), source, b"test.cu", 0, None, None)
+    words = (ctypes.c_char_p * len(options))(*map(str.encode, options))
+    if hiprtc.hiprtcCompileProgram(program, len(words), words):
         sys.exit(fetch(hiprtc, program, "ProgramLog").decode())
-    sys.stdout.buffer.write(fetch(hiprtc, program, "Code"))
+    return fetch(hiprtc, program, "Code")
+
+
+if __name__ == "__main__":
+    sys.stdout.buffer.write(compile_source(sys.argv[1], sys.stdin.buffer.read(), sys.argv[2:]))

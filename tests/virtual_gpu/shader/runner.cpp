@@ -4,7 +4,8 @@
 // WRITABLE)...
 // - decode IMAGE, which names the instruction in each 8 bytes
 // - fuzz SEED ROUNDS
-// IMAGE holds the regions one after another, and is written back after a run.
+// IMAGE holds the regions one after another, and is written back after a run. A run prints each
+// interrupt's payload, and then each thread's outcome.
 #include <cstdio>
 #include <cstdlib>
 #include <thread>
@@ -17,6 +18,8 @@ using namespace vgpu::shader;
 
 namespace {
 
+constexpr u32 kComputeUnits = 16;
+constexpr u32 kClockMhz = 1000;
 constexpr std::array kKinds{"finished", "stopped", "fault", "trap", "unimplemented"};
 
 // Each region is an allocation of its own, so that AddressSanitizer sees an overrun.
@@ -42,7 +45,7 @@ int run_image(Target target, char** arguments) {
   std::vector<Outcome> outcomes(next());
   const u64 stop_after = next();
   Dispatch dispatch;
-  dispatch.target = target;
+  dispatch.processor = {target, kComputeUnits, kClockMhz};
   dispatch.kernel_object = next();
   dispatch.kernarg_address = next();
   dispatch.packet_address = next();
@@ -58,9 +61,11 @@ int run_image(Target target, char** arguments) {
   }
 
   std::atomic<bool> stop = false;
+  const std::function<void(u32)> interrupt = [](u32 payload) { std::printf("%u\n", payload); };
   std::vector<std::thread> threads;
   threads.reserve(outcomes.size());
-  for (Outcome& outcome : outcomes) threads.emplace_back([&] { outcome = run(dispatch, memory, stop); });
+  for (Outcome& outcome : outcomes)
+    threads.emplace_back([&] { outcome = run(dispatch, {memory, stop, interrupt}); });
   if (stop_after != 0) {
     std::this_thread::sleep_for(std::chrono::milliseconds(stop_after));
     stop = true;

@@ -15,9 +15,11 @@ def test_random_instructions_run_or_halt_cleanly(checked, target):
     assert min(counts["finished"], counts["fault"], counts["unimplemented"]) > 1000
 
 
-def test_workgroups_keep_within_their_memory(checked, compile_hip):
+def test_workgroups_keep_within_their_memory(checked, compile_hip, target):
     out = array("I", [0] * 100)
-    checked.run(compile_hip("cooperation.cu")["three_apertures"], out, grid=(100,), group=(128,))
+    checked.run(
+        compile_hip("cooperation.cu", target=target)["three_apertures"], out, grid=(100,), group=(128,)
+    )
     assert list(out) == [10 ** (item % 3) for item in range(100)]
 
 

@@ -58,6 +58,19 @@ def test_an_endless_loop_can_be_stopped(gpu, assemble, body):
     assert gpu.dispatch(kernel, grid=(128,), group=(128,), stop_ms=20).kind == "stopped"
 
 
+def test_each_wave_sends_its_interrupt_with_24_bits_of_m0_and_goes_on(gpu, assemble):
+    send = "s_sendmsg sendmsg(MSG_INTERRUPT)"
+    kernel = assemble(f"s_mov_b32 m0, 0x12345678; {send}; s_mov_b32 m0, 5; {send}")
+    assert sorted(gpu.dispatch(kernel, grid=(128,), group=(128,)).interrupts) == [5, 5, 0x345678, 0x345678]
+
+
+def test_the_shader_clock_runs_at_the_engine_s_rate(evaluate):
+    read = "s_memrealtime s[8:9]; s_memtime s[10:11]; s_memrealtime s[12:13]"
+    halves = "; ".join(f"v_writelane_b32 v{n % 2}, s{8 + n}, {n // 2}" for n in range(6))
+    before, cycles, after = evaluate(f"{read}; {halves}", wide=True)[:3]
+    assert before <= cycles / (1000 // 25) <= after
+
+
 def test_a_barrier_does_not_wait_for_waves_that_have_ended(gpu, assemble):
     kernel = assemble("v_cmp_gt_u32 vcc, 64, v0; s_cbranch_vccz end; s_barrier; s_trap 7; end:")
     assert "trap 7" in gpu.dispatch(kernel, grid=(128,), group=(128,)).detail
@@ -67,7 +80,7 @@ def test_a_barrier_does_not_wait_for_waves_that_have_ended(gpu, assemble):
     ("text", "detail"),
     [
         ("v_mfma_f32_4x4x1f32 a[0:3], v0, v1, a[0:3]", "v_mfma_f32_4x4x1f32"),
-        ("s_sendmsg sendmsg(MSG_INTERRUPT)", "s_sendmsg"),
+        ("s_sendmsg sendmsg(MSG_GET_DOORBELL)", "s_sendmsg (a message other than an interrupt)"),
         ("s_ttracedata", "SOPP opcode 22"),
         ("tbuffer_load_format_xy v[0:1], off, s[4:7], 0", "MTBUF opcode 1"),
         (".long 0xfc000000", "reserved encoding, opcode 63"),

@@ -1,4 +1,4 @@
-// Branches, calls, barriers, traps and the hardware registers.
+// Branches, calls, barriers, traps, interrupts and the hardware registers.
 #include "shader/instruction.h"
 
 namespace vgpu::shader {
@@ -7,6 +7,7 @@ namespace {
 constexpr u32 kModeRegister = 1;
 constexpr u32 kMemoryBasesRegister = 15;
 constexpr u32 kDebugTrap = 3;
+constexpr u32 kInterruptMessage = 1;
 
 // Every instruction completes before the next begins, so there is nothing to wait for or to order.
 void nothing(Wave& /*wave*/, const Instruction& /*in*/) {}
@@ -70,6 +71,11 @@ void add_control(Table& table) {
   sopp(12, "s_waitcnt", nothing);
   sopp(14, "s_sleep", [](Wave& wave, In) { wave.state = Wave::State::kSleeping; });
   sopp(15, "s_setprio", nothing);
+  sopp(16, "s_sendmsg", [](Wave& wave, In in) {
+    // The other messages are for graphics and for the trap handler, which never runs here.
+    if (in.field(15, 0) != kInterruptMessage) unimplemented("a message other than an interrupt");
+    wave.state = Wave::State::kInterrupting;
+  });
   sopp(18, "s_trap", [](Wave&, In in) {
     if (in.field(7, 0) != kDebugTrap) trap(in.field(7, 0));  // with no debugger, a debug trap returns at once
   });

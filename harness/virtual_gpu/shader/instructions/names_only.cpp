@@ -47,7 +47,7 @@ void name_gfx942_only(Table& table) {
 
 void add_names_only(Table& table) {
   add_run(table, Space::kSopp, 13, "s_",
-          {"sethalt", nullptr, nullptr, "sendmsg", "sendmsghalt", nullptr, "icache_inv"});
+          {"sethalt", nullptr, nullptr, nullptr, "sendmsghalt", nullptr, "icache_inv"});
   add_run(table, Space::kSop1, 6, "s_", {"wqm_b32", "wqm_b64"});
   add_run(table, Space::kSop1, 40, "s_", {"quadmask_b32", "quadmask_b64"});
   add_run(table, Space::kSmem, 8, "s_buffer_load_dword", {"", "x2", "x4", "x8", "x16"});

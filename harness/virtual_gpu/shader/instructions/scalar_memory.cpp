@@ -7,8 +7,6 @@
 namespace vgpu::shader {
 namespace {
 
-constexpr u64 kShaderClockKhz = 1'700'000;
-
 u64 address_of(const Wave& wave, const Instruction& in) {
   const bool has_immediate = in.flag(17);
   u64 address = wave.pair(2 * in.field(5, 0));
@@ -44,9 +42,13 @@ void atomic(Wave& wave, const Instruction& in) {
   if (in.flag(16)) std::memcpy(registers, &old, access.bytes);
 }
 
-template <u64 kKilohertz>
+// A wave that reads a clock is most often waiting, so it gives way.
+template <bool kCountsCycles>
 void read_clock(Wave& wave, const Instruction& in) {
-  wave.set_pair(in.field(12, 6), gpu_clock() * (kKilohertz / kGpuClockKhz));
+  constexpr u32 kTicksPerMicrosecond = kGpuClockKhz / 1000;
+  const u64 ticks = gpu_clock();
+  wave.set_pair(in.field(12, 6), kCountsCycles ? ticks * wave.clock_mhz / kTicksPerMicrosecond : ticks);
+  wave.state = Wave::State::kYielding;
 }
 
 }  // namespace
@@ -66,8 +68,8 @@ void add_scalar_memory(Table& table) {
   for (const char* name : {"s_dcache_inv", "s_dcache_wb", "s_dcache_inv_vol", "s_dcache_wb_vol"}) {
     table.add(Space::kSmem, opcode++, name, [](Wave&, const Instruction&) {});  // there is no cache
   }
-  table.add(Space::kSmem, 36, "s_memtime", read_clock<kShaderClockKhz>);
-  table.add(Space::kSmem, 37, "s_memrealtime", read_clock<kGpuClockKhz>);
+  table.add(Space::kSmem, 36, "s_memtime", read_clock<true>);
+  table.add(Space::kSmem, 37, "s_memrealtime", read_clock<false>);
   atomics::add_integer_atomics(table, Space::kSmem, 128, "s_", atomic);
 }
 
