@@ -31,7 +31,6 @@ from hip_regress import (
             fixed_in="7.2",
             cause="IPCEvent::enqueueRecordCommand arms the shared signal only if the unrecorded_ flag "
             "is set, and since commit 30d649795 it starts clear. Queries and waits read that signal alone.",
-            seen_virtual=["6.0.2", "6.1.0", "6.3.3"],
         )
     ],
     workaround="Synchronise the producer's stream, then tell the consumer by other means.",

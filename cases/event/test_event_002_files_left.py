@@ -16,7 +16,6 @@ from hip_regress import Bug, Leak, hipEventDisableTiming, hipEventInterprocess, 
             fixed_in="7.2",
             cause="IPCEvent::createIpcEventShmemIfNeeded makes a file in /tmp to get a name, and shared "
             "memory named after it. IPCEvent's destructor unlinks neither.",
-            seen_virtual=["6.0.2", "6.1.0", "6.3.3"],
         )
     ],
     workaround="Reuse events, and remove /dev/shm/hip_event* and their namesakes in /tmp between jobs.",

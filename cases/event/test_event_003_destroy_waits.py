@@ -26,7 +26,6 @@ from hip_regress import (
             fix="https://github.com/ROCm/rocm-systems/pull/5575",
             cause="IPCEvent's destructor calls ihipHostUnregister on the shared signals, and that waits for "
             "every stream of the device.",
-            seen_virtual=["6.0.2", "6.1.0", "6.3.3"],
             reported_on=["7.2.4"],
         )
     ],

@@ -17,7 +17,6 @@ from hip_regress import Bug, GiB, Leak, control, reproducer, under_test, variant
             fix="https://github.com/ROCm/clr/commit/c74bdf212",
             cause="CLR's roc::Buffer::~Buffer detaches the import's host pointer, which is null, in place of "
             "its device pointer. The detach fails, and hipIpcCloseMemHandle returns success all the same.",
-            seen_virtual=["6.0.2", "6.1.0"],
             reported_on=["6.1.0"],
         ),
         Bug(

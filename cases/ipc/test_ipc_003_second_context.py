@@ -16,7 +16,6 @@ from hip_regress import Bug, KiB, Wrong, fails_with, hipErrorInvalidHandle, repr
             Wrong("hipIpcOpenMemHandle"),
             cause="hipCtxCreate returns the device's only context, and hipIpcOpenMemHandle keeps no record "
             "of what is open. The driver's kfd_ipc_import_handle imports a buffer as often as it is asked.",
-            seen_virtual=["6.0.2", "6.1.0", "6.3.3"],
         )
     ],
 )

@@ -19,7 +19,6 @@ SIZE = 1 * KiB
             fixed_in="7.2",  # or earlier in 7.x: this is the first release that we checked
             cause="CLR's Device::IpcAttach imports first, and then looks for an earlier import at the same "
             "address. There never is one: the thunk reserves fresh addresses for each import.",
-            seen_virtual=["6.0.2", "6.1.0", "6.3.3"],
         )
     ],
     workaround="Open each handle once, and keep a table from handles to pointers.",

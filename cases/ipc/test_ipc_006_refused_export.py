@@ -16,7 +16,6 @@ from hip_regress import Bug, MiB, Wrong, fails_with, reproducer, under_test
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/b5fadf9cd",
             cause="CLR's Device::IpcCreate drops the result of ExportHandle, and returns true.",
-            seen_virtual=["6.0.2", "6.1.0"],
         )
     ],
     driver="mainline",

@@ -28,7 +28,6 @@ SIZE = 4 * MiB
             Error("hipIpcOpenMemHandle", hipErrorInvalidDevicePointer),
             fixed_in="6.2",
             cause="As in later releases, but IPC-006 hides the failed export, so it is the open that fails.",
-            seen_virtual=["6.0.2", "6.1.0"],
             ipc_mode="legacy",
             driver="mainline",
             blocks=[
@@ -41,7 +40,6 @@ SIZE = 4 * MiB
             since="6.2",
             cause="ROCr's Runtime::IPCCreate takes the legacy path by HSA_ENABLE_IPC_MODE_LEGACY alone, "
             "without asking whether the driver has AMDKFD_IOC_IPC_EXPORT_HANDLE.",
-            seen_virtual=["6.3.3"],
             reported_on=["6.3.0", "7.0.3", "7.2.1"],
             ipc_mode="legacy",
             driver="mainline",

@@ -18,7 +18,6 @@ from hip_regress import Bug, Crash, Wrong, fails_with, hipErrorInvalidValue, rep
             fix="https://github.com/ROCm/clr/commit/b5fadf9cd",
             cause="The driver refuses the export, since a reservation is pinned host memory to it. "
             "CLR's Device::IpcCreate drops the refusal (IPC-006).",
-            seen_virtual=["6.1.0"],
         ),
         Bug(
             Wrong("hipIpcGetMemHandle"),

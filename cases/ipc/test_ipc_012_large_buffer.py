@@ -22,7 +22,6 @@ TAIL = 4 * KiB
             fix="https://github.com/ROCm/rocm-systems/pull/1999",
             cause="ROCr's Runtime::IPCCreate keeps the size in an int. The exporter's server thread fails on "
             "the overflowed size and hangs up, which the importer never notices (IPC-013).",
-            seen_virtual=["6.3.3"],
             ipc_mode="dmabuf",
             blocks=[Hang("hipIpcOpenMemHandle")],
             blocks_from_size=2 * GiB,

@@ -17,7 +17,6 @@ SIZE = 16 * MiB  # runtimes carve small buffers from blocks that outlive them
             since="6.3",
             cause="The exporter's server thread hangs up when it cannot export the buffer. In the importer, "
             "ROCr's ReceiveDmaBufFd takes the end of the stream for no data yet, and reads again for ever.",
-            seen_virtual=["6.3.3"],
             reported_on=["7.14.0"],
             ipc_mode="dmabuf",
         )

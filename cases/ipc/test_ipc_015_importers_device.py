@@ -19,7 +19,6 @@ from hip_regress import Bug, Error, MiB, Wrong, expect, hipErrorOutOfMemory, rep
             cause="hipIpcOpenMemHandle never sets the import's device number, so it stays 0. "
             "hipPointerGetAttributes then imports the buffer again for GPU 0, through a stale pointer to "
             "the handle, and fails unless those bytes happen to survive on the stack.",
-            seen_virtual=["6.0.2"],
         )
     ],
     gpus=2,

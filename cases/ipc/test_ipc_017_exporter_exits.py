@@ -37,7 +37,6 @@ def keep_the_first_core_busy(gpu, rounds):
             fix="https://github.com/ROCm/rocm-systems/pull/3256",
             cause="ROCr's Runtime::Unload tells the IPC server thread to end, and does not wait for it. The "
             "thread then clears ipc_sock_server_conns_, which Runtime::Release may have freed already.",
-            seen_virtual=["6.3.3"],
             ipc_mode="dmabuf",
             intermittent=True,
             blocks=[Crash("exit")],

@@ -21,7 +21,6 @@ SIZE = 64 * KiB
             cause="FreeAsyncCommand::submit runs under its stream's lock, and goes on to take the device's "
             "lock, the null stream's and streamSetLock. A free on the null stream takes these in the "
             "opposite order, in iHipWaitActiveStreams and Device::FreeMemory.",
-            seen_virtual=["6.0.2", "6.1.0"],
             reported_on=["5.6 to 6.0.2"],
         )
     ],

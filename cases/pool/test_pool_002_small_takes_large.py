@@ -30,7 +30,6 @@ from hip_regress import (
             since="6.2",
             fixed_in="7.0",
             cause="Heap::FindMemory takes a free block of any greater size, and never splits it.",
-            seen_virtual=["6.3.3"],
             reported_on=["6.3.3"],
         )
     ],

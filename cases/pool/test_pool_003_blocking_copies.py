@@ -18,7 +18,6 @@ SIZE = 64 * KiB
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/4f6b0da02",
             cause="The lock inversion of POOL-001. Here it is hipMemcpy that enters iHipWaitActiveStreams.",
-            seen_virtual=["6.0.2", "6.1.0"],
             reported_on=["6.0.3"],
             intermittent=True,
         )

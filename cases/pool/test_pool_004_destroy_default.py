@@ -25,7 +25,6 @@ from hip_regress import (
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/4d61237a6",
             cause="hipMemPoolDestroy releases any pool, and the device goes on using the default one.",
-            seen_virtual=["6.0.2", "6.1.0"],
         )
     ],
     workaround="Destroy only pools that came from hipMemPoolCreate.",

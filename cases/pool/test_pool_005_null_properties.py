@@ -15,7 +15,6 @@ from hip_regress import NULL, Bug, Crash, fails_with, hipErrorInvalidValue, repr
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/d808ae678",
             cause="hipMemPoolCreate reads the properties without checking the pointer.",
-            seen_virtual=["6.0.2", "6.1.0"],
         )
     ],
     workaround="Always pass properties.",

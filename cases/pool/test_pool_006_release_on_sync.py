@@ -28,7 +28,6 @@ CHUNK = 32 * MiB  # 7.2's pool, which is built on VMM, is reported to keep one
             fixed_in="6.1",
             fix="https://github.com/ROCm/clr/commit/3fa4e3118",
             cause="hipStreamSynchronize does not call Device::ReleaseFreedMemory.",
-            seen_virtual=["6.0.2"],
         )
     ],
     workaround="Call hipMemPoolTrimTo after the sync.",

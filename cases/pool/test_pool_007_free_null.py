@@ -15,7 +15,6 @@ from hip_regress import NULL, Bug, Error, hipErrorInvalidValue, reproducer, unde
             Error("hipFreeAsync", hipErrorInvalidValue),
             fixed_in="7.0",
             cause="hipFreeAsync treats a null pointer as an invalid argument.",
-            seen_virtual=["6.0.2", "6.1.0", "6.3.3"],
         )
     ],
     workaround="Skip the call when the pointer is null.",

@@ -31,7 +31,6 @@ BLOCKS = 3
             since="6.2",
             cause="Once more is free than in use, MemoryPool::FreeMemory releases all idle blocks, whatever "
             "the threshold.",
-            seen_virtual=["6.3.3"],
             reported_on=["7.2.1"],
             checked_to="10.0",
         )

@@ -25,7 +25,6 @@ from hip_regress import Bug, GiB, Wrong, fails_with, hipErrorOutOfMemory, reprod
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/11a6be1ed",
             cause="hipMallocFromPoolAsync does not check what MemoryPool::AllocateMemory returns.",
-            seen_virtual=["6.0.2", "6.1.0"],
         ),
     ],
     workaround="Check the pointer for null as well as the code.",

@@ -20,7 +20,6 @@ from hip_regress import Bug, Leak, MiB, hipMemHandleTypePosixFileDescriptor, rep
             fix="https://github.com/ROCm/clr/commit/c74bdf212",
             cause="The leak of IPC-001: a pool's pointers travel as IPC handles, and CLR's ~Buffer passes "
             "the wrong address to hsa_amd_ipc_memory_detach.",
-            seen_virtual=["6.0.2", "6.1.0"],
         ),
         Bug(
             Leak("vram"),

@@ -18,7 +18,6 @@ SIZE = 4 * MiB
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/4f6b0da02",
             cause="The lock inversion of POOL-001.",
-            seen_virtual=["6.0.2", "6.1.0"],
             reported_on=["5.6 to 6.0.2"],
         ),
         Bug(
@@ -29,7 +28,6 @@ SIZE = 4 * MiB
             fix="https://github.com/ROCm/clr/commit/23be678c1",
             cause="Device::getActiveQueues copies the set of streams without retaining them, so "
             "WaitActiveStreams locks and reads a stream that another thread has destroyed since.",
-            seen_virtual=["6.3.3"],
             intermittent=True,
         ),
     ],

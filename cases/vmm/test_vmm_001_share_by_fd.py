@@ -24,7 +24,6 @@ from hip_regress import (
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/56ebf5157",
             cause="hipMemCreate refuses every handle type but none; export and import are not implemented.",
-            seen_virtual=["6.1.0"],
             reported_on=["6.1.0"],
             blocks=[Error("hipMemCreate", hipErrorNotSupported)],
         )

@@ -37,7 +37,6 @@ CHUNKS = 3
             fixed_in="7.1",  # or in 7.0, for which it was promised, and whose source we have not read
             cause="ROCr's VMemoryHandleUnmap takes only the exact size of one mapping. CLR's "
             "submitVirtualMap drops its error, so hipMemUnmap reports success with everything still mapped.",
-            seen_virtual=["6.3.3"],
             reported_on=["6.3.0"],
         ),
     ],

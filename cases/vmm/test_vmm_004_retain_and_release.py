@@ -18,7 +18,6 @@ from hip_regress import Bug, MiB, Wrong, control, reproducer, under_test, varian
             fix="https://github.com/ROCm/rocm-systems/pull/2696",
             cause="hipMemRetainAllocationHandle takes no reference, so the release drops the owner's, and "
             "hipMemUnmap destroys the allocation.",
-            seen_virtual=["6.1.0", "6.3.3"],
         )
     ],
     workaround="Keep the handle that hipMemCreate returned, and do not retain another.",

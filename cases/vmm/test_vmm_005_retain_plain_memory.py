@@ -16,7 +16,6 @@ from hip_regress import Bug, Crash, fails_with, hipErrorInvalidValue, reproducer
             fixed_in="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/5807",
             cause="hipMemRetainAllocationHandle follows phys_mem_obj, which is null outside VMM mappings.",
-            seen_virtual=["6.3.3"],
         )
     ],
     workaround="Keep a record of which pointers are VMM mappings.",

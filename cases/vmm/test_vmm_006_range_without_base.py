@@ -19,7 +19,6 @@ SIZE = 2 * MiB
             Crash("hipMemGetAddressRange", "SIGSEGV"),
             fixed_in="7.13",
             cause="hipMemGetAddressRange writes through both output pointers without checking them.",
-            seen_virtual=["6.0.2", "6.1.0", "6.3.3"],
             reported_on=["7.0.2"],
         )
     ],

@@ -16,7 +16,6 @@ from hip_regress import Bug, Crash, hipMemHandleTypePosixFileDescriptor, reprodu
             since="6.2",
             fixed_in="7.1",
             cause="CLR's Device::ImportShareableHSAHandle reads the descriptor from the address it is given.",
-            seen_virtual=["6.3.3"],
             reported_on=["7.0.2"],
         )
     ],

@@ -19,7 +19,6 @@ from hip_regress import Bug, Leak, MiB, reproducer, under_test
             cause="In 6.1, CLR's Buffer::create takes a VMM handle and a plain buffer of the same size, and "
             "only the buffer is ever freed. In 6.2 there is only the handle, and ~GenericAllocation frees "
             "nothing.",
-            seen_virtual=["6.1.0"],
         ),
         Bug(
             Leak("vram"),

@@ -14,7 +14,7 @@ from hip_regress import Bug, Leak, MiB, reproducer, under_test
         "https://github.com/fzyzcjy/torch_memory_saver/issues/83",
     ],
     known=[
-        Bug(Leak("vram"), since="6.1", fixed_in="6.3", cause="The leak of VMM-008.", seen_virtual=["6.1.0"]),
+        Bug(Leak("vram"), since="6.1", fixed_in="6.3", cause="The leak of VMM-008."),
         Bug(Leak("vram"), since="6.4", fixed_in="6.4.2", cause="The leak of VMM-008."),
         Bug(
             Leak("vram"),

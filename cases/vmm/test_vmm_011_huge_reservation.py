@@ -20,7 +20,6 @@ SIZE = 8 * TiB
             cause="The thunk's fmm_allocate_host_gpu ignores the OnlyAddress flag: it maps the range "
             "writable and gives it to the driver as host memory. Linux's overcommit check or the driver's "
             "limit refuses that.",
-            seen_virtual=["6.1.0", "6.3.3"],
             reported_on=["6.2"],
         )
     ],

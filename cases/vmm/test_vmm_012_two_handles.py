@@ -18,7 +18,6 @@ from hip_regress import Bug, Error, hipErrorInvalidValue, reproducer, under_test
             fix="https://github.com/ROCm/clr/commit/d52d16c8e",
             cause="CLR's submitVirtualMap maps the whole reservation, whatever address and size it was "
             "given, and drops the error that ROCr returns when the handle is smaller.",
-            seen_virtual=["6.1.0"],
         )
     ],
     workaround="Give each handle a reservation of its own.",

@@ -20,7 +20,6 @@ TRIES = 4  # one address in 512 is aligned by luck
             since="6.1",
             cause="hipMemAddressReserve validates the alignment, and Device::virtualAlloc does not pass it "
             "to ROCr.",
-            seen_virtual=["6.1.0", "6.3.3"],
         ),
         # The vLLM report names no release. Its images had 7.2 at the time.
         Bug(Error("hipMemAddressReserve", hipErrorOutOfMemory), since="7.0", checked_to="7.2"),

@@ -31,7 +31,6 @@ OWNER = 1
             fixed_in="6.4",
             fix="https://github.com/ROCm/clr/commit/8ddb02351",
             cause="hipMemImportFromShareableHandle leaves requestedHandleType unset.",
-            seen_virtual=["6.3.3"],
         ),
         Bug(
             Wrong("device"),
@@ -39,7 +38,6 @@ OWNER = 1
             since="6.2",
             fixed_in="10.2",
             cause="hipMemImportFromShareableHandle records the importer's current device as the location.",
-            seen_virtual=["6.3.3"],
         ),
     ],
     workaround="Send the owner's device along with the descriptor.",

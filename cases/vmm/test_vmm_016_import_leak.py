@@ -26,7 +26,6 @@ from hip_regress import (
             fixed_in="7.2",  # or in 7.1: the fix dates from the weeks in which that branched
             cause="hipMemImportFromShareableHandle leaves the allocation out of MemObjMap, where "
             "Device::svmFree looks for it, so hipMemRelease never releases ROCr's handle.",
-            seen_virtual=["6.3.3"],
         )
     ],
     workaround="Import each allocation once and keep it. The memory comes back when the importer exits.",
