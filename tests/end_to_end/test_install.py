@@ -28,6 +28,12 @@ def test_wheel_adds_one_top_level_name(wheel):
     assert {name for name in names if not name.endswith(".dist-info")} == {"hip_regress"}
 
 
+def test_wheel_carries_the_measured_records(wheel):
+    folder = "hip_regress/_catalogue/measured"
+    shipped = {Path(name).name for name in zipfile.ZipFile(wheel).namelist() if name.startswith(folder)}
+    assert shipped == {path.name for path in (CHECKOUT / "harness" / folder).iterdir()} >= {"cuda.json"}
+
+
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_installed_copy_reproduces_the_leak(origin, wheel, tmp_path):
     source = wheel.as_uri() if origin == "wheel" else f"git+{CHECKOUT.as_uri()}"

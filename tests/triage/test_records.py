@@ -143,10 +143,11 @@ def test_a_planted_fault_is_not_recorded(hip_regress, ask):
 
 
 def test_the_virtual_gpu_is_never_recorded_as_hardware(hip_regress, ask, tmp_path):
-    run = sys.executable, "-m", "hip_regress", "run", "IPC-002", "--device", "amd", "--lock-dir", tmp_path
+    run = sys.executable, "-m", "hip_regress", "run", "IPC-003", "--device", "amd", "--lock-dir", tmp_path
     finished = hip_regress("exec", "--", *run, "--out", tmp_path / "out")
     assert read_run(finished.out).environment["device"] == "amd"
     assert "the virtual GPU passes for hardware" in ask("record", finished.out)[1]
+    assert "The evidence is from the virtual GPU" in ask("bundle", finished.out, "IPC-003")[1]
 
 
 def test_a_hardware_record_is_anonymous_labelled_and_kept_apart(record, ask):

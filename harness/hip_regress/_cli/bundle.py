@@ -12,6 +12,7 @@ from hip_regress._plugin.options import Options
 from hip_regress._reports.terminal import printable
 from hip_regress._results.folder import read_run, runs_in
 from hip_regress._results.model import Run
+from hip_regress._results.stacks import is_virtual
 from hip_regress._results.verdict import Outcome
 from hip_regress._triage.bundle import ISSUE, make_bundle, write_archive
 
@@ -34,8 +35,8 @@ def execute(arguments: argparse.Namespace) -> int:
     if entry.id not in run.cases:
         raise UsageError(f"{folder} has no result for {entry.id}; run it with --out")
     case = run.cases[entry.id]
-    device = (case.environment or run.environment).get("device")
-    if device == "cuda":
+    environment = case.environment or run.environment
+    if environment.get("device") == "cuda":
         raise UsageError(f"{folder} is a run on CUDA; a bundle is a report to ROCm, so run the case there")
     path = arguments.output or folder / f"{entry.id}.tar.gz"
     if not path.name.lower().endswith((".tar.gz", ".tgz", ".zip")):
@@ -48,7 +49,7 @@ def execute(arguments: argparse.Namespace) -> int:
     ]
     if bundle.refusal:
         lines.append(f"It has no C++ file: {bundle.refusal}")
-    if device == "virtual":
+    if is_virtual(environment):
         lines.append("The evidence is from the virtual GPU, and says so. Confirm it on hardware if you can.")
     if case.outcome is Outcome.KNOWN_BUG:
         lines.append(f"This is a known bug ({case.decisive.note}): see `hip-regress show {entry.id}` first.")

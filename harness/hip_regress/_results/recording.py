@@ -19,7 +19,7 @@ from hip_regress._privacy import Anonymiser, private_names
 from hip_regress._results.folder import RESULTS, read_run
 from hip_regress._results.luck import patterns
 from hip_regress._results.model import Environment, Run, VariantResult
-from hip_regress._results.stacks import folder_name, stack_differences
+from hip_regress._results.stacks import folder_name, is_virtual, stack_differences
 from hip_regress._results.verdict import Outcome, answers_otherwise
 from hip_regress._symptoms import Symptom
 
@@ -123,7 +123,7 @@ def _objections(catalogue: Catalogue, run: Run) -> Iterator[str]:
         yield "it did not finish; finish it with `hip-regress run --resume --out DIR`"
     elif "injected" not in environment:
         yield "an older hip-regress made it; run again with this one"
-    elif "the virtual GPU" in environment["injected"]:
+    elif is_virtual(environment) and environment["device"] != "virtual":
         yield "it ran under `hip-regress exec`, where the virtual GPU passes for hardware; run it by itself"
     elif injected := ", ".join(environment["injected"]):
         yield f"its workers also ran {injected}; run again without LD_PRELOAD and PYTHONPATH"

@@ -63,6 +63,11 @@ def shared(environments: Iterable[Environment]) -> Environment:
     return {key: value if all(o.get(key) == value for o in others) else None for key, value in first.items()}
 
 
+def is_virtual(environment: Environment) -> bool:
+    """Also where `--device amd` took the virtual GPU for hardware."""
+    return environment.get("device") == "virtual" or "the virtual GPU" in (environment.get("injected") or ())
+
+
 def departures(environment: Mapping[str, Any]) -> list[str]:
     """A virtual GPU's model and driver, where they are not the default ones."""
     get = environment.get

@@ -9,6 +9,7 @@ from hip_regress._catalogue.wording import describe_evidence, describe_fix, desc
 from hip_regress._evidence import Evidence
 from hip_regress._reports.evidence import findings, rerun_command
 from hip_regress._results.model import CaseResult, VariantResult
+from hip_regress._results.stacks import is_virtual
 from hip_regress._triage.markup import block, link, plain
 from hip_regress._triage.standing import describe_on_cuda
 from hip_regress._triage.steps import steps_of
@@ -32,7 +33,7 @@ class Subject:
 def issue_text(subject: Subject, source_name: str | None, refusal: str) -> str:
     """`source_name` is the C++ file's; without one, `refusal` says why."""
     get = subject.environment.get
-    gpu = f"{get('gpu')} ({get('target')})" + (", not hardware" if get("device") == "virtual" else "")
+    gpu = f"{get('gpu')} ({get('target')})" + (", not hardware" if is_virtual(subject.environment) else "")
     fields = {
         "Problem Description": "\n\n".join(_problem(subject)),
         "Operating System": plain(f"{subject.evidence.get('system', 'Linux')}, kernel {get('kernel')}"),
@@ -50,7 +51,7 @@ def issue_text(subject: Subject, source_name: str | None, refusal: str) -> str:
 
 def _problem(subject: Subject) -> Iterator[str]:
     entry, variant = subject.entry, subject.variant
-    if subject.environment.get("device") == "virtual":
+    if is_virtual(subject.environment):
         yield _VIRTUAL
     yield f"**Expected:** {plain(entry.title)}."
     yield from (plain(paragraph) for paragraph in entry.story.split("\n\n") if paragraph)
