@@ -71,6 +71,13 @@ def test_amd_path_finds_the_leak_on_the_card_that_another_run_leaves_free(run, t
     assert environment["gpu"].startswith("virtual ")
 
 
+def test_amd_path_compiles_and_runs_a_kernel_on_7_2_4_and_an_mi300x(run):
+    environment, seen = run("IPC-004", "--device", "amd", inside=["--runtime", "7.2.4", "--model", "mi300x"])
+    assert seen in [("passed", None), ("unsupported", "crash")]  # IPC-017 may end the exporter
+    described = [environment[key] for key in ("device", "target", "rocm_version", "ipc_mode")]
+    assert described == ["amd", "gfx942", "7.2.4", "dmabuf"]
+
+
 def test_parallel_leak_checks_take_turns_on_one_card(run, tmp_path):
     arguments = ["IPC-001", *ON_AMD, "--gpu", "1", "-n", "2", "--", "-k", "producer"]
     assert run(*arguments, inside=["--gpus", "2"])[1] == ("passed", None)

@@ -95,6 +95,18 @@ def all_correct(producer, consumer, vram):
         producer.kill()
 
 
+def error_in_set_up(worker):
+    worker.hipSetDevice(9)
+    with under_test():
+        worker.hipDeviceSynchronize()
+
+
+def crash_in_set_up(worker):
+    worker.host_fill(8, 1, 0)
+    with under_test():
+        worker.hipDeviceSynchronize()
+
+
 def wrong_value(worker):
     with under_test():
         expect("GPUs", worker.hipGetDeviceCount() - 3, at_least=0)
@@ -112,6 +124,8 @@ def wrong_value(worker):
         (host_leak, 1, "FAIL (leak): worker: memory went from"),
         (leak_that_ignores_the_size, 77, "NO VERDICT: not confirmed at half the size"),
         (missing_feature, 77, 'NO VERDICT: two "GPUs" %s\\\n'),
+        (error_in_set_up, 77, "NO VERDICT: set-up failed (error): worker: hipSetDevice"),
+        (crash_in_set_up, 77, "NO VERDICT: set-up failed (crash): worker dies of signal 11"),
         (all_correct, 0, "PASS"),
     ],
     ids=lambda each: getattr(each, "__name__", ""),

@@ -130,6 +130,9 @@ def _vmm(stack: Stack) -> Finding:
         consumer.write(theirs + granule, granule, 0xB2)
         consumer.expect_bytes(theirs, granule, 0xA1)
         producer.expect_bytes(ours + granule, granule, 0xB2)
+        # ROCm 6.4 crashes as a process exits with such memory still mapped, although the sharing works.
+        consumer.kill()
+        producer.kill()
 
     seen = _try(stack, steps)
     if seen.state == "correct" and not seen.halt:

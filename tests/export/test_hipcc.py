@@ -1,0 +1,122 @@
+"""Exports as their readers build them: with the real hipcc, by the commands that we print."""
+
+import re
+import subprocess
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from hip_regress import _runtimes
+from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._export import export_source
+
+CATALOGUE = Catalogue()
+PAGE = Path(__file__).parents[2] / "docs/export.md"
+# hipcc takes 3 s a file. These have the kernels, a needed driver, a warning and a bug of each group.
+BUILT = ["IPC-004", "VMM-020", "IPC-007", "POOL-010", "VMM-004", "EVENT-003"]
+CORRECT, BUG, NO_VERDICT = 0, 1, 77
+
+
+@pytest.fixture(scope="module")
+def shell(toolchain):
+    def run(line):
+        environment = {**toolchain.environment, "FREE_SECONDS": "0.5", "HANG_SECONDS": "5"}
+        return subprocess.run(
+            line,
+            shell=True,
+            cwd=toolchain.folder,
+            env=environment,
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def built(toolchain):
+    """Builds a case as its header says, and gives the header's command to run it."""
+
+    @cache
+    def build(id):
+        source = export_source(CATALOGUE.get(id))
+        command, *_, start = re.findall(r"^//   (.*)", source.partition("// Build and run:")[2], re.MULTILINE)
+        (toolchain.folder / re.search(r"\S+\.cpp", command)[0]).write_text(source)
+        toolchain.succeed("sh", "-c", command)
+        return start
+
+    return build
+
+
+@pytest.mark.parametrize(
+    ("id", "model"), [*((id, "mi210") for id in BUILT), ("IPC-004", "mi300x"), ("VMM-020", "mi300x")]
+)
+def test_program_gives_its_cases_verdict(hip_regress, shell, built, id, model):
+    entry = CATALOGUE.get(id)
+    stack = ["--runtime", "7.2.4", "--model", model, "--driver", entry.driver or "amdgpu-dkms"]
+    # Legacy IPC has no crash at exit that comes and goes, but the mainline driver lacks it.
+    stack += ["--ipc-mode", "dmabuf" if entry.driver == "mainline" else "legacy"]
+    variants = hip_regress("run", id, "--device", "virtual", *stack).results[id]["variants"]
+    case = next(variant for variant in variants if not variant["control"])
+    stack += ["--vram", str(entry.vram >> 20)] if entry.vram else []
+    done = shell(f"hip-regress exec {' '.join(stack)} -- env {built(id)}")
+    if "blocked by IPC-017" in done.stdout + case["note"]:
+        pytest.skip("an exporter's crash at exit, which comes and goes, is in the way")
+    last_line = f"FAIL ({case['symptom']['kind']})" if case["symptom"] else "PASS"
+    status = {"correct": CORRECT, "failed": BUG}[case["observed"]]
+    assert (done.returncode, last_line in done.stdout) == (status, True), done.stdout + done.stderr
+
+
+def test_every_case_with_a_kernel_is_built():
+    sources = {entry.id: export_source(entry) for entry in CATALOGUE if entry.id != "IPC-017"}
+    assert {id for id, source in sources.items() if "__global__" in source} <= set(BUILT)
+
+
+def test_build_for_another_gpu_is_no_verdict(shell, built):
+    built("IPC-004")
+    shell("hipcc -O0 --offload-arch=gfx906 ipc_004.cpp -o for_gfx906")
+    done = shell("hip-regress exec --runtime 7.2.4 --model mi300x -- ./for_gfx906")
+    assert (done.returncode, "build with --offload-arch=gfx942" in done.stdout) == (NO_VERDICT, True)
+
+
+@pytest.mark.parametrize(
+    ("id", "options", "words"),
+    [
+        ("IPC-004", "--driver mainline --ipc-mode legacy", "blocked by IPC-007"),
+        ("IPC-007", "--driver amdgpu-dkms", "needs the mainline driver"),
+    ],
+)
+def test_wrong_driver_is_no_verdict(shell, built, id, options, words):
+    done = shell(f"hip-regress exec --runtime 7.2.4 {options} -- env {built(id)}")
+    assert (done.returncode, words in done.stdout) == (NO_VERDICT, True), done.stdout
+
+
+@pytest.mark.parametrize("command", ["{}", "env A=1 {}", "sh -c 'true; {}'"])
+def test_program_for_another_hip_gets_the_cure(shell, built, command):
+    done = shell(f"hip-regress exec --runtime 6.1.0 -- {command.format(built('VMM-004'))}")
+    assert done.returncode == 3
+    assert re.search(r"built for HIP 7 .* ROCm 6.1.0 does not have; give --runtime 7.2.4", done.stderr)
+
+
+def test_program_that_exec_cannot_check_sees_a_mixture_itself(toolchain, shell, exported):
+    program = toolchain.build("mixed", exported(lambda worker: worker.hipDeviceSynchronize()))
+    rocr = _runtimes.resolve("6.3.3").root / "lib/libhsa-runtime64.so.1"
+    done = shell(f"hip-regress exec --runtime 6.1.0 -- sh -c 'LD_PRELOAD=\"$LD_PRELOAD {rocr}\" {program}'")
+    assert (done.returncode, "of different releases" in done.stdout) == (NO_VERDICT, True), done.stderr
+
+
+def test_the_pages_recipes(shell):
+    recipes = re.findall(r"```sh\n(.*?)```", PAGE.read_text(), re.DOTALL)
+    shown = re.search(r"```\n(HIP .*?)```", PAGE.read_text(), re.DOTALL)[1]
+    first, second = (shell(f"set -e\n{recipe}") for recipe in recipes)
+    assert (first.returncode, first.stdout) == (BUG, shown), first.stderr
+    assert (second.returncode, second.stdout) == (BUG, shown.replace("7.2.53211", "6.1.40091")), second.stderr
+
+
+def test_hipcc_by_its_full_path_builds_for_the_virtual_gpu(shell, built):
+    built("IPC-004")
+    line = '"$0" -O1 ipc_004.cpp -o under_exec && ./under_exec'
+    done = shell(f"hip-regress exec --runtime 6.3.3 --model mi300x -- sh -c '{line}' \"$(command -v hipcc)\"")
+    assert done.stdout == "HIP 6.3.42134\nPASS: the behaviour is correct\n", done.stderr
