@@ -7,8 +7,8 @@
 
 namespace vgpu {
 
-shader::Outcome shader::run(const Dispatch&, Memory& memory, const std::atomic<bool>& stop) {
-  return test::kernel(memory, stop);
+shader::Outcome shader::run(const Dispatch&, const Host& host) {
+  return test::kernel(host.memory, host.stop);
 }
 
 namespace test {
