@@ -95,7 +95,8 @@ shader::Processor processor_of(const Machine& machine) {
   const auto target = static_cast<shader::Target>(machine.gfx_target_version);
   if (target != shader::Target::kGfx90a && target != shader::Target::kGfx942)
     unimplemented(format("the instruction set of gfx_target_version %u", machine.gfx_target_version));
-  return {target, machine.model.compute_units, machine.model.engine_mhz};
+  const Model& model = machine.model;
+  return {target, model.dies, model.shader_engines, model.compute_units, model.engine_mhz};
 }
 
 class AqlEngine final : public Engine {

@@ -9,7 +9,7 @@
 #include <optional>
 #include <string>
 
-#include "shader/target.h"
+#include "shader/processor.h"
 
 namespace vgpu::shader {
 
@@ -33,12 +33,6 @@ struct Host {
   Memory& memory;
   const std::atomic<bool>& stop;
   const std::function<void(std::uint32_t payload)>& interrupt;
-};
-
-struct Processor {
-  Target target = Target::kGfx90a;
-  std::uint32_t compute_units = 1;
-  std::uint32_t clock_mhz = 1;
 };
 
 // The fields of an AQL dispatch packet, and where the packet came from.

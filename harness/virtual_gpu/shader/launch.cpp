@@ -116,8 +116,6 @@ void Launch::start(Wave& wave, u32 index, const Triple& id, const Triple& size) 
   wave.mode = bits(resources1_, 19, 12) | (bit(resources1_, 21) ? kClampNanToZero : 0) |
               (bit(resources1_, 23) ? kIeeeMode : 0) | (bit(resources1_, 26) ? kHalfOverflowClamps : 0);
   wave.first_agpr = (bits(resources3_, 5, 0) + 1) * 4;
-  wave.clock_mhz = dispatch_.processor.clock_mhz;
-  wave.pc = entry_;
   wave.state = Wave::State::kRunning;
 }
 

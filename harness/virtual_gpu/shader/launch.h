@@ -13,6 +13,7 @@ class Launch {
   // Halts if the descriptor or the packet asks for what the hardware does not have.
   Launch(const Dispatch& dispatch, AddressSpace& memory);
 
+  [[nodiscard]] const Processor& processor() const { return dispatch_.processor; }
   [[nodiscard]] u64 entry() const { return entry_; }
   [[nodiscard]] u32 waves() const { return waves_in(dispatch_.workgroup); }
   [[nodiscard]] u32 vgpr_count() const { return (bits(resources1_, 5, 0) + 1) * 8; }

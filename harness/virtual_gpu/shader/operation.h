@@ -1,7 +1,6 @@
 // The table of what each opcode is called and does. The files in instructions/ fill it.
 #pragma once
 
-#include "shader/target.h"
 #include "shader/wave.h"
 
 namespace vgpu::shader {

@@ -4,6 +4,7 @@
 #include "shader/address_space.h"
 #include "shader/halt.h"
 #include "shader/lanes.h"
+#include "shader/processor.h"
 
 namespace vgpu::shader {
 
@@ -45,7 +46,8 @@ struct Wave {
   Lanes* vgprs = nullptr;
   u32 vgpr_count = 0;  // the accumulation registers included
   u32 first_agpr = 0;
-  u32 clock_mhz = 0;
+  u32 workgroup = 0;  // how many of the dispatch's started before its own
+  const Processor* processor = nullptr;
   AddressSpace* memory = nullptr;
 
   [[nodiscard]] u64 exec() const { return pair(kExec); }

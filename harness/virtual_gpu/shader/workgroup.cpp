@@ -61,6 +61,7 @@ Workgroup::Workgroup(Shared& shared)
   for (std::size_t index = 0; index < waves_.size(); ++index) {
     waves_[index].vgprs = &vgprs_[index * launch.vgpr_count()];
     waves_[index].vgpr_count = launch.vgpr_count();
+    waves_[index].processor = &launch.processor();
     waves_[index].memory = &memory_;
   }
 }
@@ -70,7 +71,9 @@ void Workgroup::start(const Triple& id, const Triple& size) {
   for (u32 index = 0; index < count_; ++index) {
     shared_.launch.start(waves_[index], index, id, size);
     resume_at_[index] = shared_.entry;
+    waves_[index].workgroup = shared_.started;
   }
+  ++shared_.started;
 }
 
 bool Workgroup::run() {

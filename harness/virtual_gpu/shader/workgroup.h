@@ -15,6 +15,7 @@ struct Shared {
   Code& code;
   Step* entry;
   const Host& host;
+  u32 started = 0;
   u32 sleeps = 0;
 };
 

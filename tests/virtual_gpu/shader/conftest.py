@@ -21,8 +21,8 @@ CODE, KERNARG, PACKET, BUFFERS = 0x7F00_0000_0000, 0x7F00_1000_0000, 0x7F00_2000
 TARGETS = {"gfx90a": 90010, "gfx942": 90402}
 
 
-def output_of(*command, stdin=b""):
-    done = subprocess.run(command, input=stdin, capture_output=True, timeout=300)
+def output_of(*command, stdin=b"", env=None):
+    done = subprocess.run(command, input=stdin, env=env, capture_output=True, timeout=300)
     assert done.returncode == 0, done.stderr.decode()
     return done.stdout
 
@@ -179,13 +179,14 @@ def assemble(llvm_mc):
 @pytest.fixture(scope="session")
 def compile_hip():
     """Compiles a file of kernels/, here or in the project, and gives its kernels by name."""
-    library = resolve("6.3.3").root / "lib" / "libhiprtc.so"
 
     @functools.cache
-    def compile_hip(name, *options, target="gfx90a"):
+    def compile_hip(name, *options, target="gfx90a", release="6.3.3"):
+        runtime = resolve(release)
+        library = runtime.root / "lib" / "libhiprtc.so"
         path = next(p for p in (HERE / "kernels" / name, HERE.parents[2] / "kernels" / name) if p.exists())
         command = (sys.executable, HERE / "hiprtc.py", library, f"--offload-arch={target}", *options)
-        parts = sections(output_of(*command, stdin=path.read_bytes()))
+        parts = sections(output_of(*command, stdin=path.read_bytes(), env=os.environ | runtime.environment()))
         image = bytearray(max(address + len(contents) for _, address, contents, _ in parts if address))
         for kind, address, contents, _ in parts:
             if kind == 1 and address:

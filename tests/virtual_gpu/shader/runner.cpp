@@ -18,9 +18,9 @@ using namespace vgpu::shader;
 
 namespace {
 
-constexpr u32 kComputeUnits = 16;
-constexpr u32 kClockMhz = 1000;
 constexpr std::array kKinds{"finished", "stopped", "fault", "trap", "unimplemented"};
+
+Processor small_gpu(Target target) { return {target, 2, 2, 16, 1000}; }
 
 // Each region is an allocation of its own, so that AddressSanitizer sees an overrun.
 struct Regions : Memory {
@@ -45,7 +45,7 @@ int run_image(Target target, char** arguments) {
   std::vector<Outcome> outcomes(next());
   const u64 stop_after = next();
   Dispatch dispatch;
-  dispatch.processor = {target, kComputeUnits, kClockMhz};
+  dispatch.processor = small_gpu(target);
   dispatch.kernel_object = next();
   dispatch.kernarg_address = next();
   dispatch.packet_address = next();
@@ -117,6 +117,7 @@ int fuzz(Target target, u64 seed, u64 rounds) {
   constexpr u64 kCode = 0x100000;
   constexpr std::array<u32, 14> kEncodings{0x00, 0x1f, 0x20, 0x28, 0x2c, 0x2f, 0x2f,
                                            0x30, 0x34, 0x34, 0x34, 0x36, 0x37, 0x38};
+  const Processor processor = small_gpu(target);
   Random random{seed};
   Regions memory;
   std::byte* code = memory.add(kCode, 8, false);
@@ -151,6 +152,7 @@ int fuzz(Target target, u64 seed, u64 rounds) {
     wave.vgprs = vgprs.data();
     wave.vgpr_count = u32(vgprs.size());
     wave.first_agpr = 128;
+    wave.processor = &processor;
     wave.memory = &space;
     try {
       const Instruction instruction = decode(target, space, kCode);

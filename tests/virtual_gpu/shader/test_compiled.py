@@ -60,12 +60,19 @@ def host(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("options", "group"),
-    [([BY_LANE], 64), ([BY_LANE, "-O0"], 64), (["-DINDEX=blockIdx.x"], 1)],
-    ids=["vector", "unoptimised", "scalar"],
+    ("options", "group", "release"),
+    [
+        ([BY_LANE], 64, "6.3.3"),
+        ([BY_LANE, "-O0"], 64, "6.3.3"),
+        (["-DINDEX=blockIdx.x"], 1, "6.3.3"),
+        ([BY_LANE], 64, "7.2.4"),
+    ],
+    ids=["vector", "unoptimised", "scalar", "newest compiler"],
 )
-def test_expressions_match_the_host(gpu, compile_hip, host, options, group, target):
-    kernels = compile_hip(EXPRESSIONS.name, "-ffp-contract=off", "-fwrapv", *options, target=target)
+def test_expressions_match_the_host(gpu, compile_hip, host, options, group, release, target):
+    kernels = compile_hip(
+        EXPRESSIONS.name, "-ffp-contract=off", "-fwrapv", *options, target=target, release=release
+    )
     assert len(kernels) > 100
     inputs_of = functools.cache(lambda kind: [operands(kind, f"{kind}{group}{n}") for n in range(3)])
     wrong = []

@@ -65,6 +65,20 @@ def test_each_keeps_its_own_registers_lds_and_scratch(gpu, assemble):
     assert list(out) == [group for group in range(40) for _ in range(3)]
 
 
+def test_workgroups_are_dealt_out_to_the_dies_engines_and_compute_units(gpu, assemble):
+    fields = ["20, 0, 4", "HW_REG_HW_ID, 13, 2", "HW_REG_HW_ID, 8, 4"]
+    read = "; ".join(
+        f"s_getreg_b32 s8, hwreg({field}); v_mov_b32 v{2 + n}, s8" for n, field in enumerate(fields)
+    )
+    report = "v_mul_u32_u24 v1, 12, s2; global_store_dwordx3 v1, v[2:4], s[6:7]"
+    out = array("I", [0] * 3 * 32)
+    gpu.run(assemble(f"{START}; {read}; {report}", target="gfx942"), out, grid=(32 * 64,))
+    assert (
+        list(out)
+        == [n for unit in range(4) for engine in (0, 1) for die in (0, 1) for n in (die, engine, unit)] * 2
+    )
+
+
 @pytest.mark.parametrize("grid", [(0,), (64, 0), (64, 1, 0)])
 def test_an_empty_grid_runs_nothing(gpu, assemble, grid):
     gpu.run(assemble("s_trap 2"), grid=grid)

@@ -5,7 +5,10 @@ namespace vgpu::shader {
 namespace {
 
 constexpr u32 kModeRegister = 1;
+constexpr u32 kPlaceRegister = 4;  // HW_ID
+constexpr u32 kEngineAndUnit = 0xff00;
 constexpr u32 kMemoryBasesRegister = 15;
+constexpr u32 kDieRegister = 20;  // XCC_ID
 constexpr u32 kDebugTrap = 3;
 constexpr u32 kInterruptMessage = 1;
 
@@ -25,11 +28,21 @@ u32 register_mask(const Instruction& in) {
   return u32(((u64{2} << in.field(15, 11)) - 1) << in.field(10, 6));
 }
 
-void get_register(Wave& wave, const Instruction& in) {
+u32 hardware_register(const Wave& wave, const Instruction& in) {
   const u32 id = in.field(5, 0);
-  if (id != kModeRegister && id != kMemoryBasesRegister) unimplemented("this hardware register");
-  const u32 value = id == kModeRegister ? wave.mode : u32(kSharedAperture >> 32 | kPrivateAperture >> 48);
-  wave.sgprs[in.destination.index] = (value & register_mask(in)) >> in.field(10, 6);
+  if (id == kModeRegister) return wave.mode;
+  if (id == kMemoryBasesRegister) return u32(kSharedAperture >> 32 | kPrivateAperture >> 48);
+  // Workgroups are dealt out to the dies, to their engines and to those engines' compute units in turn.
+  const Processor& gpu = *wave.processor;
+  const u32 unit = wave.workgroup % gpu.compute_units;
+  if (id == kDieRegister && in.target == Target::kGfx942) return unit % gpu.dies;
+  if (id != kPlaceRegister || (register_mask(in) & ~kEngineAndUnit) != 0)
+    unimplemented("this hardware register");
+  return unit / gpu.dies % gpu.engines_per_die << 13 | unit / gpu.dies / gpu.engines_per_die << 8;
+}
+
+void get_register(Wave& wave, const Instruction& in) {
+  wave.sgprs[in.destination.index] = (hardware_register(wave, in) & register_mask(in)) >> in.field(10, 6);
 }
 
 void set_register(Wave& wave, const Instruction& in, u32 value) {

@@ -47,7 +47,8 @@ template <bool kCountsCycles>
 void read_clock(Wave& wave, const Instruction& in) {
   constexpr u32 kTicksPerMicrosecond = kGpuClockKhz / 1000;
   const u64 ticks = gpu_clock();
-  wave.set_pair(in.field(12, 6), kCountsCycles ? ticks * wave.clock_mhz / kTicksPerMicrosecond : ticks);
+  wave.set_pair(in.field(12, 6),
+                kCountsCycles ? ticks * wave.processor->clock_mhz / kTicksPerMicrosecond : ticks);
   wave.state = Wave::State::kYielding;
 }
 
