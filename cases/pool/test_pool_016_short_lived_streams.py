@@ -1,7 +1,8 @@
 """Frees on the null stream are safe while streams come and go.
 
 This is the loop of the report behind POOL-001: 4 MiB buffers, and a new stream in every round. It runs on 16
-threads where the report had 4, so that it deadlocks on busy cores too. The failure on 6.3 is our own finding.
+threads where the report had 4, so that it deadlocks on busy cores too. The failures on 6.3 and 7.2 are our
+own findings.
 """
 
 from hip_regress import NULL, Bug, Crash, Hang, MiB, reproducer, under_test
@@ -28,6 +29,15 @@ SIZE = 4 * MiB
             fix="https://github.com/ROCm/clr/commit/23be678c1",
             cause="Device::getActiveQueues copies the set of streams without retaining them, so "
             "WaitActiveStreams locks and reads a stream that another thread has destroyed since.",
+            intermittent=True,
+        ),
+        Bug(
+            Crash("hipFreeAsync"),
+            since="7.0",  # 6.4.3 lets go of the streams as early, but its marker does not look inside them
+            fixed_in="7.14",  # or in 7.13: the fix was in review before that branched
+            fix="https://github.com/ROCm/rocm-systems/pull/4087",
+            cause="WaitActiveStreams releases the streams before it enqueues its marker. The marker then "
+            "reads the stream of each command that it waits for, which another thread may have destroyed.",
             intermittent=True,
         ),
     ],

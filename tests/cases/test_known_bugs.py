@@ -43,6 +43,7 @@ def verdict(id, symptom, release="7.2.4", variant=0, size=0, calls=(), **stack):
         ("VMM-019", 0, Error("hipMemSetAccess", 1), "10.1", "10.2"),
         ("POOL-011", 0, Leak("vram"), "7.12", "7.13"),
         ("POOL-015", 0, Leak("vram"), "7.13", "7.14"),
+        ("POOL-016", 0, Crash("hipFreeAsync", "SIGSEGV"), "7.13", "7.14"),
     ],
 )
 def test_a_relapse_after_the_fix_is_a_regression(id, variant, symptom, last_with_it, first_without):
