@@ -100,6 +100,15 @@ def test_program_for_another_hip_gets_the_cure(shell, built, command):
     assert re.search(r"built for HIP 7 .* ROCm 6.1.0 does not have; give --runtime 7.2.4", done.stderr)
 
 
+def test_program_whose_rpath_leads_to_another_release_is_refused(toolchain, shell):
+    other = _runtimes.resolve("6.0.2").library
+    (toolchain.folder / "bound.cpp").write_text("int main() {}")
+    flags = f"-Wl,--no-as-needed,--allow-shlib-undefined,--disable-new-dtags,-rpath,{other.parent}"
+    toolchain.succeed("g++", "bound.cpp", flags, other, "-o", "bound")
+    done = shell("hip-regress exec --runtime 6.1.0 -- ./bound")
+    assert (done.returncode, f"would load {other} in place of" in done.stderr) == (3, True), done.stderr
+
+
 def test_program_that_exec_cannot_check_sees_a_mixture_itself(toolchain, shell, exported):
     program = toolchain.build("mixed", exported(lambda worker: worker.hipDeviceSynchronize()))
     rocr = _runtimes.resolve("6.3.3").root / "lib/libhsa-runtime64.so.1"

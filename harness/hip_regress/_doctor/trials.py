@@ -130,7 +130,7 @@ def _vmm(stack: Stack) -> Finding:
         consumer.write(theirs + granule, granule, 0xB2)
         consumer.expect_bytes(theirs, granule, 0xA1)
         producer.expect_bytes(ours + granule, granule, 0xB2)
-        # ROCm 6.4 crashes as a process exits with such memory still mapped, although the sharing works.
+        # On ROCm 6.4.3 the producer would crash as it exits from here, although the sharing works.
         consumer.kill()
         producer.kill()
 
