@@ -31,16 +31,21 @@ Disguise audit, library_path;
 Elf64_auxv_t* entry_slot;
 uint64_t program_entry;
 
-template <class A = long, class B = long, class C = long>
-long kernel(long call, A a, B b = 0, C c = 0, long d = 0, long e = 0, long f = 0) {
+// Not a template, in which g++ 10 ignores the registers' names.
+long system_call(long call, long a, long b, long c, long d, long e, long f) {
   register long r10 asm("r10") = d;
   register long r8 asm("r8") = e;
   register long r9 asm("r9") = f;
   asm volatile("syscall"
                : "+a"(call)
-               : "D"((long)a), "S"((long)b), "d"((long)c), "r"(r10), "r"(r8), "r"(r9)
+               : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
                : "rcx", "r11", "memory");
   return call;
+}
+
+template <class A, class B = long, class C = long>
+long kernel(long call, A a, B b = 0, C c = 0, long d = 0, long e = 0, long f = 0) {
+  return system_call(call, (long)a, (long)b, (long)c, d, e, f);
 }
 
 const char* end_of(const char* text, char separator = '\0') {
