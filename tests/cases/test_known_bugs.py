@@ -112,3 +112,15 @@ def test_no_case_is_blocked_by_a_wildcard():
     for entry in CATALOGUE:
         for symptom in entry.blocked_by.values():
             assert all(getattr(symptom, name) for name in symptom.identity), entry.id
+
+
+@pytest.mark.parametrize(
+    ("id", "symptom", "driver", "outcome"),
+    [
+        ("IPC-016", Leak("vram"), "amdgpu-dkms", "unsupported"),
+        ("IPC-009", Error("hipIpcGetMemHandle", 1), "mainline", "unsupported"),
+        ("IPC-009", Error("hipIpcGetMemHandle", 1), "amdgpu-dkms", "regression"),
+    ],
+)
+def test_an_unknown_ipc_mode_rules_out_no_blocker(id, symptom, driver, outcome):
+    assert verdict(id, symptom, ipc_mode=None, driver=driver).outcome == outcome

@@ -62,3 +62,4 @@ def test_run_outlives_the_trial(hip_regress, tmp_path, as_7_2, fate, mode, ipc_0
     )
     if ipc_013:
         assert "give --ipc-mode" in json.dumps(done.results["IPC-013"])
+        assert "), unknown IPC" in done.stdout

@@ -1,7 +1,7 @@
 """What a case is expected to do on one stack: the data that a verdict compares an observation with."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from hip_regress._catalogue.bug import Bug, Conditions, applies, bugs_of, for_case
@@ -57,7 +57,7 @@ def expectation(catalogue: Catalogue, entry: Entry, variant: Variant, stack: Con
     measured = record.of(entry, variant) if record else None
     conditions = for_case(entry.driver, stack)
     bugs = bugs_of(entry.known, variant)
-    blocking = (each for each in blockers(catalogue, entry) if applies(each.bug, conditions))
+    blocking = (each for each in blockers(catalogue, entry) if _may_apply(each.bug, conditions))
     return Expectation(
         known=tuple(_known(entry, bug, conditions, measured) for bug in bugs if applies(bug, conditions)),
         blockers=tuple(_blocking(each, conditions) for each in blocking),
@@ -74,6 +74,11 @@ def blockers(catalogue: Catalogue, entry: Entry) -> Iterator[Blocker]:
                 yield Blocker(other, bug, entry.blocked_by[other.id])
             for symptom in bug.blocks if other.id != entry.id else ():
                 yield Blocker(other, bug, symptom, bug.blocks_after, bug.blocks_from_size)
+
+
+def _may_apply(bug: Bug, conditions: Conditions) -> bool:
+    """Where the IPC mode cannot be told, it may be the bug's."""
+    return applies(bug, replace(conditions, ipc_mode=conditions.ipc_mode or bug.ipc_mode))
 
 
 def _known(entry: Entry, bug: Bug, conditions: Conditions, measured: Measured | None) -> Known:

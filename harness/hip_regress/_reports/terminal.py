@@ -58,7 +58,8 @@ def describe_stack(environment: dict[str, Any]) -> str:
     }.get(get("device"), "unknown device")
     if get("device") == "cuda":
         return f"{device}, CUDA {get('cuda_version')}, driver {get('driver_version')}"
-    parts = [device, f"ROCm {get('rocm_version')} (HIP {get('hip_version')})", f"{get('ipc_mode')} IPC"]
+    parts = [device, f"ROCm {get('rocm_version')} (HIP {get('hip_version')})"]
+    parts += [f"{get('ipc_mode') or 'unknown'} IPC"]
     parts += [f"{get('driver')} driver"] * (get("driver") in departures(environment))
     return ", ".join(parts + ["assertions on"] * (get("build") == "assertions"))
 

@@ -88,7 +88,7 @@ def _steps(subject: Subject, source_name: str | None, refusal: str) -> Iterator[
 def _additions(subject: Subject) -> Iterator[str]:
     entry, get = subject.entry, subject.environment.get
     facts = [
-        plain(f"Driver: {get('driver')} {get('driver_version')}; {get('ipc_mode')} IPC"),
+        plain(f"Driver: {get('driver')} {get('driver_version')}; {get('ipc_mode') or 'unknown'} IPC"),
         *(["ROCr was built with assertions on"] * (get("build") == "assertions")),
         *(plain(f"SHA-256 of {name}: {digest}") for name, digest in get("library_hashes", {}).items()),
         *(
