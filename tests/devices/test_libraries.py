@@ -1,7 +1,9 @@
 """Workers and the kernel compiler take ROCm's libraries from the runtime under test alone."""
 
 import json
+import os
 import shutil
+from dataclasses import replace
 
 import pytest
 
@@ -39,6 +41,20 @@ def test_builds_of_one_release_and_targets_share_no_kernel(tmp_path, monkeypatch
             kernels.kernel_image(rig, "square", None)
             kernels.kernel_image(rig, "square", None)
     assert (len(set(names)), names[::2]) == (3, names[1::2])
+
+
+def test_pinned_release_keeps_its_kernels_when_the_cache_is_restored_with_other_times(tmp_path, monkeypatch):
+    names = []
+    (tmp_path / "image").touch()
+    (tmp_path / "libhiprtc.so").touch()
+    monkeypatch.setattr(kernels, "cached", lambda name, fill: names.append(name) or tmp_path)
+    with open_rig(StackOptions(DeviceOptions("virtual"), "6.3.3")) as rig:
+        copy = replace(rig.runtime, library=tmp_path / "libhiprtc.so")
+        monkeypatch.setattr(kernels, "_compilers", lambda rig: [copy])
+        for time in (1, 2):
+            os.utime(copy.library, (time, time))
+            kernels.kernel_image(rig, "square", None)
+    assert names[0] == names[1]
 
 
 def test_another_rocr_in_a_worker_is_refused(hip_regress):

@@ -14,7 +14,7 @@ from hip_regress._cache import cached
 from hip_regress._errors import HarnessError
 from hip_regress._paths import KERNELS
 from hip_regress._release import Release
-from hip_regress._runtimes import Runtime
+from hip_regress._runtimes import Runtime, conda, debian
 from hip_regress._runtimes.libraries import ROCM_LIBRARIES
 from hip_regress._session.libraries import check_loaded, own_files
 from hip_regress._session.rig import Rig
@@ -64,8 +64,11 @@ def _identity(rig: Rig, compiler: Runtime | None) -> object:
     """Two builds can share a release, and one can be replaced where it lies."""
     if compiler is None:
         return rig.device.info.driver_version
-    files = [path for library in ROCM_LIBRARIES for path in own_files(compiler, library)]
     options = sorted(each for each in os.environ.items() if each[0].startswith("HIPRTC_"))
+    # Its folder is named by its packages' checksums. Its files' times change when a cache is copied.
+    if compiler.origin in (conda.ORIGIN, debian.ORIGIN):
+        return compiler.root.name, options
+    files = [path for library in ROCM_LIBRARIES for path in own_files(compiler, library)]
     return [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in files], options
 
 
