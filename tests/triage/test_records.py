@@ -99,6 +99,17 @@ def outcome_of_a_pass(environment, variant=0):
         (whole_run({("IPC-001", EXITS): failed(Leak("vram"), note="baseline: ours")}), "baseline"),
         (whole_run(machines={"one": HARDWARE}), "several machines"),
         (whole_run(environment=CUDA), "older hip-regress"),
+        *(
+            (whole_run(environment=HARDWARE | field), "is damaged")
+            for field in (
+                {"device": None},
+                {"rocm_version": None},
+                {"rocm_version": "new"},
+                {"target": 942},
+                {"injected": [1]},
+                {"variables": {"HSA_XNACK": 1}},
+            )
+        ),
         (whole_run(environment=VIRTUAL | {"variables": {"HSA_XNACK": "1"}}), "HSA_XNACK"),
         (
             whole_run({("IPC-002", ""): {"outcome": Outcome.ERROR, "observed": "error"}}),
@@ -120,6 +131,12 @@ def test_recording_refuses(record, run, reason):
     status, said = record(whole_run(environment=HARDWARE | {"rocm_version": "6.0.2"}), run)
     assert status == 2 and reason in said and not records.FOLDER.exists()
     assert ("hip-regress bundle" in said) == (": IPC-00" in said)
+
+
+def test_a_link_to_itself_is_one_error(ask, tmp_path):
+    (tmp_path / "runs").symlink_to("runs")
+    status, said = ask("record", tmp_path / "runs")
+    assert (status, "cannot read" in said) == (2, True)
 
 
 def test_a_known_bug_without_a_cause_is_not_recorded(tmp_path):

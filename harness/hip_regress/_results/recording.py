@@ -3,6 +3,7 @@
 A record only adds evidence to bugs that a case explains, so recording again cannot bless a regression.
 """
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -16,6 +17,7 @@ from hip_regress._catalogue.records import Measured, Record, key, record_of
 from hip_regress._catalogue.variants import Variant
 from hip_regress._errors import UsageError
 from hip_regress._privacy import Anonymiser, private_names
+from hip_regress._results.fields import take, take_list
 from hip_regress._results.folder import RESULTS, read_run
 from hip_regress._results.luck import patterns
 from hip_regress._results.model import Environment, Run, VariantResult
@@ -35,7 +37,7 @@ _MOST_LISTED = 20
 def runs_under(folders: Iterable[Path]) -> dict[Path, Run]:
     """At any depth. A run that is named twice counts once."""
     found = (path for folder in folders for path in sorted(folder.rglob(RESULTS)) or [folder / RESULTS])
-    paths = {path.resolve(): path.parent for path in found}
+    paths = {os.path.realpath(path): path.parent for path in found}
     return {folder: read_run(folder) for folder in paths.values()}
 
 
@@ -123,9 +125,11 @@ def _objections(catalogue: Catalogue, run: Run) -> Iterator[str]:
         yield "it did not finish; finish it with `hip-regress run --resume --out DIR`"
     elif "injected" not in environment:
         yield "an older hip-regress made it; run again with this one"
+    elif damage := _damage(environment):
+        yield f"its environment is damaged: {damage}; run again"
     elif is_virtual(environment) and environment["device"] != "virtual":
         yield "it ran under `hip-regress exec`, where the virtual GPU passes for hardware; run it by itself"
-    elif injected := ", ".join(environment["injected"]):
+    elif injected := ", ".join(environment["injected"] or ()):
         yield f"its workers also ran {injected}; run again without LD_PRELOAD and PYTHONPATH"
     elif any(flag.startswith("--baseline") for flag in run.options) or _has_traces_of_baseline(run, results):
         yield "it was judged by a baseline; run again without --baseline and HIP_REGRESS_BASELINE"
@@ -140,6 +144,26 @@ def _objections(catalogue: Catalogue, run: Run) -> Iterator[str]:
             result = _result(run, entry, variant)
             if result and (why := _objection(catalogue, entry, variant, Conditions.of(environment), result)):
                 yield f"{key(entry.id, variant.name)}: {why}"
+
+
+def _damage(environment: Environment) -> str | None:
+    """Other commands only print these fields, so a results file is read without checking them."""
+    try:
+        for name in (
+            "device",
+            "driver",
+            "cuda_version" if environment.get("device") == "cuda" else "rocm_version",
+        ):
+            take(environment, name, str)
+        for name in ("target", "ipc_mode", "build"):
+            take(environment, name, str, None)
+        take_list(environment, "injected", str)
+        for name in (variables := take(environment, "variables", dict, {})):
+            take(variables, name, str)
+        Conditions.of(environment)
+    except ValueError as error:
+        return str(error)
+    return None
 
 
 def _has_traces_of_baseline(run: Run, results: list[VariantResult]) -> bool:
