@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from hip_regress._cache import cached
+from hip_regress._errors import HarnessError
 from hip_regress._release import Release
 from hip_regress._runtimes import Runtime
 
@@ -28,7 +29,10 @@ def hipcc_environment(runtime: Runtime, target: str, program: str) -> dict[str, 
         return variables
     scripts = _scripts(Path(hipcc).absolute())
     key = hashlib.sha256(repr(scripts).encode()).hexdigest()[:16]
-    folder = cached(f"hipcc/{key}", partial(_write, scripts))
+    try:
+        folder = cached(f"hipcc/{key}", partial(_write, scripts))
+    except HarnessError:  # a warm cache may be read-only, and few programs need hipcc
+        return variables
     # With --as-needed, the linker drops hipcc's own HIP, which comes later.
     link = ["-Xlinker", str(runtime.library), "-Wl,--as-needed,--allow-shlib-undefined"]
     variables |= {
