@@ -89,7 +89,7 @@ def _damage(folder: Path) -> str | None:
             status = os.lstat(path)
             if status.st_size != size or (status.st_mtime_ns != time and _checksum(Path(path)) != checksum):
                 return path
-    except (OSError, ValueError):
+    except (OSError, ValueError, TypeError, AttributeError):
         return path
     return None
 

@@ -17,6 +17,8 @@ DAMAGES = {
     "link removed": lambda folder: (folder / "link").unlink(),
     "folder removed": lambda folder: shutil.rmtree(folder / "lib"),
     "marker cut short": lambda folder: os.truncate(folder / ".complete", 5),
+    "marker is no table": lambda folder: (folder / ".complete").write_text("[]"),
+    "marker has no figures": lambda folder: (folder / ".complete").write_text('{"link": 0}'),
 }
 
 
