@@ -264,3 +264,14 @@ def test_measuring_goes_on_where_it_stopped(hip_regress, tmp_path):
     first, second = (read_run(tmp_path / "6.3.3-legacy" / number) for number in "12")
     assert first == done and [case.id for case in second.results if case.decisive.seconds] == ["IPC-002"]
     assert new_records(CATALOGUE, [tmp_path])[0].results["IPC-002"].runs == 2
+
+
+def test_repeats_of_one_case_add_to_a_whole_run_and_do_not_replace_it(record):
+    repeats = whole_run({("IPC-001", EXITS): failed(Leak("vram"), runs=9)})
+    repeats = replace(repeats, cases={"IPC-001": repeats.cases["IPC-001"]})
+    status, said = record(repeats)
+    assert status == 2 and "run the whole catalogue" in said
+    assert record(repeats, whole_run())[0] == 0
+    (made,) = records.records("amd")
+    counted = made.results[f"IPC-001 [{EXITS}]"]
+    assert (counted.failures, counted.runs, made.results["IPC-002"].runs) == (1, 10, 1)

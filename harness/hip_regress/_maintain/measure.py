@@ -28,6 +28,9 @@ STACKS = {
         *(_stack(release, mode, driver="mainline") for release in ("6.4.3", "7.2.4") for mode in _MODES),
     )
 }
+# These need a quiet machine and many tries to show, which a round does not give them.
+_RARE = {"6.3.3-dmabuf": ["IPC-017"], "7.2.4-dmabuf": ["IPC-017", "POOL-012"]}
+_TRIES = 50
 
 
 def flags_of(name: str) -> list[str]:
@@ -37,17 +40,23 @@ def flags_of(name: str) -> list[str]:
 
 def measure(out: Path, names: list[str], rounds: int, processes: str | None) -> int:
     """A finished round is never run again, whatever it showed."""
-    plan = [(name, out / name / str(number)) for number in range(1, rounds + 1) for name in names or STACKS]
-    for position, (name, folder) in enumerate(plan, 1):
+    names, parallel = names or list(STACKS), ["-n", processes] if processes else []
+    plan = {
+        out / name / str(number): [*flags_of(name), *parallel]
+        for number in range(1, rounds + 1)
+        for name in names
+    }
+    for name in filter(_RARE.__contains__, names):
+        plan[out / name / "rare"] = [*_RARE[name], *flags_of(name), f"--repeat={_TRIES}"]
+    for position, (folder, arguments) in enumerate(plan.items(), 1):
         if (folder / RESULTS).exists() and read_run(folder).finished:
             continue
         print(f"\n[{position}/{len(plan)}] {folder}", flush=True)
-        command = [sys.executable, "-m", "hip_regress", "run", *flags_of(name), f"--out={folder}"]
-        command += ["--resume", "--rerun-interrupted", *(["-n", processes] if processes else [])]
-        status = subprocess.call(command)
+        command = [sys.executable, "-m", "hip_regress", "run", *arguments, f"--out={folder}"]
+        status = subprocess.call([*command, "--resume", "--rerun-interrupted"])
         if not (folder / RESULTS).exists() or not read_run(folder).finished:
             return status if status > 0 else 3
-    records_from(Catalogue(), runs_under(folder for _, folder in plan))
+    records_from(Catalogue(), runs_under(plan))
     print(f"\n{len(plan)} runs are fit to record: python -m hip_regress._maintain record {out}")
     return 0
 

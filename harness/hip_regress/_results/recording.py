@@ -53,6 +53,7 @@ def records_from(catalogue: Catalogue, runs: Mapping[Path, Run]) -> list[Record]
         if differences:
             refuse([f"{folder} differs from another run of its stack ({', '.join(differences)}); drop one"])
         same.append(run)
+    refuse(f"{name}: {why}" for name, same in stacks.items() for why in _gaps(catalogue, same))
     return [_record(catalogue, same) for same in stacks.values()]
 
 
@@ -118,7 +119,6 @@ def _alike(
 
 def _objections(catalogue: Catalogue, run: Run) -> Iterator[str]:
     environment, results = run.environment, [each for case in run.results for each in case.variants]
-    absent = [entry.id for entry, variant in _variants(catalogue) if not _result(run, entry, variant)]
     if run.machines:
         yield "it ran on several machines; run on one, without --tx"
     elif not run.finished or run.halted:
@@ -137,8 +137,6 @@ def _objections(catalogue: Catalogue, run: Run) -> Iterator[str]:
         yield f"{settings} changed the runtime's behaviour; unset that, and run again"
     elif environment["device"] != "cuda" and not (environment.get("ipc_mode") and environment.get("build")):
         yield "its IPC mode or its ROCr could not be told; run again with --ipc-mode"
-    elif absent:
-        yield f"it lacks {absent[0]}{' and others' * (len(set(absent)) > 1)}; run the whole catalogue"
     else:
         for entry, variant in _variants(catalogue):
             result = _result(run, entry, variant)
@@ -164,6 +162,19 @@ def _damage(environment: Environment) -> str | None:
     except ValueError as error:
         return str(error)
     return None
+
+
+def _gaps(catalogue: Catalogue, runs: list[Run]) -> Iterator[str]:
+    """One run of a stack must be whole. The others may repeat a few cases, to catch a rare bug."""
+    absent = min(
+        (
+            [entry.id for entry, variant in _variants(catalogue) if not _result(run, entry, variant)]
+            for run in runs
+        ),
+        key=len,
+    )
+    if absent:
+        yield f"its runs lack {absent[0]}{' and others' * (len(set(absent)) > 1)}; run the whole catalogue"
 
 
 def _has_traces_of_baseline(run: Run, results: list[VariantResult]) -> bool:
