@@ -64,7 +64,7 @@ def test_bad_usage_stops_git_instead_of_marking_commits(hip_regress, words):
 def test_a_runtime_without_a_verdict_is_stepped_over(ask, monkeypatch):
     seen = iter([did("correct"), Behaviour(trouble="broken"), did("failed", Leak("vram"))])
     monkeypatch.setattr(bisect, "observe", lambda *_: next(seen))
-    status, said = ask("bisect", "IPC-002", *VIRTUAL, "--runtime", *_runtimes.PINNED)
+    status, said = ask("bisect", "IPC-002", *VIRTUAL, "--runtime", "6.0.2", "6.1.0", "6.3.3")
     assert status == 3 and "no verdict: broken" in said and "broken between 6.0.2 and 6.3.3" in said
 
 
