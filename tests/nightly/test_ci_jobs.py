@@ -5,16 +5,15 @@ import sys
 from pathlib import Path
 
 import pytest
-import rattler
 import yaml
 from rattler.package_streaming import extract
 
-from hip_regress._runtimes import find_system
-from hip_regress._runtimes.download import Package, channel_url, fetch
+from hip_regress._runtimes import conda, find_system
+from hip_regress._runtimes.download import download
 
 CI = Path(__file__).parents[2] / "ci"
 PATH = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-ACTIONLINT = Package(
+ACTIONLINT = conda.Package(
     name="actionlint",
     version="1.7.12",
     build="h8bc977c_0",
@@ -116,7 +115,7 @@ def test_install_keeps_the_images_rocm_wheels_in_sight(tmp_path, monkeypatch):
 
 
 def test_actionlint_accepts_the_workflows(tmp_path):
-    archive = fetch(ACTIONLINT, channel_url(rattler.Channel("conda-forge").base_url), lambda _: None)
+    archive = download([ACTIONLINT], conda.MIRROR_VARIABLE)[0]
     extract(archive, tmp_path)
     workflows = sorted(CI.glob("github/*.yml"))
     done = run(tmp_path / "bin/actionlint", *workflows)

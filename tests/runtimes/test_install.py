@@ -11,6 +11,7 @@ import threading
 import pytest
 
 from hip_regress._errors import HarnessError, UsageError
+from hip_regress._results.recording import portable_hashes
 from hip_regress._runtimes import PINNED, conda, debian, is_installed, pinned, resolve
 
 
@@ -147,3 +148,11 @@ def test_hip_and_rocr_are_of_the_release(release):
     names = ("hip-runtime-amd", "rocr-runtime", "libamdhip64-", "libhsa-runtime64-")
     versions = [pin.version for pin in pinned.packages_of(release) if pin.name.startswith(names)]
     assert [re.split("[-+]", version)[0] for version in versions] == [release, release]
+
+
+@pytest.mark.parametrize("release", PINNED)
+def test_recorded_hashes_do_not_depend_on_where_the_cache_is(release):
+    runtime = resolve(release)
+    stack = {"rocm_version": release, "runtime_origin": runtime.origin, "library_hashes": runtime.hashes()}
+    files = [(runtime.root / f"lib/{name}.so").read_bytes() for name in portable_hashes(stack)]
+    assert files and not any(bytes(runtime.root) in file for file in files)

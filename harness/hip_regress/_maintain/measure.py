@@ -10,7 +10,14 @@ from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.records import Record, records, seen_on
 from hip_regress._errors import UsageError
 from hip_regress._results.folder import RESULTS, read_run
-from hip_regress._results.recording import file_name, records_from, refuse, runs_under, unexplained
+from hip_regress._results.recording import (
+    file_name,
+    portable_hashes,
+    records_from,
+    refuse,
+    runs_under,
+    unexplained,
+)
 from hip_regress._results.stacks import folder_name
 
 
@@ -85,8 +92,15 @@ def _strangeness(record: Record) -> Iterator[str]:
         return
     if (name := folder_name(record.stack)) not in STACKS:
         yield f"{name} is not among the stacks that we record: {', '.join(STACKS)}"
-    elif record.stack.get("library_hashes") != _runtimes.resolve(record.stack["rocm_version"]).hashes():
+    elif record.stack.get("library_hashes") != _pinned_hashes(record.stack["rocm_version"]):
         yield f"{name} ran on another build than the pinned one; make it with `measure`"
+
+
+def _pinned_hashes(release: str) -> dict[str, str]:
+    runtime = _runtimes.resolve(release)
+    return portable_hashes(
+        {"rocm_version": release, "runtime_origin": runtime.origin, "library_hashes": runtime.hashes()}
+    )
 
 
 def vanished(catalogue: Catalogue) -> Iterator[str]:

@@ -27,7 +27,7 @@ from hip_regress._symptoms import Symptom
 
 _KEPT = (
     *("device", "gpu", "model", "target", "driver", "driver_version", "rocm_version", "hip_version"),
-    *("cuda_version", "ipc_mode", "build", "library_hashes"),
+    *("cuda_version", "ipc_mode", "build"),
 )
 # These only choose the stack, which a record names anyway.
 _NO_SETTING = re.compile(r"HSA_ENABLE_IPC_MODE_LEGACY|.*_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|.*ROCM_VERSION")
@@ -73,6 +73,14 @@ def file_name(stack: Mapping[str, object]) -> str:
     return re.sub(r"[^\w.-]", "_", "-".join(parts)) + ".json"
 
 
+def portable_hashes(environment: Environment) -> dict[str, str]:
+    """Installing conda-forge's 6.0.2 writes the cache's path into HIP, so that hash is one machine's own."""
+    hashes = dict(environment.get("library_hashes") or {})
+    if (environment.get("runtime_origin"), environment.get("rocm_version")) == ("conda-forge", "6.0.2"):
+        hashes.pop("libamdhip64", None)
+    return hashes
+
+
 def unexplained(catalogue: Catalogue, record: Record) -> Iterator[str]:
     """What a record holds that no bug with a cause explains."""
     variants = {key(entry.id, variant.name): (entry, variant) for entry, variant in _variants(catalogue)}
@@ -88,7 +96,7 @@ def disagreements(catalogue: Catalogue, run: Run) -> Iterator[str]:
     record = record_of(stack)
     if record is None:
         raise UsageError(f"there is no record {file_name(run.environment)} to compare that run with")
-    if record.stack.get("library_hashes", {}) != run.environment.get("library_hashes", {}):
+    if record.stack.get("library_hashes", {}) != portable_hashes(run.environment):
         yield "the record was made with another build of the runtime"
     for entry, variant in _variants(catalogue):
         if result := _result(run, entry, variant):
@@ -213,6 +221,8 @@ def _doubt(
 def _record(catalogue: Catalogue, runs: list[Run]) -> Record:
     environment, anonymous = runs[0].environment, Anonymiser(private_names()).text
     stack: Environment = {name: environment[name] for name in _KEPT if environment.get(name)}
+    if hashes := portable_hashes(environment):
+        stack["library_hashes"] = hashes
     stack |= {"variables": _settings(runs[0])} if _settings(runs[0]) else {}
     stack["date"] = max(run.started for run in runs)[:10]
     results = {}
