@@ -9,6 +9,8 @@ from hip_regress._results.folder import read_run
 from hip_regress._results.recording import disagreements
 
 WHOLE = ("6.1.0-legacy", "6.3.3-legacy", "7.2.4-dmabuf")
+# POOL-016 takes up to a minute, and uses no IPC, so it runs once for each release.
+WITH_POOL_016 = (*WHOLE, "6.0.2-legacy", "6.4.3-legacy")
 # What the upstream reports say, written apart from the cases and the records.
 REPORTED_STACKS = ("6.0.2-legacy", "6.1.0-legacy", "6.3.3-legacy", "7.2.4-dmabuf")
 REPORTED = {
@@ -31,6 +33,7 @@ def brief(result):
 @pytest.mark.parametrize("stack", STACKS)
 def test_nothing_unexpected(hip_regress, stack):
     ids = [entry.id for entry in Catalogue() if stack in WHOLE or entry.id in CORE]
+    ids = [id for id in ids if id != "POOL-016" or stack in WITH_POOL_016]
     finished = hip_regress("run", *ids, *flags_of(stack), "--strict", "-n", "2", timeout=1200)
     assert finished.status == 0, finished.stdout + finished.stderr
     assert list(finished.results) == ids
