@@ -10,7 +10,7 @@ from time import perf_counter
 from hip_regress._devices.base import Needs
 from hip_regress._devices.choice import DeviceOptions
 from hip_regress._session.session import Session
-from hip_regress._session.stack import StackOptions, open_rig
+from hip_regress._session.stack import StackOptions, open_testbed
 
 COMMAND = [sys.executable, "-m", "hip_regress"]
 
@@ -35,7 +35,10 @@ class Figure:
 
 @contextmanager
 def virtual_session(release: str = "6.3.3") -> Iterator[Session]:
-    with open_rig(StackOptions(DeviceOptions("virtual"), release)) as rig, Session(rig, Needs()) as session:
+    with (
+        open_testbed(StackOptions(DeviceOptions("virtual"), release)) as testbed,
+        Session(testbed, Needs()) as session,
+    ):
         yield session
 
 

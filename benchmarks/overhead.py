@@ -13,10 +13,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.measure import COMMAND, Figure, side_by_side, timed, virtual_session
-
 from hip_regress import KiB
+from hip_regress._calls.symptoms import Failure
 from hip_regress._catalogue.catalogue import Catalogue
-from hip_regress._symptoms import Failure
 
 EXCHANGE = """
 from hip_regress import MiB, reproducer

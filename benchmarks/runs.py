@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import psutil
-from benchmarks.measure import COMMAND, Figure, side_by_side, timed
 
+from benchmarks.measure import COMMAND, Figure, side_by_side, timed
 from hip_regress import GiB, MiB
 
 RUN = [*COMMAND, "run", "--device", "virtual"]

@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterator
 
 import psutil
-from benchmarks.measure import Figure, side_by_side, timed, virtual_session
 
+from benchmarks.measure import Figure, side_by_side, timed, virtual_session
 from hip_regress import MiB
 from hip_regress._runtimes import PINNED
 

@@ -7,11 +7,11 @@ from enum import IntEnum as _IntEnum
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
-from hip_regress import _constants
-from hip_regress._constants import NULL
-from hip_regress._gpu.checks import expect, fails_with, require, rounds, under_test
-from hip_regress._gpu.patterns import Ramp
-from hip_regress._symptoms import Crash, Error, Hang, Leak, Wrong
+from hip_regress._calls import constants as _constants
+from hip_regress._calls.checks import expect, fails_with, require, rounds, under_test
+from hip_regress._calls.constants import NULL
+from hip_regress._calls.patterns import Ramp
+from hip_regress._calls.symptoms import Crash, Error, Hang, Leak, Wrong
 from hip_regress._units import GiB, KiB, MiB, TiB
 
 if TYPE_CHECKING:

@@ -5,23 +5,23 @@ from dataclasses import replace
 import pytest
 
 from hip_regress import Crash, Error, GiB, Hang, Leak, Wrong
-from hip_regress._catalogue.bug import Conditions
+from hip_regress._catalogue.bug import StackTraits
 from hip_regress._catalogue.catalogue import Catalogue
-from hip_regress._catalogue.expectation import expectation
-from hip_regress._observation import Observation, Prelude
 from hip_regress._release import Release
+from hip_regress._results.expectation import expectation
+from hip_regress._results.observation import Observation, Prelude
 from hip_regress._results.verdict import judge
 
 CATALOGUE = Catalogue()
-MI300X = Conditions("amd", Release(7, 2, 4), "dmabuf", "amdgpu-dkms", "gfx942", "release")
+MI300X = StackTraits("amd", Release(7, 2, 4), "dmabuf", "amdgpu-dkms", "gfx942", "release")
 MAINLINE = {"driver": "mainline", "ipc_mode": "legacy"}
 
 
 def verdict(id, symptom, release="7.2.4", variant=0, size=0, calls=(), **stack):
     entry = CATALOGUE.get(id)
-    conditions = replace(MI300X, release=Release.parse(release), **stack)
+    traits = replace(MI300X, release=Release.parse(release), **stack)
     seen = Observation(symptom, under_test=True, prelude=Prelude(frozenset(calls), size))
-    return judge(seen, expectation(CATALOGUE, entry, entry.variants[variant], conditions))
+    return judge(seen, expectation(CATALOGUE, entry, entry.variants[variant], traits))
 
 
 @pytest.mark.parametrize(

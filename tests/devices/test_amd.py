@@ -243,14 +243,14 @@ def busy_lease(machine):
         yield lease
 
 
-def test_strangers_are_named_on_the_host(machine, busy_lease):
+def test_other_jobs_are_named_on_the_host(machine, busy_lease):
     (machine.root / "proc/self/ns").mkdir(parents=True)
     (machine.root / "proc/self/ns/pid").symlink_to("pid:[4026531836]")
-    assert busy_lease.strangers(frozenset({70})) == ["train? (PID 80), holding 2.0 GiB"]
+    assert busy_lease.other_jobs(frozenset({70})) == ["train? (PID 80), holding 2.0 GiB"]
     shutil.rmtree(machine.root / "proc/80")
-    assert busy_lease.strangers(frozenset({70})) == []
+    assert busy_lease.other_jobs(frozenset({70})) == []
 
 
-def test_strangers_are_only_counted_in_a_container(busy_lease):
-    assert busy_lease.strangers(frozenset({5, 6})) == []
-    assert busy_lease.strangers(frozenset({5})) == ["at least 1 other process, not visible from here"]
+def test_other_jobs_are_only_counted_in_a_container(busy_lease):
+    assert busy_lease.other_jobs(frozenset({5, 6})) == []
+    assert busy_lease.other_jobs(frozenset({5})) == ["at least 1 other process, not visible from here"]

@@ -54,10 +54,10 @@ def test_numbers_are_not_guessed_among_unlike_gpus(nvml, tmp_path, monkeypatch):
         CudaDevice((), tmp_path)
 
 
-def test_foreign_pids_alone_prove_no_stranger(nvml, tmp_path):
+def test_foreign_pids_alone_prove_no_other_job(nvml, tmp_path):
     with CudaDevice((), tmp_path, root=tmp_path).lease(Needs(), tmp_path) as lease:
-        assert lease.strangers(frozenset({41, 42})) == []
-        assert len(lease.strangers(frozenset({41}))) == 1
+        assert lease.other_jobs(frozenset({41, 42})) == []
+        assert len(lease.other_jobs(frozenset({41}))) == 1
 
 
 def no_driver():

@@ -7,10 +7,10 @@ import sys
 import pytest
 
 from hip_regress._devices.locks import CardLocks
-from hip_regress._devices.virtual import Machine
+from hip_regress._devices.virtual import VirtualConfig
 
 COMMAND = [sys.executable, "-m", "hip_regress"]
-FIRST_CARD, SECOND_CARD = (card.pci_address for card in Machine(gpus=2).cards)
+FIRST_CARD, SECOND_CARD = (card.pci_address for card in VirtualConfig(gpus=2).cards)
 # Deadlines for hardware would spend 45 s on each leak.
 ON_AMD = ["--device", "amd", "--timeout-scale", "0.2"]
 ONE_VARIANT = ["--", "-k", "producer and exits"]

@@ -9,7 +9,7 @@ import pytest
 
 from hip_regress._runtimes import resolve
 from hip_regress._session import kernels
-from hip_regress._session.stack import DeviceOptions, StackOptions, open_rig
+from hip_regress._session.stack import DeviceOptions, StackOptions, open_testbed
 
 ROCR = "libhsa-runtime64.so.1"
 
@@ -20,9 +20,9 @@ def test_release_compiles_with_its_own_hiprtc_beside_a_wheel(tmp_path, monkeypat
     (tmp_path / "rocm_sdk.py").write_text(f"def find_libraries(name): return [f'{wheel}/lib{{name}}.so']")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     monkeypatch.setattr(kernels, "cached", lambda name, fill: fill(tmp_path) or tmp_path)
-    with open_rig(StackOptions(DeviceOptions("virtual"), release)) as rig:
-        assert kernels.kernel_image(rig, "square", None).startswith(b"\x7fELF")
-        own = str(rig.runtime.library.parent)
+    with open_testbed(StackOptions(DeviceOptions("virtual"), release)) as testbed:
+        assert kernels.kernel_image(testbed, "square", None).startswith(b"\x7fELF")
+        own = str(testbed.runtime.library.parent)
     loaded = json.loads((tmp_path / "libraries.json").read_text())
     assert [path.partition(".so")[0] for path in loaded] == [f"{own}/libamd_comgr", f"{own}/libhiprtc"]
 
@@ -37,9 +37,9 @@ def test_builds_of_one_release_and_targets_share_no_kernel(tmp_path, monkeypatch
     for hiprtc, model in [("one", "mi210"), ("one", "mi300x"), ("another", "mi210")]:
         if not names or hiprtc != "one":
             (tree / "libhiprtc.so").write_text(hiprtc)
-        with open_rig(StackOptions(DeviceOptions("virtual", model=model), str(tree), "7.0.0")) as rig:
-            kernels.kernel_image(rig, "square", None)
-            kernels.kernel_image(rig, "square", None)
+        with open_testbed(StackOptions(DeviceOptions("virtual", model=model), str(tree), "7.0.0")) as testbed:
+            kernels.kernel_image(testbed, "square", None)
+            kernels.kernel_image(testbed, "square", None)
     assert (len(set(names)), names[::2]) == (3, names[1::2])
 
 
@@ -48,12 +48,12 @@ def test_pinned_release_keeps_its_kernels_when_the_cache_is_restored_with_other_
     (tmp_path / "image").touch()
     (tmp_path / "libhiprtc.so").touch()
     monkeypatch.setattr(kernels, "cached", lambda name, fill: names.append(name) or tmp_path)
-    with open_rig(StackOptions(DeviceOptions("virtual"), "6.3.3")) as rig:
-        copy = replace(rig.runtime, library=tmp_path / "libhiprtc.so")
-        monkeypatch.setattr(kernels, "_compilers", lambda rig: [copy])
+    with open_testbed(StackOptions(DeviceOptions("virtual"), "6.3.3")) as testbed:
+        copy = replace(testbed.runtime, library=tmp_path / "libhiprtc.so")
+        monkeypatch.setattr(kernels, "_compilers", lambda testbed: [copy])
         for time in (1, 2):
             os.utime(copy.library, (time, time))
-            kernels.kernel_image(rig, "square", None)
+            kernels.kernel_image(testbed, "square", None)
     assert names[0] == names[1]
 
 

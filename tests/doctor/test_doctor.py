@@ -7,11 +7,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from hip_regress._cli.doctor.findings import check_limits
+from hip_regress._cli.doctor.trials import mainline_cure
 from hip_regress._cli.main import main
 from hip_regress._devices import choice
 from hip_regress._devices.virtual.observer import VirtualProbe
-from hip_regress._doctor.limits import check_limits
-from hip_regress._doctor.trials import mainline_cure
 from hip_regress._release import Release
 from hip_regress._units import MiB
 

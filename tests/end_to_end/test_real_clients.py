@@ -13,8 +13,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from hip_regress._devices.probed_virtual import pinned_smi
-from hip_regress._devices.virtual import Machine, VirtualGpu
+from hip_regress._devices.virtual import VirtualConfig, VirtualGpu
+from hip_regress._devices.virtual.device import pinned_smi
 from hip_regress._runtimes import DEFAULT, debian_tool, resolve
 from hip_regress._units import GiB
 
@@ -79,7 +79,7 @@ def ask(gpu, tool, *arguments):
 
 
 def test_the_smi_tools_describe_the_gpu_and_list_its_processes(tmp_path):
-    with VirtualGpu(tmp_path, Machine(model="mi300x")) as gpu:
+    with VirtualGpu(tmp_path, VirtualConfig(model="mi300x")) as gpu:
         (static,) = ask(gpu, "amd-smi", "static")["gpu_data"]
         asic = static["asic"]
         assert (asic["target_graphics_version"], asic["num_compute_units"]) == ("gfx942", 304)
@@ -114,7 +114,7 @@ def test_ucx_moves_vram_between_two_processes(tmp_path):
     # These only keep it on loopback and in our folder, and make it name its transports.
     settings = {"UCX_NET_DEVICES": "lo", "UCX_VFS_SOCK_PATH": str(tmp_path / "vfs"), "UCX_PROTO_INFO": "y"}
     test = ["-m", "rocm", "-t", "tag_lat", "-V", "-s", "1048576", "-n", "3", "-w", "1"]
-    with VirtualGpu(tmp_path, Machine()) as gpu, contextlib.ExitStack() as cleanup:
+    with VirtualGpu(tmp_path, VirtualConfig()) as gpu, contextlib.ExitStack() as cleanup:
         environment = os.environ | debian_tool("ucx").environment() | gpu.environment | settings
         server = cleanup.enter_context(psutil.Popen(["ucx_perftest", "-p", port], env=environment))
         cleanup.callback(lambda: server.poll() is None and server.kill())

@@ -3,10 +3,10 @@
 import pytest
 
 from hip_regress._catalogue.catalogue import Catalogue
-from hip_regress._maintain.docs import CORE
-from hip_regress._maintain.measure import STACKS, flags_of
 from hip_regress._results.folder import read_run
 from hip_regress._results.recording import disagreements
+from tools.docs import CORE
+from tools.measure import STACKS, flags_of
 
 WHOLE = ("6.1.0-legacy", "6.3.3-legacy", "7.2.4-dmabuf")
 # POOL-016 takes up to a minute, and uses no IPC, so it runs once for each release.

@@ -5,13 +5,13 @@ from functools import cache
 
 import pytest
 
-from hip_regress._catalogue.bug import Conditions
+from hip_regress._catalogue.bug import StackTraits
 from hip_regress._catalogue.catalogue import OWN_GROUPS, Catalogue
-from hip_regress._catalogue.expectation import expectation
 from hip_regress._catalogue.records import record_of
 from hip_regress._export import export_source
 from hip_regress._export.refusal import NotExportableError
 from hip_regress._release import Release
+from hip_regress._results.expectation import expectation
 
 MEASURED = (Release(6, 0, 2), Release(6, 1, 0), Release(6, 3, 3))
 CATALOGUE = Catalogue()
@@ -47,7 +47,7 @@ def test_the_case_that_schedules_threads_says_why_it_has_no_export():
 def test_core_export_behaves_as_its_case(toolchain, program_of, id, release):
     entry = CATALOGUE.get(id)
     variant = next(variant for variant in entry.variants if not variant.is_control)
-    stack = Conditions("virtual", release, "legacy", "amdgpu-dkms", "gfx90a", "release")
+    stack = StackTraits("virtual", release, "legacy", "amdgpu-dkms", "gfx90a", "release")
     expected = expectation(CATALOGUE, entry, variant, stack)
     certain = any(known.certain for known in expected.known)
     # A race can be won by luck, so a bug gets three chances to show. A failure is never retried.

@@ -4,27 +4,27 @@ from hip_regress._devices.base import Needs
 from hip_regress._devices.choice import DeviceOptions
 from hip_regress._session.confirm import Attempt, observe
 from hip_regress._session.session import Session
-from hip_regress._session.stack import StackOptions, open_rig
+from hip_regress._session.stack import StackOptions, open_testbed
 
 
 @pytest.fixture(scope="session")
-def rig():
-    with open_rig(StackOptions(DeviceOptions("virtual"), "6.3.3")) as opened:
+def testbed():
+    with open_testbed(StackOptions(DeviceOptions("virtual"), "6.3.3")) as opened:
         yield opened
 
 
 @pytest.fixture
 def observed():
-    """`observed(rig, case)` runs `case(session)` as the plugin would, and returns the observation."""
+    """`observed(testbed, case)` runs `case(session)` as the plugin would, and returns the observation."""
 
-    def run(rig, case, measures_vram=False, shared_gpu=False):
+    def run(testbed, case, measures_vram=False, shared_gpu=False):
         def attempt(confirming):
-            with Session(rig, Needs(exclusive=measures_vram), confirming=confirming) as session:
+            with Session(testbed, Needs(exclusive=measures_vram), confirming=confirming) as session:
                 try:
                     case(session)
                 except Exception as error:
                     session.fail(error)
-                return Attempt(session.finish(), session.measurements, session.noisy, session.strangers)
+                return Attempt(session.finish(), session.measurements, session.noisy, session.other_jobs)
 
         return observe(attempt, shared_gpu)
 

@@ -7,8 +7,8 @@ from operator import setitem
 import pytest
 
 from hip_regress import NULL
-from hip_regress._gpu.description import OPERATIONS
-from hip_regress._symptoms import Error, Failure
+from hip_regress._calls.description import OPERATIONS
+from hip_regress._calls.symptoms import Error, Failure
 from hip_regress._wire.call_log import CallLog
 from hip_regress._worker.backends import Backend
 from hip_regress._worker.local import LocalGpu

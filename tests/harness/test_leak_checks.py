@@ -16,8 +16,8 @@ from hip_regress import (
     hipEventInterprocess,
     hipMemHandleTypePosixFileDescriptor,
 )
-from hip_regress._devices.virtual import Machine, VirtualDevice
-from hip_regress._observation import Observation
+from hip_regress._devices.virtual import VirtualConfig, VirtualDevice
+from hip_regress._results.observation import Observation
 from hip_regress._session.confirm import Attempt, observe
 
 
@@ -35,8 +35,8 @@ def leaks(session):
         worker.hipDeviceSynchronize()
 
 
-def with_probe(rig, wrap):
-    """The same rig, but its probe reads `wrap(real reading)`."""
+def with_probe(testbed, wrap):
+    """The same testbed, but its probe reads `wrap(real reading)`."""
 
     class Device(VirtualDevice):
         @contextlib.contextmanager
@@ -46,12 +46,12 @@ def with_probe(rig, wrap):
                 lease.probe = SimpleNamespace(name="test", used=lambda: wrap(real.used()))
                 yield lease
 
-    return replace(rig, device=Device())
+    return replace(testbed, device=Device())
 
 
 @pytest.fixture
-def late(rig):
-    return replace(rig, device=VirtualDevice(Machine(free_delay=0.4)))
+def late(testbed):
+    return replace(testbed, device=VirtualDevice(VirtualConfig(free_delay=0.4)))
 
 
 def test_driver_that_frees_late_is_no_leak(late, observed):
@@ -71,24 +71,24 @@ def test_late_overhead_of_a_departed_worker_does_not_pass_for_a_release(late, ob
     assert Leak("vram", amount=128 * MiB, after="hipDeviceSynchronize") == observed(late, case, True).symptom
 
 
-def test_leak_is_confirmed_at_a_second_size(rig, observed):
+def test_leak_is_confirmed_at_a_second_size(testbed, observed):
     sizes = []
 
     def case(session):
         sizes.append(session.vram.size())
         leaks(session)
 
-    assert observed(rig, case, measures_vram=True).symptom.amount == GiB
+    assert observed(testbed, case, measures_vram=True).symptom.amount == GiB
     assert sizes == [GiB, GiB // 2]
 
 
-def test_growth_that_ignores_the_size_is_not_called_a_leak(rig, observed):
+def test_growth_that_ignores_the_size_is_not_called_a_leak(testbed, observed):
     def case(session):
         worker = session.spawn("w")
         with session.vram.returns(session.vram.size()):
             worker.hipMalloc(200 * MiB)
 
-    assert "does not follow the size" in observed(rig, case, measures_vram=True).error
+    assert "does not follow the size" in observed(testbed, case, measures_vram=True).error
 
 
 def test_memory_freed_too_early_shows_though_the_driver_frees_late(late, observed):
@@ -101,11 +101,11 @@ def test_memory_freed_too_early_shows_though_the_driver_frees_late(late, observe
     assert Wrong("VRAM held").matches(observed(late, case, measures_vram=True).symptom)
 
 
-def test_probe_that_does_not_move_is_an_error(rig, observed):
-    assert "does not move" in observed(with_probe(rig, lambda used: 0), leaks, measures_vram=True).error
+def test_probe_that_does_not_move_is_an_error(testbed, observed):
+    assert "does not move" in observed(with_probe(testbed, lambda used: 0), leaks, measures_vram=True).error
 
 
-def test_another_job_that_frees_at_the_right_moment_is_no_pass(rig, observed):
+def test_another_job_that_frees_at_the_right_moment_is_no_pass(testbed, observed):
     neighbour = [100 * GiB // 10]
 
     def case(session):
@@ -114,18 +114,18 @@ def test_another_job_that_frees_at_the_right_moment_is_no_pass(rig, observed):
         with session.vram.releases(size):
             neighbour[0] -= size
 
-    seen = observed(with_probe(rig, lambda used: used + neighbour[0]), case, measures_vram=True)
+    seen = observed(with_probe(testbed, lambda used: used + neighbour[0]), case, measures_vram=True)
     assert "noise" in seen.error
 
 
-def test_another_job_that_allocates_once_is_outwaited(rig, observed):
+def test_another_job_that_allocates_once_is_outwaited(testbed, observed):
     neighbour = [0]
 
     def case(session):
         with session.vram.returns(session.vram.size()):
             neighbour[0] = GiB
 
-    seen = observed(with_probe(rig, lambda used: used + neighbour[0]), case, measures_vram=True)
+    seen = observed(with_probe(testbed, lambda used: used + neighbour[0]), case, measures_vram=True)
     assert seen.state == "correct"
 
 
@@ -138,16 +138,16 @@ def test_another_job_that_allocates_once_is_outwaited(rig, observed):
         ("children", lambda gpu: subprocess.Popen(["sleep", "100"]).pid),
     ],
 )
-def test_host_leak(rig, observed, resource, take):
+def test_host_leak(testbed, observed, resource, take):
     def case(session):
         worker = session.spawn("w")
         with session.resources.returns(worker):
             worker.call(take)
 
-    assert Leak(resource, process="w").matches(observed(rig, case).symptom)
+    assert Leak(resource, process="w").matches(observed(testbed, case).symptom)
 
 
-def test_virtual_gpus_own_threads_and_descriptors_are_no_leak(rig, observed):
+def test_virtual_gpus_own_threads_and_descriptors_are_no_leak(testbed, observed):
     def case(session):
         worker = session.spawn("w")
         worker.hipMemset(worker.hipMalloc(MiB), 0, MiB)
@@ -158,10 +158,10 @@ def test_virtual_gpus_own_threads_and_descriptors_are_no_leak(rig, observed):
                 worker.hipMemsetAsync(worker.hipMalloc(8 * MiB), 0, 4096, stream)
                 worker.hipStreamSynchronize(stream)
 
-    assert observed(rig, case).state == "correct"
+    assert observed(testbed, case).state == "correct"
 
 
-def test_files_that_the_runtime_drops_are_seen_and_removed_and_only_ours(rig, observed):
+def test_files_that_the_runtime_drops_are_seen_and_removed_and_only_ours(testbed, observed):
     foreign, ours = f"/dev/shm/hip_eventTest{os.getpid()}", []
 
     def case(session):
@@ -174,13 +174,13 @@ def test_files_that_the_runtime_drops_are_seen_and_removed_and_only_ours(rig, ob
         worker.kill()
         session.resources.expect_no_files()
 
-    seen = observed(rig, case)
+    seen = observed(testbed, case)
     os.unlink(foreign)  # fails if it was removed
     assert (seen.symptom.resource, seen.symptom.amount) == ("files", 2)
     assert not any(map(os.path.exists, ours))
 
 
-def test_file_of_an_exported_pool_is_removed(rig, observed):
+def test_file_of_an_exported_pool_is_removed(testbed, observed):
     ours = []
 
     def case(session):
@@ -190,7 +190,7 @@ def test_file_of_an_exported_pool_is_removed(rig, observed):
         assert os.path.exists(ours[0])
         worker.kill()
 
-    assert observed(rig, case).state == "correct"
+    assert observed(testbed, case).state == "correct"
     assert not os.path.exists(ours[0])
 
 

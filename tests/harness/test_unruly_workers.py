@@ -12,9 +12,9 @@ from hip_regress import Crash, Hang, Leak, MiB, Wrong, under_test
 
 
 @pytest.fixture
-def run(rig, observed):
+def run(testbed, observed):
     """Runs `steps(worker)`, with a deadline of about a second."""
-    hasty = replace(rig, timeout_scale=0.25)
+    hasty = replace(testbed, timeout_scale=0.25)
     return lambda steps: observed(hasty, lambda session: steps(session.spawn("w")))
 
 
@@ -127,7 +127,7 @@ def test_long_trace_keeps_both_ends_and_says_that_it_was_cut(run):
     assert f"[{5002 - len(texts) + 1} calls cut]" in texts
 
 
-def test_error_that_follows_a_peers_killing_is_not_the_runtimes(rig, observed):
+def test_error_that_follows_a_peers_killing_is_not_the_runtimes(testbed, observed):
     def case(session):
         producer, consumer = session.spawn("producer"), session.spawn("consumer")
         handle = producer.hipIpcGetMemHandle(producer.hipMalloc(4 * MiB))
@@ -135,16 +135,16 @@ def test_error_that_follows_a_peers_killing_is_not_the_runtimes(rig, observed):
         os.waitid(os.P_PID, producer.pid, os.WEXITED | os.WNOWAIT)
         consumer.hipIpcOpenMemHandle(handle)
 
-    assert "producer was killed from outside" in observed(rig, case).error
+    assert "producer was killed from outside" in observed(testbed, case).error
 
 
-def test_crash_of_an_idle_worker_is_noticed(rig, observed):
+def test_crash_of_an_idle_worker_is_noticed(testbed, observed):
     def case(session):
         first, second = session.spawn("first"), session.spawn("second")
         with under_test():
             second.call(lambda gpu, pid: (os.kill(pid, signal.SIGSEGV), time.sleep(2)), first.pid)
 
-    seen = observed(rig, case)
+    seen = observed(testbed, case)
     assert (seen.symptom, seen.under_test) == (Crash(None, "SIGSEGV", process="first"), True)
 
 
@@ -173,11 +173,11 @@ def test_mistake_in_a_case_is_an_error_not_a_regression(run, steps, words):
         ("true", Wrong("output", expected="'ready'", got="its end", process="p")),
     ],
 )
-def test_supervised_program(rig, observed, script, symptom):
+def test_supervised_program(testbed, observed, script, symptom):
     def case(session):
         program = session.run(["sh", "-c", script], "p", {}, deadline=0.5)
         program.wait_for("ready")
         program.send("go")
 
-    seen = observed(rig, case)
+    seen = observed(testbed, case)
     assert (seen.symptom, seen.error) == (symptom, None)

@@ -3,16 +3,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hip_regress import Bug, Crash, Error, Hang, Leak, Wrong, control, reproducer, variants
-from hip_regress._catalogue.bug import Conditions, applies
+from hip_regress._calls.symptoms import Symptom
+from hip_regress._catalogue.bug import StackTraits, applies
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import entry_of
-from hip_regress._catalogue.expectation import Expectation, Known, expectation
 from hip_regress._catalogue.wording import describe_fix
 from hip_regress._errors import UsageError
-from hip_regress._observation import Observation
 from hip_regress._release import Release
+from hip_regress._results.expectation import Expectation, Known, expectation
+from hip_regress._results.observation import Observation
 from hip_regress._results.verdict import Outcome, judge
-from hip_regress._symptoms import Symptom
 
 seeded = settings(derandomize=True, deadline=None, database=None)
 CALLS = st.sampled_from([None, "hipFree", "hipMalloc"])
@@ -74,7 +74,7 @@ def test_range_holds_its_start_but_not_its_fix(since, fixed_in, release):
 
 
 def stack(release="6.1.0", device="virtual", ipc_mode="legacy", build="release"):
-    return Conditions(
+    return StackTraits(
         device, Release.parse(release) if release else None, ipc_mode, "amdgpu-dkms", "gfx90a", build
     )
 
@@ -83,13 +83,13 @@ def outcome_of(*arguments, **keywords):
     return verdict_of(*arguments, **keywords).outcome.value
 
 
-def verdict_of(bug, conditions, symptom=None, variant=0):
+def verdict_of(bug, traits, symptom=None, variant=0):
     @reproducer("ACME-001", known=[bug])
     @variants(way=["bad", control("good")])
     def test_case(way): ...
 
     entry = entry_of(test_case)
-    expected = expectation(Catalogue(), entry, entry.variants[variant], conditions)
+    expected = expectation(Catalogue(), entry, entry.variants[variant], traits)
     return judge(Observation(symptom, under_test=True), expected)
 
 
@@ -98,7 +98,7 @@ BY_DRIVER = Bug(Error("hipFree", 17), seen_virtual=["6.1.0"], depends_on_driver=
 
 
 @pytest.mark.parametrize(
-    ("bug", "conditions", "symptom", "outcome"),
+    ("bug", "traits", "symptom", "outcome"),
     [
         (SEEN, stack(), Leak("vram"), "known-bug"),
         (SEEN, stack(), Hang("hipFree"), "changed"),
@@ -124,8 +124,8 @@ BY_DRIVER = Bug(Error("hipFree", 17), seen_virtual=["6.1.0"], depends_on_driver=
         (BY_DRIVER, stack(), Error("hipFree", 1), "changed"),
     ],
 )
-def test_outcome(bug, conditions, symptom, outcome):
-    assert outcome_of(bug, conditions, symptom) == outcome
+def test_outcome(bug, traits, symptom, outcome):
+    assert outcome_of(bug, traits, symptom) == outcome
 
 
 @pytest.mark.parametrize(

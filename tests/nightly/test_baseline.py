@@ -5,12 +5,12 @@ import pytest
 
 from hip_regress import Crash, Error, Hang, Leak, Wrong
 from hip_regress._catalogue.catalogue import Catalogue
-from hip_regress._catalogue.expectation import Expectation, Known
 from hip_regress._catalogue.variants import Variant
 from hip_regress._errors import UsageError
-from hip_regress._observation import Observation
 from hip_regress._results.baseline import Rule
 from hip_regress._results.baseline_file import parse, read_text
+from hip_regress._results.expectation import Expectation, Known
+from hip_regress._results.observation import Observation
 from hip_regress._results.verdict import judge
 
 CATALOGUE = Catalogue()

@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 from playwright.sync_api import sync_playwright
 
 from hip_regress import Leak, Wrong
-from hip_regress._results.policy import Policy
+from hip_regress._results.verdict import Policy
 
 ODD = (
     "</script></pre><img src=x onerror=alert(1)> | **b** [a](b) `c` &amp; ]]> @team\x00\x1b\ud800\uffff\n# h"

@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 
 from hip_regress import Leak
+from hip_regress._calls.symptoms import KINDS
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._errors import UsageError
 from hip_regress._results.baseline_file import parse, read_text
 from hip_regress._results.folder import read_run
 from hip_regress._results.model import Slot
-from hip_regress._symptoms import KINDS
 
 PAGE = (Path(__file__).parents[2] / "docs/results.md").read_text()
 TYPES = {"string": str, "integer": int, "number": float, "boolean": bool, "array": list, "object": dict}

@@ -3,11 +3,8 @@ import shlex
 
 import pytest
 
+from hip_regress._devices.amd.probes import AmdSmiProbe, RocmSmiProbe, SysfsProbe, amd_probe
 from hip_regress._errors import HarnessError, UsageError
-from hip_regress._probes.amd_smi import AmdSmiProbe
-from hip_regress._probes.choice import amd_probe
-from hip_regress._probes.rocm_smi import RocmSmiProbe
-from hip_regress._probes.sysfs import SysfsProbe
 from hip_regress._units import MiB
 
 ADDRESS = "0000:c3:00.0"

@@ -4,11 +4,10 @@ import sys
 
 import pytest
 
+from hip_regress._devices.amd.probes import RocmSmiProbe, pinned_rocm_smi
 from hip_regress._devices.base import Needs
 from hip_regress._devices.choice import DeviceOptions, open_device
 from hip_regress._errors import HarnessError
-from hip_regress._probes.choice import pinned_rocm_smi
-from hip_regress._probes.rocm_smi import RocmSmiProbe
 from hip_regress._runtimes import DEFAULT, resolve
 from hip_regress._units import GiB
 

@@ -3,10 +3,10 @@ import pytest
 from hip_regress import Crash, Hang, Leak, _runtimes
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._cli import bisect
+from hip_regress._results import behaviour
+from hip_regress._results.behaviour import Behaviour
 from hip_regress._results.model import VariantResult
 from hip_regress._results.verdict import Outcome
-from hip_regress._triage import behaviour
-from hip_regress._triage.behaviour import Behaviour
 
 VIRTUAL = ("--device", "virtual")
 

@@ -11,7 +11,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from hip_regress._privacy import Anonymiser
-from hip_regress._triage.markup import plain
+from hip_regress._reports.markdown import plain
 
 HOSTILE = "<img src=x> ``` [a](b) *c* _d_ | &amp; @someone"
 CASES = f'''

@@ -4,12 +4,12 @@ import pytest
 
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.records import FOLDER, key, read_folder, records
-from hip_regress._maintain.docs import generated_files, with_matrix
-from hip_regress._maintain.measure import STACKS
+from hip_regress._catalogue.status import status_of
 from hip_regress._results.recording import file_name, unexplained
 from hip_regress._results.stacks import folder_name
 from hip_regress._runtimes import PINNED
-from hip_regress._triage.standing import standing
+from tools.docs import generated_files, with_matrix
+from tools.measure import STACKS
 
 MARKERS = "before\n<!-- core-matrix -->\nstale\n<!-- /core-matrix -->\nafter\n"
 
@@ -21,7 +21,7 @@ def catalogue():
 
 def test_the_generated_docs_are_current(catalogue):
     stale = [path.name for path, text in generated_files(catalogue).items() if path.read_text() != text]
-    assert not stale, "run `python -m hip_regress._maintain docs`"
+    assert not stale, "run `python -m tools docs`"
 
 
 def test_every_stack_has_a_record_of_every_variant(catalogue):
@@ -48,4 +48,4 @@ def test_only_the_readmes_matrix_is_rewritten(catalogue):
 
 
 def test_a_case_that_a_release_cannot_run_is_not_called_ok(catalogue):
-    assert str(standing(catalogue.get("VMM-001"), records("virtual")[0])) == "n/a"
+    assert str(status_of(catalogue.get("VMM-001"), records("virtual")[0])) == "n/a"

@@ -9,17 +9,17 @@ import pytest
 
 from hip_regress import Crash, Error, Hang, Leak
 from hip_regress._catalogue import records
-from hip_regress._catalogue.bug import Conditions
+from hip_regress._catalogue.bug import StackTraits
 from hip_regress._catalogue.catalogue import Catalogue
-from hip_regress._catalogue.expectation import expectation
 from hip_regress._errors import UsageError
-from hip_regress._maintain.docs import generated_files
-from hip_regress._maintain.measure import flags_of, measure, new_records
-from hip_regress._observation import Observation
+from hip_regress._results.expectation import expectation
 from hip_regress._results.folder import read_run, write_run
 from hip_regress._results.model import CaseResult, Run, VariantResult
+from hip_regress._results.observation import Observation
 from hip_regress._results.recording import disagreements
 from hip_regress._results.verdict import Outcome, judge
+from tools.docs import generated_files
+from tools.measure import flags_of, measure, new_records
 
 CATALOGUE = Catalogue()
 HARDWARE = {
@@ -86,7 +86,7 @@ def record(ask, tmp_path, monkeypatch):
 
 def outcome_of_a_pass(environment, variant=0):
     entry = CATALOGUE.get("IPC-001")
-    expected = expectation(CATALOGUE, entry, entry.variants[variant], Conditions.of(environment))
+    expected = expectation(CATALOGUE, entry, entry.variants[variant], StackTraits.of(environment))
     return judge(Observation(), expected).outcome
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from hip_regress._devices.virtual import Machine, VirtualGpu
+from hip_regress._devices.virtual import VirtualConfig, VirtualGpu
 
 
 class Client:
@@ -44,13 +44,13 @@ class Client:
 
 
 @pytest.fixture
-def machine(request):
-    return Machine(**getattr(request, "param", {}))
+def config(request):
+    return VirtualConfig(**getattr(request, "param", {}))
 
 
 @pytest.fixture
-def gpu(tmp_path, machine):
-    with VirtualGpu(tmp_path / "with spaces and accènts", machine) as gpu:
+def gpu(tmp_path, config):
+    with VirtualGpu(tmp_path / "with spaces and accènts", config) as gpu:
         yield gpu
 
 

@@ -23,12 +23,12 @@ def test_only_live_users_of_kfd_are_listed(gpu, client, start):
     assert client(f"fork(lambda: ({ask}, os.listdir('{PROC}')))") == [1, [str(client.process.pid)]]
 
 
-@pytest.mark.parametrize("machine", [{"gpus": 2}], indirect=True)
+@pytest.mark.parametrize("config", [{"gpus": 2}], indirect=True)
 def test_a_process_is_charged_for_the_vram_that_it_allocated_until_it_frees_it(gpu, client, start):
     importer = start()
 
     def charged(process):
-        cards = gpu.machine.cards
+        cards = gpu.config.cards
         return [int(importer.read(f"{PROC}/{process.process.pid}/vram_{card.gpu_id}")) for card in cards]
 
     shared = client.allocate(100 * MiB)[0]
@@ -48,12 +48,12 @@ def test_a_queue_is_listed_while_it_lives(gpu, client):
     queue = client("CopyQueue().id")
     folder = f"{PROC}/{client.process.pid}/queues/{queue}"
     values = [int(client.read(f"{folder}/{name}")) for name in ("gpuid", "size", "type")]
-    assert values == [gpu.machine.cards[0].gpu_id, 4096, 1]
+    assert values == [gpu.config.cards[0].gpu_id, 4096, 1]
     client.kfd(0x03, "II", queue, 0)
     assert client.read(f"{folder}/type") == "ENOENT"
 
 
-@pytest.mark.parametrize("machine", [{"gpus": 2}], indirect=True)
+@pytest.mark.parametrize("config", [{"gpus": 2}], indirect=True)
 def test_a_mapping_shows_as_the_render_node(client, start):
     offset = client.allocate(MiB, gpu=1)[1]
     address = client(f"cpu_map({offset}, {MiB}, render_fds[1])")

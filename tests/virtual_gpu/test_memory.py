@@ -72,7 +72,7 @@ def test_pages_that_do_not_exist_cannot_be_pinned(client):
     assert client.allocate(4096, ADDRESS, USERPTR, pages=ADDRESS) == "EFAULT"
 
 
-@pytest.mark.parametrize("machine", [{"vram": 108 * MiB}], indirect=True)
+@pytest.mark.parametrize("config", [{"vram": 108 * MiB}], indirect=True)
 def test_processes_share_the_vram_less_the_page_tables(start):
     first, second = start(), start()
     first.allocate(61 * MiB)
@@ -83,7 +83,7 @@ def test_processes_share_the_vram_less_the_page_tables(start):
     assert second.allocate(61 * MiB) != "ENOMEM"
 
 
-@pytest.mark.parametrize("machine", [{"free_delay": 1.0}], indirect=True)
+@pytest.mark.parametrize("config", [{"free_delay": 1.0}], indirect=True)
 def test_a_late_driver_counts_freed_memory_for_a_while(gpu, client):
     handle, _ = client.allocate(MiB)
     began = time.monotonic()
@@ -102,7 +102,7 @@ def test_buffers_need_no_descriptors(gpu, client):
     assert gpu.faults() == []
 
 
-@pytest.mark.parametrize("machine", [{"gpus": 2}], indirect=True)
+@pytest.mark.parametrize("config", [{"gpus": 2}], indirect=True)
 def test_sysfs_shows_each_gpus_live_memory(gpu, client):
     client.allocate(3 * MiB, gpu=1)
     client.allocate(MiB, flags=2)

@@ -46,7 +46,7 @@ def test_too_much_metadata_is_refused_and_none_clears_only_the_bytes(client, dma
     assert client.metadata(handle) == [7, ""]
 
 
-@pytest.mark.parametrize("machine", [{"gpus": 2}], indirect=True)
+@pytest.mark.parametrize("config", [{"gpus": 2}], indirect=True)
 def test_another_gpu_gets_an_object_of_its_own(client, dmabuf):
     own, foreign = client.gem_import(dmabuf), client.gem_import(dmabuf, gpu=1)
     client.metadata(own, "own")

@@ -13,9 +13,9 @@ def properties(client, path):
 
 
 @pytest.mark.parametrize(
-    ("machine", "device", "units", "compute_version"),
+    ("config", "device", "units", "compute_version"),
     [(MI210, 0x740F, 104, 0x090402), (MI300X, 0x74A1, 304, 0x090403)],
-    indirect=["machine"],
+    indirect=["config"],
 )
 def test_the_ioctls_and_the_topology_describe_the_same_gpu(client, device, units, compute_version):
     node, info = properties(client, 1), client.query(DEVICE)
@@ -30,7 +30,7 @@ def test_there_is_no_graphics_ring_and_no_bios(client):
     assert (client.query(BIOS, 3), client.query(BIOS, 2)) == ([0] * 16, "EINVAL")
 
 
-@pytest.mark.parametrize("machine", [MI300X | {"gpus": 8}], indirect=True)
+@pytest.mark.parametrize("config", [MI300X | {"gpus": 8}], indirect=True)
 def test_each_xgmi_link_has_a_copy_engine_of_its_own(client):
     for node in range(1, 9):
         links = [properties(client, f"{node}/io_links/{index}") for index in range(1, 8)]
@@ -43,13 +43,13 @@ def test_each_xgmi_link_has_a_copy_engine_of_its_own(client):
 
 
 @pytest.mark.parametrize(
-    ("machine", "kind", "engine", "listed_as"),
+    ("config", "kind", "engine", "listed_as"),
     [
         (MI300X, XGMI_QUEUE, 0, "4"),
         (MI300X, QUEUE_ON_ENGINE, 1, "1"),
         (MI300X, QUEUE_ON_ENGINE, 15, "4"),
     ],
-    indirect=["machine"],
+    indirect=["config"],
 )
 def test_every_kind_of_copy_queue_copies(client, kind, engine, listed_as):
     page = client.pinned()
@@ -60,13 +60,13 @@ def test_every_kind_of_copy_queue_copies(client, kind, engine, listed_as):
 
 
 @pytest.mark.parametrize(
-    ("machine", "kind", "engine", "error"),
+    ("config", "kind", "engine", "error"),
     [
         (MI300X, QUEUE_ON_ENGINE, 16, "EINVAL"),
         (MI210, QUEUE_ON_ENGINE, 2, "EINVAL"),
         (MI210, XGMI_QUEUE, 0, "ENOMEM"),
     ],
-    indirect=["machine"],
+    indirect=["config"],
 )
 def test_a_queue_on_an_engine_that_is_not_there_is_refused(client, kind, engine, error):
     assert client.CopyQueue(kind=kind, engine=engine) == error

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from hip_regress._paths import VIRTUAL_GPU_SOURCE
+from hip_regress._package import VIRTUAL_GPU_SOURCE
 
 NATIVE = Path(__file__).with_name("native")
 SCENARIOS = re.findall(r"SCENARIO\((\w+)\),", (NATIVE / "scenarios.cpp").read_text())

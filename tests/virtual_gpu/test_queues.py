@@ -24,7 +24,7 @@ def test_a_copy_crosses_adjacent_mappings_that_the_cpu_cannot_see(client):
     assert client.peek(host + 100, 6) == "across"
 
 
-@pytest.mark.parametrize("machine", [{"gpus": 2}], indirect=True)
+@pytest.mark.parametrize("config", [{"gpus": 2}], indirect=True)
 def test_a_peer_reaches_a_buffer_only_once_it_is_mapped_there(client):
     handle, offset = client.allocate(MiB, ADDRESS)
     client.poke(client.cpu_map(offset, MiB), "peer")
@@ -114,7 +114,7 @@ def test_overhead_is_all_that_the_driver_adds_to_a_process(gpu, client):
     assert len(os.listdir(f"/proc/{client.process.pid}/fd")) == 8 + overhead.descriptors
 
 
-def test_strangers_are_the_other_live_users(gpu, start):
+def test_other_jobs_are_the_other_live_users(gpu, start):
     ours, other, dead = start(), start(), start()
     dead.kill()
-    assert gpu.strangers(frozenset({ours.process.pid})) == [f"process {other.process.pid}"]
+    assert gpu.other_jobs(frozenset({ours.process.pid})) == [f"process {other.process.pid}"]

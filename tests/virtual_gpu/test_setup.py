@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from hip_regress._devices.base import Needs
-from hip_regress._devices.virtual import Machine, VirtualDevice, VirtualGpu, build
+from hip_regress._devices.virtual import VirtualConfig, VirtualDevice, VirtualGpu, build
 from hip_regress._devices.virtual import gpu as gpu_module
 from hip_regress._errors import HarnessError, HipRegressError
 from hip_regress._units import GiB
@@ -51,14 +51,14 @@ def test_the_library_is_preloaded_from_any_path(tmp_path, monkeypatch, start):
     awkward = shutil.copy(build.library(), tmp_path / "a b:$LIB.so")
     monkeypatch.setattr(gpu_module, "library", lambda: awkward)
     monkeypatch.setenv("LD_PRELOAD", "libm.so.6")
-    with VirtualGpu(tmp_path, Machine()) as gpu:
+    with VirtualGpu(tmp_path, VirtualConfig()) as gpu:
         assert gpu.environment["LD_PRELOAD"].startswith("libm.so.6:")
         assert start(on=gpu).read("/sys/module/amdgpu/initstate") == "live"
 
 
 def test_a_lease_is_what_the_case_needs_and_leaves_nothing(tmp_path):
     with VirtualDevice().lease(Needs(gpus=2, driver="mainline", vram=GiB), tmp_path) as lease:
-        assert lease.machine == Machine(gpus=2, driver="mainline", vram=GiB)
+        assert lease.config == VirtualConfig(gpus=2, driver="mainline", vram=GiB)
     assert os.listdir(tmp_path) == []
     with pytest.raises(HarnessError, match="cannot be read"):
         lease.probe.used()
@@ -67,12 +67,12 @@ def test_a_lease_is_what_the_case_needs_and_leaves_nothing(tmp_path):
 def test_an_unusable_folder_gives_the_cure(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(HarnessError, match="TMPDIR"):
-        VirtualGpu(tmp_path / "file", Machine())
+        VirtualGpu(tmp_path / "file", VirtualConfig())
 
 
 @pytest.mark.parametrize(
     "options", [{"gpus": 0}, {"vram": 1}, {"driver": "nvidia"}, {"model": "mi25"}, {"free_delay": -1}]
 )
-def test_an_impossible_machine_is_refused(options):
+def test_an_impossible_config_is_refused(options):
     with pytest.raises(HipRegressError):
-        Machine(**options)
+        VirtualConfig(**options)

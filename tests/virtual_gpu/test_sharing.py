@@ -51,7 +51,7 @@ def test_the_processs_own_pages_cannot_be_exported(client):
     assert client.export_dmabuf(handle) == "EPERM"
 
 
-@pytest.mark.parametrize("machine", [{"driver": "mainline"}], indirect=True)
+@pytest.mark.parametrize("config", [{"driver": "mainline"}], indirect=True)
 def test_the_mainline_driver_has_dmabufs_only(gpu, client):
     handle, _ = client.allocate(MiB)
     assert client.export_handle(handle) == "EINVAL"
@@ -67,8 +67,8 @@ def test_a_descriptor_that_is_no_dmabuf_is_refused(gpu, client, call):
     assert gpu.faults() == []
 
 
-def test_another_machines_dmabuf_is_refused(tmp_path, machine, start):
-    with VirtualGpu(tmp_path, machine) as other:
+def test_another_gpus_dmabuf_is_refused(tmp_path, config, start):
+    with VirtualGpu(tmp_path, config) as other:
         ours, theirs = start(), start(on=other)
         ours.allocate(MiB)
         theirs.send(theirs.export_dmabuf(theirs.allocate(MiB)[0]))

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from hip_regress._calls.hip import HipCalls
+from hip_regress._calls.symptoms import RESOURCES, Crash, Error, Hang, Leak, Symptom
 from hip_regress._catalogue.variants import Variant
 from hip_regress._errors import UsageError
-from hip_regress._gpu.calls import HipCalls
 from hip_regress._release import Release
-from hip_regress._symptoms import RESOURCES, Crash, Error, Hang, Leak, Symptom
 
 IPC_MODES = ("legacy", "dmabuf")
 DRIVERS = ("amdgpu-dkms", "mainline")
@@ -18,7 +18,7 @@ _REPORTED = r"(?:[0-9.]+ to )?([0-9]{1,3}(?:\.[0-9]{1,3}){1,2})\b"  # "7.2.1 nig
 
 
 @dataclass(frozen=True)
-class Conditions:
+class StackTraits:
     """The parts of a stack that decide which bugs it has."""
 
     device: str
@@ -29,7 +29,7 @@ class Conditions:
     build: str | None = None
 
     @classmethod
-    def of(cls, environment: Mapping[str, Any]) -> "Conditions":
+    def of(cls, environment: Mapping[str, Any]) -> "StackTraits":
         get = environment.get
         release = Release.parse(environment["rocm_version"]) if get("rocm_version") else None
         target = (get("target") or "").partition(":")[0] or None  # without features, such as xnack
@@ -127,18 +127,18 @@ def link_successors(bugs: tuple[Bug, ...]) -> None:
         bug._is_succeeded = any(other.since and other.since == bug.fixed_in for other in bugs)
 
 
-def applies(bug: Bug, conditions: Conditions) -> bool:
+def applies(bug: Bug, traits: StackTraits) -> bool:
     return (
-        conditions.release is not None
-        and bug._spans(conditions.release)
-        and bug.ipc_mode in (None, conditions.ipc_mode)
-        and bug.driver in (None, conditions.driver)
-        and bug.build in (None, conditions.build)
-        and (not bug.target or conditions.target in bug.target)
+        traits.release is not None
+        and bug._spans(traits.release)
+        and bug.ipc_mode in (None, traits.ipc_mode)
+        and bug.driver in (None, traits.driver)
+        and bug.build in (None, traits.build)
+        and (not bug.target or traits.target in bug.target)
     )
 
 
-def for_case(driver: str | None, stack: Conditions) -> Conditions:
+def for_case(driver: str | None, stack: StackTraits) -> StackTraits:
     """The virtual GPU takes on the driver that a case needs."""
     return replace(stack, driver=driver) if driver and stack.device == "virtual" else stack
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hip_regress._catalogue.entry import Entry, entry_of
 from hip_regress._errors import UsageError
-from hip_regress._paths import CASES
+from hip_regress._package import CASES
 
 OWN_GROUPS = ("IPC", "EVENT", "VMM", "POOL")
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from hip_regress._calls.symptoms import Symptom
 from hip_regress._catalogue.bug import (
     DRIVERS,
     IPC_MODES,
@@ -18,7 +19,6 @@ from hip_regress._catalogue.bug import (
 )
 from hip_regress._catalogue.variants import Case, Variant, variants_of
 from hip_regress._errors import UsageError
-from hip_regress._symptoms import Symptom
 
 ID_PATTERN = r"[A-Z][A-Z0-9]*-[0-9]{3,}"
 _ATTRIBUTE = "_hip_regress_entry"

@@ -7,13 +7,13 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from hip_regress._catalogue.bug import Bug, Conditions, applies, bugs_of, for_case
+from hip_regress._calls.symptoms import Symptom
+from hip_regress._catalogue.bug import Bug, StackTraits, applies, bugs_of, for_case
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.variants import Variant
 from hip_regress._release import Release
-from hip_regress._symptoms import Symptom
 
-# Written by `python -m hip_regress._maintain record`, never by hand.
+# Written by `python -m tools record`, never by hand.
 FOLDER = Path(__file__).with_name("measured")
 
 
@@ -45,19 +45,19 @@ class Record:
     results: Mapping[str, Measured]  # by `key`
 
     @cached_property
-    def conditions(self) -> Conditions:
-        return Conditions.of(self.stack)
+    def traits(self) -> StackTraits:
+        return StackTraits.of(self.stack)
 
     @property
     def release(self) -> Release:
-        return self.conditions.release or Release(0, 0)  # CUDA has none
+        return self.traits.release or Release(0, 0)  # CUDA has none
 
     def of(self, entry: Entry, variant: Variant) -> Measured | None:
         return self.results.get(key(entry.id, variant.name))
 
     def trials(self, entry: Entry, bug: Bug) -> list[Measured]:
         """The variants that reached a verdict here, and in which the bug could have shown."""
-        if not applies(bug, for_case(entry.driver, self.conditions)):
+        if not applies(bug, for_case(entry.driver, self.traits)):
             return []
         found = (self.of(entry, each) for each in entry.variants if bug in bugs_of(entry.known, each))
         return [each for each in found if each and each.runs]
@@ -83,18 +83,18 @@ def key(id: str, variant: str) -> str:
 
 def records(*devices: str) -> list[Record]:
     """Those made on these kinds of device, the oldest release first."""
-    return [record for record in read_folder(FOLDER) if record.conditions.device in devices]
+    return [record for record in read_folder(FOLDER) if record.traits.device in devices]
 
 
 @cache
 def read_folder(folder: Path) -> list[Record]:
     found = map(Record.read, sorted(folder.glob("*.json"), key=lambda path: path.stem))
-    return sorted(found, key=lambda record: (record.release, record.conditions.ipc_mode != "legacy"))
+    return sorted(found, key=lambda record: (record.release, record.traits.ipc_mode != "legacy"))
 
 
-def record_of(stack: Conditions) -> Record | None:
+def record_of(stack: StackTraits) -> Record | None:
     """There is one record for CUDA, whatever the GPU."""
-    return next((r for r in records(stack.device) if stack.device == "cuda" or r.conditions == stack), None)
+    return next((r for r in records(stack.device) if stack.device == "cuda" or r.traits == stack), None)
 
 
 def seen_on(device: str, entry: Entry, bug: Bug) -> list[Release]:

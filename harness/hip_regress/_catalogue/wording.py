@@ -38,7 +38,7 @@ def describe_range(bug: Bug) -> str:
     return text + (f" {BUILDS[bug.build]}" if bug.build else "")
 
 
-def describe_evidence(entry: Entry, bug: Bug) -> str:
+def describe_sightings(entry: Entry, bug: Bug) -> str:
     def listed(label: str, releases: Iterable[object]) -> list[str]:
         names = ", ".join(map(str, releases))
         return [f"{label} {names}"] if names else []

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from hip_regress import _runtimes
+from hip_regress._calls.symptoms import KINDS
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import ID_PATTERN, Entry
 from hip_regress._catalogue.select import normal_id, select_one
@@ -20,14 +21,13 @@ from hip_regress._catalogue.wording import describe_fix
 from hip_regress._cli.shared import add_options
 from hip_regress._devices.choice import choose_kind
 from hip_regress._errors import HarnessError, HipRegressError, UsageError, describe_fault
-from hip_regress._plugin.options import STACK_OPTIONS, Options, positive_count
 from hip_regress._processes.workspace import Workspace
 from hip_regress._release import Release
 from hip_regress._reports.terminal import printable
+from hip_regress._results.behaviour import Behaviour, observe
 from hip_regress._results.folder import check_unused, hold
 from hip_regress._results.verdict import RACES_TO_BE_FIXED
-from hip_regress._symptoms import KINDS
-from hip_regress._triage.behaviour import Behaviour, observe
+from hip_regress._session.options import STACK_OPTIONS, Options, positive_count
 
 _PASSED_ON = (*(name for name in STACK_OPTIONS if name != "runtime"), "cases", "allow_harmful", "rocm_log")
 _GIT_FLAG = "--git-bisect"

@@ -8,13 +8,13 @@ from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.select import normal_id, select_one
 from hip_regress._cli.shared import add_options
 from hip_regress._errors import UsageError
-from hip_regress._plugin.options import Options
+from hip_regress._reports.bundle import ISSUE, make_bundle, write_archive
 from hip_regress._reports.terminal import printable
 from hip_regress._results.folder import read_run, runs_in
 from hip_regress._results.model import Run
 from hip_regress._results.stacks import is_virtual
 from hip_regress._results.verdict import Outcome
-from hip_regress._triage.bundle import ISSUE, make_bundle, write_archive
+from hip_regress._session.options import Options
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

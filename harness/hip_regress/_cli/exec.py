@@ -7,12 +7,12 @@ from dataclasses import replace
 
 from hip_regress._cli.shared import add_options
 from hip_regress._devices.virtual import VirtualGpu
-from hip_regress._devices.virtual.machine import MAX_GPUS
+from hip_regress._devices.virtual.config import MAX_GPUS
 from hip_regress._errors import HarnessError, UsageError
-from hip_regress._plugin.options import Options, positive_count
 from hip_regress._processes.workspace import Workspace
-from hip_regress._session.hipcc import hipcc_environment
-from hip_regress._session.libraries import LOADER_FAILURE, check_command, check_pairing, explain_failure
+from hip_regress._runtimes.hipcc import hipcc_environment
+from hip_regress._runtimes.mixing import LOADER_FAILURE, check_command, check_pairing, explain_failure
+from hip_regress._session.options import Options, positive_count
 from hip_regress._session.stack import find_runtime, runtime_environment
 from hip_regress._units import MiB
 from hip_regress._wire.leftovers import OWNER_VARIABLE
@@ -38,11 +38,11 @@ def execute(arguments: argparse.Namespace) -> int:
     environment = {**os.environ, **runtime_environment(runtime, options)}
     check_pairing(runtime, environment, release_is_stated=True)  # exec judges nothing by the release
     check_command(runtime, arguments.rest, environment)
-    machine = replace(options.device.machine, gpus=arguments.gpus, vram=(arguments.vram or 0) * MiB)
-    environment |= hipcc_environment(runtime, machine.description.target, arguments.rest[0])
+    config = replace(options.device.config, gpus=arguments.gpus, vram=(arguments.vram or 0) * MiB)
+    environment |= hipcc_environment(runtime, config.description.target, arguments.rest[0])
     with Workspace() as workspace, workspace.owning():
         scratch = workspace.new_scratch()
-        with VirtualGpu(scratch, machine) as gpu:
+        with VirtualGpu(scratch, config) as gpu:
             status = _run(arguments.rest, {**environment, **gpu.environment, OWNER_VARIABLE: str(scratch)})
             if faults := gpu.faults():
                 raise HarnessError(

@@ -9,7 +9,7 @@ from hip_regress._catalogue.select import select_one
 from hip_regress._cli.shared import add_options
 from hip_regress._errors import UsageError
 from hip_regress._export import export_source
-from hip_regress._plugin.options import Options
+from hip_regress._session.options import Options
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

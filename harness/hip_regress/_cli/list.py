@@ -4,17 +4,17 @@ import argparse
 import json
 import sys
 
+from hip_regress._calls.symptoms import KINDS
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
+from hip_regress._catalogue.search import Sighting
 from hip_regress._catalogue.select import select
+from hip_regress._catalogue.status import sighting_kinds
 from hip_regress._catalogue.wording import describe_range
 from hip_regress._cli.shared import add_options
-from hip_regress._plugin.options import Options
+from hip_regress._reports.profile import to_json
 from hip_regress._reports.terminal import printable
-from hip_regress._symptoms import KINDS
-from hip_regress._triage.profile import to_json
-from hip_regress._triage.search import Sighting
-from hip_regress._triage.standing import evidence_kinds
+from hip_regress._session.options import Options
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -48,7 +48,7 @@ def _line(entry: Entry) -> str:
     ranges: dict[str, dict[str, None]] = {}
     for bug in entry.known:
         kinds = ["differs from CUDA"] if bug.deliberate else [symptom.kind for symptom in bug.symptoms]
-        where = f"{describe_range(bug)} ({' and '.join(evidence_kinds(entry, bug))})"
+        where = f"{describe_range(bug)} ({' and '.join(sighting_kinds(entry, bug))})"
         ranges.setdefault(where, {}).update(dict.fromkeys(kinds))
     known = "; ".join(f"{' or '.join(kinds)} in {releases}" for releases, kinds in ranges.items())
     return printable(f"{entry.id:<9}  {entry.title}" + (f" -- {known}" if known else ""))

@@ -69,7 +69,7 @@ def _dispatch(words: list[str]) -> int:
 
 
 def _overview() -> argparse.ArgumentParser:
-    from hip_regress._version import own_version
+    from hip_regress._package import own_version
 
     parser = argparse.ArgumentParser(
         "hip-regress",

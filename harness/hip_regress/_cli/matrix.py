@@ -13,7 +13,6 @@ from hip_regress._cli.shared import add_options
 from hip_regress._errors import UsageError
 from hip_regress._plugin.collection import chosen_entries
 from hip_regress._plugin.front import run_cases
-from hip_regress._plugin.options import Options
 from hip_regress._reports.grid import grid_lines
 from hip_regress._reports.terminal import printable, wants_colour
 from hip_regress._results import folder
@@ -22,6 +21,7 @@ from hip_regress._results.nights import read_night
 from hip_regress._results.stacks import folder_name
 from hip_regress._results.verdict import Outcome
 from hip_regress._runtimes import LATEST, PINNED
+from hip_regress._session.options import Options
 from hip_regress._session.stack import open_stack
 
 

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._cli.shared import add_options
-from hip_regress._plugin.options import Options
 from hip_regress._reports.junit import junit
 from hip_regress._reports.markdown import markdown
 from hip_regress._reports.page import page
@@ -13,6 +12,7 @@ from hip_regress._reports.terminal import printable
 from hip_regress._results.changes import compare
 from hip_regress._results.folder import write_files
 from hip_regress._results.nights import read_night
+from hip_regress._session.options import Options
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

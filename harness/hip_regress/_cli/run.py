@@ -6,7 +6,7 @@ from dataclasses import fields
 
 from hip_regress._cli.shared import add_options
 from hip_regress._plugin.front import run_cases
-from hip_regress._plugin.options import Options, positive_count
+from hip_regress._session.options import Options, positive_count
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Iterable
 
-from hip_regress._plugin.options import declarations
+from hip_regress._session.options import declarations
 
 
 def add_options(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:

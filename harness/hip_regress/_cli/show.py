@@ -6,9 +6,9 @@ import shutil
 from hip_regress._catalogue.catalogue import OWN_GROUPS, Catalogue
 from hip_regress._catalogue.select import select
 from hip_regress._cli.shared import add_options
-from hip_regress._plugin.options import Options
+from hip_regress._reports.profile import page
 from hip_regress._reports.terminal import printable
-from hip_regress._triage.profile import page
+from hip_regress._session.options import Options
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

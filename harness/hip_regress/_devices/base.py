@@ -5,9 +5,15 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Protocol
 
-from hip_regress._probes.vram import VramProbe
+
+class VramProbe(Protocol):
+    name: str
+
+    def used(self) -> int:
+        """Bytes of device memory in use by all processes. Raises HarnessError rather than guess."""
+
 
 DeviceKind = Literal["amd", "virtual", "cuda"]
 # "amdgpu-dkms" is AMD's out-of-tree driver; the mainline kernel's lacks the legacy IPC calls.
@@ -70,7 +76,7 @@ class Lease(ABC):
         return Overhead()
 
     @abstractmethod
-    def strangers(self, own_pids: frozenset[int]) -> list[str]:
+    def other_jobs(self, own_pids: frozenset[int]) -> list[str]:
         """Other processes known to use the card, in words. Empty does not prove that there are none."""
 
 

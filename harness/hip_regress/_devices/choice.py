@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
+from hip_regress._devices.amd.probes import PROBES
 from hip_regress._devices.amd.topology import has_amd_gpu, usable_gpus
 from hip_regress._devices.base import Device, DeviceKind, Driver
-from hip_regress._devices.virtual import Machine, VirtualDevice
+from hip_regress._devices.virtual import VirtualConfig, VirtualDevice
+from hip_regress._devices.virtual.device import ProbedVirtualDevice
 from hip_regress._errors import UsageError
-from hip_regress._probes.choice import PROBES
 from hip_regress._runtimes import Runtime
 
 _KINDS: tuple[DeviceKind, ...] = get_args(DeviceKind)
@@ -26,8 +27,10 @@ class DeviceOptions:
     driver: Driver | None = None
 
     @property
-    def machine(self) -> Machine:
-        return Machine(driver=self.driver or Machine.driver, model=self.model or Machine.model)
+    def config(self) -> VirtualConfig:
+        return VirtualConfig(
+            driver=self.driver or VirtualConfig.driver, model=self.model or VirtualConfig.model
+        )
 
 
 def choose_kind(options: DeviceOptions, root: Path = Path("/")) -> DeviceKind:
@@ -64,7 +67,5 @@ def open_device(options: DeviceOptions, runtime: Runtime | None) -> Device:
         from hip_regress._devices.cuda import CudaDevice
 
         return CudaDevice(options.gpus, options.lock_dir)
-    from hip_regress._devices.probed_virtual import ProbedVirtualDevice
-
-    machine = options.machine
-    return VirtualDevice(machine) if options.probe == "auto" else ProbedVirtualDevice(machine, options.probe)
+    config = options.config
+    return VirtualDevice(config) if options.probe == "auto" else ProbedVirtualDevice(config, options.probe)

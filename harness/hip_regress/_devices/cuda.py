@@ -2,21 +2,45 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hip_regress._devices.base import DeviceInfo
-from hip_regress._devices.hardware import Gpu, HardwareDevice, select
+from hip_regress._devices.base import DeviceInfo, VramProbe
+from hip_regress._devices.hardware import HardwareDevice, PhysicalGpu, select
 from hip_regress._devices.neighbours import User
 from hip_regress._errors import HarnessError, UsageError
-from hip_regress._probes.nvml import NvmlProbe, nvml
-from hip_regress._probes.vram import VramProbe
+
+
+@contextmanager
+def nvml(purpose: str) -> Iterator[Any]:
+    """The NVML module, with its errors turned into ours."""
+    try:
+        import pynvml
+    except ImportError:
+        raise HarnessError("--device cuda needs nvidia-ml-py; run: pip install 'hip-regress[cuda]'") from None
+    try:
+        yield pynvml
+    except pynvml.NVMLError as error:
+        raise HarnessError(
+            f"cannot {purpose}: {error}; check that `nvidia-smi` works here (Docker needs --gpus all)"
+        ) from error
+
+
+@dataclass
+class NvmlProbe:
+    handle: object
+    name: str = "nvml"
+
+    def used(self) -> int:
+        with nvml("read the NVIDIA GPU's memory") as library:
+            return int(library.nvmlDeviceGetMemoryInfo(self.handle).used)
 
 
 @dataclass(frozen=True)
-class NvidiaGpu(Gpu):
+class NvidiaGpu(PhysicalGpu):
     uuid: str
     handle: object
 

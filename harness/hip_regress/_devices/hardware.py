@@ -9,21 +9,20 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from hip_regress._devices import kernel_log, neighbours
-from hip_regress._devices.base import Device, Driver, Lease, Needs
+from hip_regress._devices.base import Device, Driver, Lease, Needs, VramProbe
 from hip_regress._devices.locks import CardLocks
 from hip_regress._errors import UnsupportedError, UsageError
-from hip_regress._probes.vram import VramProbe
 
 
 @dataclass(frozen=True)
-class Gpu:
+class PhysicalGpu:
     name: str
     target: str
     vram_total: int
     pci_address: str  # of the whole card, which its partitions share
 
 
-G = TypeVar("G", bound=Gpu)
+G = TypeVar("G", bound=PhysicalGpu)
 
 
 def select(visible: Sequence[G], numbers: Sequence[int]) -> list[G]:
@@ -53,8 +52,8 @@ class _HardwareLease(Lease):
     def log(self) -> list[str]:
         return self.kernel.lines()
 
-    def strangers(self, own_pids: frozenset[int]) -> list[str]:
-        return neighbours.strangers(self.users, own_pids, self.root)
+    def other_jobs(self, own_pids: frozenset[int]) -> list[str]:
+        return neighbours.other_jobs(self.users, own_pids, self.root)
 
 
 class HardwareDevice(Device, Generic[G]):

@@ -21,7 +21,7 @@ def has_host_pids(root: Path = Path("/")) -> bool:
         return False
 
 
-def strangers(users: Callable[[], Sequence[User]], own_pids: frozenset[int], root: Path) -> list[str]:
+def other_jobs(users: Callable[[], Sequence[User]], own_pids: frozenset[int], root: Path) -> list[str]:
     listed = users()
     if has_host_pids(root):
         return [

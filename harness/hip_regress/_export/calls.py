@@ -4,12 +4,12 @@ from ctypes import c_void_p
 from enum import IntEnum
 from typing import Any
 
-from hip_regress._constants import EventFlag, StreamFlag
+from hip_regress._calls import kinds
+from hip_regress._calls.constants import EventFlag, StreamFlag
+from hip_regress._calls.description import Arguments, Blob, Fixed, In, Kind, Operation, Out, Parameter, Struct
 from hip_regress._export.refusal import Refusal
 from hip_regress._export.script import Process, Script, Step
 from hip_regress._export.values import Value, address, number
-from hip_regress._gpu import kinds
-from hip_regress._gpu.description import Arguments, Blob, Fixed, In, Kind, Operation, Out, Parameter, Struct
 
 # HIP's names for the numbers that the descriptions leave bare, by C type or by function and parameter.
 _NAMES = {

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-from hip_regress._constants import Code
+from hip_regress._calls.checks import Stage
+from hip_regress._calls.constants import Code
 from hip_regress._export.refusal import Refusal
 from hip_regress._export.script import Anyone, Block, Process, Script, Step, walk
 from hip_regress._export.values import Value, number, string
 from hip_regress._export.workers import RecordingWorker, StandIn
-from hip_regress._gpu.checks import Stage
 from hip_regress._units import GiB
 
 _RESOURCES = ("descriptors", "threads", "memory", "children")

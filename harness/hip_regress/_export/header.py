@@ -5,8 +5,8 @@ import shlex
 from hip_regress._catalogue.bug import Bug
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.variants import Variant
-from hip_regress._catalogue.wording import describe_evidence, describe_fix, describe_range
-from hip_regress._devices.virtual.models import MODELS
+from hip_regress._catalogue.wording import describe_fix, describe_range, describe_sightings
+from hip_regress._devices.virtual.config import MODELS
 from hip_regress._export.text import comment
 
 
@@ -49,7 +49,7 @@ def header(entry: Entry, variant: Variant, has_kernel: bool, waits_for_frees: bo
 
 def _describe(entry: Entry, bug: Bug) -> str:
     symptoms = " or ".join(map(str, bug.symptoms)) + ", intermittently" * bug.intermittent
-    text = f"{symptoms}, in {describe_range(bug)} ({describe_evidence(entry, bug)}); {describe_fix(bug)}"
+    text = f"{symptoms}, in {describe_range(bug)} ({describe_sightings(entry, bug)}); {describe_fix(bug)}"
     return text + (f" by {bug.fix}" if bug.fix else "") + (f". Cause: {bug.cause}" if bug.cause else "")
 
 

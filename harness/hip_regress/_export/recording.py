@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from hip_regress._calls.checks import staged
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.variants import Variant
 from hip_regress._errors import describe_fault
@@ -12,7 +13,6 @@ from hip_regress._export.onlooker import Onlooker
 from hip_regress._export.refusal import NotExportableError, Refusal
 from hip_regress._export.script import Script, Step
 from hip_regress._export.workers import RecordingWorkers
-from hip_regress._gpu.checks import staged
 
 _WORKERS = ("producer", "consumer", "worker")
 _FIXTURES: dict[str, Callable[[Script], Any]] = {

@@ -1,8 +1,8 @@
 """Assembles the C++ file: header comment, support code, one function a process, and main()."""
 
+from hip_regress._calls.symptoms import Error
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
-from hip_regress._catalogue.expectation import blockers
 from hip_regress._catalogue.variants import Variant
 from hip_regress._export.header import header
 from hip_regress._export.recording import fixtures_of, record
@@ -10,8 +10,8 @@ from hip_regress._export.schedule import split
 from hip_regress._export.script import Script
 from hip_regress._export.support import includes_for, support_for
 from hip_regress._export.text import WIDTH, string_literal
-from hip_regress._session.libraries import ROCR_OF_HIP
-from hip_regress._symptoms import Error
+from hip_regress._results.expectation import blockers
+from hip_regress._runtimes.mixing import ROCR_OF_HIP
 
 
 def write_source(entry: Entry, variant: Variant) -> str:

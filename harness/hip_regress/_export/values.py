@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NoReturn
 
+from hip_regress._calls.patterns import Ramp
 from hip_regress._export.refusal import Refusal
 from hip_regress._export.text import string_literal
-from hip_regress._gpu.patterns import Ramp
 from hip_regress._units import GiB, KiB, MiB, TiB
 
 # Names are chosen last, so code holds a variable's number, between characters that no string literal has.

@@ -6,15 +6,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
-from hip_regress._constants import NULL
+from hip_regress._calls.api import Gpu
+from hip_regress._calls.constants import NULL
+from hip_regress._calls.description import Operation
+from hip_regress._calls.patterns import Pattern
 from hip_regress._export.calls import record_call
 from hip_regress._export.refusal import Refusal
 from hip_regress._export.script import Block, Process, Script, Step, walk
 from hip_regress._export.values import Value, address, count, filling, number, string
-from hip_regress._gpu.api import Gpu
-from hip_regress._gpu.description import Operation
-from hip_regress._gpu.patterns import Pattern
-from hip_regress._paths import KERNELS
+from hip_regress._package import KERNELS
 
 Body = Callable[[Gpu, Iterator[Any]], object]
 

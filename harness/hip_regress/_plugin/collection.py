@@ -14,8 +14,8 @@ from hip_regress._catalogue.entry import ID_PATTERN, Entry, entry_of
 from hip_regress._catalogue.select import select
 from hip_regress._catalogue.variants import Variant
 from hip_regress._errors import UsageError
-from hip_regress._plugin.options import Options
 from hip_regress._results.model import Slot
+from hip_regress._session.options import Options
 
 _POSITION = "_hip_regress_variant"
 # pytest-timeout's limit on one run of a case. Every wait has its own, far shorter, deadline.

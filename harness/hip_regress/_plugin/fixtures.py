@@ -3,10 +3,10 @@
 import pytest
 
 from hip_regress._errors import HarnessError
-from hip_regress._leaks.resources import Resources
-from hip_regress._leaks.vram import Vram
 from hip_regress._processes.worker import Worker
+from hip_regress._session.resources import Resources
 from hip_regress._session.session import Session
+from hip_regress._session.vram import Vram
 from hip_regress._session.workers import Workers
 
 SESSION = pytest.StashKey[Session]()

@@ -8,16 +8,15 @@ from typing import TextIO
 import pytest
 
 from hip_regress._errors import HarnessError, UsageError
-from hip_regress._paths import CASES
+from hip_regress._package import CASES
 from hip_regress._plugin.collection import chosen_entries
 from hip_regress._plugin.hooks import PREFIX, Front
-from hip_regress._plugin.job import Job
 from hip_regress._plugin.machines import OWN_SETTINGS
-from hip_regress._plugin.options import Options
 from hip_regress._plugin.recorder import Recorder
-from hip_regress._reports.progress import Progress
-from hip_regress._reports.terminal import header_lines, printable, wants_colour, width_of
+from hip_regress._reports.terminal import Progress, header_lines, printable, wants_colour, width_of
 from hip_regress._results.journal import open_journal
+from hip_regress._session.job import Job
+from hip_regress._session.options import Options
 from hip_regress._session.stack import open_stack
 
 _SETTINGS = (

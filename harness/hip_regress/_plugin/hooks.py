@@ -10,13 +10,12 @@ from hip_regress._catalogue.entry import entry_of
 from hip_regress._errors import HipRegressError
 from hip_regress._plugin import collection, machines
 from hip_regress._plugin.fixtures import consumer, producer, resources, vram, worker, workers
-from hip_regress._plugin.job import Job
-from hip_regress._plugin.options import Options, declarations
 from hip_regress._plugin.recorder import REFUSAL, Recorder
 from hip_regress._plugin.runner import Runner
-from hip_regress._reports.progress import Progress
-from hip_regress._reports.terminal import header_lines, printable
+from hip_regress._reports.terminal import Progress, header_lines, printable
 from hip_regress._results.journal import open_journal
+from hip_regress._session.job import Job
+from hip_regress._session.options import Options, declarations
 from hip_regress._session.stack import Stack, open_stack
 from hip_regress._wire.parent import die_with
 

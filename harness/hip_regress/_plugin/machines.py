@@ -12,9 +12,9 @@ import execnet
 import pytest
 
 from hip_regress._errors import HarnessError, UsageError
-from hip_regress._paths import CASES
-from hip_regress._plugin.job import Job
+from hip_regress._package import CASES
 from hip_regress._processes.workspace import Workspace
+from hip_regress._session.job import Job
 from hip_regress._units import MiB, format_bytes
 
 KEY = "hip_regress"

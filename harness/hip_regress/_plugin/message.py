@@ -1,16 +1,20 @@
-"""One variant's start and result, on their way from the process that ran it to the one that records it.
+"""One variant's start and result, as pytest's reports, so that its summary, `-x` and `--junitxml` work.
 
-They ride on pytest's reports as plain data, so xdist carries them between machines.
+Our own data rides on those reports as plain text, so xdist carries it to the process that records it.
 """
 
 import json
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import pytest
 
-from hip_regress._evidence import Evidence
+from hip_regress._reports.evidence import essentials
+from hip_regress._reports.terminal import printable
 from hip_regress._results.model import Slot, VariantResult
+from hip_regress._results.observation import Evidence
+from hip_regress._results.stacks import label
+from hip_regress._results.verdict import Outcome, Policy
 
 _ATTRIBUTE, _START_ATTRIBUTE = "hip_regress", "hip_regress_start"
 
@@ -53,3 +57,45 @@ class Message:
             return None
         data = json.loads(text)
         return cls(**data | {"result": VariantResult.from_json(data["result"])})
+
+
+def opening_report(item: pytest.Item, start: Start) -> pytest.TestReport:
+    """Sent before the case runs, so that a machine that goes down has said what it was doing."""
+    report = pytest.TestReport(item.nodeid, item.location, {}, "passed", None, "setup")
+    start.attach_to(report)
+    return report
+
+
+def reports_for(item: pytest.Item, message: Message, policy: Policy) -> list[pytest.TestReport]:
+    result = message.result
+    words = printable(f"{message.id} {result.outcome}: {result.summary}")
+    details = printable("\n".join([words, *(essentials(message.evidence) if message.evidence else [])]))
+
+    def report(
+        when: Literal["setup", "call", "teardown"],
+        outcome: Literal["passed", "failed", "skipped"] = "passed",
+        longrepr: Any = None,
+        **extra: Any,
+    ) -> pytest.TestReport:
+        properties = [*item.user_properties, ("id", message.id), ("outcome", result.outcome.value)]
+        properties += [("stack", label(message.environment))]
+        keywords: dict[str, Literal[1]] = dict.fromkeys(item.keywords, 1)
+        return pytest.TestReport(
+            item.nodeid, item.location, keywords, outcome, longrepr, when, user_properties=properties, **extra
+        )
+
+    if result.outcome is Outcome.ERROR:
+        verdict = report("setup", "failed", details)
+    elif policy.rejects(message.id, result.outcome):
+        verdict = report("call", "failed", details)
+    elif result.outcome is Outcome.UNSUPPORTED:
+        verdict = report("call", "skipped", (str(item.path), (item.location[1] or 0) + 1, words))
+    elif result.outcome is Outcome.KNOWN_BUG:
+        verdict = report("call", "skipped", details, wasxfail=words)
+    elif result.outcome is Outcome.FIXED:
+        verdict = report("call", wasxfail=words)
+    else:
+        verdict = report("call")
+    verdict.duration = result.seconds
+    message.attach_to(verdict)
+    return [verdict, report("teardown")]

@@ -9,14 +9,14 @@ import pytest
 
 from hip_regress._errors import HarnessError, HipRegressError, UsageError
 from hip_regress._plugin.collection import entry_of_item, id_in
-from hip_regress._plugin.job import Job
 from hip_regress._plugin.machines import machine_of
 from hip_regress._plugin.message import Message, Start
 from hip_regress._reports.evidence import essentials, evidence_files
-from hip_regress._reports.progress import Progress
+from hip_regress._reports.terminal import Progress
 from hip_regress._results.gate import Conclusion, conclude
 from hip_regress._results.journal import Journal
 from hip_regress._results.model import Slot
+from hip_regress._session.job import Job
 
 # On the collection report of a worker that cannot run anything: the exit status that this calls for.
 REFUSAL = "hip_regress_refusal"

@@ -10,25 +10,24 @@ from time import monotonic
 import pytest
 from _pytest.runner import runtestprotocol
 
-from hip_regress._catalogue.expectation import expectation
+from hip_regress._calls.symptoms import Crash, Hang
 from hip_regress._errors import HarnessError, HipRegressError, UnsupportedError
-from hip_regress._leaks.meter import MeasurementError
-from hip_regress._observation import Observation
 from hip_regress._plugin.collection import PLANNED, Planned
 from hip_regress._plugin.fixtures import SESSION, WORKER_FIXTURES
-from hip_regress._plugin.job import Job
-from hip_regress._plugin.message import Message, Start
-from hip_regress._plugin.pytest_reports import opening_report, reports_for
-from hip_regress._results.luck import intermittent_symptoms
+from hip_regress._plugin.message import Message, Start, opening_report, reports_for
+from hip_regress._results.chance import intermittent_symptoms
+from hip_regress._results.expectation import expectation
 from hip_regress._results.model import Slot
+from hip_regress._results.observation import Observation
 from hip_regress._results.tally import Tally
 from hip_regress._results.verdict import Outcome
 from hip_regress._session.confirm import Attempt, observe
 from hip_regress._session.interpret import interpret
+from hip_regress._session.job import Job
 from hip_regress._session.needs import needs_of
 from hip_regress._session.session import Session
 from hip_regress._session.stack import Stack, gpu_trouble
-from hip_regress._symptoms import Crash, Hang
+from hip_regress._session.vram import MeasurementError
 
 
 @dataclass
@@ -74,7 +73,7 @@ class Runner:
         assert isinstance(item, pytest.Function)
         stack, fixtures = self._stack, item.fixturenames
         needs = needs_of(item.stash[PLANNED].entry, stack, "vram" in fixtures, self._options.allow_harmful)
-        session = Session(stack.rig, needs, "resources" in fixtures, self._current.confirming)
+        session = Session(stack.testbed, needs, "resources" in fixtures, self._current.confirming)
         item.stash[SESSION] = self._current.cleanup.enter_context(session)
         # What runs next is this item again, or the one after it.
         upcoming = {*fixtures, *getattr(self._current.following, "fixturenames", ())}
@@ -98,17 +97,17 @@ class Runner:
         entry, variant, stack, job = planned.entry, planned.variant, self._stack, self._job
         tally = Tally(variant, self._options.repeat)
         start = monotonic()
-        conditions = stack.conditions
-        expected = expectation(job.catalogue, entry, variant, conditions)
+        traits = stack.traits
+        expected = expectation(job.catalogue, entry, variant, traits)
         intermittent = intermittent_symptoms(expected)
         slot, rule = self._baseline.rule_for(entry.id, variant) or (None, None)
         if rule:
             expected, intermittent = rule.override(expected), rule.symptoms if rule.intermittent else ()
         while tally.wants_more:
-            seen = observe(lambda again: self._attempt(item, nextitem, again), stack.rig.is_hardware)
+            seen = observe(lambda again: self._attempt(item, nextitem, again), stack.testbed.is_hardware)
             tally.add(_with_health(seen, stack, self._cards), expected)
         if evidence := tally.evidence:
-            evidence["command"] = replace(self._options, device=conditions.device).command_for(entry.id)
+            evidence["command"] = replace(self._options, device=traits.device).command_for(entry.id)
         result = tally.result(monotonic() - start)
         if result.outcome is Outcome.NOT_REPRODUCED:  # a race that always failed here has passed by luck
             intermittent += tuple(
@@ -149,7 +148,7 @@ class Runner:
                 session.fail(HarnessError("pytest did not call the case; drop --setup-only or --setup-plan"))
             seen = session.finish()
             self._cards = session.lease.cards
-            return Attempt(seen, session.measurements, session.noisy, session.strangers)
+            return Attempt(seen, session.measurements, session.noisy, session.other_jobs)
 
 
 def _with_health(seen: Observation, stack: Stack, cards: tuple[str, ...]) -> Observation:
@@ -157,7 +156,7 @@ def _with_health(seen: Observation, stack: Stack, cards: tuple[str, ...]) -> Obs
     if seen.halt or not (seen.error or isinstance(seen.symptom, Hang | Crash)):
         return seen
     event = f"a {seen.symptom.kind}" if seen.symptom else "an error"
-    troubles = (gpu_trouble(stack.rig, card) for card in cards)
+    troubles = (gpu_trouble(stack.testbed, card) for card in cards)
     return replace(seen, halt=next((f"after {event}, {trouble}" for trouble in troubles if trouble), None))
 
 

@@ -7,10 +7,29 @@ import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 
+from hip_regress._calls.symptoms import Crash, Failure, Hang
 from hip_regress._errors import HarnessError
-from hip_regress._processes.output import Output
-from hip_regress._symptoms import Crash, Failure, Hang
+from hip_regress._units import KiB, format_bytes
 from hip_regress._wire.call_log import CallLog
+
+_HEAD, _TAIL = 16 * KiB, 240 * KiB
+
+
+class Output:
+    def __init__(self) -> None:
+        self.total = 0
+        self._kept = bytearray()
+
+    def add(self, data: bytes) -> None:
+        self.total += len(data)
+        self._kept += data
+        del self._kept[_HEAD : max(_HEAD, len(self._kept) - _TAIL)]
+
+    def __str__(self) -> str:
+        cut = self.total - len(self._kept)
+        notice = f"\n[{format_bytes(cut)} of output cut]\n".encode() if cut else b""
+        return (self._kept[:_HEAD] + notice + self._kept[_HEAD:]).decode(errors="replace")
+
 
 # No runtime raises these against itself: they come from the OOM killer, a scheduler or a person.
 _FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)

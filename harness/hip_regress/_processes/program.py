@@ -4,10 +4,10 @@ import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
+from hip_regress._calls.symptoms import Failure, Wrong
 from hip_regress._errors import HarnessError
 from hip_regress._processes.child import Child
 from hip_regress._processes.supervisor import Supervisor
-from hip_regress._symptoms import Failure, Wrong
 
 
 class Program:

@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 from hip_regress._errors import HarnessError
 from hip_regress._processes.child import Child
-from hip_regress._processes.launch import WORKER_ENVIRONMENT, Launch, launch_worker
-from hip_regress._processes.stall import StallClock
-from hip_regress._processes.standby import Standby
+from hip_regress._processes.launch import WORKER_ENVIRONMENT, Launch, Standby, launch_worker
+from hip_regress._processes.threads import StallClock
 from hip_regress._wire import leftovers
 
 _LOOK_SECONDS = 0.1

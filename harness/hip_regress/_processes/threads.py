@@ -1,7 +1,10 @@
-"""What the kernel says of a process's threads."""
+"""What the kernel says of a process's threads, and from that, whether the process is hung or only slow."""
 
 import contextlib
 import os
+from collections import defaultdict
+from collections.abc import Iterable
+from time import monotonic
 from typing import NamedTuple
 
 _TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
@@ -33,3 +36,50 @@ def _read_thread(folder: str) -> ThreadState:
         starved = int(file.read().split()[1]) / 1e9
     cpu = (int(fields[11]) + int(fields[12])) / _TICKS_PER_SECOND
     return ThreadState(name, fields[0], cpu, starved, int(fields[9]))
+
+
+# A longer gap between two looks means that we were not running either: a suspended machine, say.
+_LONGEST_LOOK = 0.5
+
+
+class StallClock:
+    def __init__(self) -> None:
+        self._looked_at = monotonic()
+        self._progress: object = None
+        self._restart()
+
+    def _restart(self) -> None:
+        self.suspended = False  # some process was stopped, at the last look
+        self._threads: dict[int, ThreadState] = {}
+        self._wall = self._cpu = 0.0
+        self._starved: defaultdict[int, float] = defaultdict(float)
+
+    @property
+    def seconds(self) -> float:
+        """Since the last progress, less the time for which any one thread waited for a core."""
+        return self._wall - max(self._starved.values(), default=0.0)
+
+    @property
+    def busy(self) -> bool:
+        """Whether they have been computing or spinning, rather than asleep."""
+        return self._cpu > self.seconds / 2
+
+    def look(self, progress: object, pids: Iterable[int]) -> None:
+        now = monotonic()
+        elapsed, self._looked_at = min(now - self._looked_at, _LONGEST_LOOK), now
+        if progress != self._progress:
+            self._progress = progress
+            self._restart()
+            return
+        before, self._threads = self._threads, {i: t for pid in pids for i, t in read_threads(pid).items()}
+        pairs = {i: (before.get(i, new), new) for i, new in self._threads.items()}
+        suspended = any(thread.state in "Tt" for thread in self._threads.values())
+        if suspended != self.suspended:
+            self._restart()
+            self.suspended = suspended
+        # Time spent paging libraries in from a disk does not count either.
+        elif not any(new.disk_faults > old.disk_faults for old, new in pairs.values()):
+            self._wall += elapsed
+            for i, (old, new) in pairs.items():
+                self._starved[i] += new.starved_seconds - old.starved_seconds
+                self._cpu += new.cpu_seconds - old.cpu_seconds

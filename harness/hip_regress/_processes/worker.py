@@ -12,11 +12,11 @@ from typing import Any, Protocol
 
 import cloudpickle
 
+from hip_regress._calls.api import Gpu
+from hip_regress._calls.description import Operation
+from hip_regress._calls.symptoms import Failure
 from hip_regress._errors import HarnessError
-from hip_regress._gpu.api import Gpu
-from hip_regress._gpu.description import Operation
 from hip_regress._processes.supervisor import Supervisor
-from hip_regress._symptoms import Failure
 from hip_regress._wire import leftovers
 from hip_regress._wire.call_log import MAX_THREADS
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from hip_regress._calls.symptoms import Error
 from hip_regress._catalogue.catalogue import id_order
 from hip_regress._reports.terminal import one_line, paint
 from hip_regress._results.model import CaseResult
 from hip_regress._results.nights import Night
-from hip_regress._symptoms import Error
 
 
 class Row(NamedTuple):

@@ -1,13 +1,40 @@
-"""A summary in GitHub's Markdown, for a job's page."""
+"""GitHub's Markdown, in which text stays text, and a summary in it for a job's page."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
+from hip_regress._catalogue.wording import link_name
 from hip_regress._reports.changes import incompleteness, verdict, what_changed
 from hip_regress._reports.grid import cell_text, rows
-from hip_regress._reports.terminal import case_summary, describe_stack, one_line, tally
+from hip_regress._reports.terminal import case_summary, describe_stack, one_line, printable, tally
 from hip_regress._results.changes import Comparison
 from hip_regress._results.nights import Night
+
+
+def plain(text: str) -> str:
+    """One line that renders as written."""
+    line = re.sub(
+        r"([\\`*\[\]|~$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9]))", r"\\\1", printable(" ".join(text.split()))
+    )
+    line = line.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    # GitHub would notify whoever has the name after an @.
+    line = re.sub(r"(?<!\w)@(?=\w)", "@<!-- -->", line)
+    return re.sub(r"^[#+=-]|(?<=^[0-9])[.)](?= )", r"\\\g<0>", line)
+
+
+def block(text: str, language: str = "text") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{printable(text).rstrip()}\n{fence}"
+
+
+def link(url: str) -> str:
+    is_address = re.fullmatch(r"https?://[^\s<>()|\\]+", url)
+    return f"[{plain(link_name(url))}]({url})" if is_address else plain(url)
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (headings, ["---"] * len(headings), *rows))
+
 
 _LONGEST_CELL = 400  # GitHub drops a summary of over 1 MiB
 

@@ -8,7 +8,7 @@ from importlib.resources import files
 import jinja2
 
 from hip_regress._catalogue.catalogue import Catalogue
-from hip_regress._reports import plots
+from hip_regress._reports import exhibit as geometry
 from hip_regress._reports.changes import incompleteness, verdict
 from hip_regress._reports.exhibit import exhibit
 from hip_regress._reports.grid import brief_symptom, rows
@@ -46,7 +46,7 @@ def page(nights: list[Night], comparisons: list[Comparison] | None, catalogue: C
     )
     helpers = (brief_symptom, describe_stack, exhibit, incompleteness, tally, verdict)
     templates.globals |= {helper.__name__: helper for helper in helpers}
-    templates.globals |= {"legend": _LEGEND, "geometry": plots, "exhibited": _exhibited, "when": _when}
+    templates.globals |= {"legend": _LEGEND, "geometry": geometry, "exhibited": _exhibited, "when": _when}
     templates.filters["group"] = lambda id: id.partition("-")[0]
     script = _source("report.js")
     kinds = dict.fromkeys(str(column.run.environment.get("device")) for column in night.columns)

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
 
+from hip_regress._calls.symptoms import Symptom
 from hip_regress._catalogue.catalogue import Catalogue
-from hip_regress._catalogue.expectation import Expectation, Known
 from hip_regress._catalogue.variants import Variant
+from hip_regress._results.expectation import Expectation, Known
 from hip_regress._results.model import Environment, Slot, VariantResult
 from hip_regress._results.stacks import stack_differences
 from hip_regress._results.verdict import Outcome
-from hip_regress._symptoms import Symptom
 
 
 @dataclass(frozen=True)

@@ -9,15 +9,15 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
+from hip_regress._calls.constants import Code
+from hip_regress._calls.symptoms import KINDS, RESOURCES, Symptom
 from hip_regress._catalogue.catalogue import OWN_GROUPS, Catalogue
 from hip_regress._catalogue.entry import ID_PATTERN
 from hip_regress._catalogue.select import normal_id
-from hip_regress._constants import Code
 from hip_regress._errors import UsageError
 from hip_regress._results.baseline import Baseline, Rule
 from hip_regress._results.fields import symptom_from, take, take_choice, take_list
 from hip_regress._results.model import Slot
-from hip_regress._symptoms import KINDS, RESOURCES, Symptom
 from hip_regress._units import MiB, format_bytes
 
 if sys.version_info >= (3, 11):

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from enum import Enum
 
+from hip_regress._calls.symptoms import Crash, Hang
 from hip_regress._catalogue.catalogue import id_order
-from hip_regress._results.luck import all_match, fails_more_often, patterns
+from hip_regress._results.chance import all_match, fails_more_often, patterns
 from hip_regress._results.model import CaseResult, VariantResult
 from hip_regress._results.nights import Column, Night, pair
 from hip_regress._results.stacks import Difference, all_differences, stack_differences
 from hip_regress._results.verdict import RACES_TO_BE_FIXED, Outcome
-from hip_regress._symptoms import Crash, Hang
 
 
 class Kind(Enum):

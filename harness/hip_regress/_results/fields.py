@@ -3,7 +3,7 @@
 from dataclasses import fields
 from typing import Any
 
-from hip_regress._symptoms import KINDS, Symptom
+from hip_regress._calls.symptoms import KINDS, Symptom
 
 REQUIRED: Any = object()
 _WORDS = {

@@ -4,12 +4,11 @@ import re
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
+from hip_regress._calls.symptoms import Symptom
 from hip_regress._catalogue.catalogue import id_order
 from hip_regress._catalogue.entry import ID_PATTERN
 from hip_regress._results.fields import symptom_from, take, take_choice, take_list
-from hip_regress._results.policy import Policy
-from hip_regress._results.verdict import Outcome
-from hip_regress._symptoms import Symptom
+from hip_regress._results.verdict import Outcome, Policy
 
 FORMAT = 1
 Environment = dict[str, Any]

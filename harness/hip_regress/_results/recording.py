@@ -9,21 +9,21 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from hip_regress._catalogue.bug import Bug, Conditions, applies, bugs_of, for_case
+from hip_regress._calls.symptoms import Symptom
+from hip_regress._catalogue.bug import Bug, StackTraits, applies, bugs_of, for_case
 from hip_regress._catalogue.catalogue import OWN_GROUPS, Catalogue
 from hip_regress._catalogue.entry import ID_PATTERN, Entry
-from hip_regress._catalogue.expectation import Blocker, blockers
 from hip_regress._catalogue.records import Measured, Record, key, record_of
 from hip_regress._catalogue.variants import Variant
 from hip_regress._errors import UsageError
 from hip_regress._privacy import Anonymiser, private_names
+from hip_regress._results.chance import patterns
+from hip_regress._results.expectation import Blocker, blockers
 from hip_regress._results.fields import take, take_list
 from hip_regress._results.folder import RESULTS, read_run
-from hip_regress._results.luck import patterns
 from hip_regress._results.model import Environment, Run, VariantResult
 from hip_regress._results.stacks import folder_name, is_virtual, stack_differences
 from hip_regress._results.verdict import Outcome, answers_otherwise
-from hip_regress._symptoms import Symptom
 
 _KEPT = (
     *("device", "gpu", "model", "target", "driver", "driver_version", "rocm_version", "hip_version"),
@@ -64,12 +64,12 @@ def refuse(reasons: Iterable[str]) -> None:
 
 
 def file_name(stack: Mapping[str, object]) -> str:
-    conditions = Conditions.of(stack)
-    if conditions.device == "cuda":
+    traits = StackTraits.of(stack)
+    if traits.device == "cuda":
         return "cuda.json"
-    parts = [conditions.device, folder_name(stack)]
-    if conditions.device != "virtual":
-        parts += [str(conditions.target), conditions.driver, str(conditions.build)]
+    parts = [traits.device, folder_name(stack)]
+    if traits.device != "virtual":
+        parts += [str(traits.target), traits.driver, str(traits.build)]
     return re.sub(r"[^\w.-]", "_", "-".join(parts)) + ".json"
 
 
@@ -85,14 +85,14 @@ def unexplained(catalogue: Catalogue, record: Record) -> Iterator[str]:
     """What a record holds that no bug with a cause explains."""
     variants = {key(entry.id, variant.name): (entry, variant) for entry, variant in _variants(catalogue)}
     for name, measured in record.results.items():
-        why = _doubt(catalogue, *variants[name], record.conditions, measured) if name in variants else None
+        why = _doubt(catalogue, *variants[name], record.traits, measured) if name in variants else None
         if why or name not in variants:
             yield f"{name}: {why or 'the catalogue has no such variant'}"
 
 
 def disagreements(catalogue: Catalogue, run: Run) -> Iterator[str]:
     """Where a run did not do what the record of its stack says. Bugs that come and go are allowed to."""
-    stack = Conditions.of(run.environment)
+    stack = StackTraits.of(run.environment)
     record = record_of(stack)
     if record is None:
         raise UsageError(f"there is no record {file_name(run.environment)} to compare that run with")
@@ -111,7 +111,7 @@ def disagreements(catalogue: Catalogue, run: Run) -> Iterator[str]:
 
 
 def _alike(
-    catalogue: Catalogue, entry: Entry, variant: Variant, stack: Conditions, old: Measured, new: Measured
+    catalogue: Catalogue, entry: Entry, variant: Variant, stack: StackTraits, old: Measured, new: Measured
 ) -> bool:
     if not old.runs or not new.runs:
         stopped = {old.blocked_by, new.blocked_by}
@@ -148,7 +148,7 @@ def _objections(catalogue: Catalogue, run: Run) -> Iterator[str]:
     else:
         for entry, variant in _variants(catalogue):
             result = _result(run, entry, variant)
-            if result and (why := _objection(catalogue, entry, variant, Conditions.of(environment), result)):
+            if result and (why := _objection(catalogue, entry, variant, StackTraits.of(environment), result)):
                 yield f"{key(entry.id, variant.name)}: {why}"
 
 
@@ -166,7 +166,7 @@ def _damage(environment: Environment) -> str | None:
         take_list(environment, "injected", str)
         for name in (variables := take(environment, "variables", dict, {})):
             take(variables, name, str)
-        Conditions.of(environment)
+        StackTraits.of(environment)
     except ValueError as error:
         return str(error)
     return None
@@ -191,7 +191,7 @@ def _has_traces_of_baseline(run: Run, results: list[VariantResult]) -> bool:
 
 
 def _objection(
-    catalogue: Catalogue, entry: Entry, variant: Variant, stack: Conditions, result: VariantResult
+    catalogue: Catalogue, entry: Entry, variant: Variant, stack: StackTraits, result: VariantResult
 ) -> str | None:
     """By today's catalogue, so that a run need not be made again once its failures are understood."""
     if result.observed == "error":
@@ -204,7 +204,7 @@ def _objection(
 
 
 def _doubt(
-    catalogue: Catalogue, entry: Entry, variant: Variant, stack: Conditions, measured: Measured
+    catalogue: Catalogue, entry: Entry, variant: Variant, stack: StackTraits, measured: Measured
 ) -> str | None:
     explained = [bug for bug in _bugs(entry, variant, stack) if bug.cause]
     for symptom in measured.symptoms:
@@ -228,14 +228,14 @@ def _record(catalogue: Catalogue, runs: list[Run]) -> Record:
     results = {}
     for entry, variant in _variants(catalogue):
         own = [result for run in runs if (result := _result(run, entry, variant))]
-        measured = _measured(catalogue, entry, variant, Conditions.of(stack), own)
+        measured = _measured(catalogue, entry, variant, StackTraits.of(stack), own)
         reason = measured.unsupported and anonymous(measured.unsupported)
         results[key(entry.id, variant.name)] = replace(measured, unsupported=reason)
     return Record(stack, results)
 
 
 def _measured(
-    catalogue: Catalogue, entry: Entry, variant: Variant, stack: Conditions, results: list[VariantResult]
+    catalogue: Catalogue, entry: Entry, variant: Variant, stack: StackTraits, results: list[VariantResult]
 ) -> Measured:
     bugs = _bugs(entry, variant, stack)
     runs = failures = 0
@@ -257,16 +257,16 @@ def _measured(
     return Measured(runs, failures, tuple(sorted(symptoms, key=str)), blocked_by, unsupported)
 
 
-def _explains(bug: Bug, seen: Symptom, stack: Conditions) -> bool:
+def _explains(bug: Bug, seen: Symptom, stack: StackTraits) -> bool:
     is_lenient = bug.depends_on_driver and stack.device != "virtual"
     return bug.shows_as(seen) or (is_lenient and answers_otherwise(bug.symptoms, seen))
 
 
-def _bugs(entry: Entry, variant: Variant, stack: Conditions) -> list[Bug]:
+def _bugs(entry: Entry, variant: Variant, stack: StackTraits) -> list[Bug]:
     return [bug for bug in bugs_of(entry.known, variant) if applies(bug, for_case(entry.driver, stack))]
 
 
-def _blockers(catalogue: Catalogue, entry: Entry, stack: Conditions) -> list[Blocker]:
+def _blockers(catalogue: Catalogue, entry: Entry, stack: StackTraits) -> list[Blocker]:
     return [each for each in blockers(catalogue, entry) if applies(each.bug, for_case(entry.driver, stack))]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from hip_regress._devices.virtual.machine import Machine
+from hip_regress._devices.virtual.config import VirtualConfig
 from hip_regress._results.model import Environment
 
 # What can change a runtime's behaviour. The rest (paths, the probe, our version) is circumstance.
@@ -72,7 +72,9 @@ def departures(environment: Mapping[str, Any]) -> list[str]:
     """A virtual GPU's model and driver, where they are not the default ones."""
     get = environment.get
     own = (
-        ((get("model"), Machine.model), (get("driver"), Machine.driver)) if get("device") == "virtual" else ()
+        ((get("model"), VirtualConfig.model), (get("driver"), VirtualConfig.driver))
+        if get("device") == "virtual"
+        else ()
     )
     return [str(value) for value, default in own if value not in (None, default)]
 

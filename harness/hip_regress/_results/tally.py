@@ -1,12 +1,11 @@
 """Sums up the runs of one variant. The worst run decides: nothing is retried until it passes."""
 
-from hip_regress._catalogue.expectation import Expectation
+from hip_regress._calls.symptoms import Symptom
 from hip_regress._catalogue.variants import Variant
-from hip_regress._evidence import Evidence
-from hip_regress._observation import Observation
+from hip_regress._results.expectation import Expectation
 from hip_regress._results.model import VariantResult
+from hip_regress._results.observation import Evidence, Observation
 from hip_regress._results.verdict import Outcome, Verdict, judge
-from hip_regress._symptoms import Symptom
 
 
 class Tally:

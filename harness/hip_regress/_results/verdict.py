@@ -1,12 +1,13 @@
-"""The verdict: one pure function of what was observed and what was expected."""
+"""The verdict, a pure function of what was observed and what was expected, and which verdicts fail a run."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
 
-from hip_regress._catalogue.expectation import Expectation
-from hip_regress._observation import Observation, Prelude
-from hip_regress._symptoms import Error, Symptom, Wrong
+from hip_regress._calls.symptoms import Error, Symptom, Wrong
+from hip_regress._results.expectation import Expectation
+from hip_regress._results.observation import Observation, Prelude
 
 # A race that passed fewer times than this may just have been lucky.
 RACES_TO_BE_FIXED = 10
@@ -99,3 +100,19 @@ def _answerer(symptom: Symptom) -> str | None:
 
 def _recorded(expected: Expectation) -> str:
     return " or ".join(str(symptom) for known in expected.known for symptom in known.symptoms)
+
+
+@dataclass(frozen=True)
+class Policy:
+    fail_on_known: bool = False
+    strict: bool = False
+    required: frozenset[str] = frozenset()
+
+    def rejects(self, id: str, outcome: Outcome) -> bool:
+        """Whether this verdict fails the run. An error is no verdict."""
+        return (
+            outcome in (Outcome.REGRESSION, Outcome.CHANGED)
+            or (outcome is Outcome.KNOWN_BUG and self.fail_on_known)
+            or (outcome is Outcome.FIXED and self.strict)
+            or (id in self.required and outcome in (Outcome.KNOWN_BUG, Outcome.UNSUPPORTED))
+        )

@@ -1,5 +1,6 @@
-"""Shared libraries on disk: which belong to ROCm, and what they load."""
+"""Shared libraries on disk: which belong to ROCm, what they load, and how they were built."""
 
+import mmap
 import os
 import re
 import subprocess
@@ -31,3 +32,17 @@ def loaded_with(libraries: Iterable[Path]) -> list[Path]:
         raise HarnessError(f"cannot list a runtime's libraries: {error}; install glibc's `ldd`") from error
     found = re.findall(r"=> (/.*) \(0x[0-9a-f]+\)$", os.fsdecode(listing), re.MULTILINE)
     return sorted({Path(os.path.normpath(path)) for path in found})
+
+
+# An assertion holds its function's signature. The call alone may come from a library that was linked in.
+_SIGNS = (b"__assert_fail", b"hsa_status_t rocr::core::Runtime::")
+
+
+def build_of(loaded: Iterable[str]) -> str | None:
+    """ "assertions" or "release", by the ROCr among a process's libraries. None if that cannot be read."""
+    try:
+        rocr = next(path for path in map(Path, loaded) if path.name.startswith(ROCR))
+        with rocr.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            return "assertions" if all(data.find(sign) >= 0 for sign in _SIGNS) else "release"
+    except (StopIteration, OSError):
+        return None

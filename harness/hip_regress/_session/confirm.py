@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from hip_regress._leaks.vram import Measurement
-from hip_regress._observation import Observation
-from hip_regress._symptoms import Leak, Wrong
+from hip_regress._calls.symptoms import Leak, Wrong
+from hip_regress._results.observation import Observation
+from hip_regress._session.vram import Measurement
 from hip_regress._units import format_bytes
 
 _TRIES = 3
@@ -16,12 +16,12 @@ class Attempt:
     observation: Observation
     measurements: list[Measurement] = field(default_factory=list)
     noisy: bool = False
-    strangers: list[str] = field(default_factory=list)
+    other_jobs: list[str] = field(default_factory=list)
 
 
 def observe(attempt: Callable[[bool], Attempt], shared_gpu: bool) -> Observation:
     """`attempt(confirming)` runs the case once, with fresh processes; when confirming, at another size."""
-    strangers: list[str] = []
+    other_jobs: list[str] = []
     for _ in range(_TRIES):
         last = first = attempt(False)
         if not first.noisy and not first.observation.halt:
@@ -30,14 +30,14 @@ def observe(attempt: Callable[[bool], Attempt], shared_gpu: bool) -> Observation
             last = attempt(True)
         if last.observation.halt:
             return last.observation
-        strangers = last.strangers or first.strangers or strangers
+        other_jobs = last.other_jobs or first.other_jobs or other_jobs
         if last.noisy:
             doubt = str(last.observation.error)
         elif not _is_about_memory(last):
             return last.observation
         elif not (doubt := _disagreement(first, last)):
             return first.observation
-    blame = f"also on the GPU: {', '.join(strangers)}" if strangers else "is another job using the GPU?"
+    blame = f"also on the GPU: {', '.join(other_jobs)}" if other_jobs else "is another job using the GPU?"
     error = f"no trustworthy measurement in {_TRIES} tries, for noise: {doubt}; {blame}"
     return Observation(error=error, evidence=last.observation.evidence or first.observation.evidence)
 
@@ -53,7 +53,7 @@ def _needs_confirming(attempt: Attempt, shared_gpu: bool) -> bool:
     if attempt.observation.symptom:
         return _is_about_memory(attempt)
     # Another job that frees memory at the right moment would pass for our release.
-    return _is_about_memory(attempt) and bool(attempt.measurements and (shared_gpu or attempt.strangers))
+    return _is_about_memory(attempt) and bool(attempt.measurements and (shared_gpu or attempt.other_jobs))
 
 
 def _disagreement(first: Attempt, second: Attempt) -> str:

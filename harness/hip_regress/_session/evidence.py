@@ -10,16 +10,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from time import monotonic_ns
 
+from hip_regress._calls.symptoms import Crash, Hang, Symptom
 from hip_regress._devices.base import Lease
-from hip_regress._evidence import Evidence, Process, Thread
-from hip_regress._leaks.meter import Meter
 from hip_regress._privacy import private_names
+from hip_regress._processes.backtraces import ProcessView, ThreadView, look_into, python_backtraces
 from hip_regress._processes.child import Child
 from hip_regress._processes.mappings import libraries_of, libraries_with
-from hip_regress._processes.stacks import ProcessView, ThreadView, look_into, python_stacks
 from hip_regress._processes.supervisor import Supervisor
-from hip_regress._processes.timeline import describe_call, timeline
-from hip_regress._symptoms import Crash, Hang, Symptom
+from hip_regress._results.observation import Evidence, Process, Thread
+from hip_regress._session.timeline import describe_call, timeline
+from hip_regress._session.vram import Meter
 
 _GPU_VARIABLE = re.compile(
     r"(HIP|HSA|HSAKMT|ROCR|ROCM|ROC|AMD|GPU|CUDA|DEBUG_CLR|DEBUG_HIP)_(?!REGRESS_|COMGR_CACHE_DIR)"
@@ -98,7 +98,7 @@ def _add_hang(evidence: Evidence, supervisor: Supervisor) -> None:
         process["stacks"] = _stacks(view, process["threads"])
         if view.trouble:
             process["stacks_note"] = f"no native stacks: {view.trouble}"
-            process["stacks"] = python_stacks(supervisor, children[pid]) if pid in children else ""
+            process["stacks"] = python_backtraces(supervisor, children[pid]) if pid in children else ""
 
 
 def _last_calls(child: Child) -> dict[int, Thread]:

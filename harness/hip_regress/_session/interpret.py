@@ -1,9 +1,14 @@
-"""What an exception out of a case means: the runtime's failure, a missing feature, or ours."""
+"""What an exception out of a case means: the runtime's failure, a missing feature, or our own trouble."""
 
-from hip_regress._constants import Code
+import contextlib
+import shutil
+from pathlib import Path
+
+from hip_regress._calls.constants import Code
+from hip_regress._calls.symptoms import Error, Failure, Wrong
 from hip_regress._errors import UnsupportedError, describe_fault
-from hip_regress._observation import Observation
-from hip_regress._symptoms import Error, Failure, Wrong
+from hip_regress._results.observation import Observation
+from hip_regress._units import MiB, format_bytes
 
 
 def interpret(error: BaseException, under_test: bool, crowded: bool = False) -> Observation:
@@ -17,3 +22,16 @@ def interpret(error: BaseException, under_test: bool, crowded: bool = False) -> 
     if isinstance(error, AssertionError):
         return Observation(Wrong("assertion", got=str(error).partition("\n")[0] or "false"), under_test)
     return Observation(error=describe_fault(error))
+
+
+def lack_of_room(scratch: Path) -> str | None:
+    """ROCm compiles its own kernels in TMPDIR, and keeps events in /dev/shm. It crashes if they fill."""
+    for folder, least, cure in (
+        (scratch, 16 * MiB, "free some space, or set TMPDIR to a larger disk"),
+        (Path("/dev/shm"), MiB // 4, "free some space there (in Docker: --shm-size)"),
+    ):
+        with contextlib.suppress(OSError):
+            usage = shutil.disk_usage(folder)
+            if usage.total and usage.free < least:
+                return f"only {format_bytes(usage.free)} is free in {folder}; {cure}"
+    return None

@@ -9,19 +9,19 @@ from hip_regress._session.stack import Stack
 
 
 def needs_of(entry: Entry, stack: Stack, measures_vram: bool, allow_harmful: bool) -> Needs:
-    conditions = stack.conditions
-    if conditions.device == "cuda" and entry.no_cuda_reference:
+    traits = stack.traits
+    if traits.device == "cuda" and entry.no_cuda_reference:
         raise UnsupportedError(f"CUDA is no reference: {entry.no_cuda_reference}")
-    if entry.harmful and stack.rig.is_hardware and not allow_harmful:
+    if entry.harmful and stack.testbed.is_hardware and not allow_harmful:
         raise UnsupportedError(f"runs on a real GPU only with --allow-harmful: {entry.harmful}")
     depends_on_mode = entry.ipc_mode or any(bug.ipc_mode for bug in entry.known)
-    if depends_on_mode and stack.rig.runtime and not conditions.ipc_mode:
+    if depends_on_mode and stack.testbed.runtime and not traits.ipc_mode:
         raise UnsupportedError("its verdict depends on the IPC mode, which cannot be told; give --ipc-mode")
-    if entry.ipc_mode not in (None, conditions.ipc_mode):
+    if entry.ipc_mode not in (None, traits.ipc_mode):
         raise UnsupportedError(f"needs {entry.ipc_mode} IPC")
     # A case that fills the card must not do so beside others.
     exclusive = (
-        measures_vram or entry.vram is not None or (entry.harmful is not None and stack.rig.is_hardware)
+        measures_vram or entry.vram is not None or (entry.harmful is not None and stack.testbed.is_hardware)
     )
     return Needs(
         entry.gpus, exclusive, cast(Driver | None, entry.driver), entry.vram, harm_allowed=allow_harmful

@@ -9,38 +9,36 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 
+from hip_regress._calls.checks import Stage, staged
+from hip_regress._calls.symptoms import Failure, Leak
 from hip_regress._devices.base import Needs
 from hip_regress._errors import HarnessError
-from hip_regress._gpu.checks import Stage, staged
-from hip_regress._leaks.meter import MeasurementError, Meter
-from hip_regress._leaks.resources import Resources
-from hip_regress._leaks.vram import Measurement, Tuning, Vram
-from hip_regress._observation import Observation
-from hip_regress._processes.prelude import prelude
+from hip_regress._processes.launch import Standby
 from hip_regress._processes.program import Program
-from hip_regress._processes.standby import Standby
 from hip_regress._processes.supervisor import Supervisor
 from hip_regress._processes.worker import Worker
+from hip_regress._results.observation import Observation
 from hip_regress._runtimes.libraries import HIP
+from hip_regress._runtimes.mixing import among, check_loaded
 from hip_regress._session.evidence import gather
-from hip_regress._session.interpret import interpret
+from hip_regress._session.interpret import interpret, lack_of_room
 from hip_regress._session.kernels import kernel_image
-from hip_regress._session.libraries import among, check_loaded
-from hip_regress._session.machine import lack_of_room
-from hip_regress._session.rig import Rig
-from hip_regress._symptoms import Failure, Leak
+from hip_regress._session.resources import Resources
+from hip_regress._session.testbed import Testbed
+from hip_regress._session.timeline import prelude
+from hip_regress._session.vram import Measurement, MeasurementError, Meter, Tuning, Vram
 from hip_regress._wire import leftovers
 
 
 class Session(Stage):
     """Nothing that it starts outlives it. Call `fail` if the case raised, then `finish`."""
 
-    def __init__(self, rig: Rig, needs: Needs, warm: bool = False, confirming: bool = False) -> None:
-        self.rig = rig
+    def __init__(self, testbed: Testbed, needs: Needs, warm: bool = False, confirming: bool = False) -> None:
+        self.testbed = testbed
         self.last_step = "start-up"
         self.raced = False
         self.noisy = False  # the observation is an error that measuring again may cure
-        self.strangers: list[str] = []
+        self.other_jobs: list[str] = []
         self.libraries: list[str] = []
         self._warm = warm or needs.exclusive
         self._workers: list[Worker] = []
@@ -52,8 +50,12 @@ class Session(Stage):
             self._cleanup = stack.pop_all()
 
     def _open(self, stack: contextlib.ExitStack, needs: Needs, confirming: bool) -> None:
-        device, scale = self.rig.device, self.rig.timeout_scale
-        standby = self.rig.standbys.pop() if self.rig.standbys else Standby(self.rig.workspace.new_scratch())
+        device, scale = self.testbed.device, self.testbed.timeout_scale
+        standby = (
+            self.testbed.standbys.pop()
+            if self.testbed.standbys
+            else Standby(self.testbed.workspace.new_scratch())
+        )
         scratch = standby.scratch
         stack.callback(leftovers.clear, str(scratch), 0)
         stack.callback(standby.dismiss)
@@ -67,7 +69,7 @@ class Session(Stage):
         free_deadline = device.free_deadline * scale
         self.resources = Resources(self.supervisor, self.lease, free_deadline, self._settled_step)
         tuning = Tuning(
-            total=(None if self.rig.is_hardware else needs.vram) or device.info.vram_total,
+            total=(None if self.testbed.is_hardware else needs.vram) or device.info.vram_total,
             free_deadline=free_deadline,
             quiet_window=self._quiet_window(),
             confirming=confirming,
@@ -79,15 +81,15 @@ class Session(Stage):
         return {
             **os.environ,
             "TMPDIR": str(scratch),  # a killed runtime leaves its compiler's files there
-            **self.rig.environment,
+            **self.testbed.environment,
             **self.lease.environment,
             leftovers.OWNER_VARIABLE: str(scratch),
         }
 
     def _quiet_window(self) -> float:
-        if not self.rig.is_hardware:
+        if not self.testbed.is_hardware:
             return 0.02
-        return 0.6 if self.rig.noise.is_fresh or self.lease.strangers(frozenset()) else 0.06
+        return 0.6 if self.testbed.noise.is_fresh or self.lease.other_jobs(frozenset()) else 0.06
 
     def __enter__(self) -> "Session":
         return self
@@ -104,10 +106,10 @@ class Session(Stage):
 
         It never gets this virtual GPU.
         """
-        if names and self.rig.is_hardware:
-            standby = Standby(self.rig.workspace.new_scratch())
-            self.rig.standbys.append(standby)
-            standby.start(names, self._environment(standby.scratch), cuda=self.rig.runtime is None)
+        if names and self.testbed.is_hardware:
+            standby = Standby(self.testbed.workspace.new_scratch())
+            self.testbed.standbys.append(standby)
+            standby.start(names, self._environment(standby.scratch), cuda=self.testbed.runtime is None)
 
     def spawn(self, name: str, environment: Mapping[str, str] | None = None) -> Worker:
         if self.vram and self._workers and all(worker._met for worker in self._workers):
@@ -116,7 +118,7 @@ class Session(Stage):
             self,
             name,
             environment or {},
-            cuda=self.rig.runtime is None,
+            cuda=self.testbed.runtime is None,
             warm=self._warm,
             largest=self.lease.largest_allocation,
         )
@@ -138,7 +140,7 @@ class Session(Stage):
                 raise
             raise HarnessError(f"cannot run {command[0]}: {error.strerror}; check its path") from error
         self.last_step = name
-        deadline *= self.rig.timeout_scale
+        deadline *= self.testbed.timeout_scale
         self._programs.append(Program(self.supervisor, child, deadline, lambda: self._departure(name)))
         return self._programs[-1]
 
@@ -150,15 +152,15 @@ class Session(Stage):
             try:
                 loaded = worker._meet()
             except Failure as failure:
-                if not self.rig.is_hardware:
+                if not self.testbed.is_hardware:
                     raise
                 # No case has begun. On a shared GPU, this is another job's doing or the machine's.
                 raise HarnessError(
                     f"{worker.name} cannot start: {failure.symptom}; try `hip-regress doctor`"
                 ) from failure
-            if self.rig.runtime:
-                check_loaded(self.rig.runtime, worker.name, loaded)
-            self.libraries = among(loaded, HIP) if self.rig.runtime else loaded
+            if self.testbed.runtime:
+                check_loaded(self.testbed.runtime, worker.name, loaded)
+            self.libraries = among(loaded, HIP) if self.testbed.runtime else loaded
         if self.vram and newcomers:
             self.vram._admit({worker.name: worker for worker in newcomers})
 
@@ -166,7 +168,7 @@ class Session(Stage):
         return self._departure(worker.name)
 
     def kernel_image(self, name: str, source: Path | None) -> bytes:
-        return kernel_image(self.rig, name, source)
+        return kernel_image(self.testbed, name, source)
 
     def last_call(self) -> str:
         return self.last_step
@@ -194,7 +196,7 @@ class Session(Stage):
             error = death  # the cause of whatever its peers then saw
         self._note_noise(error)
         seen = interpret(
-            error, under_test, crowded=self.rig.is_hardware and (not under_test or self._gpu_is_full())
+            error, under_test, crowded=self.testbed.is_hardware and (not under_test or self._gpu_is_full())
         )
         if seen.symptom and (trouble := lack_of_room(self.supervisor.scratch)):
             seen = Observation(error=f"{trouble} ({seen.symptom})")
@@ -206,7 +208,7 @@ class Session(Stage):
 
     def finish(self) -> Observation:
         """Ends every process, and says what was observed."""
-        self._meet_strangers()
+        self._meet_other_jobs()
         if self._observation is None:
             try:
                 self._end_gracefully()
@@ -237,7 +239,7 @@ class Session(Stage):
             raise Failure(Leak("children", amount=len(self.supervisor.strays()), after="the case"))
 
     def _await_strays(self) -> bool:
-        for _ in range(round(20 * self.rig.timeout_scale) + 1):
+        for _ in range(round(20 * self.testbed.timeout_scale) + 1):
             if not self.supervisor.strays():
                 return False
             self.supervisor.pump(0.05)
@@ -254,18 +256,18 @@ class Session(Stage):
 
     def _gpu_is_full(self) -> bool:
         with contextlib.suppress(HarnessError):
-            return self._meter.read() > self.rig.device.info.vram_total * 0.9
+            return self._meter.read() > self.testbed.device.info.vram_total * 0.9
         return False
 
     def _note_noise(self, error: BaseException) -> None:
         self.noisy = isinstance(error, MeasurementError)
         if self.noisy:
-            self.rig.noise.remember()
+            self.testbed.noise.remember()
 
-    def _meet_strangers(self) -> None:
+    def _meet_other_jobs(self) -> None:
         if self.vram:
             own = [*self.supervisor.living_pids(), *self.supervisor.strays()]
-            self.strangers = self.lease.strangers(frozenset(own))
+            self.other_jobs = self.lease.other_jobs(frozenset(own))
 
     def _departure(self, name: str) -> AbstractContextManager[None]:
         return self.vram._departure(name) if self.vram else contextlib.nullcontext()

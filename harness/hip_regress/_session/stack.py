@@ -3,29 +3,30 @@
 import contextlib
 import os
 import platform
-from collections.abc import Iterator
+import struct
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from importlib.machinery import PathFinder
 from typing import Any
 
 from hip_regress import _runtimes
-from hip_regress._catalogue.bug import Conditions
-from hip_regress._constants import NULL
+from hip_regress._calls.constants import NULL
+from hip_regress._calls.symptoms import Failure
+from hip_regress._catalogue.bug import StackTraits
 from hip_regress._devices.base import DeviceKind, Needs
 from hip_regress._devices.choice import DeviceOptions, choose_kind, open_device
 from hip_regress._errors import HarnessError, UsageError, describe_fault
+from hip_regress._package import own_version
 from hip_regress._processes.mappings import libraries_of
 from hip_regress._processes.worker import Worker
 from hip_regress._processes.workspace import Workspace
-from hip_regress._runtimes.assertions import build_of
+from hip_regress._release import Release
+from hip_regress._runtimes.libraries import build_of
+from hip_regress._runtimes.mixing import check_pairing
 from hip_regress._session.evidence import gpu_variables
-from hip_regress._session.injected import injected
-from hip_regress._session.ipc_mode import ipc_mode_of
-from hip_regress._session.libraries import check_pairing
-from hip_regress._session.rig import Rig
 from hip_regress._session.session import Session
-from hip_regress._symptoms import Failure
+from hip_regress._session.testbed import Testbed
 from hip_regress._units import MiB
-from hip_regress._version import own_version
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,8 @@ class StackOptions:
 
 @dataclass(frozen=True)
 class Stack:
-    rig: Rig
-    conditions: Conditions
+    testbed: Testbed
+    traits: StackTraits
     environment: dict[str, Any]  # as results.json records it
 
 
@@ -67,37 +68,39 @@ def runtime_environment(runtime: _runtimes.Runtime | None, options: StackOptions
 
 
 @contextlib.contextmanager
-def open_rig(options: StackOptions) -> Iterator[Rig]:
+def open_testbed(options: StackOptions) -> Iterator[Testbed]:
     runtime = find_runtime(choose_kind(options.device), options)
     with Workspace() as workspace:
         with workspace.owning():  # it may build the virtual GPU
             device = open_device(options.device, runtime)
-        rig = Rig(device, runtime, workspace, runtime_environment(runtime, options), options.timeout_scale)
-        with contextlib.closing(rig):
-            yield rig
+        testbed = Testbed(
+            device, runtime, workspace, runtime_environment(runtime, options), options.timeout_scale
+        )
+        with contextlib.closing(testbed):
+            yield testbed
 
 
 @contextlib.contextmanager
 def open_stack(options: StackOptions) -> Iterator[Stack]:
-    with open_rig(options) as rig:
-        release = rig.runtime.release if rig.runtime else None
-        if rig.runtime and release is None:
-            raise UsageError(f"cannot tell which ROCm release {rig.runtime.root} is; give --rocm-version")
-        if rig.runtime:
-            check_pairing(rig.runtime, {**os.environ, **rig.environment}, bool(options.rocm_version))
-        environment = _survey(rig)
+    with open_testbed(options) as testbed:
+        release = testbed.runtime.release if testbed.runtime else None
+        if testbed.runtime and release is None:
+            raise UsageError(f"cannot tell which ROCm release {testbed.runtime.root} is; give --rocm-version")
+        if testbed.runtime:
+            check_pairing(testbed.runtime, {**os.environ, **testbed.environment}, bool(options.rocm_version))
+        environment = _survey(testbed)
         if options.ipc_mode not in (None, environment["ipc_mode"]):
             raise UsageError(
                 f"ROCm {release} ignores --ipc-mode {options.ipc_mode}; "
                 "drop the option or choose another --runtime"
             )
-        yield Stack(rig, Conditions.of(environment), environment)
+        yield Stack(testbed, StackTraits.of(environment), environment)
 
 
-def gpu_trouble(rig: Rig, card: str) -> str | None:
+def gpu_trouble(testbed: Testbed, card: str) -> str | None:
     """Why a fresh process cannot use the GPU, if it cannot."""
     try:
-        with _lone_worker(rig, "health check", card) as (_, worker):
+        with _lone_worker(testbed, "health check", card) as (_, worker):
             buffer = worker.hipMalloc(MiB)
             worker.hipMemset(buffer, 0x5A, MiB)
             worker.hipStreamSynchronize(NULL)
@@ -108,8 +111,8 @@ def gpu_trouble(rig: Rig, card: str) -> str | None:
 
 
 @contextlib.contextmanager
-def _lone_worker(rig: Rig, name: str, card: str | None = None) -> Iterator[tuple[Session, Worker]]:
-    with Session(rig, Needs(card=card)) as session:
+def _lone_worker(testbed: Testbed, name: str, card: str | None = None) -> Iterator[tuple[Session, Worker]]:
+    with Session(testbed, Needs(card=card)) as session:
         try:
             yield session, session.spawn(name)
         except (Failure, OSError) as error:
@@ -123,14 +126,14 @@ def _lone_worker(rig: Rig, name: str, card: str | None = None) -> Iterator[tuple
             ) from error
 
 
-def _survey(rig: Rig) -> dict[str, Any]:
-    with _lone_worker(rig, "survey") as (session, worker):
+def _survey(testbed: Testbed) -> dict[str, Any]:
+    with _lone_worker(testbed, "survey") as (session, worker):
         version = worker.hipRuntimeGetVersion()
         build = build_of(libraries_of(worker.pid))
-        release = rig.runtime and rig.runtime.release
+        release = testbed.runtime and testbed.runtime.release
         ipc_mode = ipc_mode_of(session, worker, release) if release else None
         libraries, probe = session.libraries, session.lease.probe.name
-    info, runtime = rig.device.info, rig.runtime
+    info, runtime = testbed.device.info, testbed.runtime
     hip_version = f"{version // 10**7}.{version // 10**5 % 100}.{version % 10**5}"
     return {
         "device": info.kind,
@@ -149,7 +152,53 @@ def _survey(rig: Rig) -> dict[str, Any]:
         "library": libraries[0] if libraries else None,
         "library_hashes": runtime.hashes() if runtime else {},
         "probe": probe,
-        "variables": gpu_variables({**os.environ, **rig.environment}),
+        "variables": gpu_variables({**os.environ, **testbed.environment}),
         "injected": injected(),
         "hip_regress": own_version(),
     }
+
+
+_HANDLE = struct.Struct("8I")  # hsa_amd_ipc_memory_t
+_PID_WORD = 2
+_UNTOUCHED = b"\xff" * _HANDLE.size
+
+
+def ipc_mode_of(session: Session, worker: Worker, release: Release) -> str | None:
+    """None where it cannot be told. The worker may not survive this."""
+    return _observed(session, worker) or _implied(release, session.supervisor.environment)
+
+
+def _observed(session: Session, worker: Worker) -> str | None:
+    """ROCr clears the handle, and in dma-buf mode puts its PID there before any step that can fail.
+
+    The handle lies in a file, so that it can be read after a crash or a hang too.
+    """
+    buffer = worker.hipMalloc(2 * MiB)
+    file = session.supervisor.scratch / "trial-handle"
+    file.write_bytes(_UNTOUCHED)
+    try:
+        worker._host("export_into", os.fspath(file), buffer, 2 * MiB)
+        returned = True
+    except Failure:
+        returned = False
+    handle = file.read_bytes()
+    if _HANDLE.unpack(handle)[_PID_WORD] == worker.pid:
+        return "dmabuf"
+    return "legacy" if returned and handle != _UNTOUCHED else None
+
+
+def _implied(release: Release, environment: Mapping[str, str]) -> str | None:
+    """From 7.2 on the default depends on the build, and AMD's development builds have gone both ways."""
+    if release < Release(6, 3):
+        return "legacy"
+    default = "legacy" if release < Release(7, 2) else None
+    return {"0": "dmabuf", "1": "legacy"}.get(environment.get("HSA_ENABLE_IPC_MODE_LEGACY", ""), default)
+
+
+def injected() -> list[str]:
+    """`hip-regress exec` preloads the virtual GPU, which `--device amd` then takes for hardware."""
+    preloads = os.environ.get("LD_PRELOAD", "").replace(":", " ").split()
+    folders = [folder for folder in os.environ.get("PYTHONPATH", "").split(":") if folder]
+    hooks = [name for name in ("sitecustomize", "usercustomize") if PathFinder.find_spec(name, folders)]
+    virtual = ["the virtual GPU"] * ("HIP_REGRESS_VIRTUAL_GPU" in os.environ)
+    return [*virtual, *map(os.path.basename, preloads), *hooks]

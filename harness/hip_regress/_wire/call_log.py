@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from functools import cache
 from time import monotonic_ns
 
-from hip_regress._gpu.description import OPERATIONS, Arguments, Blob, In, Operation, Out
+from hip_regress._calls.description import OPERATIONS, Arguments, Blob, In, Operation, Out
 
 MAX_THREADS = 256
 _HEAD, _TAIL = 128, 384

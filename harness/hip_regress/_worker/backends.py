@@ -13,8 +13,8 @@ from functools import cached_property
 from importlib import import_module
 from typing import Any
 
+from hip_regress._calls.description import Operation
 from hip_regress._errors import HarnessError, UnsupportedError
-from hip_regress._gpu.description import Operation
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
 _capsule_address = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(

@@ -1,22 +1,24 @@
-"""Makes the function that performs one operation and logs it.
+"""Makes the function that performs one operation: it builds the C arguments, calls, and logs the call.
 
 Its source is generated, as a dataclass's methods are. A race's threads queue for the GIL while one of them
 is between calls, and a general `*args, **kwargs` wrapper holds it twice as long as hip-python does.
 """
 
+import ctypes
 import os
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
+from operator import itemgetter
 from types import CodeType
 from typing import Any
 
-from hip_regress._gpu.description import Arguments, Operation
-from hip_regress._symptoms import Error, Failure
+from hip_regress._calls import kinds
+from hip_regress._calls.description import Arguments, Blob, Fixed, In, Kind, Operation, Out, Parameter, Struct
+from hip_regress._calls.symptoms import Error, Failure
 from hip_regress._wire.call_log import ThreadLog
 from hip_regress._worker import host
 from hip_regress._worker.backends import Backend
-from hip_regress._worker.marshalling import Marshalling, listed
 
 _TEMPLATE = """
 def {name}({signature}):
@@ -79,3 +81,111 @@ def _compiled(operation: Operation, prepare: str, arguments: str, outputs: str) 
         result={0: "None", 1: "_outputs[0]"}.get(len(operation.outputs), "_outputs"),
     )
     return compile(source, f"<{operation.name}>", "exec")
+
+
+Build = Callable[[Arguments], Any]
+Read = Callable[[Sequence[Any]], Any]
+
+# Larger than any struct or output, in either runtime and with room for them to grow.
+_Storage = ctypes.c_uint64 * 32
+
+
+def listed(inputs: Sequence[In]) -> str:
+    """As source text: their names, each with its comma."""
+    return "".join(f"{each.name}, " for each in inputs)
+
+
+class Marshalling:
+    """The parts of a call's source, which use the inputs by name, and `names`.
+
+    The statement `prepare` comes first. `arguments` are `_function`'s, and `outputs` is a tuple.
+    """
+
+    def __init__(self, operation: Operation, backend: Backend) -> None:
+        self._operation = operation
+        self._backend = backend
+        parameters, inputs = operation.parameters, listed(operation.inputs)
+        function = backend.function(operation, [_argument_type(each) for each in parameters])
+        self.names: dict[str, Any] = {"_function": function}
+        # Most calls in a race take their inputs as they are, after one number to fill in at most.
+        if self._passes_through(parameters):
+            self.prepare, self.arguments, self.outputs = "", inputs, "()"
+        elif (storage := _number_storage(parameters[0])) and self._passes_through(parameters[1:]):
+            self.names["_storage"] = storage
+            self.prepare = "_storage[0] = 0"  # a call that writes nothing must not repeat its last result
+            self.arguments, self.outputs = f"_storage, {inputs}", "(_storage[0],)"
+        else:
+            builders = [self._builder(each) for each in parameters]
+            readers = [read for position, each in enumerate(parameters) for read in _readers(each, position)]
+            self.names["_build"] = lambda inputs: [build(inputs) for build in builders]
+            self.names["_read"] = lambda built: tuple([read(built) for read in readers])
+            self.prepare = f"_built = _build(({inputs}))"
+            self.arguments, self.outputs = "*_built", "_read(_built)"
+
+    def _passes_through(self, parameters: tuple[Parameter, ...]) -> bool:
+        inputs = self._operation.inputs
+        return parameters == inputs and all(self._conversion(each.kind) is None for each in inputs)
+
+    def _builder(self, parameter: Parameter) -> Build:
+        if isinstance(parameter, Fixed):
+            return lambda _: parameter.value
+        if isinstance(parameter, Out):
+            return lambda _: _Storage()
+        if isinstance(parameter, Struct):
+            return self._struct_builder(parameter)
+        pick = itemgetter(self._operation.inputs.index(parameter))
+        convert = self._conversion(parameter.kind)
+        return pick if convert is None else lambda inputs: convert(pick(inputs))
+
+    def _conversion(self, kind: Kind) -> Callable[[Any], Any] | None:
+        if kind.ctype is Blob:
+            return Blob.from_buffer_copy
+        if kind is kinds.FD_BY_VERSION and not self._backend.takes_fd_by_value:
+            return lambda fd: (ctypes.c_int64 * 1)(fd)
+        if kind.on_cuda and self._backend.is_cuda:
+            return lambda value: kind.on_cuda.get(value, value)
+        return None
+
+    def _struct_builder(self, parameter: Struct) -> Build:
+        filled = [
+            (member.offset, member.content.kind.ctype, self._builder(member.content))
+            for member in parameter.members
+            if not isinstance(member.content, Out)
+        ]
+
+        def build(inputs: Arguments) -> Any:
+            storage = _Storage()
+            for offset, ctype, build_member in filled:
+                (ctype * 1).from_buffer(storage, offset)[0] = build_member(inputs)
+            return storage
+
+        return build
+
+
+def _number_storage(parameter: Parameter) -> Any:
+    if not isinstance(parameter, Out) or parameter.kind.ctype is Blob:
+        return None
+    ctype = ctypes.c_uint64 if ctypes.sizeof(parameter.kind.ctype) == 8 else parameter.kind.ctype
+    return (ctype * (ctypes.sizeof(_Storage) // ctypes.sizeof(ctype)))()
+
+
+def _argument_type(parameter: Parameter) -> Any:
+    return parameter.kind.ctype if isinstance(parameter, In | Fixed) else ctypes.c_void_p
+
+
+def _readers(parameter: Parameter, position: int) -> list[Read]:
+    if isinstance(parameter, Out):
+        return [_reader(parameter.kind, position, 0)]
+    if isinstance(parameter, Struct):
+        outputs = (member for member in parameter.members if isinstance(member.content, Out))
+        return [_reader(member.content.kind, position, member.offset) for member in outputs]
+    return []
+
+
+def _reader(kind: Kind, position: int, offset: int) -> Read:
+    if kind.ctype is Blob:
+        return lambda built: bytes(built[position])[: ctypes.sizeof(Blob)]
+    if ctypes.sizeof(kind.ctype) == 8:
+        return lambda built: built[position][offset // 8]
+    unpack = struct.Struct(kind.ctype._type_).unpack_from
+    return lambda built: unpack(built[position], offset)[0]

@@ -7,8 +7,8 @@ import os
 import resource
 import threading
 
-from hip_regress._gpu.patterns import Pattern, render
-from hip_regress._symptoms import Failure, Wrong
+from hip_regress._calls.patterns import Pattern, render
+from hip_regress._calls.symptoms import Failure, Wrong
 from hip_regress._wire import leftovers
 
 _libc = ctypes.CDLL(None)

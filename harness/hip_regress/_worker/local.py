@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from hip_regress._calls.api import Gpu
+from hip_regress._calls.description import Operation
 from hip_regress._errors import UnsupportedError
-from hip_regress._gpu.api import Gpu
-from hip_regress._gpu.description import Operation
 from hip_regress._units import format_bytes
 from hip_regress._wire.call_log import ThreadLog
 from hip_regress._worker import host

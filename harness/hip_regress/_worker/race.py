@@ -5,7 +5,7 @@ import queue
 import threading
 from collections.abc import Callable, Iterator
 
-from hip_regress._gpu.api import Gpu
+from hip_regress._calls.api import Gpu
 from hip_regress._wire.call_log import CallLog
 from hip_regress._worker.backends import Backend
 from hip_regress._worker.local import LocalGpu

@@ -10,11 +10,11 @@ import sys
 import threading
 from typing import Any
 
-from hip_regress._constants import NULL
+from hip_regress._calls.checks import Stage, staged
+from hip_regress._calls.constants import NULL
+from hip_regress._calls.description import OPERATIONS, Arguments
+from hip_regress._calls.symptoms import Failure, Wrong
 from hip_regress._errors import HarnessError, HipRegressError
-from hip_regress._gpu.checks import Stage, staged
-from hip_regress._gpu.description import OPERATIONS, Arguments
-from hip_regress._symptoms import Failure, Wrong
 from hip_regress._units import MiB
 from hip_regress._wire.call_log import CallLog
 from hip_regress._wire.channel import Channel

@@ -165,7 +165,7 @@ void Allocations::export_dmabuf(kfd::ExportDmabuf& request) {
 }
 
 void Allocations::import_handle(kfd::IpcImport& request) {
-  require(context_.machine.legacy_ipc, EINVAL);
+  require(context_.config.legacy_ipc, EINVAL);
   const Gpu& gpu = context_.bound_gpu(request.gpu_id);
   const IpcHandleRef handle = context_.store.import_handle(request.share_handle);
   request.handle = add_import(gpu, request.address, handle->buffer, handle);
@@ -174,7 +174,7 @@ void Allocations::import_handle(kfd::IpcImport& request) {
 }
 
 void Allocations::export_handle(kfd::IpcExport& request) {
-  require(context_.machine.legacy_ipc, EINVAL);
+  require(context_.config.legacy_ipc, EINVAL);
   // kfd_ipc_export_as_handle takes the GPU from the request and only the number from the handle, so a null
   // handle names the process's first allocation.
   Allocation& allocation = find(make_handle(request.gpu_id, request.handle), EINVAL);

@@ -13,14 +13,14 @@
 namespace vgpu {
 
 struct Context {
-  explicit Context(Machine described) : machine(std::move(described)), store(machine) {
-    for (unsigned index = 0; index < machine.cards.size(); ++index) {
+  explicit Context(Config described) : config(std::move(described)), store(config) {
+    for (unsigned index = 0; index < config.cards.size(); ++index) {
       gpus.at(index).index = index;
-      gpus.at(index).id = machine.cards[index].gpu_id;
+      gpus.at(index).id = config.cards[index].gpu_id;
     }
   }
 
-  Gpu& gpu(std::uint32_t gpu_id) { return gpus.at(machine.gpu_by_id(gpu_id)); }
+  Gpu& gpu(std::uint32_t gpu_id) { return gpus.at(config.gpu_by_id(gpu_id)); }
 
   // As kfd_bind_process_to_device.
   Gpu& bound_gpu(std::uint32_t gpu_id) {
@@ -32,9 +32,9 @@ struct Context {
   const BufferRef& doorbells(Gpu& owner) { return registers(owner, owner.doorbells, kfd::kDoorbellBytes); }
   const BufferRef& mmio(Gpu& owner) { return registers(owner, owner.mmio, kPageSize); }
 
-  const Machine machine;
+  const Config config;
   BufferStore store;
-  Listing listing{machine, store};
+  Listing listing{config, store};
   Events events;
   std::array<Gpu, Ledger::kMaxGpus> gpus;
 

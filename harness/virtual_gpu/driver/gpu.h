@@ -7,7 +7,7 @@
 #include <memory>
 
 #include "base/errors.h"
-#include "base/machine.h"
+#include "base/config.h"
 #include "memory/page_table.h"
 
 namespace vgpu {
@@ -15,7 +15,7 @@ namespace vgpu {
 // The address space of one open render node.
 class AddressSpace {
  public:
-  explicit AddressSpace(const Machine& machine) : machine_(machine) {}
+  explicit AddressSpace(const Config& config) : config_(config) {}
 
   // Checks what amdgpu_vm_bo_map checks.
   void map(Mapping mapping) {
@@ -24,7 +24,7 @@ class AddressSpace {
     require(start % kPageSize == 0 && start < PageTable::kAddressLimit, EINVAL);
     require(size <= PageTable::kAddressLimit - start, EINVAL);
     if (table.map(std::move(mapping))) return;
-    machine_.log(
+    config_.log(
         format("va %#" PRIx64 "-%#" PRIx64 " conflicts with an existing mapping", start, start + size));
     throw Refusal{EINVAL};
   }
@@ -32,7 +32,7 @@ class AddressSpace {
   PageTable table;
 
  private:
-  const Machine& machine_;
+  const Config& config_;
 };
 
 struct Gpu {

@@ -15,8 +15,8 @@ namespace {
 // The kernel's own numbers for the kinds of queue, which differ from the ioctl's.
 enum ListedQueue : std::uint8_t { kListedCompute = 0, kListedSdma = 1, kListedXgmiSdma = 4 };
 
-std::string listings(const Machine& machine) {
-  return machine.folder + "/root/sys/devices/virtual/kfd/kfd/proc/";
+std::string listings(const Config& config) {
+  return config.folder + "/root/sys/devices/virtual/kfd/kfd/proc/";
 }
 
 void remove_tree(const std::string& folder) {
@@ -32,13 +32,13 @@ void remove_tree(const std::string& folder) {
 void Listing::begin() {
   if (!folder_.empty()) return;
   store_.register_process();
-  folder_ = listings(machine_) + std::to_string(getpid()) + "/";
+  folder_ = listings(config_) + std::to_string(getpid()) + "/";
   // An earlier process may have had this PID, or this one before an exec.
   store_.with_spare_descriptor([&] { remove_tree(folder_); });
   add_folder("");
   add_folder("queues");
   put("pasid", getpid());
-  for (const Card& card : machine_.cards) {
+  for (const Card& card : config_.cards) {
     put(format("vram_%u", card.gpu_id), 0);
     put(format("sdma_%u", card.gpu_id), 0);
     add_folder(format("stats_%u", card.gpu_id));
@@ -48,12 +48,12 @@ void Listing::begin() {
 }
 
 void Listing::count_vram(unsigned gpu, std::int64_t bytes) {
-  put(format("vram_%u", machine_.cards[gpu].gpu_id), vram_.at(gpu) += bytes);
+  put(format("vram_%u", config_.cards[gpu].gpu_id), vram_.at(gpu) += bytes);
 }
 
 void Listing::add_queue(const kfd::CreateQueue& queue) {
   const bool xgmi = queue.type == kfd::kXgmiSdmaQueue || (queue.type == kfd::kSdmaQueueOnEngine &&
-                                                          queue.sdma_engine >= machine_.model.sdma_engines);
+                                                          queue.sdma_engine >= config_.model.sdma_engines);
   const std::string name = format("queues/%u", queue.queue_id);
   add_folder(name);
   put(name + "/gpuid", queue.gpu_id);
@@ -65,13 +65,13 @@ void Listing::remove_queue(std::uint32_t queue_id) {
   store_.with_spare_descriptor([&] { remove_tree(folder_ + format("queues/%u", queue_id)); });
 }
 
-void Listing::remove_ended(const Machine& machine) {
+void Listing::remove_ended(const Config& config) {
   // In this order, because a process registers before it makes its folder.
-  const std::vector<std::string> names = list_folder(listings(machine));
-  const std::vector<int> alive = BufferStore(machine).other_processes();
+  const std::vector<std::string> names = list_folder(listings(config));
+  const std::vector<int> alive = BufferStore(config).other_processes();
   for (const std::string& name : names) {
     const int pid = std::atoi(name.c_str());
-    if (pid != 0 && std::count(alive.begin(), alive.end(), pid) == 0) remove_tree(listings(machine) + name);
+    if (pid != 0 && std::count(alive.begin(), alive.end(), pid) == 0) remove_tree(listings(config) + name);
   }
 }
 

@@ -12,7 +12,7 @@ namespace vgpu {
 // Not thread-safe: Process serialises its use.
 class Listing {
  public:
-  Listing(const Machine& machine, BufferStore& store) : machine_(machine), store_(store) {}
+  Listing(const Config& config, BufferStore& store) : config_(config), store_(store) {}
 
   // From the first call on, the process counts as a user of the GPU.
   void begin();
@@ -22,13 +22,13 @@ class Listing {
   void remove_queue(std::uint32_t queue_id);
 
   // A process that ends cannot remove its own folder, so whoever reads the list does that first.
-  static void remove_ended(const Machine& machine);
+  static void remove_ended(const Config& config);
 
  private:
   void add_folder(const std::string& name) const;
   void put(const std::string& name, std::int64_t value) const;
 
-  const Machine& machine_;
+  const Config& config_;
   BufferStore& store_;
   std::string folder_;
   std::array<std::int64_t, Ledger::kMaxGpus> vram_{};

@@ -11,8 +11,8 @@ constexpr std::uint32_t kFullPercentage = 100;
 
 }  // namespace
 
-Process::Process(Machine machine, IdentifyRenderFile identify)
-    : context_(std::move(machine)), identify_(std::move(identify)) {}
+Process::Process(Config config, IdentifyRenderFile identify)
+    : context_(std::move(config)), identify_(std::move(identify)) {}
 
 RenderNode& Process::render_node(const RenderFile& file) {
   return render_nodes_.try_emplace(file.id, context_, file.gpu).first->second;
@@ -48,7 +48,7 @@ void* Process::map(const BufferRef& buffer, const MmapCall& call) {
 
 // The values of kfd_init_apertures_v9.
 void Process::apertures(kfd::GetApertures& request) {
-  const auto gpu_count = static_cast<std::uint32_t>(context_.machine.cards.size());
+  const auto gpu_count = static_cast<std::uint32_t>(context_.config.cards.size());
   const bool only_counting = request.count == 0;
   request.count = only_counting ? gpu_count : std::min(request.count, gpu_count);
   if (only_counting) return;
@@ -83,7 +83,7 @@ void Process::create_event(kfd::CreateEvent& request) {
 void Process::create_queue(kfd::CreateQueue& request) {
   require((request.percentage & 0xFF) <= kFullPercentage && std::has_single_bit(request.ring_size), EINVAL);
   Gpu& gpu = context_.bound_gpu(request.gpu_id);
-  const Model& model = context_.machine.model;
+  const Model& model = context_.config.model;
   const std::uint32_t engines = model.sdma_engines + model.xgmi_sdma_engines;
   require(request.type != kfd::kSdmaQueueOnEngine || request.sdma_engine < engines, EINVAL);
   require(request.type != kfd::kXgmiSdmaQueue || model.xgmi_sdma_engines != 0, ENOMEM);

@@ -33,7 +33,7 @@ class Process {
   // Says which render node a descriptor is, or refuses with EINVAL.
   using IdentifyRenderFile = std::function<RenderFile(int fd)>;
 
-  Process(Machine machine, IdentifyRenderFile identify);
+  Process(Config config, IdentifyRenderFile identify);
 
   void kfd_ioctl(const Request& request);
   void render_ioctl(const RenderFile& file, const Request& request);

@@ -6,8 +6,8 @@ namespace {
 constexpr std::uint64_t kNotRung = ~0ULL;
 constexpr int kPacketsPerTurn = 256;
 
-std::unique_ptr<Engine> make_engine(std::uint32_t type, const Ring& ring, const Machine& machine) {
-  if (type == kfd::kAqlQueue) return make_aql_engine(ring, machine);
+std::unique_ptr<Engine> make_engine(std::uint32_t type, const Ring& ring, const Config& config) {
+  if (type == kfd::kAqlQueue) return make_aql_engine(ring, config);
   if (type == kfd::kSdmaQueue || type == kfd::kXgmiSdmaQueue || type == kfd::kSdmaQueueOnEngine) {
     return make_sdma_engine(ring);
   }
@@ -22,7 +22,7 @@ Queue::Queue(Context& context, Scheduler& scheduler, Gpu& gpu, const kfd::Create
       gpu_(gpu),
       ring_{request.ring, request.ring_size, request.read_pointer, request.write_pointer},
       save_area_(request.save_area),
-      engine_(make_engine(request.type, ring_, context.machine)),
+      engine_(make_engine(request.type, ring_, context.config)),
       doorbell_page_(context.store, context.doorbells(gpu), 0, kfd::kDoorbellBytes),
       doorbell_(reinterpret_cast<std::uint64_t*>(doorbell_page_.host()) + request.queue_id),
       interrupt_([&context](std::uint32_t event_id) { context.events.interrupt(event_id); }),
@@ -80,8 +80,8 @@ bool Queue::run_packets(const std::function<void()>& before_long_work) {
 void Queue::deliver(const MemoryFault& fault) {
   gpu_.evicted = true;
   const std::uint64_t page = fault.address / kPageSize * kPageSize;
-  context_.machine.log(format("%s: page fault: %s at address %#" PRIx64,
-                              context_.machine.cards[gpu_.index].pci_address.c_str(),
+  context_.config.log(format("%s: page fault: %s at address %#" PRIx64,
+                              context_.config.cards[gpu_.index].pci_address.c_str(),
                               fault.read_only ? "write to a read-only page" : "no page", fault.address));
   const kfd::MemoryException exception{
       fault.read_only ? 0U : 1U, fault.read_only ? 1U : 0U, 0, 0, page, gpu_.id, 0};
@@ -91,7 +91,7 @@ void Queue::deliver(const MemoryFault& fault) {
 // As kfd_send_exception_to_runtime.
 void Queue::deliver(const WaveTrap& trap) {
   stop_ = true;
-  context_.machine.log("a kernel trapped: " + trap.detail);
+  context_.config.log("a kernel trapped: " + trap.detail);
   Access memory(gpu_.space->table);
   kfd::SaveAreaHeader header{};
   memory.guard([&] {
@@ -105,7 +105,7 @@ void Queue::deliver(const WaveTrap& trap) {
 // The runtime hears of a GPU reset and ends the process, which is kinder than a hang.
 void Queue::give_up(const char* reason) {
   gpu_.evicted = true;
-  report_fault(context_.machine.folder.c_str(), reason);
+  report_fault(context_.config.folder.c_str(), reason);
   context_.events.raise(kfd::kHardwareEvent, {.hardware = {0, 0, 1, gpu_.id}});
 }
 

@@ -116,7 +116,7 @@ RenderNode::GemHandle& RenderNode::find(std::uint32_t handle, int error_if_missi
 
 void RenderNode::info(drm::Info& request) {
   require(request.result != 0 && request.result_size != 0, EINVAL);
-  const Model& model = context_.machine.model;
+  const Model& model = context_.config.model;
   switch (request.query) {
     case drm::kInfoAccelerationWorking:
       return reply(request, std::uint32_t{1});

@@ -13,7 +13,7 @@ namespace vgpu {
 
 class RenderNode {
  public:
-  RenderNode(Context& context, unsigned gpu) : context_(context), gpu_(gpu), space_(context.machine) {}
+  RenderNode(Context& context, unsigned gpu) : context_(context), gpu_(gpu), space_(context.config) {}
 
   void ioctl(const Request& request);
   unsigned gpu() const { return gpu_; }

@@ -17,7 +17,7 @@ struct Buffer {
   unsigned gpu = 0;
   Domain domain = Domain::kVram;
   bool cpu_visible = false;
-  // When a sweep found it dead, on a machine that frees late. Zero while it lives.
+  // When a sweep found it dead, on a GPU that frees late. Zero while it lives.
   std::uint64_t died_ns = 0;
 
   std::string name() const;

@@ -42,7 +42,7 @@ std::vector<std::string> list_folder(const std::string& folder) {
 }
 
 std::uint64_t BufferStore::capacity(Domain domain) const {
-  return domain == Domain::kVram ? machine_.vram - std::min(machine_.vram, kPageTableReserve) : machine_.gtt;
+  return domain == Domain::kVram ? config_.vram - std::min(config_.vram, kPageTableReserve) : config_.gtt;
 }
 
 BufferRef BufferStore::create(Buffer wanted) {
@@ -62,7 +62,7 @@ BufferRef BufferStore::create(Buffer wanted) {
     ledger_.with_spare_descriptor([&] {
       const Descriptor file(open(path(wanted).c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
       if (!file || ftruncate(file.get(), static_cast<off_t>(wanted.size)) != 0) {
-        host_failed("create a buffer in " + machine_.folder);
+        host_failed("create a buffer in " + config_.folder);
       }
     });
   });
@@ -80,7 +80,7 @@ BufferRef BufferStore::hold(const Buffer& buffer) {
       held_.erase(dropped->serial);
       reap(*dropped);
     } catch (const Fault& fault) {
-      report_fault(machine_.folder.c_str(), fault.what());
+      report_fault(config_.folder.c_str(), fault.what());
     }
   };
   return {new Buffer(buffer), release};
@@ -98,7 +98,7 @@ void* BufferStore::map(const Buffer& buffer, void* address, std::uint64_t size, 
   void* mapped = nullptr;
   ledger_.with_spare_descriptor([&] {
     const Descriptor file(open(path(buffer).c_str(), O_RDWR | O_CLOEXEC));
-    if (!file) host_failed("open a buffer in " + machine_.folder);
+    if (!file) host_failed("open a buffer in " + config_.folder);
     mapped = mmap(address, size, protection, flags, file.get(), static_cast<off_t>(offset));
     if (mapped != MAP_FAILED) return;
     require(errno != EINVAL && errno != EEXIST, errno);
@@ -131,7 +131,7 @@ BufferRef BufferStore::import_dmabuf(int fd) {
 }
 
 std::string BufferStore::metadata_path(const Buffer& buffer) const {
-  return machine_.folder + "/metadata/" + std::to_string(buffer.serial);
+  return config_.folder + "/metadata/" + std::to_string(buffer.serial);
 }
 
 drm::Metadata BufferStore::metadata(const Buffer& buffer) {
@@ -188,7 +188,7 @@ std::vector<int> BufferStore::other_processes() {
 std::vector<Buffer> BufferStore::sweep() {
   const std::uint64_t start = now_ns();
   std::vector<std::string> names;
-  ledger_.with_spare_descriptor([&] { names = list_folder(machine_.folder + "/buffers"); });
+  ledger_.with_spare_descriptor([&] { names = list_folder(config_.folder + "/buffers"); });
   std::vector<Buffer> counted;
   for (const std::string& name : names) {
     if (std::optional<Buffer> buffer = Buffer::parse(name); buffer && !reap(*buffer))
@@ -208,7 +208,7 @@ std::vector<Buffer> BufferStore::sweep() {
 bool BufferStore::reap(Buffer& buffer) {
   const std::string file_path = path(buffer);
   if (buffer.died_ns != 0) {
-    if (now_ns() < buffer.died_ns + machine_.free_delay_ns) return false;
+    if (now_ns() < buffer.died_ns + config_.free_delay_ns) return false;
     unlink(file_path.c_str());
     return true;
   }
@@ -217,7 +217,7 @@ bool BufferStore::reap(Buffer& buffer) {
   ledger_.with_spare_descriptor([&] {
     const Descriptor file(open(file_path.c_str(), O_RDWR | O_CLOEXEC));
     if (!file && errno == ENOENT) return;
-    if (!file) host_failed("open a buffer in " + machine_.folder);
+    if (!file) host_failed("open a buffer in " + config_.folder);
     // While we have the write lock no dma-buf exists, and none can be made: the ledger has the last word.
     if (!lock_byte(file.get(), F_OFD_SETLK, F_WRLCK, kDmabufByte)) {
       const bool being_reaped = lock_on_byte(file.get(), kDmabufByte) == F_WRLCK;
@@ -229,14 +229,14 @@ bool BufferStore::reap(Buffer& buffer) {
     // A child forked just now shares the open file, so closing it would not unlock.
     lock_byte(file.get(), F_OFD_SETLK, F_UNLCK, kDmabufByte);
   });
-  if (dead && machine_.free_delay_ns != 0) buffer.died_ns = std::max<std::uint64_t>(buffer.died_ns, 1);
-  return dead && machine_.free_delay_ns == 0;
+  if (dead && config_.free_delay_ns != 0) buffer.died_ns = std::max<std::uint64_t>(buffer.died_ns, 1);
+  return dead && config_.free_delay_ns == 0;
 }
 
 void BufferStore::bury(Buffer& buffer, int fd) {
   unlink(metadata_path(buffer).c_str());
   const std::string living = path(buffer);
-  if (machine_.free_delay_ns == 0) {
+  if (config_.free_delay_ns == 0) {
     unlink(living.c_str());
     return;
   }

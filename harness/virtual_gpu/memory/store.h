@@ -1,4 +1,4 @@
-// The buffers of all processes on one machine: their creation, sharing, accounting and death.
+// The buffers of all processes that share the GPUs: their creation, sharing, accounting and death.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +9,7 @@
 
 #include "abi/drm.h"
 #include "abi/kfd.h"
-#include "base/machine.h"
+#include "base/config.h"
 #include "memory/buffer.h"
 #include "memory/ledger.h"
 
@@ -29,7 +29,7 @@ std::vector<std::string> list_folder(const std::string& folder);
 // Must outlive every reference that it returns.
 class BufferStore {
  public:
-  explicit BufferStore(const Machine& machine) : machine_(machine), ledger_(machine.folder) {}
+  explicit BufferStore(const Config& config) : config_(config), ledger_(config.folder) {}
 
   // Refuses with ENOMEM what does not fit. `wanted.serial` is ignored.
   BufferRef create(Buffer wanted);
@@ -50,7 +50,7 @@ class BufferStore {
   drm::Metadata metadata(const Buffer& buffer);
   void change_metadata(const Buffer& buffer, const std::function<void(drm::Metadata&)>& change);
 
-  // The counter in sysfs, which lags on a machine that frees late.
+  // The counter in sysfs, which lags on a GPU that frees late.
   std::uint64_t used(unsigned gpu, Domain domain);
   std::uint64_t available_vram(unsigned gpu);
 
@@ -60,7 +60,7 @@ class BufferStore {
   void abandon_after_fork() { ledger_.close_descriptors(); }
 
  private:
-  std::string path(const Buffer& buffer) const { return machine_.folder + "/buffers/" + buffer.name(); }
+  std::string path(const Buffer& buffer) const { return config_.folder + "/buffers/" + buffer.name(); }
   std::string path(const kfd::ShareHandle& words) const;
   std::string metadata_path(const Buffer& buffer) const;
   std::uint64_t capacity(Domain domain) const;
@@ -71,7 +71,7 @@ class BufferStore {
   bool reap(Buffer& buffer);
   void bury(Buffer& buffer, int fd);
 
-  const Machine& machine_;
+  const Config& config_;
   // Recursive because a reference may be dropped while it is held.
   std::recursive_mutex mutex_;
   Ledger ledger_;

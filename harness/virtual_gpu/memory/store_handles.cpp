@@ -11,7 +11,7 @@
 namespace vgpu {
 
 std::string BufferStore::path(const kfd::ShareHandle& words) const {
-  return machine_.folder + format("/handles/%08x%08x%08x%08x", words[0], words[1], words[2], words[3]);
+  return config_.folder + format("/handles/%08x%08x%08x%08x", words[0], words[1], words[2], words[3]);
 }
 
 IpcHandleRef BufferStore::export_handle(const BufferRef& buffer, std::uint32_t gpu_id, std::uint32_t flags) {
@@ -50,7 +50,7 @@ IpcHandleRef BufferStore::hold(const IpcHandle& handle, std::uint64_t serial) {
       const std::lock_guard lock(mutex_);
       if (ledger_.release(serial) && !ledger_.is_held(serial)) unlink(path(dropped->words).c_str());
     } catch (const Fault& fault) {
-      report_fault(machine_.folder.c_str(), fault.what());
+      report_fault(config_.folder.c_str(), fault.what());
     }
   };
   return {new IpcHandle(handle), release};

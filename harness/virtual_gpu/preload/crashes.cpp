@@ -34,13 +34,13 @@ bool is_watched(int number) {
 
 bool disk_is_full() {
   struct statvfs disk{};
-  return statvfs(machine()->folder.c_str(), &disk) == 0 && disk.f_bavail * disk.f_frsize < kNearlyFull;
+  return statvfs(config()->folder.c_str(), &disk) == 0 && disk.f_bavail * disk.f_frsize < kNearlyFull;
 }
 
 void report_if_ours(const siginfo_t& signal) {
   // A signal from kill() can land on any thread.
   if (signal.si_code <= 0 && signal.si_code != SI_TKILL) return;
-  const char* folder = machine()->folder.c_str();
+  const char* folder = config()->folder.c_str();
   if (signal.si_signo == SIGBUS && disk_is_full()) {
     report_fault(folder,
                  "the disk that holds its memory is full; free some space, or set TMPDIR to a larger disk");

@@ -16,7 +16,7 @@ namespace {
 std::atomic<Process*> current_process = nullptr;
 
 std::optional<Node> node_behind(int fd) {
-  if (InDriver::now() || machine() == nullptr) return std::nullopt;
+  if (InDriver::now() || config() == nullptr) return std::nullopt;
   struct stat status{};
   return fstat(fd, &status) == 0 ? node_of(status.st_dev, status.st_ino) : std::nullopt;
 }
@@ -52,7 +52,7 @@ void forget_parent() {
 Process& process() {
   Process* existing = current_process;
   if (existing != nullptr) return *existing;
-  auto created = std::make_unique<Process>(*machine(), acquire_render_file);
+  auto created = std::make_unique<Process>(*config(), acquire_render_file);
   if (!current_process.compare_exchange_strong(existing, created.get())) return *existing;
   pthread_atfork(nullptr, nullptr, forget_parent);
   watch_for_crashes();

@@ -25,7 +25,7 @@ int as_device(int result, struct stat* status) {
   if (node) {
     status->st_mode = S_IFCHR | (status->st_mode & ALLPERMS);
     status->st_rdev =
-        node->is_kfd ? makedev(kKfdMajor, 0) : makedev(drm::kMajor, machine()->cards[node->gpu].render_minor);
+        node->is_kfd ? makedev(kKfdMajor, 0) : makedev(drm::kMajor, config()->cards[node->gpu].render_minor);
   }
   return result;
 }

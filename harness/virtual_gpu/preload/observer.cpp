@@ -1,4 +1,4 @@
-// What hip_regress calls, through ctypes, to watch a machine from outside its processes.
+// What hip_regress calls, through ctypes, to watch the GPUs from outside their processes.
 // Each returns a negative number after a failure, and leaves its text in `error`.
 #include <algorithm>
 #include <cstdio>
@@ -13,8 +13,8 @@ constexpr std::size_t kErrorSize = 1024;
 template <typename Question>
 std::int64_t ask(const char* folder, char* error, Question question) {
   try {
-    const vgpu::Machine machine = vgpu::Machine::read(folder);
-    vgpu::BufferStore store(machine);
+    const vgpu::Config config = vgpu::Config::read(folder);
+    vgpu::BufferStore store(config);
     return static_cast<std::int64_t>(question(store));
   } catch (const std::exception& failure) {
     std::snprintf(error, kErrorSize, "%s", failure.what());

@@ -31,7 +31,7 @@ std::string read_whole(const std::string& path) {
 // Calls `visit(line, buffer)` for each line of a memory map, with the buffer that it maps, if any.
 template <typename Visit>
 void each_mapping(const std::string& maps, Visit visit) {
-  const std::string buffers = " " + machine()->folder + "/buffers/";
+  const std::string buffers = " " + config()->folder + "/buffers/";
   for (std::size_t start = 0, end = 0; (end = maps.find('\n', start)) != std::string::npos; start = end + 1) {
     const std::string line = maps.substr(start, end - start);
     const std::size_t found = line.find(buffers);
@@ -85,7 +85,7 @@ std::optional<std::string> descriptor_info(const std::string& process, const std
   return host + format("drm-driver:\tamdgpu\ndrm-client-id:\t%" PRIu64
                        "\ndrm-pdev:\t%s\n"
                        "drm-memory-vram:\t%" PRIu64 " KiB\ndrm-memory-gtt: \t%" PRIu64 " KiB\n",
-                       position & ~kAcquiredByKfd, machine()->cards[node->gpu].pci_address.c_str(), kib[0],
+                       position & ~kAcquiredByKfd, config()->cards[node->gpu].pci_address.c_str(), kib[0],
                        kib[1]);
 }
 

@@ -33,7 +33,7 @@ bool is_within(std::string_view path, std::string_view tree) {
   return path.starts_with(tree) && (path.size() == tree.size() || path[tree.size()] == '/');
 }
 
-bool is_ours(std::string_view path, const Machine& described) {
+bool is_ours(std::string_view path, const Config& described) {
   const auto holds_path = [&](std::string_view tree) { return is_within(path, tree); };
   const auto owns_path = [&](const Card& card) {
     const std::string domain_and_bus = card.pci_address.substr(0, card.pci_address.rfind(':'));
@@ -45,21 +45,21 @@ bool is_ours(std::string_view path, const Machine& described) {
           std::any_of(described.cards.begin(), described.cards.end(), owns_path));
 }
 
-std::string root() { return machine()->folder + "/root"; }
+std::string root() { return config()->folder + "/root"; }
 
 }  // namespace
 
 Redirected::Redirected(const char* path, Purpose purpose, int folder) : original_(path) {
   if (path == nullptr) return;
-  if (purpose == kOpen && may_be_proc_file(path) && machine() != nullptr && !InDriver::now())
+  if (purpose == kOpen && may_be_proc_file(path) && config() != nullptr && !InDriver::now())
     open_proc_file(folder);
   if (std::strncmp(path, "/dev/", 5) != 0 && std::strncmp(path, "/sys/", 5) != 0) return;
-  if (machine() == nullptr || !is_ours(path, *machine())) return;
+  if (config() == nullptr || !is_ours(path, *config())) return;
   moved_ = root() + path;
   if (purpose == kOpen && moved_.ends_with("_used")) open_counter();
   if (std::strstr(path, "/kfd/proc") != nullptr) {
     as_system_call(0, [] {
-      Listing::remove_ended(*machine());
+      Listing::remove_ended(*config());
       return 0;
     });
   }
@@ -91,7 +91,7 @@ void Redirected::open_counter() {
   std::array<char, PATH_MAX> resolved{};
   if (realpath(moved_.c_str(), resolved.data()) == nullptr) return;
   const std::string_view in_tree = restore(resolved.data());
-  const std::vector<Card>& cards = machine()->cards;
+  const std::vector<Card>& cards = config()->cards;
   const auto card = std::find_if(cards.begin(), cards.end(), [&](const Card& candidate) {
     return in_tree.find(candidate.pci_address) != std::string_view::npos;
   });
@@ -100,7 +100,7 @@ void Redirected::open_counter() {
   // If this fails, the reader gets the empty file in the tree, and the failure is reported.
   as_system_call(0, [&] {
     const std::uint64_t used =
-        BufferStore(*machine()).used(static_cast<unsigned>(card - cards.begin()), domain);
+        BufferStore(*config()).used(static_cast<unsigned>(card - cards.begin()), domain);
     if (!serve(format("%" PRIu64 "\n", used))) host_failed("serve " + moved_);
     return 0;
   });

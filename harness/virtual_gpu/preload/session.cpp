@@ -14,7 +14,7 @@ struct NodeFile {
 };
 
 struct Session {
-  Machine machine;
+  Config config;
   std::vector<NodeFile> nodes;
 };
 
@@ -23,12 +23,12 @@ const Session* session = nullptr;
 
 thread_local bool in_driver = false;
 
-std::string device_path(const Machine& described, Node node) {
+std::string device_path(const Config& described, Node node) {
   return node.is_kfd ? "/dev/kfd" : format("/dev/dri/renderD%u", described.cards.at(node.gpu).render_minor);
 }
 
 void add_node(Session& to, Node node) {
-  const std::string path = to.machine.folder + "/root" + device_path(to.machine, node);
+  const std::string path = to.config.folder + "/root" + device_path(to.config, node);
   struct stat status{};
   if (stat(path.c_str(), &status) != 0) host_failed("find " + path);
   to.nodes.push_back({status.st_dev, status.st_ino, node});
@@ -42,9 +42,9 @@ void load() {
   const char* folder = std::getenv("HIP_REGRESS_VIRTUAL_GPU");
   if (folder == nullptr) return;
   try {
-    Session loaded{Machine::read(folder), {}};
+    Session loaded{Config::read(folder), {}};
     add_node(loaded, {true, 0});
-    for (unsigned gpu = 0; gpu < loaded.machine.cards.size(); ++gpu) {
+    for (unsigned gpu = 0; gpu < loaded.config.cards.size(); ++gpu) {
       add_node(loaded, {false, gpu});
     }
     session = new Session(std::move(loaded));
@@ -59,9 +59,9 @@ void load() {
 
 }  // namespace
 
-const Machine* machine() {
+const Config* config() {
   if (session == nullptr) load();
-  return session != nullptr ? &session->machine : nullptr;
+  return session != nullptr ? &session->config : nullptr;
 }
 
 std::optional<Node> node_of(dev_t device, ino_t inode) {
@@ -72,7 +72,7 @@ std::optional<Node> node_of(dev_t device, ino_t inode) {
   return std::nullopt;
 }
 
-std::string path_of(Node node) { return device_path(session->machine, node); }
+std::string path_of(Node node) { return device_path(session->config, node); }
 
 InDriver::InDriver() : was_(std::exchange(in_driver, true)) {}
 InDriver::~InDriver() { in_driver = was_; }

@@ -1,4 +1,4 @@
-// What the replaced libc functions share: the machine in the environment, and this process's driver.
+// What the replaced libc functions share: the GPUs in the environment, and this process's driver.
 #pragma once
 
 #include <dlfcn.h>
@@ -9,7 +9,7 @@
 #include <optional>
 
 #include "base/errors.h"
-#include "base/machine.h"
+#include "base/config.h"
 
 // Defines a replacement under libc's name. Our own name for it avoids libc's inline and 64-bit variants.
 #define VGPU_REPLACE(result, name, parameters)                                            \
@@ -36,7 +36,7 @@ inline void* next(void*& cache, const char* name) {
 }
 
 // Null unless the environment names a GPU's folder.
-const Machine* machine();
+const Config* config();
 
 // Which of our device files an inode is.
 struct Node {
@@ -73,7 +73,7 @@ Result as_system_call(Result failed, Work work) {
   } catch (const Refusal& refusal) {
     error = refusal.error;
   } catch (const std::exception& failure) {
-    report_fault(machine()->folder.c_str(), failure.what());
+    report_fault(config()->folder.c_str(), failure.what());
     error = EIO;
   }
   errno = error;

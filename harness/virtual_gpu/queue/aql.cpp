@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "base/errors.h"
-#include "base/machine.h"
+#include "base/config.h"
 #include "queue/engine.h"
 
 namespace vgpu {
@@ -91,17 +91,17 @@ void complete(std::uint64_t signal, std::uint64_t started, const Port& port) {
   port.interrupt(event);
 }
 
-shader::Processor processor_of(const Machine& machine) {
-  const auto target = static_cast<shader::Target>(machine.gfx_target_version);
+shader::Processor processor_of(const Config& config) {
+  const auto target = static_cast<shader::Target>(config.gfx_target_version);
   if (target != shader::Target::kGfx90a && target != shader::Target::kGfx942)
-    unimplemented(format("the instruction set of gfx_target_version %u", machine.gfx_target_version));
-  const Model& model = machine.model;
+    unimplemented(format("the instruction set of gfx_target_version %u", config.gfx_target_version));
+  const Model& model = config.model;
   return {target, model.dies, model.shader_engines, model.compute_units, model.engine_mhz};
 }
 
 class AqlEngine final : public Engine {
  public:
-  AqlEngine(const Ring& ring, const Machine& machine) : ring_(ring), processor_(processor_of(machine)) {}
+  AqlEngine(const Ring& ring, const Config& config) : ring_(ring), processor_(processor_of(config)) {}
 
   Step step(const Port& port) override {
     if (port.memory.load<std::uint64_t>(ring_.write_pointer) <= index_) return Step::kEmpty;
@@ -199,8 +199,8 @@ class AqlEngine final : public Engine {
 
 }  // namespace
 
-std::unique_ptr<Engine> make_aql_engine(const Ring& ring, const Machine& machine) {
-  return std::make_unique<AqlEngine>(ring, machine);
+std::unique_ptr<Engine> make_aql_engine(const Ring& ring, const Config& config) {
+  return std::make_unique<AqlEngine>(ring, config);
 }
 
 }  // namespace vgpu

@@ -7,7 +7,7 @@
 #include <memory>
 #include <string>
 
-#include "base/machine.h"
+#include "base/config.h"
 #include "memory/access.h"
 
 namespace vgpu {
@@ -43,7 +43,7 @@ class Engine {
   virtual Step step(const Port& port) = 0;
 };
 
-std::unique_ptr<Engine> make_aql_engine(const Ring& ring, const Machine& machine);
+std::unique_ptr<Engine> make_aql_engine(const Ring& ring, const Config& config);
 std::unique_ptr<Engine> make_sdma_engine(const Ring& ring);
 
 }  // namespace vgpu

@@ -2,7 +2,7 @@
 #include <array>
 
 #include "base/errors.h"
-#include "base/machine.h"
+#include "base/config.h"
 #include "queue/engine.h"
 
 namespace vgpu {

@@ -79,7 +79,7 @@ class Fuzzer {
 
 }  // namespace
 
-void fuzz_packets(const Machine&) {
+void fuzz_packets(const Config&) {
   kernel = [](shader::Memory&, const std::atomic<bool>&) { return shader::Outcome{}; };
   Fuzzer().run(true);
   Fuzzer().run(false);

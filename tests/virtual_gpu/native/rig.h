@@ -52,8 +52,8 @@ inline u64 pages(u64 size) {
 
 class Rig {
  public:
-  explicit Rig(const Machine& machine)
-      : gpu_id(machine.cards[0].gpu_id), process(machine, [](int) { return RenderFile{0, 1}; }) {
+  explicit Rig(const Config& config)
+      : gpu_id(config.cards[0].gpu_id), process(config, [](int) { return RenderFile{0, 1}; }) {
     call(0x15, kfd::AcquireVm{0, gpu_id});
   }
 
@@ -148,6 +148,6 @@ class TestQueue {
   u64 written_ = 0;
 };
 
-void fuzz_packets(const Machine& machine);
+void fuzz_packets(const Config& config);
 
 }  // namespace vgpu::test

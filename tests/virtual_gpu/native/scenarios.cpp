@@ -25,8 +25,8 @@ constexpr u64 kDeviceAddress = 1ULL << 32;
 
 shader::Outcome outcome(Kind kind) { return {kind, 0, false, "detail"}; }
 
-void blocked_queues_wait_for_each_other(const Machine& machine) {
-  Rig rig(machine);
+void blocked_queues_wait_for_each_other(const Config& config) {
+  Rig rig(config);
   TestQueue compute(rig, kfd::kAqlQueue), copy(rig, kfd::kSdmaQueue), other(rig, kfd::kAqlQueue);
   const u32 event = rig.event(kfd::kSignalEvent);
   const u64 first = rig.signal(1), second = rig.signal(1), done = rig.signal(1, event), met = rig.signal(0);
@@ -40,8 +40,8 @@ void blocked_queues_wait_for_each_other(const Machine& machine) {
   CHECK(load(done + 8) == 0 && load(done + 32) != 0 && load(done + 32) <= load(done + 40));
 }
 
-void a_barrier_waits_for_a_masked_value(const Machine& machine) {
-  Rig rig(machine);
+void a_barrier_waits_for_a_masked_value(const Config& config) {
+  Rig rig(config);
   TestQueue waiting(rig, kfd::kAqlQueue), other(rig, kfd::kAqlQueue);
   const u64 signal = rig.signal(0x104);
   waiting.aql({kBarrierValue, signal, 5, 0xFF, 3, 0, 0, 0});
@@ -51,8 +51,8 @@ void a_barrier_waits_for_a_masked_value(const Machine& machine) {
   CHECK(waiting.drains());
 }
 
-void fills_and_rectangles_wrap_the_ring(const Machine& machine) {
-  Rig rig(machine);
+void fills_and_rectangles_wrap_the_ring(const Config& config) {
+  Rig rig(config);
   TestQueue queue(rig, kfd::kSdmaQueue);
   const u64 from = rig.pinned(), to = rig.pinned();
   for (u32 round = 1; round < 200; ++round) {
@@ -67,8 +67,8 @@ void fills_and_rectangles_wrap_the_ring(const Machine& machine) {
   }
 }
 
-void an_endless_kernel_stalls_nothing_and_can_be_stopped(const Machine& machine) {
-  Rig rig(machine);
+void an_endless_kernel_stalls_nothing_and_can_be_stopped(const Config& config) {
+  Rig rig(config);
   std::atomic<int> running = 0;
   kernel = [&](shader::Memory&, const std::atomic<bool>& stop) {
     for (++running; !stop;) usleep(100);
@@ -86,7 +86,7 @@ void an_endless_kernel_stalls_nothing_and_can_be_stopped(const Machine& machine)
   rig.call(0x03, kfd::QueueId{second.id, 0});
 }
 
-void unmapping_under_a_kernel_is_a_memory_fault(const Machine& machine) {
+void unmapping_under_a_kernel_is_a_memory_fault(const Config& config) {
   struct sigaction action{};
   action.sa_flags = SA_SIGINFO | SA_NODEFER;
   action.sa_sigaction = [](int, siginfo_t* signal, void*) {
@@ -94,7 +94,7 @@ void unmapping_under_a_kernel_is_a_memory_fault(const Machine& machine) {
     std::abort();
   };
   sigaction(SIGSEGV, &action, nullptr);
-  Rig rig(machine);
+  Rig rig(config);
   std::atomic<bool> reading = false, unmapped = false;
   kernel = [&](shader::Memory& memory, const std::atomic<bool>&) {
     const volatile std::byte* host = memory.find(kDeviceAddress)->host;
@@ -107,13 +107,13 @@ void unmapping_under_a_kernel_is_a_memory_fault(const Machine& machine) {
   queue.aql({kDispatch});
   CHECK(eventually([&] { return reading.load(); }));
   rig.release(handle);
-  CHECK(BufferStore(machine).used(0, Domain::kVram) == 0);
+  CHECK(BufferStore(config).used(0, Domain::kVram) == 0);
   unmapped = true;
   CHECK(rig.wait(event).memory.address == kDeviceAddress + kPageSize);
 }
 
-void a_trap_reaches_the_queues_error_signal(const Machine& machine) {
-  Rig rig(machine);
+void a_trap_reaches_the_queues_error_signal(const Config& config) {
+  Rig rig(config);
   kernel = [](shader::Memory&, const std::atomic<bool>&) { return outcome(Kind::kTrap); };
   TestQueue queue(rig, kfd::kAqlQueue);
   const u32 event = rig.event(kfd::kSignalEvent);
@@ -124,8 +124,8 @@ void a_trap_reaches_the_queues_error_signal(const Machine& machine) {
   CHECK(load(error) == kfd::kWaveTrap && !queue.is_drained());
 }
 
-void threads_share_the_driver(const Machine& machine) {
-  Rig rig(machine);
+void threads_share_the_driver(const Config& config) {
+  Rig rig(config);
   kernel = [](shader::Memory&, const std::atomic<bool>&) { return outcome(Kind::kFinished); };
   const auto work = [&](u64 address) {
     for (int round = 0; round < 40; ++round) {
@@ -150,12 +150,12 @@ void threads_share_the_driver(const Machine& machine) {
   std::vector<std::thread> threads;
   for (u64 index = 1; index <= 4; ++index) threads.emplace_back(work, index * kDeviceAddress);
   for (std::thread& thread : threads) thread.join();
-  CHECK(BufferStore(machine).used(0, Domain::kVram) == 0);
+  CHECK(BufferStore(config).used(0, Domain::kVram) == 0);
 }
 
 // A buffer moves back and forth between a dma-buf and a hold while another user of the folder sweeps.
-void a_sweep_never_takes_a_live_buffer(const Machine& machine) {
-  BufferStore store(machine), observer(machine);
+void a_sweep_never_takes_a_live_buffer(const Config& config) {
+  BufferStore store(config), observer(config);
   BufferRef buffer = store.create({.size = kPageSize});
   std::atomic<bool> done = false;
   std::thread sweeper([&] {
@@ -178,7 +178,7 @@ void a_sweep_never_takes_a_live_buffer(const Machine& machine) {
 #define SCENARIO(name) {#name, vgpu::test::name}
 
 int main(int count, char** arguments) {
-  const std::map<std::string, void (*)(const vgpu::Machine&)> scenarios{
+  const std::map<std::string, void (*)(const vgpu::Config&)> scenarios{
       SCENARIO(blocked_queues_wait_for_each_other),
       SCENARIO(a_barrier_waits_for_a_masked_value),
       SCENARIO(fills_and_rectangles_wrap_the_ring),
@@ -190,5 +190,5 @@ int main(int count, char** arguments) {
       SCENARIO(fuzz_packets),
   };
   CHECK(count == 3);
-  scenarios.at(arguments[2])(vgpu::Machine::read(arguments[1]));
+  scenarios.at(arguments[2])(vgpu::Config::read(arguments[1]));
 }

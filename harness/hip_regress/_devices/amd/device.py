@@ -6,14 +6,13 @@ from pathlib import Path
 
 import psutil
 
+from hip_regress._devices.amd.probes import amd_probe
 from hip_regress._devices.amd.sysfs import entries, number, text
 from hip_regress._devices.amd.topology import KFD, AmdGpu, as_overridden, usable_gpus
 from hip_regress._devices.amd.visibility import environment_for, visible_gpus
-from hip_regress._devices.base import DeviceInfo, Driver
+from hip_regress._devices.base import DeviceInfo, Driver, VramProbe
 from hip_regress._devices.hardware import HardwareDevice, select
 from hip_regress._devices.neighbours import User
-from hip_regress._probes.choice import amd_probe
-from hip_regress._probes.vram import VramProbe
 from hip_regress._runtimes import Runtime
 from hip_regress._units import GiB
 

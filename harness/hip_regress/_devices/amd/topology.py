@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hip_regress._devices.amd.sysfs import entries, number, text
-from hip_regress._devices.hardware import Gpu
+from hip_regress._devices.hardware import PhysicalGpu
 from hip_regress._errors import HarnessError
 from hip_regress._release import Release
 
@@ -19,7 +19,7 @@ _APU_TARGETS = re.compile(r"gfx(90[29c]|1013|103[3567]|1103|115.)")
 
 
 @dataclass(frozen=True)
-class AmdGpu(Gpu):
+class AmdGpu(PhysicalGpu):
     index: int  # as ROCR_VISIBLE_DEVICES counts
     node: int  # as the thunk counts: CPUs too, but no GPU that this process may not open
     unique_id: int

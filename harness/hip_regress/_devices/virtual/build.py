@@ -12,7 +12,7 @@ from pathlib import Path
 
 from hip_regress._cache import cached
 from hip_regress._compiler import Compiler
-from hip_regress._paths import VIRTUAL_GPU_SOURCE
+from hip_regress._package import VIRTUAL_GPU_SOURCE
 
 _LIBRARY = "libhip-regress-virtual-gpu.so"
 _COMPILE = ("-std=c++20", "-O2", "-fPIC", "-pthread", "-fvisibility=hidden", "-fno-strict-aliasing")

@@ -1,12 +1,11 @@
-"""Writes a GPU's folder: the machine's description, and the tree that the library shows as /dev and /sys."""
+"""Writes a GPU's folder: its configuration, and the tree that the library shows as /dev and /sys."""
 
 import os
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 
-from hip_regress._devices.virtual.machine import DKMS_VERSION, Card, Machine
-from hip_regress._devices.virtual.models import Model
+from hip_regress._devices.virtual.config import DKMS_VERSION, Card, Model, VirtualConfig
 
 _VENDOR = 0x1002
 _DOORBELLS_V2, _ASIC_REVISION_1, _SRAM_ECC, _DEBUG_FIRMWARE = 2 << 12, 1 << 22, 1 << 26, 1 << 29
@@ -19,7 +18,7 @@ _SYSTEM_HEAP, _VISIBLE_VRAM_HEAP = 0, 1
 _Properties = dict[str, int]
 
 
-def write_folder(folder: Path, machine: Machine) -> None:
+def write_folder(folder: Path, config: VirtualConfig) -> None:
     ram = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     gtt = ram // 2
     for name in ("buffers", "handles", "metadata"):
@@ -28,21 +27,21 @@ def write_folder(folder: Path, machine: Machine) -> None:
     # The blank line takes a disk block now, so that a full disk can still be reported.
     for name in ("faults", "log"):
         (folder / name).write_text("\n")
-    figures = {name: value for name, value in asdict(machine.description).items() if isinstance(value, int)}
-    figures |= {"vram": machine.vram, "gtt": gtt, "legacy_ipc": int(machine.driver == "amdgpu-dkms")}
-    figures |= {"free_delay_ns": round(machine.free_delay * 1e9)}
-    (folder / "machine").write_text(
+    figures = {name: value for name, value in asdict(config.description).items() if isinstance(value, int)}
+    figures |= {"vram": config.vram, "gtt": gtt, "legacy_ipc": int(config.driver == "amdgpu-dkms")}
+    figures |= {"free_delay_ns": round(config.free_delay * 1e9)}
+    (folder / "config").write_text(
         "".join(f"{name} {value}\n" for name, value in figures.items())
-        + "".join(f"gpu {card.gpu_id} {card.render_minor} {card.pci_address}\n" for card in machine.cards)
+        + "".join(f"gpu {card.gpu_id} {card.render_minor} {card.pci_address}\n" for card in config.cards)
     )
     tree = _Tree(folder / "root")
     tree.files("dev", {"kfd": ""})
     tree.files("sys/module/amdgpu", {"initstate": "live"})
-    if machine.driver == "amdgpu-dkms":
+    if config.driver == "amdgpu-dkms":
         tree.files("sys/module/amdgpu", {"version": DKMS_VERSION})
-    _write_topology(tree, machine, ram)
-    for card in machine.cards:
-        _write_card(tree, card, machine.description, machine.vram, gtt)
+    _write_topology(tree, config, ram)
+    for card in config.cards:
+        _write_card(tree, card, config.description, config.vram, gtt)
 
 
 class _Tree:
@@ -66,7 +65,7 @@ class _Tree:
         (self.folder(parent) / name).symlink_to(os.path.relpath(f"/{target}", f"/{parent}"))
 
 
-def _write_topology(tree: _Tree, machine: Machine, ram: int) -> None:
+def _write_topology(tree: _Tree, config: VirtualConfig, ram: int) -> None:
     kfd = "sys/devices/virtual/kfd/kfd"
     tree.link("sys/class/kfd/kfd", kfd)
     tree.folder(f"{kfd}/proc")
@@ -74,7 +73,7 @@ def _write_topology(tree: _Tree, machine: Machine, ram: int) -> None:
     platform = {"platform_oem": 0, "platform_id": 0, "platform_rev": 0}
     tree.properties(f"{kfd}/topology", platform, name="system_properties")
 
-    model = machine.description
+    model = config.description
 
     def node(
         card: Card | None, properties: _Properties, bank: _Properties, **links: list[_Properties]
@@ -97,12 +96,12 @@ def _write_topology(tree: _Tree, machine: Machine, ram: int) -> None:
                 tree.properties(f"{path}/{kind}/{index}", link)
 
     cpu = {"cpu_cores_count": os.cpu_count() or 1, "simd_count": 0, "location_id": 0, "domain": 0}
-    to_gpus = [_link(model, None, card) for card in machine.cards]
+    to_gpus = [_link(model, None, card) for card in config.cards]
     node(None, cpu, {"heap_type": _SYSTEM_HEAP, "size_in_bytes": ram}, io_links=to_gpus, p2p_links=[])
-    vram = {"heap_type": _VISIBLE_VRAM_HEAP, "size_in_bytes": machine.vram}
+    vram = {"heap_type": _VISIBLE_VRAM_HEAP, "size_in_bytes": config.vram}
     vram |= {"width": model.memory_width, "mem_clk_max": model.memory_mhz}
-    for card in machine.cards:
-        peers = [_link(model, card, peer) for peer in machine.cards if peer != card]
+    for card in config.cards:
+        peers = [_link(model, card, peer) for peer in config.cards if peer != card]
         direct, indirect = (peers, []) if model.xgmi_wiring else ([], peers)
         direct.insert(0, _link(model, card, None))
         node(card, _gpu_properties(model, card), vram, io_links=direct, p2p_links=indirect)

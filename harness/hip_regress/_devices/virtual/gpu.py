@@ -1,4 +1,4 @@
-"""One private virtual machine, for the processes that are given its environment."""
+"""One private set of virtual GPUs, for the processes that are given its environment."""
 
 import os
 import shutil
@@ -9,8 +9,8 @@ from tempfile import mkdtemp
 from hip_regress._devices.base import Lease, Overhead
 from hip_regress._devices.virtual import observer
 from hip_regress._devices.virtual.build import library
+from hip_regress._devices.virtual.config import VirtualConfig
 from hip_regress._devices.virtual.folder import write_folder
-from hip_regress._devices.virtual.machine import Machine
 from hip_regress._errors import HarnessError
 
 _THREAD_NAME = b"virtual-gpu\n"
@@ -19,16 +19,16 @@ _THREAD_NAME = b"virtual-gpu\n"
 class VirtualGpu(Lease):
     """All of its files are in a new subfolder of `folder`, from construction until it is closed."""
 
-    def __init__(self, folder: Path, machine: Machine) -> None:
-        self.machine = machine
-        self.driver = machine.driver
+    def __init__(self, folder: Path, config: VirtualConfig) -> None:
+        self.config = config
+        self.driver = config.driver
         observer.load()
         with ExitStack() as cleanup:
             try:
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                 self.folder = Path(mkdtemp(prefix="gpu-", dir=folder)).resolve()
                 cleanup.callback(shutil.rmtree, self.folder, ignore_errors=True)
-                write_folder(self.folder, machine)
+                write_folder(self.folder, config)
                 preloads = [os.environ.get("LD_PRELOAD", ""), _preloadable(library(), cleanup)]
             except OSError as error:
                 raise HarnessError(
@@ -50,7 +50,7 @@ class VirtualGpu(Lease):
         self._cleanup.close()
 
     def pci_address(self, gpu: int = 0) -> str:
-        return self.machine.cards[gpu].pci_address
+        return self.config.cards[gpu].pci_address
 
     def faults(self) -> list[str]:
         return [f"virtual GPU: {line}" for line in dict.fromkeys(self._journal("faults"))]
@@ -71,7 +71,7 @@ class VirtualGpu(Lease):
                     descriptors += descriptor.readlink() == self.folder / "ledger"
         return Overhead(descriptors=descriptors, threads=threads)
 
-    def strangers(self, own_pids: frozenset[int]) -> list[str]:
+    def other_jobs(self, own_pids: frozenset[int]) -> list[str]:
         return [f"process {pid}" for pid in observer.processes(self.folder) if pid not in own_pids]
 
     def _journal(self, name: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""Watches a virtual machine from outside its processes, with the library's own accounting."""
+"""Watches virtual GPUs from outside their processes, with the library's own accounting."""
 
 import ctypes
 import os

@@ -1,5 +1,5 @@
 // SMEM: scalar loads, stores and atomics, and the clocks.
-#include "base/machine.h"
+#include "base/config.h"
 #include "shader/instruction.h"
 #include "shader/instructions/atomics.h"
 #include "shader/transfer.h"

@@ -1,0 +1,99 @@
+"""What a case can ask of one process: HIP's calls, and the few steps that reports take around them."""
+
+import struct
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+from hip_regress._calls.checks import require
+from hip_regress._calls.constants import NULL, CopyKind, DeviceAttribute
+from hip_regress._calls.description import Operation
+from hip_regress._calls.hip import HipCalls
+from hip_regress._calls.patterns import Pattern, Ramp
+
+
+class Gpu(HipCalls, ABC):
+    """A failed call raises, with its symptom. Pointers and handles are integers; IPC handles are bytes."""
+
+    @abstractmethod
+    def _bind(self, operation: Operation) -> Callable[..., Any]:
+        """The method that performs `operation`."""
+
+    @abstractmethod
+    def _host(self, step: str, *arguments: Any) -> Any:
+        """Performs the function of that name in `_worker/host.py`."""
+
+    def host_buffer(self, size: int, pattern: Pattern = 0) -> Any:
+        """Pageable host memory that holds `pattern`."""
+        buffer = self._host("allocate", size)
+        self.host_fill(buffer, size, pattern)
+        return buffer
+
+    def host_fill(self, buffer: int, size: int, pattern: Pattern) -> None:
+        self._host("fill", buffer, size, pattern)
+
+    def host_expect(self, buffer: int, size: int, pattern: Pattern, what: str = "bytes") -> None:
+        """Checks memory that the CPU can read. A failure is `Wrong(what)`."""
+        self._host("compare", buffer, size, pattern, what)
+
+    def host_free(self, buffer: int) -> None:
+        self._host("free", buffer)
+
+    def write(self, pointer: int, size: int, pattern: Pattern) -> None:
+        """Puts `pattern` in device memory, where other processes then see it."""
+        buffer = self.host_buffer(size, pattern)
+        self.hipMemcpy(pointer, buffer, size, CopyKind.hipMemcpyHostToDevice)
+        # CUDA may return from a small upload before it lands.
+        self.hipStreamSynchronize(NULL)
+        self.host_free(buffer)
+
+    def expect_bytes(self, pointer: int, size: int, pattern: Pattern, what: str = "bytes") -> None:
+        """Checks device memory. A failure is `Wrong(what)`."""
+        # A copy that does nothing must not pass for one that brought the pattern.
+        buffer = self.host_buffer(size, 0xFF if isinstance(pattern, Ramp) else pattern + 1)
+        self.hipMemcpy(buffer, pointer, size, CopyKind.hipMemcpyDeviceToHost)
+        self.host_expect(buffer, size, pattern, what)
+        self.host_free(buffer)
+
+    def require_vmm(self) -> Any:
+        """The VMM granule. Ends the case as unsupported where VMM is not advertised."""
+        advertised = self.hipDeviceGetAttribute(
+            DeviceAttribute.hipDeviceAttributeVirtualMemoryManagementSupported
+        )
+        require(advertised, "this runtime has no virtual memory management")
+        return self.hipMemGetAllocationGranularity()
+
+    def map_handle(self, handle: int, size: int) -> Any:
+        """Reserves addresses, maps a VMM handle there and makes it writable. Returns the address."""
+        address = self.hipMemAddressReserve(size)
+        self.hipMemMap(address, size, handle)
+        self.hipMemSetAccess(address, size)
+        return address
+
+    def hold(self, stream: int) -> Any:
+        """Keeps `stream` busy until the returned gate is released."""
+        function, gate = self._host("new_gate")
+        self.hipLaunchHostFunc(stream, function, gate)
+        return gate
+
+    def release(self, gate: int) -> None:
+        self._host("open_gate", gate)
+
+    def launch(self, kernel: int, blocks: int, threads: int, *arguments: int, stream: int = NULL) -> None:
+        """Starts a kernel from `load_kernel`. Its arguments are pointers and integers."""
+        cells = struct.pack(f"{len(arguments)}Q", *(value % (1 << 64) for value in arguments))
+        table = self._host("pointer_table", cells)
+        self._hipModuleLaunchKernel(kernel, blocks, threads, stream, table)
+        self.host_free(table)
+
+    def close(self, fd: int) -> None:
+        """Closes a descriptor. If it was not open, the failure is `Wrong("close")`."""
+        self._host("close", fd)
+
+    def limit_descriptors(self, spare: int) -> None:
+        """Lowers the process's descriptor limit, to `spare` more than it has open."""
+        self._host("limit_descriptors", spare)
+
+    def handle_from_environment(self, variable: str) -> Any:
+        """The IPC handle whose hex digits the process was started with."""
+        return self._host("handle_from_environment", variable)

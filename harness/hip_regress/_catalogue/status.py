@@ -1,0 +1,94 @@
+"""What the measured records say of each case, in words."""
+
+from dataclasses import dataclass
+
+from hip_regress._calls.symptoms import Error, Symptom
+from hip_regress._catalogue.bug import Bug
+from hip_regress._catalogue.entry import Entry
+from hip_regress._catalogue.records import Measured, Record, records, seen_on
+
+
+@dataclass(frozen=True)
+class Status:
+    state: str  # "correct", "bug", "difference", "not reproduced", "blocked", "unsupported" or "not run"
+    words: str
+    share: str = ""  # of the runs that failed, for a bug that comes and goes
+
+    def __str__(self) -> str:
+        return self.words + f" ({self.share})" * bool(self.share)
+
+
+def status_of(entry: Entry, record: Record) -> Status:
+    found = [(variant, each) for variant in entry.variants if (each := record.of(entry, variant))]
+    if not found:
+        return Status("not run", "not run")
+    stopped = [(variant, each) for variant, each in found if not each.runs]
+    failed = [each for _, each in found if each.failures]
+    # A known symptom proves nothing while the control cannot run.
+    if failed and not any(variant.is_control for variant, _ in stopped):
+        return _failing([bug for bug in entry.known if record.shows(entry, bug)], failed)
+    partly = "partly " * (not failed and any(each.runs and not variant.is_control for variant, each in found))
+    if blocker := next((each.blocked_by for _, each in stopped if each.blocked_by), None):
+        return Status("blocked", f"{partly}blocked by {blocker}")
+    if stopped:
+        return Status("unsupported", f"{partly}n/a")
+    if len(found) < len(entry.variants):
+        return Status("not run", "partly run")
+    if any(record.trials(entry, bug) for bug in entry.known):
+        return Status("not reproduced", "not reproduced")
+    return Status("correct", "ok")
+
+
+def _failing(bugs: list[Bug], failed: list[Measured]) -> Status:
+    words = " or ".join(sorted({_kind(symptom) for each in failed for symptom in each.symptoms}))
+    words += ", with assertions on" * (bool(bugs) and all(bug.build == "assertions" for bug in bugs))
+    failures, runs = sum(each.failures for each in failed), sum(each.runs for each in failed)
+    share = f"{failures} of {runs}" * (failures < runs or any(bug.intermittent for bug in bugs))
+    if bugs and all(bug.deliberate for bug in bugs):
+        return Status("difference", f"differs: {words}", share)
+    return Status("bug", words, share)
+
+
+def _kind(symptom: Symptom) -> str:
+    if isinstance(symptom, Error) and symptom.code is not None:
+        return f"error {int(symptom.code)}"
+    return "wrong result" if symptom.kind == "wrong" else symptom.kind
+
+
+def sighting_kinds(entry: Entry, bug: Bug) -> list[str]:
+    places = {"virtual": "seen on the virtual GPU", "amd": "seen on hardware"}
+    return [words for device, words in places.items() if seen_on(device, entry, bug)] or ["only reported"]
+
+
+def hardware_name(record: Record) -> str:
+    text = "{gpu} ({target}), ROCm {rocm_version} {ipc_mode}, {driver} driver".format_map(record.stack)
+    text += ", assertions on" * (record.traits.build == "assertions")
+    return text + "".join(f", {name}={value}" for name, value in record.stack.get("variables", {}).items())
+
+
+def on_cuda(entry: Entry) -> dict[str, str] | None:
+    """A failure there is never recorded, since no bug of ours explains one."""
+    for record in records("cuda"):
+        found = [each for variant in entry.variants if (each := record.of(entry, variant))]
+        if len(found) == len(entry.variants):
+            reason = next((each.unsupported or "" for each in found if not each.runs), "")
+            return {
+                "outcome": "unsupported" if reason else "passed",
+                "reason": reason,
+                "driver": record.stack["driver_version"],
+                **{name: record.stack[name] for name in ("gpu", "cuda_version", "date")},
+            }
+    return None
+
+
+def cuda_machine(record: Record) -> str:
+    return "{gpu}, CUDA {cuda_version}, driver {driver_version}, {date}".format_map(record.stack)
+
+
+def describe_on_cuda(entry: Entry) -> str:
+    if entry.no_cuda_reference:
+        return f"CUDA is no reference: {entry.no_cuda_reference}"
+    if (seen := on_cuda(entry)) is None:
+        return "no run on CUDA is on record"
+    said = f"reached no verdict on CUDA: {seen['reason']}" if seen["reason"] else "passes on CUDA"
+    return f"{said} ({cuda_machine(records('cuda')[0])})"

@@ -1,0 +1,77 @@
+"""Checks the device, the runtime and this machine's limits with real workers, and gives the cure for each
+fault. Exits 3 if there is a fault; warnings alone give 0."""
+
+import argparse
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from hip_regress._cli.doctor.findings import Finding, check_limits
+from hip_regress._cli.doctor.trials import run_trials
+from hip_regress._cli.shared import add_options
+from hip_regress._devices import kernel_log
+from hip_regress._devices.choice import choose_kind
+from hip_regress._errors import HarnessError, describe_fault
+from hip_regress._reports.terminal import printable
+from hip_regress._session.options import STACK_OPTIONS, Options
+from hip_regress._session.stack import Stack, StackOptions, find_runtime, open_stack
+from hip_regress._units import format_bytes
+
+
+def examine(options: StackOptions) -> Iterator[Finding]:
+    """A stack that does not open is a finding like any other: the limits may be its cause."""
+    topic = "device"
+    try:
+        kind = choose_kind(options.device)
+        topic = "runtime"
+        find_runtime(kind, options)
+        topic = "device"
+        with open_stack(options) as stack:
+            yield from _describe(stack)
+            topic = "workers"
+            yield from run_trials(stack)
+    except (HarnessError, OSError) as error:
+        # Elsewhere these messages end by sending the user here.
+        said = re.sub(r"(; try|, or see|: see) `hip-regress doctor`", "", describe_fault(error))
+        problem, _, cure = said.partition("; ")
+        yield Finding(topic, problem, "fault", cure)
+    yield from check_limits()
+
+
+def _describe(stack: Stack) -> Iterator[Finding]:
+    info, seen = stack.testbed.device.info, stack.environment
+    gpus = f"{info.gpu_count} x " if info.gpu_count > 1 else ""
+    yield Finding("device", f"{info.kind}: {gpus}{info.name}, {info.target}, {format_bytes(info.vram_total)}")
+    yield Finding("driver", f"{info.driver} ({info.driver_version}), Linux {seen['kernel']}")
+    if stack.testbed.runtime:
+        yield Finding(
+            "runtime", f"ROCm {seen['rocm_version']} (HIP {seen['hip_version']}), {seen['library']}"
+        )
+        unknown = Finding("IPC mode", "a trial export does not show it", "warning", "give --ipc-mode")
+        yield Finding("IPC mode", seen["ipc_mode"]) if seen["ipc_mode"] else unknown
+    else:
+        yield Finding("runtime", f"CUDA {seen['cuda_version']}, {seen['library']}")
+    if stack.testbed.is_hardware and kernel_log.is_readable():
+        yield Finding("kernel log", "readable")
+    elif stack.testbed.is_hardware:
+        cure = "set kernel.dmesg_restrict to 0; in Docker, --device /dev/kmsg --cap-add SYSLOG"
+        yield Finding("kernel log", "not readable, so evidence lacks the driver's messages", "warning", cure)
+
+
+_INDENT = " " * 21
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_options(parser, [*STACK_OPTIONS, "cases"])
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    counts: Counter[str] = Counter()
+    for finding in examine(Options.read(arguments).stack):
+        counts[finding.level] += 1
+        said = finding.text + (f"\ncure: {finding.cure}" if finding.cure else "")
+        line = f"{finding.level:<9}{finding.topic:<12}" + printable(said).replace("\n", f"\n{_INDENT}")
+        print(line, flush=True)
+    tally = [f"{counts[level]} {level}{'s' * (counts[level] != 1)}" for level in ("fault", "warning")]
+    print(f"\n{', '.join(tally)}: {'not ready' if counts['fault'] else 'ready'} to run")
+    return HarnessError.exit_status if counts["fault"] else 0

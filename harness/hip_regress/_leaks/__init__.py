@@ -1,1 +1,0 @@
-"""Leak checks: what a probe's readings around a step mean."""

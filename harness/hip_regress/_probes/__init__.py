@@ -1,1 +1,0 @@
-"""Readers of device memory in use, from outside the workers."""

@@ -1,0 +1,117 @@
+"""The text of an upstream report, under the headings of ROCm's issue form."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from hip_regress._catalogue.entry import Entry
+from hip_regress._catalogue.status import describe_on_cuda
+from hip_regress._catalogue.steps import steps_of
+from hip_regress._catalogue.wording import describe_fix, describe_range, describe_sightings, describe_symptoms
+from hip_regress._reports.evidence import findings, rerun_command
+from hip_regress._reports.markdown import block, link, plain
+from hip_regress._results.model import CaseResult, VariantResult
+from hip_regress._results.observation import Evidence
+from hip_regress._results.stacks import is_virtual
+
+_VIRTUAL = (
+    "**This evidence comes from a virtual GPU, not from AMD hardware.** The ROCm libraries are the real "
+    "ones, but hip-regress stood in for the kernel driver and the GPU."
+)
+_STACK_LINES = 60
+
+
+@dataclass(frozen=True)
+class Subject:
+    entry: Entry
+    case: CaseResult
+    variant: VariantResult
+    evidence: Evidence
+    environment: dict[str, Any]
+
+
+def issue_text(subject: Subject, source_name: str | None, refusal: str) -> str:
+    """`source_name` is the C++ file's; without one, `refusal` says why."""
+    get = subject.environment.get
+    gpu = f"{get('gpu')} ({get('target')})" + (", not hardware" if is_virtual(subject.environment) else "")
+    fields = {
+        "Problem Description": "\n\n".join(_problem(subject)),
+        "Operating System": plain(f"{subject.evidence.get('system', 'Linux')}, kernel {get('kernel')}"),
+        "CPU": plain(subject.evidence.get("cpu", "not recorded")),
+        "GPU": plain(gpu),
+        "ROCm Version": plain(f"ROCm {get('rocm_version')} (HIP {get('hip_version')})"),
+        "ROCm Component": "HIP",
+        "Steps to Reproduce": "\n\n".join(_steps(subject, source_name, refusal)),
+        "(Optional for Linux users) Output of /opt/rocm/bin/rocminfo --support": "Not collected.",
+        "Additional Information": "\n\n".join(_additions(subject)),
+    }
+    title = f"# [Issue]: {plain(f'{subject.variant.symptom} (hip-regress {subject.entry.id})')}"
+    return "\n\n".join([title, *(f"### {name}\n\n{text}" for name, text in fields.items())]) + "\n"
+
+
+def _problem(subject: Subject) -> Iterator[str]:
+    entry, variant = subject.entry, subject.variant
+    if is_virtual(subject.environment):
+        yield _VIRTUAL
+    yield f"**Expected:** {plain(entry.title)}."
+    yield from (plain(paragraph) for paragraph in entry.story.split("\n\n") if paragraph)
+    yield f"**Observed:** {plain(f'{variant.symptom}, in {_share(variant)}')}."
+    yield block("\n".join(findings(subject.evidence)))
+    if len(subject.case.variants) > 1:
+        yield "\n".join(f"- {plain(_variant_line(each))}" for each in subject.case.variants)
+    yield f"**Reference:** {plain(describe_on_cuda(entry))}."
+
+
+def _share(variant: VariantResult) -> str:
+    return f"{variant.failures} of {variant.runs} run{'s' * (variant.runs > 1)}"
+
+
+def _variant_line(variant: VariantResult) -> str:
+    said = {"correct": "works", "failed": f"{variant.symptom} ({_share(variant)})"}
+    name = f"{'Control' if variant.control else 'Variant'} {variant.name!r}"
+    return f"{name}: {said.get(variant.observed, f'no verdict ({variant.note})')}"
+
+
+def _steps(subject: Subject, source_name: str | None, refusal: str) -> Iterator[str]:
+    if source_name:
+        yield f"The attached `{source_name}` stands alone. It exits with status 1 when the bug shows."
+        yield block(f"hipcc -std=c++17 -pthread {source_name} -o reproducer && ./reproducer", "sh")
+    else:
+        yield plain(f"There is no C++ file: {refusal}.")
+    yield "With hip-regress:"
+    yield block(rerun_command(subject.evidence), "sh")
+    if steps := steps_of(subject.entry):
+        yield "Its steps:"
+        yield block(steps, "python")
+
+
+def _additions(subject: Subject) -> Iterator[str]:
+    entry, get = subject.entry, subject.environment.get
+    facts = [
+        plain(f"Driver: {get('driver')} {get('driver_version')}; {get('ipc_mode') or 'unknown'} IPC"),
+        *(["ROCr was built with assertions on"] * (get("build") == "assertions")),
+        *(plain(f"SHA-256 of {name}: {digest}") for name, digest in get("library_hashes", {}).items()),
+        *(
+            plain(
+                f"On record for {describe_range(bug)}: {describe_symptoms(bug)} "
+                f"({describe_sightings(entry, bug)}); {describe_fix(bug)}"
+            )
+            + (f", {link(bug.fix)}" if bug.fix else "")
+            for bug in entry.known
+        ),
+        *(plain(f"Cause on record: {bug.cause}") for bug in entry.known if bug.cause),
+        *([plain(f"Workaround: {entry.workaround}")] if entry.workaround else []),
+        *([f"Sources: {', '.join(map(link, entry.reports))}"] if entry.reports else []),
+    ]
+    yield "\n".join(f"- {fact}" for fact in facts)
+    if variables := subject.evidence["variables"]:
+        yield "GPU-related environment variables:"
+        yield block("\n".join(f"{name}={value}" for name, value in variables.items()))
+    for process in subject.evidence["processes"]:
+        if process["stacks"] and process["name"] == subject.evidence.get("culprit"):
+            yield plain(f"The stacks of {process['name']} begin:")
+            yield block("\n".join(line[:200] for line in process["stacks"].splitlines()[:_STACK_LINES]))
+    yield plain(
+        f"The attached archive has all the evidence. Written by hip-regress {get('hip_regress')}, "
+        "with user and host names left out."
+    )

@@ -1,0 +1,181 @@
+"""All that is on record of one reproducer: as a page for the terminal, and as JSON."""
+
+import shlex
+import textwrap
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from hip_regress._catalogue.bug import Bug
+from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._catalogue.entry import Entry
+from hip_regress._catalogue.records import Record, records, seen_on
+from hip_regress._catalogue.status import describe_on_cuda, hardware_name, on_cuda, sighting_kinds, status_of
+from hip_regress._catalogue.steps import calls_of, steps_of
+from hip_regress._catalogue.wording import (
+    describe_blocking,
+    describe_fix,
+    describe_range,
+    describe_sightings,
+    describe_symptoms,
+)
+from hip_regress._release import Release
+from hip_regress._results.expectation import blockers
+from hip_regress._results.stacks import departures
+from hip_regress._runtimes import PINNED
+from hip_regress._units import format_bytes
+
+_LABEL = 12
+
+
+def page(entry: Entry, extra_flags: list[str], width: int) -> str:
+    """`extra_flags` are what a command needs to find this entry."""
+
+    def section(label: str, paragraphs: Iterable[str], fill: bool = True) -> str:
+        lines = [line for text in paragraphs for line in (_fill(text, width - _LABEL) if fill else [text])]
+        return "\n".join(f"{'' if i else label:<{_LABEL}}{line}".rstrip() for i, line in enumerate(lines))
+
+    variants = [each.name + " (control)" * each.is_control for each in entry.variants if each.name]
+    story = ["\n".join(_fill(paragraph, width)) for paragraph in entry.story.split("\n\n")]
+    sections = [
+        f"{entry.id}  {entry.title}",
+        *story,
+        section("Steps", [str(entry.path), "", *steps_of(entry).splitlines()], fill=False),
+        section("Variants", variants),
+        section("Needs", _needs(entry)),
+        *(section("Difference" if bug.deliberate else "Bug", _bug(entry, bug)) for bug in entry.known),
+        section("Bug", [] if entry.known else ["none is on record"]),
+        section("Measured", _measured(entry), fill=False),
+        section("CUDA", [describe_on_cuda(entry)]),
+        section("Workaround", [entry.workaround] if entry.workaround else []),
+        section("Sources", entry.reports, fill=False),
+        section("Run", _commands(entry, extra_flags), fill=False),
+    ]
+    return "\n\n".join(filter(None, sections))
+
+
+def to_json(catalogue: Catalogue, entry: Entry) -> dict[str, Any]:
+    calls = calls_of(entry)
+    reaching = (
+        each.entry.id
+        for each in blockers(catalogue, entry)
+        if {getattr(each.symptom, "call", None), *each.after}.intersection(calls)
+    )
+    return {
+        "id": entry.id,
+        "group": entry.group,
+        "title": entry.title,
+        "story": entry.story,
+        "file": str(entry.path),
+        "reports": list(entry.reports),
+        "calls": calls,
+        "variants": [{"name": each.name, "control": each.is_control} for each in entry.variants if each.name],
+        "known": [_bug_json(entry, bug) for bug in entry.known],
+        "blocked_by": list(dict.fromkeys([*entry.blocked_by, *reaching])),
+        "workaround": entry.workaround,
+        "needs": {"gpus": entry.gpus, "driver": entry.driver, "ipc_mode": entry.ipc_mode, "vram": entry.vram},
+        "harmful": entry.harmful,
+        "measured": [_measured_json(entry, record) for record in _records(entry, "virtual", "amd")],
+        "cuda": on_cuda(entry),
+        "no_cuda_reference": entry.no_cuda_reference,
+    }
+
+
+def _measured_json(entry: Entry, record: Record) -> dict[str, Any]:
+    fields = ("device", "gpu", "target", "rocm_version", "ipc_mode", "driver", "build", "date")
+    found = {variant.name: record.of(entry, variant) for variant in entry.variants}
+    return {
+        **{name: record.stack.get(name) for name in fields},
+        "summary": str(status_of(entry, record)),
+        "variants": {name: each.to_json() for name, each in found.items() if each},
+    }
+
+
+def _records(entry: Entry, *devices: str) -> list[Record]:
+    """Those that have the case, the default virtual machine's first."""
+    found = (record for record in records(*devices) if any(record.of(entry, v) for v in entry.variants))
+    return sorted(found, key=lambda record: departures(record.stack))
+
+
+def _bug_json(entry: Entry, bug: Bug) -> dict[str, Any]:
+    plain = ("fix", "fix_promised", "cause", "ipc_mode", "driver", "variant", "build", "blocks_from_size")
+    flags = ("intermittent", "depends_on_driver", "deliberate")
+    return {
+        "symptoms": [symptom.to_json() for symptom in bug.symptoms],
+        "since": bug.since and str(bug.since),
+        "fixed_in": bug.fixed_in and str(bug.fixed_in),
+        "evidence": sighting_kinds(entry, bug),
+        "seen_virtual": list(map(str, seen_on("virtual", entry, bug))),
+        "seen_hardware": list(map(str, seen_on("amd", entry, bug))),
+        "reported_on": list(map(str, bug.reported_on)),
+        "checked_to": bug.checked_to and str(bug.checked_to),
+        "target": list(bug.target),
+        "blocks": [symptom.to_json() for symptom in bug.blocks],
+        "blocks_after": list(bug.blocks_after),
+        **{name: getattr(bug, name) for name in (*plain, *flags)},
+    }
+
+
+def _fill(text: str, width: int) -> list[str]:
+    return textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
+
+
+def _bug(entry: Entry, bug: Bug) -> Iterator[str]:
+    yield f"{describe_range(bug)}: {describe_symptoms(bug)}"
+    yield f"Evidence: {describe_sightings(entry, bug)}"
+    if bug.cause:
+        yield f"Cause: {bug.cause}"
+    if bug.blocks:
+        yield f"It also stops other cases: {describe_blocking(bug)}"
+    yield f"Status: {describe_fix(bug)}" + (f", {bug.fix}" if bug.fix else "")
+
+
+def _needs(entry: Entry) -> Iterator[str]:
+    if entry.gpus > 1:
+        yield f"{entry.gpus} GPUs"
+    if entry.driver:
+        yield f"the {entry.driver} driver"
+    if entry.ipc_mode:
+        yield f"{entry.ipc_mode} IPC"
+    if entry.vram:
+        yield f"a whole card, whose virtual one has {format_bytes(entry.vram)}"
+    if entry.harmful:
+        yield f"--allow-harmful on a real GPU: {entry.harmful}"
+
+
+def _measured(entry: Entry) -> Iterator[str]:
+    if virtual := _records(entry, "virtual"):
+        yield "on the virtual GPU, which is not hardware:"
+        names = [" ".join([str(r.release), r.stack["ipc_mode"], *departures(r.stack)]) for r in virtual]
+        for name, record in zip(names, virtual, strict=True):
+            yield f"ROCm {name:<{max(map(len, names))}}  {status_of(entry, record)}"
+    if hardware := _records(entry, "amd"):
+        yield "on hardware:"
+        yield from (f"{hardware_name(record)}: {status_of(entry, record)}" for record in hardware)
+
+
+def _commands(entry: Entry, extra_flags: list[str]) -> Iterator[str]:
+    run = ["hip-regress", "run", entry.id, *extra_flags]
+    yield shlex.join([*run, *(["--ipc-mode", entry.ipc_mode] if entry.ipc_mode else [])])
+    if sightings := [(bug, *each) for bug in entry.known for each in _sightings(entry, bug)]:
+        bug, release, mode, machine = max(
+            sightings, key=lambda each: (not each[0].intermittent, not each[3], each[1], each[2] == "legacy")
+        )
+        flags = ["--device", "virtual", "--runtime", str(release), *machine]
+        flags += ["--ipc-mode", mode] if mode else []
+        yield "or, to see what is on record, without a GPU:"
+        yield shlex.join([*run, *flags, *(["--repeat", "10"] * bug.intermittent)])
+
+
+def _sightings(entry: Entry, bug: Bug) -> Iterator[tuple[Release, str | None, list[str]]]:
+    """Where the virtual GPU shows it: the release, the IPC mode if that matters, and the machine's flags."""
+    mode = bug.ipc_mode or entry.ipc_mode
+    yield from ((release, mode, []) for release in bug.seen_virtual if str(release) in PINNED)
+    for record in records("virtual"):
+        if record.shows(entry, bug):
+            own = [name for name in ("model", "driver") if record.stack[name] in departures(record.stack)]
+            flags = [word for name in own for word in (f"--{name}", record.stack[name])]
+            others = (
+                r for r in records("virtual") if r.release == record.release and not departures(r.stack)
+            )
+            matters = not all(other.shows(entry, bug) for other in others)
+            yield record.release, record.stack["ipc_mode"] if matters else None, flags

@@ -1,0 +1,105 @@
+"""What one case did on one runtime, whatever was expected of it. Bisecting compares these."""
+
+import subprocess
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from hip_regress._calls.symptoms import Symptom
+from hip_regress._catalogue.entry import Entry
+from hip_regress._errors import UsageError
+from hip_regress._results.chance import patterns
+from hip_regress._results.folder import RESULTS, read_run
+from hip_regress._results.model import VariantResult
+from hip_regress._results.verdict import RACES_TO_BE_FIXED
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    variants: tuple[VariantResult, ...] = ()
+    trouble: str = ""  # why nothing ran
+    refused: bool = False  # for a fault in the request
+    halted: bool = False  # the GPU must be left alone
+
+    @property
+    def failures(self) -> list[VariantResult]:
+        return [each for each in self.variants if each.observed == "failed"]
+
+    @property
+    def state(self) -> str:
+        """ "correct", "failed", "unsupported" or "error"."""
+        seen = {each.observed for each in self.variants}
+        for state in ("failed", "error", "unsupported", "correct"):
+            if state in seen:
+                return state
+        return "error"
+
+    def shows(self, kind: str | None) -> bool:
+        """Whether it fails with that kind of symptom. With None: in any way, in the step under test."""
+        if kind:
+            return any(symptom.kind == kind for each in self.failures for symptom in each.symptoms)
+        return any(each.under_test for each in self.failures)
+
+    def resembles(self, other: "Behaviour") -> bool:
+        theirs = {each.name: each for each in other.variants}
+        return self.state == other.state and all(
+            each.observed == twin.observed and _alike(each.symptoms, twin.symptoms)
+            for each in self.variants
+            if (twin := theirs.get(each.name)) and "error" not in (each.observed, twin.observed)
+        )
+
+    def __str__(self) -> str:
+        if self.state == "correct":
+            runs = self.variants[0].runs
+            return "correct" + (f" in {runs} of {runs} runs" if runs > 1 else "")
+        if self.state == "failed":
+            first = self.failures[0]
+            partly = any(each.observed != "failed" and not each.control for each in self.variants)
+            names = ", ".join(each.name for each in self.failures)
+            notes = [f"{first.failures} of {first.runs} runs"] * (first.runs > 1)
+            notes += ["in set-up"] * (not first.under_test) + [f"only: {names}"] * partly
+            notes += ["the control fails too"] * any(each.control for each in self.failures)
+            return str(first.symptom) + (f" ({'; '.join(notes)})" if notes else "")
+        reason = next((each.note for each in self.variants if each.observed == self.state), self.trouble)
+        return f"{'no verdict' if self.state == 'error' else self.state}: {reason}"
+
+
+def observe(entry: Entry, flags: list[str], repeat: int | None, out: Path) -> Behaviour:
+    """Without `repeat`, what could have passed by luck is run until that is unlikely."""
+    first = _run(entry, flags, repeat or 1, out)
+    chancy = any(each.race for each in first.variants) or any(bug.intermittent for bug in entry.known)
+    if repeat or first.state != "correct" or first.halted or not chancy:
+        return first
+    print(
+        f"(it passed once, perhaps by luck; running it {RACES_TO_BE_FIXED - 1} more times)", file=sys.stderr
+    )
+    more = _run(entry, flags, RACES_TO_BE_FIXED - 1, out.with_name(f"{out.name}-again"))
+    return replace(more, variants=tuple(replace(each, runs=each.runs + 1) for each in more.variants))
+
+
+def _run(entry: Entry, flags: list[str], repeat: int, out: Path) -> Behaviour:
+    command = [
+        sys.executable,
+        "-m",
+        "hip_regress",
+        "run",
+        entry.id,
+        *flags,
+        f"--repeat={repeat}",
+        f"--out={out}",
+    ]
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    if (out / RESULTS).exists() and (run := read_run(out)).finished is not None:
+        return Behaviour(tuple(run.cases[entry.id].variants), halted=bool(run.halted))
+    halt = read_run(out).halted if (out / RESULTS).exists() else None
+    said = done.stderr.strip().rpartition("\n")[2].removeprefix("hip-regress: ")
+    return Behaviour(
+        trouble=halt or said or f"the run ended with status {done.returncode}",
+        refused=done.returncode == UsageError.exit_status,
+        halted=bool(halt),
+    )
+
+
+def _alike(ones: tuple[Symptom, ...], others: tuple[Symptom, ...]) -> bool:
+    matches = (pattern.matches(other) for one in ones for pattern in patterns(one) for other in others)
+    return ones == others or any(matches)

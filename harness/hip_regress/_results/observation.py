@@ -1,0 +1,97 @@
+"""What one run of a case did, before anything is expected of it, and what is kept of a failure.
+
+`Evidence` is laid out as `evidence.json` stores it. Its times are seconds since the case began.
+"""
+
+from dataclasses import dataclass
+from typing import TypedDict
+
+from hip_regress._calls.symptoms import Symptom
+
+
+class Step(TypedDict):
+    time: float
+    seconds: float | None  # None if it never returned
+    process: str  # empty for the harness's own steps
+    thread: int  # 0 is the main thread; a race counts from 1
+    call: str  # the HIP function; empty if the step is not a GPU call
+    text: str
+    result: str
+
+
+class _ThreadExtras(TypedDict, total=False):
+    number: int  # as in the timeline, if it made any call
+    stuck_seconds: float  # how long its last call has lasted, if that never returned
+    kernel_wait: str  # the kernel function in which it sleeps
+
+
+class Thread(_ThreadExtras):
+    id: int
+    name: str
+    activity: str  # "asleep", "spinning", "in the kernel" or "stopped"
+    last_call: str
+
+
+class _ProcessExtras(TypedDict, total=False):
+    ending: str  # "SIGSEGV" or "exit 0", if it had ended
+    stacks_note: str  # why they are less than the full ones
+    libraries_note: str  # likewise
+
+
+class Process(_ProcessExtras):
+    name: str
+    pid: int
+    output: str
+    libraries: list[str]
+    threads: list[Thread]  # of a hang
+    stacks: str  # of a hang; of a crash, Python's alone
+
+
+class _EvidenceExtras(TypedDict, total=False):
+    symptom: str
+    kind: str
+    culprit: str  # the process that showed the symptom
+    inherited: dict[str, str]  # those of `variables` that the user had set
+    system: str
+    cpu: str
+    private: dict[str, str]  # the user and host names that occur above, and what a bundle says instead
+
+
+class Evidence(_EvidenceExtras):
+    location: str  # the line of the case that failed
+    timeline: list[Step]
+    processes: list[Process]
+    vram: list[tuple[float, int]]
+    driver_log: list[str]
+    variables: dict[str, str]
+    command: str  # runs it again
+
+
+@dataclass(frozen=True)
+class Prelude:
+    """What led up to a failure, as far as it tells whether another case's bug was at work."""
+
+    calls: frozenset[str] = frozenset()  # that the failing process had made with success
+    size: int = 0  # of the buffer that the failing call was about, if that is known
+
+
+@dataclass(frozen=True)
+class Observation:
+    """Correct behaviour, unless one of `symptom`, `unsupported` and `error` is set."""
+
+    symptom: Symptom | None = None
+    under_test: bool = False  # the symptom came from the step under test, not from set-up
+    unsupported: str | None = None
+    error: str | None = None
+    raced: bool = False
+    evidence: Evidence | None = None
+    prelude: Prelude = Prelude()
+    halt: str | None = None  # why no further case may run on this machine
+
+    @property
+    def state(self) -> str:
+        if self.error:
+            return "error"
+        if self.unsupported:
+            return "unsupported"
+        return "failed" if self.symptom else "correct"

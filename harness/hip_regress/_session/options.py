@@ -1,0 +1,183 @@
+"""The options of a run, declared once: `--device` on our command line is `--hip-device` on pytest's."""
+
+import argparse
+import math
+import os
+import shlex
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any
+
+from hip_regress._catalogue.bug import IPC_MODES
+from hip_regress._devices.base import Driver
+from hip_regress._devices.choice import DeviceOptions
+from hip_regress._devices.virtual.config import DEFAULT_MODEL, DRIVERS, MODELS
+from hip_regress._errors import UsageError
+from hip_regress._runtimes import LATEST, PINNED
+from hip_regress._session.stack import StackOptions
+
+
+def positive_count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
+    return int(text)
+
+
+def _scale(text: str) -> float:
+    try:
+        scale = float(text)
+    except ValueError:
+        scale = math.nan
+    if not 0 < scale <= 1000:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0 and up to 1000, such as 2.5")
+    return scale
+
+
+def _path(text: str) -> Path:
+    return Path(os.path.expanduser(text)).absolute()
+
+
+def _option(default: Any, help: str, **settings: Any) -> Any:
+    if default is False:
+        settings["action"] = "store_true"
+    elif default == ():
+        settings["action"] = "append"
+    return field(default=default, metadata={"help": help, **settings})
+
+
+@dataclass(frozen=True)
+class Options:
+    id: tuple[str, ...] = _option((), "run only this ID, group or report URL", metavar="ID")
+    device: str = _option(
+        "auto",
+        "auto takes an AMD GPU if there is one, else virtual",
+        choices=("auto", "amd", "virtual", "cuda"),
+    )
+    model: str | None = _option(
+        None, f"the virtual GPU's model (default: {DEFAULT_MODEL})", choices=(*MODELS,)
+    )
+    driver: Driver | None = _option(
+        None, "the virtual GPU's driver (default: amdgpu-dkms); mainline has no legacy IPC", choices=DRIVERS
+    )
+    runtime: str | None = _option(
+        None, f"{', '.join(PINNED)}, {LATEST}, or a ROCm tree", metavar="VERSION|PATH"
+    )
+    rocm_version: str | None = _option(
+        None, "the runtime's ROCm release, if it does not say", metavar="X.Y.Z"
+    )
+    ipc_mode: str | None = _option(None, "how ROCr shares memory (default: its own)", choices=IPC_MODES)
+    gpu: tuple[int, ...] = _option((), "use this GPU (default: all; repeatable)", type=int, metavar="N")
+    probe: str = _option("auto", "what reads VRAM use", choices=("auto", "sysfs", "rocm-smi", "amd-smi"))
+    lock_dir: Path | None = _option(
+        None, "where jobs that share a GPU keep its lock", type=_path, metavar="DIR"
+    )
+    timeout_scale: float = _option(1.0, "multiply every deadline", type=_scale, metavar="X")
+    cases: tuple[Path, ...] = _option((), "add your own reproducers (repeatable)", type=_path, metavar="DIR")
+    out: Path | None = _option(None, "write results.json and evidence here", type=_path, metavar="DIR")
+    repeat: int = _option(1, "run each case N times and report k of n", type=positive_count, metavar="N")
+    require: tuple[str, ...] = _option(
+        (), "fail unless this behaves correctly (repeatable)", metavar="ID|GROUP"
+    )
+    baseline: Path | None = _option(
+        None, "expect what this file says, not what the catalogue does", type=_path, metavar="FILE"
+    )
+    resume: bool = _option(False, "finish the run in --out, with the options that it had")
+    rerun_interrupted: bool = _option(False, "with --resume, also run the case that was cut off")
+    rocm_log: bool = _option(False, "turn ROCm's own logging on; it goes into the evidence")
+    fail_on_known: bool = _option(False, "a known bug fails the run")
+    strict: bool = _option(False, "a known bug that is gone fails the run")
+    allow_harmful: bool = _option(False, "on real GPUs, also run cases that can harm or starve the machine")
+
+    @property
+    def stack(self) -> StackOptions:
+        own = self.on_this_machine()
+        device = DeviceOptions(own.device, own.gpu, own.probe, own.lock_dir, own.model, own.driver)
+        return StackOptions(
+            device, own.runtime, own.rocm_version, own.ipc_mode, own.timeout_scale, own.rocm_log
+        )
+
+    def on_this_machine(self) -> "Options":
+        """HIP_REGRESS_RUNTIME gives --runtime its default, and so on, so that each machine has its own."""
+        options = self
+        for name in (*STACK_OPTIONS, "baseline"):
+            variable = f"HIP_REGRESS_{name.upper()}"
+            if value := os.environ.get(variable):
+                flags = [
+                    f"{_flag('', name)}={one}" for one in (value.split(",") if name == "gpu" else [value])
+                ]
+                options = options.with_defaults(Options.parse(flags, variable))
+        return options
+
+    def with_defaults(self, other: "Options") -> "Options":
+        unset = (each.name for each in fields(self) if getattr(self, each.name) == each.default)
+        return replace(self, **{name: getattr(other, name) for name in unset})
+
+    @classmethod
+    def parse(cls, flags: Iterable[str], source: str) -> "Options":
+        """The reverse of `arguments()`."""
+        parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+        for flag, settings in declarations():
+            parser.add_argument(flag, **settings)
+        try:
+            return cls.read(parser.parse_known_args(list(flags))[0])
+        except argparse.ArgumentError as error:
+            raise UsageError(f"{source}: {error}") from None
+
+    @classmethod
+    def read(cls, parsed: argparse.Namespace, prefix: str = "") -> "Options":
+        """From what argparse made of `declarations(prefix)`."""
+        given = {
+            each.name: getattr(parsed, prefix.replace("-", "_") + each.name, None) for each in fields(cls)
+        }
+        values = {name: tuple(v) if isinstance(v, list) else v for name, v in given.items() if v is not None}
+        return cls(**values)  # type: ignore[arg-type]
+
+    def arguments(self, prefix: str = "", names: Iterable[str] | None = None) -> list[str]:
+        """The flags that give these options."""
+        flags = []
+        for each in _fields(names):
+            value = getattr(self, each.name)
+            if value is True:
+                flags.append(_flag(prefix, each.name))
+            elif value != each.default:
+                values = value if isinstance(value, tuple) else (value,)
+                flags += [f"{_flag(prefix, each.name)}={one}" for one in values]
+        return flags
+
+    def command_for(self, id: str) -> str:
+        """The command that runs one ID again in the same way."""
+        flags = self.on_this_machine().arguments(
+            names=(*STACK_OPTIONS, "cases", "baseline", "repeat", "allow_harmful")
+        )
+        return shlex.join(
+            ["hip-regress", "run", id, *(part for flag in flags for part in flag.split("=", 1))]
+        )
+
+
+STACK_OPTIONS = (
+    "device",
+    "model",
+    "driver",
+    "runtime",
+    "rocm_version",
+    "ipc_mode",
+    "gpu",
+    "probe",
+    "lock_dir",
+    "timeout_scale",
+)
+
+
+def declarations(prefix: str = "", names: Iterable[str] | None = None) -> list[tuple[str, dict[str, Any]]]:
+    """Each option's flag, and its settings for argparse."""
+    return [(_flag(prefix, each.name), {**each.metadata, "default": None}) for each in _fields(names)]
+
+
+def _fields(names: Iterable[str] | None) -> list[Any]:
+    wanted = None if names is None else set(names)
+    return [each for each in fields(Options) if wanted is None or each.name in wanted]
+
+
+def _flag(prefix: str, name: str) -> str:
+    return f"--{prefix}{name.replace('_', '-')}"

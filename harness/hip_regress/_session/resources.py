@@ -1,0 +1,109 @@
+"""Checks that a worker gives back what it takes from the host, judged from outside it through psutil."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from time import monotonic
+
+import psutil
+
+from hip_regress._calls.symptoms import Failure, Leak
+from hip_regress._devices.base import Lease
+from hip_regress._errors import HarnessError
+from hip_regress._processes.supervisor import Supervisor
+from hip_regress._processes.threads import read_threads
+from hip_regress._processes.worker import Worker
+from hip_regress._units import MiB
+from hip_regress._wire import leftovers
+
+_CHECKED = ("descriptors", "threads", "memory", "children")
+_MEMORY_SLACK = 16 * MiB  # malloc keeps some of what is freed
+_BALLAST = 3 * _MEMORY_SLACK
+
+
+class Resources:
+    """The `resources` fixture."""
+
+    def __init__(
+        self, supervisor: Supervisor, lease: Lease, deadline: float, ready: Callable[[], str]
+    ) -> None:
+        self._supervisor = supervisor
+        self._lease = lease
+        self._deadline = deadline
+        self._ready = ready  # waits for the workers, and names their last step
+        self._calibrated = False
+
+    @contextmanager
+    def returns(self, worker: Worker, *resources: str) -> Iterator[None]:
+        """The block must leave the worker's "descriptors", "threads", "memory" and "children" as they were.
+
+        Name some of them to check only those.
+        """
+        if unknown := set(resources) - set(_CHECKED):
+            raise HarnessError(f"cannot check {', '.join(unknown)}; choose from {', '.join(_CHECKED)}")
+        self._ready()
+        self._calibrate(worker)
+        before = self._read_at_rest(worker)
+        yield
+        step = self._ready()
+        if growth := self._await_level(worker, before, resources or _CHECKED):
+            resource, amount = next(iter(growth.items()))
+            raise Failure(Leak(resource, amount=amount, after=step, process=worker.name))
+
+    def expect_no_files(self) -> None:
+        """None of the files that the runtime made for this case, in /dev/shm or /tmp, may still exist."""
+        step = self._ready()
+        if files := leftovers.dropped_files(str(self._supervisor.scratch)):
+            self._supervisor.note("", f"still there: {', '.join(files)}")
+            raise Failure(Leak("files", amount=len(files), after=step))
+
+    def _await_level(
+        self, worker: Worker, level: dict[str, int], resources: tuple[str, ...]
+    ) -> dict[str, int]:
+        """What is still above `level` at the deadline."""
+        give_up = monotonic() + self._deadline
+        while True:
+            late = monotonic() > give_up
+            now = self._read(worker)
+            slack = dict.fromkeys(resources, 0) | {"memory": _MEMORY_SLACK}
+            growth = {
+                name: now[name] - level[name] for name in resources if now[name] > level[name] + slack[name]
+            }
+            if late or not growth:
+                return growth
+            self._supervisor.pump(0.01)
+
+    def _calibrate(self, worker: Worker) -> None:
+        if self._calibrated:
+            return
+        before = self._read_at_rest(worker)
+        worker._host("take_ballast", _BALLAST)
+        held = self._read(worker)
+        worker._host("drop_ballast")
+        for name, least in (("descriptors", 1), ("threads", 1), ("memory", 2 * _MEMORY_SLACK)):
+            if held[name] - before[name] < least:
+                raise HarnessError(f"psutil does not see a worker take {name}, so it cannot see a leak")
+        self._calibrated = True
+
+    def _read_at_rest(self, worker: Worker) -> dict[str, int]:
+        """A thread that is about to end, as one of ROCr's is after start-up, would hide a leaked one."""
+        give_up = monotonic() + self._supervisor.deadline / 4
+        while monotonic() < give_up and any(each.state == "R" for each in read_threads(worker.pid).values()):
+            self._supervisor.pump(0.005)
+        return self._read(worker)
+
+    def _read(self, worker: Worker) -> dict[str, int]:
+        try:
+            process = psutil.Process(worker.pid)
+            memory = process.memory_info()
+            overhead = self._lease.overhead(worker.pid)
+            return {
+                "descriptors": process.num_fds() - overhead.descriptors,
+                "threads": process.num_threads() - overhead.threads,
+                "memory": memory.rss - memory.shared,  # mapped device memory and libraries are shared
+                "children": len(process.children(recursive=True)),
+            }
+        except psutil.Error as error:
+            self._supervisor.check_alive()
+            raise HarnessError(
+                f"cannot measure {worker.name}, which must outlive the check: {error}"
+            ) from error

@@ -1,1 +1,0 @@
-"""From a failure to a report: what is on record, which release changed it, and what to send upstream."""

@@ -1,0 +1,1 @@
+"""`python -m tools`: for maintainers, rewrites a checkout's generated files."""

@@ -1,0 +1,75 @@
+import argparse
+import signal
+import sys
+from pathlib import Path
+
+from hip_regress._catalogue import records
+from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._cli.run import add_parallelism
+from hip_regress._errors import HipRegressError, UsageError, describe_fault
+from hip_regress._results.recording import disagreements, file_name, runs_under
+from hip_regress._session.options import positive_count
+from tools.docs import ROOT, generated_files
+from tools.measure import STACKS, measure, new_records, vanished
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("python -m tools")
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("docs", help="rewrite docs/catalogue.md and the README's matrix")
+    runs = commands.add_parser("measure", help="run the recorded stacks into DIR, or go on with that")
+    runs.add_argument("folder", type=Path, metavar="DIR")
+    runs.add_argument(
+        "--stack",
+        nargs="+",
+        action="extend",
+        default=[],
+        choices=STACKS,
+        metavar="NAME",
+        help=f"only these of {', '.join(STACKS)}",
+    )
+    runs.add_argument("--rounds", type=positive_count, default=3, metavar="N", help="of each (default: 3)")
+    add_parallelism(runs)
+    record = commands.add_parser("record", help="rewrite the records of these runs' stacks, and the docs")
+    record.add_argument("sources", nargs="+", type=Path, metavar="DIR|FILE")
+    check = commands.add_parser("check", help="compare runs with the records of their stacks")
+    check.add_argument("sources", nargs="+", type=Path, metavar="DIR")
+    return parser
+
+
+def main() -> int:
+    arguments, catalogue = _parser().parse_args(), Catalogue()
+    if arguments.command == "measure":
+        return measure(arguments.folder, arguments.stack, arguments.rounds, arguments.processes)
+    if arguments.command == "check":
+        runs = runs_under(arguments.sources).items()
+        lines = [f"{folder}: {line}" for folder, run in runs for line in disagreements(catalogue, run)]
+        print("\n".join(lines) or "the records agree")
+        return bool(lines)
+    if not (ROOT / "docs").is_dir():
+        raise UsageError(
+            "this rewrites files of the repository; run it from an editable install of a checkout"
+        )
+    if arguments.command == "record":
+        for record in new_records(catalogue, arguments.sources):
+            _write(records.FOLDER / file_name(record.stack), record.text())
+        records.read_folder.cache_clear()
+        for line in vanished(catalogue):
+            print(line)
+    for path, text in generated_files(catalogue).items():
+        _write(path, text)
+    return 0
+
+
+def _write(path: Path, text: str) -> None:
+    path.write_text(text, encoding="utf-8")
+    print(f"wrote {path.relative_to(ROOT)}")
+
+
+try:
+    sys.exit(main())
+except (HipRegressError, OSError) as error:
+    print(f"hip-regress: {describe_fault(error)}", file=sys.stderr)
+    sys.exit(getattr(error, "exit_status", HipRegressError.exit_status))
+except KeyboardInterrupt:
+    sys.exit(128 + signal.SIGINT)

@@ -1,0 +1,114 @@
+"""The stacks that we record on the virtual GPU: running them, and keeping their records."""
+
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from hip_regress import _runtimes
+from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._catalogue.records import Record, records, seen_on
+from hip_regress._errors import UsageError
+from hip_regress._results.folder import RESULTS, read_run
+from hip_regress._results.recording import (
+    file_name,
+    portable_hashes,
+    records_from,
+    refuse,
+    runs_under,
+    unexplained,
+)
+from hip_regress._results.stacks import folder_name
+
+
+def _stack(release: str, mode: str, model: str = "mi210", driver: str = "amdgpu-dkms") -> dict[str, str]:
+    return {"device": "virtual", "rocm_version": release, "ipc_mode": mode, "model": model, "driver": driver}
+
+
+_MODES = ("legacy", "dmabuf")
+STACKS = {
+    folder_name(stack): stack
+    for stack in (
+        *(_stack(release, "legacy") for release in ("6.0.2", "6.1.0")),
+        *(_stack(release, mode) for release in ("6.3.3", "6.4.3", "7.2.4") for mode in _MODES),
+        _stack("7.2.4", "dmabuf", model="mi300x"),
+        *(_stack(release, mode, driver="mainline") for release in ("6.4.3", "7.2.4") for mode in _MODES),
+    )
+}
+# These need a quiet machine and many tries to show, which a round does not give them.
+_RARE = {"6.3.3-dmabuf": ["IPC-017"], "7.2.4-dmabuf": ["IPC-017", "POOL-012"]}
+_TRIES = 50
+
+
+def flags_of(name: str) -> list[str]:
+    flags = {"rocm_version": "runtime", "ipc_mode": "ipc-mode"}
+    return [f"--{flags.get(field, field)}={value}" for field, value in STACKS[name].items()]
+
+
+def measure(out: Path, names: list[str], rounds: int, processes: str | None) -> int:
+    """A finished round is never run again, whatever it showed."""
+    names, parallel = names or list(STACKS), ["-n", processes] if processes else []
+    plan = {
+        out / name / str(number): [*flags_of(name), *parallel]
+        for number in range(1, rounds + 1)
+        for name in names
+    }
+    for name in filter(_RARE.__contains__, names):
+        plan[out / name / "rare"] = [*_RARE[name], *flags_of(name), f"--repeat={_TRIES}"]
+    for position, (folder, arguments) in enumerate(plan.items(), 1):
+        if (folder / RESULTS).exists() and read_run(folder).finished:
+            continue
+        print(f"\n[{position}/{len(plan)}] {folder}", flush=True)
+        command = [sys.executable, "-m", "hip_regress", "run", *arguments, f"--out={folder}"]
+        status = subprocess.call([*command, "--resume", "--rerun-interrupted"])
+        if not (folder / RESULTS).exists() or not read_run(folder).finished:
+            return status if status > 0 else 3
+    records_from(Catalogue(), runs_under(plan))
+    print(f"\n{len(plan)} runs are fit to record: python -m tools record {out}")
+    return 0
+
+
+def new_records(catalogue: Catalogue, sources: list[Path]) -> list[Record]:
+    """From folders of runs, and from the files that `hip-regress record` wrote elsewhere."""
+    sent = [_read_sent(path) for path in sources if path.is_file()]
+    refuse(f"{file_name(each.stack)}: {why}" for each in sent for why in unexplained(catalogue, each))
+    found = sent + records_from(catalogue, runs_under(path for path in sources if not path.is_file()))
+    refuse(why for record in found for why in _strangeness(record))
+    return found
+
+
+def _read_sent(path: Path) -> Record:
+    try:
+        record = Record.read(path)
+        file_name(record.stack)
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise UsageError(f"{path} is not a file of `hip-regress record`: {error!r}") from None
+    return record
+
+
+def _strangeness(record: Record) -> Iterator[str]:
+    """The virtual GPU's records speak for the pinned releases, and not for somebody's build of one."""
+    if record.traits.device != "virtual":
+        return
+    if (name := folder_name(record.stack)) not in STACKS:
+        yield f"{name} is not among the stacks that we record: {', '.join(STACKS)}"
+    elif record.stack.get("library_hashes") != _pinned_hashes(record.stack["rocm_version"]):
+        yield f"{name} ran on another build than the pinned one; make it with `measure`"
+
+
+def _pinned_hashes(release: str) -> dict[str, str]:
+    runtime = _runtimes.resolve(release)
+    return portable_hashes(
+        {"rocm_version": release, "runtime_origin": runtime.origin, "library_hashes": runtime.hashes()}
+    )
+
+
+def vanished(catalogue: Catalogue) -> Iterator[str]:
+    """Bugs whose range may be too wide: they fail every time on one stack, and never on another."""
+    for entry in catalogue:
+        for bug in entry.known:
+            if bug.intermittent or not seen_on("virtual", entry, bug):
+                continue
+            tried = (each for each in records("virtual") if each.trials(entry, bug))
+            if names := [folder_name(each.stack) for each in tried if not each.shows(entry, bug)]:
+                yield f"{entry.id}: {bug.symptoms[0]} did not show on {', '.join(names)}; is it fixed there?"

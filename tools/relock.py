@@ -1,0 +1,138 @@
+"""For maintainers: `python -m tools.relock conda|debian` rewrites that lock file."""
+
+import argparse
+import asyncio
+import dataclasses
+import hashlib
+import json
+import os
+import subprocess
+import tempfile
+import urllib.parse
+import urllib.request
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import rattler
+from debian.deb822 import Packages
+
+from hip_regress._runtimes import conda, debian
+from hip_regress._runtimes.download import Package
+from hip_regress._runtimes.libraries import ROCM_LIBRARIES, loaded_with, names_of
+from hip_regress._runtimes.pinned import GLIBC, LOCK_FILES
+
+_CONDA = {version: f"hip-runtime-amd=={version}" for version in ("6.0.2", "6.1.0", "6.3.3")}
+_CONDA["rocm-smi"] = "rocm-smi==7.0.2"
+# rocm-smi opens libdrm_amdgpu at run time, where ldd does not see it.
+_ENTRY_POINTS = (*ROCM_LIBRARIES, "librocm_smi64", "libdrm_amdgpu")
+_OLDEST_GLIBC = "2.17"
+
+# Packages come from testing, apart from those in _EXPERIMENTAL for the entries that ask for 7.2.4.
+_DEBIAN = {
+    GLIBC: "libc6 libstdc++6",
+    "6.4.3": "libamdhip64-6 libhiprtc6 libhiprtc-builtins6",
+    "7.2.4": "libamdhip64-7 libhiprtc7 libhiprtc-builtins7",
+    "amd-smi": "amd-smi",
+    "ucx": "ucx-utils",
+    "hipcc": "hipcc libamdhip64-dev",
+}
+_ON_7_2_4 = ("7.2.4", "hipcc")
+_EXPERIMENTAL = ("hipcc", "libamdhip64-", "libhiprtc", "libhsa-runtime", "libamd-comgr", "rocm-device-libs")
+# How the names of packages begin that the machine has its own of, or that nothing here loads.
+_LEFT_OUT = (
+    *("libc6", "libc-", "gcc-", "binutils", "python3", "libstdc++-", "libgcc-1", "libobjc-"),
+    *("libclang1-", "libclang-rt-", "libcurl", "libpfm", "llvm-22-runtime", "kmod", "pciutils"),
+)
+
+
+async def _conda_packages(request: str) -> list[conda.Package]:
+    """The packages that the libraries load. The rest (curl, OpenSSL, ncurses) serve elfutils' tools."""
+    build = rattler.BuildString("0")
+    glibc = rattler.GenericVirtualPackage(
+        rattler.PackageName("__glibc"), rattler.Version(_OLDEST_GLIBC), build
+    )
+    unix = rattler.GenericVirtualPackage(rattler.PackageName("__unix"), rattler.Version("0"), build)
+    records = await rattler.solve([conda.channel_url()], [request], virtual_packages=[glibc, unix])
+    with tempfile.TemporaryDirectory() as folder:
+        prefix = Path(folder)
+        await rattler.install(records, prefix, execute_link_scripts=False, show_progress=False)
+        libraries = [path for name in _ENTRY_POINTS for path in names_of(name, prefix / "lib")]
+        loaded = {*libraries, *loaded_with(libraries)}
+        installed = [json.loads(path.read_bytes()) for path in sorted(prefix.glob("conda-meta/*.json"))]
+    return [
+        conda.Package(
+            extension="conda" if record["fn"].endswith(".conda") else "tar.bz2",
+            **{field: record[field] for field in ("name", "version", "build", "subdir", "size", "sha256")},
+        )
+        for record in installed
+        if any(prefix / file in loaded for file in record["files"])
+    ]
+
+
+def _debian_entries() -> Iterator[tuple[str, list[debian.Package]]]:
+    mirror = debian.mirrors()[0]
+    with tempfile.TemporaryDirectory() as folder:
+        testing, experimental = (
+            _index(mirror, suite, Path(folder, suite)) for suite in ("testing", "experimental")
+        )
+    newer = {name: fields for name, fields in experimental.items() if name.startswith(_EXPERIMENTAL)}
+    for entry, request in _DEBIAN.items():
+        index = testing | newer if entry in _ON_7_2_4 else testing
+        names = request.split()
+        for name in names:
+            for first, *_ in index[name].relations["depends"] or ():
+                if first["name"] not in names and not first["name"].startswith(_LEFT_OUT):
+                    names.append(first["name"])
+        yield entry, [_debian_package(mirror, index[name]) for name in sorted(names)]
+
+
+def _index(mirror: str, suite: str, state: Path) -> dict[str, Packages]:
+    """apt checks the signature, with a list of sources and a state of its own."""
+    (state / "lists/partial").mkdir(parents=True)
+    (state / "status").touch()
+    (state / "sources.list").write_text(f"deb [arch=amd64 check-valid-until=no] {mirror} {suite} main\n")
+    (state / "apt.conf").write_text(
+        f'Dir::Etc::SourceList "{state}/sources.list"; Dir::Etc::SourceParts "{state}/lists/partial"; '
+        f'Dir::State::Lists "{state}/lists"; Dir::State::Status "{state}/status"; Dir::Cache "{state}";'
+    )
+    environment = {**os.environ, "APT_CONFIG": str(state / "apt.conf")}
+    subprocess.run(["apt-get", "update", "-qq", "--error-on=any"], env=environment, check=True)
+    listing = subprocess.check_output(["apt-cache", "dumpavail"], env=environment)
+    return {each["Package"]: each for each in Packages.iter_paragraphs(listing, use_apt_pkg=False)}
+
+
+def _debian_package(mirror: str, fields: Packages) -> debian.Package:
+    with urllib.request.urlopen(f"{mirror}/{urllib.parse.quote(fields['Filename'])}") as response:
+        content = response.read()
+    if hashlib.sha256(content).hexdigest() != fields["SHA256"]:
+        raise SystemExit(f"{fields['Filename']} is not what the signed index describes; try another mirror")
+    return debian.Package(
+        name=fields["Package"],
+        version=fields["Version"],
+        size=len(content),
+        sha256=fields["SHA256"],
+        path=fields["Filename"],
+        sha1=hashlib.sha1(content).hexdigest(),
+    )
+
+
+def _text(entry: str, packages: Sequence[Package]) -> str:
+    # One package a line keeps the diff readable.
+    lines = ",\n".join(f"    {json.dumps(dataclasses.asdict(pin))}" for pin in packages)
+    return f'  "{entry}": [\n{lines}\n  ]'
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("source", choices=("conda", "debian"))
+    if parser.parse_args().source == "conda":
+        path = LOCK_FILES[conda]
+        entries = [_text(entry, asyncio.run(_conda_packages(request))) for entry, request in _CONDA.items()]
+    else:
+        path = LOCK_FILES[debian]
+        entries = [_text(*entry) for entry in _debian_entries()]
+    path.write_text("{\n" + ",\n".join(entries) + "\n}\n")
+
+
+if __name__ == "__main__":
+    main()
