@@ -19,6 +19,7 @@ class Kind:
     show: Callable[[Any], str] = str
     enum: type[IntEnum] | None = None
     on_cuda: Mapping[int, int] = field(default_factory=dict)  # values that CUDA numbers differently
+    python: str = "int"  # the name of its type in the typed API
 
 
 class Blob(ctypes.Structure):

@@ -8,12 +8,12 @@ from hip_regress._calls.description import Blob, Kind
 from hip_regress._units import format_bytes
 
 
-def _address(c_type: str) -> Kind:
-    return Kind(c_type, c_void_p, lambda value: hex(value) if value else "NULL")
+def _address(c_type: str, python: str) -> Kind:
+    return Kind(c_type, c_void_p, lambda value: hex(value) if value else "NULL", python=python)
 
 
-def _blob(c_type: str) -> Kind:
-    return Kind(c_type, Blob, lambda value: f"{value.hex()}...")
+def _blob(c_type: str, python: str) -> Kind:
+    return Kind(c_type, Blob, lambda value: f"{value.hex()}...", python=python)
 
 
 def _enum(c_type: str, enum: type[IntEnum], on_cuda: dict[int, int] | None = None) -> Kind:
@@ -34,20 +34,20 @@ SIZE = Kind("size_t", c_size_t, _show_size)
 FD_BY_VALUE = Kind("void*", c_void_p)
 FD_BY_VERSION = Kind("void*", c_void_p)
 
-POINTER = _address("void*")
-STREAM = _address("hipStream_t")
-EVENT = _address("hipEvent_t")
-CONTEXT = _address("hipCtx_t")
-GRAPH = _address("hipGraph_t")
-POOL = _address("hipMemPool_t")
-ALLOCATION = _address("hipMemGenericAllocationHandle_t")
-MODULE = _address("hipModule_t")
-FUNCTION = _address("hipFunction_t")
-HOST_FUNCTION = _address("hipHostFn_t")
+POINTER = _address("void*", "Pointer")
+STREAM = _address("hipStream_t", "Stream")
+EVENT = _address("hipEvent_t", "Event")
+CONTEXT = _address("hipCtx_t", "Context")
+GRAPH = _address("hipGraph_t", "Graph")
+POOL = _address("hipMemPool_t", "Pool")
+ALLOCATION = _address("hipMemGenericAllocationHandle_t", "Allocation")
+MODULE = _address("hipModule_t", "Module")
+FUNCTION = _address("hipFunction_t", "Function")
+HOST_FUNCTION = _address("hipHostFn_t", "HostFunction")
 
-MEMORY_HANDLE = _blob("hipIpcMemHandle_t")
-EVENT_HANDLE = _blob("hipIpcEventHandle_t")
-POOL_POINTER_HANDLE = _blob("hipMemPoolPtrExportData")
+MEMORY_HANDLE = _blob("hipIpcMemHandle_t", "MemoryHandle")
+EVENT_HANDLE = _blob("hipIpcEventHandle_t", "EventHandle")
+POOL_POINTER_HANDLE = _blob("hipMemPoolPtrExportData", "PoolPointerHandle")
 
 ACCESS = _enum("hipMemAccessFlags", constants.Access)
 ALLOCATION_TYPE = Kind("hipMemAllocationType", c_int)
