@@ -11,12 +11,14 @@ from hip_regress._results.recording import disagreements, file_name, runs_under
 from hip_regress._session.options import positive_count
 from tools.docs import ROOT, generated_files
 from tools.measure import STACKS, measure, new_records, vanished
+from tools.reference import reference_files
+from tools.typed_api import typed_files
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m tools")
     commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("docs", help="rewrite docs/catalogue.md and the README's matrix")
+    commands.add_parser("generate", help="rewrite the typed API, and the generated docs")
     runs = commands.add_parser("measure", help="run the recorded stacks into DIR, or go on with that")
     runs.add_argument("folder", type=Path, metavar="DIR")
     runs.add_argument(
@@ -56,7 +58,7 @@ def main() -> int:
         records.read_folder.cache_clear()
         for line in vanished(catalogue):
             print(line)
-    for path, text in generated_files(catalogue).items():
+    for path, text in (typed_files() | reference_files() | generated_files(catalogue)).items():
         _write(path, text)
     return 0
 

@@ -3,58 +3,62 @@
 These names, HIP's constants (`hipErrorInvalidValue`, ...) and the fixtures are all that is public.
 """
 
+# Every worker and every pytest run imports this package, so a name is loaded only when it is asked for.
+# Editors and type checkers read __init__.pyi, which is generated from the tables below.
+
 from enum import IntEnum as _IntEnum
 from importlib import import_module as _import_module
-from typing import TYPE_CHECKING, Any
 
-from hip_regress._calls import constants as _constants
-from hip_regress._calls.checks import expect, fails_with, require, rounds, under_test
-from hip_regress._calls.constants import NULL
-from hip_regress._calls.patterns import Ramp
-from hip_regress._calls.symptoms import Crash, Error, Hang, Leak, Wrong
-from hip_regress._units import GiB, KiB, MiB, TiB
-
-if TYPE_CHECKING:
-    from hip_regress._catalogue.bug import Bug
-    from hip_regress._catalogue.entry import reproducer
-    from hip_regress._catalogue.variants import control, variants
-
-__all__ = [
-    "NULL",
-    "Bug",
-    "Crash",
-    "Error",
-    "GiB",
-    "Hang",
-    "KiB",
-    "Leak",
-    "MiB",
-    "Ramp",
-    "TiB",
-    "Wrong",
-    "control",
-    "expect",
-    "fails_with",
-    "reproducer",
-    "require",
-    "rounds",
-    "under_test",
-    "variants",
-]
-
-# Every worker imports this package, and has no use for the catalogue.
-_ON_DEMAND = {"Bug": "bug", "reproducer": "entry", "control": "variants", "variants": "variants"}
-_CONSTANTS = {
-    member.name: member
-    for group in vars(_constants).values()
-    if isinstance(group, type) and issubclass(group, _IntEnum)
-    for member in group
+_NAMES = {
+    "_calls.checks": ("expect", "fails_with", "require", "rounds", "under_test"),
+    "_calls.handles": ("NULL",),
+    "_calls.patterns": ("Ramp",),
+    "_calls.symptoms": ("Crash", "Error", "Hang", "Leak", "Wrong"),
+    "_catalogue.bug": ("Bug",),
+    "_catalogue.entry": ("reproducer",),
+    "_catalogue.variants": ("control", "variants"),
+    "_units": ("GiB", "KiB", "MiB", "TiB"),
 }
-globals().update(_CONSTANTS)
-__all__ += list(_CONSTANTS)
+
+# `import *` gives no types: they would load the supervisor into a worker, and hide a user's own `Event`.
+_FIXTURE_TYPES = {
+    "_calls.api": ("Gpu",),
+    "_processes.program": ("Program",),
+    "_processes.worker": ("Worker",),
+    "_session.resources": ("Resources",),
+    "_session.vram": ("Vram",),
+    "_session.workers": ("Workers",),
+}
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _ON_DEMAND:
+def _constants() -> dict[str, _IntEnum]:
+    return {
+        name: member
+        for group in vars(_import_module("hip_regress._calls.constants")).values()
+        if isinstance(group, type) and issubclass(group, _IntEnum)
+        for name, member in group.__members__.items()
+    }
+
+
+def _homes() -> dict[str, str]:
+    """The module of each public name that is no constant."""
+    handle_types = {"_calls.handles": _import_module("hip_regress._calls.handles").TYPES}
+    tables = (_NAMES, _FIXTURE_TYPES, handle_types)
+    return {name: f"hip_regress.{home}" for table in tables for home in table for name in table[home]}
+
+
+def __getattr__(name: str) -> object:
+    if name == "__all__":
+        return [*(each for names in _NAMES.values() for each in names), *_constants()]
+    if not name.startswith("_"):  # Python asks here before it imports a private module
+        if home := _homes().get(name):
+            globals()[name] = getattr(_import_module(home), name)
+        else:
+            globals().update(_constants())
+    if name not in globals():
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(_import_module(f"hip_regress._catalogue.{_ON_DEMAND[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_homes(), *_constants()})

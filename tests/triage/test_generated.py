@@ -10,6 +10,8 @@ from hip_regress._results.stacks import folder_name
 from hip_regress._runtimes import PINNED
 from tools.docs import generated_files, with_matrix
 from tools.measure import STACKS
+from tools.reference import reference_files
+from tools.typed_api import typed_files
 
 MARKERS = "before\n<!-- core-matrix -->\nstale\n<!-- /core-matrix -->\nafter\n"
 
@@ -19,9 +21,10 @@ def catalogue():
     return Catalogue()
 
 
-def test_the_generated_docs_are_current(catalogue):
-    stale = [path.name for path, text in generated_files(catalogue).items() if path.read_text() != text]
-    assert not stale, "run `python -m tools docs`"
+def test_the_generated_files_are_current(catalogue):
+    generated = typed_files() | reference_files() | generated_files(catalogue)
+    stale = [path.name for path, text in generated.items() if path.read_text() != text]
+    assert not stale, "run `python -m tools generate`"
 
 
 def test_every_stack_has_a_record_of_every_variant(catalogue):

@@ -3,13 +3,18 @@
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from hip_regress._calls.checks import require
-from hip_regress._calls.constants import NULL, CopyKind, DeviceAttribute
+from hip_regress._calls.constants import CopyKind, DeviceAttribute
 from hip_regress._calls.description import Operation
-from hip_regress._calls.hip import HipCalls
+from hip_regress._calls.handles import NULL, Allocation, Gate, Kernel, MemoryHandle, Pointer, Stream
 from hip_regress._calls.patterns import Pattern, Ramp
+
+if TYPE_CHECKING:
+    from hip_regress._calls.signatures import HipCalls
+else:
+    from hip_regress._calls.hip import HipCalls
 
 
 class Gpu(HipCalls, ABC):
@@ -23,23 +28,25 @@ class Gpu(HipCalls, ABC):
     def _host(self, step: str, *arguments: Any) -> Any:
         """Performs the function of that name in `_worker/host.py`."""
 
-    def host_buffer(self, size: int, pattern: Pattern = 0) -> Any:
+    def host_buffer(self, size: int, pattern: Pattern = 0) -> Pointer:
         """Pageable host memory that holds `pattern`."""
-        buffer = self._host("allocate", size)
+        buffer: Pointer = self._host("allocate", size)
         self.host_fill(buffer, size, pattern)
         return buffer
 
-    def host_fill(self, buffer: int, size: int, pattern: Pattern) -> None:
+    def host_fill(self, buffer: Pointer, size: int, pattern: Pattern) -> None:
+        """Puts `pattern` in memory that the CPU can write."""
         self._host("fill", buffer, size, pattern)
 
-    def host_expect(self, buffer: int, size: int, pattern: Pattern, what: str = "bytes") -> None:
+    def host_expect(self, buffer: Pointer, size: int, pattern: Pattern, what: str = "bytes") -> None:
         """Checks memory that the CPU can read. A failure is `Wrong(what)`."""
         self._host("compare", buffer, size, pattern, what)
 
-    def host_free(self, buffer: int) -> None:
+    def host_free(self, buffer: Pointer) -> None:
+        """Frees a buffer from `host_buffer`."""
         self._host("free", buffer)
 
-    def write(self, pointer: int, size: int, pattern: Pattern) -> None:
+    def write(self, pointer: Pointer, size: int, pattern: Pattern) -> None:
         """Puts `pattern` in device memory, where other processes then see it."""
         buffer = self.host_buffer(size, pattern)
         self.hipMemcpy(pointer, buffer, size, CopyKind.hipMemcpyHostToDevice)
@@ -47,7 +54,7 @@ class Gpu(HipCalls, ABC):
         self.hipStreamSynchronize(NULL)
         self.host_free(buffer)
 
-    def expect_bytes(self, pointer: int, size: int, pattern: Pattern, what: str = "bytes") -> None:
+    def expect_bytes(self, pointer: Pointer, size: int, pattern: Pattern, what: str = "bytes") -> None:
         """Checks device memory. A failure is `Wrong(what)`."""
         # A copy that does nothing must not pass for one that brought the pattern.
         buffer = self.host_buffer(size, 0xFF if isinstance(pattern, Ramp) else pattern + 1)
@@ -55,7 +62,7 @@ class Gpu(HipCalls, ABC):
         self.host_expect(buffer, size, pattern, what)
         self.host_free(buffer)
 
-    def require_vmm(self) -> Any:
+    def require_vmm(self) -> int:
         """The VMM granule. Ends the case as unsupported where VMM is not advertised."""
         advertised = self.hipDeviceGetAttribute(
             DeviceAttribute.hipDeviceAttributeVirtualMemoryManagementSupported
@@ -63,23 +70,26 @@ class Gpu(HipCalls, ABC):
         require(advertised, "this runtime has no virtual memory management")
         return self.hipMemGetAllocationGranularity()
 
-    def map_handle(self, handle: int, size: int) -> Any:
+    def map_handle(self, handle: Allocation, size: int) -> Pointer:
         """Reserves addresses, maps a VMM handle there and makes it writable. Returns the address."""
         address = self.hipMemAddressReserve(size)
         self.hipMemMap(address, size, handle)
         self.hipMemSetAccess(address, size)
         return address
 
-    def hold(self, stream: int) -> Any:
+    def hold(self, stream: Stream) -> Gate:
         """Keeps `stream` busy until the returned gate is released."""
         function, gate = self._host("new_gate")
         self.hipLaunchHostFunc(stream, function, gate)
-        return gate
+        return cast(Gate, gate)
 
-    def release(self, gate: int) -> None:
+    def release(self, gate: Gate) -> None:
+        """Lets the stream that `hold` kept busy go on."""
         self._host("open_gate", gate)
 
-    def launch(self, kernel: int, blocks: int, threads: int, *arguments: int, stream: int = NULL) -> None:
+    def launch(
+        self, kernel: Kernel, blocks: int, threads: int, *arguments: int, stream: Stream = NULL
+    ) -> None:
         """Starts a kernel from `load_kernel`. Its arguments are pointers and integers."""
         cells = struct.pack(f"{len(arguments)}Q", *(value % (1 << 64) for value in arguments))
         table = self._host("pointer_table", cells)
@@ -94,6 +104,6 @@ class Gpu(HipCalls, ABC):
         """Lowers the process's descriptor limit, to `spare` more than it has open."""
         self._host("limit_descriptors", spare)
 
-    def handle_from_environment(self, variable: str) -> Any:
+    def handle_from_environment(self, variable: str) -> MemoryHandle:
         """The IPC handle whose hex digits the process was started with."""
-        return self._host("handle_from_environment", variable)
+        return cast(MemoryHandle, self._host("handle_from_environment", variable))

@@ -42,7 +42,7 @@ GRAPH = _address("hipGraph_t", "Graph")
 POOL = _address("hipMemPool_t", "Pool")
 ALLOCATION = _address("hipMemGenericAllocationHandle_t", "Allocation")
 MODULE = _address("hipModule_t", "Module")
-FUNCTION = _address("hipFunction_t", "Function")
+FUNCTION = _address("hipFunction_t", "Kernel")
 HOST_FUNCTION = _address("hipHostFn_t", "HostFunction")
 
 MEMORY_HANDLE = _blob("hipIpcMemHandle_t", "MemoryHandle")

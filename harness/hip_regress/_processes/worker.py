@@ -7,13 +7,15 @@ import signal
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast
 
 import cloudpickle
 
 from hip_regress._calls.api import Gpu
 from hip_regress._calls.description import Operation
+from hip_regress._calls.handles import Kernel
 from hip_regress._calls.symptoms import Failure
 from hip_regress._errors import HarnessError
 from hip_regress._processes.supervisor import Supervisor
@@ -24,6 +26,8 @@ _START_ALLOWANCE = 6  # deadlines; a cold start reads hundreds of megabytes of l
 _QUICK_REPLY_SECONDS = 0.001
 
 Body = Callable[[Gpu, Iterator[int]], object]
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 
 class Owner(Protocol):
@@ -63,6 +67,7 @@ class Worker(Gpu):
 
     @property
     def pid(self) -> int:
+        """The process ID."""
         return self._child.pid
 
     def exit(self) -> None:
@@ -80,18 +85,18 @@ class Worker(Gpu):
             self._child.send_signal(signal.SIGKILL)
             self._supervisor.wait(self._child, self._has_ended)
 
-    def send_descriptor(self, fd: int, to: "Worker") -> Any:
+    def send_descriptor(self, fd: int, to: "Worker") -> int:
         """Passes a descriptor over Unix sockets (SCM_RIGHTS). Returns its number in the other worker."""
         self._request(("send_descriptor", (fd,)), "send_descriptor")
         ours = self._channel.take_descriptor()
         try:
-            theirs = to._request(("receive_descriptor", ()), "send_descriptor", descriptor=ours)
+            theirs: int = to._request(("receive_descriptor", ()), "send_descriptor", descriptor=ours)
         finally:
             os.close(ours)
         self._supervisor.note(self.name, f"sends descriptor {fd} to {to.name}, where it is {theirs}")
         return theirs
 
-    def load_kernel(self, name: str, source: Path | None = None) -> Any:
+    def load_kernel(self, name: str, source: Path | None = None) -> Kernel:
         """Compiles and loads the `extern "C"` kernel `name`: one of ours, or from the file `source`."""
         image = self._host("store", self._owner.kernel_image(name, source))
         return self._hipModuleGetFunction(
@@ -110,12 +115,18 @@ class Worker(Gpu):
         yield
         self._request(("join_race", (True,)), "race", racing=True)
 
-    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Runs `function(gpu, *arguments)` in the worker, and returns its result."""
+    def call(
+        self,
+        function: Callable[Concatenate[Gpu, Arguments], Result],
+        *arguments: Arguments.args,
+        **named: Arguments.kwargs,
+    ) -> Result:
+        """Runs `function(gpu, *arguments, **named)` in the worker, and returns its result."""
         name = getattr(function, "__name__", "call")
         self._ready()
         self._supervisor.note(self.name, f"runs {name}()")
-        return self._request(("call", (sys.path, _pickled((function, arguments), [function]))), name)
+        payload = _pickled((partial(function, **named), arguments), [function])
+        return cast(Result, self._request(("call", (sys.path, payload)), name))
 
     def _start_race(self, bodies: list[Body], rounds: int | None) -> None:
         if not 1 <= len(bodies) < MAX_THREADS:

@@ -10,7 +10,7 @@ from importlib.machinery import PathFinder
 from typing import Any
 
 from hip_regress import _runtimes
-from hip_regress._calls.constants import NULL
+from hip_regress._calls.handles import NULL
 from hip_regress._calls.symptoms import Failure
 from hip_regress._catalogue.bug import StackTraits
 from hip_regress._devices.base import DeviceKind, Needs

@@ -11,8 +11,8 @@ import threading
 from typing import Any
 
 from hip_regress._calls.checks import Stage, staged
-from hip_regress._calls.constants import NULL
 from hip_regress._calls.description import OPERATIONS, Arguments
+from hip_regress._calls.handles import NULL
 from hip_regress._calls.symptoms import Failure, Wrong
 from hip_regress._errors import HarnessError, HipRegressError
 from hip_regress._units import MiB

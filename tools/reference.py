@@ -1,0 +1,103 @@
+"""docs/calls.md: the fixtures' methods from their docstrings, and HIP's calls from their descriptions."""
+
+import ast
+import inspect
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+
+import hip_regress
+from hip_regress import Gpu, Program, Resources, Vram, Worker, Workers
+from hip_regress._calls.description import Blob, Operation
+from hip_regress._reports.markdown import table
+from tools.docs import ROOT
+from tools.typed_api import NOTICE, constants, handle_kinds, operations, signatures
+
+_INTRODUCTION = f"""\
+# Calls and fixtures
+
+<!-- {NOTICE} -->
+
+This page lists everything that a case can ask of its fixtures. [Write a reproducer](write-a-reproducer.md)
+shows how the pieces fit together. Every type and constant here can be imported from `hip_regress`.
+
+- [Fixtures](#fixtures)
+- [HIP's calls](#hips-calls)
+- [Pointers and handles](#pointers-and-handles)
+- [Constants](#constants)"""
+
+_FIXTURES = {
+    Worker: "The `producer`, `consumer` and `worker` fixtures are each a fresh process with its own GPU "
+    "runtime. A worker has these methods, those of [`Gpu`](#gpu), and [HIP's calls](#hips-calls).",
+    Gpu: "Every worker is a `Gpu`, and so is the first argument of a function that runs inside a worker. "
+    "It has these methods and [HIP's calls](#hips-calls). A `Pattern` is a byte's value, or a `Ramp`.",
+    Vram: "The `vram` fixture checks device memory from outside the workers.",
+    Resources: "The `resources` fixture checks what a worker takes from the host.",
+    Workers: "The `workers` fixture starts further processes.",
+    Program: "`workers.run` returns a `Program`.",
+}
+
+_CALLS = """\
+## HIP's calls
+
+```python
+free, total = worker.hipMemGetInfo()
+handle = worker.hipMemCreate(size, handle_type=hipMemHandleTypePosixFileDescriptor)
+```
+
+A call returns what C would write through its pointer arguments, as a tuple if there are several values. The
+fields of a struct are keyword arguments. A call that returns an error code raises an exception.
+Where a call has a second form with an argument of the type `Null`, pass `NULL` to give HIP a null pointer in
+that place. The last column names the function that is called instead on an NVIDIA GPU."""
+
+_HANDLES = """\
+## Pointers and handles
+
+Each kind of handle has its own type, so a type checker notices a stream that is passed as an event.
+At run time they are plain `int` and `bytes` values. A `Pointer` plus or minus a number is a `Pointer`, and
+`Pointer(1)` makes one from a number. `NULL` may stand for any of the `int` types below.
+A `Gate` is what `hold` returns."""
+
+
+def reference_files() -> dict[Path, str]:
+    parts = [_INTRODUCTION, "## Fixtures"]
+    for fixture, introduction in _FIXTURES.items():
+        parts += [f"### {fixture.__name__}", introduction, "\n".join(_methods(fixture))]
+    public = (each for each in operations() if not each.name.startswith("_"))
+    parts += [_CALLS, table(["Call", "Returns", "On CUDA"], (row for each in public for row in _rows(each)))]
+    handles = (
+        [f"`{name}`", f"`{kind.c_type}`", "`bytes`" if kind.ctype is Blob else "`int`"]
+        for name, kind in handle_kinds().items()
+    )
+    parts += [_HANDLES, table(["Type", "In C", "At run time"], handles)]
+    values = (
+        [f"`{name}`", f"{getattr(hip_regress, name):d}"] for names in constants().values() for name in names
+    )
+    parts += ["## Constants", "These have HIP's names and HIP's values.", table(["Name", "Value"], values)]
+    return {ROOT / "docs" / "calls.md": "\n\n".join(parts) + "\n"}
+
+
+def _methods(fixture: type) -> Iterator[str]:
+    """Read from the source, where annotations have their short names."""
+    (definition,) = ast.parse(inspect.getsource(fixture)).body
+    for method in ast.iter_child_nodes(definition):
+        if not isinstance(method, ast.FunctionDef) or method.name.startswith("_"):
+            continue
+        description = textwrap.indent(ast.get_docstring(method) or "", "  ")
+        decorators = [ast.unparse(each) for each in method.decorator_list]
+        result = ast.unparse(method.returns) if method.returns else "None"
+        call = f"{method.name}({ast.unparse(method.args).removeprefix('self').removeprefix(', ')})"
+        if "property" in decorators:
+            heading = f"{method.name}: {result}"
+        elif "contextmanager" in "".join(decorators) or result.startswith("AbstractContextManager"):
+            heading = f"with {call}"
+        else:
+            heading = call if result == "None" else f"{call} -> {result}"
+        yield f"- `{heading}`<br>\n{description}".removesuffix("<br>\n")
+
+
+def _rows(operation: Operation) -> Iterator[list[str]]:
+    for way in signatures(operation):
+        results = ", ".join(f"`{each.name}: {each.kind.python}`" for each in way.operation.outputs)
+        call = f"{operation.name}({', '.join(way.parameters())})".replace("|", r"\|")
+        yield [f"`{call}`", results, f"`{operation.cuda}`" if operation.cuda else "none"]
