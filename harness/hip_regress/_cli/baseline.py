@@ -8,7 +8,7 @@ from hip_regress._cli.shared import add_options
 from hip_regress._errors import UsageError
 from hip_regress._reports.baseline import baseline_text
 from hip_regress._reports.changes import incompleteness
-from hip_regress._reports.terminal import printable
+from hip_regress._reports.screen import say
 from hip_regress._results.folder import write_files
 from hip_regress._results.nights import Column, Night, read_night
 
@@ -41,8 +41,8 @@ def execute(arguments: argparse.Namespace) -> int:
     if not arguments.output and not sys.stdout.isatty():
         sys.stdout.write(text)
     if why := incompleteness(run):
-        print(printable(f"hip-regress: the run {why}; the rest have no entry"), file=sys.stderr)
-    print(printable(f"hip-regress: wrote {path}"), file=sys.stderr)
+        say(f"hip-regress: the run {why}; the rest have no entry", sys.stderr)
+    say(f"hip-regress: wrote {path}", sys.stderr)
     return 0
 
 

@@ -18,16 +18,19 @@ from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import ID_PATTERN, Entry
 from hip_regress._catalogue.select import normal_id, select_one
 from hip_regress._catalogue.wording import describe_fix
+from hip_regress._cli.main import explain
 from hip_regress._cli.shared import add_options
 from hip_regress._devices.choice import choose_kind
-from hip_regress._errors import HarnessError, HipRegressError, UsageError, describe_fault
+from hip_regress._errors import HarnessError, HipRegressError, UsageError
 from hip_regress._processes.workspace import Workspace
 from hip_regress._release import Release
-from hip_regress._reports.terminal import printable
+from hip_regress._reports.screen import say
 from hip_regress._results.behaviour import Behaviour, observe
 from hip_regress._results.folder import check_unused, hold
+from hip_regress._results.stacks import is_virtual
 from hip_regress._results.verdict import RACES_TO_BE_FIXED
 from hip_regress._session.options import STACK_OPTIONS, Options, positive_count
+from hip_regress._session.stack import injected
 
 _PASSED_ON = (*(name for name in STACK_OPTIONS if name != "runtime"), "cases", "allow_harmful", "rocm_log")
 _GIT_FLAG = "--git-bisect"
@@ -81,12 +84,12 @@ def execute(arguments: argparse.Namespace) -> int:
         return _compare(*_request(arguments), arguments)
     try:
         return _for_git(*_request(arguments), arguments)
-    except (HipRegressError, OSError) as error:
-        _abort(describe_fault(error))
+    except Exception as error:
+        _abort(explain(error))
 
 
 def _abort(message: str) -> NoReturn:
-    print(printable(f"hip-regress: {message}"), file=sys.stderr)
+    say(f"hip-regress: {message}", sys.stderr)
     sys.exit(_ABORT)
 
 
@@ -101,8 +104,9 @@ def _request(arguments: argparse.Namespace) -> tuple[Entry, Options]:
     if options.device == "cuda":
         raise UsageError("bisect compares ROCm runtimes; drop --device cuda")
     options = replace(options, device=choose_kind(options.stack.device))
-    where = "the virtual GPU (not hardware)" if options.device == "virtual" else "the AMD GPU"
-    _say(f"hip-regress: {entry.id} on {where}: {entry.title}")
+    virtual = is_virtual({"device": options.device, "injected": injected()})
+    where = "the virtual GPU (not hardware)" if virtual else "the AMD GPU"
+    say(f"hip-regress: {entry.id} on {where}: {entry.title}")
     return entry, options
 
 
@@ -115,16 +119,16 @@ def _compare(entry: Entry, options: Options, arguments: argparse.Namespace) -> i
     with _results_folder(options) as out:
         for number, point in enumerate(points, start=1):
             seen = _observe(entry, options, point.spec, arguments.runs, out / f"{number}-{point.release}")
-            _say(f"{point!s:<{width}}  {seen}")
+            say(f"{point!s:<{width}}  {seen}")
             if seen.halted:
                 raise HarnessError("stopped: the GPU cannot be trusted after that run; have it checked")
             told += [] if seen.state == "error" else [(point, seen)]
     changes = [pair for pair in itertools.pairwise(told) if not pair[0][1].resembles(pair[1][1])]
-    _say("")
+    say("")
     for (old, before), (new, after) in changes:
-        _say(f"{_change(before, after)} between {old} and {new}{_on_record(entry, old, new, after)}")
+        say(f"{_change(before, after)} between {old} and {new}{_on_record(entry, old, new, after)}")
     if not changes:
-        _say(
+        say(
             f"no change from {told[0][0]} to {told[-1][0]}"
             if len(told) > 1
             else "too few verdicts to compare"
@@ -141,16 +145,16 @@ def _for_git(entry: Entry, options: Options, arguments: argparse.Namespace) -> i
     except UsageError as error:
         if not os.path.isdir(os.path.expanduser(spec)):
             raise
-        _say(f"cannot tell: {error}")  # this commit did not build
+        say(f"cannot tell: {error}")  # this commit did not build
         return _SKIP
     with _results_folder(options) as out:
         seen = _observe(entry, options, spec, arguments.runs, Path(tempfile.mkdtemp(prefix="step-", dir=out)))
     if seen.refused or seen.halted:
         raise HarnessError(str(seen))
     if seen.state != "correct" and not seen.shows(arguments.symptom):
-        _say(f"cannot tell: {seen}")
+        say(f"cannot tell: {seen}")
         return _SKIP
-    _say(str(seen))
+    say(str(seen))
     return _OLD if (seen.state == "correct") != arguments.find_fix else _NEW
 
 
@@ -202,7 +206,3 @@ def _on_record(entry: Entry, old: _Point, new: _Point, after: Behaviour) -> str:
     if not fixed or after.state == "unsupported":
         return ""
     return f"; on record: {describe_fix(fixed[0])}" + (f" by {fixed[0].fix}" if fixed[0].fix else "")
-
-
-def _say(line: str) -> None:
-    print(printable(line), flush=True)

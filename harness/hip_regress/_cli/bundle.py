@@ -9,7 +9,7 @@ from hip_regress._catalogue.select import normal_id, select_one
 from hip_regress._cli.shared import add_options
 from hip_regress._errors import UsageError
 from hip_regress._reports.bundle import ISSUE, make_bundle, write_archive
-from hip_regress._reports.terminal import printable
+from hip_regress._reports.screen import say
 from hip_regress._results.folder import read_run, runs_in
 from hip_regress._results.model import Run
 from hip_regress._results.stacks import is_virtual
@@ -53,7 +53,7 @@ def execute(arguments: argparse.Namespace) -> int:
         lines.append("The evidence is from the virtual GPU, and says so. Confirm it on hardware if you can.")
     if case.outcome is Outcome.KNOWN_BUG:
         lines.append(f"This is a known bug ({case.decisive.note}): see `hip-regress show {entry.id}` first.")
-    print(printable("\n".join(lines)))
+    say("\n".join(lines))
     return 0
 
 

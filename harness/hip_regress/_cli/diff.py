@@ -5,6 +5,7 @@ from pathlib import Path
 
 from hip_regress._cli.shared import add_options
 from hip_regress._reports.changes import diff_lines
+from hip_regress._reports.screen import say
 from hip_regress._results.changes import compare
 from hip_regress._results.nights import read_night
 
@@ -18,5 +19,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     comparisons = compare(read_night(arguments.old), read_night(arguments.new))
     for line in diff_lines(comparisons):
-        print(line)
+        say(line)
     return int(any(comparison.worse for comparison in comparisons))

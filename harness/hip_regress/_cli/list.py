@@ -3,6 +3,7 @@
 import argparse
 import json
 import sys
+from itertools import product
 
 from hip_regress._calls.symptoms import KINDS
 from hip_regress._catalogue.catalogue import Catalogue
@@ -13,7 +14,7 @@ from hip_regress._catalogue.status import sighting_kinds
 from hip_regress._catalogue.wording import describe_range
 from hip_regress._cli.shared import add_options
 from hip_regress._reports.profile import to_json
-from hip_regress._reports.terminal import printable
+from hip_regress._reports.screen import row, say, width_of
 from hip_regress._session.options import Options
 
 
@@ -22,26 +23,45 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--group", action="append", default=[], help="only this group, such as IPC (repeatable)"
     )
-    parser.add_argument("--call", metavar="FUNCTION", help="only those that make this HIP call")
-    parser.add_argument("--symptom", type=str.lower, choices=KINDS, help="only those known to fail this way")
-    parser.add_argument("--release", metavar="X.Y[.Z]", help="only those known to fail on this ROCm release")
+    parser.add_argument(
+        "--call", action="append", metavar="FUNCTION", help="only those that make this HIP call (repeat: all)"
+    )
+    parser.add_argument(
+        "--symptom",
+        action="append",
+        type=str.lower,
+        choices=KINDS,
+        help="only those known to fail this way (repeat: any)",
+    )
+    parser.add_argument(
+        "--release",
+        action="append",
+        metavar="X.Y[.Z]",
+        help="only those known to fail on this ROCm release (repeat: any)",
+    )
     parser.add_argument("--json", action="store_true", help="print a JSON array")
     add_options(parser, ["cases"])
 
 
 def execute(arguments: argparse.Namespace) -> int:
     options = Options.read(arguments)
-    sighting = Sighting.parse(arguments.call, arguments.symptom, arguments.release)
+    filters = (values or [None] for values in (arguments.call, arguments.symptom, arguments.release))
+    sightings = [Sighting.parse(*each) for each in product(*filters)]
     catalogue = Catalogue(options.cases)
     chosen = select(catalogue, [*options.id, *arguments.group])
-    entries = [entry for entry in chosen if sighting.fits(entry)]
+    entries = [entry for entry in chosen if _fits(entry, sightings)]
     if arguments.json:
         print(json.dumps([to_json(catalogue, entry) for entry in entries], indent=1))
     elif entries:
         print(*map(_line, entries), sep="\n")
     else:
-        print("hip-regress: no reproducer fits; try with one filter fewer", file=sys.stderr)
+        say("hip-regress: no reproducer fits; try with one filter fewer", sys.stderr)
     return 0
+
+
+def _fits(entry: Entry, sightings: list[Sighting]) -> bool:
+    makes_every_call = all(Sighting(each.call).fits(entry) for each in sightings)
+    return makes_every_call and any(each.fits(entry) for each in sightings)
 
 
 def _line(entry: Entry) -> str:
@@ -51,4 +71,4 @@ def _line(entry: Entry) -> str:
         where = f"{describe_range(bug)} ({' and '.join(sighting_kinds(entry, bug))})"
         ranges.setdefault(where, {}).update(dict.fromkeys(kinds))
     known = "; ".join(f"{' or '.join(kinds)} in {releases}" for releases, kinds in ranges.items())
-    return printable(f"{entry.id:<9}  {entry.title}" + (f" -- {known}" if known else ""))
+    return row(f"{entry.id:<9}  ", entry.title, known, width_of(sys.stdout))

@@ -1,14 +1,19 @@
-"""Parses the command line, and turns every expected failure into one message."""
+"""Parses the command line, and turns every failure into one message."""
 
 import argparse
+import contextlib
 import io
 import os
 import signal
 import sys
+import tempfile
+import traceback
 from collections.abc import Sequence
 from importlib import import_module
+from typing import Any, NoReturn
 
-from hip_regress._errors import HarnessError, HipRegressError, describe_fault
+from hip_regress._errors import HarnessError, HipRegressError, UsageError, describe_fault
+from hip_regress._reports.screen import say
 
 # Each is the module of that name here. Only the one that is used gets imported.
 _COMMANDS = {
@@ -39,15 +44,67 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
-    except (HipRegressError, OSError) as error:
-        from hip_regress._reports.terminal import printable
-
-        print(printable(f"hip-regress: {describe_fault(error)}"), file=sys.stderr)
-        return error.exit_status if isinstance(error, HipRegressError) else HarnessError.exit_status
     except KeyboardInterrupt:
         print("hip-regress: interrupted", file=sys.stderr)
         return 128 + signal.SIGINT
+    except SystemExit:
+        raise
+    except BaseException as error:  # Python would exit 1, which is a verdict. pytest's are no Exceptions.
+        say(f"hip-regress: {explain(error)}", sys.stderr)
+        return error.exit_status if isinstance(error, HipRegressError) else HarnessError.exit_status
     return status
+
+
+def explain(error: BaseException) -> str:
+    """One message for any exception. For a bug of ours, it names a file that holds the traceback."""
+    if isinstance(error, HipRegressError | OSError):
+        return describe_fault(error)
+    message = f"internal error, so there is no verdict: {describe_fault(error)}"
+    with (
+        contextlib.suppress(OSError),
+        tempfile.NamedTemporaryFile(
+            "w", prefix="hip_regress_traceback_", suffix=".txt", delete=False, errors="backslashreplace"
+        ) as file,
+    ):
+        traceback.print_exception(error, file=file)
+        message += f"; please report it, with the traceback in {file.name}"
+    return message
+
+
+class _Parser(argparse.ArgumentParser):
+    """It never drops a repeated option quietly, as argparse would."""
+
+    def __init__(self, prog: str, description: str | None) -> None:
+        super().__init__(prog, description=description, allow_abbrev=False)
+        for action in (None, "store"):
+            self.register("action", action, _Repeatable)
+
+    def error(self, message: str) -> NoReturn:
+        self.print_usage(sys.stderr)
+        say(f"{self.prog}: error: {message}", sys.stderr)
+        sys.exit(UsageError.exit_status)
+
+
+class _Repeatable(argparse.Action):
+    """Lists combine. Of single values the last holds, since scripts put users' options after their own."""
+
+    _was_given = False
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, parsed: argparse.Namespace, value: Any, flag: str | None = None
+    ) -> None:
+        if flag and self._was_given:
+            earlier = getattr(parsed, self.dest)
+            if isinstance(value, list):
+                value = earlier + value
+            elif value != earlier:
+                say(
+                    f"hip-regress: {flag} takes one value, so {value} replaces {earlier}; "
+                    "to use both, run the command once for each",
+                    sys.stderr,
+                )
+        self._was_given = True
+        setattr(parsed, self.dest, value)
 
 
 def _dispatch(words: list[str]) -> int:
@@ -59,7 +116,7 @@ def _dispatch(words: list[str]) -> int:
         overview.print_help(sys.stderr)
         return 2
     command = import_module(f"hip_regress._cli.{own[0]}")
-    parser = argparse.ArgumentParser(f"hip-regress {own[0]}", description=command.__doc__, allow_abbrev=False)
+    parser = _Parser(f"hip-regress {own[0]}", command.__doc__)
     command.configure(parser)
     arguments = parser.parse_intermixed_args(own[1:])
     if rest and "rest" not in arguments:

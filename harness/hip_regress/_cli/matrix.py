@@ -14,7 +14,7 @@ from hip_regress._errors import UsageError
 from hip_regress._plugin.collection import chosen_entries
 from hip_regress._plugin.front import run_cases
 from hip_regress._reports.grid import grid_lines
-from hip_regress._reports.terminal import printable, wants_colour
+from hip_regress._reports.screen import say, wants_colour, width_of
 from hip_regress._results import folder
 from hip_regress._results.model import Run
 from hip_regress._results.nights import read_night
@@ -67,16 +67,16 @@ def execute(arguments: argparse.Namespace) -> int:
         if not stacks:
             raise UsageError("none of these runtimes has that --ipc-mode; leave it out")
         for number, (name, each) in enumerate(stacks.items(), 1):
-            print(f"\n[{number}/{len(stacks)}] {name}", file=sys.stderr, flush=True)
+            say(f"\n[{number}/{len(stacks)}] {name}", sys.stderr)
             status = run_cases(replace(each, out=out / name), sys.stderr, arguments.processes)
             run = folder.read_run(out / name)
             statuses.append(None if status == 3 and _merely_unsupported(run) else status)
             if run.halted:  # the next stack would meet the same GPU, or the same disk
                 break
     print(file=sys.stderr, flush=True)
-    for line in grid_lines(read_night(out), wants_colour(sys.stdout)):
+    for line in grid_lines(read_night(out), wants_colour(sys.stdout), width_of(sys.stdout)):
         print(line)
-    print(printable(f"\nresults: {out}"))
+    say(f"\nresults: {out}")
     return 1 if 1 in statuses else max((status for status in statuses if status is not None), default=3)
 
 
@@ -106,7 +106,7 @@ def _stacks(
                     each,
                 )
             else:
-                print(f"hip-regress: ROCm {release} has no {mode} IPC", file=sys.stderr)
+                say(f"hip-regress: ROCm {release} has no {mode} IPC", sys.stderr)
 
 
 def _opens(options: Options) -> bool:

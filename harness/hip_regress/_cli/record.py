@@ -6,7 +6,8 @@ from pathlib import Path
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._cli.shared import add_options
 from hip_regress._errors import UsageError
-from hip_regress._reports.terminal import describe_stack, printable
+from hip_regress._reports.screen import say
+from hip_regress._reports.terminal import describe_stack
 from hip_regress._results.folder import write_files
 from hip_regress._results.recording import file_name, records_from, runs_under
 
@@ -35,6 +36,6 @@ def execute(arguments: argparse.Namespace) -> int:
     for record in records:
         name = file_name(record.stack)
         write_files(arguments.output, {name: record.text()})
-        print(printable(f"wrote {arguments.output / name}: {describe_stack(dict(record.stack))}"))
-    print("Read it before you send it, as an attachment to an issue in hip-regress's repository.")
+        say(f"wrote {arguments.output / name}\n  {describe_stack(dict(record.stack))}")
+    say("Read it before you send it, as an attachment to an issue in hip-regress's repository.")
     return 0

@@ -8,11 +8,11 @@ from hip_regress._cli.shared import add_options
 from hip_regress._reports.junit import junit
 from hip_regress._reports.markdown import markdown
 from hip_regress._reports.page import page
-from hip_regress._reports.terminal import printable
 from hip_regress._results.changes import compare
 from hip_regress._results.folder import write_files
 from hip_regress._results.nights import read_night
 from hip_regress._session.options import Options
+from hip_regress._text import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

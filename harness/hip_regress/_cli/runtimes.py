@@ -7,6 +7,7 @@ from hip_regress import _runtimes
 from hip_regress._cache import cache_root
 from hip_regress._cli.shared import add_options
 from hip_regress._errors import HipRegressError
+from hip_regress._reports.screen import say
 
 _REMARKS = {
     _runtimes.DEFAULT: " (the default without an AMD GPU)",
@@ -33,9 +34,9 @@ def execute(arguments: argparse.Namespace) -> int:
         state = (
             _runtimes.resolve(version).root if _runtimes.is_installed(version) else "installs on first use"
         )
-        print(f"{version:<8}  {state}{_REMARKS.get(version, '')}")
+        say(f"{version:<8}  {state}{_REMARKS.get(version, '')}")
     with contextlib.suppress(HipRegressError):
         system = _runtimes.find_system()
-        print(f"{system.release!s:<8}  {system.root} (the system's, and the default with an AMD GPU)")
-    print(f"\ncache: {cache_root()}")
+        say(f"{system.release!s:<8}  {system.root} (the system's, and the default with an AMD GPU)")
+    say(f"\ncache: {cache_root()}")
     return 0

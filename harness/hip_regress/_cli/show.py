@@ -7,7 +7,7 @@ from hip_regress._catalogue.catalogue import OWN_GROUPS, Catalogue
 from hip_regress._catalogue.select import select
 from hip_regress._cli.shared import add_options
 from hip_regress._reports.profile import page
-from hip_regress._reports.terminal import printable
+from hip_regress._reports.screen import say
 from hip_regress._session.options import Options
 
 
@@ -24,11 +24,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     options = Options.read(arguments)
     catalogue = Catalogue(options.cases)
-    width = max(60, min(shutil.get_terminal_size((110, 0)).columns, 110))
+    width = max(40, min(shutil.get_terminal_size((110, 0)).columns, 110))
     folders = [word for folder in options.cases for word in ("--cases", str(folder))]
     pages = (
         page(entry, [] if entry.group in OWN_GROUPS else folders, width)
         for entry in select(catalogue, options.id)
     )
-    print(printable(f"\n\n{'-' * width}\n\n".join(pages)))
+    say(f"\n\n{'-' * width}\n\n".join(pages))
     return 0

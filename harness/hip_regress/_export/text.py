@@ -4,6 +4,8 @@ import re
 import textwrap
 from collections.abc import Collection
 
+from hip_regress._text import printable
+
 WIDTH = 110
 
 
@@ -19,14 +21,12 @@ def string_literal(text: str) -> str:
 
 def comment(text: str, hanging: str = "") -> list[str]:
     """One paragraph, filled."""
-    plain = "".join(
-        letter if letter.isprintable() else ascii(letter)[1:-1] for letter in " ".join(text.split())
-    )
+    plain = printable(" ".join(text.split()))
     lines = textwrap.wrap(
         plain, WIDTH - 3, subsequent_indent=hanging, break_long_words=False, break_on_hyphens=False
     )
     # A backslash at the end would splice the next line into the comment.
-    return ["// " + line + "." * line.endswith(("\\", "??/")) for line in lines]
+    return ["// " + line + ("." if line.endswith(("\\", "??/")) else "") for line in lines]
 
 
 def identifier(wish: str, taken: Collection[str]) -> str:

@@ -13,7 +13,8 @@ from hip_regress._plugin.collection import chosen_entries
 from hip_regress._plugin.hooks import PREFIX, Front
 from hip_regress._plugin.machines import OWN_SETTINGS
 from hip_regress._plugin.recorder import Recorder
-from hip_regress._reports.terminal import Progress, header_lines, printable, wants_colour, width_of
+from hip_regress._reports.screen import say, wants_colour, width_of
+from hip_regress._reports.terminal import Progress, header_lines
 from hip_regress._results.journal import open_journal
 from hip_regress._session.job import Job
 from hip_regress._session.options import Options
@@ -52,9 +53,9 @@ def run_cases(
         if stack:
             job.check_stack(stack.environment)
             journal.meet("", stack.environment)
-            show("\n".join(header_lines(stack.environment)))
+            say("\n".join(header_lines(stack.environment)), stream)
         for line in job.resumption():
-            show(printable(f"hip-regress: {line}"))
+            say(f"hip-regress: {line}", stream)
         live = None if extra else show
         progress = Progress(journal, live, wants_colour(stream), width_of(stream))
         recorder = Recorder(job, journal, progress)

@@ -12,11 +12,12 @@ from hip_regress._plugin import collection, machines
 from hip_regress._plugin.fixtures import consumer, producer, resources, vram, worker, workers
 from hip_regress._plugin.recorder import REFUSAL, Recorder
 from hip_regress._plugin.runner import Runner
-from hip_regress._reports.terminal import Progress, header_lines, printable
+from hip_regress._reports.terminal import Progress, header_lines
 from hip_regress._results.journal import open_journal
 from hip_regress._session.job import Job
 from hip_regress._session.options import Options, declarations
 from hip_regress._session.stack import Stack, open_stack
+from hip_regress._text import printable
 from hip_regress._wire.parent import die_with
 
 __all__ = ["consumer", "producer", "resources", "vram", "worker", "workers"]

@@ -10,11 +10,11 @@ from typing import Any, Literal
 import pytest
 
 from hip_regress._reports.evidence import essentials
-from hip_regress._reports.terminal import printable
 from hip_regress._results.model import Slot, VariantResult
 from hip_regress._results.observation import Evidence
 from hip_regress._results.stacks import label
 from hip_regress._results.verdict import Outcome, Policy
+from hip_regress._text import printable
 
 _ATTRIBUTE, _START_ATTRIBUTE = "hip_regress", "hip_regress_start"
 

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from hip_regress._calls.symptoms import Symptom
-from hip_regress._reports.terminal import describe_stack, one_line, printable
+from hip_regress._reports.terminal import describe_stack
 from hip_regress._results.baseline import Rule
 from hip_regress._results.baseline_file import BASELINE_FORMAT
 from hip_regress._results.chance import all_match, patterns
 from hip_regress._results.model import CaseResult, Run, VariantResult
 from hip_regress._results.verdict import Outcome
+from hip_regress._text import one_line, printable
 
 _STACK = ("device", "gpu", "rocm_version", "cuda_version", "ipc_mode", "driver", "build")
 _GUIDE = """\

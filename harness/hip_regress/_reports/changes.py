@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from hip_regress._catalogue.catalogue import id_order
-from hip_regress._reports.terminal import one_line
 from hip_regress._results.changes import Change, Comparison, Kind
 from hip_regress._results.model import Run
+from hip_regress._text import one_line
 
 
 def incompleteness(run: Run) -> str:

@@ -5,8 +5,9 @@ import re
 import shlex
 from typing import Any
 
-from hip_regress._reports.terminal import describe_stack, printable
+from hip_regress._reports.terminal import describe_stack
 from hip_regress._results.observation import Evidence, Process, Step, Thread
+from hip_regress._text import printable
 from hip_regress._units import format_bytes
 
 _MOST_THREADS, _LAST_STEPS, _LAST_OUTPUT = 8, 4, 3

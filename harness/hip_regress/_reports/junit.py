@@ -4,10 +4,11 @@ import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from hip_regress._reports.changes import incompleteness
-from hip_regress._reports.terminal import case_summary, describe_stack, printable
+from hip_regress._reports.terminal import case_summary, describe_stack
 from hip_regress._results.model import CaseResult
 from hip_regress._results.nights import Column, Night
 from hip_regress._results.verdict import Outcome
+from hip_regress._text import printable
 
 _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 

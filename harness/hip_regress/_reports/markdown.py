@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from hip_regress._catalogue.wording import link_name
 from hip_regress._reports.changes import incompleteness, verdict, what_changed
 from hip_regress._reports.grid import cell_text, rows
-from hip_regress._reports.terminal import case_summary, describe_stack, one_line, printable, tally
+from hip_regress._reports.terminal import case_summary, describe_stack, tally
 from hip_regress._results.changes import Comparison
 from hip_regress._results.nights import Night
+from hip_regress._text import one_line, printable
 
 
 def plain(text: str) -> str:

@@ -12,13 +12,14 @@ from hip_regress._reports import exhibit as geometry
 from hip_regress._reports.changes import incompleteness, verdict
 from hip_regress._reports.exhibit import exhibit
 from hip_regress._reports.grid import brief_symptom, rows
-from hip_regress._reports.terminal import describe_stack, printable, tally
+from hip_regress._reports.terminal import describe_stack, tally
 from hip_regress._results.changes import Comparison
 from hip_regress._results.gate import conclude
 from hip_regress._results.model import CaseResult, VariantResult
 from hip_regress._results.nights import Column, Night, pair
 from hip_regress._results.stacks import Difference, all_differences
 from hip_regress._results.verdict import Outcome
+from hip_regress._text import printable
 
 # Each outcome has a shape of its own, so that nothing rests on colour.
 _LEGEND = {

@@ -1,22 +1,20 @@
 """A run in the terminal: one line an ID, and what to do about the unexpected ones."""
 
-import os
-import re
-import shutil
-import textwrap
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TextIO
+from typing import Any
 
 from hip_regress._catalogue.records import records
 from hip_regress._release import Release
+from hip_regress._reports.screen import fit, row
 from hip_regress._results.folder import RESULTS
 from hip_regress._results.gate import Conclusion
 from hip_regress._results.journal import Journal
 from hip_regress._results.model import CaseResult, Run, Slot
-from hip_regress._results.stacks import departures, label
+from hip_regress._results.stacks import departures, device_of, label
 from hip_regress._results.verdict import Outcome
+from hip_regress._text import one_line, printable
 
 _COLOURS = {
     Outcome.PASSED: "32",
@@ -29,26 +27,8 @@ _ALARM = "1;31"
 INDENT = " " * 4
 
 
-def printable(text: str) -> str:
-    """Workers' and users' text must not steer the terminal."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda m: ascii(m[0])[1:-1], text)
-
-
-def wants_colour(stream: TextIO) -> bool:
-    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-
-
 def paint(outcome: Outcome, text: str, colour: bool) -> str:
     return f"\x1b[{_COLOURS.get(outcome, _ALARM)}m{text}\x1b[0m" if colour else text
-
-
-def width_of(stream: TextIO) -> int | None:
-    """None where lines must stay whole, for grep."""
-    return max(shutil.get_terminal_size().columns, 60) if stream.isatty() else None
-
-
-def one_line(text: str) -> str:
-    return printable(" ".join(filter(None, map(str.strip, text.splitlines()))))
 
 
 def describe_stack(environment: dict[str, Any]) -> str:
@@ -59,13 +39,16 @@ def describe_stack(environment: dict[str, Any]) -> str:
         "virtual": f"virtual GPU ({get('gpu')}; not hardware)",
         "amd": f"amd GPU ({get('gpu')}, {get('target')})",
         "cuda": f"cuda GPU ({get('gpu')})",
-    }.get(get("device"), "unknown device")
+    }.get(device_of(environment), "unknown device")
     if get("device") == "cuda":
         return f"{device}, CUDA {get('cuda_version')}, driver {get('driver_version')}"
     parts = [device, f"ROCm {get('rocm_version')} (HIP {get('hip_version')})"]
     parts += [f"{get('ipc_mode') or 'unknown'} IPC"]
-    parts += [f"{get('driver')} driver"] * (get("driver") in departures(environment))
-    return ", ".join(parts + ["assertions on"] * (get("build") == "assertions"))
+    if get("driver") in departures(environment):
+        parts.append(f"{get('driver')} driver")
+    if get("build") == "assertions":
+        parts.append("assertions on")
+    return ", ".join(parts)
 
 
 def header_lines(environment: dict[str, Any]) -> list[str]:
@@ -85,15 +68,9 @@ def case_summary(case: CaseResult) -> str:
 
 
 def case_line(case: CaseResult, colour: bool = False, width: int | None = None, where: str = "") -> str:
-    """With `width`, what does not fit goes on below the title."""
     head = f"{case.id:<9}  {case.outcome.value:<14}  "
-    title, summary = one_line(f"({where}) " * bool(where) + case.title), one_line(case_summary(case))
-    lines = [title + f" -- {summary}" * bool(summary)]
-    if width and len(head + lines[0]) > width:
-        lines = [*textwrap.wrap(title, width - len(head))]
-        lines += textwrap.wrap(summary, width - len(head), initial_indent="-- ", subsequent_indent="   ")
-    painted = head.replace(case.outcome.value, paint(case.outcome, case.outcome.value, colour))
-    return painted + f"\n{' ' * len(head)}".join(lines)
+    text = row(head, f"({where}) {case.title}" if where else case.title, case_summary(case), width)
+    return text.replace(f"  {case.outcome}", f"  {paint(case.outcome, case.outcome.value, colour)}", 1)
 
 
 def tally(run: Run) -> str:
@@ -144,8 +121,9 @@ class Progress:
             if (case.id, machine) not in self._shown
             for line in self._lines(case, machine)
         ]
-        saved = [printable(f"results: {out / RESULTS}")] if out else []
-        return [*lines, "", *map(one_line, run.baseline_notes), *saved, closing_line(run, conclusion)]
+        saved = [f"results: {out / RESULTS}"] if out else []
+        ending = ["", *map(one_line, run.baseline_notes), *saved, closing_line(run, conclusion)]
+        return lines + [fit(line, self._width) for line in ending]
 
     def _lines(self, whole: CaseResult, machine: str) -> list[str]:
         self._shown.add((whole.id, machine))
@@ -157,5 +135,5 @@ class Progress:
             details = self._details.get(Slot(case.id, decisive.name, machine), [])
             if self._journal.out and decisive.evidence:
                 details = [*details, f"evidence: {self._journal.out / decisive.evidence}"]
-            lines += [INDENT + printable(line) for text in details for line in text.splitlines()]
+            lines += [fit(INDENT + line, self._width) for text in details for line in text.splitlines()]
         return lines

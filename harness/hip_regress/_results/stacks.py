@@ -64,8 +64,20 @@ def shared(environments: Iterable[Environment]) -> Environment:
 
 
 def is_virtual(environment: Environment) -> bool:
-    """Also where `--device amd` took the virtual GPU for hardware."""
-    return environment.get("device") == "virtual" or "the virtual GPU" in (environment.get("injected") or ())
+    """Also under `hip-regress exec`, where `--device amd` takes the virtual GPU for hardware.
+
+    The first release recorded that only in the GPU's name.
+    """
+    return (
+        environment.get("device") == "virtual"
+        or "the virtual GPU" in str(environment.get("injected"))
+        or str(environment.get("gpu")).startswith("virtual ")
+    )
+
+
+def device_of(environment: Environment) -> str:
+    """What a report calls the device. The stored "device" is only what was asked for."""
+    return "virtual" if is_virtual(environment) else str(environment.get("device") or "unknown device")
 
 
 def departures(environment: Mapping[str, Any]) -> list[str]:
@@ -83,7 +95,7 @@ def label(environment: Environment) -> str:
     """A few words, the kind of device first: "virtual 6.1.0 legacy", "virtual 7.2.4 dmabuf mi300x"."""
     get = environment.get
     version = get("rocm_version") or get("cuda_version") or get("hip_version")
-    parts = (get("device") or "unknown device", version, get("ipc_mode"), *departures(environment))
+    parts = (device_of(environment), version, get("ipc_mode"), *departures(environment))
     return " ".join(str(part) for part in parts if part)
 
 

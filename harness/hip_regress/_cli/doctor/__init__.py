@@ -12,9 +12,11 @@ from hip_regress._cli.shared import add_options
 from hip_regress._devices import kernel_log
 from hip_regress._devices.choice import choose_kind
 from hip_regress._errors import HarnessError, describe_fault
-from hip_regress._reports.terminal import printable
+from hip_regress._reports.screen import say
+from hip_regress._results.stacks import device_of
 from hip_regress._session.options import STACK_OPTIONS, Options
 from hip_regress._session.stack import Stack, StackOptions, find_runtime, open_stack
+from hip_regress._text import counted
 from hip_regress._units import format_bytes
 
 
@@ -41,7 +43,9 @@ def examine(options: StackOptions) -> Iterator[Finding]:
 def _describe(stack: Stack) -> Iterator[Finding]:
     info, seen = stack.testbed.device.info, stack.environment
     gpus = f"{info.gpu_count} x " if info.gpu_count > 1 else ""
-    yield Finding("device", f"{info.kind}: {gpus}{info.name}, {info.target}, {format_bytes(info.vram_total)}")
+    yield Finding(
+        "device", f"{device_of(seen)}: {gpus}{info.name}, {info.target}, {format_bytes(info.vram_total)}"
+    )
     yield Finding("driver", f"{info.driver} ({info.driver_version}), Linux {seen['kernel']}")
     if stack.testbed.runtime:
         yield Finding(
@@ -70,8 +74,7 @@ def execute(arguments: argparse.Namespace) -> int:
     for finding in examine(Options.read(arguments).stack):
         counts[finding.level] += 1
         said = finding.text + (f"\ncure: {finding.cure}" if finding.cure else "")
-        line = f"{finding.level:<9}{finding.topic:<12}" + printable(said).replace("\n", f"\n{_INDENT}")
-        print(line, flush=True)
-    tally = [f"{counts[level]} {level}{'s' * (counts[level] != 1)}" for level in ("fault", "warning")]
-    print(f"\n{', '.join(tally)}: {'not ready' if counts['fault'] else 'ready'} to run")
+        say(f"{finding.level:<9}{finding.topic:<12}" + said.replace("\n", f"\n{_INDENT}"))
+    tally = ", ".join(counted(counts[level], level) for level in ("fault", "warning"))
+    say(f"\n{tally}: {'not ready' if counts['fault'] else 'ready'} to run")
     return HarnessError.exit_status if counts["fault"] else 0
