@@ -1,6 +1,7 @@
 """Failures that are the user's or the machine's. Each message names the cause and the cure."""
 
 import errno
+from enum import Enum
 
 _CURES = {
     errno.EMFILE: "raise the limit with `ulimit -n`",
@@ -26,8 +27,24 @@ class HarnessError(HipRegressError):
     """The harness, a probe or the machine failed, so no verdict can be reached."""
 
 
+class Reason(str, Enum):
+    """Why a variant is `unsupported`."""
+
+    ABSENT = "absent"  # the stack lacks something that it needs
+    BLOCKED = "blocked"  # another case's bug stops it before it can tell
+    HARMFUL = "harmful"  # it runs here only with --allow-harmful
+    SKIPPED = "skipped"  # it was not tried, which says nothing of the stack
+
+    def __str__(self) -> str:
+        return self.value
+
+
 class UnsupportedError(HipRegressError):
-    """This stack lacks something that one case needs. Other cases can still run."""
+    """One case cannot run here. Other cases still can."""
+
+    def __init__(self, message: str, reason: Reason = Reason.ABSENT) -> None:
+        super().__init__(message)
+        self.reason = reason
 
 
 def describe_fault(error: BaseException) -> str:

@@ -5,6 +5,7 @@ import pytest
 from hip_regress._cli.main import main
 from hip_regress._results.folder import write_run
 from hip_regress._results.model import CaseResult, Run, VariantResult
+from hip_regress._results.observation import Observed
 from hip_regress._results.verdict import Outcome
 
 OBSERVED = {"passed": "correct", "not-reproduced": "correct", "fixed": "correct"}
@@ -22,7 +23,7 @@ def result():
     def make(outcome="passed", symptom=None, **fields):
         observed = OBSERVED.get(outcome, "failed")
         fields = {"name": "", "control": False, "failures": int(observed == "failed")} | fields
-        return VariantResult(outcome=Outcome(outcome), observed=observed, symptom=symptom, **fields)
+        return VariantResult(outcome=Outcome(outcome), observed=Observed(observed), symptom=symptom, **fields)
 
     return make
 

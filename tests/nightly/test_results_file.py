@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shutil
 from dataclasses import fields
@@ -11,7 +12,7 @@ from hip_regress._calls.symptoms import KINDS
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._errors import UsageError
 from hip_regress._results.baseline_file import parse, read_text
-from hip_regress._results.folder import read_run
+from hip_regress._results.folder import read_run, write_run
 from hip_regress._results.model import Slot
 
 PAGE = (Path(__file__).parents[2] / "docs/results.md").read_text()
@@ -94,3 +95,74 @@ def test_any_damaged_field_is_refused_or_harmless(stored, tmp_path, command):
                 assert command("baseline", tmp_path, "--force")[0] == 0
         parent[key] = original
     assert refused > 100
+
+
+MINIMAL = {"format": 1, "environment": {}, "results": [{"id": "IPC-001", "outcome": "unsupported"}]}
+
+
+def read(folder, encoding="utf-8", run=None, **case):
+    data = MINIMAL | {"results": [MINIMAL["results"][0] | case]} | (run or {})
+    (folder / "results.json").write_text(json.dumps(data), encoding)
+    return read_run(folder)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+def test_nulls_unknown_keys_and_odd_text_open_in_any_encoding(tmp_path, encoding):
+    odd = {"options": None, "cases": 1, "\udc80": 1, "environment": {"variables": {"\udc80": None}}}
+    symptom = {"kind": "wrong", "got": "\udc80", "what": None, "new": 1}
+    run = read(tmp_path, encoding, odd, note="\udc80", runs=None, reason=["new"], symptom=symptom)
+    variant = run.cases["IPC-001"].decisive
+    assert (variant.note, variant.runs, variant.reason, variant.symptom.got) == ("\udc80", 1, None, "\udc80")
+    assert run.finished and run.environment == odd["environment"]
+    write_run(tmp_path, run)
+    assert read_run(tmp_path) == run
+
+
+def test_an_unfinished_run_has_the_line_that_copied_scripts_look_for(night):
+    assert '\n "finished": null,\n' in (night("cut", {}, finished=None) / "results.json").read_text()
+
+
+@pytest.mark.parametrize(
+    ("note", "reason", "blocked_by"),
+    [
+        ("blocked by IPC-007 (A title)", "blocked", "IPC-007"),
+        ("baseline: blocked by IPC-017 (A title)", "blocked", "IPC-017"),
+        ("runs on a real GPU only with --allow-harmful: it fills the card", "harmful", None),
+        ("CUDA is no reference: it is about AMD's driver", "skipped", None),
+        ("this runtime has no virtual memory management", "absent", None),
+        ("needs legacy IPC", "absent", None),
+        ("needs more thought", None, None),
+    ],
+)
+def test_an_old_note_gives_the_reason_where_it_can(tmp_path, note, reason, blocked_by):
+    variant = read(tmp_path, note=note).cases["IPC-001"].decisive
+    assert (variant.reason, variant.blocked_by) == (reason, blocked_by)
+    assert read(tmp_path, note=note, reason="skipped").cases["IPC-001"].decisive.reason == "skipped"
+    assert read(tmp_path, note=note, outcome="error").cases["IPC-001"].decisive.reason is None
+
+
+def make_huge(path):
+    with path.open("wb") as file:
+        file.truncate(5 * 2**30)
+
+
+def make_deep(path):
+    path.write_text(json.dumps(MINIMAL).replace("{}", '{"gpu": ' + "[" * 500 + "]" * 500 + "}"))
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [(make_huge, "limit of 32 MiB"), (make_deep, "limit of 100 levels"), (os.mkfifo, "pipe")],
+)
+def test_a_file_past_a_limit_is_refused_at_once(stored, tmp_path, command, make, cause):
+    copy = shutil.copytree(stored / "run", tmp_path / "run")
+    (copy / "VMM-001/evidence.json").unlink()
+    make(copy / "VMM-001/evidence.json")
+    status, text = command("bundle", copy, "VMM-001", "-o", tmp_path / "bundle.zip")
+    assert status == 2 and cause in text
+    assert (
+        command("report", copy)[0] == 0 and "The evidence in VMM-001 is" in (copy / "report.html").read_text()
+    )
+    make(tmp_path / "results.json")
+    status, text = command("report", tmp_path)
+    assert status == 2 and text.count("\n") == 1 and cause in text

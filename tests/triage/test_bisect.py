@@ -6,13 +6,14 @@ from hip_regress._cli import bisect
 from hip_regress._results import behaviour
 from hip_regress._results.behaviour import Behaviour
 from hip_regress._results.model import VariantResult
+from hip_regress._results.observation import Observed
 from hip_regress._results.verdict import Outcome
 
 VIRTUAL = ("--device", "virtual")
 
 
 def did(observed, symptom=None, race=False, runs=1, outcome=Outcome.PASSED):
-    return Behaviour((VariantResult("", False, outcome, observed, symptom, race=race, runs=runs),))
+    return Behaviour((VariantResult("", False, outcome, Observed(observed), symptom, race=race, runs=runs),))
 
 
 def test_each_change_between_real_releases_is_named(hip_regress):

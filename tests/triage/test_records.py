@@ -15,7 +15,7 @@ from hip_regress._errors import UsageError
 from hip_regress._results.expectation import expectation
 from hip_regress._results.folder import read_run, write_run
 from hip_regress._results.model import CaseResult, Run, VariantResult
-from hip_regress._results.observation import Observation
+from hip_regress._results.observation import Observation, Observed
 from hip_regress._results.recording import disagreements
 from hip_regress._results.verdict import Outcome, judge
 from tools.docs import generated_files
@@ -46,11 +46,11 @@ EXITS, CONTROL = "producer exits", "nobody opens"
 
 
 def failed(symptom, outcome=Outcome.KNOWN_BUG, **fields):
-    return {"outcome": outcome, "observed": "failed", "symptom": symptom, "failures": 1, **fields}
+    return {"outcome": outcome, "observed": Observed.FAILED, "symptom": symptom, "failures": 1, **fields}
 
 
-def stopped(note):
-    return {"outcome": Outcome.UNSUPPORTED, "observed": "unsupported", "note": note}
+def stopped(note, **fields):
+    return {"outcome": Outcome.UNSUPPORTED, "observed": Observed.UNSUPPORTED, "note": note, **fields}
 
 
 LEAK = {("IPC-001", EXITS): failed(Leak("vram", amount=1 << 30))}
@@ -60,7 +60,7 @@ def whole_run(changes=None, environment=HARDWARE, **fields):
     """Every variant passes, apart from `changes`."""
 
     def result(id, variant):
-        passed = VariantResult(variant.name, variant.is_control, Outcome.PASSED, "correct")
+        passed = VariantResult(variant.name, variant.is_control, Outcome.PASSED, Observed.CORRECT)
         return replace(passed, **(changes or {}).get((id, variant.name), {}))
 
     cases = {e.id: CaseResult(e.id, "", [result(e.id, v) for v in e.variants]) for e in CATALOGUE}
@@ -112,7 +112,7 @@ def outcome_of_a_pass(environment, variant=0):
         ),
         (whole_run(environment=VIRTUAL | {"variables": {"HSA_XNACK": "1"}}), "HSA_XNACK"),
         (
-            whole_run({("IPC-002", ""): {"outcome": Outcome.ERROR, "observed": "error"}}),
+            whole_run({("IPC-002", ""): {"outcome": Outcome.ERROR, "observed": Observed.ERROR}}),
             "IPC-002: no verdict",
         ),
         (whole_run({("IPC-002", ""): failed(Leak("vram"))}), "no bug with a cause"),
@@ -249,7 +249,7 @@ def test_a_bug_that_comes_and_goes_contradicts_nothing(record):
     record(whole_run(environment=stack))
     struck = {
         ("IPC-017", ""): failed(Crash("exit")),
-        ("IPC-002", ""): stopped("blocked by IPC-017 (a title)"),
+        ("IPC-002", ""): stopped("blocked by IPC-017 (a title)", blocked_by="IPC-017"),
     }
     assert not list(disagreements(CATALOGUE, whole_run(struck, stack)))
 

@@ -11,6 +11,7 @@ from hip_regress._calls.symptoms import Symptom
 from hip_regress._catalogue.bug import Bug, StackTraits, applies, bugs_of, for_case
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.variants import Variant
+from hip_regress._errors import Reason
 from hip_regress._release import Release
 
 # Written by `python -m tools record`, never by hand.
@@ -25,7 +26,8 @@ class Measured:
     failures: int = 0
     symptoms: tuple[Symptom, ...] = ()
     blocked_by: str | None = None  # the ID that stopped the other runs
-    unsupported: str | None = None
+    unsupported: str | None = None  # in words, if something other than a bug stopped them
+    reason: Reason | None = None  # for that
 
     def shows(self, bug: Bug) -> bool:
         return any(map(bug.shows_as, self.symptoms))
@@ -36,7 +38,8 @@ class Measured:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Measured":
-        return replace(cls(**data), symptoms=tuple(map(Symptom.from_json, data.get("symptoms", ()))))
+        symptoms = tuple(map(Symptom.from_json, data.get("symptoms", ())))
+        return replace(cls(**data), symptoms=symptoms, reason=data.get("reason") and Reason(data["reason"]))
 
 
 @dataclass(frozen=True)

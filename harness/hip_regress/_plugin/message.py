@@ -13,6 +13,7 @@ from hip_regress._reports.evidence import essentials
 from hip_regress._results.model import Slot, VariantResult
 from hip_regress._results.observation import Evidence
 from hip_regress._results.stacks import label
+from hip_regress._results.stored import variant_from
 from hip_regress._results.verdict import Outcome, Policy
 from hip_regress._text import printable
 
@@ -56,7 +57,7 @@ class Message:
         if (text := vars(report).pop(_ATTRIBUTE, None)) is None:
             return None
         data = json.loads(text)
-        return cls(**data | {"result": VariantResult.from_json(data["result"])})
+        return cls(**data | {"result": variant_from(data["result"])})
 
 
 def opening_report(item: pytest.Item, start: Start) -> pytest.TestReport:

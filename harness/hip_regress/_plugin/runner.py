@@ -11,7 +11,7 @@ import pytest
 from _pytest.runner import runtestprotocol
 
 from hip_regress._calls.symptoms import Crash, Hang
-from hip_regress._errors import HarnessError, HipRegressError, UnsupportedError
+from hip_regress._errors import HarnessError, HipRegressError, Reason, UnsupportedError
 from hip_regress._plugin.collection import PLANNED, Planned
 from hip_regress._plugin.fixtures import SESSION, WORKER_FIXTURES
 from hip_regress._plugin.message import Message, Start, opening_report, reports_for
@@ -162,7 +162,7 @@ def _with_health(seen: Observation, stack: Stack, cards: tuple[str, ...]) -> Obs
 
 def _translated(error: BaseException) -> BaseException:
     if isinstance(error, pytest.skip.Exception):
-        return UnsupportedError(error.msg or "skipped")
+        return UnsupportedError(error.msg or "skipped", Reason.SKIPPED)
     if isinstance(error, pytest.FixtureLookupError):
         return HipRegressError(
             f"the case asks for {error.argname!r}, which is neither a fixture nor a variant"

@@ -22,6 +22,7 @@ from hip_regress._reports.evidence import evidence_files
 from hip_regress._reports.issue import Subject, issue_text
 from hip_regress._results.model import CaseResult, Run, VariantResult
 from hip_regress._results.observation import Evidence
+from hip_regress._results.stored import TooLargeError, read_json
 from hip_regress._session.evidence import gpu_variables
 
 ISSUE = "issue.md"
@@ -106,10 +107,12 @@ def _read_evidence(folder: Path, variant: VariantResult) -> Evidence:
     if not path.resolve().is_relative_to(folder.resolve()):
         raise UsageError(f"{path} is outside {folder}; run the case again with --out")
     try:
-        evidence: Evidence = json.loads(path.read_text(encoding="utf-8"))
+        evidence: Evidence = read_json(path)
         evidence_files(evidence, {})  # reads every part of it
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}; run the case again with --out") from error
+    except TooLargeError as error:
+        raise UsageError(f"cannot read {path}: {error}; run the case again with --out") from error
     except (ValueError, KeyError, TypeError) as error:
         raise UsageError(f"{path} is damaged ({error!r}); run the case again with --out") from error
     return evidence

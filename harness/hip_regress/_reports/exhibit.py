@@ -1,6 +1,5 @@
 """What the page shows of one failure's stored evidence, with the geometry of its two plots."""
 
-import json
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import NamedTuple
 from hip_regress._reports.evidence import evidence_files, findings, rerun_command
 from hip_regress._results.model import Environment
 from hip_regress._results.observation import Evidence, Step
+from hip_regress._results.stored import TooLargeError, read_json
 from hip_regress._units import format_bytes
 
 WIDTH, LEFT, RIGHT = 900, 120, 884
@@ -109,10 +109,12 @@ def exhibit(run_folder: Path, name: str, environment: Environment) -> Exhibit:
         path = (run_folder / name / "evidence.json").resolve()
         if not path.is_relative_to(run_folder.resolve()):
             return Exhibit(f"The evidence in {name} is outside the results folder, so it is not shown.")
-        return _exhibit(json.loads(path.read_bytes()), environment)
+        return _exhibit(read_json(path), environment)
     except OSError as error:
         return Exhibit(f"The evidence in {name} cannot be read: {error.strerror}.")
-    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError):
+    except TooLargeError as error:
+        return Exhibit(f"The evidence in {name} is not shown: {error}.")
+    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError):
         return Exhibit(f"The evidence in {name} is damaged.")
 
 

@@ -24,6 +24,7 @@ class Known:
     anywhere: bool = False  # it may show outside the step under test
     after: tuple[str, ...] = ()  # the failing process must have made one of these calls
     least_size: int = 0  # of the buffer that the failing call was about
+    id: str | None = None  # of the case whose bug it is, if that blocks this one
 
     def matches(self, seen: Symptom) -> bool:
         return any(symptom.matches(seen) for symptom in self.symptoms)
@@ -105,7 +106,9 @@ def _known(entry: Entry, bug: Bug, traits: StackTraits, measured: Measured | Non
 def _blocking(blocker: Blocker, traits: StackTraits) -> Known:
     other = blocker.entry
     notes = [f"blocked by {other.id} ({other.title})", *_caveats(other, blocker.bug, traits)]
-    return Known((blocker.symptom,), "; ".join(notes), after=blocker.after, least_size=blocker.least_size)
+    return Known(
+        (blocker.symptom,), "; ".join(notes), after=blocker.after, least_size=blocker.least_size, id=other.id
+    )
 
 
 def _caveats(entry: Entry, bug: Bug, traits: StackTraits) -> Iterator[str]:

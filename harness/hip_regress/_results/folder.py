@@ -9,8 +9,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from hip_regress._errors import HarnessError, UsageError
-from hip_regress._results.fields import take
 from hip_regress._results.model import FORMAT, Run
+from hip_regress._results.stored import TooLargeError, format_of, read_json, run_from
 
 RESULTS = "results.json"
 
@@ -85,15 +85,19 @@ def _sync_names(folder: Path) -> None:
 def read_run(folder: Path) -> Run:
     path = folder / RESULTS
     try:
-        data = json.loads(path.read_bytes())
-        if (format := take(data, "format", int)) > FORMAT:
+        data = read_json(path)
+        if (format := format_of(data)) > FORMAT:
             raise UsageError(f"{path} has format {format}, newer than {FORMAT}; upgrade hip-regress")
-        return Run.from_json(data)
+        return run_from(data)
     except OSError as error:
         raise UsageError(
             f"cannot read {path}: {error.strerror}; name a folder made by `run --out`"
         ) from error
-    except (ValueError, RecursionError) as error:
+    except TooLargeError as error:
+        raise UsageError(
+            f"cannot read {path}: {error}; check the path, or split the run into smaller ones"
+        ) from error
+    except ValueError as error:
         raise UsageError(
             f"{path} is damaged, or not hip-regress's: {error}; restore it, or run again into a new folder"
         ) from error

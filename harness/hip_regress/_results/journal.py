@@ -9,6 +9,7 @@ from hip_regress._catalogue.catalogue import Catalogue, id_order
 from hip_regress._errors import UsageError
 from hip_regress._results import folder, stacks
 from hip_regress._results.model import CaseResult, Environment, Run, Slot, VariantResult
+from hip_regress._results.observation import Observed
 from hip_regress._results.verdict import Outcome
 
 _CUT_OFF = (
@@ -70,7 +71,7 @@ class Journal:
         position = next((i for i, variant in enumerate(variants) if variant.name == slot.variant), 0)
         control = bool(variants) and variants[position].is_control
         result = VariantResult(
-            slot.variant, control, Outcome.ERROR, "error", note=note, runs=0, machine=slot.machine
+            slot.variant, control, Outcome.ERROR, Observed.ERROR, note=note, runs=0, machine=slot.machine
         )
         return self.add(slot.id, entry.title if entry else "", result, position)
 

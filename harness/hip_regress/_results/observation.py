@@ -4,9 +4,11 @@
 """
 
 from dataclasses import dataclass
+from enum import Enum
 from typing import TypedDict
 
 from hip_regress._calls.symptoms import Symptom
+from hip_regress._errors import Reason
 
 
 class Step(TypedDict):
@@ -75,6 +77,22 @@ class Prelude:
     size: int = 0  # of the buffer that the failing call was about, if that is known
 
 
+class Observed(str, Enum):
+    """What a case did, whatever was expected."""
+
+    CORRECT = "correct"
+    FAILED = "failed"
+    UNSUPPORTED = "unsupported"
+    ERROR = "error"
+
+    def __str__(self) -> str:
+        return self.value
+
+    @property
+    def is_verdict(self) -> bool:
+        return self in (Observed.CORRECT, Observed.FAILED)
+
+
 @dataclass(frozen=True)
 class Observation:
     """Correct behaviour, unless one of `symptom`, `unsupported` and `error` is set."""
@@ -87,11 +105,12 @@ class Observation:
     evidence: Evidence | None = None
     prelude: Prelude = Prelude()
     halt: str | None = None  # why no further case may run on this machine
+    reason: Reason = Reason.ABSENT  # why it is unsupported, if it is
 
     @property
-    def state(self) -> str:
+    def state(self) -> Observed:
         if self.error:
-            return "error"
+            return Observed.ERROR
         if self.unsupported:
-            return "unsupported"
-        return "failed" if self.symptom else "correct"
+            return Observed.UNSUPPORTED
+        return Observed.FAILED if self.symptom else Observed.CORRECT

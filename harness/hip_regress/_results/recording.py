@@ -6,23 +6,24 @@ A record only adds evidence to bugs that a case explains, so recording again can
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from hip_regress._calls.symptoms import Symptom
 from hip_regress._catalogue.bug import Bug, StackTraits, applies, bugs_of, for_case
 from hip_regress._catalogue.catalogue import OWN_GROUPS, Catalogue
-from hip_regress._catalogue.entry import ID_PATTERN, Entry
+from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.records import Measured, Record, key, record_of
 from hip_regress._catalogue.variants import Variant
 from hip_regress._errors import UsageError
 from hip_regress._privacy import Anonymiser, private_names
 from hip_regress._results.chance import patterns
 from hip_regress._results.expectation import Blocker, blockers
-from hip_regress._results.fields import take, take_list
 from hip_regress._results.folder import RESULTS, read_run
 from hip_regress._results.model import Environment, Run, VariantResult
+from hip_regress._results.observation import Observed
 from hip_regress._results.stacks import folder_name, is_virtual, stack_differences
+from hip_regress._results.stored import decode
 from hip_regress._results.verdict import Outcome, answers_otherwise
 
 _KEPT = (
@@ -152,20 +153,26 @@ def _objections(catalogue: Catalogue, run: Run) -> Iterator[str]:
                 yield f"{key(entry.id, variant.name)}: {why}"
 
 
-def _damage(environment: Environment) -> str | None:
+@dataclass
+class _Recordable:
     """Other commands only print these fields, so a results file is read without checking them."""
+
+    device: str
+    driver: str
+    rocm_version: str | None = None
+    cuda_version: str | None = None
+    target: str | None = None
+    ipc_mode: str | None = None
+    build: str | None = None
+    injected: list[str] = field(default_factory=list)
+    variables: dict[str, str] = field(default_factory=dict)
+
+
+def _damage(environment: Environment) -> str | None:
     try:
-        for name in (
-            "device",
-            "driver",
-            "cuda_version" if environment.get("device") == "cuda" else "rocm_version",
-        ):
-            take(environment, name, str)
-        for name in ("target", "ipc_mode", "build"):
-            take(environment, name, str, None)
-        take_list(environment, "injected", str)
-        for name in (variables := take(environment, "variables", dict, {})):
-            take(variables, name, str)
+        version = "cuda_version" if decode(environment, _Recordable).device == "cuda" else "rocm_version"
+        if environment.get(version) is None:
+            return f"`{version}` is missing"
         StackTraits.of(environment)
     except ValueError as error:
         return str(error)
@@ -194,7 +201,7 @@ def _objection(
     catalogue: Catalogue, entry: Entry, variant: Variant, stack: StackTraits, result: VariantResult
 ) -> str | None:
     """By today's catalogue, so that a run need not be made again once its failures are understood."""
-    if result.observed == "error":
+    if result.observed is Observed.ERROR:
         return f"no verdict ({result.note}); cure that, and run again"
     measured = _measured(catalogue, entry, variant, stack, [result])
     # A known bug's verdict shows that what came from outside the step under test was a blocker's doing.
@@ -229,8 +236,8 @@ def _record(catalogue: Catalogue, runs: list[Run]) -> Record:
     for entry, variant in _variants(catalogue):
         own = [result for run in runs if (result := _result(run, entry, variant))]
         measured = _measured(catalogue, entry, variant, StackTraits.of(stack), own)
-        reason = measured.unsupported and anonymous(measured.unsupported)
-        results[key(entry.id, variant.name)] = replace(measured, unsupported=reason)
+        note = measured.unsupported and anonymous(measured.unsupported)
+        results[key(entry.id, variant.name)] = replace(measured, unsupported=note)
     return Record(stack, results)
 
 
@@ -240,12 +247,13 @@ def _measured(
     bugs = _bugs(entry, variant, stack)
     runs = failures = 0
     symptoms: set[Symptom] = set()
-    blocked_by = unsupported = None
+    blocked_by = unsupported = reason = None
     for result in results:
-        if result.observed == "unsupported":
-            named = re.match(f"blocked by ({ID_PATTERN})", result.note)
-            blocked_by = named[1] if named else blocked_by
-            unsupported = unsupported if named else result.note
+        if result.observed is Observed.UNSUPPORTED:
+            if result.blocked_by:
+                blocked_by = result.blocked_by
+            else:
+                unsupported, reason = result.note, result.reason
             continue
         runs, failures = runs + result.runs, failures + result.failures
         for symptom in result.symptoms:
@@ -254,7 +262,7 @@ def _measured(
             # Among repeats, one that a blocker stopped hides behind the known bug of the others.
             if known or result.outcome is not Outcome.KNOWN_BUG or symptom is result.symptom:
                 symptoms.add(known[0] if known else symptom.pattern())
-    return Measured(runs, failures, tuple(sorted(symptoms, key=str)), blocked_by, unsupported)
+    return Measured(runs, failures, tuple(sorted(symptoms, key=str)), blocked_by, unsupported, reason)
 
 
 def _explains(bug: Bug, seen: Symptom, stack: StackTraits) -> bool:

@@ -4,7 +4,7 @@ from hip_regress._calls.symptoms import Symptom
 from hip_regress._catalogue.variants import Variant
 from hip_regress._results.expectation import Expectation
 from hip_regress._results.model import VariantResult
-from hip_regress._results.observation import Evidence, Observation
+from hip_regress._results.observation import Evidence, Observation, Observed
 from hip_regress._results.verdict import Outcome, Verdict, judge
 
 
@@ -20,7 +20,7 @@ class Tally:
 
     @property
     def wants_more(self) -> bool:
-        no_verdict = self._worst is not None and self._worst[0].state in ("unsupported", "error")
+        no_verdict = self._worst is not None and not self._worst[0].state.is_verdict
         return self._runs < self._wanted and not no_verdict and not self.halt
 
     @property
@@ -46,9 +46,11 @@ class Tally:
             name=self._variant.name,
             control=self._variant.is_control,
             outcome=verdict.outcome,
-            observed="unsupported" if verdict.outcome is Outcome.UNSUPPORTED else seen.state,
+            observed=Observed.UNSUPPORTED if verdict.outcome is Outcome.UNSUPPORTED else seen.state,
             symptom=seen.symptom,
             note=verdict.note,
+            reason=verdict.reason,
+            blocked_by=verdict.blocked_by,
             runs=self._runs,
             failures=self._failures,
             race=seen.raced,

@@ -6,10 +6,11 @@ from enum import Enum
 from typing import NamedTuple
 
 from hip_regress._calls.symptoms import Error, Symptom, Wrong
+from hip_regress._errors import Reason
 from hip_regress._results.expectation import Expectation
 from hip_regress._results.observation import Observation, Prelude
 
-# A race that passed fewer times than this may just have been lucky.
+# A race that passed fewer times than this may have done so by chance.
 RACES_TO_BE_FIXED = 10
 
 
@@ -40,6 +41,8 @@ class Outcome(str, Enum):
 class Verdict(NamedTuple):
     outcome: Outcome
     note: str = ""
+    reason: Reason | None = None  # why it is unsupported
+    blocked_by: str | None = None
 
 
 def worst(outcomes: Iterable[Outcome]) -> Outcome:
@@ -51,7 +54,7 @@ def judge(seen: Observation, expected: Expectation, runs: int = 1) -> Verdict:
     if seen.error:
         return Verdict(Outcome.ERROR, seen.error)
     if seen.unsupported:
-        return Verdict(Outcome.UNSUPPORTED, seen.unsupported)
+        return Verdict(Outcome.UNSUPPORTED, seen.unsupported, seen.reason)
     if seen.symptom:
         return _judge_failure(seen.symptom, seen.under_test, seen.prelude, expected)
     if not expected.known:
@@ -69,9 +72,10 @@ def _judge_failure(symptom: Symptom, under_test: bool, prelude: Prelude, expecte
         answers_wrongly = known.lenient and answers_otherwise(known.symptoms, symptom)
         if (under_test or known.anywhere) and (known.matches(symptom) or answers_wrongly):
             return Verdict(Outcome.KNOWN_BUG, known.note)
-    for blocker in expected.blockers:
-        if blocker.matches(symptom) and blocker.follows(prelude):
-            return Verdict(Outcome.UNSUPPORTED, blocker.note)
+    if blockers := [each for each in expected.blockers if each.matches(symptom) and each.follows(prelude)]:
+        # One without an ID is a baseline's, which says that the site's stack lacks the feature.
+        id = next((each.id for each in blockers if each.id), None)
+        return Verdict(Outcome.UNSUPPORTED, blockers[0].note, Reason.BLOCKED if id else Reason.ABSENT, id)
     if under_test and expected.known:
         return Verdict(Outcome.CHANGED, f"on record for this stack: {_recorded(expected)}")
     notes = [] if under_test else ["outside the step under test"]

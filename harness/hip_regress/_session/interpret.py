@@ -14,7 +14,7 @@ from hip_regress._units import MiB, format_bytes
 def interpret(error: BaseException, under_test: bool, crowded: bool = False) -> Observation:
     """With `crowded`, a lack of device memory may be another job's doing."""
     if isinstance(error, UnsupportedError):
-        return Observation(unsupported=str(error))
+        return Observation(unsupported=str(error), reason=error.reason)
     if isinstance(error, Failure):
         if crowded and Error(code=Code.hipErrorOutOfMemory).matches(error.symptom):
             return Observation(error=f"{error.symptom}; another job may have filled the GPU")

@@ -4,19 +4,23 @@ from typing import cast
 
 from hip_regress._catalogue.entry import Entry
 from hip_regress._devices.base import Driver, Needs
-from hip_regress._errors import UnsupportedError
+from hip_regress._errors import Reason, UnsupportedError
 from hip_regress._session.stack import Stack
 
 
 def needs_of(entry: Entry, stack: Stack, measures_vram: bool, allow_harmful: bool) -> Needs:
     traits = stack.traits
     if traits.device == "cuda" and entry.no_cuda_reference:
-        raise UnsupportedError(f"CUDA is no reference: {entry.no_cuda_reference}")
+        raise UnsupportedError(f"CUDA is no reference: {entry.no_cuda_reference}", Reason.SKIPPED)
     if entry.harmful and stack.testbed.is_hardware and not allow_harmful:
-        raise UnsupportedError(f"runs on a real GPU only with --allow-harmful: {entry.harmful}")
+        raise UnsupportedError(
+            f"runs on a real GPU only with --allow-harmful: {entry.harmful}", Reason.HARMFUL
+        )
     depends_on_mode = entry.ipc_mode or any(bug.ipc_mode for bug in entry.known)
     if depends_on_mode and stack.testbed.runtime and not traits.ipc_mode:
-        raise UnsupportedError("its verdict depends on the IPC mode, which cannot be told; give --ipc-mode")
+        raise UnsupportedError(
+            "its verdict depends on the IPC mode, which cannot be told; give --ipc-mode", Reason.SKIPPED
+        )
     if entry.ipc_mode not in (None, traits.ipc_mode):
         raise UnsupportedError(f"needs {entry.ipc_mode} IPC")
     # A case that fills the card must not do so beside others.

@@ -6,7 +6,7 @@ from typing import Any
 
 from hip_regress._calls.api import Gpu
 from hip_regress._calls.description import Operation
-from hip_regress._errors import UnsupportedError
+from hip_regress._errors import Reason, UnsupportedError
 from hip_regress._units import format_bytes
 from hip_regress._wire.call_log import ThreadLog
 from hip_regress._worker import host
@@ -53,6 +53,7 @@ class LocalGpu(Gpu):
 def _within(largest: Any, allocate: Callable[..., Any], size: Any, *others: Any, **named: Any) -> Any:
     if isinstance(size, int) and size > largest:
         raise UnsupportedError(
-            f"runs on an APU only with --allow-harmful: it takes {format_bytes(size)} of the host's RAM"
+            f"runs on an APU only with --allow-harmful: it takes {format_bytes(size)} of the host's RAM",
+            Reason.HARMFUL,
         )
     return allocate(size, *others, **named)

@@ -1,0 +1,194 @@
+"""Reads stored data into the model, so that a damaged file fails here and not in a report.
+
+`json` parses and msgspec validates. msgspec's own parser refuses lone surrogates, a BOM and UTF-16.
+Every function here raises ValueError for bad data.
+"""
+
+import json
+import os
+import re
+import stat
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+
+from hip_regress._calls.symptoms import KINDS, Symptom
+from hip_regress._catalogue.entry import ID_PATTERN
+from hip_regress._errors import Reason
+from hip_regress._results.model import CaseResult, Environment, Run, Slot, VariantResult
+from hip_regress._results.observation import Observed
+from hip_regress._results.verdict import Outcome, Policy
+from hip_regress._units import MiB
+
+LARGEST_FILE = 32 * MiB
+DEEPEST_NESTING = 100
+_MOST_RUNS = 10**7
+_T = TypeVar("_T")
+_Table = dict[str, Any]
+
+# How the notes began before the reason had a field. A case's own words could be a skip's or a `require`'s.
+_OLD_NOTES = {
+    Reason.BLOCKED: rf"blocked by (?P<id>{ID_PATTERN})",
+    Reason.HARMFUL: r"runs on (a real GPU|an APU) only with --allow-harmful",
+    Reason.SKIPPED: r"CUDA is no reference|its verdict depends on the IPC mode|skipped$|unconditional skip$",
+    Reason.ABSENT: r"this runtime has no |needs (\d+ GPUs|the \S+ driver|\w+ IPC$)",
+}
+
+
+class TooLargeError(ValueError):
+    """The file was refused unread."""
+
+
+def read_json(path: Path) -> Any:
+    """Raises OSError too. It never waits for a pipe's writer."""
+    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
+        status = os.fstat(file.fileno())
+        if not stat.S_ISREG(status.st_mode):
+            raise ValueError("it is a pipe or a device, not a file")
+        if status.st_size > LARGEST_FILE:
+            raise TooLargeError(f"it is larger than the limit of {LARGEST_FILE // MiB} MiB")
+        text = file.read(LARGEST_FILE)
+    too_deep = ValueError(f"it is nested deeper than the limit of {DEEPEST_NESTING} levels")
+    try:
+        data = json.loads(text)
+    except RecursionError:
+        raise too_deep from None
+    level = [data]
+    for _ in range(DEEPEST_NESTING):
+        tables = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [part for each in tables if not isinstance(each, str | int | float | None) for part in each]
+    if level:
+        raise too_deep
+    return data
+
+
+def decode(table: object, kind: type[_T], **defaults: object) -> _T:
+    """A table as the dataclass or Struct `kind`. Null counts as absent, and unknown keys are ignored."""
+    given = msgspec.convert(table, dict[Any, Any]).items()
+    # No field's name needs more than ASCII, and msgspec cannot look a lone surrogate up.
+    return msgspec.convert(defaults | {k: v for k, v in given if v is not None and k.isascii()}, kind)
+
+
+@dataclass
+class _SymptomHead:
+    kind: str
+    amount: Annotated[int, msgspec.Meta(gt=-(2**63), lt=2**63 - 1)] = 0
+
+
+def symptom_from(table: object) -> Symptom:
+    kind = decode(table, _SymptomHead).kind
+    if kind not in KINDS:
+        raise ValueError(f"`kind` is {kind!r:.40}; choose from {', '.join(KINDS)}")
+    return decode(table, KINDS[kind])
+
+
+@dataclass
+class _VariantHead:
+    """What the defaults of the other fields depend on, and what msgspec cannot decode alone."""
+
+    outcome: Outcome
+    observed: Observed | None = None
+    note: str = ""
+    reason: Any = None  # a later release may have more of them
+    symptom: _Table = field(default_factory=dict)
+    other_symptoms: list[_Table] = field(default_factory=list)
+    intermittent: list[_Table] = field(default_factory=list)
+
+
+def variant_from(table: _Table) -> VariantResult:
+    head = decode(table, _VariantHead)
+    observed = head.observed or _implied_by(head.outcome)
+    reason, blocked_by = reason_in(head.note) if observed is Observed.UNSUPPORTED else (None, None)
+    variant = decode(
+        table | dict.fromkeys(("symptom", "other_symptoms", "intermittent", "reason")),
+        VariantResult,
+        name="",
+        control=False,
+        observed=observed,
+        failures=int(observed is Observed.FAILED),
+        blocked_by=blocked_by,
+    )
+    if not 0 <= variant.failures <= variant.runs <= _MOST_RUNS:
+        raise ValueError(f"{variant.failures} failures in {variant.runs} runs is impossible")
+    if not abs(variant.seconds) < 2**64:
+        raise ValueError("`seconds` is out of range")
+    return replace(
+        variant,
+        reason=Reason(head.reason) if head.reason in list(Reason) else reason,
+        symptom=symptom_from(head.symptom) if head.symptom else None,
+        other_symptoms=tuple(map(symptom_from, head.other_symptoms)),
+        intermittent=tuple(map(symptom_from, head.intermittent)),
+    )
+
+
+def _implied_by(outcome: Outcome) -> Observed:
+    if outcome in (Outcome.UNSUPPORTED, Outcome.ERROR):
+        return Observed(outcome.value)
+    return Observed.CORRECT if outcome.is_correct else Observed.FAILED
+
+
+def reason_in(note: str) -> tuple[Reason | None, str | None]:
+    """The reason and the blocking ID, as far as the note of an unsupported variant tells them."""
+    for reason, beginning in _OLD_NOTES.items():
+        if match := re.match(f"(now unsupported: )?(baseline: )?({beginning})", note):
+            return reason, match.groupdict().get("id")
+    return None, None
+
+
+@dataclass
+class _Case:
+    id: str
+    title: str = ""
+    environment: Environment | None = None
+    variants: list[_Table] = field(default_factory=list)
+
+
+def _case_from(table: _Table) -> CaseResult:
+    id = decode({"id": table.get("id")}, _Case).id
+    if not re.fullmatch(ID_PATTERN, id):
+        raise ValueError(f"{id!r:.40} is not an ID")
+    try:
+        case, whole = decode(table, _Case), variant_from(table)
+        return CaseResult(id, case.title, [*map(variant_from, case.variants)] or [whole], case.environment)
+    except ValueError as error:
+        raise ValueError(f"in {id}, {error}") from None
+
+
+@dataclass
+class _Running:
+    id: str = ""
+    variant: str = ""
+    machine: str = ""
+
+
+@dataclass
+class _RunHead:
+    """What a file must have, and what it lays out otherwise than `Run` does."""
+
+    environment: Environment
+    results: list[_Table]
+    running: list[_Table] = field(default_factory=list)
+
+
+def run_from(table: _Table) -> Run:
+    head = decode(table, _RunHead)
+    # The minimal form has no times, and is complete.
+    finished = None if "finished" in table else "at an unknown time"
+    run = decode(table | dict.fromkeys(("cases", "policy", "running")), Run, started="", finished=finished)
+    run.policy = decode(table, Policy)
+    run.running = [Slot(**vars(decode(each, _Running))) for each in head.running]
+    for case in map(_case_from, head.results):
+        if run.cases.setdefault(case.id, case) is not case:
+            raise ValueError(f"{case.id} is there twice")
+    return run
+
+
+@dataclass
+class _Format:
+    format: int
+
+
+def format_of(table: object) -> int:
+    return decode(table, _Format).format
