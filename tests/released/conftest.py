@@ -1,0 +1,30 @@
+"""What users have of a release. Neither stored file is ever edited.
+
+COMMIT.tar.gz is `git archive COMMIT cases ci docs/write-a-reproducer.md`. COMMIT.json lists that release's
+public names, and the outcomes that it gave on the virtual GPU with ROCm 6.3.3.
+"""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+
+
+@pytest.fixture(scope="session", params=["9a3dc13"])
+def commit(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def promised(commit):
+    return json.loads((HERE / f"{commit}.json").read_text())
+
+
+@pytest.fixture(scope="session")
+def released(commit, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("released")
+    subprocess.run(["tar", "-xf", HERE / f"{commit}.tar.gz", "-C", folder], check=True)
+    return folder
