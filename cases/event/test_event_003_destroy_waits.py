@@ -40,6 +40,6 @@ def test_destroy_returns_at_once(worker, kind):
     worker.hipEventRecord(event, worker.hipStreamCreate())
     worker.hipEventSynchronize(event)
     gate = worker.hold(worker.hipStreamCreate())
-    with under_test():
+    with under_test(), worker.does_not_wait_for(gate):
         worker.hipEventDestroy(event)
     worker.release(gate)

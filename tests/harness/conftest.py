@@ -2,7 +2,7 @@ import pytest
 
 from hip_regress._devices.base import Needs
 from hip_regress._devices.choice import DeviceOptions
-from hip_regress._session.confirm import Attempt, observe
+from hip_regress._session.confirm import observe
 from hip_regress._session.session import Session
 from hip_regress._session.stack import StackOptions, open_testbed
 
@@ -18,13 +18,13 @@ def observed():
     """`observed(testbed, case)` runs `case(session)` as the plugin would, and returns the observation."""
 
     def run(testbed, case, measures_vram=False, shared_gpu=False):
-        def attempt(confirming):
-            with Session(testbed, Needs(exclusive=measures_vram), confirming=confirming) as session:
+        def attempt(plan):
+            with Session(testbed, Needs(exclusive=measures_vram), plan=plan) as session:
                 try:
                     case(session)
                 except Exception as error:
                     session.fail(error)
-                return Attempt(session.finish(), session.measurements, session.noisy, session.other_jobs)
+                return session.conclude()
 
         return observe(attempt, shared_gpu)
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -114,6 +114,10 @@ class RecordingWorker(RecordingGpu):
             self._script.kernels.append(text)
         self._do("load_kernel", name)
         return Value(name, "hipFunction_t", is_address=True)
+
+    def does_not_wait_for(self, gate: Any) -> AbstractContextManager[None]:
+        """The gate stays shut, so the program's watchdog sees a call that waits."""
+        return nullcontext()
 
     def race(self, body: Body, *others: Body, threads: int = 1, rounds: int) -> None:
         self._do(f"{self._start_race([body, *others], threads, count(rounds)).code}.join")

@@ -21,7 +21,7 @@ from hip_regress._results.model import Slot
 from hip_regress._results.observation import Observation
 from hip_regress._results.tally import Tally
 from hip_regress._results.verdict import Outcome
-from hip_regress._session.confirm import Attempt, observe
+from hip_regress._session.confirm import Attempt, Plan, observe
 from hip_regress._session.interpret import interpret
 from hip_regress._session.job import Job
 from hip_regress._session.needs import needs_of
@@ -32,7 +32,7 @@ from hip_regress._session.vram import MeasurementError
 
 @dataclass
 class _Current:
-    confirming: bool
+    plan: Plan
     following: pytest.Item | None
     cleanup: contextlib.ExitStack
     refusal: BaseException | None = None  # why no session could be opened
@@ -73,7 +73,7 @@ class Runner:
         assert isinstance(item, pytest.Function)
         stack, fixtures = self._stack, item.fixturenames
         needs = needs_of(item.stash[PLANNED].entry, stack, "vram" in fixtures, self._options.allow_harmful)
-        session = Session(stack.testbed, needs, "resources" in fixtures, self._current.confirming)
+        session = Session(stack.testbed, needs, "resources" in fixtures, self._current.plan)
         item.stash[SESSION] = self._current.cleanup.enter_context(session)
         # What runs next is this item again, or the one after it.
         upcoming = {*fixtures, *getattr(self._current.following, "fixturenames", ())}
@@ -104,7 +104,7 @@ class Runner:
         if rule:
             expected, intermittent = rule.override(expected), rule.symptoms if rule.intermittent else ()
         while tally.wants_more:
-            seen = observe(lambda again: self._attempt(item, nextitem, again), stack.testbed.is_hardware)
+            seen = observe(lambda plan: self._attempt(item, nextitem, plan), stack.testbed.is_hardware)
             tally.add(_with_health(seen, stack, self._cards), expected)
         if evidence := tally.evidence:
             evidence["command"] = replace(self._options, device=traits.device).command_for(entry.id)
@@ -131,9 +131,9 @@ class Runner:
             notes,
         )
 
-    def _attempt(self, item: pytest.Item, nextitem: pytest.Item | None, confirming: bool) -> Attempt:
+    def _attempt(self, item: pytest.Item, nextitem: pytest.Item | None, plan: Plan) -> Attempt:
         with contextlib.ExitStack() as cleanup:
-            current = self._current = _Current(confirming, nextitem, cleanup)
+            current = self._current = _Current(plan, nextitem, cleanup)
             try:
                 reports = runtestprotocol(item, log=False, nextitem=nextitem)
             finally:
@@ -146,9 +146,8 @@ class Runner:
             del item.stash[SESSION]
             if not any(report.when == "call" for report in reports):
                 session.fail(HarnessError("pytest did not call the case; drop --setup-only or --setup-plan"))
-            seen = session.finish()
             self._cards = session.lease.cards
-            return Attempt(seen, session.measurements, session.noisy, session.other_jobs)
+            return session.conclude()
 
 
 def _with_health(seen: Observation, stack: Stack, cards: tuple[str, ...]) -> Observation:

@@ -26,6 +26,13 @@ class Note(NamedTuple):
     text: str
 
 
+class Alarm(NamedTuple):
+    """Rings when a process has stood still for `seconds`, or else just before that would be a hang."""
+
+    seconds: float
+    ring: Callable[[], None]
+
+
 class Supervisor:
     def __init__(self, standby: Standby, environment: Mapping[str, str], deadline: float) -> None:
         self.scratch = standby.scratch
@@ -83,7 +90,12 @@ class Supervisor:
         self._cleanup.callback(action)
 
     def wait(
-        self, child: Child, done: Callable[[], object], deadline: float | None = None, racing: bool = False
+        self,
+        child: Child,
+        done: Callable[[], object],
+        deadline: float | None = None,
+        racing: bool = False,
+        next_alarm: Callable[[Child], Alarm | None] = lambda _: None,
     ) -> None:
         """Returns when `done()`. Raises if `child` stalls for the deadline, or any process dies."""
         clock = None
@@ -97,7 +109,13 @@ class Supervisor:
                 self.check_alive()
                 clock = clock or StallClock()
                 clock.look(child.progress(), self.living_pids())
-                self._judge(child, clock, self.deadline if deadline is None else deadline, racing)
+                limit = self._limit(child, clock, self.deadline if deadline is None else deadline, racing)
+                alarm = None if clock.suspended else next_alarm(child)
+                if alarm and clock.seconds >= min(alarm.seconds, limit):
+                    alarm.ring()
+                    clock = None
+                elif clock.seconds >= limit:
+                    raise _stalled(child, clock)
 
     def pump(self, seconds: float) -> bool:
         """Reads what arrives within `seconds`. True if a pipe, channel or process ended."""
@@ -138,16 +156,18 @@ class Supervisor:
         self.children = []
         return stuck or leftovers.kill_owned(str(self.scratch), patience)
 
-    def _judge(self, child: Child, clock: StallClock, deadline: float, racing: bool) -> None:
+    def _limit(self, child: Child, clock: StallClock, deadline: float, racing: bool) -> float:
         if clock.busy and not racing and child.log:
-            deadline = max(deadline, self.deadline * _BUSY_ALLOWANCE)
-        if clock.seconds < deadline:
-            return
-        if clock.suspended:
-            raise HarnessError(
-                f"{child.name} made no progress while a process was suspended (SIGSTOP, or a debugger)"
-            )
-        raise child.hang()
+            return max(deadline, self.deadline * _BUSY_ALLOWANCE)
+        return deadline
+
+
+def _stalled(child: Child, clock: StallClock) -> Exception:
+    if clock.suspended:
+        return HarnessError(
+            f"{child.name} made no progress while a process was suspended (SIGSTOP, or a debugger)"
+        )
+    return child.hang()
 
 
 def _end_of_file() -> None:

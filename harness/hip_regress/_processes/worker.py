@@ -15,10 +15,11 @@ import cloudpickle
 
 from hip_regress._calls.api import Gpu
 from hip_regress._calls.description import Operation
-from hip_regress._calls.handles import Kernel
+from hip_regress._calls.handles import Gate, Kernel, Stream
 from hip_regress._calls.symptoms import Failure
 from hip_regress._errors import HarnessError
 from hip_regress._processes.supervisor import Supervisor
+from hip_regress._processes.waits import HeldGate, Waits
 from hip_regress._wire import leftovers
 from hip_regress._wire.call_log import MAX_THREADS
 
@@ -34,6 +35,7 @@ class Owner(Protocol):
     """What a worker needs from the case that it belongs to."""
 
     supervisor: Supervisor
+    waits: Waits
     last_step: str
     raced: bool
 
@@ -102,6 +104,36 @@ class Worker(Gpu):
         return self._hipModuleGetFunction(
             self._hipModuleLoadData(image), self._host("store", name.encode() + b"\0")
         )
+
+    def hold(self, stream: Stream) -> Gate:
+        """Keeps `stream` busy until the returned gate is released."""
+        function, address, path = self._host("new_shared_gate")
+        gate = HeldGate(address)
+        gate.holder, gate.path = self.name, path
+        self.hipLaunchHostFunc(stream, function, address)
+        return cast(Gate, gate)
+
+    def release(self, gate: Gate) -> None:
+        """Opens a gate that this worker holds, and so lets its stream go on."""
+        if isinstance(gate, HeldGate):
+            if gate.holder != self.name:
+                raise HarnessError(f"{self.name} releases a gate of {gate.holder}'s, which alone can do that")
+            self._owner.waits.release(gate)
+        super().release(gate)
+
+    def waits_for(self, gate: Gate) -> AbstractContextManager[None]:
+        """One of this worker's calls in the block must wait for the work that `gate` holds up.
+
+        The check opens the gate, which may be another worker's. If no call waits, it fails as `Wrong(call)`.
+        """
+        return self._owner.waits.check(self._child, gate, must_wait=True)
+
+    def does_not_wait_for(self, gate: Gate) -> AbstractContextManager[None]:
+        """This worker's calls in the block must return while `gate`, which may be another worker's, is shut.
+
+        One that waits fails as `Hang(call)`.
+        """
+        return self._owner.waits.check(self._child, gate, must_wait=False)
 
     def race(self, body: Body, *others: Body, threads: int = 1, rounds: int) -> None:
         """Runs each `body(gpu, rounds)` on `threads` threads at once. Iterate `rounds` for the loop."""
@@ -199,7 +231,7 @@ class Worker(Gpu):
         except EOFError:
             reply = None
         if reply is None:
-            self._supervisor.wait(self._child, lambda: self._reply, deadline, racing)
+            self._supervisor.wait(self._child, lambda: self._reply, deadline, racing, self._owner.waits.alarm)
             assert self._reply is not None
             reply = self._reply
         self._reply = self._child.step = None

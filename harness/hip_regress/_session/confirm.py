@@ -1,9 +1,10 @@
-"""Runs a case until its measurement of memory can be trusted: never a false leak, never a false pass."""
+"""Runs a case until what it measured can be trusted: never a false leak or hang, and never a false pass."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from hip_regress._calls.symptoms import Leak, Wrong
+from hip_regress._calls.symptoms import Crash, Hang, Leak, Wrong
+from hip_regress._processes.waits import Timings
 from hip_regress._results.observation import Observation
 from hip_regress._session.vram import Measurement
 from hip_regress._units import format_bytes
@@ -12,22 +13,46 @@ _TRIES = 3
 
 
 @dataclass(frozen=True)
+class Plan:
+    """How one run of a case differs from the first."""
+
+    confirming: bool = False  # it measures memory again, at half the size
+    timings: Timings | None = None  # of the calls that stood still in a check of waiting
+
+
+FIRST_RUN = Plan()
+
+
+@dataclass(frozen=True)
 class Attempt:
     observation: Observation
     measurements: list[Measurement] = field(default_factory=list)
     noisy: bool = False
     other_jobs: list[str] = field(default_factory=list)
+    timings: Timings = field(default_factory=dict)
 
 
-def observe(attempt: Callable[[bool], Attempt], shared_gpu: bool) -> Observation:
-    """`attempt(confirming)` runs the case once, with fresh processes; when confirming, at another size."""
+def observe(attempt: Callable[[Plan], Attempt], shared_gpu: bool) -> Observation:
+    """`attempt(plan)` runs the case once, with fresh processes."""
+    plan = FIRST_RUN
+
+    def decided(confirming: bool) -> Attempt:
+        nonlocal plan
+        result = attempt(replace(plan, confirming=confirming))
+        seen = result.observation
+        # A gate was opened early, which may explain anything but a process that died or stayed stuck.
+        if result.timings and not (seen.halt or isinstance(seen.symptom, Crash | Hang)):
+            plan = Plan(timings=result.timings)
+            return attempt(replace(plan, confirming=confirming))
+        return result
+
     other_jobs: list[str] = []
     for _ in range(_TRIES):
-        last = first = attempt(False)
+        last = first = decided(confirming=False)
         if not first.noisy and not first.observation.halt:
             if not _needs_confirming(first, shared_gpu):
                 return first.observation
-            last = attempt(True)
+            last = decided(confirming=True)
         if last.observation.halt:
             return last.observation
         other_jobs = last.other_jobs or first.other_jobs or other_jobs

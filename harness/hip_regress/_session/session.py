@@ -16,10 +16,12 @@ from hip_regress._errors import HarnessError
 from hip_regress._processes.launch import Standby
 from hip_regress._processes.program import Program
 from hip_regress._processes.supervisor import Supervisor
+from hip_regress._processes.waits import Waits
 from hip_regress._processes.worker import Worker
 from hip_regress._results.observation import Observation
 from hip_regress._runtimes.libraries import HIP
 from hip_regress._runtimes.mixing import among, check_loaded
+from hip_regress._session.confirm import FIRST_RUN, Attempt, Plan
 from hip_regress._session.evidence import gather
 from hip_regress._session.interpret import interpret, lack_of_room
 from hip_regress._session.kernels import kernel_image
@@ -33,7 +35,7 @@ from hip_regress._wire import leftovers
 class Session(Stage):
     """Nothing that it starts outlives it. Call `fail` if the case raised, then `finish`."""
 
-    def __init__(self, testbed: Testbed, needs: Needs, warm: bool = False, confirming: bool = False) -> None:
+    def __init__(self, testbed: Testbed, needs: Needs, warm: bool = False, plan: Plan = FIRST_RUN) -> None:
         self.testbed = testbed
         self.last_step = "start-up"
         self.raced = False
@@ -46,10 +48,10 @@ class Session(Stage):
         self._raised_under_test: BaseException | None = None
         self._observation: Observation | None = None
         with contextlib.ExitStack() as stack:
-            self._open(stack, needs, confirming)
+            self._open(stack, needs, plan)
             self._cleanup = stack.pop_all()
 
-    def _open(self, stack: contextlib.ExitStack, needs: Needs, confirming: bool) -> None:
+    def _open(self, stack: contextlib.ExitStack, needs: Needs, plan: Plan) -> None:
         device, scale = self.testbed.device, self.testbed.timeout_scale
         standby = (
             self.testbed.standbys.pop()
@@ -63,6 +65,7 @@ class Session(Stage):
         self._origin_ns = time.monotonic_ns()
         self.supervisor = Supervisor(standby, self._environment(scratch), device.call_deadline * scale)
         stack.callback(self.supervisor.kill_all)
+        self.waits = Waits(self.supervisor, plan.timings, self._settled_step)
         self._meter = Meter(self.lease.probe, self._pause)
         stack.callback(self._meter.close)
         stack.enter_context(staged(self))
@@ -72,7 +75,7 @@ class Session(Stage):
             total=(None if self.testbed.is_hardware else needs.vram) or device.info.vram_total,
             free_deadline=free_deadline,
             quiet_window=self._quiet_window(),
-            confirming=confirming,
+            confirming=plan.confirming,
             largest=self.lease.largest_allocation,
         )
         self.vram = Vram(self._meter, tuning, self._settled_step, self._note) if needs.exclusive else None
@@ -224,6 +227,11 @@ class Session(Stage):
         if faults:
             return Observation(error=f"the device failed: {'; '.join(faults[:3])}", evidence=seen.evidence)
         return self._audited(seen)
+
+    def conclude(self) -> Attempt:
+        """Like `finish`, with all that tells whether the case must run again."""
+        seen = self.finish()
+        return Attempt(seen, self.measurements, self.noisy, self.other_jobs, self.waits.timings)
 
     def _end_gracefully(self) -> None:
         self.meet_workers()

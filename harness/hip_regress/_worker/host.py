@@ -9,7 +9,7 @@ import threading
 
 from hip_regress._calls.patterns import Pattern, render
 from hip_regress._calls.symptoms import Failure, Wrong
-from hip_regress._wire import leftovers
+from hip_regress._wire import gates, leftovers
 
 _libc = ctypes.CDLL(None)
 _libc.malloc.restype = ctypes.c_void_p
@@ -65,6 +65,13 @@ def new_gate() -> tuple[int | None, int]:
     _libc.sem_init(ctypes.c_void_p(gate), 0, 0)
     _closed_gates.add(gate)
     return ctypes.cast(_libc.sem_wait, ctypes.c_void_p).value, gate
+
+
+def new_shared_gate() -> tuple[int | None, int, str]:
+    """Likewise, and the file through which the supervisor can open it."""
+    gate, path = gates.create(os.environ[leftovers.OWNER_VARIABLE])
+    _closed_gates.add(gate)
+    return ctypes.cast(_libc.sem_wait, ctypes.c_void_p).value, gate, path
 
 
 def open_gate(gate: int) -> None:

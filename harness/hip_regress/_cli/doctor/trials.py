@@ -14,7 +14,7 @@ from hip_regress._devices.amd.sysfs import text
 from hip_regress._devices.base import Needs
 from hip_regress._release import Release
 from hip_regress._results.observation import Observation
-from hip_regress._session.confirm import Attempt, observe
+from hip_regress._session.confirm import Attempt, Plan, observe
 from hip_regress._session.session import Session
 from hip_regress._session.stack import Stack
 from hip_regress._units import MiB, format_bytes
@@ -35,8 +35,8 @@ def run_trials(stack: Stack) -> Iterator[Finding]:
 
 
 def _try(stack: Stack, steps: Callable[[Session], None], exclusive: bool = False) -> Observation:
-    def attempt(confirming: bool) -> Attempt:
-        with Session(stack.testbed, Needs(exclusive=exclusive), confirming=confirming) as session:
+    def attempt(plan: Plan) -> Attempt:
+        with Session(stack.testbed, Needs(exclusive=exclusive), plan=plan) as session:
             try:
                 steps(session)
             except Exception as error:
