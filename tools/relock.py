@@ -1,4 +1,4 @@
-"""For maintainers: `python -m tools.relock conda|debian` rewrites that lock file."""
+"""For maintainers: `python -m tools.relock conda|debian|python` rewrites that lock file."""
 
 import argparse
 import asyncio
@@ -9,16 +9,17 @@ import os
 import subprocess
 import tempfile
 import urllib.parse
-import urllib.request
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import rattler
 from debian.deb822 import Packages
 
 from hip_regress._runtimes import conda, debian
-from hip_regress._runtimes.download import Package
+from hip_regress._runtimes.download import Downloader
 from hip_regress._runtimes.libraries import ROCM_LIBRARIES, loaded_with, names_of
+from hip_regress._runtimes.pin import Pin
 from hip_regress._runtimes.pinned import GLIBC, LOCK_FILES
 
 _CONDA = {version: f"hip-runtime-amd=={version}" for version in ("6.0.2", "6.1.0", "6.3.3")}
@@ -26,6 +27,9 @@ _CONDA["rocm-smi"] = "rocm-smi==7.0.2"
 # rocm-smi opens libdrm_amdgpu at run time, where ldd does not see it.
 _ENTRY_POINTS = (*ROCM_LIBRARIES, "librocm_smi64", "libdrm_amdgpu")
 _OLDEST_GLIBC = "2.17"
+# The tests run on conda-forge's builds of the oldest Python that we support, and of the newest.
+_PYTHONS = {"oldest": "python=3.10", "newest": "python[build=*_cp3??]"}
+_PYTHON_LOCK = Path(__file__).parents[1] / "tests/runtimes/python.lock.json"
 
 # Packages come from testing, apart from those in _EXPERIMENTAL for the entries that ask for 7.2.4.
 _DEBIAN = {
@@ -45,14 +49,30 @@ _LEFT_OUT = (
 )
 
 
-async def _conda_packages(request: str) -> list[conda.Package]:
-    """The packages that the libraries load. The rest (curl, OpenSSL, ncurses) serve elfutils' tools."""
+async def _solve(request: str) -> list[rattler.RepoDataRecord]:
     build = rattler.BuildString("0")
     glibc = rattler.GenericVirtualPackage(
         rattler.PackageName("__glibc"), rattler.Version(_OLDEST_GLIBC), build
     )
     unix = rattler.GenericVirtualPackage(rattler.PackageName("__unix"), rattler.Version("0"), build)
-    records = await rattler.solve([conda.channel_url()], [request], virtual_packages=[glibc, unix])
+    return await rattler.solve([conda.channel_url()], [request], virtual_packages=[glibc, unix])
+
+
+def _conda_package(record: dict[str, Any]) -> conda.Package:
+    return conda.Package(
+        extension="conda" if record["fn"].endswith(".conda") else "tar.bz2",
+        **{field: record[field] for field in ("name", "version", "build", "subdir", "size", "sha256")},
+    )
+
+
+async def _python_packages(request: str) -> list[conda.Package]:
+    records = sorted(await _solve(request), key=lambda record: record.file_name)
+    return [_conda_package({**json.loads(each.to_json()), "fn": each.file_name}) for each in records]
+
+
+async def _conda_packages(request: str) -> list[conda.Package]:
+    """The packages that the libraries load. The rest (curl, OpenSSL, ncurses) serve elfutils' tools."""
+    records = await _solve(request)
     with tempfile.TemporaryDirectory() as folder:
         prefix = Path(folder)
         await rattler.install(records, prefix, execute_link_scripts=False, show_progress=False)
@@ -60,12 +80,7 @@ async def _conda_packages(request: str) -> list[conda.Package]:
         loaded = {*libraries, *loaded_with(libraries)}
         installed = [json.loads(path.read_bytes()) for path in sorted(prefix.glob("conda-meta/*.json"))]
     return [
-        conda.Package(
-            extension="conda" if record["fn"].endswith(".conda") else "tar.bz2",
-            **{field: record[field] for field in ("name", "version", "build", "subdir", "size", "sha256")},
-        )
-        for record in installed
-        if any(prefix / file in loaded for file in record["files"])
+        _conda_package(each) for each in installed if any(prefix / file in loaded for file in each["files"])
     ]
 
 
@@ -102,8 +117,8 @@ def _index(mirror: str, suite: str, state: Path) -> dict[str, Packages]:
 
 
 def _debian_package(mirror: str, fields: Packages) -> debian.Package:
-    with urllib.request.urlopen(f"{mirror}/{urllib.parse.quote(fields['Filename'])}") as response:
-        content = response.read()
+    with Downloader() as downloader:
+        content = b"".join(downloader.chunks(f"{mirror}/{urllib.parse.quote(fields['Filename'])}"))
     if hashlib.sha256(content).hexdigest() != fields["SHA256"]:
         raise SystemExit(f"{fields['Filename']} is not what the signed index describes; try another mirror")
     return debian.Package(
@@ -116,7 +131,7 @@ def _debian_package(mirror: str, fields: Packages) -> debian.Package:
     )
 
 
-def _text(entry: str, packages: Sequence[Package]) -> str:
+def _text(entry: str, packages: Sequence[Pin]) -> str:
     # One package a line keeps the diff readable.
     lines = ",\n".join(f"    {json.dumps(dataclasses.asdict(pin))}" for pin in packages)
     return f'  "{entry}": [\n{lines}\n  ]'
@@ -124,10 +139,16 @@ def _text(entry: str, packages: Sequence[Package]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("source", choices=("conda", "debian"))
-    if parser.parse_args().source == "conda":
+    parser.add_argument("source", choices=("conda", "debian", "python"))
+    source = parser.parse_args().source
+    if source == "conda":
         path = LOCK_FILES[conda]
         entries = [_text(entry, asyncio.run(_conda_packages(request))) for entry, request in _CONDA.items()]
+    elif source == "python":
+        path = _PYTHON_LOCK
+        entries = [
+            _text(entry, asyncio.run(_python_packages(request))) for entry, request in _PYTHONS.items()
+        ]
     else:
         path = LOCK_FILES[debian]
         entries = [_text(*entry) for entry in _debian_entries()]

@@ -8,7 +8,7 @@ from hip_regress._cache import cache_root, cached
 from hip_regress._devices.virtual.build import library
 from hip_regress._errors import HarnessError
 from hip_regress._runtimes import resolve
-from hip_regress._runtimes.hipcc import hipcc_environment
+from hip_regress._runtimes.command import hipcc_environment
 
 DAMAGES = {
     "cut short": lambda folder: os.truncate(folder / "lib/real", 2),

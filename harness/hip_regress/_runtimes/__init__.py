@@ -1,9 +1,9 @@
 """HIP runtimes: the pinned releases that we install, and those already on the machine."""
 
 from hip_regress._runtimes.find import find_system, resolve
-from hip_regress._runtimes.pinned import DEFAULT, LATEST, PINNED, is_installed
+from hip_regress._runtimes.loader import debian_tool
+from hip_regress._runtimes.pinned import DEFAULT, LATEST, PINNED, install_tool, is_installed
 from hip_regress._runtimes.runtime import Runtime
-from hip_regress._runtimes.tools import debian_tool, install_tool
 
 __all__ = [
     "DEFAULT",

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hip_regress._errors import HarnessError
-from hip_regress._runtimes import download
+from hip_regress._runtimes.pin import Pin, named_mirror
 
 ORIGIN = "conda-forge"
 MIRROR_VARIABLE = "HIP_REGRESS_CONDA_CHANNEL"
@@ -14,7 +14,7 @@ INSTALLER = "rattler", "py-rattler"  # the module, and the distribution that has
 
 
 @dataclass(frozen=True, kw_only=True)
-class Package(download.Package):
+class Package(Pin):
     build: str
     subdir: str
     extension: str
@@ -30,7 +30,7 @@ class Package(download.Package):
 def channel_url() -> str:
     import rattler
 
-    return download.named_mirror(MIRROR_VARIABLE, ORIGIN) or rattler.Channel(ORIGIN).base_url.rstrip("/")
+    return named_mirror(MIRROR_VARIABLE, ORIGIN) or rattler.Channel(ORIGIN).base_url.rstrip("/")
 
 
 def unpack(packages: Sequence[Package], archives: Sequence[Path], prefix: Path) -> None:

@@ -7,14 +7,13 @@ import platform
 import subprocess
 import tarfile
 import urllib.parse
-import urllib.request
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from hip_regress._cache import cache_root
-from hip_regress._runtimes import download
 from hip_regress._runtimes.libraries import ROCM_LIBRARIES, names_of
+from hip_regress._runtimes.pin import Pin, local_path, named_mirror
 
 ORIGIN = "Debian"
 MIRROR_VARIABLE = "HIP_REGRESS_DEBIAN_MIRROR"
@@ -27,7 +26,7 @@ _UNUSED = ("./usr/share/doc/", "./usr/share/man/", "./usr/share/lintian/")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Package(download.Package):
+class Package(Pin):
     path: str  # on a mirror
     sha1: str  # its address in the snapshot archive
 
@@ -40,15 +39,13 @@ class Package(download.Package):
         return [*(self._on(mirror) for mirror in mirrors()), f"{SNAPSHOT}/file/{self.sha1}"]
 
     def _on(self, mirror: str) -> str:
-        parts = urllib.parse.urlsplit(mirror)
-        is_flat = (
-            parts.scheme == "file" and not Path(urllib.request.url2pathname(parts.path), "pool").exists()
-        )
+        folder = local_path(mirror)
+        is_flat = folder and not (folder / "pool").exists()
         return f"{mirror}/{urllib.parse.quote(self.file_name if is_flat else self.path)}"
 
 
 def mirrors() -> list[str]:
-    named = download.named_mirror(MIRROR_VARIABLE, "Debian's archive")
+    named = named_mirror(MIRROR_VARIABLE, "Debian's archive")
     return list(dict.fromkeys([*filter(None, [named]), *_apt_mirrors()]))
 
 

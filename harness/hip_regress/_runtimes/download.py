@@ -1,40 +1,30 @@
-"""Fetches pinned packages, and trusts one only if its checksum is the pinned one."""
+"""Fetches pinned packages, and trusts one only if its checksum is the pinned one.
 
-import base64
+It needs the `virtual` extra, so it is imported only when there is something to install.
+"""
+
 import hashlib
-import http.client
-import os
-import urllib.error
 import urllib.parse
-import urllib.request
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
+
+import requests
+from requests.adapters import HTTPAdapter
+from requests.auth import HTTPBasicAuth
+from rich.console import Console
+from rich.progress import BarColumn, DownloadColumn, Progress, TransferSpeedColumn
 
 from hip_regress._cache import cached
-from hip_regress._errors import HarnessError, UsageError
+from hip_regress._errors import HarnessError
+from hip_regress._runtimes.pin import Pin, local_path
 from hip_regress._units import KiB
 
 _STALL_SECONDS = 30
 _ATTEMPTS = 3
-
-
-@dataclass(frozen=True, kw_only=True)
-class Package(ABC):
-    name: str
-    version: str
-    size: int
-    sha256: str
-
-    @property
-    @abstractmethod
-    def file_name(self) -> str: ...
-
-    @abstractmethod
-    def urls(self) -> list[str]:
-        """Where it may be, in the order to try."""
+_CHUNK = 256 * KiB
+_ABSENT = (401, 403, 404, 410)  # asking again would not help
 
 
 class _Failed(Exception):
@@ -45,108 +35,126 @@ class _Interrupted(_Failed):
     """Another try may work."""
 
 
-def named_mirror(variable: str, original: str) -> str | None:
-    """The URL of the mirror that the user has named, if any."""
-    chosen = os.environ.get(variable, "").strip()
-    if not chosen:
-        return None
-    if chosen.lower().startswith(("http://", "https://", "file://")):
+class _MachineCertificates(HTTPAdapter):
+    """Trusts the machine's authorities and SSL_CERT_FILE, where requests would trust only certifi's."""
+
+    def send(self, request: requests.PreparedRequest, *arguments: Any, **settings: Any) -> requests.Response:
+        settings["verify"] = True  # and not REQUESTS_CA_BUNDLE, which would replace them
+        return super().send(request, *arguments, **settings)
+
+    def cert_verify(self, *_: object, **__: object) -> None:
+        """Names no authority, so that urllib3 verifies with the default ones."""
+
+
+class Downloader(requests.Session):
+    """Keeps connections open from one package to the next, and remembers which hosts are slow."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.headers.update({"User-Agent": "hip-regress", "Accept-Encoding": "identity"})
+        self.mount("https://", _MachineCertificates())
+        self._unreachable: set[str] = set()
+
+    def save(self, package: Pin, cure: str, progress: Callable[[int], None], folder: Path) -> None:
+        failures = []
+        # A host that has kept us waiting once goes last.
+        for url in sorted(package.urls(), key=lambda url: _host(url) in self._unreachable):
+            try:
+                return self._save_from(url, package, folder / package.file_name, progress)
+            except _Failed as failure:
+                failures.append(f"{_without_login(url)}: {failure}")
+                if isinstance(failure, _Interrupted):
+                    self._unreachable.add(_host(url))
+        raise HarnessError(f"cannot download {', nor '.join(failures)}; {cure}")
+
+    def chunks(self, url: str) -> Iterator[bytes]:
         try:
-            urllib.parse.urlsplit(chosen)
-        except ValueError:
-            raise UsageError(f"{variable} is not a well-formed URL") from None
-        return chosen.rstrip("/")
-    if os.path.isdir(folder := os.path.expanduser(chosen)):
-        return Path(folder).absolute().as_uri()
-    raise UsageError(f"{variable} must be the http(s) URL or the folder of a copy of {original}")
+            if path := local_path(url):
+                with path.open("rb") as file:
+                    yield from iter(partial(file.read, _CHUNK), b"")
+                return
+            with self.get(
+                _without_login(url), auth=_login(url), stream=True, timeout=_STALL_SECONDS
+            ) as reply:
+                if not reply.ok:
+                    failure = _Failed if reply.status_code in _ABSENT else _Interrupted
+                    raise failure(f"HTTP {reply.status_code} {reply.reason}")
+                yield from reply.iter_content(_CHUNK)
+        except requests.exceptions.ChunkedEncodingError:
+            raise _Interrupted("the connection closed early") from None
+        except requests.exceptions.ProxyError as error:
+            raise _Interrupted(f"the proxy failed: {_first_cause(error)}") from None
+        except (requests.ConnectionError, requests.Timeout) as error:
+            raise _Interrupted(_first_cause(error)) from None
+        except ValueError:  # its message would quote a proxy's password
+            raise _Failed("this URL or the proxy's is not a well-formed http(s) URL") from None
+        except OSError as error:
+            raise _Failed(error.strerror or error) from None
+
+    def _save_from(self, url: str, package: Pin, path: Path, progress: Callable[[int], None]) -> None:
+        for attempts_left in reversed(range(_ATTEMPTS)):
+            digest = hashlib.sha256()
+            try:
+                with path.open("wb") as file:
+                    for chunk in self.chunks(url):
+                        digest.update(chunk)
+                        file.write(chunk)
+                        if file.tell() > package.size:
+                            break
+                        progress(file.tell())
+            except _Interrupted:
+                if attempts_left:
+                    continue
+                raise
+            if digest.hexdigest() == package.sha256:
+                return
+            path.unlink()
+            raise _Failed("it does not have the pinned checksum")
 
 
-def download(packages: Sequence[Package], mirror_variable: str) -> list[Path]:
+def download(packages: Sequence[Pin], mirror_variable: str) -> list[Path]:
     """Each package's archive in the cache. Runtimes share packages, and a second try keeps the first's."""
-    from rich.console import Console
-    from rich.progress import BarColumn, DownloadColumn, Progress, TransferSpeedColumn
-
+    cure = (
+        f"check the network and any proxy, set {mirror_variable} to another mirror or a local folder, "
+        "or give --runtime PATH"
+    )
     console = Console(stderr=True)
     columns = "{task.description}", BarColumn(), DownloadColumn(binary_units=True), TransferSpeedColumn()
-    unreachable: set[str] = set()
+    bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    task = bar.add_task("", total=sum(package.size for package in packages))
     archives, done = [], 0
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("", total=sum(package.size for package in packages))
 
-        def fetch(package: Package, folder: Path) -> None:
-            failures = []
-            # A host that has kept us waiting once goes last.
-            for request in sorted(map(_request, package.urls()), key=lambda each: each.host in unreachable):
-                try:
-                    return _save(
-                        package, request, folder, lambda size: bar.update(task, completed=done + size)
-                    )
-                except _Failed as failure:
-                    failures.append(f"{request.full_url}: {failure}")
-                    if isinstance(failure, _Interrupted):
-                        unreachable.add(request.host)
-            raise HarnessError(
-                f"cannot download {', nor '.join(failures)}; check the network and any proxy, "
-                f"set {mirror_variable} to another mirror or a local folder, or give --runtime PATH"
-            )
+    def progress(size: int) -> None:
+        bar.update(task, completed=done + size)
 
+    with bar, Downloader() as downloader:
         for package in packages:
             bar.update(task, description=package.name, completed=done)
-            archives.append(
-                cached(f"packages/{package.sha256[:16]}", partial(fetch, package)) / package.file_name
+            folder = cached(
+                f"packages/{package.sha256[:16]}", partial(downloader.save, package, cure, progress)
             )
+            archives.append(folder / package.file_name)
             done += package.size
     return archives
 
 
-def _request(url: str) -> urllib.request.Request:
-    """A mirror's password moves from the URL, which messages show, into a header."""
+def _host(url: str) -> str:
+    return urllib.parse.urlsplit(url).netloc.rpartition("@")[2]
+
+
+def _without_login(url: str) -> str:
+    return urllib.parse.urlsplit(url)._replace(netloc=_host(url)).geturl()
+
+
+def _login(url: str) -> HTTPBasicAuth | None:
     parts = urllib.parse.urlsplit(url)
-    login, _, host = parts.netloc.rpartition("@")
-    request = urllib.request.Request(
-        parts._replace(netloc=host).geturl(), headers={"User-Agent": "hip-regress"}
-    )
-    if login:
-        secret = base64.b64encode(urllib.parse.unquote_to_bytes(login)).decode()
-        request.add_unredirected_header("Authorization", f"Basic {secret}")
-    return request
+    if parts.username is None:
+        return None
+    return HTTPBasicAuth(*map(urllib.parse.unquote_to_bytes, (parts.username, parts.password or "")))
 
 
-def _save(
-    package: Package, request: urllib.request.Request, folder: Path, progress: Callable[[int], None]
-) -> None:
-    for attempts_left in reversed(range(_ATTEMPTS)):
-        digest = hashlib.sha256()
-        try:
-            with (folder / package.file_name).open("wb") as file:
-                for chunk in _chunks(request):
-                    digest.update(chunk)
-                    file.write(chunk)
-                    if file.tell() > package.size:
-                        break
-                    progress(file.tell())
-        except _Interrupted:
-            if attempts_left:
-                continue
-            raise
-        if digest.hexdigest() == package.sha256:
-            return
-        (folder / package.file_name).unlink()
-        raise _Failed("it does not have the pinned checksum")
-
-
-def _chunks(request: urllib.request.Request) -> Iterator[bytes]:
-    try:
-        with urllib.request.urlopen(request, timeout=_STALL_SECONDS) as response:
-            while chunk := response.read(256 * KiB):
-                yield chunk
-            if getattr(response, "length", None):
-                raise _Interrupted("the connection closed early")
-    except urllib.error.HTTPError as error:
-        error.close()
-        is_absent = error.code in (403, 404, 410)
-        raise (_Failed if is_absent else _Interrupted)(f"HTTP {error.code} {error.reason}") from error
-    except (OSError, ValueError, http.client.HTTPException) as error:
-        reason = error.reason if isinstance(error, urllib.error.URLError) else error
-        is_absent = isinstance(reason, FileNotFoundError)
-        raise (_Failed if is_absent else _Interrupted)(getattr(reason, "strerror", None) or reason) from error
+def _first_cause(error: BaseException) -> str:
+    """requests wraps "Connection refused" in three other exceptions."""
+    while cause := error.__cause__ or error.__context__:
+        error = cause
+    return str(getattr(error, "strerror", None) or error)

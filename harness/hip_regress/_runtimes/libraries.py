@@ -4,8 +4,9 @@ import mmap
 import os
 import re
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from hip_regress._errors import HarnessError
 
@@ -32,6 +33,29 @@ def loaded_with(libraries: Iterable[Path]) -> list[Path]:
         raise HarnessError(f"cannot list a runtime's libraries: {error}; install glibc's `ldd`") from error
     found = re.findall(r"=> (/.*) \(0x[0-9a-f]+\)$", os.fsdecode(listing), re.MULTILINE)
     return sorted({Path(os.path.normpath(path)) for path in found})
+
+
+class Linking(NamedTuple):
+    files: dict[str, Path | None]  # by the name that is asked for
+    lacks: list[str]  # ROCr's functions
+
+
+def linking_of(file: Path, environment: Mapping[str, str]) -> Linking:
+    """What the dynamic loader would make of a file. Nothing, if it cannot say."""
+    try:
+        done = subprocess.run(
+            ["ldd", "-r", file.absolute()],
+            env={**environment, "LC_ALL": "C"},
+            capture_output=True,
+            timeout=60,
+            check=False,
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return Linking({}, [])
+    listing = os.fsdecode(done.stdout + done.stderr)
+    found = re.findall(r"^\t(\S+) => (?:not found|(.*) \(0x[0-9a-f]+\))$", listing, re.MULTILINE)
+    files = {name: Path(path).resolve() if path else None for name, path in found}
+    return Linking(files, re.findall(r"undefined symbol: (hsa_\w+)", listing))
 
 
 # An assertion holds its function's signature. The call alone may come from a library that was linked in.

@@ -3,11 +3,13 @@
 import functools
 import hashlib
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
 from hip_regress._cache import cached
 from hip_regress._compiler import Compiler
 from hip_regress._errors import HarnessError
+from hip_regress._runtimes import debian
 from hip_regress._runtimes.pinned import GLIBC, install, packages_of
 
 LOADER_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD", "LD_AUDIT")
@@ -26,6 +28,23 @@ def loader_environment(folder: Path, new_glibc: bool) -> dict[str, str]:
     if new_glibc and _machine_glibc() < _numbers(packages_of(GLIBC)[0].version):
         variables["LD_AUDIT"] = _first_in("LD_AUDIT", _handover())
     return variables
+
+
+@dataclass(frozen=True)
+class DebianTool:
+    """A pinned program that is no part of a runtime: amd-smi, or a client that the tests run."""
+
+    root: Path
+
+    def environment(self) -> dict[str, str]:
+        """Variables under which the programs in `root`/usr/bin run, and are found."""
+        path = os.pathsep.join([str(self.root / "usr/bin"), *os.get_exec_path()])
+        libraries = loader_environment(self.root / "lib", new_glibc=True)
+        return {"PATH": path, **libraries, **debian.relocations(self.root)}
+
+
+def debian_tool(name: str) -> DebianTool:
+    return DebianTool(install(name))
 
 
 def _first_in(variable: str, path: Path) -> str:

@@ -1,19 +1,20 @@
 """A verdict is about one release, so a process must not take ROCm's libraries from two."""
 
+from __future__ import annotations
+
 import os
 import re
-import shutil
-import subprocess
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 from hip_regress._errors import HarnessError
-from hip_regress._runtimes import PINNED, Runtime
-from hip_regress._runtimes.libraries import HIP, ROCM_LIBRARIES, ROCR, names_of
+from hip_regress._runtimes.libraries import HIP, ROCM_LIBRARIES, ROCR, linking_of, names_of
+from hip_regress._runtimes.pinned import PINNED
 
-LOADER_FAILURE = 127  # the exit status of a program that lacks a library or a symbol
-_LAUNCHERS = ("env", "nice", "nohup", "stdbuf", "taskset", "time", "timeout")
+if TYPE_CHECKING:
+    from hip_regress._runtimes.runtime import Runtime
+
 # The number in ROCr's file name (libhsa-runtime64.so.1.N) that came with each version of HIP.
 ROCR_OF_HIP = {(6, 0): 12, (6, 1): 13, (6, 2): 14, (6, 3): 14, (6, 4): 15, (7, 0): 18, (7, 1): 18, (7, 2): 18}
 
@@ -48,7 +49,7 @@ def check_loaded(runtime: Runtime, who: str, loaded: list[str], needed: str = HI
 
 def check_pairing(runtime: Runtime, environment: Mapping[str, str], release_is_stated: bool) -> None:
     """The ROCr that this HIP finds must be of its release. Whoever states the release may mix what links."""
-    linking = _link(runtime.library, environment)
+    linking = linking_of(runtime.library, environment)
     rocr = next((path for name, path in linking.files.items() if name.startswith(ROCR)), None)
     if rocr is None:
         return
@@ -68,27 +69,9 @@ def check_pairing(runtime: Runtime, environment: Mapping[str, str], release_is_s
         )
 
 
-def check_command(runtime: Runtime, command: Sequence[str], environment: Mapping[str, str]) -> None:
-    """Checks the program that a command plainly starts. Another word may name one that is only built."""
-    for word in command:
-        if word.startswith("LD_"):
-            return  # the command chooses its libraries itself
-        program = shutil.which(word)
-        if program and os.path.basename(program) not in _LAUNCHERS:
-            _check_program(runtime, Path(program), environment)
-            return
-
-
-def explain_failure(runtime: Runtime, command: Sequence[str], environment: Mapping[str, str]) -> None:
-    """After the loader has given up: checks every program that a command names, in a shell's line too."""
-    words = re.findall(r"""[^\s;&|()<>'"]+""", " ".join(command))
-    for program in filter(None, map(shutil.which, dict.fromkeys([*command, *words]))):
-        _check_program(runtime, Path(program), environment)
-
-
-def _check_program(runtime: Runtime, program: Path, environment: Mapping[str, str]) -> None:
+def check_program(runtime: Runtime, program: Path, environment: Mapping[str, str]) -> None:
     """A program that is linked to HIP must get the runtime's."""
-    for name, path in _link(program, environment).files.items():
+    for name, path in linking_of(program, environment).files.items():
         if not name.startswith(f"{HIP}.so") or path == runtime.library:
             continue
         wanted = f"ROCm {runtime.release}" if runtime.release else str(runtime.root)
@@ -104,26 +87,3 @@ def _check_program(runtime: Runtime, program: Path, environment: Mapping[str, st
             f"{program} is built for HIP {major} ({name}), which {wanted} does not have; "
             f"give --runtime {choices}, or run hipcc under this same `exec` to build it again"
         )
-
-
-class _Linking(NamedTuple):
-    files: dict[str, Path | None]  # by the name that is asked for
-    lacks: list[str]  # ROCr's functions
-
-
-def _link(file: Path, environment: Mapping[str, str]) -> _Linking:
-    """What the dynamic loader would make of a file. Nothing, if it cannot say."""
-    try:
-        done = subprocess.run(
-            ["ldd", "-r", file.absolute()],
-            env={**environment, "LC_ALL": "C"},
-            capture_output=True,
-            timeout=60,
-            check=False,
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return _Linking({}, [])
-    listing = os.fsdecode(done.stdout + done.stderr)
-    found = re.findall(r"^\t(\S+) => (?:not found|(.*) \(0x[0-9a-f]+\))$", listing, re.MULTILINE)
-    files = {name: Path(path).resolve() if path else None for name, path in found}
-    return _Linking(files, re.findall(r"undefined symbol: (hsa_\w+)", listing))

@@ -12,7 +12,7 @@ from types import ModuleType
 from hip_regress._cache import cached, is_cached
 from hip_regress._errors import HarnessError
 from hip_regress._runtimes import conda, debian
-from hip_regress._runtimes.download import Package, download
+from hip_regress._runtimes.pin import Pin
 from hip_regress._units import format_bytes
 
 PINNED: tuple[str, ...] = ("6.0.2", "6.1.0", "6.3.3", "6.4.3", "7.2.4")
@@ -34,16 +34,21 @@ def install(entry: str) -> Path:
     return cached(_folder_name(entry), lambda prefix: _fill(prefix, entry))
 
 
+def install_tool(name: str) -> Path:
+    """The executable of a tool from conda-forge. It is a Python script: run it with our own interpreter."""
+    return install(name) / "bin" / name
+
+
 def origin_of(entry: str) -> str:
     return str(_lock()[entry][0].ORIGIN)
 
 
-def packages_of(entry: str) -> list[Package]:
+def packages_of(entry: str) -> list[Pin]:
     return _lock()[entry][1]
 
 
 @functools.cache
-def _lock() -> dict[str, tuple[ModuleType, list[Package]]]:
+def _lock() -> dict[str, tuple[ModuleType, list[Pin]]]:
     return {
         entry: (source, [source.Package(**fields) for fields in packages])
         for source, path in LOCK_FILES.items()
@@ -61,11 +66,13 @@ def _fill(prefix: Path, entry: str) -> None:
     title = f"ROCm {entry}" if entry in PINNED else entry
     if os.uname().machine != "x86_64":
         raise HarnessError(f"{title} is pinned for x86-64 only; name your own with --runtime PATH")
-    module, distribution = source.INSTALLER
-    if importlib.util.find_spec(module) is None:
-        raise HarnessError(
-            f"installing {title} needs {distribution}; run: pip install 'hip-regress[virtual]'"
-        )
+    for module, distribution in (source.INSTALLER, ("requests", "requests")):
+        if importlib.util.find_spec(module) is None:
+            raise HarnessError(
+                f"installing {title} needs {distribution}; run: pip install 'hip-regress[virtual]'"
+            )
+    from hip_regress._runtimes.download import download
+
     size = format_bytes(sum(package.size for package in packages))
     print(f"hip-regress: installing {title} from {source.ORIGIN} ({size}, once)", file=sys.stderr, flush=True)
     archives = download(packages, source.MIRROR_VARIABLE)

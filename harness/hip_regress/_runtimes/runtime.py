@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from hip_regress._cache import cached
 from hip_regress._errors import HarnessError
 from hip_regress._release import Release
 from hip_regress._runtimes import conda, debian
+from hip_regress._runtimes.command import Command, hipcc_environment
 from hip_regress._runtimes.libraries import HIP, ROCM_LIBRARIES, ROCR, loaded_with, names_of
 from hip_regress._runtimes.loader import loader_environment
 from hip_regress._runtimes.pinned import GLIBC, install
@@ -27,6 +29,16 @@ class Runtime:
         """Variables under which hip-python, and any program linked to HIP, loads this runtime."""
         variables = loader_environment(self._search_folder(), new_glibc=debian.is_tree(self.root))
         return {"ROCM_PATH": str(self.root), **variables, **debian.relocations(self.root)}
+
+    def command(self, words: Sequence[str], target: str, variables: Mapping[str, str]) -> Command:
+        """A command that will load this runtime and no other, or an error that says why it would not.
+
+        A hipcc that it runs builds for the GPU `target`. `variables` are added to its environment.
+        """
+        hipcc = hipcc_environment(self, target, words[0])
+        command = Command(self, words, {**os.environ, **self.environment(), **variables, **hipcc})
+        command.check()
+        return command
 
     def prepare(self) -> None:
         """Fills the cache for use without a network, also on a machine with an older glibc."""

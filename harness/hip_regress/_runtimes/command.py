@@ -1,0 +1,112 @@
+"""Starts a user's command on a runtime, with the machine's hipcc set to build for that runtime."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hip_regress._cache import cached
+from hip_regress._errors import HarnessError, UsageError
+from hip_regress._release import Release
+from hip_regress._runtimes.mixing import check_pairing, check_program
+
+if TYPE_CHECKING:
+    from hip_regress._runtimes.runtime import Runtime
+
+_LOADER_FAILURE = 127  # the exit status of a program that lacks a library or a symbol
+_LAUNCHERS = ("env", "nice", "nohup", "stdbuf", "taskset", "time", "timeout")
+_RESTORED = ("ROCM_PATH", "HIP_CLANG_PATH", "LD_LIBRARY_PATH", "LD_AUDIT")
+
+
+@dataclass(frozen=True)
+class Command:
+    """Comes from `Runtime.command`."""
+
+    runtime: Runtime
+    words: Sequence[str]
+    environment: Mapping[str, str]
+
+    def check(self) -> None:
+        """Checks the program that it plainly starts. Another word may name one that is only built."""
+        # Any mixture of HIP and ROCr that links will do, since nothing is judged by the release.
+        check_pairing(self.runtime, self.environment, release_is_stated=True)
+        for word in self.words:
+            if word.startswith("LD_"):
+                return  # the command chooses its libraries itself
+            program = shutil.which(word)
+            if program and os.path.basename(program) not in _LAUNCHERS:
+                check_program(self.runtime, Path(program), self.environment)
+                return
+
+    def start(self, variables: Mapping[str, str], **settings: Any) -> subprocess.Popen[bytes]:
+        """`variables` are added, such as a device's. `settings` are Popen's."""
+        try:
+            return subprocess.Popen(self.words, env={**self.environment, **variables}, **settings)
+        except OSError as error:
+            raise UsageError(f"cannot run {self.words[0]}: {error.strerror}; check its path") from error
+
+    def exit_status(self, returncode: int) -> int:
+        """As a shell gives it. If the loader gave up on a program that is built for another HIP, says so."""
+        if returncode == _LOADER_FAILURE:
+            in_shell_lines = re.findall(r"""[^\s;&|()<>'"]+""", " ".join(self.words))
+            for program in filter(None, map(shutil.which, dict.fromkeys([*self.words, *in_shell_lines]))):
+                check_program(self.runtime, Path(program), self.environment)
+        return returncode if returncode >= 0 else 128 - returncode
+
+
+def hipcc_environment(runtime: Runtime, target: str, program: str) -> dict[str, str]:
+    """`program` is about to run, and may be a hipcc that is not on PATH.
+
+    hipcc and clang look for their own files in ROCM_PATH, which must name the runtime for hip-python and for
+    users' programs. So they start through scripts that first put back the variables that they came with.
+    """
+    hipcc = shutil.which(program if os.path.basename(program) == "hipcc" else "hipcc")
+    if hipcc is None:
+        return {}
+    variables = {"HCC_AMDGPU_TARGET": os.environ.get("HCC_AMDGPU_TARGET", target)}
+    if (runtime.root / "llvm/bin").is_dir():  # the runtime has a compiler of its own, which hipcc will find
+        return variables
+    scripts = _hipcc_scripts(Path(hipcc).absolute())
+    key = hashlib.sha256(repr(scripts).encode()).hexdigest()[:16]
+    try:
+        folder = cached(f"hipcc/{key}", partial(_write_scripts, scripts))
+    except HarnessError:  # a warm cache may be read-only, and few programs need hipcc
+        return variables
+    # With --as-needed, the linker drops hipcc's own HIP, which comes later.
+    link = ["-Xlinker", str(runtime.library), "-Wl,--as-needed,--allow-shlib-undefined"]
+    variables |= {
+        "PATH": os.pathsep.join([str(folder / "bin"), *os.get_exec_path()]),
+        "HIP_CLANG_PATH": str(folder),  # for a hipcc that is called by its full path
+        "HIPCC_LINK_FLAGS_APPEND": f"{shlex.join(link)} {os.environ.get('HIPCC_LINK_FLAGS_APPEND', '')}",
+    }
+    if runtime.release and runtime.release < Release(6, 4):  # it cannot load a newer clang's default
+        inherited = os.environ.get("HIPCC_COMPILE_FLAGS_APPEND", "")
+        variables["HIPCC_COMPILE_FLAGS_APPEND"] = f"-mcode-object-version=5 {inherited}"
+    return variables
+
+
+def _hipcc_scripts(hipcc: Path) -> dict[str, str]:
+    restore = "".join(
+        f"export {name}={shlex.quote(os.environ[name])}\n" if name in os.environ else f"unset {name}\n"
+        for name in _RESTORED
+    )
+    hipconfig = shlex.quote(str(hipcc.with_name("hipconfig")))
+    programs = {"bin/hipcc": shlex.quote(str(hipcc)), "bin/hipconfig": hipconfig}
+    programs |= {name: f'"$({hipconfig} --hipclangpath)/{name}"' for name in ("clang", "clang++")}
+    return {name: f'#!/bin/sh\n{restore}exec {program} "$@"\n' for name, program in programs.items()}
+
+
+def _write_scripts(scripts: dict[str, str], folder: Path) -> None:
+    (folder / "bin").mkdir()
+    for name, text in scripts.items():
+        (folder / name).write_bytes(os.fsencode(text))
+        (folder / name).chmod(0o700)
