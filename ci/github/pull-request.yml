@@ -14,7 +14,7 @@ jobs:
     env:
       HIP_REGRESS_RUNTIME: 6.3.3
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - name: Install hip-regress
@@ -23,10 +23,15 @@ jobs:
         run: |
           ci/install.sh "$RUNNER_TEMP/hip-regress"
           echo "$RUNNER_TEMP/hip-regress/bin" >> "$GITHUB_PATH"
-      - uses: actions/cache@v4
+      - name: Name the cache
+        id: cache
+        run: |
+          key=$(hip-regress runtimes --cache-key)
+          echo "key=$key" >> "$GITHUB_OUTPUT"
+      - uses: actions/cache@v6
         with:
           path: ~/.cache/hip-regress
-          key: hip-regress-${{ env.HIP_REGRESS_RUNTIME }}
+          key: hip-regress-${{ env.HIP_REGRESS_RUNTIME }}-${{ steps.cache.outputs.key }}
       - name: Run the reproducers
         # Require what your workload needs. Add your own reproducers with --cases DIR.
         run: hip-regress run --device virtual -n 2 --require IPC-001 --out hip-regress-results
@@ -36,7 +41,7 @@ jobs:
       - name: Summary
         if: ${{ !cancelled() }}
         run: if [ -f hip-regress-results/summary.md ]; then cat hip-regress-results/summary.md >> "$GITHUB_STEP_SUMMARY"; fi
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: hip-regress-results

@@ -24,7 +24,7 @@ jobs:
     runs-on: [self-hosted, linux]
     timeout-minutes: 120
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - name: Install hip-regress
@@ -45,7 +45,7 @@ jobs:
       - name: Summary
         if: ${{ !cancelled() }}
         run: if [ -f hip-regress-gate/new/summary.md ]; then cat hip-regress-gate/new/summary.md >> "$GITHUB_STEP_SUMMARY"; fi
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: hip-regress-gate

@@ -15,7 +15,16 @@ hip-regress-merge-request:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
   variables:
     HIP_REGRESS_RUNTIME: "6.3.3"
+    HIP_REGRESS_CACHE: $CI_PROJECT_DIR/.hip-regress-cache
+  cache:
+    key: hip-regress-$HIP_REGRESS_RUNTIME
+    paths: [.hip-regress-cache]
+    when: always
   script:
+    # GitLab restores a cache before any script runs. So it holds its own key, and is emptied if outdated.
+    - key=$(hip-regress runtimes --cache-key)
+    - if [ ! -d "$HIP_REGRESS_CACHE/$key" ]; then rm -rf "$CI_PROJECT_DIR/.hip-regress-cache"; fi
+    - install -d -m 700 "$HIP_REGRESS_CACHE" "$HIP_REGRESS_CACHE/$key"
     # Require what your workload needs. Add your own reproducers with --cases DIR.
     - status=0
     - hip-regress run --device virtual -n 2 --require IPC-001 --out hip-regress-results || status=$?

@@ -2,11 +2,18 @@
 
 import argparse
 import contextlib
+import hashlib
+import os
+import platform
+from pathlib import Path
 
 from hip_regress import _runtimes
 from hip_regress._cache import cache_root
 from hip_regress._cli.shared import add_options
+from hip_regress._compiler import Compiler
+from hip_regress._devices.virtual import build
 from hip_regress._errors import HipRegressError
+from hip_regress._package import KERNELS, VIRTUAL_GPU_SOURCE
 from hip_regress._reports.screen import say
 
 _REMARKS = {
@@ -16,17 +23,26 @@ _REMARKS = {
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+    action = parser.add_mutually_exclusive_group()
+    action.add_argument(
         "--install",
         nargs="*",
         metavar="VERSION",
         choices=(*_runtimes.PINNED, _runtimes.LATEST),
         help="install these (default: all) now, for later use without a network",
     )
+    action.add_argument(
+        "--cache-key",
+        action="store_true",
+        help="print a key for a CI cache, which changes with the virtual GPU and the pinned packages",
+    )
     add_options(parser, ["cases"])
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    if arguments.cache_key:
+        print(_cache_key())
+        return 0
     if arguments.install is not None:
         for version in arguments.install or _runtimes.PINNED:
             _runtimes.resolve(version).prepare()
@@ -40,3 +56,19 @@ def execute(arguments: argparse.Namespace) -> int:
         say(f"{system.release!s:<8}  {system.root} (the system's, and the default with an AMD GPU)")
     say(f"\ncache: {cache_root()}")
     return 0
+
+
+def _cache_key() -> str:
+    """Of all that the cache is made from. That includes its path, which installed runtimes embed."""
+    installer = Path(_runtimes.__file__).parent
+    files = [
+        Path(build.__file__),
+        *installer.glob("*.*"),
+        *VIRTUAL_GPU_SOURCE.rglob("*.*"),
+        *KERNELS.glob("*.*"),
+    ]
+    toolchain = Compiler("the virtual GPU").run(["--version"]), platform.machine(), platform.libc_ver()
+    digest = hashlib.sha256(os.fsencode(f"{cache_root()} {toolchain}"))
+    for path in sorted(files):
+        digest.update(hashlib.sha256(path.read_bytes()).digest())
+    return digest.hexdigest()[:16]
