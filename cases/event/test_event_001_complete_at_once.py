@@ -7,36 +7,14 @@ AMD first called this a known limitation, and 6.4.3's source still has it. Repor
 in 7.2; 7.0 or 7.1 may have the change too.
 """
 
-from hip_regress import (
-    Bug,
-    Wrong,
-    control,
-    fails_with,
-    hipErrorNotReady,
-    hipEventDisableTiming,
-    hipEventInterprocess,
-    reproducer,
-    under_test,
-    variants,
-)
+from hip_regress import Bug, Worker, Workers, Wrong
+from hip_regress import case_notes, control, fails_with, reproducer, under_test, variants
+from hip_regress import hipErrorNotReady, hipEventDisableTiming, hipEventInterprocess
 
 
-@reproducer(
-    "EVENT-001",
-    reports=["https://github.com/ROCm/hip/issues/3778"],
-    known=[
-        Bug(
-            Wrong("hipEventQuery"),
-            Wrong("hipStreamQuery"),
-            fixed_in="7.2",
-            cause="IPCEvent::enqueueRecordCommand arms the shared signal only if the unrecorded_ flag "
-            "is set, and since commit 30d649795 it starts clear. Queries and waits read that signal alone.",
-        )
-    ],
-    workaround="Synchronise the producer's stream, then tell the consumer by other means.",
-)
+@reproducer("EVENT-001")
 @variants(way=["own query", "consumer queries", "consumer waits", control("plain event")])
-def test_event_follows_its_stream(producer, workers, way):
+def test_event_follows_its_stream(producer: Worker, workers: Workers, way: str) -> None:
     shared = 0 if way == "plain event" else hipEventInterprocess
     event = producer.hipEventCreateWithFlags(shared | hipEventDisableTiming)
     watcher, watched = producer, event
@@ -57,3 +35,19 @@ def test_event_follows_its_stream(producer, workers, way):
         producer.release(gate)
         watcher.hipEventSynchronize(watched)
         watcher.hipStreamSynchronize(waiting)
+
+
+case_notes(
+    test_event_follows_its_stream,
+    reports=["https://github.com/ROCm/hip/issues/3778"],
+    known=[
+        Bug(
+            Wrong("hipEventQuery"),
+            Wrong("hipStreamQuery"),
+            fixed_in="7.2",
+            cause="IPCEvent::enqueueRecordCommand arms the shared signal only if the unrecorded_ flag "
+            "is set, and since commit 30d649795 it starts clear. Queries and waits read that signal alone.",
+        )
+    ],
+    workaround="Synchronise the producer's stream, then tell the consumer by other means.",
+)

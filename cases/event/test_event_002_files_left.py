@@ -4,11 +4,24 @@ Each exported event leaves one file in /dev/shm and one in /tmp, after its proce
 7.2 removing the first and no longer making the second; 7.0 or 7.1 may do so too.
 """
 
-from hip_regress import Bug, Leak, hipEventDisableTiming, hipEventInterprocess, reproducer, under_test
+from hip_regress import Bug, Leak, Resources, Worker
+from hip_regress import case_notes, hipEventDisableTiming, hipEventInterprocess, reproducer, under_test
 
 
 @reproducer(
-    "EVENT-002",
+    "EVENT-002", no_cuda_reference="CUDA leaves a file too, /dev/shm/cuda.shm.*, even after the destroy"
+)
+def test_no_file_stays(producer: Worker, resources: Resources) -> None:
+    event = producer.hipEventCreateWithFlags(hipEventInterprocess | hipEventDisableTiming)
+    producer.hipIpcGetEventHandle(event)
+    with under_test():
+        producer.hipEventDestroy(event)
+        producer.exit()
+        resources.expect_no_files()
+
+
+case_notes(
+    test_no_file_stays,
     reports=["https://github.com/ROCm/hip-tests/pull/513"],
     known=[
         Bug(
@@ -19,12 +32,4 @@ from hip_regress import Bug, Leak, hipEventDisableTiming, hipEventInterprocess, 
         )
     ],
     workaround="Reuse events, and remove /dev/shm/hip_event* and their namesakes in /tmp between jobs.",
-    no_cuda_reference="CUDA leaves a file too, /dev/shm/cuda.shm.*, even after the destroy",
 )
-def test_no_file_stays(producer, resources):
-    event = producer.hipEventCreateWithFlags(hipEventInterprocess | hipEventDisableTiming)
-    producer.hipIpcGetEventHandle(event)
-    with under_test():
-        producer.hipEventDestroy(event)
-        producer.exit()
-        resources.expect_no_files()

@@ -4,20 +4,28 @@ The report saw pauses of 10 to 100 ms, as long as the kernels on unrelated strea
 stays busy until hipEventDestroy returns, so any such wait shows as a hang.
 """
 
-from hip_regress import (
-    Bug,
-    Hang,
-    control,
-    hipEventDisableTiming,
-    hipEventInterprocess,
-    reproducer,
-    under_test,
-    variants,
-)
+from hip_regress import Bug, Hang, Worker
+from hip_regress import case_notes, control, reproducer, under_test, variants
+from hip_regress import hipEventDisableTiming, hipEventInterprocess
 
 
-@reproducer(
-    "EVENT-003",
+@reproducer("EVENT-003")
+@variants(kind=["exported event", control("plain event")])
+def test_destroy_returns_at_once(worker: Worker, kind: str) -> None:
+    shared = hipEventInterprocess if kind == "exported event" else 0
+    event = worker.hipEventCreateWithFlags(shared | hipEventDisableTiming)
+    if shared:
+        worker.hipIpcGetEventHandle(event)
+    worker.hipEventRecord(event, worker.hipStreamCreate())
+    worker.hipEventSynchronize(event)
+    gate = worker.hold(worker.hipStreamCreate())
+    with under_test(), worker.does_not_wait_for(gate):
+        worker.hipEventDestroy(event)
+    worker.release(gate)
+
+
+case_notes(
+    test_destroy_returns_at_once,
     reports=["https://github.com/ROCm/rocm-systems/issues/7520"],
     known=[
         Bug(
@@ -31,15 +39,3 @@ from hip_regress import (
     ],
     workaround="Keep interprocess events, and destroy them when the device is idle.",
 )
-@variants(kind=["exported event", control("plain event")])
-def test_destroy_returns_at_once(worker, kind):
-    shared = hipEventInterprocess if kind == "exported event" else 0
-    event = worker.hipEventCreateWithFlags(shared | hipEventDisableTiming)
-    if shared:
-        worker.hipIpcGetEventHandle(event)
-    worker.hipEventRecord(event, worker.hipStreamCreate())
-    worker.hipEventSynchronize(event)
-    gate = worker.hold(worker.hipStreamCreate())
-    with under_test(), worker.does_not_wait_for(gate):
-        worker.hipEventDestroy(event)
-    worker.release(gate)

@@ -4,20 +4,35 @@ A cache server opens the producer's event for each request, and destroys it afte
 the first of its waits ever blocked.
 """
 
-from hip_regress import (
-    Bug,
-    Wrong,
-    fails_with,
-    hipErrorNotReady,
-    hipEventDisableTiming,
-    hipEventInterprocess,
-    reproducer,
-    under_test,
-)
+from hip_regress import Bug, Worker, Workers, Wrong
+from hip_regress import case_notes, fails_with, reproducer, under_test
+from hip_regress import hipErrorNotReady, hipEventDisableTiming, hipEventInterprocess
 
 
-@reproducer(
-    "EVENT-005",
+@reproducer("EVENT-005")
+def test_later_importer_follows_the_event(producer: Worker, consumer: Worker, workers: Workers) -> None:
+    latecomer = workers.spawn("latecomer")
+    event = producer.hipEventCreateWithFlags(hipEventInterprocess | hipEventDisableTiming)
+    handle = producer.hipIpcGetEventHandle(event)
+    busy = producer.hipStreamCreate()
+
+    def open_follow_and_destroy(importer: Worker) -> None:
+        imported = importer.hipIpcOpenEventHandle(handle)
+        gate = producer.hold(busy)
+        producer.hipEventRecord(event, busy)
+        with fails_with(hipErrorNotReady):
+            importer.hipEventQuery(imported)
+        producer.release(gate)
+        importer.hipEventSynchronize(imported)
+        importer.hipEventDestroy(imported)
+
+    open_follow_and_destroy(consumer)
+    with under_test():
+        open_follow_and_destroy(latecomer)
+
+
+case_notes(
+    test_later_importer_follows_the_event,
     reports=["https://github.com/ROCm/rocm-systems/pull/11511"],
     known=[
         Bug(
@@ -33,22 +48,3 @@ from hip_regress import (
     blocked_by={"EVENT-001": Wrong("hipEventQuery")},
     workaround="Keep each imported event for as long as the producer uses it.",
 )
-def test_later_importer_follows_the_event(producer, consumer, workers):
-    latecomer = workers.spawn("latecomer")
-    event = producer.hipEventCreateWithFlags(hipEventInterprocess | hipEventDisableTiming)
-    handle = producer.hipIpcGetEventHandle(event)
-    busy = producer.hipStreamCreate()
-
-    def open_follow_and_destroy(importer):
-        imported = importer.hipIpcOpenEventHandle(handle)
-        gate = producer.hold(busy)
-        producer.hipEventRecord(event, busy)
-        with fails_with(hipErrorNotReady):
-            importer.hipEventQuery(imported)
-        producer.release(gate)
-        importer.hipEventSynchronize(imported)
-        importer.hipEventDestroy(imported)
-
-    open_follow_and_destroy(consumer)
-    with under_test():
-        open_follow_and_destroy(latecomer)

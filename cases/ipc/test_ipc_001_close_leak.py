@@ -4,11 +4,29 @@ A producer allocates and exports a buffer, and a consumer opens it. The producer
 closes its mapping, nobody holds the buffer, so its VRAM must be free while the consumer lives on.
 """
 
-from hip_regress import Bug, GiB, Leak, control, reproducer, under_test, variants
+from hip_regress import Bug, GiB, Leak, Vram, Worker, case_notes, control, reproducer, under_test, variants
 
 
-@reproducer(
-    "IPC-001",
+@reproducer("IPC-001")
+@variants(way=["producer exits", "producer is killed", "30 GiB", control("nobody opens")])
+def test_close_releases_memory(producer: Worker, consumer: Worker, vram: Vram, way: str) -> None:
+    size = vram.size(30 * GiB if way == "30 GiB" else 1 * GiB)
+    handle = producer.hipIpcGetMemHandle(producer.hipMalloc(size))
+    if way == "nobody opens":
+        with under_test(), vram.releases(size):
+            producer.exit()
+        return
+    mapping = consumer.hipIpcOpenMemHandle(handle)
+    if way == "producer is killed":
+        producer.kill()
+    else:
+        producer.exit()
+    with under_test(), vram.releases(size):
+        consumer.hipIpcCloseMemHandle(mapping)
+
+
+case_notes(
+    test_close_releases_memory,
     reports=["https://github.com/ROCm/hip/issues/3580"],
     known=[
         Bug(
@@ -31,18 +49,3 @@ from hip_regress import Bug, GiB, Leak, control, reproducer, under_test, variant
     ],
     workaround="Let the importing process exit. From 7.2, you can also set HSA_ENABLE_IPC_MODE_LEGACY=1.",
 )
-@variants(way=["producer exits", "producer is killed", "30 GiB", control("nobody opens")])
-def test_close_releases_memory(producer, consumer, vram, way):
-    size = vram.size(30 * GiB if way == "30 GiB" else 1 * GiB)
-    handle = producer.hipIpcGetMemHandle(producer.hipMalloc(size))
-    if way == "nobody opens":
-        with under_test(), vram.releases(size):
-            producer.exit()
-        return
-    mapping = consumer.hipIpcOpenMemHandle(handle)
-    if way == "producer is killed":
-        producer.kill()
-    else:
-        producer.exit()
-    with under_test(), vram.releases(size):
-        consumer.hipIpcCloseMemHandle(mapping)

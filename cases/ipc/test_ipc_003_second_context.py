@@ -3,11 +3,21 @@
 HIP documents this limit, as CUDA does. AMD's own suite has a test for it, and disables that on Linux.
 """
 
-from hip_regress import Bug, KiB, Wrong, fails_with, hipErrorInvalidHandle, reproducer, under_test
+from hip_regress import Bug, KiB, Worker, Wrong
+from hip_regress import case_notes, fails_with, hipErrorInvalidHandle, reproducer, under_test
 
 
-@reproducer(
-    "IPC-003",
+@reproducer("IPC-003")
+def test_second_context_is_refused(producer: Worker, consumer: Worker) -> None:
+    handle = producer.hipIpcGetMemHandle(producer.hipMalloc(1 * KiB))
+    consumer.hipIpcOpenMemHandle(handle)
+    consumer.hipCtxCreate()
+    with under_test(), fails_with(hipErrorInvalidHandle):
+        consumer.hipIpcOpenMemHandle(handle)
+
+
+case_notes(
+    test_second_context_is_refused,
     reports=[
         "https://github.com/ROCm/rocm-systems/blob/develop/projects/hip-tests/catch/unit/device/hipIpcOpenMemHandle.cc"
     ],
@@ -19,9 +29,3 @@ from hip_regress import Bug, KiB, Wrong, fails_with, hipErrorInvalidHandle, repr
         )
     ],
 )
-def test_second_context_is_refused(producer, consumer):
-    handle = producer.hipIpcGetMemHandle(producer.hipMalloc(1 * KiB))
-    consumer.hipIpcOpenMemHandle(handle)
-    consumer.hipCtxCreate()
-    with under_test(), fails_with(hipErrorInvalidHandle):
-        consumer.hipIpcOpenMemHandle(handle)

@@ -3,13 +3,27 @@
 CUDA counts references to one mapping, and AMD's own suite asks the same of HIP.
 """
 
-from hip_regress import Bug, KiB, Wrong, expect, reproducer, under_test
+from hip_regress import Bug, KiB, Worker, Wrong, case_notes, expect, reproducer, under_test
 
 SIZE = 1 * KiB
 
 
-@reproducer(
-    "IPC-005",
+@reproducer("IPC-005")
+def test_opens_are_counted(producer: Worker, consumer: Worker) -> None:
+    buffer = producer.hipMalloc(SIZE)
+    producer.write(buffer, SIZE, 0xA1)
+    handle = producer.hipIpcGetMemHandle(buffer)
+    first = consumer.hipIpcOpenMemHandle(handle)
+    with under_test():
+        second = consumer.hipIpcOpenMemHandle(handle)
+        expect("second pointer", second, equals=first)
+        consumer.hipIpcCloseMemHandle(first)
+        consumer.expect_bytes(second, SIZE, 0xA1)
+        consumer.hipIpcCloseMemHandle(second)
+
+
+case_notes(
+    test_opens_are_counted,
     reports=[
         "https://github.com/ROCm/rocm-systems/blob/develop/projects/hip-tests/catch/unit/device/hipIpcCloseMemHandle.cc"
     ],
@@ -23,14 +37,3 @@ SIZE = 1 * KiB
     ],
     workaround="Open each handle once, and keep a table from handles to pointers.",
 )
-def test_opens_are_counted(producer, consumer):
-    buffer = producer.hipMalloc(SIZE)
-    producer.write(buffer, SIZE, 0xA1)
-    handle = producer.hipIpcGetMemHandle(buffer)
-    first = consumer.hipIpcOpenMemHandle(handle)
-    with under_test():
-        second = consumer.hipIpcOpenMemHandle(handle)
-        expect("second pointer", second, equals=first)
-        consumer.hipIpcCloseMemHandle(first)
-        consumer.expect_bytes(second, SIZE, 0xA1)
-        consumer.hipIpcCloseMemHandle(second)

@@ -4,11 +4,23 @@ A mainline kernel refuses every export in legacy IPC mode (IPC-007). The exporte
 get a handle that fails later, in another process.
 """
 
-from hip_regress import Bug, MiB, Wrong, fails_with, reproducer, under_test
+from hip_regress import Bug, MiB, Worker, Wrong, case_notes, fails_with, reproducer, under_test
 
 
 @reproducer(
     "IPC-006",
+    driver="mainline",
+    ipc_mode="legacy",
+    no_cuda_reference="it takes a driver without AMD's legacy IPC calls to refuse the export",
+)
+def test_refusal_reaches_the_caller(producer: Worker) -> None:
+    buffer = producer.hipMalloc(4 * MiB)
+    with under_test(), fails_with():
+        producer.hipIpcGetMemHandle(buffer)
+
+
+case_notes(
+    test_refusal_reaches_the_caller,
     reports=["https://github.com/ROCm/clr/commit/b5fadf9cd"],
     known=[
         Bug(
@@ -18,11 +30,4 @@ from hip_regress import Bug, MiB, Wrong, fails_with, reproducer, under_test
             cause="CLR's Device::IpcCreate drops the result of ExportHandle, and returns true.",
         )
     ],
-    driver="mainline",
-    ipc_mode="legacy",
-    no_cuda_reference="it takes a driver without AMD's legacy IPC calls to refuse the export",
 )
-def test_refusal_reaches_the_caller(producer):
-    buffer = producer.hipMalloc(4 * MiB)
-    with under_test(), fails_with():
-        producer.hipIpcGetMemHandle(buffer)

@@ -3,22 +3,26 @@
 Legacy IPC uses two driver calls that only AMD's out-of-tree driver has. Distributions' kernels lack them.
 """
 
-from hip_regress import (
-    Bug,
-    Error,
-    MiB,
-    hipErrorInvalidDevicePointer,
-    hipErrorInvalidValue,
-    hipErrorOutOfMemory,
-    reproducer,
-    under_test,
-)
+from hip_regress import Bug, Error, MiB, Worker
+from hip_regress import case_notes, reproducer, under_test
+from hip_regress import hipErrorInvalidDevicePointer, hipErrorInvalidValue, hipErrorOutOfMemory
 
 SIZE = 4 * MiB
 
 
 @reproducer(
-    "IPC-007",
+    "IPC-007", driver="mainline", no_cuda_reference="it is about the two builds of AMD's kernel driver"
+)
+def test_buffer_is_shared(producer: Worker, consumer: Worker) -> None:
+    buffer = producer.hipMalloc(SIZE)
+    producer.write(buffer, SIZE, 0xA1)
+    with under_test():
+        mapping = consumer.hipIpcOpenMemHandle(producer.hipIpcGetMemHandle(buffer))
+        consumer.expect_bytes(mapping, SIZE, 0xA1)
+
+
+case_notes(
+    test_buffer_is_shared,
     reports=[
         "https://github.com/ROCm/ROCR-Runtime/issues/270",
         "https://github.com/ROCm/rocm-systems/issues/2209",
@@ -60,12 +64,4 @@ SIZE = 4 * MiB
         ),
     ],
     workaround="From ROCm 6.3, set HSA_ENABLE_IPC_MODE_LEGACY=0. Before that, install amdgpu-dkms.",
-    driver="mainline",
-    no_cuda_reference="it is about the two builds of AMD's kernel driver",
 )
-def test_buffer_is_shared(producer, consumer):
-    buffer = producer.hipMalloc(SIZE)
-    producer.write(buffer, SIZE, 0xA1)
-    with under_test():
-        mapping = consumer.hipIpcOpenMemHandle(producer.hipIpcGetMemHandle(buffer))
-        consumer.expect_bytes(mapping, SIZE, 0xA1)

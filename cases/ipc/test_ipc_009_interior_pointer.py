@@ -4,17 +4,13 @@ A handle stands for a whole allocation, in HIP as in CUDA. A program that export
 allocator's block, and expects it at the opened pointer, reads the block's first tensor without any error.
 """
 
-from hip_regress import MiB, reproducer, under_test
+from hip_regress import MiB, Worker, case_notes, reproducer, under_test
 
 HALF = 2 * MiB
 
 
-@reproducer(
-    "IPC-009",
-    reports=["https://github.com/kvcache-ai/Mooncake/issues/3546"],
-    workaround="Send the offset from hipMemGetAddressRange's base with the handle, and add it after opening.",
-)
-def test_opens_at_the_base(producer, consumer):
+@reproducer("IPC-009")
+def test_opens_at_the_base(producer: Worker, consumer: Worker) -> None:
     block = producer.hipMalloc(2 * HALF)
     producer.write(block, HALF, 0xA1)
     producer.write(block + HALF, HALF, 0xB2)
@@ -22,3 +18,10 @@ def test_opens_at_the_base(producer, consumer):
         mapping = consumer.hipIpcOpenMemHandle(producer.hipIpcGetMemHandle(block + HALF))
         consumer.expect_bytes(mapping, HALF, 0xA1, what="bytes at the opened pointer")
         consumer.expect_bytes(mapping + HALF, HALF, 0xB2, what="bytes at the offset")
+
+
+case_notes(
+    test_opens_at_the_base,
+    reports=["https://github.com/kvcache-ai/Mooncake/issues/3546"],
+    workaround="Send the offset from hipMemGetAddressRange's base with the handle, and add it after opening.",
+)

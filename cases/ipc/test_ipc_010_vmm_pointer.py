@@ -4,11 +4,21 @@ It happens when one library replaces hipMalloc with VMM calls and another shares
 handle is reported to crash the kernel and hold VRAM until a reboot, so this case stops at the export.
 """
 
-from hip_regress import Bug, Crash, Wrong, fails_with, hipErrorInvalidValue, reproducer, under_test
+from hip_regress import Bug, Crash, Worker, Wrong
+from hip_regress import case_notes, fails_with, hipErrorInvalidValue, reproducer, under_test
 
 
-@reproducer(
-    "IPC-010",
+@reproducer("IPC-010", harmful="a handle made from VMM memory is reported to end in a kernel crash")
+def test_vmm_memory_is_refused(producer: Worker) -> None:
+    granule = producer.require_vmm()
+    address = producer.map_handle(producer.hipMemCreate(granule), granule)
+    with under_test(), fails_with(hipErrorInvalidValue):
+        producer.hipIpcGetMemHandle(address)
+    producer.hipMemUnmap(address, granule)  # ROCr 6.4 can crash at exit if a mapping is left
+
+
+case_notes(
+    test_vmm_memory_is_refused,
     reports=["https://github.com/ROCm/clr/issues/265"],
     known=[
         Bug(
@@ -42,11 +52,4 @@ from hip_regress import Bug, Crash, Wrong, fails_with, hipErrorInvalidValue, rep
         ),
     ],
     workaround="Share VMM memory with hipMemExportToShareableHandle, as VMM-001 does.",
-    harmful="a handle made from VMM memory is reported to end in a kernel crash",
 )
-def test_vmm_memory_is_refused(producer):
-    granule = producer.require_vmm()
-    address = producer.map_handle(producer.hipMemCreate(granule), granule)
-    with under_test(), fails_with(hipErrorInvalidValue):
-        producer.hipIpcGetMemHandle(address)
-    producer.hipMemUnmap(address, granule)  # ROCr 6.4 can crash at exit if a mapping is left

@@ -4,11 +4,22 @@ Communication libraries export buffers in case a peer wants them. In the report,
 stayed in VRAM after hipFree for as long as the process lived.
 """
 
-from hip_regress import Bug, GiB, Leak, control, reproducer, under_test, variants
+from hip_regress import Bug, GiB, Leak, Vram, Worker, case_notes, control, reproducer, under_test, variants
 
 
-@reproducer(
-    "IPC-011",
+@reproducer("IPC-011")
+@variants(kind=["exported", control("never exported")])
+def test_free_releases_an_export(producer: Worker, vram: Vram, kind: str) -> None:
+    size = vram.size(1 * GiB)
+    buffer = producer.hipMalloc(size)
+    if kind == "exported":
+        producer.hipIpcGetMemHandle(buffer)
+    with under_test(), vram.releases(size):
+        producer.hipFree(buffer)
+
+
+case_notes(
+    test_free_releases_an_export,
     reports=[
         "https://github.com/ROCm/hip/issues/3886",
         "https://github.com/ROCm/rocm-systems/issues/4754",
@@ -28,11 +39,3 @@ from hip_regress import Bug, GiB, Leak, control, reproducer, under_test, variant
     ],
     workaround="Set HSA_ENABLE_IPC_MODE_LEGACY=1, which needs amdgpu-dkms (IPC-007).",
 )
-@variants(kind=["exported", control("never exported")])
-def test_free_releases_an_export(producer, vram, kind):
-    size = vram.size(1 * GiB)
-    buffer = producer.hipMalloc(size)
-    if kind == "exported":
-        producer.hipIpcGetMemHandle(buffer)
-    with under_test(), vram.releases(size):
-        producer.hipFree(buffer)

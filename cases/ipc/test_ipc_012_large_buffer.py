@@ -3,13 +3,24 @@
 In dma-buf mode the importer spins for ever instead. Model weights and caches are often this large.
 """
 
-from hip_regress import Bug, GiB, Hang, KiB, MiB, control, reproducer, under_test, variants
+from hip_regress import Bug, GiB, Hang, KiB, MiB, Worker
+from hip_regress import case_notes, control, reproducer, under_test, variants
 
 TAIL = 4 * KiB
 
 
-@reproducer(
-    "IPC-012",
+@reproducer("IPC-012")
+@variants(size={"just over 2 GiB": 2 * GiB + 2 * MiB, "just under": control(2 * GiB - 2 * MiB)})
+def test_large_buffer_opens(producer: Worker, consumer: Worker, size: int) -> None:
+    buffer = producer.hipMalloc(size)
+    producer.write(buffer + (size - TAIL), TAIL, 0xA1)
+    with under_test():
+        mapping = consumer.hipIpcOpenMemHandle(producer.hipIpcGetMemHandle(buffer))
+        consumer.expect_bytes(mapping + (size - TAIL), TAIL, 0xA1)
+
+
+case_notes(
+    test_large_buffer_opens,
     reports=[
         "https://github.com/ROCm/rocm-systems/pull/1945",
         "https://github.com/ROCm/rocm-systems/pull/4114",
@@ -40,10 +51,3 @@ TAIL = 4 * KiB
     ],
     workaround="Share buffers of less than 2 GiB, or set HSA_ENABLE_IPC_MODE_LEGACY=1.",
 )
-@variants(size={"just over 2 GiB": 2 * GiB + 2 * MiB, "just under": control(2 * GiB - 2 * MiB)})
-def test_large_buffer_opens(producer, consumer, size):
-    buffer = producer.hipMalloc(size)
-    producer.write(buffer + (size - TAIL), TAIL, 0xA1)
-    with under_test():
-        mapping = consumer.hipIpcOpenMemHandle(producer.hipIpcGetMemHandle(buffer))
-        consumer.expect_bytes(mapping + (size - TAIL), TAIL, 0xA1)

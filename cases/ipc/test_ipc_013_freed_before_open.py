@@ -3,13 +3,22 @@
 The producer exports a buffer, frees it and lives on. ROCr's header promises a late importer an error.
 """
 
-from hip_regress import Bug, Hang, MiB, fails_with, reproducer, under_test
+from hip_regress import Bug, Hang, MiB, Worker, case_notes, fails_with, reproducer, under_test
 
 SIZE = 16 * MiB  # runtimes carve small buffers from blocks that outlive them
 
 
-@reproducer(
-    "IPC-013",
+@reproducer("IPC-013")
+def test_stale_handle_is_refused(producer: Worker, consumer: Worker) -> None:
+    buffer = producer.hipMalloc(SIZE)
+    handle = producer.hipIpcGetMemHandle(buffer)
+    producer.hipFree(buffer)
+    with under_test(), fails_with():
+        consumer.hipIpcOpenMemHandle(handle)
+
+
+case_notes(
+    test_stale_handle_is_refused,
     reports=["https://github.com/ROCm/rocm-systems/issues/9827"],
     known=[
         Bug(
@@ -23,9 +32,3 @@ SIZE = 16 * MiB  # runtimes carve small buffers from blocks that outlive them
     ],
     workaround="Keep the buffer until every importer has said that it has opened it.",
 )
-def test_stale_handle_is_refused(producer, consumer):
-    buffer = producer.hipMalloc(SIZE)
-    handle = producer.hipIpcGetMemHandle(buffer)
-    producer.hipFree(buffer)
-    with under_test(), fails_with():
-        consumer.hipIpcOpenMemHandle(handle)

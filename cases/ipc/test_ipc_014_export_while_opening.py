@@ -4,25 +4,34 @@ PyTorch's DataLoader exports a dataset once for each of its workers, while the e
 report either call could fail under load, or the open succeeded and mapped some other memory.
 """
 
-from hip_regress import (
-    Bug,
-    Error,
-    KiB,
-    MiB,
-    Wrong,
-    hipErrorInvalidDevicePointer,
-    hipErrorInvalidValue,
-    reproducer,
-    rounds,
-    under_test,
-)
+from collections.abc import Iterator
+
+from hip_regress import Bug, Error, Gpu, KiB, MiB, Worker, Wrong
+from hip_regress import case_notes, reproducer, rounds, under_test
+from hip_regress import hipErrorInvalidDevicePointer, hipErrorInvalidValue
 
 SIZE = 4 * MiB
 SAMPLE = 4 * KiB
 
 
-@reproducer(
-    "IPC-014",
+@reproducer("IPC-014")
+def test_open_during_exports(producer: Worker, consumer: Worker) -> None:
+    buffer = producer.hipMalloc(SIZE)
+    producer.write(buffer, SAMPLE, 0xA1)
+
+    def export_again(gpu: Gpu, rounds: Iterator[int]) -> None:
+        for _ in rounds:
+            gpu.hipIpcGetMemHandle(buffer)
+
+    with under_test(), producer.meanwhile(export_again):
+        for _ in rounds(50):
+            mapping = consumer.hipIpcOpenMemHandle(producer.hipIpcGetMemHandle(buffer))
+            consumer.expect_bytes(mapping, SAMPLE, 0xA1)
+            consumer.hipIpcCloseMemHandle(mapping)
+
+
+case_notes(
+    test_open_during_exports,
     reports=["https://github.com/ROCm/rocm-systems/issues/11892"],
     known=[
         Bug(
@@ -37,16 +46,3 @@ SAMPLE = 4 * KiB
     ],
     workaround="Export each buffer once, and give every importer that handle.",
 )
-def test_open_during_exports(producer, consumer):
-    buffer = producer.hipMalloc(SIZE)
-    producer.write(buffer, SAMPLE, 0xA1)
-
-    def export_again(gpu, rounds):
-        for _ in rounds:
-            gpu.hipIpcGetMemHandle(buffer)
-
-    with under_test(), producer.meanwhile(export_again):
-        for _ in rounds(50):
-            mapping = consumer.hipIpcOpenMemHandle(producer.hipIpcGetMemHandle(buffer))
-            consumer.expect_bytes(mapping, SAMPLE, 0xA1)
-            consumer.hipIpcCloseMemHandle(mapping)

@@ -4,11 +4,26 @@ The buffer is on GPU 0, and the consumer opens it with GPU 1 current. Libraries 
 device to choose where to work on it.
 """
 
-from hip_regress import Bug, Error, MiB, Wrong, expect, hipErrorOutOfMemory, reproducer, require, under_test
+from hip_regress import Bug, Error, MiB, Worker, Wrong
+from hip_regress import case_notes, expect, hipErrorOutOfMemory, reproducer, require, under_test
 
 
 @reproducer(
     "IPC-015",
+    gpus=2,
+    no_cuda_reference="the rule comes from AMD's fix, and has not been tried on two NVIDIA GPUs",
+)
+def test_import_carries_the_current_device(producer: Worker, consumer: Worker) -> None:
+    require(consumer.hipDeviceCanAccessPeer(1, 0), "GPU 1 cannot reach GPU 0's memory")
+    handle = producer.hipIpcGetMemHandle(producer.hipMalloc(4 * MiB))
+    consumer.hipSetDevice(1)
+    with under_test():
+        mapping = consumer.hipIpcOpenMemHandle(handle)
+        expect("the pointer's device", consumer.hipPointerGetAttributes(mapping), equals=1)
+
+
+case_notes(
+    test_import_carries_the_current_device,
     reports=["https://github.com/ROCm/clr/commit/c398c7551"],
     known=[
         Bug(
@@ -21,13 +36,4 @@ from hip_regress import Bug, Error, MiB, Wrong, expect, hipErrorOutOfMemory, rep
             "the handle, and fails unless those bytes happen to survive on the stack.",
         )
     ],
-    gpus=2,
-    no_cuda_reference="the rule comes from AMD's fix, and has not been tried on two NVIDIA GPUs",
 )
-def test_import_carries_the_current_device(producer, consumer):
-    require(consumer.hipDeviceCanAccessPeer(1, 0), "GPU 1 cannot reach GPU 0's memory")
-    handle = producer.hipIpcGetMemHandle(producer.hipMalloc(4 * MiB))
-    consumer.hipSetDevice(1)
-    with under_test():
-        mapping = consumer.hipIpcOpenMemHandle(handle)
-        expect("the pointer's device", consumer.hipPointerGetAttributes(mapping), equals=1)

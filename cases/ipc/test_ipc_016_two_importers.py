@@ -4,18 +4,13 @@ MPI libraries cache the handles that they open. The owner's hipFree then frees n
 leak: the memory comes back only when every importer has closed its mapping.
 """
 
-from hip_regress import GiB, KiB, Leak, reproducer, under_test
+from hip_regress import GiB, KiB, Leak, Vram, Worker, Workers, case_notes, reproducer, under_test
 
 SAMPLE = 4 * KiB
 
 
-@reproducer(
-    "IPC-016",
-    reports=["https://github.com/open-mpi/ompi/issues/13170"],
-    blocked_by={"IPC-011": Leak("vram"), "IPC-001": Leak("vram")},
-    workaround="Close cached mappings when their owner frees the buffer, or bound the cache.",
-)
-def test_last_close_frees(producer, consumer, workers, vram):
+@reproducer("IPC-016")
+def test_last_close_frees(producer: Worker, consumer: Worker, workers: Workers, vram: Vram) -> None:
     other = workers.spawn("other consumer")
     size = vram.size(1 * GiB)
     buffer = producer.hipMalloc(size)
@@ -29,3 +24,11 @@ def test_last_close_frees(producer, consumer, workers, vram):
             producer.hipFree(buffer)
         with vram.releases(size):
             other.hipIpcCloseMemHandle(last)
+
+
+case_notes(
+    test_last_close_frees,
+    reports=["https://github.com/open-mpi/ompi/issues/13170"],
+    blocked_by={"IPC-011": Leak("vram"), "IPC-001": Leak("vram")},
+    workaround="Close cached mappings when their owner frees the buffer, or bound the cache.",
+)

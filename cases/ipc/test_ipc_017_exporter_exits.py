@@ -6,11 +6,12 @@ runtime shuts down, it corrupts the heap. That is rare, so the case makes it wai
 
 import contextlib
 import os
+from collections.abc import Iterator
 
-from hip_regress import Bug, Crash, MiB, reproducer, under_test
+from hip_regress import Bug, Crash, Gpu, MiB, Pointer, Worker, case_notes, reproducer, under_test
 
 
-def export_with_a_late_server(gpu, buffer):
+def export_with_a_late_server(gpu: Gpu, buffer: Pointer) -> None:
     busy, *free = sorted(os.sched_getaffinity(0))
     earlier = os.listdir("/proc/self/task")
     gpu.hipIpcGetMemHandle(buffer)
@@ -21,14 +22,21 @@ def export_with_a_late_server(gpu, buffer):
                 os.sched_setscheduler(int(thread), os.SCHED_BATCH, os.sched_param(0))
 
 
-def keep_the_first_core_busy(gpu, rounds):
+def keep_the_first_core_busy(gpu: Gpu, rounds: Iterator[int]) -> None:
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     for _ in rounds:
         gpu.hipGetDevice()
 
 
-@reproducer(
-    "IPC-017",
+@reproducer("IPC-017")
+def test_exporter_exits_cleanly(producer: Worker, worker: Worker) -> None:
+    producer.call(export_with_a_late_server, producer.hipMalloc(4 * MiB))
+    with worker.meanwhile(keep_the_first_core_busy), under_test():
+        producer.exit()
+
+
+case_notes(
+    test_exporter_exits_cleanly,
     known=[
         Bug(
             Crash("exit"),
@@ -45,7 +53,3 @@ def keep_the_first_core_busy(gpu, rounds):
     ],
     workaround="End the exporter with _exit, or set HSA_ENABLE_IPC_MODE_LEGACY=1.",
 )
-def test_exporter_exits_cleanly(producer, worker):
-    producer.call(export_with_a_late_server, producer.hipMalloc(4 * MiB))
-    with worker.meanwhile(keep_the_first_core_busy), under_test():
-        producer.exit()

@@ -5,13 +5,35 @@ stream and one on its own. The report had 4 threads and 4 MiB buffers. More thre
 the deadlock come at once, even on one core.
 """
 
-from hip_regress import NULL, Bug, Hang, KiB, control, reproducer, under_test, variants
+from collections.abc import Iterator
+
+from hip_regress import NULL, Bug, Gpu, Hang, KiB, Worker
+from hip_regress import case_notes, control, reproducer, under_test, variants
 
 SIZE = 64 * KiB
 
 
-@reproducer(
-    "POOL-001",
+@reproducer("POOL-001")
+@variants(free_on=["null stream", control("own stream")])
+def test_free_across_streams(worker: Worker, free_on: str) -> None:
+    def thread(gpu: Gpu, rounds: Iterator[int]) -> None:
+        stream = gpu.hipStreamCreate()
+        source = gpu.host_buffer(SIZE)
+        for _ in rounds:
+            first = gpu.hipMallocAsync(SIZE, stream)
+            second = gpu.hipMallocAsync(SIZE, stream)
+            gpu.hipMemcpyAsync(first, source, SIZE, stream=stream)
+            gpu.hipMemcpyAsync(second, source, SIZE, stream=stream)
+            gpu.hipFreeAsync(first, NULL if free_on == "null stream" else stream)
+            gpu.hipFreeAsync(second, stream)
+            gpu.hipStreamSynchronize(stream)
+
+    with under_test():
+        worker.race(thread, threads=16, rounds=250)
+
+
+case_notes(
+    test_free_across_streams,
     reports=["https://github.com/ROCm/hip/issues/3370"],
     known=[
         Bug(
@@ -26,19 +48,3 @@ SIZE = 64 * KiB
     ],
     workaround="Free each buffer on the stream that allocated it.",
 )
-@variants(free_on=["null stream", control("own stream")])
-def test_free_across_streams(worker, free_on):
-    def thread(gpu, rounds):
-        stream = gpu.hipStreamCreate()
-        source = gpu.host_buffer(SIZE)
-        for _ in rounds:
-            first = gpu.hipMallocAsync(SIZE, stream)
-            second = gpu.hipMallocAsync(SIZE, stream)
-            gpu.hipMemcpyAsync(first, source, SIZE, stream=stream)
-            gpu.hipMemcpyAsync(second, source, SIZE, stream=stream)
-            gpu.hipFreeAsync(first, NULL if free_on == "null stream" else stream)
-            gpu.hipFreeAsync(second, stream)
-            gpu.hipStreamSynchronize(stream)
-
-    with under_test():
-        worker.race(thread, threads=16, rounds=250)

@@ -4,21 +4,26 @@ The report's program ran out of memory with hipMallocAsync where hipMalloc did n
 inference: a 1 MiB request gets a whole freed 1 GiB block, which is then lost to the next large request.
 """
 
-from hip_regress import (
-    Bug,
-    GiB,
-    MiB,
-    Wrong,
-    expect,
-    hipMemPoolAttrReleaseThreshold,
-    hipMemPoolAttrUsedMemCurrent,
-    reproducer,
-    under_test,
-)
+from hip_regress import Bug, GiB, MiB, Worker, Wrong
+from hip_regress import case_notes, expect, reproducer, under_test
+from hip_regress import hipMemPoolAttrReleaseThreshold, hipMemPoolAttrUsedMemCurrent
 
 
-@reproducer(
-    "POOL-002",
+@reproducer("POOL-002")
+def test_small_request_uses_little(worker: Worker) -> None:
+    pool, stream = worker.hipDeviceGetDefaultMemPool(), worker.hipStreamCreate()
+    worker.hipMemPoolSetAttribute(pool, hipMemPoolAttrReleaseThreshold, 2**64 - 1)
+    worker.hipFreeAsync(worker.hipMallocAsync(GiB, stream), stream)
+    worker.hipStreamSynchronize(stream)
+    with under_test():
+        worker.hipMallocAsync(MiB, stream)
+        worker.hipStreamSynchronize(stream)
+        used = worker.hipMemPoolGetAttribute(pool, hipMemPoolAttrUsedMemCurrent)
+        expect("used memory", used, at_least=MiB, at_most=2 * MiB)
+
+
+case_notes(
+    test_small_request_uses_little,
     reports=[
         "https://github.com/ROCm/hip/issues/3775",
         "https://github.com/kokkos/kokkos/issues/8008",
@@ -35,13 +40,3 @@ from hip_regress import (
     ],
     workaround="Call hipMemPoolTrimTo after freeing large blocks, or allocate them with hipMalloc.",
 )
-def test_small_request_uses_little(worker):
-    pool, stream = worker.hipDeviceGetDefaultMemPool(), worker.hipStreamCreate()
-    worker.hipMemPoolSetAttribute(pool, hipMemPoolAttrReleaseThreshold, 2**64 - 1)
-    worker.hipFreeAsync(worker.hipMallocAsync(GiB, stream), stream)
-    worker.hipStreamSynchronize(stream)
-    with under_test():
-        worker.hipMallocAsync(MiB, stream)
-        worker.hipStreamSynchronize(stream)
-        used = worker.hipMemPoolGetAttribute(pool, hipMemPoolAttrUsedMemCurrent)
-        expect("used memory", used, at_least=MiB, at_most=2 * MiB)

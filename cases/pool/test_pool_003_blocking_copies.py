@@ -4,13 +4,32 @@ In the report, threads made FFT plans, which copy on the null stream, while othe
 streams of their own. AMD reproduced the deadlock without the FFT library.
 """
 
-from hip_regress import Bug, Hang, KiB, reproducer, under_test
+from collections.abc import Iterator
+
+from hip_regress import Bug, Gpu, Hang, KiB, Worker, case_notes, reproducer, under_test
 
 SIZE = 64 * KiB
 
 
-@reproducer(
-    "POOL-003",
+@reproducer("POOL-003")
+def test_copies_beside_async_allocation(worker: Worker) -> None:
+    def thread(gpu: Gpu, rounds: Iterator[int]) -> None:
+        stream = gpu.hipStreamCreate()
+        plan, source = gpu.hipMalloc(KiB), gpu.host_buffer(SIZE, 0xA1)
+        for _ in rounds:
+            gpu.hipMemcpy(plan, source, KiB)
+            buffer = gpu.hipMallocAsync(SIZE, stream)
+            gpu.hipMemcpyAsync(buffer, source, SIZE, stream=stream)
+            gpu.hipFreeAsync(buffer, stream)
+            gpu.hipStreamSynchronize(stream)
+        gpu.expect_bytes(plan, KiB, 0xA1)
+
+    with under_test():
+        worker.race(thread, threads=16, rounds=150)
+
+
+case_notes(
+    test_copies_beside_async_allocation,
     reports=["https://github.com/ROCm/hipFFT/issues/91"],
     known=[
         Bug(
@@ -24,17 +43,3 @@ SIZE = 64 * KiB
     ],
     workaround="Keep work off the null stream, or create the streams with hipStreamNonBlocking.",
 )
-def test_copies_beside_async_allocation(worker):
-    def thread(gpu, rounds):
-        stream = gpu.hipStreamCreate()
-        plan, source = gpu.hipMalloc(KiB), gpu.host_buffer(SIZE, 0xA1)
-        for _ in rounds:
-            gpu.hipMemcpy(plan, source, KiB)
-            buffer = gpu.hipMallocAsync(SIZE, stream)
-            gpu.hipMemcpyAsync(buffer, source, SIZE, stream=stream)
-            gpu.hipFreeAsync(buffer, stream)
-            gpu.hipStreamSynchronize(stream)
-        gpu.expect_bytes(plan, KiB, 0xA1)
-
-    with under_test():
-        worker.race(thread, threads=16, rounds=150)

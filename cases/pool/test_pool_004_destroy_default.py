@@ -3,21 +3,23 @@
 Clean-up code that destroys whichever pool it used must not take the device's own pool with it.
 """
 
-from hip_regress import (
-    Bug,
-    MiB,
-    Wrong,
-    expect,
-    fails_with,
-    hipErrorInvalidValue,
-    hipMemPoolAttrUsedMemCurrent,
-    reproducer,
-    under_test,
-)
+from hip_regress import Bug, MiB, Worker, Wrong
+from hip_regress import case_notes, expect, fails_with, reproducer, under_test
+from hip_regress import hipErrorInvalidValue, hipMemPoolAttrUsedMemCurrent
 
 
-@reproducer(
-    "POOL-004",
+@reproducer("POOL-004")
+def test_default_pool_survives(worker: Worker) -> None:
+    pool = worker.hipDeviceGetDefaultMemPool()
+    with under_test():
+        with fails_with(hipErrorInvalidValue):
+            worker.hipMemPoolDestroy(pool)
+        worker.hipMallocAsync(MiB)
+        expect("used memory", worker.hipMemPoolGetAttribute(pool, hipMemPoolAttrUsedMemCurrent), at_least=MiB)
+
+
+case_notes(
+    test_default_pool_survives,
     reports=["https://github.com/ROCm/clr/commit/4d61237a6"],
     known=[
         Bug(
@@ -29,10 +31,3 @@ from hip_regress import (
     ],
     workaround="Destroy only pools that came from hipMemPoolCreate.",
 )
-def test_default_pool_survives(worker):
-    pool = worker.hipDeviceGetDefaultMemPool()
-    with under_test():
-        with fails_with(hipErrorInvalidValue):
-            worker.hipMemPoolDestroy(pool)
-        worker.hipMallocAsync(MiB)
-        expect("used memory", worker.hipMemPoolGetAttribute(pool, hipMemPoolAttrUsedMemCurrent), at_least=MiB)

@@ -3,11 +3,18 @@
 Null does not stand for the defaults here. The caller should get an error that says so.
 """
 
-from hip_regress import NULL, Bug, Crash, fails_with, hipErrorInvalidValue, reproducer, under_test
+from hip_regress import NULL, Bug, Crash, Worker
+from hip_regress import case_notes, fails_with, hipErrorInvalidValue, reproducer, under_test
 
 
-@reproducer(
-    "POOL-005",
+@reproducer("POOL-005")
+def test_null_properties_are_refused(worker: Worker) -> None:
+    with under_test(), fails_with(hipErrorInvalidValue):
+        worker.hipMemPoolCreate(properties=NULL)
+
+
+case_notes(
+    test_null_properties_are_refused,
     reports=["https://github.com/ROCm/clr/commit/d808ae678"],
     known=[
         Bug(
@@ -19,6 +26,3 @@ from hip_regress import NULL, Bug, Crash, fails_with, hipErrorInvalidValue, repr
     ],
     workaround="Always pass properties.",
 )
-def test_null_properties_are_refused(worker):
-    with under_test(), fails_with(hipErrorInvalidValue):
-        worker.hipMemPoolCreate(properties=NULL)

@@ -4,23 +4,30 @@ That is the default threshold. Without the release, memory freed with hipFreeAsy
 other processes.
 """
 
-from hip_regress import (
-    Bug,
-    MiB,
-    Wrong,
-    expect,
-    hipMemPoolAttrReleaseThreshold,
-    hipMemPoolAttrReservedMemCurrent,
-    reproducer,
-    under_test,
-)
+from hip_regress import Bug, MiB, Worker, Wrong
+from hip_regress import case_notes, expect, reproducer, under_test
+from hip_regress import hipMemPoolAttrReleaseThreshold, hipMemPoolAttrReservedMemCurrent
 
 SIZE = 256 * MiB
 CHUNK = 32 * MiB  # 7.2's pool, which is built on VMM, is reported to keep one
 
 
-@reproducer(
-    "POOL-006",
+@reproducer("POOL-006")
+def test_sync_releases_freed_memory(worker: Worker) -> None:
+    pool, stream = worker.hipDeviceGetDefaultMemPool(), worker.hipStreamCreate()
+    worker.hipMemPoolSetAttribute(pool, hipMemPoolAttrReleaseThreshold, 0)
+    buffer = worker.hipMallocAsync(SIZE, stream)
+    reserved = worker.hipMemPoolGetAttribute(pool, hipMemPoolAttrReservedMemCurrent)
+    expect("reserved memory", reserved, at_least=SIZE)
+    worker.hipFreeAsync(buffer, stream)
+    with under_test():
+        worker.hipStreamSynchronize(stream)
+        reserved = worker.hipMemPoolGetAttribute(pool, hipMemPoolAttrReservedMemCurrent)
+        expect("reserved memory", reserved, at_most=CHUNK)
+
+
+case_notes(
+    test_sync_releases_freed_memory,
     reports=["https://github.com/ROCm/clr/commit/3fa4e3118"],
     known=[
         Bug(
@@ -32,14 +39,3 @@ CHUNK = 32 * MiB  # 7.2's pool, which is built on VMM, is reported to keep one
     ],
     workaround="Call hipMemPoolTrimTo after the sync.",
 )
-def test_sync_releases_freed_memory(worker):
-    pool, stream = worker.hipDeviceGetDefaultMemPool(), worker.hipStreamCreate()
-    worker.hipMemPoolSetAttribute(pool, hipMemPoolAttrReleaseThreshold, 0)
-    buffer = worker.hipMallocAsync(SIZE, stream)
-    reserved = worker.hipMemPoolGetAttribute(pool, hipMemPoolAttrReservedMemCurrent)
-    expect("reserved memory", reserved, at_least=SIZE)
-    worker.hipFreeAsync(buffer, stream)
-    with under_test():
-        worker.hipStreamSynchronize(stream)
-        reserved = worker.hipMemPoolGetAttribute(pool, hipMemPoolAttrReservedMemCurrent)
-        expect("reserved memory", reserved, at_most=CHUNK)

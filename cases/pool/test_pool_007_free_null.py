@@ -4,11 +4,17 @@ An allocation of zero bytes gives a null pointer, and generic code frees whateve
 CUDA allow.
 """
 
-from hip_regress import NULL, Bug, Error, hipErrorInvalidValue, reproducer, under_test
+from hip_regress import NULL, Bug, Error, Worker, case_notes, hipErrorInvalidValue, reproducer, under_test
 
 
-@reproducer(
-    "POOL-007",
+@reproducer("POOL-007")
+def test_null_can_be_freed(worker: Worker) -> None:
+    with under_test():
+        worker.hipFreeAsync(NULL)
+
+
+case_notes(
+    test_null_can_be_freed,
     reports=["https://github.com/alpaka-group/alpaka/pull/2197"],
     known=[
         Bug(
@@ -19,6 +25,3 @@ from hip_regress import NULL, Bug, Error, hipErrorInvalidValue, reproducer, unde
     ],
     workaround="Skip the call when the pointer is null.",
 )
-def test_null_can_be_freed(worker):
-    with under_test():
-        worker.hipFreeAsync(NULL)

@@ -4,23 +4,29 @@ Programs raise the threshold so that later allocations cost nothing. Three block
 after the stream has gone idle, and all three must stay reserved.
 """
 
-from hip_regress import (
-    Bug,
-    MiB,
-    Wrong,
-    expect,
-    hipMemPoolAttrReleaseThreshold,
-    hipMemPoolAttrReservedMemCurrent,
-    reproducer,
-    under_test,
-)
+from hip_regress import Bug, MiB, Worker, Wrong
+from hip_regress import case_notes, expect, reproducer, under_test
+from hip_regress import hipMemPoolAttrReleaseThreshold, hipMemPoolAttrReservedMemCurrent
 
 SIZE = 64 * MiB
 BLOCKS = 3
 
 
-@reproducer(
-    "POOL-008",
+@reproducer("POOL-008")
+def test_threshold_keeps_freed_blocks(worker: Worker) -> None:
+    pool, stream = worker.hipDeviceGetDefaultMemPool(), worker.hipStreamCreate()
+    worker.hipMemPoolSetAttribute(pool, hipMemPoolAttrReleaseThreshold, 2**64 - 1)
+    blocks = [worker.hipMallocAsync(SIZE, stream) for _ in range(BLOCKS)]
+    with under_test():
+        for block in blocks:
+            worker.hipFreeAsync(block, stream)
+            worker.hipStreamSynchronize(stream)
+        reserved = worker.hipMemPoolGetAttribute(pool, hipMemPoolAttrReservedMemCurrent)
+        expect("reserved memory", reserved, at_least=BLOCKS * SIZE)
+
+
+case_notes(
+    test_threshold_keeps_freed_blocks,
     reports=[
         "https://github.com/ROCm/rocm-systems/issues/11690",
         "https://github.com/ROCm/clr/commit/cd59d971f",
@@ -37,13 +43,3 @@ BLOCKS = 3
     ],
     workaround="Keep large buffers in a cache of your own.",
 )
-def test_threshold_keeps_freed_blocks(worker):
-    pool, stream = worker.hipDeviceGetDefaultMemPool(), worker.hipStreamCreate()
-    worker.hipMemPoolSetAttribute(pool, hipMemPoolAttrReleaseThreshold, 2**64 - 1)
-    blocks = [worker.hipMallocAsync(SIZE, stream) for _ in range(BLOCKS)]
-    with under_test():
-        for block in blocks:
-            worker.hipFreeAsync(block, stream)
-            worker.hipStreamSynchronize(stream)
-        reserved = worker.hipMemPoolGetAttribute(pool, hipMemPoolAttrReservedMemCurrent)
-        expect("reserved memory", reserved, at_least=BLOCKS * SIZE)

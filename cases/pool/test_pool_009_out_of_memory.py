@@ -4,11 +4,26 @@ The report's program allocated until the GPU was full, and then got success with
 allocation takes half of what is free, and a second asks for more than is left.
 """
 
-from hip_regress import Bug, GiB, Wrong, fails_with, hipErrorOutOfMemory, reproducer, under_test, variants
+from hip_regress import Bug, GiB, Worker, Wrong
+from hip_regress import case_notes, fails_with, hipErrorOutOfMemory, reproducer, under_test, variants
 
 
-@reproducer(
-    "POOL-009",
+@reproducer("POOL-009", vram=4 * GiB, harmful="it asks for more VRAM than is free")
+@variants(call=["hipMallocAsync", "hipMallocFromPoolAsync"])
+def test_full_gpu_gives_an_error(worker: Worker, call: str) -> None:
+    pool = worker.hipDeviceGetDefaultMemPool()
+    free, total = worker.hipMemGetInfo()
+    worker.hipMallocAsync(free // 2)
+    with under_test(), fails_with(hipErrorOutOfMemory):
+        if call == "hipMallocAsync":
+            worker.hipMallocAsync(total // 4 * 3)
+        else:
+            worker.hipMallocFromPoolAsync(total // 4 * 3, pool)
+    worker.kill()  # what the failure leaves for the exit is POOL-010's subject
+
+
+case_notes(
+    test_full_gpu_gives_an_error,
     reports=["https://github.com/ROCm/hip/issues/3223"],
     known=[
         Bug(
@@ -28,17 +43,4 @@ from hip_regress import Bug, GiB, Wrong, fails_with, hipErrorOutOfMemory, reprod
         ),
     ],
     workaround="Check the pointer for null as well as the code.",
-    vram=4 * GiB,
-    harmful="it asks for more VRAM than is free",
 )
-@variants(call=["hipMallocAsync", "hipMallocFromPoolAsync"])
-def test_full_gpu_gives_an_error(worker, call):
-    pool = worker.hipDeviceGetDefaultMemPool()
-    free, total = worker.hipMemGetInfo()
-    worker.hipMallocAsync(free // 2)
-    with under_test(), fails_with(hipErrorOutOfMemory):
-        if call == "hipMallocAsync":
-            worker.hipMallocAsync(total // 4 * 3)
-        else:
-            worker.hipMallocFromPoolAsync(total // 4 * 3, pool)
-    worker.kill()  # what the failure leaves for the exit is POOL-010's subject

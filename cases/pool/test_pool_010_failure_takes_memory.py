@@ -4,11 +4,25 @@ In the report, a request for more than was left returned out of memory, yet took
 the process crashed at exit.
 """
 
-from hip_regress import Bug, Crash, GiB, Leak, fails_with, hipErrorOutOfMemory, reproducer, under_test
+from hip_regress import Bug, Crash, GiB, Leak, Vram, Worker
+from hip_regress import case_notes, fails_with, hipErrorOutOfMemory, reproducer, under_test
 
 
-@reproducer(
-    "POOL-010",
+@reproducer("POOL-010", vram=4 * GiB, harmful="it fills the VRAM")
+def test_failed_allocation_takes_nothing(worker: Worker, vram: Vram) -> None:
+    left = vram.size(GiB)
+    free, _ = worker.hipMemGetInfo()
+    worker.hipMalloc(free - left)
+    with under_test():
+        with vram.returns(left):
+            with fails_with(hipErrorOutOfMemory):
+                worker.hipMallocAsync(left + left // 2)
+            worker.hipDeviceSynchronize()
+        worker.exit()
+
+
+case_notes(
+    test_failed_allocation_takes_nothing,
     reports=[
         "https://github.com/ROCm/rocm-systems/issues/3971",
         "https://github.com/ROCm/rocm-systems/issues/11642",
@@ -26,16 +40,4 @@ from hip_regress import Bug, Crash, GiB, Leak, fails_with, hipErrorOutOfMemory, 
         )
     ],
     workaround="Set DEBUG_HIP_MEM_POOL_VMHEAP=0, which turns VmHeap off.",
-    vram=4 * GiB,
-    harmful="it fills the VRAM",
 )
-def test_failed_allocation_takes_nothing(worker, vram):
-    left = vram.size(GiB)
-    free, _ = worker.hipMemGetInfo()
-    worker.hipMalloc(free - left)
-    with under_test():
-        with vram.returns(left):
-            with fails_with(hipErrorOutOfMemory):
-                worker.hipMallocAsync(left + left // 2)
-            worker.hipDeviceSynchronize()
-        worker.exit()

@@ -4,11 +4,25 @@ In the report the pool had let go of 9 GiB by its own count, while hipMemGetInfo
 The case checks the device's counter too, to tell a leak from a wrong figure.
 """
 
-from hip_regress import Bug, GiB, Leak, expect, reproducer, under_test
+from hip_regress import Bug, GiB, Leak, Vram, Worker, case_notes, expect, reproducer, under_test
 
 
-@reproducer(
-    "POOL-011",
+@reproducer("POOL-011")
+def test_trimmed_memory_is_free(worker: Worker, vram: Vram) -> None:
+    size = vram.size(GiB)
+    pool = worker.hipDeviceGetDefaultMemPool()
+    before, _ = worker.hipMemGetInfo()
+    with under_test():
+        with vram.returns(size):
+            worker.hipFreeAsync(worker.hipMallocAsync(size))
+            worker.hipDeviceSynchronize()
+            worker.hipMemPoolTrimTo(pool, 0)
+        after, _ = worker.hipMemGetInfo()
+        expect("free memory", after, at_least=before - size // 4)
+
+
+case_notes(
+    test_trimmed_memory_is_free,
     reports=["https://github.com/ROCm/TheRock/issues/8092"],
     known=[
         Bug(
@@ -22,14 +36,3 @@ from hip_regress import Bug, GiB, Leak, expect, reproducer, under_test
     ],
     workaround="Set DEBUG_HIP_MEM_POOL_VMHEAP=0, which turns VmHeap off.",
 )
-def test_trimmed_memory_is_free(worker, vram):
-    size = vram.size(GiB)
-    pool = worker.hipDeviceGetDefaultMemPool()
-    before, _ = worker.hipMemGetInfo()
-    with under_test():
-        with vram.returns(size):
-            worker.hipFreeAsync(worker.hipMallocAsync(size))
-            worker.hipDeviceSynchronize()
-            worker.hipMemPoolTrimTo(pool, 0)
-        after, _ = worker.hipMemGetInfo()
-        expect("free memory", after, at_least=before - size // 4)

@@ -4,24 +4,33 @@ The deadlock in the report needs the pool's growth to be the process's first use
 has one chance at it, and nothing here uses that stream earlier.
 """
 
-from hip_regress import (
-    NULL,
-    Bug,
-    Hang,
-    MiB,
-    expect,
-    hipEventDisableTiming,
-    hipStreamNonBlocking,
-    reproducer,
-    rounds,
-    under_test,
-)
+from collections.abc import Iterator
+
+from hip_regress import NULL, Bug, Gpu, Hang, MiB, Worker
+from hip_regress import case_notes, expect, reproducer, rounds, under_test
+from hip_regress import hipEventDisableTiming, hipStreamNonBlocking
 
 SIZE = 64 * MiB
 
 
-@reproducer(
-    "POOL-012",
+@reproducer("POOL-012")
+def test_growth_beside_event_sync(worker: Worker) -> None:
+    stream = worker.hipStreamCreateWithFlags(hipStreamNonBlocking)
+    event = worker.hipEventCreateWithFlags(hipEventDisableTiming)
+    worker.hipEventRecord(event, stream)
+
+    def synchronize(gpu: Gpu, rounds: Iterator[int]) -> None:
+        for _ in rounds:
+            gpu.hipEventSynchronize(event)
+
+    with under_test(), worker.meanwhile(synchronize, threads=2):
+        for _ in rounds(4):
+            expect("pointer", worker.hipMallocAsync(SIZE, stream), differs_from=NULL)
+        worker.hipStreamSynchronize(stream)
+
+
+case_notes(
+    test_growth_beside_event_sync,
     reports=["https://github.com/ROCm/rocm-systems/issues/10529"],
     known=[
         Bug(
@@ -37,16 +46,3 @@ SIZE = 64 * MiB
     ],
     workaround="Use the null stream once before starting threads.",
 )
-def test_growth_beside_event_sync(worker):
-    stream = worker.hipStreamCreateWithFlags(hipStreamNonBlocking)
-    event = worker.hipEventCreateWithFlags(hipEventDisableTiming)
-    worker.hipEventRecord(event, stream)
-
-    def synchronize(gpu, rounds):
-        for _ in rounds:
-            gpu.hipEventSynchronize(event)
-
-    with under_test(), worker.meanwhile(synchronize, threads=2):
-        for _ in rounds(4):
-            expect("pointer", worker.hipMallocAsync(SIZE, stream), differs_from=NULL)
-        worker.hipStreamSynchronize(stream)

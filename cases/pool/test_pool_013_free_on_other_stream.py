@@ -4,21 +4,18 @@ One stream allocates and uploads. Another waits for that, downloads and frees. I
 of 600 such rounds gave zeros, and none did when the allocating stream also freed.
 """
 
-from hip_regress import Bug, KiB, Wrong, control, hipEventDisableTiming, reproducer, under_test, variants
+from collections.abc import Iterator
+
+from hip_regress import Bug, Gpu, KiB, Worker, Wrong
+from hip_regress import case_notes, control, hipEventDisableTiming, reproducer, under_test, variants
 
 SIZE = 64 * KiB
 
 
-@reproducer(
-    "POOL-013",
-    reports=["https://github.com/ROCm/rocm-systems/issues/10943"],
-    known=[Bug(Wrong("bytes"), since="7.0", reported_on=["7.2"], target="gfx1030", intermittent=True)],
-    blocked_by={"VMM-020": Wrong("bytes")},  # the pool maps fresh memory in every round
-    workaround="Set the pool's hipMemPoolAttrReleaseThreshold to its maximum.",
-)
+@reproducer("POOL-013")
 @variants(free_on=["other stream", control("own stream")])
-def test_bytes_survive(worker, free_on):
-    def thread(gpu, rounds):
+def test_bytes_survive(worker: Worker, free_on: str) -> None:
+    def thread(gpu: Gpu, rounds: Iterator[int]) -> None:
         own = gpu.hipStreamCreate()
         other = gpu.hipStreamCreate() if free_on == "other stream" else own
         uploaded = gpu.hipEventCreateWithFlags(hipEventDisableTiming)
@@ -37,3 +34,12 @@ def test_bytes_survive(worker, free_on):
 
     with under_test():
         worker.race(thread, rounds=600)
+
+
+case_notes(
+    test_bytes_survive,
+    reports=["https://github.com/ROCm/rocm-systems/issues/10943"],
+    known=[Bug(Wrong("bytes"), since="7.0", reported_on=["7.2"], target="gfx1030", intermittent=True)],
+    blocked_by={"VMM-020": Wrong("bytes")},  # the pool maps fresh memory in every round
+    workaround="Set the pool's hipMemPoolAttrReleaseThreshold to its maximum.",
+)

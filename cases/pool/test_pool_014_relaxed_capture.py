@@ -4,22 +4,27 @@ A library that needs scratch memory during its caller's graph capture switches t
 allocates on a stream that is not being captured.
 """
 
-from hip_regress import (
-    Bug,
-    Error,
-    MiB,
-    control,
-    hipErrorStreamCaptureUnsupported,
-    hipStreamCaptureModeRelaxed,
-    hipStreamNonBlocking,
-    reproducer,
-    under_test,
-    variants,
-)
+from hip_regress import Bug, Error, MiB, Worker
+from hip_regress import case_notes, control, reproducer, under_test, variants
+from hip_regress import hipErrorStreamCaptureUnsupported, hipStreamCaptureModeRelaxed, hipStreamNonBlocking
 
 
-@reproducer(
-    "POOL-014",
+@reproducer("POOL-014")
+@variants(call=["hipMallocAsync", control("hipMalloc")])
+def test_allocation_beside_a_capture(worker: Worker, call: str) -> None:
+    captured, side = worker.hipStreamCreate(), worker.hipStreamCreateWithFlags(hipStreamNonBlocking)
+    worker.hipStreamBeginCapture(captured)
+    worker.hipThreadExchangeStreamCaptureMode(hipStreamCaptureModeRelaxed)
+    with under_test():
+        buffer = worker.hipMallocAsync(MiB, side) if call == "hipMallocAsync" else worker.hipMalloc(MiB)
+        worker.hipStreamEndCapture(captured)
+        worker.hipStreamSynchronize(side)
+        worker.write(buffer, MiB, 0xA1)
+        worker.expect_bytes(buffer, MiB, 0xA1)
+
+
+case_notes(
+    test_allocation_beside_a_capture,
     reports=["https://github.com/ROCm/legacy-rocm-build/issues/6681"],
     known=[
         Bug(
@@ -32,14 +37,3 @@ from hip_regress import (
     ],
     workaround="Allocate with hipMalloc, or capture on a stream created with hipStreamNonBlocking.",
 )
-@variants(call=["hipMallocAsync", control("hipMalloc")])
-def test_allocation_beside_a_capture(worker, call):
-    captured, side = worker.hipStreamCreate(), worker.hipStreamCreateWithFlags(hipStreamNonBlocking)
-    worker.hipStreamBeginCapture(captured)
-    worker.hipThreadExchangeStreamCaptureMode(hipStreamCaptureModeRelaxed)
-    with under_test():
-        buffer = worker.hipMallocAsync(MiB, side) if call == "hipMallocAsync" else worker.hipMalloc(MiB)
-        worker.hipStreamEndCapture(captured)
-        worker.hipStreamSynchronize(side)
-        worker.write(buffer, MiB, 0xA1)
-        worker.expect_bytes(buffer, MiB, 0xA1)

@@ -5,11 +5,33 @@ producer's bytes. When both have closed the descriptor, freed the pointer and de
 must be free.
 """
 
-from hip_regress import Bug, Leak, MiB, hipMemHandleTypePosixFileDescriptor, reproducer, under_test
+from hip_regress import Bug, Leak, MiB, Vram, Worker
+from hip_regress import case_notes, hipMemHandleTypePosixFileDescriptor, reproducer, under_test
 
 
-@reproducer(
-    "POOL-015",
+@reproducer("POOL-015")
+def test_pool_is_shared_and_returned(producer: Worker, consumer: Worker, vram: Vram) -> None:
+    size = vram.size(256 * MiB)
+    pool = producer.hipMemPoolCreate(handle_type=hipMemHandleTypePosixFileDescriptor)
+    buffer = producer.hipMallocFromPoolAsync(size, pool)
+    producer.write(buffer, MiB, 0xA1)
+    with under_test():
+        exported = producer.hipMemPoolExportToShareableHandle(pool)
+        received = producer.send_descriptor(exported, to=consumer)
+        imported = consumer.hipMemPoolImportFromShareableHandle(received)
+        producer.close(exported)
+        consumer.close(received)
+        mapping = consumer.hipMemPoolImportPointer(imported, producer.hipMemPoolExportPointer(buffer))
+        consumer.expect_bytes(mapping, MiB, 0xA1)
+        with vram.releases(size):
+            for process, pointer, its_pool in (consumer, mapping, imported), (producer, buffer, pool):
+                process.hipFreeAsync(pointer)
+                process.hipDeviceSynchronize()
+                process.hipMemPoolDestroy(its_pool)
+
+
+case_notes(
+    test_pool_is_shared_and_returned,
     reports=[
         "https://github.com/ROCm/hip-tests/blob/develop/catch/unit/memory/hipMemPoolExportToShareableHandle.cc"
     ],
@@ -32,21 +54,3 @@ from hip_regress import Bug, Leak, MiB, hipMemHandleTypePosixFileDescriptor, rep
     ],
     workaround="Before 6.2, let the importing process exit. From 7.2, set HSA_ENABLE_IPC_MODE_LEGACY=1.",
 )
-def test_pool_is_shared_and_returned(producer, consumer, vram):
-    size = vram.size(256 * MiB)
-    pool = producer.hipMemPoolCreate(handle_type=hipMemHandleTypePosixFileDescriptor)
-    buffer = producer.hipMallocFromPoolAsync(size, pool)
-    producer.write(buffer, MiB, 0xA1)
-    with under_test():
-        exported = producer.hipMemPoolExportToShareableHandle(pool)
-        received = producer.send_descriptor(exported, to=consumer)
-        imported = consumer.hipMemPoolImportFromShareableHandle(received)
-        producer.close(exported)
-        consumer.close(received)
-        mapping = consumer.hipMemPoolImportPointer(imported, producer.hipMemPoolExportPointer(buffer))
-        consumer.expect_bytes(mapping, MiB, 0xA1)
-        with vram.releases(size):
-            for process, pointer, its_pool in (consumer, mapping, imported), (producer, buffer, pool):
-                process.hipFreeAsync(pointer)
-                process.hipDeviceSynchronize()
-                process.hipMemPoolDestroy(its_pool)

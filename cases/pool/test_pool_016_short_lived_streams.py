@@ -5,13 +5,34 @@ threads where the report had 4, so that it deadlocks on busy cores too. The fail
 own findings.
 """
 
-from hip_regress import NULL, Bug, Crash, Hang, MiB, reproducer, under_test
+from collections.abc import Iterator
+
+from hip_regress import NULL, Bug, Crash, Gpu, Hang, MiB, Worker, case_notes, reproducer, under_test
 
 SIZE = 4 * MiB
 
 
-@reproducer(
-    "POOL-016",
+@reproducer("POOL-016")
+def test_free_while_streams_come_and_go(worker: Worker) -> None:
+    def thread(gpu: Gpu, rounds: Iterator[int]) -> None:
+        source = gpu.host_buffer(SIZE)
+        for _ in rounds:
+            stream = gpu.hipStreamCreate()
+            first = gpu.hipMallocAsync(SIZE, stream)
+            second = gpu.hipMallocAsync(SIZE, stream)
+            gpu.hipMemcpyAsync(first, source, SIZE, stream=stream)
+            gpu.hipMemcpyAsync(second, source, SIZE, stream=stream)
+            gpu.hipFreeAsync(first, NULL)
+            gpu.hipFreeAsync(second, stream)
+            gpu.hipStreamSynchronize(stream)
+            gpu.hipStreamDestroy(stream)
+
+    with under_test():
+        worker.race(thread, threads=16, rounds=100)
+
+
+case_notes(
+    test_free_while_streams_come_and_go,
     reports=["https://github.com/ROCm/hip/issues/3370"],
     known=[
         Bug(
@@ -43,19 +64,3 @@ SIZE = 4 * MiB
     ],
     workaround="Free each buffer on the stream that allocated it.",
 )
-def test_free_while_streams_come_and_go(worker):
-    def thread(gpu, rounds):
-        source = gpu.host_buffer(SIZE)
-        for _ in rounds:
-            stream = gpu.hipStreamCreate()
-            first = gpu.hipMallocAsync(SIZE, stream)
-            second = gpu.hipMallocAsync(SIZE, stream)
-            gpu.hipMemcpyAsync(first, source, SIZE, stream=stream)
-            gpu.hipMemcpyAsync(second, source, SIZE, stream=stream)
-            gpu.hipFreeAsync(first, NULL)
-            gpu.hipFreeAsync(second, stream)
-            gpu.hipStreamSynchronize(stream)
-            gpu.hipStreamDestroy(stream)
-
-    with under_test():
-        worker.race(thread, threads=16, rounds=100)

@@ -4,18 +4,30 @@ The device advertises VMM. A producer creates an allocation with the POSIX descr
 and sends the descriptor over a Unix socket. A consumer imports and maps it. Each must see the other's bytes.
 """
 
-from hip_regress import (
-    Bug,
-    Error,
-    hipErrorNotSupported,
-    hipMemHandleTypePosixFileDescriptor,
-    reproducer,
-    under_test,
-)
+from hip_regress import Bug, Error, Worker
+from hip_regress import case_notes, reproducer, under_test
+from hip_regress import hipErrorNotSupported, hipMemHandleTypePosixFileDescriptor
 
 
-@reproducer(
-    "VMM-001",
+@reproducer("VMM-001")
+def test_each_sees_the_others_bytes(producer: Worker, consumer: Worker) -> None:
+    granule = producer.require_vmm()
+    size = 2 * granule
+    with under_test():
+        handle = producer.hipMemCreate(size, handle_type=hipMemHandleTypePosixFileDescriptor)
+        ours = producer.map_handle(handle, size)
+        fd = producer.send_descriptor(producer.hipMemExportToShareableHandle(handle), to=consumer)
+        theirs = consumer.map_handle(consumer.hipMemImportFromShareableHandle(fd), size)
+        producer.write(ours, granule, 0xA1)
+        consumer.write(theirs + granule, granule, 0xB2)
+        consumer.expect_bytes(theirs, granule, 0xA1)
+        producer.expect_bytes(ours + granule, granule, 0xB2)
+    consumer.hipMemUnmap(theirs, size)
+    producer.hipMemUnmap(ours, size)
+
+
+case_notes(
+    test_each_sees_the_others_bytes,
     reports=["https://github.com/ROCm/hip/issues/3584"],
     known=[
         Bug(
@@ -30,17 +42,3 @@ from hip_regress import (
     ],
     workaround="Share hipMalloc memory with hipIpcGetMemHandle.",
 )
-def test_each_sees_the_others_bytes(producer, consumer):
-    granule = producer.require_vmm()
-    size = 2 * granule
-    with under_test():
-        handle = producer.hipMemCreate(size, handle_type=hipMemHandleTypePosixFileDescriptor)
-        ours = producer.map_handle(handle, size)
-        fd = producer.send_descriptor(producer.hipMemExportToShareableHandle(handle), to=consumer)
-        theirs = consumer.map_handle(consumer.hipMemImportFromShareableHandle(fd), size)
-        producer.write(ours, granule, 0xA1)
-        consumer.write(theirs + granule, granule, 0xB2)
-        consumer.expect_bytes(theirs, granule, 0xA1)
-        producer.expect_bytes(ours + granule, granule, 0xB2)
-    consumer.hipMemUnmap(theirs, size)
-    producer.hipMemUnmap(ours, size)

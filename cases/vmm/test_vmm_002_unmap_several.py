@@ -4,24 +4,33 @@ A growing buffer maps granule after granule into one reservation, and is torn do
 The report reserved 32 GiB, which can fail by itself: see VMM-011.
 """
 
-from hip_regress import (
-    Bug,
-    Crash,
-    Error,
-    Wrong,
-    control,
-    fails_with,
-    hipErrorUnknown,
-    reproducer,
-    under_test,
-    variants,
-)
+from hip_regress import Bug, Crash, Error, Worker, Wrong
+from hip_regress import case_notes, control, fails_with, hipErrorUnknown, reproducer, under_test, variants
 
 CHUNKS = 3
 
 
-@reproducer(
-    "VMM-002",
+@reproducer("VMM-002")
+@variants(unmap=["all at once", control("each before the next")])
+def test_unmap_spans_mappings(worker: Worker, unmap: str) -> None:
+    granule = worker.require_vmm()
+    base = worker.hipMemAddressReserve(CHUNKS * granule)
+    for chunk in range(CHUNKS):
+        handle = worker.hipMemCreate(granule)
+        worker.hipMemMap(base + chunk * granule, granule, handle)
+        worker.hipMemRelease(handle)
+        if unmap == "each before the next":
+            worker.hipMemUnmap(base + chunk * granule, granule)
+    with under_test():
+        if unmap == "all at once":
+            worker.hipMemUnmap(base, CHUNKS * granule)
+        worker.hipMemAddressFree(base, CHUNKS * granule)
+        with fails_with():
+            worker.hipMemGetAddressRange(base)
+
+
+case_notes(
+    test_unmap_spans_mappings,
     reports=["https://github.com/ROCm/ROCR-Runtime/issues/285"],
     known=[
         Bug(
@@ -43,19 +52,3 @@ CHUNKS = 3
     blocked_by={"VMM-012": Crash("hipMemUnmap", "SIGSEGV")},
     workaround="Unmap each mapping with a call of its own.",
 )
-@variants(unmap=["all at once", control("each before the next")])
-def test_unmap_spans_mappings(worker, unmap):
-    granule = worker.require_vmm()
-    base = worker.hipMemAddressReserve(CHUNKS * granule)
-    for chunk in range(CHUNKS):
-        handle = worker.hipMemCreate(granule)
-        worker.hipMemMap(base + chunk * granule, granule, handle)
-        worker.hipMemRelease(handle)
-        if unmap == "each before the next":
-            worker.hipMemUnmap(base + chunk * granule, granule)
-    with under_test():
-        if unmap == "all at once":
-            worker.hipMemUnmap(base, CHUNKS * granule)
-        worker.hipMemAddressFree(base, CHUNKS * granule)
-        with fails_with():
-            worker.hipMemGetAddressRange(base)

@@ -4,11 +4,20 @@ The program in the report behind VMM-001 wrote the descriptor's number to a pipe
 the process that reads it, so the import must fail with an error.
 """
 
-from hip_regress import Bug, Wrong, fails_with, hipMemHandleTypePosixFileDescriptor, reproducer, under_test
+from hip_regress import Bug, Worker, Wrong
+from hip_regress import case_notes, fails_with, hipMemHandleTypePosixFileDescriptor, reproducer, under_test
 
 
-@reproducer(
-    "VMM-003",
+@reproducer("VMM-003")
+def test_bare_number_is_refused(producer: Worker, consumer: Worker) -> None:
+    handle = producer.hipMemCreate(producer.require_vmm(), handle_type=hipMemHandleTypePosixFileDescriptor)
+    number = producer.hipMemExportToShareableHandle(handle)
+    with under_test(), fails_with():
+        consumer.hipMemImportFromShareableHandle(number)
+
+
+case_notes(
+    test_bare_number_is_refused,
     reports=["https://github.com/ROCm/hip/issues/3584"],
     known=[
         Bug(
@@ -20,8 +29,3 @@ from hip_regress import Bug, Wrong, fails_with, hipMemHandleTypePosixFileDescrip
     ],
     workaround="Send the descriptor itself over a Unix socket (SCM_RIGHTS), as VMM-001 does.",
 )
-def test_bare_number_is_refused(producer, consumer):
-    handle = producer.hipMemCreate(producer.require_vmm(), handle_type=hipMemHandleTypePosixFileDescriptor)
-    number = producer.hipMemExportToShareableHandle(handle)
-    with under_test(), fails_with():
-        consumer.hipMemImportFromShareableHandle(number)

@@ -4,11 +4,24 @@ A library retains the handle behind a mapped address, and releases what it retai
 The owner has not released its own handle, so the memory must stay.
 """
 
-from hip_regress import Bug, MiB, Wrong, control, reproducer, under_test, variants
+from hip_regress import Bug, MiB, Vram, Worker, Wrong, case_notes, control, reproducer, under_test, variants
 
 
-@reproducer(
-    "VMM-004",
+@reproducer("VMM-004")
+@variants(library=["retains and releases", control("does nothing")])
+def test_original_handle_holds_the_memory(worker: Worker, vram: Vram, library: str) -> None:
+    worker.require_vmm()
+    size = vram.size(256 * MiB)
+    address = worker.map_handle(worker.hipMemCreate(size), size)
+    with under_test(), vram.keeps(size):
+        if library == "retains and releases":
+            worker.hipMemRelease(worker.hipMemRetainAllocationHandle(address))
+        worker.hipMemUnmap(address, size)
+        worker.hipMemAddressFree(address, size)
+
+
+case_notes(
+    test_original_handle_holds_the_memory,
     reports=["https://github.com/ROCm/rocm-systems/pull/2696"],
     known=[
         Bug(
@@ -22,13 +35,3 @@ from hip_regress import Bug, MiB, Wrong, control, reproducer, under_test, varian
     ],
     workaround="Keep the handle that hipMemCreate returned, and do not retain another.",
 )
-@variants(library=["retains and releases", control("does nothing")])
-def test_original_handle_holds_the_memory(worker, vram, library):
-    worker.require_vmm()
-    size = vram.size(256 * MiB)
-    address = worker.map_handle(worker.hipMemCreate(size), size)
-    with under_test(), vram.keeps(size):
-        if library == "retains and releases":
-            worker.hipMemRelease(worker.hipMemRetainAllocationHandle(address))
-        worker.hipMemUnmap(address, size)
-        worker.hipMemAddressFree(address, size)

@@ -3,11 +3,19 @@
 Libraries make this call to learn whether a pointer that they were given is VMM memory.
 """
 
-from hip_regress import Bug, Crash, fails_with, hipErrorInvalidValue, reproducer, under_test
+from hip_regress import Bug, Crash, Worker
+from hip_regress import case_notes, fails_with, hipErrorInvalidValue, reproducer, under_test
 
 
-@reproducer(
-    "VMM-005",
+@reproducer("VMM-005")
+def test_plain_memory_has_no_handle(worker: Worker) -> None:
+    buffer = worker.hipMalloc(worker.require_vmm())
+    with under_test(), fails_with(hipErrorInvalidValue):
+        worker.hipMemRetainAllocationHandle(buffer)
+
+
+case_notes(
+    test_plain_memory_has_no_handle,
     reports=["https://github.com/ROCm/rocm-systems/pull/5807"],
     known=[
         Bug(
@@ -20,7 +28,3 @@ from hip_regress import Bug, Crash, fails_with, hipErrorInvalidValue, reproducer
     ],
     workaround="Keep a record of which pointers are VMM mappings.",
 )
-def test_plain_memory_has_no_handle(worker):
-    buffer = worker.hipMalloc(worker.require_vmm())
-    with under_test(), fails_with(hipErrorInvalidValue):
-        worker.hipMemRetainAllocationHandle(buffer)

@@ -3,13 +3,26 @@
 Code written for CUDA passes null when it wants only the size, as it does before an unmap.
 """
 
-from hip_regress import NULL, Bug, Crash, MiB, control, expect, reproducer, under_test, variants
+from hip_regress import NULL, Bug, Crash, MiB, Worker
+from hip_regress import case_notes, control, expect, reproducer, under_test, variants
 
 SIZE = 2 * MiB
 
 
-@reproducer(
-    "VMM-006",
+@reproducer("VMM-006")
+@variants(outputs=["size only", control("base and size")])
+def test_size_alone_can_be_asked_for(worker: Worker, outputs: str) -> None:
+    buffer = worker.hipMalloc(SIZE)
+    with under_test():
+        if outputs == "size only":
+            size = worker.hipMemGetAddressRange(buffer, base=NULL)
+        else:
+            _, size = worker.hipMemGetAddressRange(buffer)
+        expect("size", size, equals=SIZE)
+
+
+case_notes(
+    test_size_alone_can_be_asked_for,
     reports=[
         "https://github.com/kvcache-ai/Mooncake/pull/1189",
         "https://github.com/ROCm/rocm-systems/pull/11020",
@@ -24,12 +37,3 @@ SIZE = 2 * MiB
     ],
     workaround="Pass the address of a spare variable.",
 )
-@variants(outputs=["size only", control("base and size")])
-def test_size_alone_can_be_asked_for(worker, outputs):
-    buffer = worker.hipMalloc(SIZE)
-    with under_test():
-        if outputs == "size only":
-            size = worker.hipMemGetAddressRange(buffer, base=NULL)
-        else:
-            _, size = worker.hipMemGetAddressRange(buffer)
-        expect("size", size, equals=SIZE)

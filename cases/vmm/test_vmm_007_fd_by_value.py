@@ -4,11 +4,27 @@ Code ported from CUDA casts the descriptor to a pointer. The other cases pass it
 takes it.
 """
 
-from hip_regress import Bug, Crash, hipMemHandleTypePosixFileDescriptor, reproducer, under_test
+from hip_regress import Bug, Crash, Worker
+from hip_regress import case_notes, hipMemHandleTypePosixFileDescriptor, reproducer, under_test
 
 
-@reproducer(
-    "VMM-007",
+@reproducer("VMM-007")
+def test_import_by_value(producer: Worker, consumer: Worker) -> None:
+    size = producer.require_vmm()
+    handle = producer.hipMemCreate(size, handle_type=hipMemHandleTypePosixFileDescriptor)
+    ours = producer.map_handle(handle, size)
+    producer.write(ours, size, 0xA1)
+    producer.hipMemUnmap(ours, size)
+    fd = producer.send_descriptor(producer.hipMemExportToShareableHandle(handle), to=consumer)
+    with under_test():
+        imported = consumer.hipMemImportFromShareableHandleByValue(fd)
+        theirs = consumer.map_handle(imported, size)
+        consumer.expect_bytes(theirs, size, 0xA1)
+    consumer.hipMemUnmap(theirs, size)
+
+
+case_notes(
+    test_import_by_value,
     reports=["https://github.com/ROCm/rocm-systems/pull/11020"],
     known=[
         Bug(
@@ -21,15 +37,3 @@ from hip_regress import Bug, Crash, hipMemHandleTypePosixFileDescriptor, reprodu
     ],
     workaround="Pass the descriptor's address before HIP 7.1, and its value from 7.1 on.",
 )
-def test_import_by_value(producer, consumer):
-    size = producer.require_vmm()
-    handle = producer.hipMemCreate(size, handle_type=hipMemHandleTypePosixFileDescriptor)
-    ours = producer.map_handle(handle, size)
-    producer.write(ours, size, 0xA1)
-    producer.hipMemUnmap(ours, size)
-    fd = producer.send_descriptor(producer.hipMemExportToShareableHandle(handle), to=consumer)
-    with under_test():
-        imported = consumer.hipMemImportFromShareableHandleByValue(fd)
-        theirs = consumer.map_handle(imported, size)
-        consumer.expect_bytes(theirs, size, 0xA1)
-    consumer.hipMemUnmap(theirs, size)

@@ -4,11 +4,23 @@ This is the whole life of a VMM allocation, as in HIP's own guide: create, reser
 free the addresses.
 """
 
-from hip_regress import Bug, Leak, MiB, reproducer, under_test
+from hip_regress import Bug, Leak, MiB, Vram, Worker, case_notes, reproducer, under_test
 
 
-@reproducer(
-    "VMM-008",
+@reproducer("VMM-008")
+def test_release_frees_memory(worker: Worker, vram: Vram) -> None:
+    worker.require_vmm()
+    size = vram.size(256 * MiB)
+    with under_test(), vram.returns(size):
+        handle = worker.hipMemCreate(size)
+        address = worker.map_handle(handle, size)
+        worker.hipMemUnmap(address, size)
+        worker.hipMemRelease(handle)
+        worker.hipMemAddressFree(address, size)
+
+
+case_notes(
+    test_release_frees_memory,
     reports=["https://github.com/ROCm/hip/issues/3781"],
     known=[
         Bug(
@@ -31,12 +43,3 @@ from hip_regress import Bug, Leak, MiB, reproducer, under_test
     ],
     workaround="Keep handles and map them again, instead of releasing them.",
 )
-def test_release_frees_memory(worker, vram):
-    worker.require_vmm()
-    size = vram.size(256 * MiB)
-    with under_test(), vram.returns(size):
-        handle = worker.hipMemCreate(size)
-        address = worker.map_handle(handle, size)
-        worker.hipMemUnmap(address, size)
-        worker.hipMemRelease(handle)
-        worker.hipMemAddressFree(address, size)

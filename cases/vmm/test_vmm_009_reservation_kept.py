@@ -4,11 +4,22 @@ An allocator that puts a model to sleep unmaps and releases its memory, but keep
 pointers are valid again when it wakes.
 """
 
-from hip_regress import Bug, Leak, MiB, reproducer, under_test
+from hip_regress import Bug, Leak, MiB, Vram, Worker, case_notes, reproducer, under_test
 
 
-@reproducer(
-    "VMM-009",
+@reproducer("VMM-009")
+def test_release_frees_memory_under_a_reservation(worker: Worker, vram: Vram) -> None:
+    worker.require_vmm()
+    size = vram.size(256 * MiB)
+    with under_test(), vram.returns(size):
+        handle = worker.hipMemCreate(size)
+        address = worker.map_handle(handle, size)
+        worker.hipMemUnmap(address, size)
+        worker.hipMemRelease(handle)
+
+
+case_notes(
+    test_release_frees_memory_under_a_reservation,
     reports=[
         "https://github.com/ROCm/legacy-rocm-build/issues/6021",
         "https://github.com/fzyzcjy/torch_memory_saver/issues/83",
@@ -28,11 +39,3 @@ from hip_regress import Bug, Leak, MiB, reproducer, under_test
     ],
     workaround="On 7.x, free the addresses too, and reserve the same ones again at once.",
 )
-def test_release_frees_memory_under_a_reservation(worker, vram):
-    worker.require_vmm()
-    size = vram.size(256 * MiB)
-    with under_test(), vram.returns(size):
-        handle = worker.hipMemCreate(size)
-        address = worker.map_handle(handle, size)
-        worker.hipMemUnmap(address, size)
-        worker.hipMemRelease(handle)

@@ -3,14 +3,32 @@
 A pool grows by mapping chunks of different sizes in a row, and sets access on each chunk alone.
 """
 
-from hip_regress import Bug, Error, control, hipErrorInvalidValue, reproducer, under_test, variants
+from hip_regress import Bug, Error, Worker
+from hip_regress import case_notes, control, hipErrorInvalidValue, reproducer, under_test, variants
 
 CHUNKS = ((0, 2), (2, 3))  # offset and size, in granules
 GRANULES = 5
 
 
-@reproducer(
-    "VMM-010",
+@reproducer("VMM-010")
+@variants(access=["each chunk", control("all at once")])
+def test_access_to_unequal_chunks(worker: Worker, access: str) -> None:
+    granule = worker.require_vmm()
+    base = worker.hipMemAddressReserve(GRANULES * granule)
+    chunks = [(base + offset * granule, size * granule) for offset, size in CHUNKS]
+    for address, size in chunks:
+        worker.hipMemMap(address, size, worker.hipMemCreate(size))
+    with under_test():
+        for address, size in chunks if access == "each chunk" else [(base, GRANULES * granule)]:
+            worker.hipMemSetAccess(address, size)
+        for address, size in chunks:
+            worker.write(address, size, 0xA1)
+            worker.expect_bytes(address, size, 0xA1)
+            worker.hipMemUnmap(address, size)
+
+
+case_notes(
+    test_access_to_unequal_chunks,
     reports=["https://github.com/ROCm/rocm-systems/issues/2516", "https://github.com/ROCm/mori/pull/640"],
     known=[
         Bug(
@@ -26,17 +44,3 @@ GRANULES = 5
     blocked_by={"VMM-012": Error("hipMemSetAccess", hipErrorInvalidValue)},
     workaround="Map chunks of one size, or set access on all that is mapped in one call.",
 )
-@variants(access=["each chunk", control("all at once")])
-def test_access_to_unequal_chunks(worker, access):
-    granule = worker.require_vmm()
-    base = worker.hipMemAddressReserve(GRANULES * granule)
-    chunks = [(base + offset * granule, size * granule) for offset, size in CHUNKS]
-    for address, size in chunks:
-        worker.hipMemMap(address, size, worker.hipMemCreate(size))
-    with under_test():
-        for address, size in chunks if access == "each chunk" else [(base, GRANULES * granule)]:
-            worker.hipMemSetAccess(address, size)
-        for address, size in chunks:
-            worker.write(address, size, 0xA1)
-            worker.expect_bytes(address, size, 0xA1)
-            worker.hipMemUnmap(address, size)

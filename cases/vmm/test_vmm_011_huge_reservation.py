@@ -4,13 +4,29 @@ A growing buffer reserves far more addresses than it will use, which should cost
 failed on a desktop. This case asks for more than any GPU host has, so that the answer is the same on all.
 """
 
-from hip_regress import Bug, Error, TiB, hipErrorOutOfMemory, reproducer, under_test
+from hip_regress import Bug, Error, TiB, Worker, case_notes, hipErrorOutOfMemory, reproducer, under_test
 
 SIZE = 8 * TiB
 
 
 @reproducer(
     "VMM-011",
+    harmful="with overcommit on and the driver's limit on host memory off, ROCm 6 would use up the host's "
+    "RAM",
+)
+def test_reservation_costs_no_memory(worker: Worker) -> None:
+    granule = worker.require_vmm()
+    with under_test():
+        last = worker.hipMemAddressReserve(SIZE) + SIZE - granule
+        worker.hipMemMap(last, granule, worker.hipMemCreate(granule))
+        worker.hipMemSetAccess(last, granule)
+        worker.write(last, granule, 0xA1)
+        worker.expect_bytes(last, granule, 0xA1)
+    worker.hipMemUnmap(last, granule)
+
+
+case_notes(
+    test_reservation_costs_no_memory,
     reports=["https://github.com/ROCm/ROCR-Runtime/issues/287"],
     known=[
         Bug(
@@ -24,15 +40,4 @@ SIZE = 8 * TiB
         )
     ],
     workaround="Reserve well under the host's RAM.",
-    harmful="with overcommit on and the driver's limit on host memory off, ROCm 6 would use up the host's "
-    "RAM",
 )
-def test_reservation_costs_no_memory(worker):
-    granule = worker.require_vmm()
-    with under_test():
-        last = worker.hipMemAddressReserve(SIZE) + SIZE - granule
-        worker.hipMemMap(last, granule, worker.hipMemCreate(granule))
-        worker.hipMemSetAccess(last, granule)
-        worker.write(last, granule, 0xA1)
-        worker.expect_bytes(last, granule, 0xA1)
-    worker.hipMemUnmap(last, granule)

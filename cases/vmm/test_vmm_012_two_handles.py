@@ -4,11 +4,27 @@ This is how a buffer grows in place. On 6.1 hipMemMap reports success without ma
 fails, and hipMemUnmap crashes.
 """
 
-from hip_regress import Bug, Error, hipErrorInvalidValue, reproducer, under_test
+from hip_regress import Bug, Error, Worker, case_notes, hipErrorInvalidValue, reproducer, under_test
 
 
-@reproducer(
-    "VMM-012",
+@reproducer("VMM-012")
+def test_both_mappings_work(worker: Worker) -> None:
+    granule = worker.require_vmm()
+    base = worker.hipMemAddressReserve(2 * granule)
+    chunks = {0xA1: base, 0xB2: base + granule}
+    with under_test():
+        for address in chunks.values():
+            worker.hipMemMap(address, granule, worker.hipMemCreate(granule))
+            worker.hipMemSetAccess(address, granule)
+        for byte, address in chunks.items():
+            worker.write(address, granule, byte)
+        for byte, address in chunks.items():
+            worker.expect_bytes(address, granule, byte)
+            worker.hipMemUnmap(address, granule)
+
+
+case_notes(
+    test_both_mappings_work,
     reports=["https://github.com/ROCm/clr/commit/75f27ceaf"],
     known=[
         Bug(
@@ -22,16 +38,3 @@ from hip_regress import Bug, Error, hipErrorInvalidValue, reproducer, under_test
     ],
     workaround="Give each handle a reservation of its own.",
 )
-def test_both_mappings_work(worker):
-    granule = worker.require_vmm()
-    base = worker.hipMemAddressReserve(2 * granule)
-    chunks = {0xA1: base, 0xB2: base + granule}
-    with under_test():
-        for address in chunks.values():
-            worker.hipMemMap(address, granule, worker.hipMemCreate(granule))
-            worker.hipMemSetAccess(address, granule)
-        for byte, address in chunks.items():
-            worker.write(address, granule, byte)
-        for byte, address in chunks.items():
-            worker.expect_bytes(address, granule, byte)
-            worker.hipMemUnmap(address, granule)

@@ -3,13 +3,23 @@
 Allocators find a block's base by masking an address, so a misaligned reservation corrupts them silently.
 """
 
-from hip_regress import Bug, Error, GiB, Wrong, expect, hipErrorOutOfMemory, reproducer, rounds, under_test
+from hip_regress import Bug, Error, GiB, Worker, Wrong
+from hip_regress import case_notes, expect, hipErrorOutOfMemory, reproducer, rounds, under_test
 
 TRIES = 4  # one address in 512 is aligned by luck
 
 
-@reproducer(
-    "VMM-013",
+@reproducer("VMM-013")
+def test_reservation_is_aligned(worker: Worker) -> None:
+    granule = worker.require_vmm()
+    with under_test():
+        for _ in rounds(TRIES):
+            address = worker.hipMemAddressReserve(granule, alignment=GiB)
+            expect("offset from alignment", address % GiB, equals=0)
+
+
+case_notes(
+    test_reservation_is_aligned,
     reports=[
         "https://github.com/ROCm/clr/commit/00ddc3e28",
         "https://github.com/vllm-project/vllm/pull/43022",
@@ -26,9 +36,3 @@ TRIES = 4  # one address in 512 is aligned by luck
     ],
     workaround="Reserve the size plus the alignment, with no alignment, and round the address up.",
 )
-def test_reservation_is_aligned(worker):
-    granule = worker.require_vmm()
-    with under_test():
-        for _ in rounds(TRIES):
-            address = worker.hipMemAddressReserve(granule, alignment=GiB)
-            expect("offset from alignment", address % GiB, equals=0)

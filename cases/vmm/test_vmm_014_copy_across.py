@@ -4,16 +4,11 @@ To the program, a buffer that has grown is one range. HIP must check a copy's si
 against the mapping in which the copy starts.
 """
 
-from hip_regress import Error, hipErrorInvalidValue, reproducer, under_test
+from hip_regress import Error, Worker, case_notes, hipErrorInvalidValue, reproducer, under_test
 
 
-@reproducer(
-    "VMM-014",
-    reports=["https://github.com/ROCm/clr/commit/75f27ceaf", "https://github.com/ROCm/clr/commit/870842201"],
-    blocked_by={"VMM-012": Error("hipMemSetAccess", hipErrorInvalidValue)},
-    workaround="Copy each mapping with a call of its own.",
-)
-def test_copy_spans_mappings(worker):
+@reproducer("VMM-014")
+def test_copy_spans_mappings(worker: Worker) -> None:
     granule = worker.require_vmm()
     base = worker.hipMemAddressReserve(2 * granule)
     halves = base, base + granule
@@ -28,3 +23,11 @@ def test_copy_spans_mappings(worker):
         worker.expect_bytes(base, 2 * granule, 0xB2)
     for half in halves:
         worker.hipMemUnmap(half, granule)
+
+
+case_notes(
+    test_copy_spans_mappings,
+    reports=["https://github.com/ROCm/clr/commit/75f27ceaf", "https://github.com/ROCm/clr/commit/870842201"],
+    blocked_by={"VMM-012": Error("hipMemSetAccess", hipErrorInvalidValue)},
+    workaround="Copy each mapping with a call of its own.",
+)

@@ -4,21 +4,31 @@ A producer creates an allocation on the second GPU. A consumer, whose current de
 and asks for its properties, to learn where the memory lies.
 """
 
-from hip_regress import (
-    Bug,
-    Wrong,
-    expect,
-    hipMemHandleTypePosixFileDescriptor,
-    reproducer,
-    under_test,
-    variants,
-)
+from hip_regress import Bug, Worker, Wrong
+from hip_regress import case_notes, expect, reproducer, under_test, variants
+from hip_regress import hipMemHandleTypePosixFileDescriptor
 
 OWNER = 1
 
 
-@reproducer(
-    "VMM-015",
+@reproducer("VMM-015", gpus=2)
+@variants(asked=["handle type", "device"])
+def test_properties_survive_the_import(producer: Worker, consumer: Worker, asked: str) -> None:
+    size = producer.require_vmm()
+    producer.hipSetDevice(OWNER)
+    handle = producer.hipMemCreate(size, handle_type=hipMemHandleTypePosixFileDescriptor, device=OWNER)
+    fd = producer.send_descriptor(producer.hipMemExportToShareableHandle(handle), to=consumer)
+    imported = consumer.hipMemImportFromShareableHandle(fd)
+    with under_test():
+        handle_type, device = consumer.hipMemGetAllocationPropertiesFromHandle(imported)
+        if asked == "device":
+            expect("device", device, equals=OWNER)
+        else:
+            expect("handle type", handle_type, equals=hipMemHandleTypePosixFileDescriptor)
+
+
+case_notes(
+    test_properties_survive_the_import,
     reports=[
         "https://github.com/ROCm/clr/commit/8ddb02351",
         "https://github.com/ROCm/rocm-systems/pull/11606",
@@ -41,18 +51,4 @@ OWNER = 1
         ),
     ],
     workaround="Send the owner's device along with the descriptor.",
-    gpus=2,
 )
-@variants(asked=["handle type", "device"])
-def test_properties_survive_the_import(producer, consumer, asked):
-    size = producer.require_vmm()
-    producer.hipSetDevice(OWNER)
-    handle = producer.hipMemCreate(size, handle_type=hipMemHandleTypePosixFileDescriptor, device=OWNER)
-    fd = producer.send_descriptor(producer.hipMemExportToShareableHandle(handle), to=consumer)
-    imported = consumer.hipMemImportFromShareableHandle(fd)
-    with under_test():
-        handle_type, device = consumer.hipMemGetAllocationPropertiesFromHandle(imported)
-        if asked == "device":
-            expect("device", device, equals=OWNER)
-        else:
-            expect("handle type", handle_type, equals=hipMemHandleTypePosixFileDescriptor)

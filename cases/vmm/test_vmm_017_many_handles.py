@@ -4,13 +4,27 @@ At the usual limit of 1024 descriptors, the report's program ran out of memory a
 of the VRAM free. This case lowers the limit, to get there sooner.
 """
 
-from hip_regress import Bug, Error, hipErrorOutOfMemory, reproducer, rounds, under_test
+from hip_regress import Bug, Error, Worker, case_notes, hipErrorOutOfMemory, reproducer, rounds, under_test
 
 SPARE_DESCRIPTORS = 32
 
 
-@reproducer(
-    "VMM-017",
+@reproducer("VMM-017")
+def test_handles_take_no_descriptors(worker: Worker) -> None:
+    granule = worker.require_vmm()
+    worker.write(worker.hipMalloc(granule), granule, 0)  # the runtime opens descriptors on first use
+    worker.limit_descriptors(SPARE_DESCRIPTORS)
+    with under_test():
+        for _ in rounds(4 * SPARE_DESCRIPTORS):
+            worker.hipMemCreate(granule)
+        last = worker.map_handle(worker.hipMemCreate(granule), granule)
+        worker.write(last, granule, 0xA1)
+        worker.expect_bytes(last, granule, 0xA1)
+    worker.hipMemUnmap(last, granule)
+
+
+case_notes(
+    test_handles_take_no_descriptors,
     reports=[
         "https://github.com/ROCm/rocm-systems/issues/10604",
         "https://github.com/ROCm/legacy-rocm-build/issues/6661",
@@ -28,14 +42,3 @@ SPARE_DESCRIPTORS = 32
     ],
     workaround="Raise the limit with ulimit -n, or create fewer and larger handles.",
 )
-def test_handles_take_no_descriptors(worker):
-    granule = worker.require_vmm()
-    worker.write(worker.hipMalloc(granule), granule, 0)  # the runtime opens descriptors on first use
-    worker.limit_descriptors(SPARE_DESCRIPTORS)
-    with under_test():
-        for _ in rounds(4 * SPARE_DESCRIPTORS):
-            worker.hipMemCreate(granule)
-        last = worker.map_handle(worker.hipMemCreate(granule), granule)
-        worker.write(last, granule, 0xA1)
-        worker.expect_bytes(last, granule, 0xA1)
-    worker.hipMemUnmap(last, granule)

@@ -4,21 +4,34 @@ A producer exports, closes the descriptor, and exports again for the next peer. 
 descriptor right after the import, and maps later.
 """
 
-from hip_regress import (
-    Bug,
-    Error,
-    Wrong,
-    hipErrorInvalidValue,
-    hipMemHandleTypePosixFileDescriptor,
-    reproducer,
-    rounds,
-    under_test,
-    variants,
-)
+from hip_regress import Bug, Error, Worker, Wrong
+from hip_regress import case_notes, reproducer, rounds, under_test, variants
+from hip_regress import hipErrorInvalidValue, hipMemHandleTypePosixFileDescriptor
 
 
-@reproducer(
-    "VMM-018",
+@reproducer("VMM-018")
+@variants(closed_by=["exporter", "importer"])
+def test_closing_a_descriptor_harms_nothing(producer: Worker, consumer: Worker, closed_by: str) -> None:
+    size = producer.require_vmm()
+    handle = producer.hipMemCreate(size, handle_type=hipMemHandleTypePosixFileDescriptor)
+    ours = producer.map_handle(handle, size)
+    producer.write(ours, size, 0xA1)
+    producer.hipMemUnmap(ours, size)
+    with under_test():
+        if closed_by == "exporter":
+            for _ in rounds(2):
+                producer.close(producer.hipMemExportToShareableHandle(handle))
+        fd = producer.send_descriptor(producer.hipMemExportToShareableHandle(handle), to=consumer)
+        imported = consumer.hipMemImportFromShareableHandle(fd)
+        if closed_by == "importer":
+            consumer.close(fd)
+        theirs = consumer.map_handle(imported, size)
+        consumer.expect_bytes(theirs, size, 0xA1)
+    consumer.hipMemUnmap(theirs, size)
+
+
+case_notes(
+    test_closing_a_descriptor_harms_nothing,
     reports=["https://github.com/ROCm/rocm-systems/pull/8440"],
     known=[
         Bug(
@@ -43,21 +56,3 @@ from hip_regress import (
     ],
     workaround="Keep each descriptor open until its handle is released.",
 )
-@variants(closed_by=["exporter", "importer"])
-def test_closing_a_descriptor_harms_nothing(producer, consumer, closed_by):
-    size = producer.require_vmm()
-    handle = producer.hipMemCreate(size, handle_type=hipMemHandleTypePosixFileDescriptor)
-    ours = producer.map_handle(handle, size)
-    producer.write(ours, size, 0xA1)
-    producer.hipMemUnmap(ours, size)
-    with under_test():
-        if closed_by == "exporter":
-            for _ in rounds(2):
-                producer.close(producer.hipMemExportToShareableHandle(handle))
-        fd = producer.send_descriptor(producer.hipMemExportToShareableHandle(handle), to=consumer)
-        imported = consumer.hipMemImportFromShareableHandle(fd)
-        if closed_by == "importer":
-            consumer.close(fd)
-        theirs = consumer.map_handle(imported, size)
-        consumer.expect_bytes(theirs, size, 0xA1)
-    consumer.hipMemUnmap(theirs, size)

@@ -4,41 +4,17 @@ PyTorch's expandable segments set access for the device and the host, and do so 
 imports a segment. The CPU must then read the producer's bytes at the mapped address.
 """
 
-from hip_regress import (
-    Bug,
-    Error,
-    control,
-    hipDeviceAttributeIsLargeBar,
-    hipErrorInvalidValue,
-    hipMemHandleTypePosixFileDescriptor,
-    hipMemLocationTypeHost,
-    reproducer,
-    require,
-    under_test,
-    variants,
-)
+from hip_regress import Bug, Error, Worker
+from hip_regress import case_notes, control, reproducer, require, under_test, variants
+from hip_regress import hipDeviceAttributeIsLargeBar, hipErrorInvalidValue
+from hip_regress import hipMemHandleTypePosixFileDescriptor, hipMemLocationTypeHost
 
 FIRST_WITH_HOST_ACCESS = 70200000  # no attribute advertises it, and HIP 6 takes any location for a device
 
 
-@reproducer(
-    "VMM-019",
-    reports=["https://github.com/ROCm/rocm-systems/issues/11185"],
-    known=[
-        Bug(
-            Error("hipMemSetAccess", hipErrorInvalidValue),
-            since="10.0",
-            fixed_in="10.2",
-            fix="https://github.com/ROCm/rocm-systems/pull/11380",
-            cause="ROCr's EnableAccess has no offset at which to map an imported buffer for the CPU.",
-            reported_on=["HIP 7.15"],
-        )
-    ],
-    workaround="Give only the device access to imported memory.",
-    no_cuda_reference="CUDA gives the host no access to device allocations",
-)
+@reproducer("VMM-019", no_cuda_reference="CUDA gives the host no access to device allocations")
 @variants(reader=["importer", control("creator")])
-def test_host_reads_the_mapping(producer, consumer, reader):
+def test_host_reads_the_mapping(producer: Worker, consumer: Worker, reader: str) -> None:
     size = producer.require_vmm()
     require(producer.hipRuntimeGetVersion() >= FIRST_WITH_HOST_ACCESS, "host access to VMM needs HIP 7.2")
     require(producer.hipDeviceGetAttribute(hipDeviceAttributeIsLargeBar), "the CPU cannot reach all VRAM")
@@ -53,3 +29,20 @@ def test_host_reads_the_mapping(producer, consumer, reader):
         process.hipMemSetAccess(address, size, location=hipMemLocationTypeHost)
         process.host_expect(address, size, 0xA1)
     process.hipMemUnmap(address, size)
+
+
+case_notes(
+    test_host_reads_the_mapping,
+    reports=["https://github.com/ROCm/rocm-systems/issues/11185"],
+    known=[
+        Bug(
+            Error("hipMemSetAccess", hipErrorInvalidValue),
+            since="10.0",
+            fixed_in="10.2",
+            fix="https://github.com/ROCm/rocm-systems/pull/11380",
+            cause="ROCr's EnableAccess has no offset at which to map an imported buffer for the CPU.",
+            reported_on=["HIP 7.15"],
+        )
+    ],
+    workaround="Give only the device access to imported memory.",
+)

@@ -4,7 +4,9 @@ Each round maps a fresh allocation, writes to it with one kernel, and at once ch
 report, on gfx1201 with the kernel's own amdgpu driver, stores were lost and reads gave zeros for up to 2 ms.
 """
 
-from hip_regress import Bug, MiB, Wrong, reproducer, under_test
+from collections.abc import Iterator
+
+from hip_regress import Bug, Gpu, MiB, Worker, Wrong, case_notes, reproducer, under_test
 
 SIZE = 16 * MiB
 THREADS = 256
@@ -12,8 +14,30 @@ STRIDE = SIZE // 4 // THREADS  # in words
 STAMP = 0xA1B2C3D4
 
 
-@reproducer(
-    "VMM-020",
+@reproducer("VMM-020")
+def test_fresh_mapping_keeps_stores(worker: Worker) -> None:
+    worker.require_vmm()
+    stamp, count_unstamped = worker.load_kernel("stamp"), worker.load_kernel("count_unstamped")
+    lost = worker.hipMalloc(4)
+    worker.write(lost, 4, 0)
+
+    # Inside the worker, no round trip comes between the map and the launch. Addresses are never reused.
+    def thread(gpu: Gpu, rounds: Iterator[int]) -> None:
+        for _ in rounds:
+            handle = gpu.hipMemCreate(SIZE)
+            address = gpu.map_handle(handle, SIZE)
+            gpu.launch(stamp, 1, THREADS, address, STRIDE, STAMP)
+            gpu.launch(count_unstamped, 1, THREADS, address, STRIDE, STAMP, lost)
+            gpu.expect_bytes(lost, 4, 0, "words lost")
+            gpu.hipMemUnmap(address, SIZE)
+            gpu.hipMemRelease(handle)
+
+    with under_test():
+        worker.race(thread, rounds=100)
+
+
+case_notes(
+    test_fresh_mapping_keeps_stores,
     reports=["https://github.com/ROCm/rocm-systems/issues/11693", "https://github.com/ROCm/clr/pull/288"],
     known=[
         Bug(
@@ -29,22 +53,3 @@ STAMP = 0xA1B2C3D4
     ],
     workaround="Wait 2 ms on the host between setting access and the first kernel.",
 )
-def test_fresh_mapping_keeps_stores(worker):
-    worker.require_vmm()
-    stamp, count_unstamped = worker.load_kernel("stamp"), worker.load_kernel("count_unstamped")
-    lost = worker.hipMalloc(4)
-    worker.write(lost, 4, 0)
-
-    # Inside the worker, no round trip comes between the map and the launch. Addresses are never reused.
-    def thread(gpu, rounds):
-        for _ in rounds:
-            handle = gpu.hipMemCreate(SIZE)
-            address = gpu.map_handle(handle, SIZE)
-            gpu.launch(stamp, 1, THREADS, address, STRIDE, STAMP)
-            gpu.launch(count_unstamped, 1, THREADS, address, STRIDE, STAMP, lost)
-            gpu.expect_bytes(lost, 4, 0, "words lost")
-            gpu.hipMemUnmap(address, SIZE)
-            gpu.hipMemRelease(handle)
-
-    with under_test():
-        worker.race(thread, rounds=100)

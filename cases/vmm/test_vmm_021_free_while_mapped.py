@@ -4,20 +4,26 @@ The report's program released its handle and freed the addresses, with no unmap 
 does not unmap it, so the free must fail and the mapping must go on working.
 """
 
-from hip_regress import (
-    Bug,
-    Error,
-    Wrong,
-    fails_with,
-    hipErrorInvalidValue,
-    hipErrorUnknown,
-    reproducer,
-    under_test,
-)
+from hip_regress import Bug, Error, Worker, Wrong
+from hip_regress import case_notes, fails_with, hipErrorInvalidValue, hipErrorUnknown, reproducer, under_test
 
 
-@reproducer(
-    "VMM-021",
+@reproducer("VMM-021")
+def test_mapped_range_cannot_be_freed(worker: Worker) -> None:
+    size = worker.require_vmm()
+    handle = worker.hipMemCreate(size)
+    address = worker.map_handle(handle, size)
+    worker.write(address, size, 0xA1)
+    worker.hipMemRelease(handle)
+    with under_test():
+        with fails_with(hipErrorInvalidValue):
+            worker.hipMemAddressFree(address, size)
+        worker.expect_bytes(address, size, 0xA1)
+    worker.hipMemUnmap(address, size)
+
+
+case_notes(
+    test_mapped_range_cannot_be_freed,
     reports=["https://github.com/ROCm/ROCR-Runtime/issues/257"],
     known=[
         Bug(
@@ -36,14 +42,3 @@ from hip_regress import (
     ],
     workaround="Unmap before freeing the addresses.",
 )
-def test_mapped_range_cannot_be_freed(worker):
-    size = worker.require_vmm()
-    handle = worker.hipMemCreate(size)
-    address = worker.map_handle(handle, size)
-    worker.write(address, size, 0xA1)
-    worker.hipMemRelease(handle)
-    with under_test():
-        with fails_with(hipErrorInvalidValue):
-            worker.hipMemAddressFree(address, size)
-        worker.expect_bytes(address, size, 0xA1)
-    worker.hipMemUnmap(address, size)

@@ -35,6 +35,7 @@ from hip_regress._calls.symptoms import Hang as Hang
 from hip_regress._calls.symptoms import Leak as Leak
 from hip_regress._calls.symptoms import Wrong as Wrong
 from hip_regress._catalogue.bug import Bug as Bug
+from hip_regress._catalogue.entry import case_notes as case_notes
 from hip_regress._catalogue.entry import reproducer as reproducer
 from hip_regress._catalogue.variants import control as control
 from hip_regress._catalogue.variants import variants as variants
@@ -61,6 +62,7 @@ __all__ = [
     "Ramp",
     "TiB",
     "Wrong",
+    "case_notes",
     "control",
     "expect",
     "fails_with",

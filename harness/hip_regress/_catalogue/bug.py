@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from enum import Enum
+from typing import Any, TypeVar
 
 from hip_regress._calls.hip import HipCalls
 from hip_regress._calls.symptoms import RESOURCES, Crash, Error, Hang, Leak, Symptom
@@ -11,15 +12,39 @@ from hip_regress._catalogue.variants import Variant
 from hip_regress._errors import UsageError
 from hip_regress._release import Release
 
-IPC_MODES = ("legacy", "dmabuf")
-DRIVERS = ("amdgpu-dkms", "mainline")
-BUILDS = ("assertions", "release")
 _REPORTED = r"(?:[0-9.]+ to )?([0-9]{1,3}(?:\.[0-9]{1,3}){1,2})\b"  # "7.2.1 nightly", "5.6 to 6.0.2"
+
+
+class _Word(str, Enum):
+    """Equal to, and printed as, the word that cases and stored files use."""
+
+    __str__ = str.__str__
+
+
+class IpcMode(_Word):
+    LEGACY = "legacy"
+    DMABUF = "dmabuf"
+
+
+class AmdDriver(_Word):
+    DKMS = "amdgpu-dkms"
+    MAINLINE = "mainline"
+
+
+class Build(_Word):
+    """How ROCr was compiled."""
+
+    ASSERTIONS = "assertions"
+    RELEASE = "release"
+
+
+Word = TypeVar("Word", bound=_Word)
+IPC_MODES = tuple(mode.value for mode in IpcMode)
 
 
 @dataclass(frozen=True)
 class StackTraits:
-    """The parts of a stack that decide which bugs it has."""
+    """The parts of a stack that decide which bugs it has, in the words that its run stored."""
 
     device: str
     release: Release | None  # None on CUDA
@@ -78,14 +103,14 @@ class Bug:
         self.seen_virtual = _releases(seen_virtual)
         self.seen_hardware = _releases(seen_hardware)
         self.reported_on = as_tuple(reported_on)  # as the report words it
-        self.ipc_mode = one_of("ipc_mode", ipc_mode, IPC_MODES)
-        self.driver = one_of("driver", driver, DRIVERS)
+        self.ipc_mode = one_of("ipc_mode", ipc_mode, IpcMode)
+        self.driver = one_of("driver", driver, AmdDriver)
         self.variant = variant
         self.intermittent = intermittent
         self.depends_on_driver = depends_on_driver
         self.deliberate = deliberate  # a difference from CUDA that AMD intends
         self.target = _targets(target)
-        self.build = one_of("build", build, BUILDS)
+        self.build = one_of("build", build, Build)
         self.checked_to = None if checked_to is None else _release(checked_to)
         self.blocks = _blocking((blocks,) if isinstance(blocks, Symptom) else tuple(blocks))
         self.blocks_after = tuple(map(_function, as_tuple(blocks_after)))
@@ -152,18 +177,22 @@ def checked_symptoms(symptoms: tuple[Symptom, ...]) -> tuple[Symptom, ...]:
         raise UsageError('name at least one symptom, such as Leak("vram") or Hang("hipFreeAsync")')
     for symptom in symptoms:
         if isinstance(symptom, Leak):
-            one_of("a leak's resource", symptom.resource, RESOURCES)
+            _check_choice("a leak's resource", symptom.resource, RESOURCES)
     return symptoms
 
 
-def one_of(name: str, value: str | None, choices: tuple[str, ...]) -> str | None:
-    if value not in (None, *choices):
-        raise UsageError(f"{name} is {value!r}; choose from {', '.join(choices)}")
-    return value
+def one_of(name: str, value: str | None, words: type[Word]) -> Word | None:
+    _check_choice(name, value, tuple(words))
+    return None if value is None else words(value)
 
 
 def as_tuple(texts: Iterable[str]) -> tuple[str, ...]:
     return (texts,) if isinstance(texts, str | float) else tuple(texts)
+
+
+def _check_choice(name: str, value: str | None, choices: tuple[str, ...]) -> None:
+    if value not in (None, *choices):
+        raise UsageError(f"{name} is {value!r}; choose from {', '.join(choices)}")
 
 
 def _blocking(symptoms: tuple[Symptom, ...]) -> tuple[Symptom, ...]:

@@ -1,17 +1,17 @@
-"""A reproducer's entry in the catalogue, and the decorator that makes it."""
+"""A reproducer's entry in the catalogue, and the two functions with which a case fills it in."""
 
 import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from hip_regress._calls.symptoms import Symptom
 from hip_regress._catalogue.bug import (
-    DRIVERS,
-    IPC_MODES,
+    AmdDriver,
     Bug,
+    IpcMode,
     as_tuple,
     checked_symptoms,
     link_successors,
@@ -31,16 +31,16 @@ class Entry:
     path: Path
     title: str
     story: str
-    reports: tuple[str, ...]
-    known: tuple[Bug, ...]
-    blocked_by: Mapping[str, Symptom]
-    workaround: str | None
     gpus: int
-    driver: str | None
-    ipc_mode: str | None
+    driver: AmdDriver | None
+    ipc_mode: IpcMode | None
     vram: int | None
     harmful: str | None
     no_cuda_reference: str | None
+    reports: tuple[str, ...] = ()
+    known: tuple[Bug, ...] = ()
+    blocked_by: Mapping[str, Symptom] = field(default_factory=dict)
+    workaround: str | None = None
 
     @property
     def group(self) -> str:
@@ -67,17 +67,12 @@ def reproducer(
 ) -> Callable[[Case], Case]:
     """Makes a test function a reproducer. Its docstring, or else its module's, is the title and the story.
 
-    `blocked_by` maps another ID to the symptom by which that ID's bug stops this case. `gpus`, `driver`,
-    `ipc_mode` and `vram` are what the case needs. `harmful` says why real GPUs run it only on request.
+    `gpus`, `driver`, `ipc_mode` and `vram` are what the case needs. `harmful` says why real GPUs run it only
+    on request. The other keywords but `no_cuda_reference` can stand below the function, in `case_notes`.
     """
     if not isinstance(id, str) or not re.fullmatch(ID_PATTERN, id):
         raise UsageError(f"{id!r} is not an ID; write a prefix in capitals and three digits, as in ACME-001")
-    bugs = (known,) if isinstance(known, Bug) else tuple(known)
-    if not all(isinstance(bug, Bug) for bug in bugs):
-        raise UsageError(f'{id}: `known` takes bugs, as in known=[Bug(Leak("vram"))]')
-    link_successors(bugs)
-    for symptom in (blocked_by or {}).values():
-        checked_symptoms((symptom,))
+    notes = _checked_notes(id, reports, known, blocked_by, workaround)
 
     def decorate(case: Case) -> Case:
         plain = inspect.unwrap(case)
@@ -89,16 +84,13 @@ def reproducer(
             path=Path(plain.__code__.co_filename).resolve(),
             title=" ".join(title.split()).removesuffix("."),
             story=story.strip(),
-            reports=as_tuple(reports),
-            known=bugs,
-            blocked_by=dict(blocked_by or {}),
-            workaround=workaround,
             gpus=gpus,
-            driver=one_of("driver", driver, DRIVERS),
-            ipc_mode=one_of("ipc_mode", ipc_mode, IPC_MODES),
+            driver=one_of("driver", driver, AmdDriver),
+            ipc_mode=one_of("ipc_mode", ipc_mode, IpcMode),
             vram=vram,
             harmful=harmful,
             no_cuda_reference=no_cuda_reference,
+            **notes,
         )
         setattr(case, _ATTRIBUTE, entry)
         return case
@@ -106,6 +98,48 @@ def reproducer(
     return decorate
 
 
+def case_notes(
+    case: Callable[..., object],
+    *,
+    reports: Iterable[str] = (),
+    known: Iterable[Bug] = (),
+    blocked_by: Mapping[str, Symptom] | None = None,
+    workaround: str | None = None,
+) -> None:
+    """Says what is known of a reproducer. It stands below the function, so that the steps come first.
+
+    `blocked_by` maps another ID to the symptom by which that ID's bug stops this case.
+    """
+    entry = entry_of(case)
+    if entry is None:
+        raise UsageError(
+            "case_notes takes a function that has @reproducer, as in case_notes(test_close, ...)"
+        )
+    notes = _checked_notes(entry.id, reports, known, blocked_by, workaround)
+    if repeated := [name for name in notes if getattr(entry, name)]:
+        raise UsageError(f"{entry.id} is given `{repeated[0]}` twice; put all of it in one place")
+    setattr(case, _ATTRIBUTE, replace(entry, **notes))
+
+
 def entry_of(function: object) -> Entry | None:
     entry = getattr(function, _ATTRIBUTE, None)
     return entry if isinstance(entry, Entry) else None
+
+
+def _checked_notes(
+    id: str,
+    reports: Iterable[str],
+    known: Iterable[Bug],
+    blocked_by: Mapping[str, Symptom] | None,
+    workaround: str | None,
+) -> dict[str, Any]:
+    """Those that were given, as fields of an entry."""
+    bugs = (known,) if isinstance(known, Bug) else tuple(known)
+    if not all(isinstance(bug, Bug) for bug in bugs):
+        raise UsageError(f'{id}: `known` takes bugs, as in known=[Bug(Leak("vram"))]')
+    link_successors(bugs)
+    blockers = dict(blocked_by or {})
+    for symptom in blockers.values():
+        checked_symptoms((symptom,))
+    notes = {"reports": as_tuple(reports), "known": bugs, "blocked_by": blockers, "workaround": workaround}
+    return {name: value for name, value in notes.items() if value}
