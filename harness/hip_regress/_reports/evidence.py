@@ -21,8 +21,8 @@ def evidence_files(evidence: Evidence, environment: dict[str, Any]) -> dict[str,
         "summary.txt": _lines(
             [describe_stack(environment), evidence.get("symptom", ""), *essentials(evidence)]
         ),
-        "timeline.txt": _lines([_step_line(step, timed=True) for step in evidence["timeline"]]),
-        "stacks.txt": "\n".join(filter(None, map(_stacks, processes))),
+        "timeline.txt": _lines([_timeline_line(step) for step in evidence["timeline"]]),
+        "stacks.txt": "\n".join(filter(None, map(_backtraces, processes))),
         "libraries.txt": "\n".join(_libraries(each) for each in processes if each["libraries"]),
         "vram.csv": _lines(["seconds,bytes", *(f"{time},{used}" for time, used in evidence["vram"])]),
         "driver.log": _lines(evidence["driver_log"]),
@@ -89,11 +89,13 @@ def _last_steps(evidence: Evidence) -> list[str]:
     steps = evidence["timeline"]
     unfinished = [step for step in steps if step["seconds"] is None][-_MOST_THREADS:]
     chosen = unfinished if len(unfinished) > 1 else steps[-_LAST_STEPS:]
-    return [_step_line(step).lstrip() for step in chosen]
+    names = [_who(step["process"], step["thread"]) for step in chosen]
+    width = max(map(len, names), default=0)
+    return [f"{name:<{width}}  {_step_words(step)}" for name, step in zip(names, chosen, strict=True)]
 
 
 def _last_words(process: Process) -> list[str]:
-    """Without the stacks that Python prints as it dies."""
+    """Without the backtraces that Python prints as it dies."""
     said = process["output"].partition("Fatal Python error")[0]
     return [line for line in said.splitlines() if line.strip()][-_LAST_OUTPUT:]
 
@@ -104,7 +106,7 @@ def _doing(thread: Thread) -> str:
     return thread["activity"] + (f", after {thread['last_call']}" if thread["last_call"] else "")
 
 
-def _stacks(process: Process) -> str:
+def _backtraces(process: Process) -> str:
     if not (process["threads"] or process["stacks"] or "stacks_note" in process):
         return ""
     lines = [_heading(process), process.get("stacks_note", "")]
@@ -128,10 +130,13 @@ def _who(process: str, thread: int) -> str:
     return f"{process}/{thread}" if thread else process
 
 
-def _step_line(step: Step, timed: bool = False) -> str:
-    line = f"{step['time']:10.6f}  {_who(step['process'], step['thread']):<12}  {step['text']}"
-    took = f"  [{step['seconds'] * 1000:.3f} ms]" if timed and step["seconds"] else ""
-    return f"{line} -> {step['result']}{took}" if step["call"] else line
+def _step_words(step: Step) -> str:
+    return f"{step['text']} -> {step['result']}" if step["call"] else step["text"]
+
+
+def _timeline_line(step: Step) -> str:
+    took = f"  [{step['seconds'] * 1000:.3f} ms]" if step["call"] and step["seconds"] else ""
+    return f"{step['time']:10.6f}  {_who(step['process'], step['thread']):<12}  {_step_words(step)}{took}"
 
 
 def _lines(lines: list[str]) -> str:

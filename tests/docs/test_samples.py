@@ -1,0 +1,64 @@
+"""Every `console` block in the docs is what the product prints today.
+
+A page's commands run in order in one empty folder, on a terminal. In a sample, that folder is /home/me,
+and `...` stands for any text. A command with no sample only prepares the next.
+"""
+
+import doctest
+import os
+import pty
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+COLUMNS = 100
+PAGES = [
+    page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```console" in page.read_text()
+]
+
+
+def samples(page):
+    for block in re.findall(r"^```console\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE):
+        assert block.startswith("$ "), "a console block begins with a command"
+        yield from re.findall(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", block, re.MULTILINE)
+
+
+def on_a_terminal(command, folder):
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    settings = {"PATH": path, "COLUMNS": str(COLUMNS), "NO_COLOR": "1", "HIP_REGRESS_DEVICE": "virtual"}
+    ours, theirs = pty.openpty()
+    with subprocess.Popen(
+        ["timeout", "300", "bash", "-c", command],
+        cwd=folder,
+        env=os.environ | settings,
+        stdin=subprocess.DEVNULL,
+        stdout=theirs,
+        stderr=theirs,
+    ):
+        os.close(theirs)
+        lines = []
+        with open(ours) as terminal, pytest.raises(OSError):  # how a terminal ends
+            lines.extend(terminal)
+    return "".join(lines)
+
+
+def steady(text):
+    """Without addresses, times and line numbers."""
+    return re.sub(r"0x[0-9a-f]{8,}|[0-9]+\.[0-9]{6}\b|(?<=\.py:)[0-9]+", "?", text).strip()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_samples_are_what_the_commands_print(page, tmp_path):
+    (tmp_path / "ci").symlink_to(ROOT / "ci")
+    stale = []
+    for command, sample in samples(page):
+        printed = on_a_terminal(command, tmp_path).replace(str(tmp_path), "/home/me")
+        texts = steady(sample), steady(printed)
+        if sample and not doctest.OutputChecker().check_output(*texts, doctest.ELLIPSIS):
+            stale.append(f"$ {command}\n{printed}")
+    if stale:
+        pytest.fail(f"{page.name} is stale. These commands now print:\n\n" + "\n".join(stale), pytrace=False)
