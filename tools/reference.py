@@ -48,7 +48,10 @@ handle = worker.hipMemCreate(size, handle_type=hipMemHandleTypePosixFileDescript
 A call returns what C would write through its pointer arguments, as a tuple if there are several values. The
 fields of a struct are keyword arguments. A call that returns an error code raises an exception.
 Where a call has a second form with an argument of the type `Null`, pass `NULL` to give HIP a null pointer in
-that place. The last column names the function that is called instead on an NVIDIA GPU."""
+that place. The calls that begin with `hsa_` go straight to ROCr, the runtime under HIP.
+
+The third column names the function that is called instead on an NVIDIA GPU. A case is `unsupported` if it
+makes a call that the runtime lacks, or uses a call or a constant that CUDA has no equivalent of."""
 
 _HANDLES = """\
 ## Pointers and handles
@@ -64,7 +67,10 @@ def reference_files() -> dict[Path, str]:
     for fixture, introduction in _FIXTURES.items():
         parts += [f"### {fixture.__name__}", introduction, "\n".join(_methods(fixture))]
     public = (each for each in operations() if not each.name.startswith("_"))
-    parts += [_CALLS, table(["Call", "Returns", "On CUDA"], (row for each in public for row in _rows(each)))]
+    parts += [
+        _CALLS,
+        table(["Call", "Returns", "On CUDA", "Notes"], (row for each in public for row in _rows(each))),
+    ]
     handles = (
         [f"`{name}`", f"`{kind.c_type}`", "`bytes`" if kind.ctype is Blob else "`int`"]
         for name, kind in handle_kinds().items()
@@ -73,7 +79,11 @@ def reference_files() -> dict[Path, str]:
     values = (
         [f"`{name}`", f"{getattr(hip_regress, name):d}"] for names in constants().values() for name in names
     )
-    parts += ["## Constants", "These have HIP's names and HIP's values.", table(["Name", "Value"], values)]
+    parts += [
+        "## Constants",
+        "These have the names and values that HIP and ROCr give them.",
+        table(["Name", "Value"], values),
+    ]
     return {ROOT / "docs" / "calls.md": "\n\n".join(parts) + "\n"}
 
 
@@ -100,4 +110,6 @@ def _rows(operation: Operation) -> Iterator[list[str]]:
     for way in signatures(operation):
         results = ", ".join(f"`{each.name}: {each.kind.python}`" for each in way.operation.outputs)
         call = f"{operation.name}({', '.join(way.parameters())})".replace("|", r"\|")
-        yield [f"`{call}`", results, f"`{operation.cuda}`" if operation.cuda else "none"]
+        origin = "" if operation.function == operation.name else f"It calls `{operation.function}`."
+        twin = f"`{operation.cuda}`" if operation.cuda else "none"
+        yield [f"`{call}`", results, twin, f"{origin} {operation.note}".strip()]

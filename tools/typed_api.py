@@ -70,7 +70,9 @@ class Signature:
 
 
 def operations() -> list[Operation]:
-    return [each for each in vars(HipCalls).values() if isinstance(each, Operation)]
+    return [
+        each for calls in HipCalls.__mro__ for each in vars(calls).values() if isinstance(each, Operation)
+    ]
 
 
 def signatures(operation: Operation) -> list[Signature]:
@@ -157,7 +159,8 @@ def _method(operation: Operation) -> Iterator[str]:
             yield "@overload"
         yield f"def {operation.name}({', '.join(['self', *way.parameters()])}) -> {way.result()}:"
         results = ", ".join(each.name for each in way.operation.outputs)
-        yield f'    """Calls {operation.function}{f", and returns `{results}`" if results else ""}."""'
+        summary = f"Calls {operation.function}{f', and returns `{results}`' if results else ''}."
+        yield f'    """{summary}\n\n{operation.note}\n"""' if operation.note else f'    """{summary}"""'
 
 
 def _default(parameter: In) -> str:

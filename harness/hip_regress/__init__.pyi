@@ -14,12 +14,16 @@ from hip_regress._calls.checks import require as require
 from hip_regress._calls.checks import rounds as rounds
 from hip_regress._calls.checks import under_test as under_test
 from hip_regress._calls.handles import NULL as NULL
+from hip_regress._calls.handles import Agent as Agent
 from hip_regress._calls.handles import Allocation as Allocation
 from hip_regress._calls.handles import Context as Context
 from hip_regress._calls.handles import Event as Event
 from hip_regress._calls.handles import EventHandle as EventHandle
+from hip_regress._calls.handles import ExternalMemory as ExternalMemory
 from hip_regress._calls.handles import Gate as Gate
 from hip_regress._calls.handles import Graph as Graph
+from hip_regress._calls.handles import GraphExec as GraphExec
+from hip_regress._calls.handles import GraphNode as GraphNode
 from hip_regress._calls.handles import HostFunction as HostFunction
 from hip_regress._calls.handles import Kernel as Kernel
 from hip_regress._calls.handles import MemoryHandle as MemoryHandle
@@ -27,6 +31,8 @@ from hip_regress._calls.handles import Module as Module
 from hip_regress._calls.handles import Pointer as Pointer
 from hip_regress._calls.handles import Pool as Pool
 from hip_regress._calls.handles import PoolPointerHandle as PoolPointerHandle
+from hip_regress._calls.handles import RocrMemoryHandle as RocrMemoryHandle
+from hip_regress._calls.handles import Signal as Signal
 from hip_regress._calls.handles import Stream as Stream
 from hip_regress._calls.patterns import Ramp as Ramp
 from hip_regress._calls.symptoms import Crash as Crash
@@ -50,6 +56,71 @@ from hip_regress._units import MiB as MiB
 from hip_regress._units import TiB as TiB
 
 __all__ = [
+    "HIP_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES",
+    "HIP_POINTER_ATTRIBUTE_BUFFER_ID",
+    "HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL",
+    "HIP_POINTER_ATTRIBUTE_DEVICE_POINTER",
+    "HIP_POINTER_ATTRIBUTE_HOST_POINTER",
+    "HIP_POINTER_ATTRIBUTE_IS_LEGACY_HIP_IPC_CAPABLE",
+    "HIP_POINTER_ATTRIBUTE_IS_MANAGED",
+    "HIP_POINTER_ATTRIBUTE_MAPPED",
+    "HIP_POINTER_ATTRIBUTE_MEMORY_TYPE",
+    "HIP_POINTER_ATTRIBUTE_MEMPOOL_HANDLE",
+    "HIP_POINTER_ATTRIBUTE_RANGE_SIZE",
+    "HIP_POINTER_ATTRIBUTE_RANGE_START_ADDR",
+    "HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED",
+    "HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_EXTENDED_SCOPE_FINE_GRAINED",
+    "HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED",
+    "HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT",
+    "HSA_EXT_POINTER_TYPE_GRAPHICS",
+    "HSA_EXT_POINTER_TYPE_HSA",
+    "HSA_EXT_POINTER_TYPE_HSA_VMEM",
+    "HSA_EXT_POINTER_TYPE_IPC",
+    "HSA_EXT_POINTER_TYPE_LOCKED",
+    "HSA_EXT_POINTER_TYPE_RESERVED_ADDR",
+    "HSA_EXT_POINTER_TYPE_UNKNOWN",
+    "HSA_SIGNAL_CONDITION_LT",
+    "HSA_STATUS_ERROR",
+    "HSA_STATUS_ERROR_EXCEPTION",
+    "HSA_STATUS_ERROR_FATAL",
+    "HSA_STATUS_ERROR_FROZEN_EXECUTABLE",
+    "HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION",
+    "HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS",
+    "HSA_STATUS_ERROR_INVALID_AGENT",
+    "HSA_STATUS_ERROR_INVALID_ALLOCATION",
+    "HSA_STATUS_ERROR_INVALID_ARGUMENT",
+    "HSA_STATUS_ERROR_INVALID_CACHE",
+    "HSA_STATUS_ERROR_INVALID_CODE_OBJECT",
+    "HSA_STATUS_ERROR_INVALID_CODE_OBJECT_READER",
+    "HSA_STATUS_ERROR_INVALID_CODE_SYMBOL",
+    "HSA_STATUS_ERROR_INVALID_EXECUTABLE",
+    "HSA_STATUS_ERROR_INVALID_EXECUTABLE_SYMBOL",
+    "HSA_STATUS_ERROR_INVALID_FILE",
+    "HSA_STATUS_ERROR_INVALID_INDEX",
+    "HSA_STATUS_ERROR_INVALID_ISA",
+    "HSA_STATUS_ERROR_INVALID_ISA_NAME",
+    "HSA_STATUS_ERROR_INVALID_MEMORY_POOL",
+    "HSA_STATUS_ERROR_INVALID_PACKET_FORMAT",
+    "HSA_STATUS_ERROR_INVALID_QUEUE",
+    "HSA_STATUS_ERROR_INVALID_QUEUE_CREATION",
+    "HSA_STATUS_ERROR_INVALID_REGION",
+    "HSA_STATUS_ERROR_INVALID_RUNTIME_STATE",
+    "HSA_STATUS_ERROR_INVALID_SIGNAL",
+    "HSA_STATUS_ERROR_INVALID_SIGNAL_GROUP",
+    "HSA_STATUS_ERROR_INVALID_SYMBOL_NAME",
+    "HSA_STATUS_ERROR_INVALID_WAVEFRONT",
+    "HSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION",
+    "HSA_STATUS_ERROR_MEMORY_FAULT",
+    "HSA_STATUS_ERROR_NOT_INITIALIZED",
+    "HSA_STATUS_ERROR_NOT_SUPPORTED",
+    "HSA_STATUS_ERROR_OUT_OF_REGISTERS",
+    "HSA_STATUS_ERROR_OUT_OF_RESOURCES",
+    "HSA_STATUS_ERROR_REFCOUNT_OVERFLOW",
+    "HSA_STATUS_ERROR_RESOURCE_BUSY",
+    "HSA_STATUS_ERROR_RESOURCE_FREE",
+    "HSA_STATUS_ERROR_VARIABLE_ALREADY_DEFINED",
+    "HSA_STATUS_ERROR_VARIABLE_UNDEFINED",
+    "HSA_WAIT_STATE_BLOCKED",
     "NULL",
     "Bug",
     "Crash",
@@ -66,51 +137,153 @@ __all__ = [
     "control",
     "expect",
     "fails_with",
+    "hipDeviceAttributeFineGrainSupport",
+    "hipDeviceAttributeHostRegisterSupported",
     "hipDeviceAttributeIsLargeBar",
+    "hipDeviceAttributeMemoryPoolsSupported",
     "hipDeviceAttributeVirtualMemoryManagementSupported",
+    "hipDeviceMallocDefault",
+    "hipDeviceMallocFinegrained",
+    "hipDeviceMallocUncached",
+    "hipErrorAlreadyAcquired",
     "hipErrorAlreadyMapped",
+    "hipErrorArrayIsMapped",
+    "hipErrorAssert",
+    "hipErrorCapturedEvent",
+    "hipErrorContextAlreadyCurrent",
+    "hipErrorContextAlreadyInUse",
     "hipErrorContextIsDestroyed",
+    "hipErrorCooperativeLaunchTooLarge",
+    "hipErrorDeinitialized",
+    "hipErrorECCNotCorrectable",
+    "hipErrorFileNotFound",
+    "hipErrorGraphExecUpdateFailure",
+    "hipErrorHostMemoryAlreadyRegistered",
+    "hipErrorHostMemoryNotRegistered",
     "hipErrorIllegalAddress",
     "hipErrorIllegalState",
+    "hipErrorInitializationError",
     "hipErrorInsufficientDriver",
+    "hipErrorInvalidChannelDescriptor",
+    "hipErrorInvalidConfiguration",
     "hipErrorInvalidContext",
     "hipErrorInvalidDevice",
+    "hipErrorInvalidDeviceFunction",
     "hipErrorInvalidDevicePointer",
+    "hipErrorInvalidGraphicsContext",
     "hipErrorInvalidHandle",
     "hipErrorInvalidImage",
+    "hipErrorInvalidKernelFile",
+    "hipErrorInvalidMemcpyDirection",
+    "hipErrorInvalidPitchValue",
+    "hipErrorInvalidResourceHandle",
+    "hipErrorInvalidSource",
+    "hipErrorInvalidSymbol",
+    "hipErrorInvalidTexture",
     "hipErrorInvalidValue",
     "hipErrorLaunchFailure",
+    "hipErrorLaunchOutOfResources",
+    "hipErrorLaunchTimeOut",
+    "hipErrorMapBufferObjectFailed",
     "hipErrorMapFailed",
+    "hipErrorMemoryAllocation",
+    "hipErrorMissingConfiguration",
     "hipErrorNoBinaryForGpu",
     "hipErrorNoDevice",
     "hipErrorNotFound",
     "hipErrorNotInitialized",
+    "hipErrorNotMapped",
+    "hipErrorNotMappedAsArray",
+    "hipErrorNotMappedAsPointer",
     "hipErrorNotReady",
     "hipErrorNotSupported",
     "hipErrorOperatingSystem",
     "hipErrorOutOfMemory",
+    "hipErrorPeerAccessAlreadyEnabled",
+    "hipErrorPeerAccessNotEnabled",
+    "hipErrorPeerAccessUnsupported",
+    "hipErrorPriorLaunchFailure",
+    "hipErrorProfilerAlreadyStarted",
+    "hipErrorProfilerAlreadyStopped",
+    "hipErrorProfilerDisabled",
+    "hipErrorProfilerNotInitialized",
+    "hipErrorRuntimeMemory",
+    "hipErrorRuntimeOther",
+    "hipErrorSetOnActiveProcess",
+    "hipErrorSharedObjectInitFailed",
+    "hipErrorSharedObjectSymbolNotFound",
+    "hipErrorStreamCaptureImplicit",
     "hipErrorStreamCaptureInvalidated",
+    "hipErrorStreamCaptureIsolation",
+    "hipErrorStreamCaptureMerge",
+    "hipErrorStreamCaptureUnjoined",
+    "hipErrorStreamCaptureUnmatched",
     "hipErrorStreamCaptureUnsupported",
+    "hipErrorStreamCaptureWrongThread",
     "hipErrorUnknown",
+    "hipErrorUnmapFailed",
+    "hipErrorUnsupportedLimit",
     "hipEventDisableTiming",
     "hipEventInterprocess",
+    "hipExternalMemoryHandleTypeOpaqueFd",
+    "hipGraphInstantiateFlagAutoFreeOnLaunch",
+    "hipGraphMemAttrReservedMemCurrent",
+    "hipGraphMemAttrReservedMemHigh",
+    "hipGraphMemAttrUsedMemCurrent",
+    "hipGraphMemAttrUsedMemHigh",
+    "hipHostMallocCoherent",
+    "hipHostMallocDefault",
+    "hipHostMallocMapped",
+    "hipHostMallocNonCoherent",
+    "hipHostMallocNumaUser",
+    "hipHostMallocPortable",
+    "hipHostMallocWriteCombined",
+    "hipHostRegisterDefault",
+    "hipHostRegisterMapped",
+    "hipHostRegisterPortable",
+    "hipHostRegisterReadOnly",
+    "hipIpcMemLazyEnablePeerAccess",
     "hipMemAccessFlagsProtNone",
     "hipMemAccessFlagsProtRead",
     "hipMemAccessFlagsProtReadWrite",
+    "hipMemAllocationGranularityMinimum",
+    "hipMemAllocationGranularityRecommended",
+    "hipMemAllocationTypePinned",
+    "hipMemAllocationTypeUncached",
+    "hipMemAttachGlobal",
+    "hipMemAttachHost",
     "hipMemHandleTypeNone",
     "hipMemHandleTypePosixFileDescriptor",
     "hipMemLocationTypeDevice",
     "hipMemLocationTypeHost",
     "hipMemPoolAttrReleaseThreshold",
     "hipMemPoolAttrReservedMemCurrent",
+    "hipMemPoolAttrReservedMemHigh",
     "hipMemPoolAttrUsedMemCurrent",
+    "hipMemPoolAttrUsedMemHigh",
+    "hipMemPoolReuseAllowInternalDependencies",
+    "hipMemPoolReuseAllowOpportunistic",
+    "hipMemPoolReuseFollowEventDependencies",
+    "hipMemRangeAttributeCoherencyMode",
+    "hipMemRangeAttributeReadMostly",
+    "hipMemRangeCoherencyModeCoarseGrain",
+    "hipMemRangeCoherencyModeFineGrain",
+    "hipMemRangeCoherencyModeIndeterminate",
+    "hipMemRangeHandleTypeDmaBufFd",
     "hipMemcpyDefault",
     "hipMemcpyDeviceToDevice",
     "hipMemcpyDeviceToHost",
     "hipMemcpyHostToDevice",
+    "hipMemoryTypeDevice",
+    "hipMemoryTypeHost",
+    "hipMemoryTypeManaged",
+    "hipMemoryTypeUnregistered",
     "hipStreamCaptureModeGlobal",
     "hipStreamCaptureModeRelaxed",
     "hipStreamCaptureModeThreadLocal",
+    "hipStreamCaptureStatusActive",
+    "hipStreamCaptureStatusInvalidated",
+    "hipStreamCaptureStatusNone",
     "hipStreamNonBlocking",
     "hipSuccess",
     "reproducer",
@@ -124,37 +297,200 @@ hipSuccess: Final = _constants.Code.hipSuccess
 hipErrorInvalidValue: Final = _constants.Code.hipErrorInvalidValue
 hipErrorOutOfMemory: Final = _constants.Code.hipErrorOutOfMemory
 hipErrorNotInitialized: Final = _constants.Code.hipErrorNotInitialized
+hipErrorDeinitialized: Final = _constants.Code.hipErrorDeinitialized
+hipErrorProfilerDisabled: Final = _constants.Code.hipErrorProfilerDisabled
+hipErrorProfilerNotInitialized: Final = _constants.Code.hipErrorProfilerNotInitialized
+hipErrorProfilerAlreadyStarted: Final = _constants.Code.hipErrorProfilerAlreadyStarted
+hipErrorProfilerAlreadyStopped: Final = _constants.Code.hipErrorProfilerAlreadyStopped
+hipErrorInvalidConfiguration: Final = _constants.Code.hipErrorInvalidConfiguration
+hipErrorInvalidPitchValue: Final = _constants.Code.hipErrorInvalidPitchValue
+hipErrorInvalidSymbol: Final = _constants.Code.hipErrorInvalidSymbol
 hipErrorInvalidDevicePointer: Final = _constants.Code.hipErrorInvalidDevicePointer
+hipErrorInvalidMemcpyDirection: Final = _constants.Code.hipErrorInvalidMemcpyDirection
 hipErrorInsufficientDriver: Final = _constants.Code.hipErrorInsufficientDriver
+hipErrorMissingConfiguration: Final = _constants.Code.hipErrorMissingConfiguration
+hipErrorPriorLaunchFailure: Final = _constants.Code.hipErrorPriorLaunchFailure
+hipErrorInvalidDeviceFunction: Final = _constants.Code.hipErrorInvalidDeviceFunction
 hipErrorNoDevice: Final = _constants.Code.hipErrorNoDevice
 hipErrorInvalidDevice: Final = _constants.Code.hipErrorInvalidDevice
 hipErrorInvalidImage: Final = _constants.Code.hipErrorInvalidImage
 hipErrorInvalidContext: Final = _constants.Code.hipErrorInvalidContext
+hipErrorContextAlreadyCurrent: Final = _constants.Code.hipErrorContextAlreadyCurrent
 hipErrorMapFailed: Final = _constants.Code.hipErrorMapFailed
+hipErrorUnmapFailed: Final = _constants.Code.hipErrorUnmapFailed
+hipErrorArrayIsMapped: Final = _constants.Code.hipErrorArrayIsMapped
 hipErrorAlreadyMapped: Final = _constants.Code.hipErrorAlreadyMapped
 hipErrorNoBinaryForGpu: Final = _constants.Code.hipErrorNoBinaryForGpu
+hipErrorAlreadyAcquired: Final = _constants.Code.hipErrorAlreadyAcquired
+hipErrorNotMapped: Final = _constants.Code.hipErrorNotMapped
+hipErrorNotMappedAsArray: Final = _constants.Code.hipErrorNotMappedAsArray
+hipErrorNotMappedAsPointer: Final = _constants.Code.hipErrorNotMappedAsPointer
+hipErrorECCNotCorrectable: Final = _constants.Code.hipErrorECCNotCorrectable
+hipErrorUnsupportedLimit: Final = _constants.Code.hipErrorUnsupportedLimit
+hipErrorContextAlreadyInUse: Final = _constants.Code.hipErrorContextAlreadyInUse
+hipErrorPeerAccessUnsupported: Final = _constants.Code.hipErrorPeerAccessUnsupported
+hipErrorInvalidKernelFile: Final = _constants.Code.hipErrorInvalidKernelFile
+hipErrorInvalidGraphicsContext: Final = _constants.Code.hipErrorInvalidGraphicsContext
+hipErrorInvalidSource: Final = _constants.Code.hipErrorInvalidSource
+hipErrorFileNotFound: Final = _constants.Code.hipErrorFileNotFound
+hipErrorSharedObjectSymbolNotFound: Final = _constants.Code.hipErrorSharedObjectSymbolNotFound
+hipErrorSharedObjectInitFailed: Final = _constants.Code.hipErrorSharedObjectInitFailed
 hipErrorOperatingSystem: Final = _constants.Code.hipErrorOperatingSystem
 hipErrorInvalidHandle: Final = _constants.Code.hipErrorInvalidHandle
 hipErrorIllegalState: Final = _constants.Code.hipErrorIllegalState
 hipErrorNotFound: Final = _constants.Code.hipErrorNotFound
 hipErrorNotReady: Final = _constants.Code.hipErrorNotReady
 hipErrorIllegalAddress: Final = _constants.Code.hipErrorIllegalAddress
+hipErrorLaunchOutOfResources: Final = _constants.Code.hipErrorLaunchOutOfResources
+hipErrorLaunchTimeOut: Final = _constants.Code.hipErrorLaunchTimeOut
+hipErrorPeerAccessAlreadyEnabled: Final = _constants.Code.hipErrorPeerAccessAlreadyEnabled
+hipErrorPeerAccessNotEnabled: Final = _constants.Code.hipErrorPeerAccessNotEnabled
+hipErrorSetOnActiveProcess: Final = _constants.Code.hipErrorSetOnActiveProcess
 hipErrorContextIsDestroyed: Final = _constants.Code.hipErrorContextIsDestroyed
+hipErrorAssert: Final = _constants.Code.hipErrorAssert
+hipErrorHostMemoryAlreadyRegistered: Final = _constants.Code.hipErrorHostMemoryAlreadyRegistered
+hipErrorHostMemoryNotRegistered: Final = _constants.Code.hipErrorHostMemoryNotRegistered
 hipErrorLaunchFailure: Final = _constants.Code.hipErrorLaunchFailure
+hipErrorCooperativeLaunchTooLarge: Final = _constants.Code.hipErrorCooperativeLaunchTooLarge
 hipErrorNotSupported: Final = _constants.Code.hipErrorNotSupported
 hipErrorStreamCaptureUnsupported: Final = _constants.Code.hipErrorStreamCaptureUnsupported
 hipErrorStreamCaptureInvalidated: Final = _constants.Code.hipErrorStreamCaptureInvalidated
+hipErrorStreamCaptureMerge: Final = _constants.Code.hipErrorStreamCaptureMerge
+hipErrorStreamCaptureUnmatched: Final = _constants.Code.hipErrorStreamCaptureUnmatched
+hipErrorStreamCaptureUnjoined: Final = _constants.Code.hipErrorStreamCaptureUnjoined
+hipErrorStreamCaptureIsolation: Final = _constants.Code.hipErrorStreamCaptureIsolation
+hipErrorStreamCaptureImplicit: Final = _constants.Code.hipErrorStreamCaptureImplicit
+hipErrorCapturedEvent: Final = _constants.Code.hipErrorCapturedEvent
+hipErrorStreamCaptureWrongThread: Final = _constants.Code.hipErrorStreamCaptureWrongThread
+hipErrorGraphExecUpdateFailure: Final = _constants.Code.hipErrorGraphExecUpdateFailure
+hipErrorInvalidChannelDescriptor: Final = _constants.Code.hipErrorInvalidChannelDescriptor
+hipErrorInvalidTexture: Final = _constants.Code.hipErrorInvalidTexture
 hipErrorUnknown: Final = _constants.Code.hipErrorUnknown
+hipErrorRuntimeMemory: Final = _constants.Code.hipErrorRuntimeMemory
+hipErrorRuntimeOther: Final = _constants.Code.hipErrorRuntimeOther
+hipErrorMemoryAllocation: Final = _constants.Code.hipErrorMemoryAllocation
+hipErrorInitializationError: Final = _constants.Code.hipErrorInitializationError
+hipErrorMapBufferObjectFailed: Final = _constants.Code.hipErrorMapBufferObjectFailed
+hipErrorInvalidResourceHandle: Final = _constants.Code.hipErrorInvalidResourceHandle
+
+HSA_STATUS_ERROR_INVALID_MEMORY_POOL: Final = _constants.RocrStatus.HSA_STATUS_ERROR_INVALID_MEMORY_POOL
+HSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION: Final = (
+    _constants.RocrStatus.HSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION
+)
+HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION: Final = _constants.RocrStatus.HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION
+HSA_STATUS_ERROR_MEMORY_FAULT: Final = _constants.RocrStatus.HSA_STATUS_ERROR_MEMORY_FAULT
+HSA_STATUS_ERROR_OUT_OF_REGISTERS: Final = _constants.RocrStatus.HSA_STATUS_ERROR_OUT_OF_REGISTERS
+HSA_STATUS_ERROR_RESOURCE_BUSY: Final = _constants.RocrStatus.HSA_STATUS_ERROR_RESOURCE_BUSY
+HSA_STATUS_ERROR_NOT_SUPPORTED: Final = _constants.RocrStatus.HSA_STATUS_ERROR_NOT_SUPPORTED
+HSA_STATUS_ERROR: Final = _constants.RocrStatus.HSA_STATUS_ERROR
+HSA_STATUS_ERROR_INVALID_ARGUMENT: Final = _constants.RocrStatus.HSA_STATUS_ERROR_INVALID_ARGUMENT
+HSA_STATUS_ERROR_INVALID_QUEUE_CREATION: Final = _constants.RocrStatus.HSA_STATUS_ERROR_INVALID_QUEUE_CREATION
+HSA_STATUS_ERROR_INVALID_ALLOCATION: Final = _constants.RocrStatus.HSA_STATUS_ERROR_INVALID_ALLOCATION
+HSA_STATUS_ERROR_INVALID_AGENT: Final = _constants.RocrStatus.HSA_STATUS_ERROR_INVALID_AGENT
+HSA_STATUS_ERROR_INVALID_REGION: Final = _constants.RocrStatus.HSA_STATUS_ERROR_INVALID_REGION
+HSA_STATUS_ERROR_INVALID_SIGNAL: Final = _constants.RocrStatus.HSA_STATUS_ERROR_INVALID_SIGNAL
+HSA_STATUS_ERROR_INVALID_QUEUE: Final = _constants.RocrStatus.HSA_STATUS_ERROR_INVALID_QUEUE
+HSA_STATUS_ERROR_OUT_OF_RESOURCES: Final = _constants.RocrStatus.HSA_STATUS_ERROR_OUT_OF_RESOURCES
+HSA_STATUS_ERROR_INVALID_PACKET_FORMAT: Final = _constants.RocrStatus.HSA_STATUS_ERROR_INVALID_PACKET_FORMAT
+HSA_STATUS_ERROR_RESOURCE_FREE: Final = _constants.RocrStatus.HSA_STATUS_ERROR_RESOURCE_FREE
+HSA_STATUS_ERROR_NOT_INITIALIZED: Final = _constants.RocrStatus.HSA_STATUS_ERROR_NOT_INITIALIZED
+HSA_STATUS_ERROR_REFCOUNT_OVERFLOW: Final = _constants.RocrStatus.HSA_STATUS_ERROR_REFCOUNT_OVERFLOW
+HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS: Final = _constants.RocrStatus.HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS
+HSA_STATUS_ERROR_INVALID_INDEX: Final = _constants.RocrStatus.HSA_STATUS_ERROR_INVALID_INDEX
+HSA_STATUS_ERROR_INVALID_ISA: Final = _constants.RocrStatus.HSA_STATUS_ERROR_INVALID_ISA
+HSA_STATUS_ERROR_INVALID_CODE_OBJECT: Final = _constants.RocrStatus.HSA_STATUS_ERROR_INVALID_CODE_OBJECT
+HSA_STATUS_ERROR_INVALID_EXECUTABLE: Final = _constants.RocrStatus.HSA_STATUS_ERROR_INVALID_EXECUTABLE
+HSA_STATUS_ERROR_FROZEN_EXECUTABLE: Final = _constants.RocrStatus.HSA_STATUS_ERROR_FROZEN_EXECUTABLE
+HSA_STATUS_ERROR_INVALID_SYMBOL_NAME: Final = _constants.RocrStatus.HSA_STATUS_ERROR_INVALID_SYMBOL_NAME
+HSA_STATUS_ERROR_VARIABLE_ALREADY_DEFINED: Final = (
+    _constants.RocrStatus.HSA_STATUS_ERROR_VARIABLE_ALREADY_DEFINED
+)
+HSA_STATUS_ERROR_VARIABLE_UNDEFINED: Final = _constants.RocrStatus.HSA_STATUS_ERROR_VARIABLE_UNDEFINED
+HSA_STATUS_ERROR_EXCEPTION: Final = _constants.RocrStatus.HSA_STATUS_ERROR_EXCEPTION
+HSA_STATUS_ERROR_INVALID_ISA_NAME: Final = _constants.RocrStatus.HSA_STATUS_ERROR_INVALID_ISA_NAME
+HSA_STATUS_ERROR_INVALID_CODE_SYMBOL: Final = _constants.RocrStatus.HSA_STATUS_ERROR_INVALID_CODE_SYMBOL
+HSA_STATUS_ERROR_INVALID_EXECUTABLE_SYMBOL: Final = (
+    _constants.RocrStatus.HSA_STATUS_ERROR_INVALID_EXECUTABLE_SYMBOL
+)
+HSA_STATUS_ERROR_INVALID_FILE: Final = _constants.RocrStatus.HSA_STATUS_ERROR_INVALID_FILE
+HSA_STATUS_ERROR_INVALID_CODE_OBJECT_READER: Final = (
+    _constants.RocrStatus.HSA_STATUS_ERROR_INVALID_CODE_OBJECT_READER
+)
+HSA_STATUS_ERROR_INVALID_CACHE: Final = _constants.RocrStatus.HSA_STATUS_ERROR_INVALID_CACHE
+HSA_STATUS_ERROR_INVALID_WAVEFRONT: Final = _constants.RocrStatus.HSA_STATUS_ERROR_INVALID_WAVEFRONT
+HSA_STATUS_ERROR_INVALID_SIGNAL_GROUP: Final = _constants.RocrStatus.HSA_STATUS_ERROR_INVALID_SIGNAL_GROUP
+HSA_STATUS_ERROR_INVALID_RUNTIME_STATE: Final = _constants.RocrStatus.HSA_STATUS_ERROR_INVALID_RUNTIME_STATE
+HSA_STATUS_ERROR_FATAL: Final = _constants.RocrStatus.HSA_STATUS_ERROR_FATAL
 
 hipMemcpyHostToDevice: Final = _constants.CopyKind.hipMemcpyHostToDevice
 hipMemcpyDeviceToHost: Final = _constants.CopyKind.hipMemcpyDeviceToHost
 hipMemcpyDeviceToDevice: Final = _constants.CopyKind.hipMemcpyDeviceToDevice
 hipMemcpyDefault: Final = _constants.CopyKind.hipMemcpyDefault
 
+hipDeviceAttributeMemoryPoolsSupported: Final = (
+    _constants.DeviceAttribute.hipDeviceAttributeMemoryPoolsSupported
+)
 hipDeviceAttributeVirtualMemoryManagementSupported: Final = (
     _constants.DeviceAttribute.hipDeviceAttributeVirtualMemoryManagementSupported
 )
+hipDeviceAttributeHostRegisterSupported: Final = (
+    _constants.DeviceAttribute.hipDeviceAttributeHostRegisterSupported
+)
 hipDeviceAttributeIsLargeBar: Final = _constants.DeviceAttribute.hipDeviceAttributeIsLargeBar
+hipDeviceAttributeFineGrainSupport: Final = _constants.DeviceAttribute.hipDeviceAttributeFineGrainSupport
+
+hipDeviceMallocDefault: Final = _constants.DeviceMallocFlag.hipDeviceMallocDefault
+hipDeviceMallocFinegrained: Final = _constants.DeviceMallocFlag.hipDeviceMallocFinegrained
+hipDeviceMallocUncached: Final = _constants.DeviceMallocFlag.hipDeviceMallocUncached
+
+hipHostMallocDefault: Final = _constants.HostMallocFlag.hipHostMallocDefault
+hipHostMallocPortable: Final = _constants.HostMallocFlag.hipHostMallocPortable
+hipHostMallocMapped: Final = _constants.HostMallocFlag.hipHostMallocMapped
+hipHostMallocWriteCombined: Final = _constants.HostMallocFlag.hipHostMallocWriteCombined
+hipHostMallocNumaUser: Final = _constants.HostMallocFlag.hipHostMallocNumaUser
+hipHostMallocCoherent: Final = _constants.HostMallocFlag.hipHostMallocCoherent
+hipHostMallocNonCoherent: Final = _constants.HostMallocFlag.hipHostMallocNonCoherent
+
+hipHostRegisterDefault: Final = _constants.HostRegisterFlag.hipHostRegisterDefault
+hipHostRegisterPortable: Final = _constants.HostRegisterFlag.hipHostRegisterPortable
+hipHostRegisterMapped: Final = _constants.HostRegisterFlag.hipHostRegisterMapped
+hipHostRegisterReadOnly: Final = _constants.HostRegisterFlag.hipHostRegisterReadOnly
+
+hipMemAttachGlobal: Final = _constants.AttachFlag.hipMemAttachGlobal
+hipMemAttachHost: Final = _constants.AttachFlag.hipMemAttachHost
+
+hipMemoryTypeUnregistered: Final = _constants.MemoryType.hipMemoryTypeUnregistered
+hipMemoryTypeHost: Final = _constants.MemoryType.hipMemoryTypeHost
+hipMemoryTypeDevice: Final = _constants.MemoryType.hipMemoryTypeDevice
+hipMemoryTypeManaged: Final = _constants.MemoryType.hipMemoryTypeManaged
+
+HIP_POINTER_ATTRIBUTE_MEMORY_TYPE: Final = _constants.PointerAttribute.HIP_POINTER_ATTRIBUTE_MEMORY_TYPE
+HIP_POINTER_ATTRIBUTE_DEVICE_POINTER: Final = _constants.PointerAttribute.HIP_POINTER_ATTRIBUTE_DEVICE_POINTER
+HIP_POINTER_ATTRIBUTE_HOST_POINTER: Final = _constants.PointerAttribute.HIP_POINTER_ATTRIBUTE_HOST_POINTER
+HIP_POINTER_ATTRIBUTE_BUFFER_ID: Final = _constants.PointerAttribute.HIP_POINTER_ATTRIBUTE_BUFFER_ID
+HIP_POINTER_ATTRIBUTE_IS_MANAGED: Final = _constants.PointerAttribute.HIP_POINTER_ATTRIBUTE_IS_MANAGED
+HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL: Final = _constants.PointerAttribute.HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+HIP_POINTER_ATTRIBUTE_IS_LEGACY_HIP_IPC_CAPABLE: Final = (
+    _constants.PointerAttribute.HIP_POINTER_ATTRIBUTE_IS_LEGACY_HIP_IPC_CAPABLE
+)
+HIP_POINTER_ATTRIBUTE_RANGE_START_ADDR: Final = (
+    _constants.PointerAttribute.HIP_POINTER_ATTRIBUTE_RANGE_START_ADDR
+)
+HIP_POINTER_ATTRIBUTE_RANGE_SIZE: Final = _constants.PointerAttribute.HIP_POINTER_ATTRIBUTE_RANGE_SIZE
+HIP_POINTER_ATTRIBUTE_MAPPED: Final = _constants.PointerAttribute.HIP_POINTER_ATTRIBUTE_MAPPED
+HIP_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES: Final = (
+    _constants.PointerAttribute.HIP_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES
+)
+HIP_POINTER_ATTRIBUTE_MEMPOOL_HANDLE: Final = _constants.PointerAttribute.HIP_POINTER_ATTRIBUTE_MEMPOOL_HANDLE
+
+hipMemRangeAttributeReadMostly: Final = _constants.RangeAttribute.hipMemRangeAttributeReadMostly
+hipMemRangeAttributeCoherencyMode: Final = _constants.RangeAttribute.hipMemRangeAttributeCoherencyMode
+
+hipMemRangeCoherencyModeFineGrain: Final = _constants.CoherencyMode.hipMemRangeCoherencyModeFineGrain
+hipMemRangeCoherencyModeCoarseGrain: Final = _constants.CoherencyMode.hipMemRangeCoherencyModeCoarseGrain
+hipMemRangeCoherencyModeIndeterminate: Final = _constants.CoherencyMode.hipMemRangeCoherencyModeIndeterminate
+
+hipIpcMemLazyEnablePeerAccess: Final = _constants.IpcFlag.hipIpcMemLazyEnablePeerAccess
 
 hipEventDisableTiming: Final = _constants.EventFlag.hipEventDisableTiming
 hipEventInterprocess: Final = _constants.EventFlag.hipEventInterprocess
@@ -164,6 +500,29 @@ hipStreamNonBlocking: Final = _constants.StreamFlag.hipStreamNonBlocking
 hipStreamCaptureModeGlobal: Final = _constants.CaptureMode.hipStreamCaptureModeGlobal
 hipStreamCaptureModeThreadLocal: Final = _constants.CaptureMode.hipStreamCaptureModeThreadLocal
 hipStreamCaptureModeRelaxed: Final = _constants.CaptureMode.hipStreamCaptureModeRelaxed
+
+hipStreamCaptureStatusNone: Final = _constants.CaptureStatus.hipStreamCaptureStatusNone
+hipStreamCaptureStatusActive: Final = _constants.CaptureStatus.hipStreamCaptureStatusActive
+hipStreamCaptureStatusInvalidated: Final = _constants.CaptureStatus.hipStreamCaptureStatusInvalidated
+
+hipGraphInstantiateFlagAutoFreeOnLaunch: Final = (
+    _constants.InstantiateFlag.hipGraphInstantiateFlagAutoFreeOnLaunch
+)
+
+hipGraphMemAttrUsedMemCurrent: Final = _constants.GraphMemoryAttribute.hipGraphMemAttrUsedMemCurrent
+hipGraphMemAttrUsedMemHigh: Final = _constants.GraphMemoryAttribute.hipGraphMemAttrUsedMemHigh
+hipGraphMemAttrReservedMemCurrent: Final = _constants.GraphMemoryAttribute.hipGraphMemAttrReservedMemCurrent
+hipGraphMemAttrReservedMemHigh: Final = _constants.GraphMemoryAttribute.hipGraphMemAttrReservedMemHigh
+
+hipMemAllocationTypePinned: Final = _constants.AllocationType.hipMemAllocationTypePinned
+hipMemAllocationTypeUncached: Final = _constants.AllocationType.hipMemAllocationTypeUncached
+
+hipMemAllocationGranularityMinimum: Final = _constants.Granularity.hipMemAllocationGranularityMinimum
+hipMemAllocationGranularityRecommended: Final = _constants.Granularity.hipMemAllocationGranularityRecommended
+
+hipMemRangeHandleTypeDmaBufFd: Final = _constants.RangeHandleType.hipMemRangeHandleTypeDmaBufFd
+
+hipExternalMemoryHandleTypeOpaqueFd: Final = _constants.ExternalHandleType.hipExternalMemoryHandleTypeOpaqueFd
 
 hipMemHandleTypeNone: Final = _constants.HandleType.hipMemHandleTypeNone
 hipMemHandleTypePosixFileDescriptor: Final = _constants.HandleType.hipMemHandleTypePosixFileDescriptor
@@ -175,6 +534,40 @@ hipMemAccessFlagsProtNone: Final = _constants.Access.hipMemAccessFlagsProtNone
 hipMemAccessFlagsProtRead: Final = _constants.Access.hipMemAccessFlagsProtRead
 hipMemAccessFlagsProtReadWrite: Final = _constants.Access.hipMemAccessFlagsProtReadWrite
 
+hipMemPoolReuseFollowEventDependencies: Final = (
+    _constants.PoolAttribute.hipMemPoolReuseFollowEventDependencies
+)
+hipMemPoolReuseAllowOpportunistic: Final = _constants.PoolAttribute.hipMemPoolReuseAllowOpportunistic
+hipMemPoolReuseAllowInternalDependencies: Final = (
+    _constants.PoolAttribute.hipMemPoolReuseAllowInternalDependencies
+)
 hipMemPoolAttrReleaseThreshold: Final = _constants.PoolAttribute.hipMemPoolAttrReleaseThreshold
 hipMemPoolAttrReservedMemCurrent: Final = _constants.PoolAttribute.hipMemPoolAttrReservedMemCurrent
+hipMemPoolAttrReservedMemHigh: Final = _constants.PoolAttribute.hipMemPoolAttrReservedMemHigh
 hipMemPoolAttrUsedMemCurrent: Final = _constants.PoolAttribute.hipMemPoolAttrUsedMemCurrent
+hipMemPoolAttrUsedMemHigh: Final = _constants.PoolAttribute.hipMemPoolAttrUsedMemHigh
+
+HSA_EXT_POINTER_TYPE_UNKNOWN: Final = _constants.RocrPointerType.HSA_EXT_POINTER_TYPE_UNKNOWN
+HSA_EXT_POINTER_TYPE_HSA: Final = _constants.RocrPointerType.HSA_EXT_POINTER_TYPE_HSA
+HSA_EXT_POINTER_TYPE_LOCKED: Final = _constants.RocrPointerType.HSA_EXT_POINTER_TYPE_LOCKED
+HSA_EXT_POINTER_TYPE_GRAPHICS: Final = _constants.RocrPointerType.HSA_EXT_POINTER_TYPE_GRAPHICS
+HSA_EXT_POINTER_TYPE_IPC: Final = _constants.RocrPointerType.HSA_EXT_POINTER_TYPE_IPC
+HSA_EXT_POINTER_TYPE_RESERVED_ADDR: Final = _constants.RocrPointerType.HSA_EXT_POINTER_TYPE_RESERVED_ADDR
+HSA_EXT_POINTER_TYPE_HSA_VMEM: Final = _constants.RocrPointerType.HSA_EXT_POINTER_TYPE_HSA_VMEM
+
+HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT: Final = (
+    _constants.RocrMemoryFlag.HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT
+)
+HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED: Final = (
+    _constants.RocrMemoryFlag.HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED
+)
+HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED: Final = (
+    _constants.RocrMemoryFlag.HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED
+)
+HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_EXTENDED_SCOPE_FINE_GRAINED: Final = (
+    _constants.RocrMemoryFlag.HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_EXTENDED_SCOPE_FINE_GRAINED
+)
+
+HSA_SIGNAL_CONDITION_LT: Final = _constants.SignalCondition.HSA_SIGNAL_CONDITION_LT
+
+HSA_WAIT_STATE_BLOCKED: Final = _constants.WaitState.HSA_WAIT_STATE_BLOCKED

@@ -35,7 +35,7 @@ def test_shared_modules_import_no_layer():
 
 def test_public_names():
     """Programs rely on these. Add to them with care, and never remove one."""
-    names = {name for name in hip_regress.__all__ if not name.startswith("hip")}
+    names = {name for name in hip_regress.__all__ if not name.startswith(("hip", "HIP_", "HSA_"))}
     assert names == {
         *("reproducer", "case_notes", "variants", "control"),
         *("Bug", "Crash", "Error", "Hang", "Leak", "Wrong"),

@@ -16,10 +16,24 @@ class Kind:
 
     c_type: str
     ctype: Any
-    show: Callable[[Any], str] = str
-    enum: type[IntEnum] | None = None
-    on_cuda: Mapping[int, int] = field(default_factory=dict)  # values that CUDA numbers differently
+    write: Callable[[Any], str] = str  # a value that has no name
     python: str = "int"  # the name of its type in the typed API
+    enum: type[IntEnum] | None = None
+    is_flags: bool = False  # whether the members of `enum` combine
+    element: "Kind | None" = None  # of a list
+    # The constants that CUDA numbers differently. None stands for one that it lacks.
+    on_cuda: Mapping[int, int | None] = field(default_factory=dict)
+    since: Mapping[int, tuple[int, int]] = field(default_factory=dict)  # the first HIP that has a constant
+
+    def names(self, value: int) -> list[IntEnum]:
+        """The constants that make up `value`, if any do."""
+        if self.is_flags and value:
+            flags = [flag for flag in self.enum or () if value & flag]
+            return flags if sum(flags) == value else []
+        return [member for member in self.enum or () if member == value]
+
+    def show(self, value: Any) -> str:
+        return " | ".join(member.name for member in self.names(value)) or self.write(value)
 
 
 class Blob(ctypes.Structure):
@@ -67,6 +81,21 @@ class Struct:
     nullable: bool = False
 
 
+@dataclass(frozen=True, kw_only=True)
+class Array(Struct):
+    """Two C arguments: an array of structs, and its length.
+
+    One member's input is a list, with a value for each struct. The other members are the same in all.
+    """
+
+    stride: int
+
+    @property
+    def listed(self) -> In:
+        (found,) = (m.content for m in self.members if isinstance(m.content, In) and m.content.kind.element)
+        return found
+
+
 Parameter = In | Out | Fixed | Struct
 
 # For one way of calling: the operation, and the names and defaults of the inputs not given by position.
@@ -78,22 +107,27 @@ OPERATIONS: list["Operation"] = []
 class Operation:
     """One call. As a class attribute it becomes a method that takes the inputs and returns the outputs.
 
-    `function` is HIP's name, if not the attribute's. `cuda` is CUDA's, if not that with the prefix changed.
+    `function` is the C name, if not the attribute's. `cuda` is CUDA's, if not that with the prefix changed,
+    or None if it has no such call. `note` tells a case's author what the signature does not.
     `patience` is how long the runtime itself may wait, in seconds. `drops_files` marks calls that can
-    create files in /dev/shm.
+    create files in /dev/shm, and `allocates` those that take `size` bytes of memory.
     """
 
     def __init__(
         self,
         *parameters: Parameter,
         function: str = "",
-        cuda: str = "",
+        cuda: str | None = "",
+        note: str = "",
         patience: float = 0,
         drops_files: bool = False,
+        allocates: bool = False,
     ) -> None:
         self.parameters = parameters
         self.function = function
         self.cuda = cuda
+        self.note = note
+        self.allocates = allocates
         self.patience = patience
         self.drops_files = drops_files
         self.name = ""
@@ -105,7 +139,8 @@ class Operation:
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
         self.function = self.function or name
-        self.cuda = self.cuda or "cuda" + self.function.removeprefix("hip")
+        if self.cuda == "":
+            self.cuda = None if self.is_rocr else "cuda" + self.function.removeprefix("hip")
         for nulled in self.parameters:
             if isinstance(nulled, Out | Struct) and nulled.nullable:
                 null = Fixed(Kind("void*", ctypes.c_void_p), 0)
@@ -120,6 +155,10 @@ class Operation:
         method: Callable[..., Any] = gpu._bind(self)
         vars(gpu)[self.name] = method
         return method
+
+    @property
+    def is_rocr(self) -> bool:
+        return self.function.startswith("hsa_")
 
     @cached_property
     def inputs(self) -> tuple[In, ...]:

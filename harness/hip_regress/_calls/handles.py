@@ -5,12 +5,16 @@
 from typing import TYPE_CHECKING, Final, cast, overload
 
 TYPES = (
+    "Agent",
     "Allocation",
     "Context",
     "Event",
     "EventHandle",
+    "ExternalMemory",
     "Gate",
     "Graph",
+    "GraphExec",
+    "GraphNode",
     "HostFunction",
     "Kernel",
     "MemoryHandle",
@@ -18,6 +22,8 @@ TYPES = (
     "Pointer",
     "Pool",
     "PoolPointerHandle",
+    "RocrMemoryHandle",
+    "Signal",
     "Stream",
 )
 
@@ -37,6 +43,9 @@ if TYPE_CHECKING:
     class Gate(int):
         """What `hold` returns and `release` takes."""
 
+    class Agent(int):
+        """A `hsa_agent_t`."""
+
     class Allocation(int):
         """A `hipMemGenericAllocationHandle_t`."""
 
@@ -49,8 +58,17 @@ if TYPE_CHECKING:
     class EventHandle(bytes):
         """A `hipIpcEventHandle_t`."""
 
+    class ExternalMemory(int):
+        """A `hipExternalMemory_t`."""
+
     class Graph(int):
         """A `hipGraph_t`."""
+
+    class GraphExec(int):
+        """A `hipGraphExec_t`."""
+
+    class GraphNode(int):
+        """A `hipGraphNode_t`."""
 
     class HostFunction(int):
         """A `hipHostFn_t`."""
@@ -70,19 +88,45 @@ if TYPE_CHECKING:
     class PoolPointerHandle(bytes):
         """A `hipMemPoolPtrExportData`."""
 
+    class RocrMemoryHandle(bytes):
+        """A `hsa_amd_ipc_memory_t`."""
+
+    class Signal(int):
+        """A `hsa_signal_t`."""
+
     class Stream(int):
         """A `hipStream_t`."""
 
-    class Null(Allocation, Context, Event, Graph, HostFunction, Kernel, Module, Pointer, Pool, Stream):
+    class Null(
+        Agent,
+        Allocation,
+        Context,
+        Event,
+        ExternalMemory,
+        Graph,
+        GraphExec,
+        GraphNode,
+        HostFunction,
+        Kernel,
+        Module,
+        Pointer,
+        Pool,
+        Signal,
+        Stream,
+    ):
         """The type of NULL, which may stand for any pointer or handle."""
 
 else:
+    Agent = int
     Allocation = int
     Context = int
     Event = int
     EventHandle = bytes
+    ExternalMemory = int
     Gate = int
     Graph = int
+    GraphExec = int
+    GraphNode = int
     HostFunction = int
     Kernel = int
     MemoryHandle = bytes
@@ -90,6 +134,8 @@ else:
     Pointer = int
     Pool = int
     PoolPointerHandle = bytes
+    RocrMemoryHandle = bytes
+    Signal = int
     Stream = int
     Null = int
 

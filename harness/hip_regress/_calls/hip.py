@@ -1,9 +1,11 @@
 """Every GPU call that a case can make. Both back ends, the trace and the C++ export follow from it."""
 
+from hip_regress._calls import constants as c
 from hip_regress._calls import kinds as k
 from hip_regress._calls.constants import NULL, Access, CaptureMode, CopyKind, HandleType, LocationType
-from hip_regress._calls.description import Fixed, In, Member, Out, Struct
+from hip_regress._calls.description import Array, Fixed, In, Member, Out, Struct
 from hip_regress._calls.description import Operation as Op
+from hip_regress._calls.rocr import IMPORT_RETRY_SECONDS, RocrCalls
 
 _pointer = In("pointer", k.POINTER)
 _new_pointer = Out("pointer", k.POINTER)
@@ -23,38 +25,86 @@ _copy = (
     _size,
     In("kind", k.COPY_KIND, CopyKind.hipMemcpyDefault),
 )
+_peer_copy = (
+    In("destination", k.POINTER),
+    In("destination_device", k.INT),
+    In("source", k.POINTER),
+    In("source_device", k.INT),
+    _size,
+)
+_graph = In("graph", k.GRAPH)
+_executable = In("executable", k.GRAPH_EXEC)
+_external = In("memory", k.EXTERNAL_MEMORY)
+_one = Fixed(k.SIZE, 1)
+_pinned = Fixed(k.ALLOCATION_TYPE, c.AllocationType.hipMemAllocationTypePinned)
+_on_device = Fixed(k.LOCATION_TYPE, LocationType.hipMemLocationTypeDevice)
+_location_type = In("location", k.LOCATION_TYPE, LocationType.hipMemLocationTypeDevice)
+_handle_type = In("handle_type", k.HANDLE_TYPE, HandleType.hipMemHandleTypeNone)
+_access_flags = Member("flags", 8, In("flags", k.ACCESS, Access.hipMemAccessFlagsProtReadWrite))
 
 
-def _properties(c_type: str, type_path: str, handle_type_path: str) -> Struct:
-    pinned = 1
-    members = (
-        Member(type_path, 0, Fixed(k.ALLOCATION_TYPE, pinned)),
-        Member(handle_type_path, 4, In("handle_type", k.HANDLE_TYPE, HandleType.hipMemHandleTypeNone)),
-        Member("location.type", 8, Fixed(k.LOCATION_TYPE, LocationType.hipMemLocationTypeDevice)),
-        Member("location.id", 12, _device),
-    )
-    return Struct("properties", c_type, members, nullable=True)
+def _struct(name: str, c_type: str, *members: Member, nullable: bool = False) -> Struct:
+    return Struct(name, c_type, members, nullable)
 
 
 def _by_address(content: In) -> Struct:
-    return Struct(content.name, content.kind.c_type, (Member("", 0, content),))
+    return _struct(content.name, content.kind.c_type, Member("", 0, content))
 
 
-_allocation_properties = _properties("hipMemAllocationProp", "type", "requestedHandleType")
-_access = Struct(
+def _properties_of_handle(*members: Member) -> Op:
+    return Op(
+        _struct("properties", "hipMemAllocationProp", *members),
+        _allocation,
+        function="hipMemGetAllocationPropertiesFromHandle",
+        cuda="cuMemGetAllocationPropertiesFromHandle",
+    )
+
+
+# Members are listed in the order of the method's arguments.
+_allocation_properties = _struct(
+    "properties",
+    "hipMemAllocationProp",
+    Member("requestedHandleType", 4, _handle_type),
+    Member("location.type", 8, _on_device),
+    Member("location.id", 12, _device),
+    Member("type", 0, In("type", k.ALLOCATION_TYPE, _pinned.value)),
+    nullable=True,
+)
+_pool_properties = _struct(
+    "properties",
+    "hipMemPoolProps",
+    Member("allocType", 0, _pinned),
+    Member("handleTypes", 4, _handle_type),
+    Member("location.type", 8, _on_device),
+    Member("location.id", 12, _device),
+    Member("maxSize", 24, In("max_size", k.SIZE, 0)),
+    nullable=True,
+)
+_location = _struct("where", "hipMemLocation", Member("id", 4, _device), Member("type", 0, _location_type))
+_access = _struct(
+    "access",
+    "hipMemAccessDesc",
+    _access_flags,
+    Member("location.id", 4, _device),
+    Member("location.type", 0, _location_type),
+)
+_access_for_devices = Array(
     "access",
     "hipMemAccessDesc",
     (
-        Member("flags", 8, In("flags", k.ACCESS, Access.hipMemAccessFlagsProtReadWrite)),
-        Member("location.id", 4, _device),
-        Member("location.type", 0, In("location", k.LOCATION_TYPE, LocationType.hipMemLocationTypeDevice)),
+        Member("location.type", 0, _on_device),
+        Member("location.id", 4, In("devices", k.DEVICES)),
+        _access_flags,
     ),
+    stride=12,
 )
-_one = Fixed(k.SIZE, 1)
-_IMPORT_RETRY_SECONDS = 10  # ROCr's wait for the exporter in dma-buf mode
+_dependencies = Array(
+    "dependencies", "hipGraphNode_t", (Member("", 0, In("dependencies", k.GRAPH_NODES)),), stride=8
+)
+_ONE_EACH = "It passes one access descriptor for each of `devices`."
 
 
-class HipCalls:
+class HipCalls(RocrCalls):
     # Devices and contexts
     hipInit = Op(_no_flags, cuda="cuInit")
     hipRuntimeGetVersion = Op(Out("version", k.INT))
@@ -65,18 +115,27 @@ class HipCalls:
         Out("value", k.INT), In("attribute", k.DEVICE_ATTRIBUTE), _device, cuda="cuDeviceGetAttribute"
     )
     hipDeviceCanAccessPeer = Op(Out("can_access", k.INT), In("device", k.INT), In("peer", k.INT))
+    hipDeviceEnablePeerAccess = Op(In("peer", k.INT), _no_flags)
+    hipDeviceDisablePeerAccess = Op(In("peer", k.INT))
     hipDeviceSynchronize = Op()
+    hipDeviceReset = Op()
     hipCtxCreate = Op(Out("context", k.CONTEXT), _no_flags, _device, cuda="cuCtxCreate")
     hipCtxDestroy = Op(In("context", k.CONTEXT), cuda="cuCtxDestroy")
 
     # Memory
-    hipMalloc = Op(_new_pointer, _size)
+    hipMalloc = Op(_new_pointer, _size, allocates=True)
+    hipExtMallocWithFlags = Op(
+        _new_pointer, _size, In("flags", k.DEVICE_MALLOC_FLAGS), cuda=None, allocates=True
+    )
+    hipMallocManaged = Op(
+        _new_pointer, _size, In("flags", k.ATTACH_FLAGS, c.AttachFlag.hipMemAttachGlobal), allocates=True
+    )
     hipFree = Op(_pointer)
-    hipHostMalloc = Op(_new_pointer, _size, _no_flags, cuda="cudaHostAlloc")
-    hipHostFree = Op(_pointer, cuda="cudaFreeHost")
     hipMemGetInfo = Op(Out("free", k.SIZE), Out("total", k.SIZE))
     hipMemcpy = Op(*_copy)
     hipMemcpyAsync = Op(*_copy, _stream_or_null)
+    hipMemcpyPeer = Op(*_peer_copy)
+    hipMemcpyPeerAsync = Op(*_peer_copy, _stream_or_null)
     hipMemset = Op(_pointer, In("byte", k.INT), _size)
     hipMemsetAsync = Op(_pointer, In("byte", k.INT), _size, _stream_or_null)
     hipMemGetAddressRange = Op(
@@ -88,19 +147,42 @@ class HipCalls:
     hipPointerGetAttributes = Op(
         Struct("attributes", "hipPointerAttribute_t", (Member("device", 4, Out("device", k.INT)),)), _pointer
     )
+    hipPointerGetAllocationFlags = Op(
+        _struct("attributes", "hipPointerAttribute_t", Member("allocationFlags", 28, Out("flags", k.UINT))),
+        _pointer,
+        function="hipPointerGetAttributes",
+        cuda=None,
+    )
+    hipPointerGetAttribute = Op(
+        Out("value", k.UINT64), In("attribute", k.POINTER_ATTRIBUTE), _pointer, cuda="cuPointerGetAttribute"
+    )
+    hipMemRangeGetAttribute = Op(
+        Out("value", k.UINT), Fixed(k.SIZE, 4), In("attribute", k.RANGE_ATTRIBUTE), _pointer, _size
+    )
+
+    # Host memory
+    hipHostMalloc = Op(
+        _new_pointer, _size, In("flags", k.HOST_MALLOC_FLAGS, 0), cuda="cudaHostAlloc", allocates=True
+    )
+    hipHostFree = Op(_pointer, cuda="cudaFreeHost")
+    hipHostRegister = Op(_pointer, _size, In("flags", k.HOST_REGISTER_FLAGS, 0))
+    hipHostUnregister = Op(_pointer)
+    hipHostGetDevicePointer = Op(Out("device_pointer", k.POINTER), _pointer, _no_flags)
+    hipHostGetFlags = Op(Out("flags", k.HOST_MALLOC_FLAGS), _pointer)
 
     # Streams and events
     hipStreamCreate = Op(Out("stream", k.STREAM))
-    hipStreamCreateWithFlags = Op(Out("stream", k.STREAM), In("flags", k.UINT))
+    hipStreamCreateWithFlags = Op(Out("stream", k.STREAM), In("flags", k.STREAM_FLAGS))
     hipStreamDestroy = Op(_stream)
     hipStreamQuery = Op(_stream)
     hipStreamSynchronize = Op(_stream)
     hipStreamWaitEvent = Op(_stream, _event, _no_flags)
     hipStreamBeginCapture = Op(_stream, In("mode", k.CAPTURE_MODE, CaptureMode.hipStreamCaptureModeGlobal))
     hipStreamEndCapture = Op(_stream, Out("graph", k.GRAPH))
+    hipStreamIsCapturing = Op(_stream, Out("status", k.CAPTURE_STATUS))
     hipThreadExchangeStreamCaptureMode = Op(_by_address(In("mode", k.CAPTURE_MODE)))
     hipLaunchHostFunc = Op(_stream, In("function", k.HOST_FUNCTION), In("data", k.POINTER))
-    hipEventCreateWithFlags = Op(Out("event", k.EVENT), In("flags", k.UINT, 0), drops_files=True)
+    hipEventCreateWithFlags = Op(Out("event", k.EVENT), In("flags", k.EVENT_FLAGS, 0), drops_files=True)
     hipEventDestroy = Op(_event)
     hipEventQuery = Op(_event)
     hipEventRecord = Op(_event, _stream_or_null, drops_files=True)
@@ -111,8 +193,8 @@ class HipCalls:
     hipIpcOpenMemHandle = Op(
         _new_pointer,
         In("handle", k.MEMORY_HANDLE),
-        In("flags", k.UINT, 1),  # hipIpcMemLazyEnablePeerAccess, the only value allowed
-        patience=_IMPORT_RETRY_SECONDS,
+        In("flags", k.IPC_FLAGS, c.IpcFlag.hipIpcMemLazyEnablePeerAccess),
+        patience=IMPORT_RETRY_SECONDS,
     )
     hipIpcCloseMemHandle = Op(_pointer)
     hipIpcGetEventHandle = Op(Out("handle", k.EVENT_HANDLE), _event, drops_files=True)
@@ -122,7 +204,7 @@ class HipCalls:
     hipMemGetAllocationGranularity = Op(
         Out("granule", k.SIZE),
         _allocation_properties,
-        Fixed(k.GRANULARITY, 0),  # the minimum
+        In("option", k.GRANULARITY, c.Granularity.hipMemAllocationGranularityMinimum),
         cuda="cuMemGetAllocationGranularity",
     )
     hipMemAddressReserve = Op(
@@ -135,26 +217,35 @@ class HipCalls:
     )
     hipMemAddressFree = Op(_pointer, _size, cuda="cuMemAddressFree")
     hipMemCreate = Op(
-        Out("handle", k.ALLOCATION), _size, _allocation_properties, _no_wide_flags, cuda="cuMemCreate"
+        Out("handle", k.ALLOCATION),
+        _size,
+        _allocation_properties,
+        _no_wide_flags,
+        cuda="cuMemCreate",
+        allocates=True,
     )
     hipMemRelease = Op(_allocation, cuda="cuMemRelease")
-    hipMemMap = Op(_pointer, _size, Fixed(k.SIZE, 0), _allocation, _no_wide_flags, cuda="cuMemMap")
+    hipMemMap = Op(_pointer, _size, In("offset", k.SIZE, 0), _allocation, _no_wide_flags, cuda="cuMemMap")
     hipMemUnmap = Op(_pointer, _size, cuda="cuMemUnmap")
     hipMemSetAccess = Op(_pointer, _size, _access, _one, cuda="cuMemSetAccess")
+    hipMemSetAccessForDevices = Op(
+        _pointer,
+        _size,
+        _access_for_devices,
+        function="hipMemSetAccess",
+        cuda="cuMemSetAccess",
+        note=_ONE_EACH,
+    )
+    hipMemGetAccess = Op(Out("flags", k.WIDE_ACCESS), _location, _pointer, cuda="cuMemGetAccess")
     hipMemRetainAllocationHandle = Op(
         Out("handle", k.ALLOCATION), _pointer, cuda="cuMemRetainAllocationHandle"
     )
-    hipMemGetAllocationPropertiesFromHandle = Op(
-        Struct(
-            "properties",
-            "hipMemAllocationProp",
-            (
-                Member("requestedHandleType", 4, Out("handle_type", k.HANDLE_TYPE)),
-                Member("location.id", 12, Out("device", k.INT)),
-            ),
-        ),
-        _allocation,
-        cuda="cuMemGetAllocationPropertiesFromHandle",
+    hipMemGetAllocationPropertiesFromHandle = _properties_of_handle(
+        Member("requestedHandleType", 4, Out("handle_type", k.HANDLE_TYPE)),
+        Member("location.id", 12, Out("device", k.INT)),
+    )
+    hipMemGetAllocationTypeFromHandle = _properties_of_handle(
+        Member("type", 0, Out("type", k.ALLOCATION_TYPE))
     )
     hipMemExportToShareableHandle = Op(
         Out("fd", k.INT), _allocation, _posix_fd, _no_wide_flags, cuda="cuMemExportToShareableHandle"
@@ -173,25 +264,101 @@ class HipCalls:
         cuda="cuMemImportFromShareableHandle",
     )
 
+    # Memory that is shared with other drivers, as a dma-buf
+    hipMemGetHandleForAddressRange = Op(
+        Out("fd", k.INT),
+        _pointer,
+        _size,
+        Fixed(k.RANGE_HANDLE_TYPE, c.RangeHandleType.hipMemRangeHandleTypeDmaBufFd),
+        _no_wide_flags,
+        cuda="cuMemGetHandleForAddressRange",
+    )
+    hipImportExternalMemory = Op(
+        Out("memory", k.EXTERNAL_MEMORY),
+        _struct(
+            "description",
+            "hipExternalMemoryHandleDesc",
+            Member(
+                "type",
+                0,
+                Fixed(k.EXTERNAL_HANDLE_TYPE, c.ExternalHandleType.hipExternalMemoryHandleTypeOpaqueFd),
+            ),
+            Member("handle.fd", 8, In("fd", k.INT)),
+            Member("size", 24, _size),
+        ),
+    )
+    hipExternalMemoryGetMappedBuffer = Op(
+        _new_pointer,
+        _external,
+        _struct(
+            "window",
+            "hipExternalMemoryBufferDesc",
+            Member("size", 8, _size),
+            Member("offset", 0, In("offset", k.SIZE, 0)),
+        ),
+    )
+    hipDestroyExternalMemory = Op(_external)
+
     # Stream-ordered allocation
-    hipMallocAsync = Op(_new_pointer, _size, _stream_or_null)
-    hipMallocFromPoolAsync = Op(_new_pointer, _size, _pool, _stream_or_null)
+    hipMallocAsync = Op(_new_pointer, _size, _stream_or_null, allocates=True)
+    hipMallocFromPoolAsync = Op(_new_pointer, _size, _pool, _stream_or_null, allocates=True)
     hipFreeAsync = Op(_pointer, _stream_or_null)
     hipDeviceGetDefaultMemPool = Op(Out("pool", k.POOL), _device)
-    hipMemPoolCreate = Op(Out("pool", k.POOL), _properties("hipMemPoolProps", "allocType", "handleTypes"))
+    hipDeviceGetMemPool = Op(Out("pool", k.POOL), _device)
+    hipDeviceSetMemPool = Op(_device, _pool)
+    hipMemPoolCreate = Op(Out("pool", k.POOL), _pool_properties, note="A `max_size` of 0 sets no limit.")
     hipMemPoolDestroy = Op(_pool)
     hipMemPoolTrimTo = Op(_pool, _size)
     hipMemPoolGetAttribute = Op(_pool, In("attribute", k.POOL_ATTRIBUTE), Out("value", k.SIZE))
     hipMemPoolSetAttribute = Op(_pool, In("attribute", k.POOL_ATTRIBUTE), _by_address(In("value", k.UINT64)))
     hipMemPoolSetAccess = Op(_pool, _access, _one)
+    hipMemPoolSetAccessForDevices = Op(
+        _pool, _access_for_devices, function="hipMemPoolSetAccess", note=_ONE_EACH
+    )
+    hipMemPoolGetAccess = Op(Out("flags", k.ACCESS), _pool, _location)
     hipMemPoolExportToShareableHandle = Op(Out("fd", k.INT), _pool, _posix_fd, _no_flags, drops_files=True)
     hipMemPoolImportFromShareableHandle = Op(
         Out("pool", k.POOL), In("fd", k.FD_BY_VALUE), _posix_fd, _no_flags
     )
     hipMemPoolExportPointer = Op(Out("handle", k.POOL_POINTER_HANDLE), _pointer)
     hipMemPoolImportPointer = Op(
-        _new_pointer, _pool, _by_address(In("handle", k.POOL_POINTER_HANDLE)), patience=_IMPORT_RETRY_SECONDS
+        _new_pointer, _pool, _by_address(In("handle", k.POOL_POINTER_HANDLE)), patience=IMPORT_RETRY_SECONDS
     )
+
+    # Graphs and their memory
+    hipGraphCreate = Op(Out("graph", k.GRAPH), _no_flags)
+    hipGraphDestroy = Op(_graph)
+    hipGraphGetNodes = Op(
+        _graph,
+        Out("node", k.GRAPH_NODE),
+        _struct("count", "size_t", Member("", 0, _one)),
+        note="It asks for the first node only.",
+    )
+    hipGraphAddMemAllocNode = Op(
+        Out("node", k.GRAPH_NODE),
+        _graph,
+        _dependencies,
+        _struct(
+            "parameters",
+            "hipMemAllocNodeParams",
+            Member("poolProps.allocType", 0, _pinned),
+            Member("poolProps.location.type", 8, _on_device),
+            Member("poolProps.location.id", 12, _device),
+            Member("bytesize", 104, _size),
+            Member("dptr", 112, _new_pointer),
+        ),
+        allocates=True,
+    )
+    hipGraphAddMemFreeNode = Op(Out("node", k.GRAPH_NODE), _graph, _dependencies, _pointer)
+    hipGraphInstantiateWithFlags = Op(
+        Out("executable", k.GRAPH_EXEC), _graph, In("flags", k.INSTANTIATE_FLAGS, 0)
+    )
+    hipGraphLaunch = Op(_executable, _stream_or_null)
+    hipGraphExecDestroy = Op(_executable)
+    hipDeviceGetGraphMemAttribute = Op(
+        _device, In("attribute", k.GRAPH_MEMORY_ATTRIBUTE), Out("value", k.SIZE)
+    )
+    hipDeviceGraphMemTrim = Op(_device)
 
     # Kernels; cases use `load_kernel` and `launch`.
     _hipModuleLoadData = Op(

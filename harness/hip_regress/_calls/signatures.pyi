@@ -5,7 +5,13 @@
 from typing import overload
 
 from hip_regress import (
+    hipHostMallocDefault,
+    hipHostRegisterDefault,
+    hipIpcMemLazyEnablePeerAccess,
     hipMemAccessFlagsProtReadWrite,
+    hipMemAllocationGranularityMinimum,
+    hipMemAllocationTypePinned,
+    hipMemAttachGlobal,
     hipMemcpyDefault,
     hipMemHandleTypeNone,
     hipMemLocationTypeDevice,
@@ -13,11 +19,15 @@ from hip_regress import (
 )
 from hip_regress._calls.handles import (
     NULL,
+    Agent,
     Allocation,
     Context,
     Event,
     EventHandle,
+    ExternalMemory,
     Graph,
+    GraphExec,
+    GraphNode,
     HostFunction,
     Kernel,
     MemoryHandle,
@@ -26,6 +36,8 @@ from hip_regress._calls.handles import (
     Pointer,
     Pool,
     PoolPointerHandle,
+    RocrMemoryHandle,
+    Signal,
     Stream,
 )
 
@@ -44,20 +56,26 @@ class HipCalls:
         """Calls hipDeviceGetAttribute, and returns `value`."""
     def hipDeviceCanAccessPeer(self, device: int, peer: int) -> int:
         """Calls hipDeviceCanAccessPeer, and returns `can_access`."""
+    def hipDeviceEnablePeerAccess(self, peer: int) -> None:
+        """Calls hipDeviceEnablePeerAccess."""
+    def hipDeviceDisablePeerAccess(self, peer: int) -> None:
+        """Calls hipDeviceDisablePeerAccess."""
     def hipDeviceSynchronize(self) -> None:
         """Calls hipDeviceSynchronize."""
+    def hipDeviceReset(self) -> None:
+        """Calls hipDeviceReset."""
     def hipCtxCreate(self, device: int = 0) -> Context:
         """Calls hipCtxCreate, and returns `context`."""
     def hipCtxDestroy(self, context: Context) -> None:
         """Calls hipCtxDestroy."""
     def hipMalloc(self, size: int) -> Pointer:
         """Calls hipMalloc, and returns `pointer`."""
+    def hipExtMallocWithFlags(self, size: int, flags: int) -> Pointer:
+        """Calls hipExtMallocWithFlags, and returns `pointer`."""
+    def hipMallocManaged(self, size: int, flags: int = hipMemAttachGlobal) -> Pointer:
+        """Calls hipMallocManaged, and returns `pointer`."""
     def hipFree(self, pointer: Pointer) -> None:
         """Calls hipFree."""
-    def hipHostMalloc(self, size: int) -> Pointer:
-        """Calls hipHostMalloc, and returns `pointer`."""
-    def hipHostFree(self, pointer: Pointer) -> None:
-        """Calls hipHostFree."""
     def hipMemGetInfo(self) -> tuple[int, int]:
         """Calls hipMemGetInfo, and returns `free, total`."""
     def hipMemcpy(
@@ -73,6 +91,20 @@ class HipCalls:
         stream: Stream = NULL,
     ) -> None:
         """Calls hipMemcpyAsync."""
+    def hipMemcpyPeer(
+        self, destination: Pointer, destination_device: int, source: Pointer, source_device: int, size: int
+    ) -> None:
+        """Calls hipMemcpyPeer."""
+    def hipMemcpyPeerAsync(
+        self,
+        destination: Pointer,
+        destination_device: int,
+        source: Pointer,
+        source_device: int,
+        size: int,
+        stream: Stream = NULL,
+    ) -> None:
+        """Calls hipMemcpyPeerAsync."""
     def hipMemset(self, pointer: Pointer, byte: int, size: int) -> None:
         """Calls hipMemset."""
     def hipMemsetAsync(self, pointer: Pointer, byte: int, size: int, stream: Stream = NULL) -> None:
@@ -88,6 +120,24 @@ class HipCalls:
         """Calls hipMemGetAddressRange, and returns `base`."""
     def hipPointerGetAttributes(self, pointer: Pointer) -> int:
         """Calls hipPointerGetAttributes, and returns `device`."""
+    def hipPointerGetAllocationFlags(self, pointer: Pointer) -> int:
+        """Calls hipPointerGetAttributes, and returns `flags`."""
+    def hipPointerGetAttribute(self, attribute: int, pointer: Pointer) -> int:
+        """Calls hipPointerGetAttribute, and returns `value`."""
+    def hipMemRangeGetAttribute(self, attribute: int, pointer: Pointer, size: int) -> int:
+        """Calls hipMemRangeGetAttribute, and returns `value`."""
+    def hipHostMalloc(self, size: int, flags: int = hipHostMallocDefault) -> Pointer:
+        """Calls hipHostMalloc, and returns `pointer`."""
+    def hipHostFree(self, pointer: Pointer) -> None:
+        """Calls hipHostFree."""
+    def hipHostRegister(self, pointer: Pointer, size: int, flags: int = hipHostRegisterDefault) -> None:
+        """Calls hipHostRegister."""
+    def hipHostUnregister(self, pointer: Pointer) -> None:
+        """Calls hipHostUnregister."""
+    def hipHostGetDevicePointer(self, pointer: Pointer) -> Pointer:
+        """Calls hipHostGetDevicePointer, and returns `device_pointer`."""
+    def hipHostGetFlags(self, pointer: Pointer) -> int:
+        """Calls hipHostGetFlags, and returns `flags`."""
     def hipStreamCreate(self) -> Stream:
         """Calls hipStreamCreate, and returns `stream`."""
     def hipStreamCreateWithFlags(self, flags: int) -> Stream:
@@ -104,6 +154,8 @@ class HipCalls:
         """Calls hipStreamBeginCapture."""
     def hipStreamEndCapture(self, stream: Stream) -> Graph:
         """Calls hipStreamEndCapture, and returns `graph`."""
+    def hipStreamIsCapturing(self, stream: Stream) -> int:
+        """Calls hipStreamIsCapturing, and returns `status`."""
     def hipThreadExchangeStreamCaptureMode(self, mode: int) -> None:
         """Calls hipThreadExchangeStreamCaptureMode."""
     def hipLaunchHostFunc(self, stream: Stream, function: HostFunction, data: Pointer) -> None:
@@ -120,7 +172,9 @@ class HipCalls:
         """Calls hipEventSynchronize."""
     def hipIpcGetMemHandle(self, pointer: Pointer) -> MemoryHandle:
         """Calls hipIpcGetMemHandle, and returns `handle`."""
-    def hipIpcOpenMemHandle(self, handle: MemoryHandle, flags: int = 1) -> Pointer:
+    def hipIpcOpenMemHandle(
+        self, handle: MemoryHandle, flags: int = hipIpcMemLazyEnablePeerAccess
+    ) -> Pointer:
         """Calls hipIpcOpenMemHandle, and returns `pointer`."""
     def hipIpcCloseMemHandle(self, pointer: Pointer) -> None:
         """Calls hipIpcCloseMemHandle."""
@@ -129,24 +183,38 @@ class HipCalls:
     def hipIpcOpenEventHandle(self, handle: EventHandle) -> Event:
         """Calls hipIpcOpenEventHandle, and returns `event`."""
     @overload
-    def hipMemGetAllocationGranularity(self, handle_type: int = hipMemHandleTypeNone, device: int = 0) -> int:
+    def hipMemGetAllocationGranularity(
+        self,
+        handle_type: int = hipMemHandleTypeNone,
+        device: int = 0,
+        type: int = hipMemAllocationTypePinned,
+        option: int = hipMemAllocationGranularityMinimum,
+    ) -> int:
         """Calls hipMemGetAllocationGranularity, and returns `granule`."""
     @overload
-    def hipMemGetAllocationGranularity(self, *, properties: Null) -> int:
+    def hipMemGetAllocationGranularity(
+        self, option: int = hipMemAllocationGranularityMinimum, *, properties: Null
+    ) -> int:
         """Calls hipMemGetAllocationGranularity, and returns `granule`."""
     def hipMemAddressReserve(self, size: int, alignment: int = 0, address: Pointer = NULL) -> Pointer:
         """Calls hipMemAddressReserve, and returns `pointer`."""
     def hipMemAddressFree(self, pointer: Pointer, size: int) -> None:
         """Calls hipMemAddressFree."""
     @overload
-    def hipMemCreate(self, size: int, handle_type: int = hipMemHandleTypeNone, device: int = 0) -> Allocation:
+    def hipMemCreate(
+        self,
+        size: int,
+        handle_type: int = hipMemHandleTypeNone,
+        device: int = 0,
+        type: int = hipMemAllocationTypePinned,
+    ) -> Allocation:
         """Calls hipMemCreate, and returns `handle`."""
     @overload
     def hipMemCreate(self, size: int, *, properties: Null) -> Allocation:
         """Calls hipMemCreate, and returns `handle`."""
     def hipMemRelease(self, handle: Allocation) -> None:
         """Calls hipMemRelease."""
-    def hipMemMap(self, pointer: Pointer, size: int, handle: Allocation) -> None:
+    def hipMemMap(self, pointer: Pointer, size: int, handle: Allocation, offset: int = 0) -> None:
         """Calls hipMemMap."""
     def hipMemUnmap(self, pointer: Pointer, size: int) -> None:
         """Calls hipMemUnmap."""
@@ -159,16 +227,37 @@ class HipCalls:
         location: int = hipMemLocationTypeDevice,
     ) -> None:
         """Calls hipMemSetAccess."""
+    def hipMemSetAccessForDevices(
+        self, pointer: Pointer, size: int, devices: list[int], flags: int = hipMemAccessFlagsProtReadWrite
+    ) -> None:
+        """Calls hipMemSetAccess.
+
+        It passes one access descriptor for each of `devices`.
+        """
+    def hipMemGetAccess(
+        self, pointer: Pointer, device: int = 0, location: int = hipMemLocationTypeDevice
+    ) -> int:
+        """Calls hipMemGetAccess, and returns `flags`."""
     def hipMemRetainAllocationHandle(self, pointer: Pointer) -> Allocation:
         """Calls hipMemRetainAllocationHandle, and returns `handle`."""
     def hipMemGetAllocationPropertiesFromHandle(self, handle: Allocation) -> tuple[int, int]:
         """Calls hipMemGetAllocationPropertiesFromHandle, and returns `handle_type, device`."""
+    def hipMemGetAllocationTypeFromHandle(self, handle: Allocation) -> int:
+        """Calls hipMemGetAllocationPropertiesFromHandle, and returns `type`."""
     def hipMemExportToShareableHandle(self, handle: Allocation) -> int:
         """Calls hipMemExportToShareableHandle, and returns `fd`."""
     def hipMemImportFromShareableHandle(self, fd: int) -> Allocation:
         """Calls hipMemImportFromShareableHandle, and returns `handle`."""
     def hipMemImportFromShareableHandleByValue(self, fd: int) -> Allocation:
         """Calls hipMemImportFromShareableHandle, and returns `handle`."""
+    def hipMemGetHandleForAddressRange(self, pointer: Pointer, size: int) -> int:
+        """Calls hipMemGetHandleForAddressRange, and returns `fd`."""
+    def hipImportExternalMemory(self, fd: int, size: int) -> ExternalMemory:
+        """Calls hipImportExternalMemory, and returns `memory`."""
+    def hipExternalMemoryGetMappedBuffer(self, memory: ExternalMemory, size: int, offset: int = 0) -> Pointer:
+        """Calls hipExternalMemoryGetMappedBuffer, and returns `pointer`."""
+    def hipDestroyExternalMemory(self, memory: ExternalMemory) -> None:
+        """Calls hipDestroyExternalMemory."""
     def hipMallocAsync(self, size: int, stream: Stream = NULL) -> Pointer:
         """Calls hipMallocAsync, and returns `pointer`."""
     def hipMallocFromPoolAsync(self, size: int, pool: Pool, stream: Stream = NULL) -> Pointer:
@@ -177,12 +266,24 @@ class HipCalls:
         """Calls hipFreeAsync."""
     def hipDeviceGetDefaultMemPool(self, device: int = 0) -> Pool:
         """Calls hipDeviceGetDefaultMemPool, and returns `pool`."""
+    def hipDeviceGetMemPool(self, device: int = 0) -> Pool:
+        """Calls hipDeviceGetMemPool, and returns `pool`."""
+    def hipDeviceSetMemPool(self, pool: Pool, device: int = 0) -> None:
+        """Calls hipDeviceSetMemPool."""
     @overload
-    def hipMemPoolCreate(self, handle_type: int = hipMemHandleTypeNone, device: int = 0) -> Pool:
-        """Calls hipMemPoolCreate, and returns `pool`."""
+    def hipMemPoolCreate(
+        self, handle_type: int = hipMemHandleTypeNone, device: int = 0, max_size: int = 0
+    ) -> Pool:
+        """Calls hipMemPoolCreate, and returns `pool`.
+
+        A `max_size` of 0 sets no limit.
+        """
     @overload
     def hipMemPoolCreate(self, *, properties: Null) -> Pool:
-        """Calls hipMemPoolCreate, and returns `pool`."""
+        """Calls hipMemPoolCreate, and returns `pool`.
+
+        A `max_size` of 0 sets no limit.
+        """
     def hipMemPoolDestroy(self, pool: Pool) -> None:
         """Calls hipMemPoolDestroy."""
     def hipMemPoolTrimTo(self, pool: Pool, size: int) -> None:
@@ -199,6 +300,17 @@ class HipCalls:
         location: int = hipMemLocationTypeDevice,
     ) -> None:
         """Calls hipMemPoolSetAccess."""
+    def hipMemPoolSetAccessForDevices(
+        self, pool: Pool, devices: list[int], flags: int = hipMemAccessFlagsProtReadWrite
+    ) -> None:
+        """Calls hipMemPoolSetAccess.
+
+        It passes one access descriptor for each of `devices`.
+        """
+    def hipMemPoolGetAccess(
+        self, pool: Pool, device: int = 0, location: int = hipMemLocationTypeDevice
+    ) -> int:
+        """Calls hipMemPoolGetAccess, and returns `flags`."""
     def hipMemPoolExportToShareableHandle(self, pool: Pool) -> int:
         """Calls hipMemPoolExportToShareableHandle, and returns `fd`."""
     def hipMemPoolImportFromShareableHandle(self, fd: int) -> Pool:
@@ -207,6 +319,33 @@ class HipCalls:
         """Calls hipMemPoolExportPointer, and returns `handle`."""
     def hipMemPoolImportPointer(self, pool: Pool, handle: PoolPointerHandle) -> Pointer:
         """Calls hipMemPoolImportPointer, and returns `pointer`."""
+    def hipGraphCreate(self) -> Graph:
+        """Calls hipGraphCreate, and returns `graph`."""
+    def hipGraphDestroy(self, graph: Graph) -> None:
+        """Calls hipGraphDestroy."""
+    def hipGraphGetNodes(self, graph: Graph) -> GraphNode:
+        """Calls hipGraphGetNodes, and returns `node`.
+
+        It asks for the first node only.
+        """
+    def hipGraphAddMemAllocNode(
+        self, graph: Graph, dependencies: list[GraphNode], size: int, device: int = 0
+    ) -> tuple[GraphNode, Pointer]:
+        """Calls hipGraphAddMemAllocNode, and returns `node, pointer`."""
+    def hipGraphAddMemFreeNode(
+        self, graph: Graph, dependencies: list[GraphNode], pointer: Pointer
+    ) -> GraphNode:
+        """Calls hipGraphAddMemFreeNode, and returns `node`."""
+    def hipGraphInstantiateWithFlags(self, graph: Graph, flags: int = 0) -> GraphExec:
+        """Calls hipGraphInstantiateWithFlags, and returns `executable`."""
+    def hipGraphLaunch(self, executable: GraphExec, stream: Stream = NULL) -> None:
+        """Calls hipGraphLaunch."""
+    def hipGraphExecDestroy(self, executable: GraphExec) -> None:
+        """Calls hipGraphExecDestroy."""
+    def hipDeviceGetGraphMemAttribute(self, attribute: int, device: int = 0) -> int:
+        """Calls hipDeviceGetGraphMemAttribute, and returns `value`."""
+    def hipDeviceGraphMemTrim(self, device: int = 0) -> None:
+        """Calls hipDeviceGraphMemTrim."""
     def _hipModuleLoadData(self, image: Pointer) -> Module:
         """Calls hipModuleLoadData, and returns `module`."""
     def _hipModuleGetFunction(self, module: Module, name: Pointer) -> Kernel:
@@ -215,3 +354,45 @@ class HipCalls:
         self, kernel: Kernel, blocks: int, threads: int, stream: Stream, arguments: Pointer
     ) -> None:
         """Calls hipModuleLaunchKernel."""
+    def hsa_amd_pointer_info(self, pointer: Pointer) -> tuple[int, Pointer, int, Agent, int]:
+        """Calls hsa_amd_pointer_info, and returns `type, base, size, agent, flags`.
+
+        `agent` is the GPU or CPU that owns the memory.
+        """
+    def hsa_amd_ipc_memory_create(self, pointer: Pointer, size: int) -> RocrMemoryHandle:
+        """Calls hsa_amd_ipc_memory_create, and returns `handle`."""
+    def hsa_amd_ipc_memory_attach(self, handle: RocrMemoryHandle, size: int) -> Pointer:
+        """Calls hsa_amd_ipc_memory_attach, and returns `pointer`.
+
+        It maps the memory for every GPU.
+        """
+    def hsa_amd_ipc_memory_detach(self, pointer: Pointer) -> None:
+        """Calls hsa_amd_ipc_memory_detach."""
+    def hsa_amd_agents_allow_access(self, agent: Agent, pointer: Pointer) -> None:
+        """Calls hsa_amd_agents_allow_access."""
+    def hsa_amd_portable_export_dmabuf(self, pointer: Pointer, size: int) -> tuple[int, int]:
+        """Calls hsa_amd_portable_export_dmabuf, and returns `fd, offset`."""
+    def hsa_amd_portable_close_dmabuf(self, fd: int) -> None:
+        """Calls hsa_amd_portable_close_dmabuf."""
+    def hsa_amd_memory_async_copy(
+        self,
+        destination: Pointer,
+        destination_agent: Agent,
+        source: Pointer,
+        source_agent: Agent,
+        size: int,
+        signal: Signal,
+    ) -> None:
+        """Calls hsa_amd_memory_async_copy.
+
+        When the copy ends, it takes 1 from `signal`.
+        """
+    def hsa_signal_create(self, value: int = 1) -> Signal:
+        """Calls hsa_signal_create, and returns `signal`."""
+    def hsa_signal_wait_scacquire(self, signal: Signal) -> None:
+        """Calls hsa_signal_wait_scacquire.
+
+        It waits until the signal is below 1. A failed copy leaves it below 0, which is an error.
+        """
+    def hsa_signal_destroy(self, signal: Signal) -> None:
+        """Calls hsa_signal_destroy."""

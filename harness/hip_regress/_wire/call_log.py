@@ -9,19 +9,23 @@ import mmap
 import os
 import struct
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import repeat
 from time import monotonic_ns
+from typing import Any
 
 from hip_regress._calls.description import OPERATIONS, Arguments, Blob, In, Operation, Out
+from hip_regress._wire import libc
 
 MAX_THREADS = 256
 _HEAD, _TAIL = 128, 384
-_RECORD = 128
+_RECORD = 256
 _THREAD = struct.Struct("<QQQ")  # calls begun, kernel's thread ID, pthread ID
 _PREFIX = struct.Struct("<qiiq")  # end (0 while in the call), code, operation, start; then the inputs
-_CODE_AT, _OUTPUTS_AT = 8, 96
+_CODE_AT, _OUTPUTS_AT = 8, 176
+_LISTED = struct.Struct("<9q")  # a list's length, and its first values
 _RECORDS_AT = MAX_THREADS * _THREAD.size
 _SIZE = _RECORDS_AT + MAX_THREADS * (_HEAD + _TAIL) * _RECORD
 
@@ -40,7 +44,7 @@ class Call:
 
 
 def _format(values: tuple[In | Out, ...]) -> str:
-    formats = {Blob: "16s", ctypes.c_int: "q"}
+    formats = {Blob: "16s", list: f"{_LISTED.size}s", ctypes.c_int: "q"}
     return "".join(formats.get(value.kind.ctype, "Q") for value in values)
 
 
@@ -50,6 +54,20 @@ def _layouts(operation: Operation) -> tuple[struct.Struct, struct.Struct]:
     leaving = struct.Struct("<" + _format(operation.outputs))
     assert entering.size <= _OUTPUTS_AT and leaving.size <= _RECORD - _OUTPUTS_AT, operation.name
     return entering, leaving
+
+
+def _pack_list(values: Sequence[int]) -> bytes:
+    return _LISTED.pack(*[len(values), *values, *repeat(0, 8)][:9])
+
+
+def _unpack_list(packed: bytes) -> Arguments:
+    length, *values = _LISTED.unpack(packed)
+    return (*values, ...) if length > len(values) else tuple(values[:length])
+
+
+def _with_lists(operation: Operation, change: Callable[[Any], Any], inputs: Arguments) -> Arguments:
+    pairs = zip(operation.inputs, inputs, strict=True)
+    return tuple(change(value) if each.kind.element else value for each, value in pairs)
 
 
 class ThreadLog:
@@ -91,6 +109,8 @@ class ThreadLog:
                 pack_outputs(memory, at + _OUTPUTS_AT, *outputs)
             words[at // 8] = monotonic_ns()
 
+        if any(each.kind.element for each in operation.inputs):
+            return lambda inputs: enter(_with_lists(operation, _pack_list, inputs)), leave
         return enter, leave
 
     @property
@@ -125,7 +145,8 @@ class ThreadLog:
         operation = OPERATIONS[index]
         entering, leaving = _layouts(operation)
         outputs = leaving.unpack_from(record, _OUTPUTS_AT) if end else ()
-        return Call(operation, entering.unpack_from(record)[2:], start, end or None, code, outputs)
+        inputs = _with_lists(operation, _unpack_list, entering.unpack_from(record)[2:])
+        return Call(operation, inputs, start, end or None, code, outputs)
 
 
 class CallLog:
@@ -134,7 +155,7 @@ class CallLog:
 
     @staticmethod
     def new_descriptor() -> int:
-        descriptor = os.memfd_create("hip-regress-calls")
+        descriptor = libc.memfd_create("hip-regress-calls")
         os.ftruncate(descriptor, _SIZE)
         return descriptor
 

@@ -16,6 +16,8 @@ from typing import Any
 from hip_regress._calls.description import Operation
 from hip_regress._errors import HarnessError, UnsupportedError
 
+ROCR = "libhsa-runtime64.so.1"
+
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
 _capsule_address = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -39,6 +41,7 @@ class Backend(ABC):
     is_cuda = False
     libraries: tuple[str, ...]  # how the names of the runtime's files begin
     takes_fd_by_value: bool
+    version: tuple[int, int]  # HIP's
     largest_allocation: int | None = None  # on an APU
 
     @staticmethod
@@ -76,15 +79,24 @@ class HipBackend(Backend):
             raise HarnessError(f"hip-python cannot load the HIP runtime: {self._why_not_loaded()}")
 
     def function(self, operation: Operation, argument_types: Sequence[Any]) -> Callable[..., int]:
-        if not self._has_symbol(operation.function.encode()):
-            raise UnsupportedError(f"this runtime has no {operation.function}")
-        return _c_function(self._hip, operation.function, argument_types)
+        name = operation.function
+        if operation.is_rocr:
+            rocr = ctypes.CDLL(ROCR, os.RTLD_NOLOAD)  # the one that HIP loaded
+            if hasattr(rocr, name):
+                return ctypes.CFUNCTYPE(ctypes.c_int, *argument_types)((name, rocr))
+        elif self._has_symbol(name.encode()):
+            return _c_function(self._hip, name, argument_types)
+        raise UnsupportedError(f"this runtime has no {name}")
+
+    @cached_property
+    def version(self) -> tuple[int, int]:  # type: ignore[override]
+        number = (ctypes.c_int * 1)()
+        _c_function(self._hip, "hipRuntimeGetVersion", [ctypes.c_void_p])(number)
+        return divmod(number[0] // 100_000, 100)
 
     @cached_property
     def takes_fd_by_value(self) -> bool:  # type: ignore[override]
-        version = (ctypes.c_int * 1)()
-        _c_function(self._hip, "hipRuntimeGetVersion", [ctypes.c_void_p])(version)
-        return bool(version[0] >= 70100000)
+        return self.version >= (7, 1)
 
     @staticmethod
     def _why_not_loaded() -> str:
@@ -110,6 +122,12 @@ class CudaBackend(Backend):
         self._runtime, self._driver = self.import_bindings()
 
     def function(self, operation: Operation, argument_types: Sequence[Any]) -> Callable[..., int]:
+        if operation.cuda is None:
+            raise UnsupportedError(f"CUDA has nothing like {operation.name}")
+        if operation.cuda == "cudaDeviceReset":  # driver calls need the context back; HIP keeps its own
+            reset = _c_function(self._runtime, operation.cuda, [])
+            free = _c_function(self._runtime, "cudaFree", [ctypes.c_void_p])
+            return lambda: reset() or free(None)
         if operation.cuda == "cuCtxCreate":  # CUDA 13 added a parameter block
             context, *rest = argument_types
             create = _c_function(self._driver, operation.cuda, [context, ctypes.c_void_p, *rest])

@@ -8,14 +8,28 @@ import ctypes
 import os
 import struct
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
+from itertools import repeat
 from operator import itemgetter
 from types import CodeType
 from typing import Any
 
 from hip_regress._calls import kinds
-from hip_regress._calls.description import Arguments, Blob, Fixed, In, Kind, Operation, Out, Parameter, Struct
+from hip_regress._calls.description import (
+    Arguments,
+    Array,
+    Blob,
+    Fixed,
+    In,
+    Kind,
+    Operation,
+    Out,
+    Parameter,
+    Struct,
+)
 from hip_regress._calls.symptoms import Error, Failure
+from hip_regress._errors import Reason, UnsupportedError
+from hip_regress._units import format_bytes
 from hip_regress._wire.call_log import ThreadLog
 from hip_regress._worker import host
 from hip_regress._worker.backends import Backend
@@ -105,7 +119,7 @@ class Marshalling:
         self._operation = operation
         self._backend = backend
         parameters, inputs = operation.parameters, listed(operation.inputs)
-        function = backend.function(operation, [_argument_type(each) for each in parameters])
+        function = backend.function(operation, [ctype for each in parameters for ctype in _types(each)])
         self.names: dict[str, Any] = {"_function": function}
         # Most calls in a race take their inputs as they are, after one number to fill in at most.
         if self._passes_through(parameters):
@@ -115,12 +129,18 @@ class Marshalling:
             self.prepare = "_storage[0] = 0"  # a call that writes nothing must not repeat its last result
             self.arguments, self.outputs = f"_storage, {inputs}", "(_storage[0],)"
         else:
-            builders = [self._builder(each) for each in parameters]
-            readers = [read for position, each in enumerate(parameters) for read in _readers(each, position)]
+            builders: list[Build] = []
+            readers: list[Read] = []
+            for each in parameters:
+                readers += _readers(each, len(builders))
+                builders += self._array_builders(each) if isinstance(each, Array) else [self._builder(each)]
             self.names["_build"] = lambda inputs: [build(inputs) for build in builders]
             self.names["_read"] = lambda built: tuple([read(built) for read in readers])
             self.prepare = f"_built = _build(({inputs}))"
             self.arguments, self.outputs = "*_built", "_read(_built)"
+        if operation.allocates and backend.largest_allocation is not None:
+            self.names["_limit"] = partial(_limit_allocation, backend.largest_allocation)
+            self.prepare = f"_limit(size); {self.prepare}"
 
     def _passes_through(self, parameters: tuple[Parameter, ...]) -> bool:
         inputs = self._operation.inputs
@@ -142,24 +162,63 @@ class Marshalling:
             return Blob.from_buffer_copy
         if kind is kinds.FD_BY_VERSION and not self._backend.takes_fd_by_value:
             return lambda fd: (ctypes.c_int64 * 1)(fd)
-        if kind.on_cuda and self._backend.is_cuda:
-            return lambda value: kind.on_cuda.get(value, value)
-        return None
+        if self._backend.is_cuda:
+            return partial(_for_cuda, kind) if kind.on_cuda else None
+        return partial(_for_hip, kind, self._backend) if kind.since else None
 
     def _struct_builder(self, parameter: Struct) -> Build:
         filled = [
-            (member.offset, member.content.kind.ctype, self._builder(member.content))
+            (member.offset, member.content.kind.ctype * 1, self._builder(member.content))
             for member in parameter.members
             if not isinstance(member.content, Out)
         ]
 
         def build(inputs: Arguments) -> Any:
             storage = _Storage()
-            for offset, ctype, build_member in filled:
-                (ctype * 1).from_buffer(storage, offset)[0] = build_member(inputs)
+            for offset, cell, build_member in filled:
+                cell.from_buffer(storage, offset)[0] = build_member(inputs)
             return storage
 
         return build
+
+    def _array_builders(self, array: Array) -> list[Build]:
+        pick = self._builder(array.listed)
+        filled = [(each.offset, each.content.kind, self._builder(each.content)) for each in array.members]
+
+        def build(inputs: Arguments) -> Any:
+            count = len(pick(inputs))
+            storage = ctypes.create_string_buffer(count * array.stride)
+            for offset, kind, build_member in filled:
+                values = build_member(inputs) if kind.element else repeat(build_member(inputs), count)
+                for index, value in enumerate(values):
+                    (kind.element or kind).ctype.from_buffer(
+                        storage, index * array.stride + offset
+                    ).value = value
+            return storage if count else None
+
+        return [build, lambda inputs: len(pick(inputs))]
+
+
+def _for_cuda(kind: Kind, value: int) -> int:
+    for member in kind.names(value):
+        if (twin := kind.on_cuda.get(member, member)) is None:
+            raise UnsupportedError(f"CUDA has nothing like {member.name}")
+        value += twin - member
+    return value
+
+
+def _for_hip(kind: Kind, backend: Backend, value: int) -> int:
+    if value in kind.since and backend.version < kind.since[value]:
+        raise UnsupportedError(f"this runtime has no {kind.show(value)}")
+    return value
+
+
+def _limit_allocation(largest: int, size: Any) -> None:
+    if isinstance(size, int) and size > largest:
+        raise UnsupportedError(
+            f"runs on an APU only with --allow-harmful: it takes {format_bytes(size)} of the host's RAM",
+            Reason.HARMFUL,
+        )
 
 
 def _number_storage(parameter: Parameter) -> Any:
@@ -169,8 +228,11 @@ def _number_storage(parameter: Parameter) -> Any:
     return (ctype * (ctypes.sizeof(_Storage) // ctypes.sizeof(ctype)))()
 
 
-def _argument_type(parameter: Parameter) -> Any:
-    return parameter.kind.ctype if isinstance(parameter, In | Fixed) else ctypes.c_void_p
+def _types(parameter: Parameter) -> list[Any]:
+    """Of the C arguments that it stands for."""
+    if isinstance(parameter, Array):
+        return [ctypes.c_void_p, ctypes.c_size_t]
+    return [parameter.kind.ctype if isinstance(parameter, In | Fixed) else ctypes.c_void_p]
 
 
 def _readers(parameter: Parameter, position: int) -> list[Read]:

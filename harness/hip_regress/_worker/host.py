@@ -10,6 +10,7 @@ import threading
 from hip_regress._calls.patterns import Pattern, render
 from hip_regress._calls.symptoms import Failure, Wrong
 from hip_regress._wire import gates, leftovers
+from hip_regress._worker.backends import ROCR
 
 _libc = ctypes.CDLL(None)
 _libc.malloc.restype = ctypes.c_void_p
@@ -104,7 +105,7 @@ def handle_from_environment(variable: str) -> bytes:
 def export_into(file: str, pointer: int, size: int) -> None:
     """Has the loaded ROCr write a buffer's IPC handle straight into a file, however far it gets."""
     try:
-        export = ctypes.CDLL("libhsa-runtime64.so.1", os.RTLD_NOLOAD).hsa_amd_ipc_memory_create
+        export = ctypes.CDLL(ROCR, os.RTLD_NOLOAD).hsa_amd_ipc_memory_create
     except (OSError, AttributeError):
         return
     with open(file, "r+b") as opened, mmap.mmap(opened.fileno(), 0) as handle:
