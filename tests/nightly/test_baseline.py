@@ -7,7 +7,7 @@ from hip_regress import Crash, Error, Hang, Leak, Wrong
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.variants import Variant
 from hip_regress._errors import UsageError
-from hip_regress._results.baseline import Rule
+from hip_regress._results.baseline import Expect, Rule
 from hip_regress._results.baseline_file import parse, read_text
 from hip_regress._results.expectation import Expectation, Known
 from hip_regress._results.observation import Observation
@@ -44,7 +44,7 @@ def test_a_pass_makes_a_known_bug_or_a_blocker_a_regression(verdict_after, resul
 
 def test_a_regression_names_the_blocker_that_a_pass_overrides():
     recorded = Expectation(blockers=(Known((Error(),), "blocked by IPC-007"),))
-    verdict = judge(Observation(Error("hipFree", 1)), Rule("pass").override(recorded))
+    verdict = judge(Observation(Error("hipFree", 1)), Rule(Expect.PASS).override(recorded))
     assert verdict.outcome.value == "regression" and "blocked by IPC-007" in verdict.note
 
 
@@ -78,12 +78,13 @@ def test_repeats_reveal_an_intermittent_failure_and_all_its_forms(verdict_after,
 
 
 def test_any_text_survives_being_written(night, command, result):
-    text = 'a "b" \\ \n[IPC-002]\x7f\x1b é 🙂'
+    text = 'a "b" \\ \n[IPC-002]\x7f\x1b é 🙂\xa0\u202e\x85' + " and so on" * 12
     folder = night(
         "run", {"ACME-001": result("regression", Wrong(text), name=text, control=True)}, title=text
     )
     command("baseline", folder)
     ((slot, rule),) = read(folder / "baseline.toml").rules.items()
+    assert not re.search("[\x1b\u202e\x85]", (folder / "baseline.toml").read_text())
     assert slot.variant == text and rule.symptoms == (Wrong(text),)
 
 
@@ -125,6 +126,7 @@ def test_reads_the_same_however_it_was_saved(tmp_path, saved):
         ('"fail"', '"flaky"', "choose from pass, fail"),
         ('"fail"', "fail", "not valid TOML.*line 2"),
         ('"fail"', '"pass"', "a pass has no symptoms"),
+        ("reason", 'anywhere = "yes"\nreason', "Expected `bool`.*anywhere"),
         ("reason", "reasn", "did you mean `reason`"),
         ("reason", "# reason", "`reason` is missing"),
         ("symptoms", "# symptoms", "`symptoms` is missing"),
@@ -145,7 +147,7 @@ def test_a_mistake_names_the_file_the_entry_and_the_cause(right, wrong, cause):
         ("", "has no entries"),
         (f"format = 2\n{ENTRY}", "upgrade hip-regress"),
         (ENTRY.replace("IPC-001", "IPC-999"), "there is no IPC-999"),
-        ("a = " + "[" * 5000, "not valid TOML"),
+        ("a = " + "[" * 5000, "nested deeper"),
     ],
     ids=["empty", "newer", "unknown", "nested"],
 )

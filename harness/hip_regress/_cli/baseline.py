@@ -6,11 +6,13 @@ from pathlib import Path
 
 from hip_regress._cli.shared import add_options
 from hip_regress._errors import UsageError
-from hip_regress._reports.baseline import baseline_text
 from hip_regress._reports.changes import incompleteness
 from hip_regress._reports.screen import say
+from hip_regress._reports.terminal import describe_stack
+from hip_regress._results.baseline_file import baseline_text
 from hip_regress._results.folder import write_files
 from hip_regress._results.nights import Column, Night, read_night
+from hip_regress._results.observation import Observed
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,9 +31,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     run = _column(read_night(arguments.folder), arguments.machine).run
-    if not any(each.observed != "error" for case in run.results for each in case.variants):
+    if not any(each.observed is not Observed.ERROR for case in run.results for each in case.variants):
         raise UsageError(f"{arguments.folder} holds no verdict; make a baseline from a run that has some")
-    text = baseline_text(run)
+    text = baseline_text(run, describe_stack(run.environment))
     path = (arguments.output or arguments.folder / "baseline.toml").resolve()
     if path.exists() and not path.is_file():
         raise UsageError(f"{path} is not a file; name one with -o")

@@ -3,21 +3,30 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
+from enum import Enum
 
 from hip_regress._calls.symptoms import Symptom
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.variants import Variant
+from hip_regress._results.chance import all_match, patterns
 from hip_regress._results.expectation import Expectation, Known
 from hip_regress._results.model import Environment, Slot, VariantResult
+from hip_regress._results.observation import Observed
 from hip_regress._results.stacks import stack_differences
 from hip_regress._results.verdict import Outcome
+
+
+class Expect(str, Enum):
+    PASS = "pass"
+    FAIL = "fail"
+    UNSUPPORTED = "unsupported"
 
 
 @dataclass(frozen=True)
 class Rule:
     """One entry of the file."""
 
-    expect: str  # "pass", "fail" or "unsupported"
+    expect: Expect
     reason: str = ""
     symptoms: tuple[Symptom, ...] = ()
     intermittent: bool = False
@@ -29,12 +38,12 @@ class Rule:
         return self.expires is not None and self.expires < date.today()
 
     def override(self, recorded: Expectation) -> Expectation:
-        note = f"baseline: {self.reason}" + "; intermittent" * self.intermittent
-        if self.expect == "fail":
+        note = f"baseline: {self.reason}; intermittent" if self.intermittent else f"baseline: {self.reason}"
+        if self.expect is Expect.FAIL:
             known = Known(self.symptoms, note, certain=not self.intermittent, anywhere=self.anywhere)
             return Expectation((known,), recorded.blockers, background=note)
         elsewhere = (*recorded.elsewhere, *map(_as_history, recorded.known))
-        if self.expect == "pass":
+        if self.expect is Expect.PASS:
             # A blocker excuses nothing here, but the regression should name it.
             named = map(_as_history, recorded.blockers)
             return Expectation(elsewhere=(*named, *elsewhere), background="the baseline expects a pass")
@@ -43,17 +52,17 @@ class Rule:
 
     def review(self, result: VariantResult) -> VariantResult:
         """A feature that the site relies on must not vanish quietly."""
-        if self.expect != "pass" or result.outcome is not Outcome.UNSUPPORTED:
+        if self.expect is not Expect.PASS or result.outcome is not Outcome.UNSUPPORTED:
             return result
         note = f"now unsupported: {result.note}; the baseline expects a pass"
         return replace(result, outcome=Outcome.REGRESSION, note=note)
 
     def outdated_by(self, result: VariantResult) -> str | None:
-        if self.expect == "fail" and result.outcome is Outcome.FIXED:
+        if self.expect is Expect.FAIL and result.outcome is Outcome.FIXED:
             return "expects a failure, but it passes"
-        if self.expect == "fail" and result.outcome is Outcome.UNSUPPORTED:
+        if self.expect is Expect.FAIL and result.outcome is Outcome.UNSUPPORTED:
             return "expects a failure, but it is unsupported"
-        if self.expect == "unsupported" and result.outcome.is_correct:
+        if self.expect is Expect.UNSUPPORTED and result.outcome.is_correct:
             return "expects it to be unsupported, but it passes"
         return None
 
@@ -69,7 +78,11 @@ class Baseline:
         slot = own if own in self.rules else whole
         rule = self.rules.get(slot)
         # An ID's known failure does not excuse its control.
-        if rule is None or rule.expired or (slot != own and variant.is_control and rule.expect == "fail"):
+        if (
+            rule is None
+            or rule.expired
+            or (slot != own and variant.is_control and rule.expect is Expect.FAIL)
+        ):
             return None
         return slot, rule
 
@@ -90,6 +103,29 @@ class Baseline:
             elif rule.expired:
                 notes.append(self.stale(slot, f"expired on {rule.expires}, so the catalogue applies"))
         return notes
+
+
+def rule_accepting(result: VariantResult) -> Rule | None:
+    """None for a result without a verdict, or a failure without a symptom."""
+    seen = tuple(dict.fromkeys(pattern for symptom in result.symptoms for pattern in patterns(symptom)))
+    if result.observed is Observed.UNSUPPORTED:
+        return Rule(Expect.UNSUPPORTED, result.note or "unsupported on this stack", seen)
+    if result.observed is Observed.CORRECT:
+        if not result.intermittent:
+            return Rule(Expect.PASS, f"it passed {result.runs} times" if result.runs > 1 else "it passed")
+        reason = 'it passed, but is on record as intermittent; expect = "pass" alone would gate on it'
+        return Rule(Expect.FAIL, reason, result.intermittent, intermittent=True)
+    if result.observed is Observed.ERROR or not seen:
+        return None
+    on_record = all_match(result.intermittent, result.symptoms)
+    known = result.note.removeprefix("baseline: ") if result.outcome is Outcome.KNOWN_BUG else ""
+    return Rule(
+        Expect.FAIL,
+        known.removesuffix("; intermittent") or "it already failed when this baseline was made",
+        result.intermittent if on_record else seen,
+        intermittent=on_record or result.failures < result.runs,
+        anywhere=not result.under_test,
+    )
 
 
 def _as_history(known: Known) -> Known:

@@ -1,13 +1,14 @@
-"""Reads a baseline file, however an editor saved it."""
+"""Reads and writes a baseline file."""
 
-import codecs
 import difflib
 import re
-import sys
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from datetime import date, datetime
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from hip_regress._calls.constants import Code
 from hip_regress._calls.symptoms import KINDS, RESOURCES, Symptom
@@ -15,19 +16,37 @@ from hip_regress._catalogue.catalogue import OWN_GROUPS, Catalogue
 from hip_regress._catalogue.entry import ID_PATTERN
 from hip_regress._catalogue.select import normal_id
 from hip_regress._errors import UsageError
-from hip_regress._results.baseline import Baseline, Rule
-from hip_regress._results.fields import symptom_from, take, take_choice, take_list
-from hip_regress._results.model import Slot
+from hip_regress._results import stored, toml
+from hip_regress._results.baseline import Baseline, Expect, Rule, rule_accepting
+from hip_regress._results.model import CaseResult, Run, Slot
+from hip_regress._text import one_line
 from hip_regress._units import MiB, format_bytes
 
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
-
 BASELINE_FORMAT = 1
+_Table = dict[str, Any]
 _LARGEST = MiB
-_KEYS = ("expect", "reason", "symptoms", "intermittent", "anywhere", "expires")
+_STACK = ("device", "gpu", "rocm_version", "cuda_version", "ipc_mode", "driver", "build")
+_GUIDE = """\
+# Use it with `hip-regress run --baseline FILE`. An entry takes the place of the catalogue's record.
+#
+#   expect        "pass", "fail" or "unsupported". Whatever stops an expected pass fails the run.
+#   symptoms      how it fails. Any one must match; a field that is left out matches anything.
+#   intermittent  true if it also passes at times
+#   anywhere      true if it can fail outside the step under test
+#   reason        why this is accepted
+#   expires       optional: the entry's last day, as in 2031-01-31. The catalogue applies after it.
+"""
+
+
+class _Entry(msgspec.Struct):
+    """A rule as people type it."""
+
+    expect: str
+    reason: str = ""
+    symptoms: list[_Table] | _Table = []
+    intermittent: bool = False
+    anywhere: bool = False
+    expires: Any = None
 
 
 def read_text(path: Path) -> str:
@@ -42,51 +61,37 @@ def read_text(path: Path) -> str:
         raise UsageError(
             f"{path} is too large for a baseline (over {format_bytes(_LARGEST)}); check the path"
         )
-    try:
-        text = data.decode(
-            "utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig"
-        )
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")  # only reasons and comments are free text
+    text = toml.decode(data)
     if "\0" in text:
         raise UsageError(f"{path} is not a text file; save the baseline as UTF-8")
-    return re.sub(r"\r+\n?", "\n", text)
+    return text
 
 
 def parse(name: str, text: str, catalogue: Catalogue) -> Baseline:
-    tables = _tables(name, text)
+    try:
+        tables = toml.loads(text)
+    except toml.InvalidError as error:
+        where = f"{name}, entry {error.header}" if error.header else name
+        raise UsageError(f"{where}: {error}") from None
     rules: dict[Slot, Rule] = {}
     stack, seen = {}, set()
     for key, table in tables.items():
         try:
             if key.lower() == "format":
-                if take(tables, key, int) > BASELINE_FORMAT:
+                if msgspec.convert(table, int) > BASELINE_FORMAT:
                     raise ValueError(f"{table} is newer than {BASELINE_FORMAT}; upgrade hip-regress")
             elif key.lower() == "stack":
-                stack = take(tables, key, dict)
+                stack = msgspec.convert(table, _Table)
             elif (id := _id(key, catalogue)) in seen:
                 raise ValueError(f"{id} has two entries; keep one")
             else:
                 seen.add(id)
-                rules.update(_rules(id, take(tables, key, dict), catalogue))
+                rules.update(_rules(id, msgspec.convert(table, _Table), catalogue))
         except ValueError as error:
             raise UsageError(f"{name}, entry [{key:.60}]: {error}") from None
     if not rules:
         raise UsageError(f"{name} has no entries; `hip-regress baseline DIR` writes a baseline")
     return Baseline(Path(name).name, rules, stack)
-
-
-def _tables(name: str, text: str) -> dict[str, Any]:
-    try:
-        return dict(tomllib.loads(text))
-    except (ValueError, RecursionError) as error:
-        if "\xa0" in text:  # as web pages and chats paste a space
-            return _tables(name, text.replace("\xa0", " "))
-        line = re.search(r"at line ([0-9]+)", str(error))
-        above = "\n".join(text.split("\n")[: int(line[1]) if line else None])
-        headers = re.findall(r"^[ \t]*(\[[^\]\n]{1,100}\])", above, re.MULTILINE)
-        where = f"{name}, entry {headers[-1]}" if headers else name
-        raise UsageError(f"{where}: not valid TOML: {error!s:.200}") from None
 
 
 def _id(key: str, catalogue: Catalogue) -> str:
@@ -99,9 +104,9 @@ def _id(key: str, catalogue: Catalogue) -> str:
     return id
 
 
-def _rules(id: str, table: dict[str, Any], catalogue: Catalogue) -> Iterator[tuple[Slot, Rule]]:
-    table = _lowered(table, (*_KEYS, "variant"))
-    variants = take(table, "variant", dict, {})
+def _rules(id: str, table: _Table, catalogue: Catalogue) -> Iterator[tuple[Slot, Rule]]:
+    table = _lowered(table, (*_Entry.__struct_fields__, "variant"))
+    variants = msgspec.convert(table.get("variant", {}), _Table)
     if table.keys() - {"variant"} or not variants:
         yield Slot(id, ""), _rule(table)
     entry = catalogue.get(id)
@@ -110,49 +115,55 @@ def _rules(id: str, table: dict[str, Any], catalogue: Catalogue) -> Iterator[tup
         raise ValueError("a variant has two entries; keep one")
     for name in variants:
         try:
-            rule = _rule(_lowered(take(variants, name, dict), _KEYS))
+            rule = _rule(_lowered(msgspec.convert(variants[name], _Table), _Entry.__struct_fields__))
         except ValueError as error:
             raise ValueError(f"in the variant {name!r:.60}, {error}") from None
         yield Slot(id, spelt.get(name.strip().casefold(), name)), rule
 
 
-def _rule(table: dict[str, Any]) -> Rule:
-    expect = _choice(table, "expect", ("pass", "fail", "unsupported"))
-    if isinstance(table.get("symptoms"), dict):
-        table["symptoms"] = [table["symptoms"]]
+def _rule(table: _Table) -> Rule:
+    entry = msgspec.convert(table, _Entry)
+    expect = Expect(_choice("expect", entry.expect, [each.value for each in Expect]))
     rule = Rule(
         expect,
-        take(table, "reason", str, "").strip(),
-        tuple(map(_pattern, take_list(table, "symptoms", dict))),
-        take(table, "intermittent", bool, False),
-        take(table, "anywhere", bool, False),
-        _day(table["expires"]) if "expires" in table else None,
+        entry.reason.strip(),
+        tuple(map(_pattern, entry.symptoms if isinstance(entry.symptoms, list) else [entry.symptoms])),
+        entry.intermittent,
+        entry.anywhere,
+        None if entry.expires is None else _day(entry.expires),
     )
-    if expect != "pass" and not rule.reason:
+    if expect is not Expect.PASS and not rule.reason:
         raise ValueError('`reason` is missing; say why this is accepted, as in reason = "waiting for 7.2"')
-    if expect == "fail" and not rule.symptoms:
+    if expect is Expect.FAIL and not rule.symptoms:
         raise ValueError('`symptoms` is missing; say how it fails, as in symptoms = [{ kind = "hang" }]')
-    if expect == "pass" and (rule.symptoms or rule.intermittent):
+    if expect is Expect.PASS and (rule.symptoms or rule.intermittent):
         raise ValueError('a pass has no symptoms and is not intermittent; remove those, or expect "fail"')
     return rule
 
 
-def _pattern(table: dict[str, Any]) -> Symptom:
-    kind = _choice({key.lower(): value for key, value in table.items()}, "kind", KINDS)
+def _pattern(table: _Table) -> Symptom:
+    kind = _choice("kind", {key.lower(): value for key, value in table.items()}.get("kind"), KINDS)
     table = _lowered(table, ("kind", "process", *KINDS[kind].identity)) | {"kind": kind}
     if "resource" in table:
-        table["resource"] = _choice(table, "resource", RESOURCES)
+        table["resource"] = _choice("resource", table["resource"], RESOURCES)
     if isinstance(code := table.get("code"), str):
         named = {each.name.lower(): int(each) for each in Code}
-        table["code"] = int(code) if code.isdecimal() else named.get(code.lower(), code)
-    return symptom_from(table)
+        if code.lower() not in named and not re.fullmatch(r"\d{1,20}", code):
+            raise ValueError(
+                f"`code` is {code!r:.40}; give a whole number or a name such as hipErrorNotReady"
+            )
+        table["code"] = named[code.lower()] if code.lower() in named else int(code)
+    return stored.symptom_from(table)
 
 
-def _choice(table: dict[str, Any], name: str, choices: Collection[str]) -> str:
-    return str(take_choice({name: take(table, name, str).strip().lower()}, name, choices))
+def _choice(name: str, value: object, choices: Collection[str]) -> str:
+    if isinstance(value, str) and value.strip().lower() in choices:
+        return value.strip().lower()
+    what = "missing" if value is None else f"{value!r:.40}"
+    raise ValueError(f"`{name}` is {what}; choose from {', '.join(choices)}")
 
 
-def _lowered(table: dict[str, Any], allowed: Collection[str]) -> dict[str, Any]:
+def _lowered(table: _Table, allowed: Collection[str]) -> _Table:
     lowered = {key.lower(): value for key, value in table.items()}
     if len(lowered) < len(table):
         raise ValueError("a key is there twice, in different letter case; keep one")
@@ -173,3 +184,48 @@ def _day(value: object) -> date:
         except ValueError:
             pass
     raise ValueError(f"`expires` is {value!r:.40}; write the date as YYYY-MM-DD")
+
+
+def baseline_text(run: Run, stack_description: str) -> str:
+    source = one_line(f"the run of {run.started}" if run.started else "a run")
+    stack = {key: str(run.environment[key]) for key in _STACK if run.environment.get(key)}
+    parts = [f"# A hip-regress baseline, from {source} on\n# {one_line(stack_description)}\n#\n{_GUIDE}\n"]
+    parts.append(toml.dumps({"format": BASELINE_FORMAT, "stack": stack}))
+    for case in run.results:
+        parts += [f"\n# {one_line(case.title or case.id)}\n", *_entries(case)]
+    return "".join(parts)
+
+
+def _entries(case: CaseResult) -> Iterator[str]:
+    """One for the whole ID if its variants are alike, and one for each variant which that does not cover."""
+    rules = {each.name: rule_accepting(each) for each in case.variants}
+    ordinary = [rules[each.name] for each in case.variants if not each.control]
+    whole = ordinary[0] if ordinary and all(_alike(rule, ordinary[0]) for rule in ordinary) else None
+    if whole:
+        yield toml.dumps({case.id: _table(whole)})
+    for variant in case.variants:
+        rule = rules[variant.name]
+        if rule is None:
+            what = one_line(f"{variant.name or case.id}: {variant.summary}")
+            yield f"# No entry, for want of a verdict or a symptom. {what}\n"
+        elif not whole or not _alike(rule, whole) or (variant.control and whole.expect is Expect.FAIL):
+            yield toml.dumps({case.id: {"variant": {variant.name: _table(rule)}}})
+
+
+def _alike(one: Rule | None, other: Rule | None) -> bool:
+    return one is not None and other is not None and replace(one, reason="") == replace(other, reason="")
+
+
+def _table(rule: Rule) -> _Table:
+    symptoms = [
+        {key: value for key, value in each.to_json().items() if key in ("kind", "process", *each.identity)}
+        for each in rule.symptoms
+    ]
+    table = {
+        "expect": rule.expect.value,
+        "symptoms": symptoms,
+        "intermittent": rule.intermittent,
+        "anywhere": rule.anywhere,
+        "reason": one_line(rule.reason),
+    }
+    return {key: value for key, value in table.items() if value}
