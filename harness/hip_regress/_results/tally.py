@@ -1,7 +1,9 @@
-"""Sums up the runs of one variant. The worst run decides: nothing is retried until it passes."""
+"""From the runs of one variant to its result. The worst run decides: nothing is retried until it passes."""
 
 from hip_regress._calls.symptoms import Symptom
 from hip_regress._catalogue.variants import Variant
+from hip_regress._results.baseline import Baseline
+from hip_regress._results.chance import intermittent_symptoms
 from hip_regress._results.expectation import Expectation
 from hip_regress._results.model import VariantResult
 from hip_regress._results.observation import Evidence, Observation, Observed
@@ -9,9 +11,16 @@ from hip_regress._results.verdict import Outcome, Verdict, judge
 
 
 class Tally:
-    def __init__(self, variant: Variant, wanted: int) -> None:
+    def __init__(
+        self, id: str, variant: Variant, recorded: Expectation, baseline: Baseline, wanted: int
+    ) -> None:
+        """`recorded` is what the catalogue expects. The baseline's entry for this variant comes first."""
         self.halt: str | None = None
         self._variant = variant
+        self._baseline = baseline
+        self._entry = baseline.rule_for(id, variant)
+        self._rule = self._entry[1] if self._entry else None
+        self._expected = self._rule.override(recorded) if self._rule else recorded
         self._wanted = wanted
         self._runs = self._failures = 0
         self._symptoms: dict[Symptom, Symptom] = {}  # the first of each pattern
@@ -27,14 +36,14 @@ class Tally:
     def evidence(self) -> Evidence | None:
         return self._worst[0].evidence if self._worst else None
 
-    def add(self, seen: Observation, expected: Expectation) -> None:
+    def add(self, seen: Observation) -> None:
         self._runs += 1
         if seen.symptom:
             self._failures += 1
             self._symptoms.setdefault(seen.symptom.pattern(), seen.symptom)
             self._in_set_up |= not seen.under_test
         self.halt = seen.halt
-        verdict = judge(seen, expected, self._runs)
+        verdict = judge(seen, self._expected, self._runs)
         if self._worst is None or verdict.outcome.severity > self._worst[1].outcome.severity:
             self._worst = seen, verdict
 
@@ -42,7 +51,7 @@ class Tally:
         assert self._worst is not None
         seen, verdict = self._worst
         shown = seen.symptom and seen.symptom.pattern()
-        return VariantResult(
+        result = VariantResult(
             name=self._variant.name,
             control=self._variant.is_control,
             outcome=verdict.outcome,
@@ -57,4 +66,20 @@ class Tally:
             seconds=round(seconds, 3),
             under_test=not self._in_set_up,
             other_symptoms=tuple(each for pattern, each in self._symptoms.items() if pattern != shown),
+            intermittent=self._intermittent(verdict),
         )
+        return self._rule.review(result) if self._rule else result
+
+    def stale_entry(self, result: VariantResult) -> str | None:
+        why = self._rule and self._rule.outdated_by(result)
+        return self._baseline.stale(self._entry[0], why) if self._entry and why else None
+
+    def _intermittent(self, verdict: Verdict) -> tuple[Symptom, ...]:
+        symptoms = intermittent_symptoms(self._expected)
+        if self._rule and self._rule.intermittent:
+            symptoms = self._rule.symptoms
+        if verdict.outcome is Outcome.NOT_REPRODUCED:  # a race that always failed here has passed by chance
+            symptoms += tuple(
+                each for known in self._expected.known if known.certain for each in known.symptoms
+            )
+        return symptoms

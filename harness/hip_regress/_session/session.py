@@ -192,7 +192,7 @@ class Session(Stage):
         """Takes the first failure, and its evidence."""
         if self._observation is not None:
             return
-        under_test = error is self._raised_under_test
+        under_test = self._raised_under_test in (error, error.__cause__ or error)
         try:
             self.supervisor.check_alive()
         except (Failure, HarnessError) as death:

@@ -1,0 +1,160 @@
+"""Runs one variant of a case to its result, with no need of pytest.
+
+with open_stack(StackOptions(runtime="6.1.0")) as stack:
+    finished = VariantRunner(stack, catalogue).run(entry, entry.variants[0])
+"""
+
+import inspect
+import traceback
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from pathlib import Path
+from time import monotonic
+
+from hip_regress._calls.symptoms import Crash, Hang
+from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._catalogue.entry import Entry
+from hip_regress._catalogue.variants import Variant
+from hip_regress._devices.base import Needs
+from hip_regress._errors import HarnessError, UnsupportedError
+from hip_regress._results.baseline import Baseline
+from hip_regress._results.expectation import expectation
+from hip_regress._results.model import VariantResult
+from hip_regress._results.observation import Evidence, Observation
+from hip_regress._results.tally import Tally
+from hip_regress._session.confirm import Attempt, Plan, observe
+from hip_regress._session.interpret import interpret
+from hip_regress._session.needs import needs_of
+from hip_regress._session.session import Session
+from hip_regress._session.stack import Stack, gpu_trouble
+from hip_regress._session.testbed import Testbed
+from hip_regress._session.vram import MeasurementError
+from hip_regress._session.workers import Workers
+
+_WORKER_FIXTURES = ("producer", "consumer", "worker")  # each starts a worker of its own name
+
+
+@dataclass(frozen=True)
+class Body:
+    """The steps of a case. `call` runs once for each attempt, and raises a failure or gives it to `fail`."""
+
+    call: Callable[[Session], None]
+    fixtures: Collection[str] = ()  # the names of those that it uses
+    path: Path | None = None  # the file in which to look for the line that failed
+    fixtures_next: Collection[str] = ()  # those of the case after it, whose workers may start early
+
+
+@dataclass(frozen=True)
+class Finished:
+    result: VariantResult
+    evidence: Evidence | None
+    halt: str | None  # why no further case may run on this machine
+    stale_entry: str | None  # how the baseline's entry for it is out of date
+
+
+@dataclass(frozen=True)
+class VariantRunner:
+    stack: Stack
+    catalogue: Catalogue  # whose bugs may block a case
+    baseline: Baseline | None = None
+    repeat: int = 1
+    allow_harmful: bool = False
+
+    def run(self, entry: Entry, variant: Variant, body: Body | None = None) -> Finished:
+        """Without a `body`, it calls the entry's function with our fixtures and the variant's arguments."""
+        start = monotonic()
+        body = body or body_of(entry, variant)
+        recorded = expectation(self.catalogue, entry, variant, self.stack.traits)
+        tally = Tally(entry.id, variant, recorded, self.baseline or Baseline(), self.repeat)
+        while tally.wants_more:
+            tally.add(self._observe(entry, body))
+        result = tally.result(monotonic() - start)
+        return Finished(result, tally.evidence, tally.halt, tally.stale_entry(result))
+
+    def _observe(self, entry: Entry, body: Body) -> Observation:
+        try:
+            needs = needs_of(entry, self.stack, "vram" in body.fixtures, self.allow_harmful)
+        except UnsupportedError as error:
+            return interpret(error, under_test=False)
+        return observe_body(self.stack.testbed, needs, body)
+
+
+def observe_body(testbed: Testbed, needs: Needs, body: Body) -> Observation:
+    """What the steps do, confirmed where that is needed, before anything is expected of them."""
+    cards: set[str] = set()
+
+    def attempt(plan: Plan) -> Attempt:
+        try:
+            session = Session(testbed, needs, "resources" in body.fixtures, plan)
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # a caller's time limit too
+            return Attempt(interpret(error, under_test=False), noisy=isinstance(error, MeasurementError))
+        with session:
+            cards.update(session.lease.cards)
+            try:
+                # What runs next is this case again, or the one after it.
+                upcoming = {*body.fixtures, *body.fixtures_next}
+                session.prepare_successor([name for name in _WORKER_FIXTURES if name in upcoming])
+                body.call(session)
+            except KeyboardInterrupt:
+                raise
+            except BaseException as error:  # sys.exit too
+                session.fail(error, location_of(error, body.path))
+            return session.conclude()
+
+    return _with_health(observe(attempt, testbed.is_hardware), testbed, sorted(cards))
+
+
+def body_of(entry: Entry, variant: Variant) -> Body:
+    parameters = inspect.signature(entry.function).parameters.values()
+    names = [each.name for each in parameters if each.default is each.empty]
+    fixtures = [name for name in names if name not in variant.arguments]
+
+    def call(session: Session) -> None:
+        check_returned(
+            entry.function(**{name: fixture(session, name) for name in fixtures}, **variant.arguments)
+        )
+
+    return Body(call, fixtures, entry.path)
+
+
+def fixture(session: Session, name: str) -> object:
+    if name in _WORKER_FIXTURES:
+        return session.spawn(name)
+    if name == "workers":
+        return Workers(session)
+    if name == "resources":
+        return session.resources
+    if name != "vram":
+        raise unknown_fixture(name)
+    if session.vram is None:
+        raise HarnessError(
+            "name `vram` among the case's arguments: the GPU must be reserved before it starts"
+        )
+    return session.vram
+
+
+def unknown_fixture(name: str | None) -> HarnessError:
+    return HarnessError(f"the case asks for {name!r}, which is neither a fixture nor a variant")
+
+
+def check_returned(value: object) -> None:
+    if inspect.iscoroutine(value) or inspect.isgenerator(value) or inspect.isasyncgen(value):
+        raise HarnessError("the case's steps never ran; write it without `async` and `yield`")
+
+
+def location_of(error: BaseException, path: Path | None) -> str:
+    """The last line of the case's file that the error passed through."""
+    name = path and path.name
+    frames = [each for each in traceback.extract_tb(error.__traceback__) if Path(each.filename).name == name]
+    return f"{name}:{frames[-1].lineno}: {frames[-1].line}" if frames else ""
+
+
+def _with_health(seen: Observation, testbed: Testbed, cards: list[str]) -> Observation:
+    """A virtual GPU is thrown away with its case, and has no cards. A real one may be left wedged."""
+    if seen.halt or not (seen.error or isinstance(seen.symptom, Hang | Crash)):
+        return seen
+    event = f"a {seen.symptom.kind}" if seen.symptom else "an error"
+    troubles = (gpu_trouble(testbed, card) for card in cards)
+    return replace(seen, halt=next((f"after {event}, {trouble}" for trouble in troubles if trouble), None))
