@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import re
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
@@ -96,13 +97,15 @@ def _methods(fixture: type) -> Iterator[str]:
         description = textwrap.indent(ast.get_docstring(method) or "", "  ")
         decorators = [ast.unparse(each) for each in method.decorator_list]
         result = ast.unparse(method.returns) if method.returns else "None"
-        call = f"{method.name}({ast.unparse(method.args).removeprefix('self').removeprefix(', ')})"
+        parameters = ast.unparse(method.args).removeprefix("self").removeprefix(", ")
+        call = f"{method.name}({parameters.replace('=', ' = ')})"
         if "property" in decorators:
             heading = f"{method.name}: {result}"
         elif "contextmanager" in "".join(decorators) or result.startswith("AbstractContextManager"):
             heading = f"with {call}"
         else:
             heading = call if result == "None" else f"{call} -> {result}"
+        heading = re.sub(r"(: |-> )'(\w+)'", r"\1\2", heading)  # a forward reference needs no quotes here
         yield f"- `{heading}`<br>\n{description}".removesuffix("<br>\n")
 
 
