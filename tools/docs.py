@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from hip_regress._catalogue.catalogue import Catalogue
@@ -175,9 +176,7 @@ def _linked(entry: Entry, here: Path) -> str:
 
 def _cell(entry: Entry, column: list[Record]) -> str:
     def text(cell: Status) -> str:
-        return (f"**{cell.words}**" if cell.state == "bug" else cell.words) + f" ({cell.share})" * bool(
-            cell.share
-        )
+        return str(replace(cell, words=f"**{cell.words}**") if cell.is_bug else cell)
 
     modes = {record.traits.ipc_mode: text(status_of(entry, record)) for record in column}
     if len(texts := set(modes.values())) == 1:

@@ -13,6 +13,18 @@ def printable(text: str) -> str:
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def printable_command(command: str) -> str:
+    """For words quoted by shlex. The shell makes each unsafe character anew, so the command still works."""
+
+    def made(match: re.Match[str]) -> str:
+        is_raw_byte = "\udc80" <= match[0] <= "\udcff"
+        data = match[0].encode(errors="surrogateescape" if is_raw_byte else "surrogatepass")
+        octal = "".join(f"\\{byte:03o}" for byte in data)
+        return f"""'"$(printf '{octal}')"'"""
+
+    return _UNSAFE.sub(made, command)
+
+
 def one_line(text: str) -> str:
     return printable(" ".join(filter(None, map(str.strip, text.splitlines()))))
 

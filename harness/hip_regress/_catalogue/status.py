@@ -10,43 +10,45 @@ from hip_regress._catalogue.records import Measured, Record, records, seen_on
 
 @dataclass(frozen=True)
 class Status:
-    state: str  # "correct", "bug", "difference", "not reproduced", "blocked", "unsupported" or "not run"
     words: str
     share: str = ""  # of the runs that failed, for a bug that comes and goes
+    is_bug: bool = False
 
     def __str__(self) -> str:
-        return self.words + f" ({self.share})" * bool(self.share)
+        return f"{self.words} ({self.share})" if self.share else self.words
 
 
 def status_of(entry: Entry, record: Record) -> Status:
     found = [(variant, each) for variant in entry.variants if (each := record.of(entry, variant))]
     if not found:
-        return Status("not run", "not run")
+        return Status("not run")
     stopped = [(variant, each) for variant, each in found if not each.runs]
     failed = [each for _, each in found if each.failures]
     # A known symptom proves nothing while the control cannot run.
     if failed and not any(variant.is_control for variant, _ in stopped):
         return _failing([bug for bug in entry.known if record.shows(entry, bug)], failed)
-    partly = "partly " * (not failed and any(each.runs and not variant.is_control for variant, each in found))
+    some_passed = not failed and any(each.runs and not variant.is_control for variant, each in found)
+    partly = "partly " if some_passed else ""
     if blocker := next((each.blocked_by for _, each in stopped if each.blocked_by), None):
-        return Status("blocked", f"{partly}blocked by {blocker}")
+        return Status(f"{partly}blocked by {blocker}")
     if stopped:
-        return Status("unsupported", f"{partly}n/a")
+        return Status(f"{partly}n/a")
     if len(found) < len(entry.variants):
-        return Status("not run", "partly run")
+        return Status("partly run")
     if any(record.trials(entry, bug) for bug in entry.known):
-        return Status("not reproduced", "not reproduced")
-    return Status("correct", "ok")
+        return Status("not reproduced")
+    return Status("ok")
 
 
 def _failing(bugs: list[Bug], failed: list[Measured]) -> Status:
     words = " or ".join(sorted({_kind(symptom) for each in failed for symptom in each.symptoms}))
-    words += ", with assertions on" * (bool(bugs) and all(bug.build == "assertions" for bug in bugs))
+    if bugs and all(bug.build == "assertions" for bug in bugs):
+        words += ", with assertions on"
     failures, runs = sum(each.failures for each in failed), sum(each.runs for each in failed)
-    share = f"{failures} of {runs}" * (failures < runs or any(bug.intermittent for bug in bugs))
+    share = f"{failures} of {runs}" if failures < runs or any(bug.intermittent for bug in bugs) else ""
     if bugs and all(bug.deliberate for bug in bugs):
-        return Status("difference", f"differs: {words}", share)
-    return Status("bug", words, share)
+        return Status(f"differs: {words}", share)
+    return Status(words, share, is_bug=True)
 
 
 def _kind(symptom: Symptom) -> str:
@@ -62,7 +64,7 @@ def sighting_kinds(entry: Entry, bug: Bug) -> list[str]:
 
 def hardware_name(record: Record) -> str:
     text = "{gpu} ({target}), ROCm {rocm_version} {ipc_mode}, {driver} driver".format_map(record.stack)
-    text += ", assertions on" * (record.traits.build == "assertions")
+    text += ", assertions on" if record.traits.build == "assertions" else ""
     return text + "".join(f", {name}={value}" for name, value in record.stack.get("variables", {}).items())
 
 

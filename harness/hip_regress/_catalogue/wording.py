@@ -59,7 +59,8 @@ def describe_blocking(bug: Bug) -> str:
 def describe_symptoms(bug: Bug) -> str:
     text = " or ".join(map(str, bug.symptoms))
     text += f" in the variant {bug.variant!r}" if bug.variant else ""
-    return text + ", intermittently" * bug.intermittent + ", depending on the driver" * bug.depends_on_driver
+    text += ", intermittently" if bug.intermittent else ""
+    return text + (", depending on the driver" if bug.depends_on_driver else "")
 
 
 def link_name(url: str) -> str:

@@ -12,7 +12,6 @@ from hip_regress._reports.bundle import ISSUE, make_bundle, write_archive
 from hip_regress._reports.screen import say
 from hip_regress._results.folder import read_run, runs_in
 from hip_regress._results.model import Run
-from hip_regress._results.stacks import is_virtual
 from hip_regress._results.verdict import Outcome
 from hip_regress._session.options import Options
 
@@ -49,7 +48,7 @@ def execute(arguments: argparse.Namespace) -> int:
     ]
     if bundle.refusal:
         lines.append(f"It has no C++ file: {bundle.refusal}")
-    if is_virtual(environment):
+    if bundle.device == "virtual":
         lines.append("The evidence is from the virtual GPU, and says so. Confirm it on hardware if you can.")
     if case.outcome is Outcome.KNOWN_BUG:
         lines.append(f"This is a known bug ({case.decisive.note}): see `hip-regress show {entry.id}` first.")

@@ -10,6 +10,7 @@ from typing import Any, Literal
 import pytest
 
 from hip_regress._reports.evidence import essentials
+from hip_regress._reports.outcomes import variant_summary
 from hip_regress._results.model import Slot, VariantResult
 from hip_regress._results.observation import Evidence
 from hip_regress._results.stacks import label
@@ -69,7 +70,7 @@ def opening_report(item: pytest.Item, start: Start) -> pytest.TestReport:
 
 def reports_for(item: pytest.Item, message: Message, policy: Policy) -> list[pytest.TestReport]:
     result = message.result
-    words = printable(f"{message.id} {result.outcome}: {result.summary}")
+    words = printable(f"{message.id} {result.outcome}: {variant_summary(result)}")
     details = printable("\n".join([words, *(essentials(message.evidence) if message.evidence else [])]))
 
     def report(
@@ -79,7 +80,8 @@ def reports_for(item: pytest.Item, message: Message, policy: Policy) -> list[pyt
         **extra: Any,
     ) -> pytest.TestReport:
         properties = [*item.user_properties, ("id", message.id), ("outcome", result.outcome.value)]
-        properties += [("stack", label(message.environment))]
+        properties += [("stack", printable(label(message.environment)))]
+        properties += [("reason", result.reason.value)] if result.reason else []
         keywords: dict[str, Literal[1]] = dict.fromkeys(item.keywords, 1)
         return pytest.TestReport(
             item.nodeid, item.location, keywords, outcome, longrepr, when, user_properties=properties, **extra

@@ -20,8 +20,10 @@ from hip_regress._export import NotExportableError, export_source
 from hip_regress._privacy import Anonymiser, private_names
 from hip_regress._reports.evidence import evidence_files
 from hip_regress._reports.issue import Subject, issue_text
+from hip_regress._reports.outcomes import case_summary
 from hip_regress._results.model import CaseResult, Run, VariantResult
-from hip_regress._results.observation import Evidence
+from hip_regress._results.observation import Evidence, Observed
+from hip_regress._results.stacks import device_of
 from hip_regress._results.stored import TooLargeError, read_json
 from hip_regress._session.evidence import gpu_variables
 
@@ -32,16 +34,17 @@ ISSUE = "issue.md"
 class Bundle:
     files: dict[str, str]
     refusal: str  # why it has no C++ file
+    device: str
 
 
 def make_bundle(folder: Path, run: Run, entry: Entry) -> Bundle:
     case = run.cases[entry.id]
     failed = sorted(
-        (each for each in case.variants if each.observed == "failed" and each.evidence),
+        (each for each in case.variants if each.observed is Observed.FAILED and each.evidence),
         key=lambda each: (each.control, -each.outcome.severity),
     )
     if not failed:
-        reason = f" ({case.decisive.summary})" if case.decisive.summary else ""
+        reason = f" ({summary})" if (summary := case_summary(case)) else ""
         raise UsageError(f"{entry.id} has no failure to report in {folder}: it is {case.outcome}{reason}")
     # In a run on several machines, the report is about one.
     machine = failed[0].machine
@@ -51,7 +54,9 @@ def make_bundle(folder: Path, run: Run, entry: Entry) -> Bundle:
     for evidence in found.values():
         names |= evidence.pop("private", {})
     anonymiser = Anonymiser(names)
-    environment = anonymiser.data(_gpu_only(run.machines.get(machine, run.environment)))
+    stored = run.machines.get(machine, run.environment)
+    # The device is told before the cleaning, which could change the words that tell it.
+    environment = anonymiser.data(_gpu_only(stored)) | {"device": device_of(stored)}
     cleaned = {name: anonymiser.data(_gpu_only(evidence)) for name, evidence in found.items()}
 
     files: dict[str, str] = {}
@@ -77,7 +82,7 @@ def make_bundle(folder: Path, run: Run, entry: Entry) -> Bundle:
     files["result.json"] = json.dumps(told.to_json(), indent=1) + "\n"
     issue = issue_text(subject, None if refusal else source_name, refusal)
     files = {ISSUE: anonymiser.text(issue), **files}
-    return Bundle({anonymiser.text(name): text for name, text in files.items()}, refusal)
+    return Bundle({anonymiser.text(name): text for name, text in files.items()}, refusal, device_of(stored))
 
 
 def write_archive(path: Path, top: str, files: dict[str, str]) -> None:

@@ -5,9 +5,9 @@ import re
 import shlex
 from typing import Any
 
-from hip_regress._reports.terminal import describe_stack
+from hip_regress._reports.terminal import describe_stack, shown_environment
 from hip_regress._results.observation import Evidence, Process, Step, Thread
-from hip_regress._text import printable
+from hip_regress._text import printable, printable_command
 from hip_regress._units import format_bytes
 
 _MOST_THREADS, _LAST_STEPS, _LAST_OUTPUT = 8, 4, 3
@@ -31,10 +31,11 @@ def evidence_files(evidence: Evidence, environment: dict[str, Any]) -> dict[str,
         name = re.sub(r"[^A-Za-z0-9]+", "-", process["name"]).strip("-")[:60]
         name += f"-{process['pid']}" if f"output-{name}.txt" in texts else ""
         texts[f"output-{name}.txt"] = process["output"]
+    whole_environment = shown_environment(environment) | {"variables": evidence["variables"]}
     return {
         **{name: printable(text) for name, text in texts.items() if text},
         "rerun.sh": f'#!/bin/sh\n{rerun_command(evidence)} "$@"\n',
-        "environment.json": json.dumps({**environment, "variables": evidence["variables"]}, indent=1) + "\n",
+        "environment.json": json.dumps(whole_environment, indent=1) + "\n",
         "evidence.json": json.dumps(evidence) + "\n",
     }
 
@@ -66,7 +67,7 @@ def findings(evidence: Evidence) -> list[str]:
 def rerun_command(evidence: Evidence) -> str:
     inherited = evidence.get("inherited", {})
     settings = [f"{name}={shlex.quote(value)}" for name, value in inherited.items() if name.isidentifier()]
-    return " ".join([*settings, evidence["command"]])
+    return printable_command(" ".join([*settings, evidence["command"]]))
 
 
 def _stuck_threads(evidence: Evidence, culprit: Process | None) -> list[str]:

@@ -58,7 +58,7 @@ def plots(evidence: Evidence) -> Plots:
     for step in sorted(steps, key=lambda step: (not step["process"], step["process"], step["thread"])):
         left = x(step["time"])
         right = RIGHT if step["seconds"] is None else x(step["time"] + step["seconds"])
-        words = step["text"] + f" \u2192 {step['result']}" * bool(step["call"])
+        words = f"{step['text']} \u2192 {step['result']}" if step["call"] else step["text"]
         mark = Mark(left, round(max(right - left, 2), 1), kind_of(step), words, step["call"])
         # A race makes thousands of calls. Of those that begin on one spot, the last can reach furthest.
         lanes.setdefault(who(step), {})[int(left / 3), mark.kind] = mark

@@ -3,39 +3,51 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from hip_regress._calls.symptoms import Error
 from hip_regress._catalogue.catalogue import id_order
+from hip_regress._reports.outcomes import brief
 from hip_regress._reports.terminal import paint
-from hip_regress._results.model import CaseResult
+from hip_regress._results.model import CaseResult, Run
 from hip_regress._results.nights import Night
 from hip_regress._text import one_line
 
 
+class Cell(NamedTuple):
+    case: CaseResult | None
+    words: str  # beside the outcome, or why there is none
+
+    def __str__(self) -> str:
+        return ": ".join(filter(None, [self.case.outcome.value if self.case else "", self.words]))
+
+
 class Row(NamedTuple):
     id: str
-    title: str
-    cells: list[CaseResult | None]
+    title: str  # empty if no stack has a result
+    cells: list[Cell]
+
+    @property
+    def cases(self) -> list[CaseResult]:
+        return [cell.case for cell in self.cells if cell.case]
 
 
 def rows(night: Night) -> list[Row]:
-    titles = {case.id: case.title for column in night.columns for case in column.run.results}
+    runs = [column.run for column in night.columns]
+    titles = {case.id: case.title for run in runs for case in run.results}
+    missing = [{slot.id for slot in run.missing} for run in runs]
+    ids = set(titles).union(*missing, *(run.excluded for run in runs))
     return [
-        Row(id, titles[id], [column.run.cases.get(id) for column in night.columns])
-        for id in sorted(titles, key=id_order)
+        Row(
+            id,
+            titles.get(id, ""),
+            [_cell(run, id, id in gaps) for run, gaps in zip(runs, missing, strict=True)],
+        )
+        for id in sorted(ids, key=id_order)
     ]
 
 
-def brief_symptom(case: CaseResult) -> str:
-    symptom = case.decisive.symptom
-    if symptom is None or case.decisive.observed != "failed":
-        return ""
-    return (
-        f"error {symptom.code}" if isinstance(symptom, Error) and symptom.code is not None else symptom.kind
-    )
-
-
-def cell_text(case: CaseResult | None) -> str:
-    return ": ".join(filter(None, [case.outcome.value, brief_symptom(case)])) if case else "-"
+def _cell(run: Run, id: str, lacks_results: bool) -> Cell:
+    if case := run.cases.get(id):
+        return Cell(case, ", ".join(filter(None, [brief(case), "partly run" if lacks_results else ""])))
+    return Cell(None, "no result" if lacks_results else "excluded" if id in run.excluded else "-")
 
 
 def grid_lines(night: Night, colour: bool, width: int | None = None) -> Iterator[str]:
@@ -43,21 +55,20 @@ def grid_lines(night: Night, colour: bool, width: int | None = None) -> Iterator
     table = rows(night)
     headings = [one_line(night.heading(column)) for column in night.columns]
     widths = [
-        max([len(heading), *(len(cell_text(row.cells[i])) for row in table)])
-        for i, heading in enumerate(headings)
+        max([len(heading), *(len(str(row.cells[i])) for row in table)]) for i, heading in enumerate(headings)
     ]
     first = max([2, *(len(row.id) for row in table)])
 
-    def cell(case: CaseResult | None, room: int) -> str:
-        text = cell_text(case)
-        return (paint(case.outcome, text, colour) if case else text) + " " * (room - len(text))
+    def padded(cell: Cell, room: int) -> str:
+        text = str(cell)
+        return (paint(cell.case.outcome, text, colour) if cell.case else text) + " " * (room - len(text))
 
     for block in _blocks(widths, width and width - first):
         if block[0]:
             yield ""
         yield "  ".join(["ID".ljust(first), *(headings[i].ljust(widths[i]) for i in block)]).rstrip()
         for row in table:
-            yield "  ".join([row.id.ljust(first), *(cell(row.cells[i], widths[i]) for i in block)]).rstrip()
+            yield "  ".join([row.id.ljust(first), *(padded(row.cells[i], widths[i]) for i in block)]).rstrip()
 
 
 def _blocks(widths: list[int], room: int | None) -> list[list[int]]:

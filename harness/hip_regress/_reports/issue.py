@@ -10,9 +10,11 @@ from hip_regress._catalogue.steps import steps_of
 from hip_regress._catalogue.wording import describe_fix, describe_range, describe_sightings, describe_symptoms
 from hip_regress._reports.evidence import findings, rerun_command
 from hip_regress._reports.markdown import block, link, plain
+from hip_regress._reports.outcomes import variant_summary
 from hip_regress._results.model import CaseResult, VariantResult
-from hip_regress._results.observation import Evidence
+from hip_regress._results.observation import Evidence, Observed
 from hip_regress._results.stacks import is_virtual
+from hip_regress._text import counted
 
 _VIRTUAL = (
     "**This evidence comes from a virtual GPU, not from AMD hardware.** The ROCm libraries are the real "
@@ -63,13 +65,13 @@ def _problem(subject: Subject) -> Iterator[str]:
 
 
 def _share(variant: VariantResult) -> str:
-    return f"{variant.failures} of {variant.runs} run{'s' * (variant.runs > 1)}"
+    return f"{variant.failures} of {counted(variant.runs, 'run')}"
 
 
 def _variant_line(variant: VariantResult) -> str:
-    said = {"correct": "works", "failed": f"{variant.symptom} ({_share(variant)})"}
+    said = {Observed.CORRECT: "works", Observed.FAILED: f"{variant.symptom} ({_share(variant)})"}
     name = f"{'Control' if variant.control else 'Variant'} {variant.name!r}"
-    return f"{name}: {said.get(variant.observed, f'no verdict ({variant.note})')}"
+    return f"{name}: {said.get(variant.observed, f'no verdict ({variant_summary(variant)})')}"
 
 
 def _steps(subject: Subject, source_name: str | None, refusal: str) -> Iterator[str]:
@@ -89,7 +91,7 @@ def _additions(subject: Subject) -> Iterator[str]:
     entry, get = subject.entry, subject.environment.get
     facts = [
         plain(f"Driver: {get('driver')} {get('driver_version')}; {get('ipc_mode') or 'unknown'} IPC"),
-        *(["ROCr was built with assertions on"] * (get("build") == "assertions")),
+        *(["ROCr was built with assertions on"] if get("build") == "assertions" else []),
         *(plain(f"SHA-256 of {name}: {digest}") for name, digest in get("library_hashes", {}).items()),
         *(
             plain(

@@ -1,11 +1,11 @@
 """JUnit XML: a suite for each stack, and a test case for each ID."""
 
-import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from hip_regress._reports.changes import incompleteness
-from hip_regress._reports.terminal import case_summary, describe_stack
-from hip_regress._results.model import CaseResult
+from hip_regress._reports.outcomes import case_summary, variant_summary
+from hip_regress._reports.terminal import describe_stack, shown_environment
+from hip_regress._results.model import CaseResult, VariantResult
 from hip_regress._results.nights import Column, Night
 from hip_regress._results.verdict import Outcome
 from hip_regress._text import printable
@@ -19,15 +19,15 @@ def junit(night: Night) -> str:
         _suite(root, column, night.heading(column))
     _count(root)
     indent(root)
-    # XML has no way to write these two, and `printable` sees to the control characters.
-    text = re.sub("[\ufffe\uffff]", "\ufffd", printable(tostring(root, encoding="unicode")))
-    return f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n'
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{printable(tostring(root, encoding="unicode"))}\n'
 
 
 def _suite(root: Element, column: Column, name: str) -> None:
     run = column.run
     suite = SubElement(root, "testsuite", name=name)
-    plain = {key: value for key, value in run.environment.items() if isinstance(value, str)}
+    plain = {
+        key: value for key, value in shown_environment(run.environment).items() if isinstance(value, str)
+    }
     _properties(suite, {"stack": describe_stack(run.environment), **plain})
     for case in run.results:
         _case(suite, case, name, run.rejects(case))
@@ -49,12 +49,12 @@ def _case(suite: Element, case: CaseResult, stack: str, rejected: bool) -> None:
     else:
         tag = "error" if case.outcome is Outcome.ERROR else "skipped"
     element = SubElement(test, tag, type=case.outcome.value, message=f"{case.outcome}: {case_summary(case)}")
-    element.text = "\n".join(
-        f"{each.name or case.id}: {each.outcome}"
-        + f": {each.summary}" * bool(each.summary)
-        + f" (evidence: {each.evidence})" * bool(each.evidence)
-        for each in case.variants
-    )
+    element.text = "\n".join(_variant_line(case, each) for each in case.variants)
+
+
+def _variant_line(case: CaseResult, variant: VariantResult) -> str:
+    line = ": ".join(filter(None, [variant.name or case.id, variant.outcome.value, variant_summary(variant)]))
+    return f"{line} (evidence: {variant.evidence})" if variant.evidence else line
 
 
 def _properties(parent: Element, values: dict[str, str]) -> None:

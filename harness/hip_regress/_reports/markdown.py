@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from hip_regress._catalogue.wording import link_name
 from hip_regress._reports.changes import incompleteness, verdict, what_changed
-from hip_regress._reports.grid import cell_text, rows
-from hip_regress._reports.terminal import case_summary, describe_stack, tally
+from hip_regress._reports.grid import rows
+from hip_regress._reports.outcomes import case_summary, remarks, tally
+from hip_regress._reports.terminal import describe_stack
 from hip_regress._results.changes import Comparison
 from hip_regress._results.nights import Night
 from hip_regress._text import one_line, printable
@@ -29,7 +30,7 @@ def block(text: str, language: str = "text") -> str:
 
 
 def link(url: str) -> str:
-    is_address = re.fullmatch(r"https?://[^\s<>()|\\]+", url)
+    is_address = re.fullmatch(r"https?://[^\s<>()|\\]+", printable(url))
     return f"[{plain(link_name(url))}]({url})" if is_address else plain(url)
 
 
@@ -46,7 +47,7 @@ def markdown(night: Night, comparisons: list[Comparison] | None) -> str:
         lines.append(f"- **{_text(describe_stack(column.run.environment))}**: {tally(column.run)}")
         if why := incompleteness(column.run):
             lines.append(f"  - **The run {_text(why)}**")
-        lines += [f"  - {_text(note)}" for note in column.run.baseline_notes]
+        lines += [f"  - {_text(note)}" for note in remarks(column.run)]
     if comparisons is not None:
         lines += _changes(comparisons)
     unexpected = [
@@ -58,7 +59,7 @@ def markdown(night: Night, comparisons: list[Comparison] | None) -> str:
     if unexpected:
         lines += ["", "### Unexpected", *_table(("ID", "Stack", "Outcome", "What happened"), unexpected)]
     headings = ("ID", "Correct behaviour", *map(night.heading, night.columns))
-    grid = ((row.id, row.title, *map(cell_text, row.cells)) for row in rows(night))
+    grid = ((row.id, row.title, *map(str, row.cells)) for row in rows(night))
     lines += ["", "<details><summary>All results</summary>", *_table(headings, grid), "", "</details>"]
     return "\n".join(lines) + "\n"
 
@@ -71,7 +72,10 @@ def _changes(comparisons: list[Comparison]) -> Iterator[str]:
         if comparison.changes:
             yield from _table(
                 ("ID", "Change", "Observed"),
-                ((c.id, c.kind.value + " (worse)" * c.worse, what_changed(c)) for c in comparison.changes),
+                (
+                    (c.id, f"{c.kind.value} (worse)" if c.worse else c.kind.value, what_changed(c))
+                    for c in comparison.changes
+                ),
             )
 
 

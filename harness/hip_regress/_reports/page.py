@@ -9,15 +9,16 @@ import jinja2
 
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._reports import exhibit as geometry
-from hip_regress._reports.changes import incompleteness, verdict
+from hip_regress._reports.changes import incompleteness
 from hip_regress._reports.exhibit import exhibit
-from hip_regress._reports.grid import brief_symptom, rows
-from hip_regress._reports.terminal import describe_stack, tally
+from hip_regress._reports.grid import rows
+from hip_regress._reports.outcomes import brief, count_reasons, remarks, tally, variant_summary
+from hip_regress._reports.terminal import describe_stack, shown_environment
 from hip_regress._results.changes import Comparison
 from hip_regress._results.gate import conclude
 from hip_regress._results.model import CaseResult, VariantResult
 from hip_regress._results.nights import Column, Night, pair
-from hip_regress._results.stacks import Difference, all_differences
+from hip_regress._results.stacks import Difference, all_differences, device_of
 from hip_regress._results.verdict import Outcome
 from hip_regress._text import printable
 
@@ -26,7 +27,10 @@ _LEGEND = {
     Outcome.PASSED: ("\u2713", "correct, as expected"),
     Outcome.NOT_REPRODUCED: ("\u25cb", "passed, where the failure is intermittent or only reported"),
     Outcome.FIXED: ("\u2605", "was seen to fail on this stack, and passed"),
-    Outcome.UNSUPPORTED: ("\u2013", "a feature is absent, or another bug is in the way"),
+    Outcome.UNSUPPORTED: (
+        "\u2013",
+        "a feature is absent, another bug blocks it, it needs --allow-harmful, or it was skipped",
+    ),
     Outcome.KNOWN_BUG: ("\u25b2", "fails as on record"),
     Outcome.ERROR: ("?", "no verdict: the harness or the machine failed"),
     Outcome.CHANGED: ("\u2260", "fails, but not as on record"),
@@ -41,23 +45,33 @@ def page(nights: list[Night], comparisons: list[Comparison] | None, catalogue: C
         loader=jinja2.FunctionLoader(_source),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        finalize=lambda value: printable(value) if type(value) is str else value,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    helpers = (brief_symptom, describe_stack, exhibit, incompleteness, tally, verdict)
+    helpers = (
+        brief,
+        describe_stack,
+        exhibit,
+        incompleteness,
+        remarks,
+        shown_environment,
+        tally,
+        variant_summary,
+    )
     templates.globals |= {helper.__name__: helper for helper in helpers}
     templates.globals |= {"legend": _LEGEND, "geometry": geometry, "exhibited": _exhibited, "when": _when}
     templates.filters["group"] = lambda id: id.partition("-")[0]
     script = _source("report.js")
-    kinds = dict.fromkeys(str(column.run.environment.get("device")) for column in night.columns)
-    counts = Counter(case.outcome for column in night.columns for case in column.run.results)
-    return templates.get_template("report.html").render(
+    kinds = dict.fromkeys(device_of(column.run.environment) for column in night.columns)
+    cases = [case for column in night.columns for case in column.run.results]
+    counts = Counter(case.outcome for case in cases)
+    html = templates.get_template("report.html").render(
         night=night,
         rows=rows(night),
         entries={entry.id: entry for entry in catalogue},
         devices={kind: _DEVICES.get(kind, "Unknown device") for kind in kinds},
         counts={outcome: counts[outcome] for outcome in reversed(Outcome) if counts[outcome]},
+        reasons=count_reasons(cases),
         conclusions={column: conclude(column.run) for column in night.columns},
         unexpected={c.id for each in night.columns for c in each.run.results if each.run.is_unexpected(c)},
         comparisons=comparisons,
@@ -67,6 +81,7 @@ def page(nights: list[Night], comparisons: list[Comparison] | None, catalogue: C
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
+    return printable(html)
 
 
 def _source(name: str) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 from hip_regress._catalogue.records import records
 from hip_regress._release import Release
+from hip_regress._reports.outcomes import case_summary, remarks, tally
 from hip_regress._reports.screen import fit, row
 from hip_regress._results.folder import RESULTS
 from hip_regress._results.gate import Conclusion
@@ -29,6 +30,11 @@ INDENT = " " * 4
 
 def paint(outcome: Outcome, text: str, colour: bool) -> str:
     return f"\x1b[{_COLOURS.get(outcome, _ALARM)}m{text}\x1b[0m" if colour else text
+
+
+def shown_environment(environment: dict[str, Any]) -> dict[str, Any]:
+    """For a report that lists its fields."""
+    return environment | {"device": device_of(environment)}
 
 
 def describe_stack(environment: dict[str, Any]) -> str:
@@ -59,23 +65,10 @@ def header_lines(environment: dict[str, Any]) -> list[str]:
     return [f"hip-regress: {line}" for line in lines]
 
 
-def case_summary(case: CaseResult) -> str:
-    decisive = case.decisive
-    # Name the variant only where its siblings did otherwise.
-    alone = any(each.outcome is not decisive.outcome and not each.control for each in case.variants)
-    variant = f"[{decisive.name}] " if decisive.name and (alone or decisive.control) else ""
-    return variant + decisive.summary if decisive.summary else ""
-
-
 def case_line(case: CaseResult, colour: bool = False, width: int | None = None, where: str = "") -> str:
     head = f"{case.id:<9}  {case.outcome.value:<14}  "
     text = row(head, f"({where}) {case.title}" if where else case.title, case_summary(case), width)
     return text.replace(f"  {case.outcome}", f"  {paint(case.outcome, case.outcome.value, colour)}", 1)
-
-
-def tally(run: Run) -> str:
-    counts = Counter(case.outcome for case in run.results)
-    return ", ".join(f"{counts[each]} {each}" for each in Outcome if counts[each]) or "no results"
 
 
 def closing_line(run: Run, conclusion: Conclusion) -> str:
@@ -110,7 +103,8 @@ class Progress:
     def stack_lines(self) -> list[str]:
         run = self._journal.run
         machines = [f"{one_line(name)}: {describe_stack(each)}" for name, each in run.machines.items()]
-        return machines or ([describe_stack(run.environment)] if run.environment else [])
+        lines = machines or ([describe_stack(run.environment)] if run.environment else [])
+        return [fit(line, self._width) for line in lines]
 
     def closing_lines(self, conclusion: Conclusion) -> list[str]:
         run, out = self._journal.run, self._journal.out
@@ -122,7 +116,7 @@ class Progress:
             for line in self._lines(case, machine)
         ]
         saved = [f"results: {out / RESULTS}"] if out else []
-        ending = ["", *map(one_line, run.baseline_notes), *saved, closing_line(run, conclusion)]
+        ending = ["", *map(one_line, remarks(run)), *saved, closing_line(run, conclusion)]
         return lines + [fit(line, self._width) for line in ending]
 
     def _lines(self, whole: CaseResult, machine: str) -> list[str]:

@@ -1,0 +1,84 @@
+"""The words that all reports use for a result, for a run's counts, and for what a run left out."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from hip_regress._calls.symptoms import Error
+from hip_regress._errors import Reason
+from hip_regress._results.model import CaseResult, Run, VariantResult
+from hip_regress._results.observation import Observed
+from hip_regress._results.verdict import Outcome
+
+REASONS = {
+    Reason.ABSENT: "absent",
+    Reason.BLOCKED: "blocked",
+    Reason.HARMFUL: "not run without --allow-harmful",
+    Reason.SKIPPED: "skipped",
+}
+
+
+def reason_words(result: VariantResult) -> str:
+    """Why it is unsupported. Empty for other results, and where an old file does not tell."""
+    if result.blocked_by:
+        return f"blocked by {result.blocked_by}"
+    return REASONS[result.reason] if result.reason else ""
+
+
+def brief(case: CaseResult) -> str:
+    """What stands beside the outcome in a grid: the reason, or the kind of symptom."""
+    result = case.decisive
+    if result.symptom is None or result.observed is not Observed.FAILED:
+        return reason_words(result)
+    if isinstance(result.symptom, Error) and result.symptom.code is not None:
+        return f"error {result.symptom.code}"
+    return result.symptom.kind
+
+
+def variant_summary(result: VariantResult) -> str:
+    if result.reason is None or result.reason.value in result.summary:
+        return result.summary
+    return ": ".join(filter(None, [reason_words(result), result.summary]))
+
+
+def case_summary(case: CaseResult) -> str:
+    decisive = case.decisive
+    summary = variant_summary(decisive)
+    # Name the variant only where its siblings did otherwise.
+    alone = any(each.outcome is not decisive.outcome and not each.control for each in case.variants)
+    return (
+        f"[{decisive.name}] {summary}"
+        if summary and decisive.name and (alone or decisive.control)
+        else summary
+    )
+
+
+def count_reasons(cases: list[CaseResult]) -> str:
+    """As in "2 absent, 1 blocked"."""
+    counts = Counter(case.decisive.reason for case in cases if case.outcome is Outcome.UNSUPPORTED)
+    return ", ".join(f"{counts[reason]} {words}" for reason, words in REASONS.items() if counts[reason])
+
+
+def tally(run: Run) -> str:
+    """Counts of IDs. Each is counted once."""
+    counts = Counter(case.outcome for case in run.results)
+    parts = {outcome: f"{counts[outcome]} {outcome}" for outcome in Outcome if counts[outcome]}
+    if reasons := count_reasons(run.results):
+        parts[Outcome.UNSUPPORTED] += f" ({reasons})"
+    others = {
+        "with no result": {slot.id for slot in run.missing} - run.cases.keys(),
+        "excluded": run.excluded,
+    }
+    rest = [f"{len(ids)} {words}" for words, ids in others.items() if ids]
+    return ", ".join([*parts.values(), *rest]) or "no results"
+
+
+def remarks(run: Run) -> list[str]:
+    """What a reader must know besides the results."""
+    left_out: dict[str, Sequence[object]] = {
+        "no result for": run.missing,
+        "left out by --exclude:": run.excluded,
+    }
+    return [
+        *(f"{words} {', '.join(map(str, names))}" for words, names in left_out.items() if names),
+        *run.baseline_notes,
+    ]
