@@ -1,17 +1,40 @@
-"""Writes a case as one standalone C++ file."""
+"""Prints a program: as one standalone C++ file, as a Python case, or as the steps that `show` lists."""
 
 from hip_regress._catalogue.entry import Entry
+from hip_regress._catalogue.steps import program_of, source_of
 from hip_regress._catalogue.variants import Variant
 from hip_regress._errors import UsageError
-from hip_regress._export.refusal import NotExportableError
+from hip_regress._export.python import python_steps
+from hip_regress._export.refusal import NoCppFormError, NotExportableError
 from hip_regress._export.source import write_source
+from hip_regress._program.recorder import NoProgramError
 
-__all__ = ["NotExportableError", "export_source"]
+__all__ = ["NotExportableError", "export_source", "steps_of"]
+
+_SCREENFUL = 60
 
 
 def export_source(entry: Entry, variant: str | None = None) -> str:
     """The C++ file for the variant of that name; by default, for the first that is not a control."""
-    return write_source(entry, _variant_named(entry, variant))
+    chosen = _variant_named(entry, variant)
+    try:
+        return write_source(entry, chosen, program_of(entry, chosen))
+    except (NoProgramError, NoCppFormError) as reason:
+        raise NotExportableError(
+            f"{entry.id} cannot be exported: {reason}; `hip-regress run {entry.id}` runs it as it is"
+        ) from None
+
+
+def steps_of(entry: Entry, variant: str | None = None) -> str:
+    """A variant's steps, for people. Where it has no program, or its loops make a long one, its source."""
+    chosen = _variant_named(entry, variant)
+    try:
+        lines = python_steps(program_of(entry, chosen))
+    except NoProgramError:
+        return source_of(entry)
+    if len(lines) > _SCREENFUL and (source := source_of(entry)):
+        return source
+    return "\n".join([f"# the variant {chosen.name!r}", *lines] if chosen.name else lines)
 
 
 def _variant_named(entry: Entry, name: str | None) -> Variant:

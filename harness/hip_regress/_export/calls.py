@@ -7,8 +7,8 @@ from typing import Any
 from hip_regress._calls import kinds
 from hip_regress._calls.constants import EventFlag, StreamFlag
 from hip_regress._calls.description import Arguments, Blob, Fixed, In, Kind, Operation, Out, Parameter, Struct
-from hip_regress._export.refusal import Refusal
-from hip_regress._export.script import Process, Script, Step
+from hip_regress._export.listing import Listing, Process, Statement
+from hip_regress._export.refusal import NoCppFormError
 from hip_regress._export.values import Value, address, number
 
 # HIP's names for the numbers that the descriptions leave bare, by C type or by function and parameter.
@@ -23,19 +23,21 @@ _FLAGS: dict[str, type[IntEnum]] = {
 }
 
 
-def record_call(script: Script, process: Process, operation: Operation, inputs: Arguments) -> Any:
-    """Returns what the call would, as stand-ins."""
-    writer = _CallWriter(script, operation, inputs)
+def write_call(listing: Listing, process: Process, operation: Operation, inputs: Arguments) -> list[Value]:
+    """Returns its outputs."""
+    writer = _CallWriter(listing, operation, inputs)
     call = f"{operation.function}({', '.join(map(writer.argument, operation.parameters))})"
     lines = [*writer.before, f"CHECK({call});", *writer.after]
-    script.add(Step(process, lines, tuple(writer.defines), call=call, drops_files=operation.drops_files))
-    script.retry_seconds = max(script.retry_seconds, operation.patience)
-    return writer.outputs[0] if len(writer.outputs) == 1 else tuple(writer.outputs) or None
+    listing.add(
+        Statement(process, lines, tuple(writer.defines), call=call, drops_files=operation.drops_files)
+    )
+    listing.retry_seconds = max(listing.retry_seconds, operation.patience)
+    return writer.outputs
 
 
 class _CallWriter:
-    def __init__(self, script: Script, operation: Operation, inputs: Arguments) -> None:
-        self._script = script
+    def __init__(self, listing: Listing, operation: Operation, inputs: Arguments) -> None:
+        self._listing = listing
         self._function = operation.function
         self._inputs = dict(zip(operation.inputs, inputs, strict=True))
         self.before: list[str] = []
@@ -52,13 +54,13 @@ class _CallWriter:
         return self._struct(parameter) if isinstance(parameter, Struct) else self._input(parameter)
 
     def _output(self, out: Out) -> Value:
-        output = self._script.variable(out.name, out.kind.c_type, out.kind.ctype is c_void_p)
+        output = self._listing.variable(out.name, out.kind.c_type, out.kind.ctype is c_void_p)
         self.outputs.append(output)
         self.defines.append(output)
         return output
 
     def _struct(self, struct: Struct) -> str:
-        whole = self._script.variable(struct.name, struct.c_type)
+        whole = self._listing.variable(struct.name, struct.c_type)
         self.defines.append(whole)
         lines = [f"{struct.c_type} {whole.code}{{}};"]
         for member in struct.members:
@@ -89,8 +91,7 @@ def _as_kind(value: Any, kind: Kind, role: str) -> str:
     if isinstance(value, int):
         if name := _NAMES.get(role, _NAMES.get(kind.c_type, {})).get(value):
             return name
-        flags = [flag for flag in _FLAGS.get(role, ()) if value & flag]
-        if flags and sum(flags) == value:
+        if flags := flags_in(value, role):
             return " | ".join(flag.name for flag in flags)
         value = next((member for member in kind.enum or () if member == value), value)
     code = number(value)
@@ -98,9 +99,15 @@ def _as_kind(value: Any, kind: Kind, role: str) -> str:
     return f"static_cast<{kind.c_type}>({code})" if needs_cast else code
 
 
+def flags_in(value: int, role: str) -> list[IntEnum]:
+    """The named flags that make up all of `value`, if `role` ("function parameter") takes flags."""
+    flags = [flag for flag in _FLAGS.get(role, ()) if value & flag]
+    return flags if sum(flags) == value else []
+
+
 def _as_blob(value: Any, kind: Kind) -> str:
     if isinstance(value, bytes) and not any(value):
         return f"{kind.c_type}{{}}"
     if not isinstance(value, Value) or value.c_type != kind.c_type:
-        raise Refusal(f"it makes a {kind.c_type} of its own")
+        raise NoCppFormError(f"it makes a {kind.c_type} of its own")
     return value.code

@@ -9,5 +9,10 @@ class NotExportableError(HipRegressError):
     exit_status = 2
 
 
-class Refusal(BaseException):
-    """What the case does, as "it ...". It is no Exception, so that the case's handlers let it through."""
+class NoCppFormError(Exception):
+    """What a step does that the C++ program cannot, as "it ..."."""
+
+    location = ""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} ({self.location})" if self.location else str(self.args[0])

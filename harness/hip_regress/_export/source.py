@@ -1,38 +1,39 @@
 """Assembles the C++ file: header comment, support code, one function a process, and main()."""
 
+from hip_regress._calls.program import Program
 from hip_regress._calls.symptoms import Error
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.variants import Variant
 from hip_regress._export.header import header
-from hip_regress._export.recording import fixtures_of, record
+from hip_regress._export.listing import Listing
 from hip_regress._export.schedule import split
-from hip_regress._export.script import Script
 from hip_regress._export.support import includes_for, support_for
 from hip_regress._export.text import WIDTH, string_literal
+from hip_regress._export.translation import translate
 from hip_regress._results.expectation import blockers
 from hip_regress._runtimes.mixing import ROCR_OF_HIP
 
 
-def write_source(entry: Entry, variant: Variant) -> str:
-    script = record(entry, variant)
+def write_source(entry: Entry, variant: Variant, program: Program) -> str:
+    listing = translate(program, entry.gpus)
     functions = [
         "\n".join([f"void {process.function}() {{", *body, "}"])
         if body
         else f"void {process.function}() {{}}"
-        for process, body in split(script).items()
+        for process, body in split(listing).items()
     ]
     case = [
-        *(kernel.strip() for kernel in script.kernels),
+        *(kernel.strip() for kernel in listing.kernels),
         *functions,
-        _main(entry, variant, script, "".join(functions)),
+        _main(entry, program.fixtures, listing, "".join(functions)),
     ]
-    support = support_for("\n".join(case[len(script.kernels) :]))
+    support = support_for("\n".join(case[len(listing.kernels) :]))
     paragraphs = [
-        "\n".join(header(entry, variant, bool(script.kernels), "free_seconds" in "".join(support))),
-        _preamble(script, "\n".join([*support, *case])),
-        _constants(script, "".join(functions)),
-        _rule(f"Support code. The case itself begins at {script.processes[0].function}(), below."),
+        "\n".join(header(entry, variant, bool(listing.kernels), "free_seconds" in "".join(support))),
+        _preamble(listing, "\n".join([*support, *case])),
+        _constants(listing, "".join(functions)),
+        _rule(f"Support code. The case itself begins at {listing.processes[0].function}(), below."),
         *support,
         _rule("The case. Its processes take turns." if len(functions) > 1 else "The case."),
         *case,
@@ -44,30 +45,29 @@ def _rule(title: str) -> str:
     return f"// ==== {title} ".ljust(WIDTH, "=")
 
 
-def _preamble(script: Script, code: str) -> str:
+def _preamble(listing: Listing, code: str) -> str:
     lines = ["#ifndef __HIP_PLATFORM_AMD__", "#define __HIP_PLATFORM_AMD__", "#endif"]
-    lines += [f"#include <hip/hip_runtime{'' if script.kernels else '_api'}.h>", "", *includes_for(code)]
+    lines += [f"#include <hip/hip_runtime{'' if listing.kernels else '_api'}.h>", "", *includes_for(code)]
     if "hipCtx" in code:
         lines += ["", '#pragma GCC diagnostic ignored "-Wdeprecated-declarations"  // hipCtx*']
     return "\n".join(lines)
 
 
-def _constants(script: Script, steps: str) -> str:
+def _constants(listing: Listing, steps: str) -> str:
     releases = ", ".join(f"{{{major}, {minor}, {rocr}}}" for (major, minor), rocr in ROCR_OF_HIP.items())
-    names = ", ".join(string_literal(process.name) for process in script.processes)
+    names = ", ".join(string_literal(process.name) for process in listing.processes)
     return (
-        f"enum Process {{ {', '.join(process.constant for process in script.processes)}, kProcessCount }};\n"
+        f"enum Process {{ {', '.join(process.constant for process in listing.processes)}, kProcessCount }};\n"
         f"const char* const kProcessNames[] = {{{names}}};\n"
-        f"constexpr int kMaxThreads = {script.threads};\n"
+        f"constexpr int kMaxThreads = {listing.threads};\n"
         f"constexpr bool kHasStepUnderTest = {str('step_under_test_begins' in steps).lower()};\n"
         "// HIP's major and minor version, and the minor version of the ROCr that came with it.\n"
         f"constexpr int kReleases[][3] = {{\n    {releases}}};\n"
-        f"constexpr double kRuntimeRetrySeconds = {script.retry_seconds:g};  // HIP's own wait in a call"
+        f"constexpr double kRuntimeRetrySeconds = {listing.retry_seconds:g};  // HIP's own wait in a call"
     )
 
 
-def _main(entry: Entry, variant: Variant, script: Script, code: str) -> str:
-    fixtures = fixtures_of(entry, variant)
+def _main(entry: Entry, fixtures: frozenset[str], listing: Listing, code: str) -> str:
     lines = ["int main(int argc, char** argv) {" if entry.harmful else "int main() {"]
     if entry.harmful:
         warning = string_literal(f"give --allow-harmful to run this: {entry.harmful}")
@@ -79,7 +79,7 @@ def _main(entry: Entry, variant: Variant, script: Script, code: str) -> str:
     if "vram" not in fixtures and ("resources" in fixtures or entry.vram):
         lines.append("  hooks.start = initialize_and_warm_up;")
     lines.append(f"  const Verdict verdict = {'run_measuring_vram' if 'vram' in fixtures else 'run'}({{")
-    for process in script.processes:
+    for process in listing.processes:
         start = "kStartsAtOnce" if process.starts_at_once else "kStartsLater"
         lines.append(f"      {{{process.function}, {start}}},")
     lines.append("  });")
@@ -102,6 +102,6 @@ def _blocker_rows(entry: Entry, catalogue: Catalogue, steps: str) -> list[str]:
         since = 100 * bug.since.major + bug.since.minor + bool(bug.since.patch) if bug.since else 0
         fixed_in = 100 * bug.fixed_in.major + bug.fixed_in.minor if bug.fixed_in else 9999
         ties = [string_literal(tie) if tie else "nullptr" for tie in (bug.driver, bug.ipc_mode)]
-        tail = f", {', '.join(ties)}" * bool(bug.driver or bug.ipc_mode)
+        tail = f", {', '.join(ties)}" if bug.driver or bug.ipc_mode else ""
         rows.append(f"      {{{texts}, {code:d}, /*since=*/{since}, /*fixed_in=*/{fixed_in}{tail}}},")
     return list(dict.fromkeys(rows))

@@ -5,8 +5,15 @@ import textwrap
 from collections.abc import Collection
 
 from hip_regress._text import printable
+from hip_regress._units import GiB, KiB, MiB, TiB
 
 WIDTH = 110
+
+
+def in_units(size: int) -> tuple[int, str] | None:
+    """As a whole number of the largest unit that divides it."""
+    units = (("TiB", TiB), ("GiB", GiB), ("MiB", MiB), ("KiB", KiB))
+    return next(((size // unit, name) for name, unit in units if size > 0 and size % unit == 0), None)
 
 
 def string_literal(text: str) -> str:

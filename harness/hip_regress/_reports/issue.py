@@ -6,8 +6,8 @@ from typing import Any
 
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.status import describe_on_cuda
-from hip_regress._catalogue.steps import steps_of
 from hip_regress._catalogue.wording import describe_fix, describe_range, describe_sightings, describe_symptoms
+from hip_regress._export import steps_of
 from hip_regress._reports.evidence import findings, rerun_command
 from hip_regress._reports.markdown import block, link, plain
 from hip_regress._reports.outcomes import variant_summary

@@ -10,7 +10,7 @@ from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.records import Record, records, seen_on
 from hip_regress._catalogue.status import describe_on_cuda, hardware_name, on_cuda, sighting_kinds, status_of
-from hip_regress._catalogue.steps import calls_of, steps_of
+from hip_regress._catalogue.steps import calls_of
 from hip_regress._catalogue.wording import (
     describe_blocking,
     describe_fix,
@@ -18,6 +18,7 @@ from hip_regress._catalogue.wording import (
     describe_sightings,
     describe_symptoms,
 )
+from hip_regress._export import steps_of
 from hip_regress._release import Release
 from hip_regress._results.expectation import blockers
 from hip_regress._results.stacks import departures
@@ -34,7 +35,7 @@ def page(entry: Entry, extra_flags: list[str], width: int) -> str:
         lines = [line for text in paragraphs for line in (_fill(text, width - _LABEL) if fill else [text])]
         return "\n".join(f"{'' if i else label:<{_LABEL}}{line}".rstrip() for i, line in enumerate(lines))
 
-    variants = [each.name + " (control)" * each.is_control for each in entry.variants if each.name]
+    variants = [f"{v.name} (control)" if v.is_control else v.name for v in entry.variants if v.name]
     story = ["\n".join(_fill(paragraph, width)) for paragraph in entry.story.split("\n\n")]
     sections = [
         f"{entry.id}  {entry.title}",
@@ -163,7 +164,7 @@ def _commands(entry: Entry, extra_flags: list[str]) -> Iterator[str]:
         flags = ["--device", "virtual", "--runtime", str(release), *machine]
         flags += ["--ipc-mode", mode] if mode else []
         yield "or, to see what is on record, without a GPU:"
-        yield shlex.join([*run, *flags, *(["--repeat", "10"] * bug.intermittent)])
+        yield shlex.join([*run, *flags, *(["--repeat", "10"] if bug.intermittent else [])])
 
 
 def _sightings(entry: Entry, bug: Bug) -> Iterator[tuple[Release, str | None, list[str]]]:

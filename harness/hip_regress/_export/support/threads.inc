@@ -41,9 +41,42 @@ void wait_at_gate(void* gate) { TEMP_FAILURE_RETRY(sem_wait(static_cast<sem_t*>(
 
 void open_gate(void* gate) { sem_post(static_cast<sem_t*>(gate)); }
 
+// Shared, so that any process can open any gate.
+struct Gates {
+  std::atomic<size_t> count;
+  sem_t all[1 << 16];
+};
+
+Gates* gates = new_shared<Gates>();
+
 void* closed_gate() {
-  sem_t* gate = new sem_t;
-  sem_init(gate, 0, 0);
+  const size_t number = gates->count++;
+  require(number < std::size(gates->all), "the case holds streams too often");
+  sem_t* gate = &gates->all[number];
+  sem_init(gate, /*pshared=*/1, 0);
   on_exit([](int, void* still_closed) { open_gate(still_closed); }, gate);  // the runtime's exit waits for it
   return gate;
 }
+
+// Opens a gate once no call has returned for a second. A call that waits for the gate outlasts that.
+class GateOpener {
+ public:
+  explicit GateOpener(void* gate) : thread_([this, gate] { open_when_stalled(gate); }) {}
+  void expect_waited(const char* call) {
+    if (!opened_) fail("wrong", call, text_of("%s returned while the held work had not finished", call));
+    thread_.join();
+  }
+ private:
+  void open_when_stalled(void* gate) {
+    const double patience = std::min(1.0, seconds_from("HANG_SECONDS", 30) / 2);
+    uint64_t progress = shared->progress;
+    for (double stalled = 0; stalled < patience; usleep(5000)) {
+      const uint64_t now = shared->progress;
+      stalled = now == std::exchange(progress, now) ? stalled + 0.005 : 0;
+    }
+    opened_ = true;
+    open_gate(gate);
+  }
+  std::atomic<bool> opened_{false};
+  std::thread thread_;
+};

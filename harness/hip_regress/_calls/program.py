@@ -1,0 +1,245 @@
+"""A case as plain, immutable data: a list of steps, whose arguments may refer to earlier steps' results.
+
+A step is named as a case would write it. `_program/` builds programs, records them from cases and runs them,
+and `_export/` prints them. Workers start without this module.
+"""
+
+import operator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, field, fields, replace
+from enum import Enum
+from itertools import count
+from typing import Any, TypeVar
+
+Part = TypeVar("Part")
+
+
+class Operator(Enum):
+    """Each has Python's meaning, on integers that do not wrap."""
+
+    ADD = "+"
+    SUB = "-"
+    MUL = "*"
+    FLOORDIV = "//"
+    MOD = "%"
+    AND_ = "&"
+    OR_ = "|"
+    XOR = "^"
+    LSHIFT = "<<"
+    RSHIFT = ">>"
+    EQ = "=="
+    NE = "!="
+    LT = "<"
+    LE = "<="
+    GT = ">"
+    GE = ">="
+
+    @property
+    def function(self) -> Callable[[Any, Any], Any]:
+        found: Callable[[Any, Any], Any] = getattr(operator, self.name.lower())
+        return found
+
+    @property
+    def compares(self) -> bool:
+        return self.value in ("==", "!=", "<", "<=", ">", ">=")
+
+
+def _applying(sign: str, reflected: bool = False) -> Callable[["Arithmetic", Any], Any]:
+    def apply(self: "Arithmetic", other: Any) -> Any:
+        left, right = (other, self) if reflected else (self, other)
+        return self._combine(left, Operator(sign), right)
+
+    return apply
+
+
+class Arithmetic:
+    """Gives a value Python's operators, which make expressions of it. `==` still compares the data."""
+
+    __add__, __radd__ = _applying("+"), _applying("+", reflected=True)
+    __sub__, __rsub__ = _applying("-"), _applying("-", reflected=True)
+    __mul__, __rmul__ = _applying("*"), _applying("*", reflected=True)
+    __floordiv__, __rfloordiv__ = _applying("//"), _applying("//", reflected=True)
+    __mod__, __rmod__ = _applying("%"), _applying("%", reflected=True)
+    __and__, __rand__ = _applying("&"), _applying("&", reflected=True)
+    __or__, __ror__ = _applying("|"), _applying("|", reflected=True)
+    __xor__, __rxor__ = _applying("^"), _applying("^", reflected=True)
+    __lshift__, __rlshift__ = _applying("<<"), _applying("<<", reflected=True)
+    __rshift__, __rrshift__ = _applying(">>"), _applying(">>", reflected=True)
+    __lt__, __le__, __gt__, __ge__ = map(_applying, ("<", "<=", ">", ">="))
+
+    def __neg__(self) -> Any:
+        return 0 - self
+
+    def __invert__(self) -> Any:
+        return -1 - self
+
+    def _combine(self, left: Any, sign: Operator, right: Any) -> Any:
+        for one, other in ((left, right), (right, left)):
+            if isinstance(one, int) and (sign, one) in ((Operator.ADD, 0), (Operator.MUL, 1)):
+                return other
+            if isinstance(one, int) and (sign, one) == (Operator.MUL, 0):
+                return 0
+        return Expression(left, sign, right)
+
+
+@dataclass(frozen=True)
+class Result(Arithmetic):
+    """What a step gives."""
+
+    number: int
+    type: str = "int"  # its name in the typed API, such as "Pointer" or "Stream"
+    name: str = field(default="", compare=False)  # what the case calls it
+
+
+@dataclass(frozen=True)
+class Expression(Arithmetic):
+    left: Any
+    operator: Operator
+    right: Any
+
+
+@dataclass(frozen=True)
+class HexDigits:
+    """An IPC handle as text, for a new process's environment."""
+
+    handle: Result
+
+
+@dataclass(frozen=True)
+class Process:
+    """A worker as an argument, such as the one that a descriptor is sent to."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Function:
+    """Steps that a worker takes by itself, such as those of a race's thread."""
+
+    steps: tuple["Step", ...]
+    name: str = field(default="body", compare=False)
+
+
+@dataclass(frozen=True)
+class Step:
+    """One call in a case. Its arguments are the values above, constants, or tuples of them.
+
+    With a process, the operation is "spawn" (whose keywords are the environment) or a method of `Worker`.
+    Without one it is a check: "expect", "require", "under_test", "fails_with", "rounds", or a fixture's
+    method, such as "vram.releases". "rounds" with no count is the loop of a race's thread.
+    """
+
+    process: str | None
+    operation: str
+    arguments: tuple[Any, ...] = ()
+    keywords: tuple[tuple[str, Any], ...] = ()
+    results: tuple[Result, ...] = ()
+    body: tuple["Step", ...] | None = None  # of a `with` block or a loop
+    location: str = field(default="", compare=False)  # the case's file and line
+
+    @property
+    def fixture(self) -> str:
+        """The fixture whose method it is, if it is "vram" or "resources"."""
+        return self.operation.rpartition(".")[0]
+
+    @property
+    def inputs(self) -> tuple[Any, ...]:
+        return (*self.arguments, *(value for _, value in self.keywords))
+
+    @property
+    def needs(self) -> set[Result | Process]:
+        """What earlier steps must have made for this one. The steps inside it have their own needs."""
+        found = {each for each in _parts_of(self.inputs) if isinstance(each, Result | Process)}
+        return found | {Process(self.process)} if self.process and self.operation != "spawn" else found
+
+    @property
+    def makes(self) -> set[Result | Process]:
+        return {Process(self.process)} if self.process and self.operation == "spawn" else set(self.results)
+
+
+@dataclass(frozen=True)
+class Program:
+    steps: tuple[Step, ...]
+    # "vram" and "resources" change how workers start, so they count even where no step uses them.
+    fixtures: frozenset[str] = frozenset()
+
+    def __post_init__(self) -> None:
+        used = {step.fixture for step in self} - {""}
+        object.__setattr__(self, "fixtures", frozenset(self.fixtures | used))
+
+    def __iter__(self) -> Iterator[Step]:
+        return walk(self.steps)
+
+    def without(self, positions: Collection[int]) -> "Program":
+        """Cuts the steps at those positions in `list(self)`, all inside them, and all that depend on them."""
+        position, lost = count(), set[Result | Process]()
+
+        def cut(steps: Iterable[Step]) -> tuple[Step, ...]:
+            kept = []
+            for step in steps:
+                if next(position) in positions or step.needs & lost:
+                    lost.update(step.makes)
+                    for inner in walk(_inside(step)):
+                        next(position)
+                        lost.update(inner.makes)
+                else:
+                    kept.append(_with_inner_steps(step, cut))
+            return tuple(kept)
+
+        return replace(self, steps=cut(self.steps))
+
+    def renumbered(self) -> "Program":
+        """With its results numbered in order, so that programs that do the same are equal."""
+        return replace(self, steps=renumbered(self.steps))
+
+
+def walk(steps: Iterable[Step]) -> Iterator[Step]:
+    """Each step, followed by those of its functions and its body."""
+    for step in steps:
+        yield step
+        yield from walk(_inside(step))
+
+
+def renumbered(steps: tuple[Step, ...], first: int = 0) -> tuple[Step, ...]:
+    """Numbers the results of these steps from `first`, and leaves other steps' results as they are."""
+    numbers = {each: number for number, each in enumerate((r for s in walk(steps) for r in s.results), first)}
+    return substituted(steps, Result, lambda each: replace(each, number=numbers.get(each, each.number)))
+
+
+def substituted(part: Part, kind: type[Any], change: Callable[[Any], Any]) -> Part:
+    """`part` with `change` applied to each value of that `kind` in it."""
+    changed: Any = part
+    if isinstance(part, kind):
+        changed = change(part)
+    elif isinstance(part, tuple):
+        changed = tuple([substituted(each, kind, change) for each in part])
+    elif hasattr(type(part), "__dataclass_fields__") and not isinstance(part, Result):
+        changed = type(part)(**{name: substituted(each, kind, change) for name, each in _members(part)})
+    return changed  # type: ignore[no-any-return]
+
+
+def _members(record: Any) -> list[tuple[str, Any]]:
+    return [(each.name, getattr(record, each.name)) for each in fields(record)]
+
+
+def _parts_of(value: Any) -> Iterator[Any]:
+    if isinstance(value, tuple):
+        for each in value:
+            yield from _parts_of(each)
+    elif hasattr(type(value), "__dataclass_fields__") and not isinstance(value, Result | Process | Function):
+        yield from _parts_of(tuple(each for _, each in _members(value)))
+    else:
+        yield value
+
+
+def _inside(step: Step) -> list[Step]:
+    functions = (each for each in step.inputs if isinstance(each, Function))
+    return [*(inner for function in functions for inner in function.steps), *(step.body or ())]
+
+
+def _with_inner_steps(step: Step, change: Callable[[Iterable[Step]], tuple[Step, ...]]) -> Step:
+    arguments, keywords = substituted(
+        (step.arguments, step.keywords), Function, lambda each: replace(each, steps=change(each.steps))
+    )
+    body = None if step.body is None else change(step.body)
+    return replace(step, arguments=arguments, keywords=keywords, body=body)

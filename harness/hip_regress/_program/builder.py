@@ -1,0 +1,212 @@
+"""Builds a program in the words of a case. Nothing is performed, and each call gives a `Result`.
+
+with Builder() as build:
+    producer, consumer = build.spawn("producer"), build.spawn("consumer")
+    handle = producer.hipIpcGetMemHandle(producer.hipMalloc(2 * MiB))
+    with under_test():
+        consumer.expect_bytes(consumer.hipIpcOpenMemHandle(handle) + MiB, MiB, 0)
+program = build.program
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass, field, fields, replace
+from enum import IntEnum
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any, NoReturn
+
+from hip_regress._calls import constants
+from hip_regress._calls.api import Gpu
+from hip_regress._calls.checks import Stage, staged
+from hip_regress._calls.program import Expression, Function, HexDigits, Process, Program, Result, Step
+from hip_regress._program.vocabulary import ENDINGS, RACES, is_block, is_operation, outputs_of
+
+MAX_STEPS = 5000
+
+
+class InvalidProgramError(Exception):
+    """Says what the steps do that no program can, as "it ..."."""
+
+
+@dataclass
+class _Level:
+    """The steps of one block, while it is open."""
+
+    is_scope: bool  # the results of its steps end with it
+    owner: str | None = None  # the process that runs it as a function
+    steps: list[Step] = field(default_factory=list)
+    results: set[Result] = field(default_factory=set)
+
+
+class StandIn:
+    """Takes the place of a worker or a fixture. Each of its methods adds a step."""
+
+    def __init__(self, builder: "Builder", process: str | None = None, fixture: str | None = None) -> None:
+        self._builder = builder
+        self._process = process
+        self._prefix = f"{fixture}." if fixture else ""
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "name" and self._process:
+            return self._process
+        if not is_operation(self._prefix + name):
+            self._builder.refuse(f"it uses .{name}, which only Python can do")
+        return partial(self._builder.take, self._process, self._prefix + name)
+
+
+class Builder(Stage):
+    """While it is entered, `expect`, `under_test` and the other checks add their steps to it."""
+
+    def __init__(self, first_number: int = 0) -> None:
+        self.vram: Any = StandIn(self, fixture="vram")
+        self.resources: Any = StandIn(self, fixture="resources")
+        self._levels = [_Level(is_scope=True)]
+        self._numbers = count(first_number)
+        self._first_number = first_number
+        self._living: dict[str, bool] = {}
+        self._steps = 0
+        self._staging = ExitStack()
+
+    def __enter__(self) -> "Builder":
+        self._staging.enter_context(staged(self))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._staging.close()
+
+    @property
+    def program(self) -> Program:
+        if len(self._levels) > 1:
+            self.refuse("it leaves a loop over rounds early")
+        return Program(tuple(self._levels[0].steps))
+
+    def spawn(self, name: str, env: Mapping[str, Any] | None = None) -> Any:
+        if name in self._living:
+            self.refuse(f"it starts two processes called {name}")
+        self._living[name] = True
+        self._add(self._step(name, "spawn", (), env or {}))
+        return StandIn(self, name)
+
+    def take(self, process: str | None, operation: str, /, *arguments: Any, **keywords: Any) -> Any:
+        """Adds a step. Returns what its method would: nothing, a result, a tuple, or a context manager."""
+        step = self._step(process, operation, arguments, keywords)
+        outputs = outputs_of(operation, step.arguments, dict(step.keywords))
+        if is_block(operation):
+            return self._block(step)
+        results = tuple(Result(next(self._numbers), each.type) for each in outputs)
+        self._add(replace(step, results=results))
+        if process and operation in ENDINGS:
+            self._living[process] = False
+        given = tuple(map(self._hand_out, results))
+        return given[0] if len(given) == 1 else given or None
+
+    def under_test(self) -> AbstractContextManager[None]:  # type: ignore[override]
+        return self._block(self._step(None, "under_test"))
+
+    def fails_with(self, codes: tuple[int, ...]) -> AbstractContextManager[None]:  # type: ignore[override]
+        return self._block(self._step(None, "fails_with", codes), is_scope=True)
+
+    def expect(self, what: str, got: Any, relation: str, bound: Any) -> None:
+        self._add(self._step(None, "expect", (what, got), {relation: bound}))
+
+    def require(self, present: Any, reason: str) -> None:
+        self._add(self._step(None, "require", (present, reason)))
+
+    def rounds(self, count: Any) -> Iterator[Any]:
+        return self._loop(count)
+
+    def refuse(self, reason: str) -> NoReturn:
+        raise InvalidProgramError(reason)
+
+    def _loop(self, *count: Any) -> Iterator[Any]:
+        self._add((yield from self._round(count)))
+
+    def _round(self, count: tuple[Any, ...]) -> Any:
+        step, number = self._step(None, "rounds", count), Result(next(self._numbers))
+        with self._level(_Level(is_scope=True, results={number})) as steps:
+            yield self._hand_out(number)
+        return replace(step, results=(number,), body=tuple(steps))
+
+    @contextmanager
+    def _block(self, step: Step, is_scope: bool = False) -> Iterator[None]:
+        self._check(step)
+        with self._level(_Level(is_scope)) as steps:
+            yield
+        self._levels[-1].steps.append(replace(step, body=tuple(steps)))
+
+    def _function(self, process: str, operation: str, body: Callable[..., object]) -> Function:
+        with self._level(_Level(is_scope=True, owner=process)) as steps:
+            body(StandIn(self, process), *([self._loop()] if operation in RACES else []))
+        return Function(tuple(steps), getattr(body, "__name__", "body"))
+
+    @contextmanager
+    def _level(self, level: _Level) -> Iterator[list[Step]]:
+        self._levels.append(level)
+        yield level.steps
+        if self._levels.pop() is not level:
+            self.refuse("it leaves a loop over rounds early")
+        if not level.is_scope:
+            self._levels[-1].results |= level.results
+
+    def _add(self, step: Step) -> None:
+        self._check(step)
+        self._levels[-1].steps.append(step)
+        if step.body is None:
+            self._levels[-1].results.update(step.results)
+
+    def _check(self, step: Step) -> None:
+        self._steps += 1
+        if self._steps > MAX_STEPS:
+            self.refuse(f"it takes more than {MAX_STEPS} steps; write its loop with rounds()")
+        for need in step.needs:
+            if isinstance(need, Process):
+                if not self._living.get(need.name, True):
+                    self.refuse(f"it uses {need.name} after that has ended")
+            elif need.number >= self._first_number and all(need not in each.results for each in self._levels):
+                self.refuse("it keeps a value beyond the round, thread or fails_with() block that made it")
+        owner = next((level.owner for level in self._levels if level.owner), None)
+        if owner and (step.process not in (owner, None) or step.fixture or _is_the_cases_own(step)):
+            self.refuse("one of its threads uses a fixture in place of its `gpu` argument")
+
+    def _step(
+        self,
+        process: str | None,
+        operation: str,
+        arguments: tuple[Any, ...] = (),
+        keywords: Mapping[str, Any] | None = None,
+    ) -> Step:
+        def frozen(value: Any) -> Any:
+            if process and callable(value):
+                return self._function(process, operation, value)
+            return self._frozen(value)
+
+        named = tuple((name, frozen(value)) for name, value in (keywords or {}).items())
+        return Step(process, operation, tuple(map(frozen, arguments)), named)
+
+    def _frozen(self, value: Any) -> Any:
+        if isinstance(value, int):
+            is_ours = isinstance(value, IntEnum) and type(value).__module__ == constants.__name__
+            return value if is_ours or isinstance(value, bool) else int(value)
+        if value is None or isinstance(value, str | bytes | float | Path):
+            return value
+        if isinstance(value, Result | Expression | HexDigits | Process | Function):
+            return value
+        if isinstance(value, StandIn) and value._process:
+            return Process(value._process)
+        if isinstance(value, list | tuple | range):
+            return tuple(map(self._frozen, value))
+        if not type(value).__module__.startswith("hip_regress._calls."):  # as Ramp's does
+            self.refuse(f"it gives a {type(value).__name__} as an argument")
+        return replace(
+            value, **{each.name: self._frozen(getattr(value, each.name)) for each in fields(value)}
+        )
+
+    def _hand_out(self, result: Result) -> Any:
+        return result
+
+
+def _is_the_cases_own(step: Step) -> bool:
+    """Whether it is a step that a function's `gpu` argument does not offer."""
+    return step.operation == "under_test" or bool(step.process and not hasattr(Gpu, step.operation))

@@ -1,0 +1,180 @@
+"""Runs a case on symbols, with no GPU, to find its program."""
+
+import inspect
+import io
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import redirect_stdout
+from dataclasses import replace
+from typing import Any, NoReturn
+
+from hip_regress._calls.program import (
+    Arithmetic,
+    Function,
+    HexDigits,
+    Operator,
+    Program,
+    Result,
+    Step,
+    renumbered,
+    substituted,
+)
+from hip_regress._errors import describe_fault
+from hip_regress._program.builder import Builder, StandIn
+from hip_regress._program.tracer import Refusal, Tracer
+from hip_regress._program.vocabulary import FIXTURES, WORKER_FIXTURES
+
+_MAX_TERMS = 150  # of one expression, which is printed in full wherever it is used
+_UNUSED_NUMBERS = 1 << 40
+
+
+class NoProgramError(Exception):
+    """Says what the case does that only Python can, as "it ...", and where."""
+
+
+def record(case: Callable[..., Any], arguments: Mapping[str, Any] | None = None) -> Program:
+    """The program of `case`, with a variant's `arguments`."""
+    arguments = arguments or {}
+    parameters = inspect.signature(case).parameters.values()
+    wanted = [each.name for each in parameters if each.name not in arguments and each.default is each.empty]
+    tracer = Tracer(inspect.unwrap(case).__code__.co_filename)
+    recorder = _Recorder(tracer)
+    try:
+        fixtures = {name: recorder.fixture(name) for name in wanted}
+        if getattr(case, "pytestmark", None):
+            raise Refusal("it has pytest marks")
+        with recorder, redirect_stdout(io.StringIO()), tracer.tracing(recorder.learn_names):
+            case(**fixtures, **arguments)
+        steps = substituted(recorder.program.steps, Result, recorder.named)
+    except (Refusal, Exception) as error:
+        reason = error if isinstance(error, Refusal) else f"without a GPU it raises {describe_fault(error)}"
+        raise NoProgramError(f"{reason} ({tracer.location})" if tracer.location else str(reason)) from None
+    return Program(renumbered(steps), frozenset(FIXTURES.keys() & wanted))
+
+
+def _refusing(does: str) -> Callable[..., NoReturn]:
+    def refuse(*_: object) -> NoReturn:
+        raise Refusal(f"it {does} a value that only the run can give")
+
+    return refuse
+
+
+class Symbol(Arithmetic):
+    """What a case holds in place of a value. It refuses every use that the program would not show."""
+
+    def __init__(self, value: Any, terms: int = 1) -> None:
+        self._value = value
+        self._terms = terms
+
+    __bool__ = _refusing("branches on")
+    __index__ = __int__ = __float__ = _refusing("counts or indexes with")
+    __hash__ = _refusing("looks up")
+    __str__ = __repr__ = __format__ = _refusing("makes text of")
+
+    def __eq__(self, other: object) -> Any:
+        return self._combine(self, Operator.EQ, other)
+
+    def __ne__(self, other: object) -> Any:
+        return self._combine(self, Operator.NE, other)
+
+    def hex(self) -> "Symbol":
+        if not isinstance(self._value, Result) or not self._value.type.endswith("Handle"):
+            raise Refusal("it takes hex digits from something other than an IPC handle")
+        return Symbol(HexDigits(self._value))
+
+    def _combine(self, left: Any, sign: Operator, right: Any) -> Any:
+        if others := [each for each in (left, right) if not isinstance(each, Symbol | int)]:
+            raise Refusal(f"it computes with a {type(others[0]).__name__} and a value that the run gives")
+        terms = sum(each._terms if isinstance(each, Symbol) else 1 for each in (left, right))
+        if terms > _MAX_TERMS:
+            raise Refusal(
+                f"it computes a value of more than {_MAX_TERMS} terms; multiply instead of adding up"
+            )
+        left, right = (each._value if isinstance(each, Symbol) else each for each in (left, right))
+        value = super()._combine(left, sign, right)
+        return value if isinstance(value, int) else Symbol(value, terms)
+
+
+class _Workers(StandIn):
+    def __getattr__(self, name: str) -> Any:
+        if name != "spawn":
+            raise Refusal(f"it uses .{name}, which only Python can do")
+        return self._builder.spawn
+
+
+class _Recorder(Builder):
+    """Runs loops and threads twice, and keeps one: where the two differ, Python's state decides the steps."""
+
+    def __init__(self, tracer: Tracer) -> None:
+        super().__init__()
+        self._tracer = tracer
+        self._names: dict[int, str] = {}
+        self._copies = 1
+
+    def fixture(self, name: str) -> Any:
+        if name in WORKER_FIXTURES:
+            return self.spawn(name)
+        if name == "workers":
+            return _Workers(self)
+        if name not in FIXTURES:
+            raise Refusal(f"it uses the fixture `{name}`")
+        return getattr(self, name)
+
+    def learn_names(self, variables: Mapping[str, Any]) -> None:
+        for name, value in variables.items():
+            if type(value) is Symbol and type(value._value) is Result and name.strip("_"):
+                self._names.setdefault(value._value.number, name)
+
+    def named(self, result: Result) -> Result:
+        return replace(result, name=self._names.get(result.number, ""))
+
+    def take(self, process: str | None, operation: str, /, *arguments: Any, **keywords: Any) -> Any:
+        if any(map(callable, (*arguments, *keywords.values()))):
+            counts = [keywords.get(name, 1) for name in ("threads", "times")]
+            self._copies = 1 if all(isinstance(each, int) and each < 2 for each in counts) else 2
+        return super().take(process, operation, *arguments, **keywords)
+
+    def rounds(self, count: Any) -> Iterator[Any]:
+        return iter(range(count)) if isinstance(count, int) and count < 2 else self._loop(count)
+
+    def refuse(self, reason: str) -> NoReturn:
+        raise Refusal(reason)
+
+    def _loop(self, *count: Any) -> Iterator[Any]:
+        self._tracer.check_plain_loop()
+        with self._tracer.repeating():
+            first = yield from self._round(count)
+            state = self._tracer.python_state()
+            second = yield from self._round(count)
+        if state != self._tracer.python_state() or not _alike((first,), (second,)):
+            raise Refusal("its rounds differ from one another by more than their number")
+        if first.body:
+            self._add(first)
+
+    def _function(self, process: str, operation: str, body: Callable[..., object]) -> Function:
+        copies = []
+        with self._tracer.repeating():
+            for _ in range(self._copies):
+                copies.append(super()._function(process, operation, body))
+        if not _alike(copies[0].steps, copies[-1].steps):
+            raise Refusal("its threads share Python state, which makes them differ")
+        return copies[0]
+
+    def _step(self, *parts: Any, **named: Any) -> Step:
+        return replace(super()._step(*parts, **named), location=self._tracer.location)
+
+    def _check(self, step: Step) -> None:
+        self._tracer.check_handlers()
+        super()._check(step)
+
+    def _frozen(self, value: Any) -> Any:
+        if isinstance(value, Symbol):
+            # A case's own enum may be among an expression's terms.
+            return substituted(value._value, int, super()._frozen)
+        return super()._frozen(value)
+
+    def _hand_out(self, result: Result) -> Symbol:
+        return Symbol(result)
+
+
+def _alike(first: tuple[Step, ...], second: tuple[Step, ...]) -> bool:
+    return renumbered(first, _UNUSED_NUMBERS) == renumbered(second, _UNUSED_NUMBERS)
