@@ -9,7 +9,7 @@ from pathlib import Path
 
 import hip_regress
 from hip_regress import Gpu, Program, Resources, Vram, Worker, Workers
-from hip_regress._calls.description import Blob, Operation
+from hip_regress._calls.description import Blob, In, Operation, Out
 from hip_regress._reports.markdown import table
 from tools.docs import ROOT
 from tools.typed_api import NOTICE, constants, handle_kinds, operations, signatures
@@ -77,14 +77,10 @@ def reference_files() -> dict[Path, str]:
         for name, kind in handle_kinds().items()
     )
     parts += [_HANDLES, table(["Type", "In C", "At run time"], handles)]
-    values = (
-        [f"`{name}`", f"{getattr(hip_regress, name):d}"] for names in constants().values() for name in names
-    )
-    parts += [
-        "## Constants",
-        "These have the names and values that HIP and ROCr give them.",
-        table(["Name", "Value"], values),
-    ]
+    parts += ["## Constants", "These have the names and values that HIP and ROCr give them."]
+    for group, names in constants().items():
+        values = ([f"`{name}`", f"{getattr(hip_regress, name):d}"] for name in names)
+        parts += [_heading_and_uses(group), table(["Name", "Value"], values)]
     return {ROOT / "docs" / "calls.md": "\n\n".join(parts) + "\n"}
 
 
@@ -116,3 +112,16 @@ def _rows(operation: Operation) -> Iterator[list[str]]:
         origin = "" if operation.function == operation.name else f"It calls `{operation.function}`."
         twin = f"`{operation.cuda}`" if operation.cuda else "none"
         yield [f"`{call}`", results, twin, f"{origin} {operation.note}".strip()]
+
+
+def _heading_and_uses(enum: str) -> str:
+    """Introduces the constants of one enum by the calls that take or return them."""
+    calls: dict[str, list[str]] = {}
+    for operation in operations():
+        parameters: list[In | Out] = [*operation.inputs, *operation.outputs]
+        for each in parameters:
+            if each.kind.enum and each.kind.enum.__name__ == enum:
+                calls.setdefault(each.name, []).append(f"`{operation.name}`")
+    words = re.sub(r"\B(?=[A-Z])", " ", enum).capitalize().replace("Ipc", "IPC").replace("Rocr", "ROCr")
+    uses = (f"These are values of `{name}` in {', '.join(each)}." for name, each in calls.items())
+    return "\n\n".join([f"### {words}", *uses])

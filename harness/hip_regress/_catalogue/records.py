@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hip_regress._calls.symptoms import Symptom
-from hip_regress._catalogue.bug import Bug, StackTraits, applies, bugs_of, for_case
+from hip_regress._catalogue.bug import Bug, IpcMode, StackTraits, applies, bugs_of, for_case
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.variants import Variant
 from hip_regress._errors import Reason
@@ -92,7 +92,7 @@ def records(*devices: str) -> list[Record]:
 @cache
 def read_folder(folder: Path) -> list[Record]:
     found = map(Record.read, sorted(folder.glob("*.json"), key=lambda path: path.stem))
-    return sorted(found, key=lambda record: (record.release, record.traits.ipc_mode != "legacy"))
+    return sorted(found, key=lambda record: (record.release, record.traits.ipc_mode != IpcMode.LEGACY))
 
 
 def record_of(stack: StackTraits) -> Record | None:

@@ -9,6 +9,7 @@ from time import monotonic
 from hip_regress._calls.checks import require
 from hip_regress._calls.constants import HandleType
 from hip_regress._calls.patterns import Ramp
+from hip_regress._catalogue.bug import AmdDriver, IpcMode
 from hip_regress._cli.doctor.findings import Finding
 from hip_regress._devices.amd.sysfs import text
 from hip_regress._devices.base import Needs
@@ -99,11 +100,11 @@ def _ipc(stack: Stack) -> Finding:
     if not trouble:
         return Finding("IPC", "two processes saw each other's bytes")
     mode, release = stack.traits.ipc_mode, stack.traits.release
-    if mode == "legacy" and stack.traits.driver == "mainline":
+    if mode == IpcMode.LEGACY and stack.traits.driver == AmdDriver.MAINLINE:
         trouble += "; legacy IPC needs calls that the mainline kernel's driver lacks"
         cure = mainline_cure(release)
     elif release:
-        other = "legacy" if mode == "dmabuf" else "dmabuf"
+        other = IpcMode.LEGACY if mode == IpcMode.DMABUF else IpcMode.DMABUF
         cure = f"try --ipc-mode {other}; `hip-regress run IPC-004 --rocm-log --out DIR` keeps ROCm's own log"
     else:
         cure = "`hip-regress run IPC-004 --device cuda --out DIR` keeps the evidence"
