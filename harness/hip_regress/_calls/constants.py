@@ -321,6 +321,3 @@ class SignalCondition(IntEnum):
 
 class WaitState(IntEnum):
     HSA_WAIT_STATE_BLOCKED = 0
-
-
-NULL = 0

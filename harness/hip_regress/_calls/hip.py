@@ -2,9 +2,10 @@
 
 from hip_regress._calls import constants as c
 from hip_regress._calls import kinds as k
-from hip_regress._calls.constants import NULL, Access, CaptureMode, CopyKind, HandleType, LocationType
+from hip_regress._calls.constants import Access, CaptureMode, CopyKind, HandleType, LocationType
 from hip_regress._calls.description import Array, Fixed, In, Member, Out, Struct
 from hip_regress._calls.description import Operation as Op
+from hip_regress._calls.handles import NULL
 from hip_regress._calls.rocr import IMPORT_RETRY_SECONDS, RocrCalls
 
 _pointer = In("pointer", k.POINTER)

@@ -1,9 +1,10 @@
 """The calls of ROCr, the runtime under HIP. UCX shares memory with these, and not with HIP's."""
 
 from hip_regress._calls import kinds as k
-from hip_regress._calls.constants import NULL, SignalCondition, WaitState
+from hip_regress._calls.constants import SignalCondition, WaitState
 from hip_regress._calls.description import Fixed, In, Member, Out, Struct
 from hip_regress._calls.description import Operation as Op
+from hip_regress._calls.handles import NULL
 
 IMPORT_RETRY_SECONDS = 10  # how long ROCr waits for the exporter in dma-buf mode
 
