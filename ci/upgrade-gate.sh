@@ -6,7 +6,8 @@
 #
 # It runs on the AMD GPU, unless HIP_REGRESS_DEVICE=virtual. The report is OUT/new/report.html.
 #
-# Exit status: 0 yes; 1 no, since a required case fails or something got worse; 2 bad usage; 3 no verdict.
+# `hip-regress gate` decides. Exit status: 0 yes; 1 no, since a required case fails or something got worse;
+# 2 bad usage; 3 there is too little evidence to tell.
 set -euo pipefail
 
 if (($# < 3)); then
@@ -17,24 +18,24 @@ out=$1 old=$2 new=$3
 shift 3
 mkdir -p -- "$out"
 
-# A failure alone does not close the gate: the old stack may have it too, and the catalogue may know neither.
+# What a run found is for the gate to weigh. Only a run that was refused, killed or never began ends the script.
 run_on() {
   local side=$1 runtime=$2 status=0
   shift 2
   hip-regress run --device "${HIP_REGRESS_DEVICE:-amd}" --runtime "$runtime" --out "$out/$side" "$@" |
     tee -a "$out/$side.txt" || status=$?
-  if ((status > 1)); then exit "$status"; fi
-  if grep -q '^ "finished": null' "$out/$side/results.json"; then exit 3; fi
+  case $status in
+    0 | 1 | 3) [[ -f $out/$side/results.json ]] || exit 3 ;;
+    *) exit "$status" ;;
+  esac
 }
 
 run_on old "$old" "$@"
+# A run that stopped early may have left the GPU wedged.
+hip-regress gate "$out/old" >/dev/null || {
+  hip-regress report "$out/old"
+  exit 3
+}
 run_on new "$new" "$@"
 hip-regress report "$out/old" "$out/new"
-
-status=0
-hip-regress diff "$out/old" "$out/new" | tee "$out/diff.txt" || status=$?
-if grep -E '^[0-9]+ .*: unexpected: .*\(required\)' "$out/new.txt"; then
-  echo "upgrade-gate: a required case does not behave correctly on $new"
-  status=1
-fi
-exit "$status"
+hip-regress gate "$out/old" "$out/new" | tee "$out/diff.txt"

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from hip_regress import Crash, Error, Hang, Leak
+from hip_regress._errors import Reason
 
 LEAK, HANG, CRASH = Leak("vram", amount=2**30), Hang("hipFreeAsync"), Crash("hipFreeAsync", "SIGSEGV")
 RECORD = (Crash(), Hang())
@@ -49,6 +50,41 @@ def test_a_known_bug_does_not_hide_a_variant_that_got_worse(diff, result):
     assert status == 1 and "[small] correct -> 1.0 GiB still held" in text
 
 
+@pytest.mark.parametrize("old", ["error", "unsupported"])
+def test_a_failure_after_no_verdict_is_worse_unless_on_record_for_an_unchanged_stack(diff, result, old):
+    assert diff(result(old), result("known-bug", LEAK))[0] == 0
+    assert diff(result(old), result("regression", LEAK))[0] == 1
+    assert diff(result(old), result("known-bug", LEAK), rocm="7.0.0")[0] == 1
+
+
+def test_an_id_is_listed_once_under_its_worst_change(diff, result):
+    old = [result("known-bug", LEAK, name="large"), result(name="small")]
+    text = diff(old, [result(name="large"), result("regression", HANG, name="small")])[1]
+    assert text.count("    POOL-016") == 1 and "newly failing" in text and "newly fixed" not in text
+    assert "also [large] 1.0 GiB still held -> correct" in text
+
+
+def test_the_worst_comes_first(night, command, result):
+    old = {"IPC-001": result("unsupported"), "IPC-002": result(), "IPC-003": result(), "IPC-004": result()}
+    new = {"IPC-001": result("known-bug", CRASH), "IPC-002": result("unsupported")}
+    new |= {"IPC-003": result("regression", LEAK), "IPC-004": result("regression", CRASH)}
+    text = command("diff", night("old", old), night("new", new))[1]
+    assert sorted(old, key=text.index) == ["IPC-004", "IPC-003", "IPC-002", "IPC-001"]
+
+
+def test_a_change_of_reason_shows(diff, result):
+    absent = result("unsupported", reason=Reason.ABSENT)
+    one, other = (
+        result("unsupported", reason=Reason.BLOCKED, blocked_by=id) for id in ("IPC-007", "IPC-017")
+    )
+    status, text = diff(absent, one)
+    assert status == 0 and "unsupported (absent) -> unsupported (blocked by IPC-007)" in text
+    assert "unsupported for another reason" in diff(one, other)[1]
+    assert (
+        "no result changed" in diff(absent, result("unsupported", reason=Reason.ABSENT, note="reworded"))[1]
+    )
+
+
 def test_names_what_changed_in_the_environment(night, command, result):
     old = night("old", {"IPC-002": result()}, "6.1.0", {"driver_version": "6.7"})
     new = night("new", {"IPC-002": result()}, "6.3.3", {"driver_version": "6.10", "kernel": "6.11"})
@@ -78,7 +114,7 @@ def test_an_intermittent_record_excuses_no_other_failure(diff, result):
 
 
 @pytest.mark.parametrize(("before", "now", "status"), [(0, 20, 1), (1, 20, 1), (0, 3, 0), (6, 12, 0)])
-def test_repeats_tell_a_change_from_luck(diff, result, before, now, status):
+def test_repeats_tell_a_change_from_chance(diff, result, before, now, status):
     old, new = (
         result(*(["known-bug", HANG] if count else []), runs=20, failures=count, intermittent=RECORD)
         for count in (before, now)
@@ -87,9 +123,9 @@ def test_repeats_tell_a_change_from_luck(diff, result, before, now, status):
 
 
 def test_a_known_race_that_passed_once_may_fail_again(diff, result):
-    lucky = result("not-reproduced", race=True, intermittent=(HANG,))
-    assert diff(lucky, result("known-bug", HANG, race=True))[0] == 0
-    assert diff(lucky, result("regression", HANG, race=True))[0] == 1
+    passed_once = result("not-reproduced", race=True, intermittent=(HANG,))
+    assert diff(passed_once, result("known-bug", HANG, race=True))[0] == 0
+    assert diff(passed_once, result("regression", HANG, race=True))[0] == 1
 
 
 def test_a_race_that_nothing_excuses_is_worse_with_a_caution(diff, result):
@@ -129,7 +165,7 @@ def test_reads_the_minimal_form(tmp_path, command):
     assert command("diff", tmp_path / "old", tmp_path / "new")[0] == 1
     assert command("diff", tmp_path / "new", tmp_path / "old")[0] == 0
     assert command("report", tmp_path / "old", tmp_path / "new")[0] == 0
-    assert 'symptoms = [{ kind = "leak" }]' in command("baseline", tmp_path / "new")[1]
+    assert '{ kind = "leak" }' in command("baseline", tmp_path / "new")[1]
 
 
 def test_models_and_drivers_are_told_apart_and_paired(night, result, command, tmp_path):

@@ -27,6 +27,7 @@ from hip_regress._release import Release
 from hip_regress._reports.screen import say
 from hip_regress._results.behaviour import Behaviour, observe
 from hip_regress._results.folder import check_unused, hold
+from hip_regress._results.observation import Observed
 from hip_regress._results.stacks import is_virtual
 from hip_regress._results.verdict import RACES_TO_BE_FIXED
 from hip_regress._session.options import STACK_OPTIONS, Options, positive_count
@@ -122,7 +123,7 @@ def _compare(entry: Entry, options: Options, arguments: argparse.Namespace) -> i
             say(f"{point!s:<{width}}  {seen}")
             if seen.halted:
                 raise HarnessError("stopped: the GPU cannot be trusted after that run; have it checked")
-            told += [] if seen.state == "error" else [(point, seen)]
+            told += [] if seen.state is Observed.ERROR else [(point, seen)]
     changes = [pair for pair in itertools.pairwise(told) if not pair[0][1].resembles(pair[1][1])]
     say("")
     for (old, before), (new, after) in changes:
@@ -151,11 +152,11 @@ def _for_git(entry: Entry, options: Options, arguments: argparse.Namespace) -> i
         seen = _observe(entry, options, spec, arguments.runs, Path(tempfile.mkdtemp(prefix="step-", dir=out)))
     if seen.refused or seen.halted:
         raise HarnessError(str(seen))
-    if seen.state != "correct" and not seen.shows(arguments.symptom):
+    if seen.state is not Observed.CORRECT and not seen.shows(arguments.symptom):
         say(f"cannot tell: {seen}")
         return _SKIP
     say(str(seen))
-    return _OLD if (seen.state == "correct") != arguments.find_fix else _NEW
+    return _OLD if (seen.state is Observed.CORRECT) != arguments.find_fix else _NEW
 
 
 def _points(specs: list[str], options: Options) -> list[_Point]:
@@ -193,16 +194,16 @@ def _results_folder(options: Options) -> Iterator[Path]:
 
 def _change(before: Behaviour, after: Behaviour) -> str:
     return {
-        ("failed", "correct"): "fixed",
-        ("correct", "failed"): "broken",
-        ("failed", "failed"): "the symptom changes",
-        ("unsupported", "correct"): "begins to work",
-        ("unsupported", "failed"): "begins to run, and to fail,",
+        (Observed.FAILED, Observed.CORRECT): "fixed",
+        (Observed.CORRECT, Observed.FAILED): "broken",
+        (Observed.FAILED, Observed.FAILED): "the symptom changes",
+        (Observed.UNSUPPORTED, Observed.CORRECT): "begins to work",
+        (Observed.UNSUPPORTED, Observed.FAILED): "begins to run, and to fail,",
     }.get((before.state, after.state), "stops being testable" if after.state != before.state else "changes")
 
 
 def _on_record(entry: Entry, old: _Point, new: _Point, after: Behaviour) -> str:
     fixed = [bug for bug in entry.known if bug.fixed_in and old.release < bug.fixed_in <= new.release]
-    if not fixed or after.state == "unsupported":
+    if not fixed or after.state is Observed.UNSUPPORTED:
         return ""
     return f"; on record: {describe_fix(fixed[0])}" + (f" by {fixed[0].fix}" if fixed[0].fix else "")

@@ -1,4 +1,4 @@
-"""Says what changed between two runs or matrices. Exits 1 if something that was correct no longer is."""
+"""Says what changed between two runs or matrices. Exits 1 if something got worse."""
 
 import argparse
 from pathlib import Path

@@ -28,6 +28,7 @@ _COMMANDS = {
     "bundle": "pack a failure for an upstream report",
     "matrix": "run across runtimes and IPC modes",
     "diff": "compare two runs",
+    "gate": "say whether a new stack may replace an old one",
     "report": "write an HTML report, JUnit XML and a Markdown summary",
     "baseline": "write a site baseline from a run",
     "record": "sum up runs on your GPU, to send to us",

@@ -32,7 +32,7 @@ def execute(arguments: argparse.Namespace) -> int:
         records = records_from(Catalogue(), runs)
     except UsageError as error:
         names_a_case = any(f": {id}" in str(error) for run in runs.values() for id in run.cases)
-        raise UsageError(str(error) + f"\n{_INSTEAD}" * names_a_case) from None
+        raise UsageError(f"{error}\n{_INSTEAD}" if names_a_case else str(error)) from None
     for record in records:
         name = file_name(record.stack)
         write_files(arguments.output, {name: record.text()})

@@ -138,6 +138,7 @@ def _cleaned(variant: VariantResult, anonymiser: Anonymiser) -> VariantResult:
         variant,
         name=anonymiser.text(variant.name),
         note=anonymiser.text(variant.note),
+        waiver=variant.waiver and anonymiser.text(variant.waiver),
         symptom=variant.symptom and clean(variant.symptom),
         other_symptoms=tuple(map(clean, variant.other_symptoms)),
         evidence=None,

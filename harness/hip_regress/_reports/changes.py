@@ -1,17 +1,18 @@
 """What changed between two nights, in words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from hip_regress._catalogue.catalogue import id_order
 from hip_regress._results.changes import Change, Comparison, Kind
+from hip_regress._results.gate import NO, NO_VERDICT, WORSE, YES, Decision
 from hip_regress._results.model import Run
 from hip_regress._text import one_line
 
 
 def incompleteness(run: Run) -> str:
     """Why this run does not tell the whole story, if it does not."""
-    if run.finished:
+    if run.finished and not run.halted:
         return ""
     total = f" of {len(run.planned)}" if run.planned else ""
     running = f"; it was running {', '.join(map(str, run.running))}" if run.running else ""
@@ -20,13 +21,20 @@ def incompleteness(run: Run) -> str:
 
 
 def what_changed(change: Change) -> str:
+    return "; also ".join(map(_one_way, (change, *change.others)))
+
+
+def _one_way(change: Change) -> str:
     variants = "".join(f"[{name}] " for name in change.variants)
-    return f"{variants}{change.before} -> {change.after}" + f"; {change.note}" * bool(change.note)
+    words = f"{variants}{change.before} -> {'excluded' if change.kind is Kind.EXCLUDED else change.after}"
+    return f"{words}; {change.note}" if change.note else words
 
 
 def verdict(comparisons: list[Comparison]) -> str:
-    if worse := sorted({id for each in comparisons for id in each.worse}, key=id_order):
-        return f"worse: {', '.join(worse)}"
+    if worse := _ids(each.worse for each in comparisons):
+        return f"worse: {worse}"
+    if waived := _ids(each.waived for each in comparisons):
+        return f"nothing got worse, apart from what the baseline waives: {waived}"
     return "nothing got worse" if any(each.changes for each in comparisons) else "no result changed"
 
 
@@ -38,16 +46,39 @@ def diff_lines(comparisons: list[Comparison]) -> Iterator[str]:
                 yield f"  the {side} folder has no run on this stack"
             elif why := incompleteness(column.run):
                 yield f"  the {side} run {one_line(why)}"
+            if column and column.run.excluded:
+                yield f"  the {side} run excluded {one_line(', '.join(column.run.excluded))}"
         if comparison.old and comparison.new:
-            yield "  environment:" + " unchanged" * (not comparison.environment)
+            yield "  environment:" if comparison.environment else "  environment: unchanged"
             yield from (f"    {one_line(str(each))}" for each in comparison.environment)
-        for kind, group in groupby(comparison.changes, lambda change: change.kind):
-            changes = list(group)
-            yield f"  {kind.value}:"
-            if kind is Kind.ADDED and not comparison.old:
-                yield f"    {len(changes)} IDs"
-                continue
-            for change in changes:
-                yield f"    {change.id:<9}  {'WORSE  ' * change.worse}{one_line(what_changed(change))}"
+        yield from _change_lines(comparison)
         yield ""
     yield verdict(comparisons)
+
+
+def _change_lines(comparison: Comparison) -> Iterator[str]:
+    listed: set[Kind] = set()
+    for (kind, _), group in groupby(comparison.changes, lambda change: (change.kind, change.worse)):
+        yield f"  {kind.value}, but not worse:" if kind in listed else f"  {kind.value}:"
+        listed.add(kind)
+        if kind is Kind.ADDED and not comparison.old:
+            yield f"    {len(list(group))} IDs"
+            continue
+        for change in group:
+            mark = "WORSE  " if change.worse else "WAIVED  " if change.waived else ""
+            yield f"    {change.id:<9}  {mark}{one_line(_one_way(change))}"
+            yield from (f"    {'':<9}  also {one_line(_one_way(other))}" for other in change.others)
+
+
+def gate_lines(decision: Decision) -> Iterator[str]:
+    """They follow those of the diff, which has already told of each change for the worse."""
+    yield ""
+    for each in decision.objections:
+        if each.id and each.topic != WORSE:
+            yield one_line(f"{each.id}: {each.words}")
+    answer = {YES: "yes", NO: "no", NO_VERDICT: "cannot tell"}[decision.exit_status]
+    yield one_line(f"gate: {answer}; {decision.summary}" if decision.summary else f"gate: {answer}")
+
+
+def _ids(groups: Iterable[list[str]]) -> str:
+    return ", ".join(sorted({id for group in groups for id in group}, key=id_order))

@@ -8,10 +8,10 @@ from enum import Enum
 from hip_regress._calls.symptoms import Symptom
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.variants import Variant
-from hip_regress._results.chance import all_match, patterns
 from hip_regress._results.expectation import Expectation, Known
 from hip_regress._results.model import Environment, Slot, VariantResult
 from hip_regress._results.observation import Observed
+from hip_regress._results.sameness import all_match, patterns
 from hip_regress._results.stacks import stack_differences
 from hip_regress._results.verdict import Outcome
 
@@ -56,6 +56,11 @@ class Rule:
             return result
         note = f"now unsupported: {result.note}; the baseline expects a pass"
         return replace(result, outcome=Outcome.REGRESSION, note=note)
+
+    def waiver_for(self, outcome: Outcome) -> str | None:
+        """Its reason, if this is the failure or the absence that it accepts."""
+        accepted = {Expect.FAIL: Outcome.KNOWN_BUG, Expect.UNSUPPORTED: Outcome.UNSUPPORTED}
+        return self.reason if accepted.get(self.expect) is outcome else None
 
     def outdated_by(self, result: VariantResult) -> str | None:
         if self.expect is Expect.FAIL and result.outcome is Outcome.FIXED:

@@ -5,13 +5,16 @@ import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from hip_regress._calls.symptoms import Symptom
 from hip_regress._catalogue.entry import Entry
 from hip_regress._errors import UsageError
-from hip_regress._results.chance import patterns
+from hip_regress._results.changes import describe
 from hip_regress._results.folder import RESULTS, read_run
 from hip_regress._results.model import VariantResult
+from hip_regress._results.observation import Observed
+from hip_regress._results.sameness import new_failures
 from hip_regress._results.verdict import RACES_TO_BE_FIXED
+
+_TELLING_FIRST = (Observed.FAILED, Observed.ERROR, Observed.UNSUPPORTED, Observed.CORRECT)
 
 
 @dataclass(frozen=True)
@@ -23,16 +26,12 @@ class Behaviour:
 
     @property
     def failures(self) -> list[VariantResult]:
-        return [each for each in self.variants if each.observed == "failed"]
+        return [each for each in self.variants if each.observed is Observed.FAILED]
 
     @property
-    def state(self) -> str:
-        """ "correct", "failed", "unsupported" or "error"."""
+    def state(self) -> Observed:
         seen = {each.observed for each in self.variants}
-        for state in ("failed", "error", "unsupported", "correct"):
-            if state in seen:
-                return state
-        return "error"
+        return next((state for state in _TELLING_FIRST if state in seen), Observed.ERROR)
 
     def shows(self, kind: str | None) -> bool:
         """Whether it fails with that kind of symptom. With None: in any way, in the step under test."""
@@ -43,32 +42,36 @@ class Behaviour:
     def resembles(self, other: "Behaviour") -> bool:
         theirs = {each.name: each for each in other.variants}
         return self.state == other.state and all(
-            each.observed == twin.observed and _alike(each.symptoms, twin.symptoms)
+            each.observed == twin.observed and _fails_alike(each, twin)
             for each in self.variants
-            if (twin := theirs.get(each.name)) and "error" not in (each.observed, twin.observed)
+            if (twin := theirs.get(each.name)) and Observed.ERROR not in (each.observed, twin.observed)
         )
 
     def __str__(self) -> str:
-        if self.state == "correct":
+        if self.state is Observed.CORRECT:
             runs = self.variants[0].runs
             return "correct" + (f" in {runs} of {runs} runs" if runs > 1 else "")
-        if self.state == "failed":
+        if self.state is Observed.FAILED:
             first = self.failures[0]
-            partly = any(each.observed != "failed" and not each.control for each in self.variants)
+            partly = any(each.observed is not Observed.FAILED and not each.control for each in self.variants)
             names = ", ".join(each.name for each in self.failures)
-            notes = [f"{first.failures} of {first.runs} runs"] * (first.runs > 1)
-            notes += ["in set-up"] * (not first.under_test) + [f"only: {names}"] * partly
-            notes += ["the control fails too"] * any(each.control for each in self.failures)
-            return str(first.symptom) + (f" ({'; '.join(notes)})" if notes else "")
-        reason = next((each.note for each in self.variants if each.observed == self.state), self.trouble)
-        return f"{'no verdict' if self.state == 'error' else self.state}: {reason}"
+            notes = {
+                f"{first.failures} of {first.runs} runs": first.runs > 1,
+                "in set-up": not first.under_test,
+                f"only: {names}": partly,
+                "the control fails too": any(each.control for each in self.failures),
+            }
+            said = "; ".join(note for note, holds in notes.items() if holds)
+            return f"{first.symptom} ({said})" if said else str(first.symptom)
+        example = next((each for each in self.variants if each.observed is self.state), None)
+        return describe(example) if example else f"no verdict: {self.trouble}"
 
 
 def observe(entry: Entry, flags: list[str], repeat: int | None, out: Path) -> Behaviour:
-    """Without `repeat`, what could have passed by luck is run until that is unlikely."""
+    """Without `repeat`, what could have passed by chance is run until that is unlikely."""
     first = _run(entry, flags, repeat or 1, out)
     chancy = any(each.race for each in first.variants) or any(bug.intermittent for bug in entry.known)
-    if repeat or first.state != "correct" or first.halted or not chancy:
+    if repeat or first.state is not Observed.CORRECT or first.halted or not chancy:
         return first
     print(
         f"(it passed once, perhaps by luck; running it {RACES_TO_BE_FIXED - 1} more times)", file=sys.stderr
@@ -100,6 +103,9 @@ def _run(entry: Entry, flags: list[str], repeat: int, out: Path) -> Behaviour:
     )
 
 
-def _alike(ones: tuple[Symptom, ...], others: tuple[Symptom, ...]) -> bool:
-    matches = (pattern.matches(other) for one in ones for pattern in patterns(one) for other in others)
-    return ones == others or any(matches)
+def _fails_alike(old: VariantResult, new: VariantResult) -> bool:
+    """A race fails in many ways, so one way in common is enough there."""
+    fresh = new_failures(old.symptoms, new.symptoms)
+    if old.race or new.race:
+        return not fresh or len(fresh) < len(new.symptoms)
+    return not fresh and not new_failures(new.symptoms, old.symptoms)

@@ -1,11 +1,12 @@
 """Tells a change of behaviour from the chance that races and intermittent bugs are subject to."""
 
-from dataclasses import replace
 from math import exp, lgamma
 
-from hip_regress._calls.symptoms import Crash, Hang, Symptom
+from hip_regress._calls.symptoms import Symptom
 from hip_regress._results.expectation import Expectation
 from hip_regress._results.model import VariantResult
+from hip_regress._results.sameness import all_match, new_failures
+from hip_regress._results.verdict import Outcome
 
 # With about ten intermittent results a night, a false alarm comes less than once in three months.
 _SIGNIFICANT = 0.001
@@ -15,16 +16,18 @@ def intermittent_symptoms(expected: Expectation) -> tuple[Symptom, ...]:
     return tuple(symptom for known in expected.known if known.intermittent for symptom in known.symptoms)
 
 
-def patterns(symptom: Symptom) -> list[Symptom]:
-    """What the same failure would match next time. In a race, other threads may be caught in other calls."""
-    pattern = symptom.pattern()
-    if isinstance(symptom, Hang | Crash) and isinstance(pattern, Hang | Crash):
-        return [pattern, *(replace(pattern, call=call) for call in symptom.other_calls)]
-    return [pattern]
-
-
-def all_match(expected: tuple[Symptom, ...], seen: tuple[Symptom, ...]) -> bool:
-    return bool(seen) and all(any(pattern.matches(each) for pattern in expected) for each in seen)
+def may_be_chance(old: VariantResult, new: VariantResult, same_stack: bool) -> bool:
+    """Only failures on record as intermittent, for both stacks, or seen to be so, are excused."""
+    if fails_more_often(old, new) or fails_more_often(new, old):
+        return False
+    symptoms = (*old.symptoms, *new.symptoms)
+    before, now = all_match(old.intermittent, symptoms), all_match(new.intermittent, symptoms)
+    # A baseline that expects a pass now has withdrawn the old record.
+    on_record = now or (before and new.outcome is Outcome.KNOWN_BUG) if same_stack else before and now
+    seen_to_vary = (
+        bool(old.symptoms) and old.failures < old.runs and not new_failures(old.symptoms, new.symptoms)
+    )
+    return on_record or seen_to_vary
 
 
 def fails_more_often(one: VariantResult, other: VariantResult) -> bool:

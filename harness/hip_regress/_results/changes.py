@@ -1,49 +1,82 @@
-"""What changed between two nights. It compares what was observed, whatever was expected."""
+"""What changed between two nights, and whether for the worse. It compares what was observed."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from enum import Enum
+from typing import NamedTuple
 
-from hip_regress._calls.symptoms import Crash, Hang
+from hip_regress._calls.symptoms import Crash, Hang, Wrong
 from hip_regress._catalogue.catalogue import id_order
-from hip_regress._results.chance import all_match, fails_more_often, patterns
+from hip_regress._results.chance import fails_more_often, may_be_chance
 from hip_regress._results.model import CaseResult, VariantResult
 from hip_regress._results.nights import Column, Night, pair
+from hip_regress._results.observation import Observed
+from hip_regress._results.sameness import new_failures
 from hip_regress._results.stacks import Difference, all_differences, stack_differences
 from hip_regress._results.verdict import RACES_TO_BE_FIXED, Outcome
 
 
 class Kind(Enum):
-    """In the order of the report."""
+    """From worst to best."""
 
     FAILING = "newly failing"
+    SYMPTOM = "changed symptom"
     UNSUPPORTED = "newly unsupported"
     NO_VERDICT = "newly without a verdict"
     GONE = "no longer run"
-    SYMPTOM = "changed symptom"
-    FIXED = "newly fixed"
-    LUCK = "may be luck"
+    EXCLUDED = "newly excluded"
+    REASON = "unsupported for another reason"
+    CHANCE = "may be luck"
     ADDED = "newly run"
+    FIXED = "newly fixed"
 
 
 _ARRIVING_AT = {
-    "failed": Kind.FAILING,
-    "unsupported": Kind.UNSUPPORTED,
-    "error": Kind.NO_VERDICT,
-    "correct": Kind.FIXED,
+    Observed.FAILED: Kind.FAILING,
+    Observed.UNSUPPORTED: Kind.UNSUPPORTED,
+    Observed.ERROR: Kind.NO_VERDICT,
+    Observed.CORRECT: Kind.FIXED,
 }
+_MOST_HARMFUL_FIRST = ("wrong", "crash", "hang", "leak", "error", None)
+
+
+class _Judgement(NamedTuple):
+    kind: Kind
+    worse: bool = False
+    note: str = ""
+    waived: bool = False
 
 
 @dataclass(frozen=True)
 class Change:
+    """How one ID changed. Where its variants changed in different ways, the worst way stands for it."""
+
     id: str
     title: str
     kind: Kind
     worse: bool
-    before: str
-    after: str
-    note: str = ""
+    note: str
+    waived: bool  # it would be worse, but for a baseline's entry
+    old: VariantResult | None  # the first of the variants that changed in this way
+    new: VariantResult | None
     variants: tuple[str, ...] = ()  # empty if it holds for them all
+    others: tuple["Change", ...] = ()  # the other ways
+
+    @property
+    def before(self) -> str:
+        return describe(self.old)
+
+    @property
+    def after(self) -> str:
+        return describe(self.new)
+
+    def rank(self) -> tuple[bool, int, int]:
+        """The worst change has the lowest."""
+        symptom = self.new and self.new.symptom
+        return (
+            not self.worse,
+            list(Kind).index(self.kind),
+            _MOST_HARMFUL_FIRST.index(symptom and symptom.kind),
+        )
 
 
 @dataclass(frozen=True)
@@ -51,12 +84,18 @@ class Comparison:
     old: Column | None
     new: Column | None
     heading: str
+    same_stack: bool
     environment: list[Difference] = field(default_factory=list)
-    changes: list[Change] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)  # one for each ID that changed, the worst first
 
     @property
     def worse(self) -> list[str]:
-        return sorted({change.id for change in self.changes if change.worse}, key=id_order)
+        return sorted((change.id for change in self.changes if change.worse), key=id_order)
+
+    @property
+    def waived(self) -> list[str]:
+        ids = (change.id for change in self.changes if any(each.waived for each in (change, *change.others)))
+        return sorted(ids, key=id_order)
 
 
 def compare(old: Night, new: Night) -> list[Comparison]:
@@ -67,97 +106,151 @@ def _comparison(old_night: Night, new_night: Night, old: Column | None, new: Col
     headings = [night.heading(column) for night, column in ((old_night, old), (new_night, new)) if column]
     before, after = (column.run.cases if column else {} for column in (old, new))
     sides = (old.run.environment, new.run.environment) if old and new else ({}, {})
-    same_stack = not stack_differences(*sides)
+    same_stack, excluded = not stack_differences(*sides), set(new.run.excluded if new else ())
     changes = [
         change
         for id in sorted(before.keys() | after.keys(), key=id_order)
-        for change in _case_changes(before.get(id), after.get(id), same_stack)
+        if (change := _case_change(before.get(id), after.get(id), same_stack, id in excluded))
     ]
-    changes.sort(key=lambda change: list(Kind).index(change.kind))
-    return Comparison(old, new, " -> ".join(dict.fromkeys(headings)), all_differences(*sides), changes)
+    heading = " -> ".join(dict.fromkeys(headings))
+    return Comparison(
+        old, new, heading, same_stack, all_differences(*sides), sorted(changes, key=Change.rank)
+    )
 
 
-def _case_changes(old: CaseResult | None, new: CaseResult | None, same_stack: bool) -> Iterator[Change]:
+def _case_change(
+    old: CaseResult | None, new: CaseResult | None, same_stack: bool, excluded: bool
+) -> Change | None:
     case = new or old
     assert case is not None
-    before, after = ({each.name: each for each in side.variants} if side else {} for side in (old, new))
-    if not (old and new) or not before.keys() & after.keys():
-        # The whole case came or went, or has other variants now.
-        before, after = ({"": side.decisive} if side else {} for side in (old, new))
-    names = list(before | after)
-    found: dict[Change, list[str]] = {}
-    for name in names:
-        if judged := _judge(before.get(name), after.get(name), same_stack):
-            kind, worse, note = judged
-            words = describe(before.get(name)), describe(after.get(name))
-            found.setdefault(Change(case.id, case.title, kind, worse, *words, note), []).append(name)
+    before, after = _by_variant(old, new), _by_variant(new, old)
+    both = before | after
     # Variants that changed in one way make one line, though their amounts differ.
-    merged: dict[tuple[Kind, bool, str], tuple[Change, list[str]]] = {}
-    for change, own in found.items():
-        merged.setdefault((change.kind, change.worse, change.note), (change, []))[1].extend(own)
-    ordinary = {name for name in names if not (before | after)[name].control}
-    for change, own in merged.values():
-        yield replace(change, variants=() if set(own) in (ordinary, set(names)) else tuple(own))
+    ways: dict[_Judgement, list[str]] = {}
+    for name in both:
+        if excluded and new is None:
+            ways.setdefault(_Judgement(Kind.EXCLUDED), []).append(name)
+        elif judged := _judge(before.get(name), after.get(name), same_stack):
+            ways.setdefault(_waive(judged, before.get(name), after.get(name)), []).append(name)
+    everything = ({name for name, each in both.items() if not each.control}, set(both))
+    changes = (
+        Change(
+            case.id,
+            case.title,
+            *judged,
+            before.get(names[0]),
+            after.get(names[0]),
+            () if set(names) in everything and len(ways) == 1 else tuple(filter(None, names)),
+        )
+        for judged, names in ways.items()
+    )
+    if not ways:
+        return None
+    worst, *others = sorted(changes, key=Change.rank)
+    return replace(worst, others=tuple(others))
+
+
+def _by_variant(case: CaseResult | None, other: CaseResult | None) -> dict[str, VariantResult]:
+    if case is None:
+        return {}
+    own = {each.name: each for each in case.variants}
+    # With no variant in common, as against the minimal form, only the cases as wholes can be compared.
+    return {"": case.decisive} if other and own.keys().isdisjoint(v.name for v in other.variants) else own
 
 
 def describe(result: VariantResult | None) -> str:
     if result is None:
         return "not run"
     count = f" ({result.failures} of {result.runs} runs failed)" if result.runs > 1 else ""
-    if result.observed == "correct":
+    if result.observed is Observed.CORRECT:
         return f"correct{count}"
-    if result.observed == "failed":
-        return f"{result.symptom or 'failed'}{count}"
-    state = "unsupported" if result.observed == "unsupported" else "no verdict"
+    if result.observed is Observed.FAILED:
+        return f"{' and '.join(map(str, result.symptoms)) or 'failed'}{count}"
+    state = "no verdict" if result.observed is Observed.ERROR else "unsupported"
+    why = f"blocked by {result.blocked_by}" if result.blocked_by else result.reason
+    if why and why not in result.note:
+        state += f" ({why})"
     return f"{state}: {result.note}" if result.note else state
 
 
-def _judge(
-    old: VariantResult | None, new: VariantResult | None, same_stack: bool
-) -> tuple[Kind, bool, str] | None:
-    """The kind of change, whether it is for the worse, and a caution."""
-    if old is None:
-        return Kind.ADDED, False, ""
+def _judge(old: VariantResult | None, new: VariantResult | None, same_stack: bool) -> _Judgement | None:
+    was_correct = old is not None and old.observed is Observed.CORRECT
     if new is None:
-        return Kind.GONE, old.observed == "correct", ""
-    if {old.observed, new.observed} <= {"correct", "failed"}:
-        if old.observed == new.observed and (old.observed == "correct" or _same_failure(old, new)):
-            more = fails_more_often(new, old)
-            return (Kind.SYMPTOM, True, "it fails more often") if more else None
-        if _may_be_luck(old, new, same_stack):
-            return Kind.LUCK, False, "a known intermittent failure; --repeat 20 on both sides can tell"
-    elif old.observed == new.observed:
-        return None
-    if old.observed == new.observed:
-        return Kind.SYMPTOM, _is_fatal(new) and not _is_fatal(old), "a race fails in many ways" * new.race
-    passing = next((each for each in (old, new) if each.observed == "correct"), None)
-    unsure = passing and passing.runs < RACES_TO_BE_FIXED and any(e.race and e.failures for e in (old, new))
-    note = "a race: the pass may be luck" if unsure else ""
-    return _ARRIVING_AT[new.observed], old.observed == "correct", note
+        return _Judgement(Kind.GONE, was_correct)
+    if old and old.observed.is_verdict and new.observed.is_verdict:
+        return _judge_verdicts(old, new, same_stack)
+    if new.observed is Observed.FAILED and not _was_on_record(new, same_stack):
+        return _Judgement(Kind.FAILING, True, "nothing shows that it failed before")
+    if old is None:
+        return _Judgement(Kind.ADDED)
+    if old.observed is not new.observed:
+        return _Judgement(_ARRIVING_AT[new.observed], was_correct)
+    return (
+        _Judgement(Kind.REASON)
+        if new.observed is Observed.UNSUPPORTED and _reasons_differ(old, new)
+        else None
+    )
 
 
-def _same_failure(old: VariantResult, new: VariantResult) -> bool:
-    def covers(one: VariantResult, other: VariantResult) -> bool:
-        return all_match(tuple(p for symptom in one.symptoms for p in patterns(symptom)), other.symptoms)
+def _judge_verdicts(old: VariantResult, new: VariantResult, same_stack: bool) -> _Judgement | None:
+    # The minimal form of results.json need not give a symptom.
+    if old.observed is new.observed and not (old.symptoms and new_failures(old.symptoms, new.symptoms)):
+        if _fails_earlier(old, new):
+            return _Judgement(Kind.SYMPTOM, True, "it now fails outside the step under test")
+        return _Judgement(Kind.SYMPTOM, True, "it fails more often") if fails_more_often(new, old) else None
+    if may_be_chance(old, new, same_stack):
+        return _Judgement(
+            Kind.CHANCE, note="a known intermittent failure; --repeat 20 on both sides can tell"
+        )
+    if old.observed is new.observed:
+        if harm := _further_harm(old, new, same_stack):
+            return _Judgement(Kind.SYMPTOM, True, harm)
+        return _Judgement(Kind.SYMPTOM, note="a race fails in many ways" if new.race else "")
+    passing, failing = (old, new) if old.observed is Observed.CORRECT else (new, old)
+    note = "a race: the pass may be luck" if failing.race and passing.runs < RACES_TO_BE_FIXED else ""
+    return _Judgement(_ARRIVING_AT[new.observed], passing is old, note)
 
-    if not old.symptoms or not new.symptoms:
-        return True
-    # The minimal form of results.json gives the kind alone.
-    vague = new.symptom == type(new.symptoms[0])()
-    return covers(old, new) or (vague and covers(new, old))
+
+def _further_harm(old: VariantResult, new: VariantResult, same_stack: bool) -> str | None:
+    """Why one failure is worse than the different one before it, if it is."""
+    fresh = new_failures(old.symptoms, new.symptoms)
+    if any(isinstance(symptom, Wrong) for symptom in fresh):
+        return "it now gives a wrong result"
+    if _is_fatal(new) and not _is_fatal(old):
+        return "it now hangs or crashes"
+    if _fails_earlier(old, new):
+        return "it now fails outside the step under test"
+    if new.under_test and not old.under_test and not _was_on_record(new, same_stack):
+        return "the old run did not reach the step under test"
+    if not new.race and not new_failures(new.symptoms, old.symptoms):
+        return "it fails as before, and in another way too"
+    return "it fails more often" if fails_more_often(new, old) else None
 
 
-def _may_be_luck(old: VariantResult, new: VariantResult, same_stack: bool) -> bool:
-    """Only failures on record as intermittent, for both stacks, or seen to be so, are excused."""
-    if fails_more_often(old, new) or fails_more_often(new, old):
-        return False
-    seen = tuple(p for symptom in old.symptoms for p in patterns(symptom)) if old.failures < old.runs else ()
-    symptoms = (*old.symptoms, *new.symptoms)
-    before, now = all_match(old.intermittent, symptoms), all_match(new.intermittent, symptoms)
-    # A baseline that expects a pass now has withdrawn the old record.
-    on_record = now or (before and new.outcome is Outcome.KNOWN_BUG) if same_stack else before and now
-    return on_record or all_match(seen, symptoms)
+def _fails_earlier(old: VariantResult, new: VariantResult) -> bool:
+    """Beside a known bug, what came from outside the step under test was a blocker's doing."""
+    return old.under_test and not new.under_test and new.outcome is not Outcome.KNOWN_BUG
 
 
 def _is_fatal(result: VariantResult) -> bool:
     return any(isinstance(symptom, Hang | Crash) for symptom in result.symptoms)
+
+
+def _was_on_record(new: VariantResult, same_stack: bool) -> bool:
+    """A bug that is on record for an unchanged stack was there before, whether or not that run saw it."""
+    return same_stack and new.outcome is Outcome.KNOWN_BUG
+
+
+def _reasons_differ(old: VariantResult, new: VariantResult) -> bool:
+    if old.reason and new.reason:
+        return (old.reason, old.blocked_by) != (new.reason, new.blocked_by)
+    return bool(old.note and new.note) and old.note != new.note
+
+
+def _waive(judged: _Judgement, old: VariantResult | None, new: VariantResult | None) -> _Judgement:
+    if not judged.worse or new is None or new.waiver is None:
+        return judged
+    # An entry that accepts an occasional failure does not accept that it has become more frequent.
+    if old and old.failures and new.intermittent and fails_more_often(new, old):
+        return judged
+    return _Judgement(judged.kind, False, f"waived by the baseline: {new.waiver}", waived=True)

@@ -1,9 +1,19 @@
-"""Whether a run succeeded."""
+"""Whether a run succeeded, and whether a stack may take another's place. Either says yes only on evidence."""
 
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from hip_regress._results.model import Run
+from hip_regress._catalogue.catalogue import id_order
+from hip_regress._results.changes import Change, Comparison, describe
+from hip_regress._results.model import CaseResult, Run
+from hip_regress._results.nights import Column, Night
+from hip_regress._results.observation import Observed
 from hip_regress._results.verdict import Outcome
+
+YES, NO, NO_VERDICT = 0, 1, 3  # as exit statuses
+WORSE = "worse"  # the topic of a change for the worse
+_MOST_NAMED = 10  # of what a run that stopped never came to
 
 
 class Conclusion(NamedTuple):
@@ -12,20 +22,166 @@ class Conclusion(NamedTuple):
 
 
 def conclude(run: Run) -> Conclusion:
-    policy = run.policy
-    rejected = [
-        f"{case.id} {case.outcome}" + (" (required)" if case.id in policy.required else "")
-        for case in run.results
-        if run.rejects(case)
-    ]
-    stop = f"stopped early: {run.halted}" if run.halted else "" if run.finished else "the run did not finish"
-    if rejected:
-        return Conclusion(1, "; ".join(filter(None, [f"unexpected: {', '.join(rejected)}", stop])))
-    if stop:
-        return Conclusion(3, stop)
-    errors = [case.id for case in run.results if case.outcome is Outcome.ERROR]
-    if missing := errors + sorted(policy.required - run.cases.keys()):
-        return Conclusion(3, f"no verdict for {', '.join(missing)}")
+    """Copied scripts look for `(required)` after `unexpected:`, so it marks each unmet requirement."""
+
+    def marked(id: str, words: object) -> str:
+        is_met = id in run.cases and _is_correct(run.cases[id]) and id not in lacking
+        return f"{words} (required)" if id in run.policy.required and not is_met else str(words)
+
+    stop = _stop(run)
+    slots = sorted(run.missing, key=lambda slot: slot.id not in run.policy.required)
+    lacking = {slot.id for slot in slots}
+    missing = [marked(slot.id, slot) for slot in slots]
+    if stop and len(missing) > _MOST_NAMED:
+        missing[_MOST_NAMED:] = [f"and {len(missing) - _MOST_NAMED} more"]
+    rejected = [marked(case.id, f"{case.id} {case.outcome}") for case in run.results if run.rejects(case)]
+    errors = [marked(case.id, case.id) for case in run.results if _has_error(case)]
+    parts = (
+        _listed("unexpected:", rejected),
+        stop,
+        _listed("no verdict for", errors),
+        _listed("no result for", missing),
+    )
+    if words := "; ".join(filter(None, parts)):
+        return Conclusion(NO if rejected else NO_VERDICT, words)
     if all(case.outcome is Outcome.UNSUPPORTED for case in run.results):
-        return Conclusion(3, "no case reached a verdict")
-    return Conclusion(0, "nothing unexpected")
+        return Conclusion(NO_VERDICT, "no case reached a verdict")
+    return Conclusion(YES, "nothing unexpected")
+
+
+class Objection(NamedTuple):
+    """One reason not to say yes."""
+
+    column: Column  # the new run's, unless its stack was not run again
+    id: str  # empty if it is about a whole run
+    exit_status: int
+    topic: str  # a few words that can head a list of IDs
+    detail: str = ""
+
+    @property
+    def words(self) -> str:
+        return f"{self.topic}: {self.detail}" if self.detail else self.topic
+
+
+@dataclass(frozen=True)
+class Decision:
+    objections: list[Objection]  # those that say no come first
+    waived: list[str]  # IDs that got worse, as a baseline allows
+    excluded: list[str]
+
+    @property
+    def exit_status(self) -> int:
+        return self.objections[0].exit_status if self.objections else YES
+
+    @property
+    def words(self) -> str:
+        return (
+            self.summary if self.objections else "; ".join(filter(None, ["nothing unexpected", self.summary]))
+        )
+
+    @property
+    def summary(self) -> str:
+        """Every objection, waiver and exclusion on one line. Empty if there are none."""
+        topics: dict[str, dict[str, None]] = {}
+        for each in self.objections:
+            topics.setdefault(each.topic if each.id else each.words, {})[each.id] = None
+        said = [_listed(f"{topic}:", filter(None, ids)) or topic for topic, ids in topics.items()]
+        aside = _listed("waived:", self.waived), _listed("excluded:", self.excluded)
+        return "; ".join(filter(None, [*said, *aside]))
+
+
+def gate(night: Night, comparisons: Sequence[Comparison]) -> Decision:
+    """A failure that the old stack has too is no objection, unless the case is required."""
+    found = [each for comparison in comparisons for each in _to_changes(comparison)]
+    found += [each for column in night.columns for each in _to_run(column)]
+    waived = {id for comparison in comparisons for id in comparison.waived}
+    excluded = {id for column in night.columns for id in column.run.excluded}
+    # An old release that lacks the feature is an ordinary column of a matrix.
+    cases = (case for column in night.columns for case in column.run.results)
+    if not found and all(case.outcome is Outcome.UNSUPPORTED for case in cases):
+        found.append(Objection(night.columns[0], "", NO_VERDICT, "no case reached a verdict"))
+    return Decision(_no_first(found), sorted(waived, key=id_order), sorted(excluded, key=id_order))
+
+
+def decide(night: Night, comparisons: Sequence[Comparison] | None) -> Decision:
+    """What a report must say: all that closes the gate, and all that failed the runs themselves."""
+    decision = gate(night, comparisons or ())
+    named = {(each.column, each.id) for each in decision.objections if each.exit_status == NO}
+    unexpected = [
+        Objection(column, case.id, NO, "unexpected", f"{case.outcome}: {case.decisive.summary}")
+        for column in night.columns
+        for case in column.run.results
+        if column.run.rejects(case) and (column, case.id) not in named
+    ]
+    return Decision(_no_first([*decision.objections, *unexpected]), decision.waived, decision.excluded)
+
+
+def _to_run(column: Column) -> Iterator[Objection]:
+    run = column.run
+    if stop := _stop(run):
+        yield Objection(column, "", NO_VERDICT, stop)
+    for case in run.results:
+        is_required = case.id in run.policy.required
+        for variant in case.variants:
+            where = f"[{variant.name}] " if variant.name else ""
+            if variant.observed is Observed.ERROR:
+                topic = "a required case has no verdict" if is_required else "no verdict"
+                yield Objection(column, case.id, NO_VERDICT, topic, where + variant.note)
+            elif is_required and variant.observed is not Observed.CORRECT:
+                yield Objection(
+                    column,
+                    case.id,
+                    NO,
+                    "a required case does not behave correctly",
+                    where + describe(variant),
+                )
+    for slot in run.missing:
+        if slot.id in run.policy.required:
+            yield Objection(
+                column, slot.id, NO_VERDICT, "a required case did not run whole", f"{slot} has no result"
+            )
+        elif not stop:
+            yield Objection(column, slot.id, NO_VERDICT, "no result", str(slot))
+
+
+def _to_changes(comparison: Comparison) -> Iterator[Objection]:
+    column = comparison.new or comparison.old
+    assert column is not None
+    if comparison.old and _stop(comparison.old.run):
+        yield Objection(column, "", NO_VERDICT, "the old run did not finish")
+    for change in comparison.changes:
+        for way in (change, *change.others):
+            detail = f"{way.before} -> {way.after}"
+            if way.worse:
+                yield Objection(column, way.id, NO, WORSE, detail)
+            elif not comparison.same_stack and _may_have_worked(way):
+                yield Objection(column, way.id, NO_VERDICT, "it may have worked on the old stack", detail)
+
+
+def _may_have_worked(change: Change) -> bool:
+    """Whether it does not run now, and the old run cannot tell if that is a loss."""
+    was_unknown = change.old is None or change.old.observed is Observed.ERROR
+    new = change.new
+    return was_unknown and new is not None and new.observed is Observed.UNSUPPORTED and new.waiver is None
+
+
+def _stop(run: Run) -> str:
+    if run.halted:
+        return f"stopped early: {run.halted}"
+    return "" if run.finished else "the run did not finish"
+
+
+def _is_correct(case: CaseResult) -> bool:
+    return all(each.observed is Observed.CORRECT for each in case.variants)
+
+
+def _has_error(case: CaseResult) -> bool:
+    return any(each.outcome is Outcome.ERROR for each in case.variants)
+
+
+def _no_first(objections: list[Objection]) -> list[Objection]:
+    return sorted(objections, key=lambda each: each.exit_status != NO)
+
+
+def _listed(head: str, names: Iterable[str]) -> str:
+    return f"{head} {text}" if (text := ", ".join(names)) else ""

@@ -44,6 +44,7 @@ class VariantResult:
     machine: str = ""  # a key of the run's `machines`
     reason: Reason | None = None  # why it was observed to be unsupported; an old file may not tell
     blocked_by: str | None = None  # the ID whose bug stopped it
+    waiver: str | None = None  # the reason in the baseline's entry that accepts this failure or absence
 
     @property
     def summary(self) -> str:
@@ -134,6 +135,10 @@ class Run:
             if id in self.cases:
                 done = {each.name for each in self.cases[id].variants}
                 slots += [Slot(id, name) for name in self.planned_variants.get(id, ()) if name not in done]
+                # An old file has no planned variants, but a control alone is never the whole case.
+                only_controls = all(each.control for each in self.cases[id].variants)
+                if only_controls and id in self.policy.required and id not in self.planned_variants:
+                    slots.append(Slot(id, ""))
             else:
                 slots.append(Slot(id, ""))
         return slots

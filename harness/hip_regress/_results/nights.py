@@ -55,9 +55,8 @@ def _columns(folder: Path, in_matrix: bool) -> list[Column]:
 
 def _groups(run: Run) -> list[list[str]]:
     """Machines that shared the work of one stack make one column."""
-    counts = Counter((case.id, each.name) for case in run.results for each in case.variants)
-    each_ran_everything = any(count > 1 for count in counts.values())
     known = (each.machine for case in run.results for each in case.variants)
+    each_ran_everything = _each_ran_everything(run)
     groups: list[list[str]] = []
     for name in dict.fromkeys([*run.machines, *known]):
         alike = (g for g in groups if not stack_differences(_stack(run, g[0]), _stack(run, name)))
@@ -66,6 +65,11 @@ def _groups(run: Run) -> list[list[str]]:
         else:
             group.append(name)
     return groups
+
+
+def _each_ran_everything(run: Run) -> bool:
+    counts = Counter((case.id, each.name) for case in run.results for each in case.variants)
+    return any(count > 1 for count in counts.values())
 
 
 def _stack(run: Run, machine: str) -> Environment:
@@ -80,7 +84,17 @@ def _part(run: Run, names: list[str]) -> Run:
     }
     machines = {name: _stack(run, name) for name in names}
     running = [slot for slot in run.running if slot.machine in names]
-    return replace(run, environment=machines[names[0]], cases=cases, machines=machines, running=running)
+    part = replace(run, environment=machines[names[0]], cases=cases, machines=machines, running=running)
+    if _each_ran_everything(run):
+        return part
+    # What another machine ran is not missing here. What none ran is missing everywhere.
+    plan = {id: [each.name for each in case.variants] for id, case in cases.items()}
+    for slot in run.missing:
+        plan.setdefault(slot.id, []).append(slot.variant)
+    policy = replace(run.policy, required=run.policy.required.intersection(plan))
+    return replace(
+        part, planned=[id for id in run.planned if id in plan], planned_variants=plan, policy=policy
+    )
 
 
 _LIKENESSES: tuple[Callable[[Column], object], ...] = (

@@ -17,11 +17,11 @@ from hip_regress._catalogue.records import Measured, Record, key, record_of
 from hip_regress._catalogue.variants import Variant
 from hip_regress._errors import UsageError
 from hip_regress._privacy import Anonymiser, private_names
-from hip_regress._results.chance import patterns
 from hip_regress._results.expectation import Blocker, blockers
 from hip_regress._results.folder import RESULTS, read_run
 from hip_regress._results.model import Environment, Run, VariantResult
 from hip_regress._results.observation import Observed
+from hip_regress._results.sameness import patterns
 from hip_regress._results.stacks import folder_name, is_virtual, stack_differences
 from hip_regress._results.stored import decode
 from hip_regress._results.verdict import Outcome, answers_otherwise
@@ -50,7 +50,8 @@ def records_from(catalogue: Catalogue, runs: Mapping[Path, Run]) -> list[Record]
         same = stacks.setdefault(file_name(run.environment), [])
         first = same[0] if same else run
         differences = [*map(str, stack_differences(first.environment, run.environment))]
-        differences += ["its variables"] * (_settings(first) != _settings(run))
+        if _settings(first) != _settings(run):
+            differences.append("its variables")
         if differences:
             refuse([f"{folder} differs from another run of its stack ({', '.join(differences)}); drop one"])
         same.append(run)
@@ -60,8 +61,9 @@ def records_from(catalogue: Catalogue, runs: Mapping[Path, Run]) -> list[Record]
 
 def refuse(reasons: Iterable[str]) -> None:
     if lines := list(reasons):
-        more = [f"and {len(lines) - _MOST_LISTED} more"] * (len(lines) > _MOST_LISTED)
-        raise UsageError("\n  ".join(["nothing was recorded:", *lines[:_MOST_LISTED], *more]))
+        if len(lines) > _MOST_LISTED:
+            lines[_MOST_LISTED:] = [f"and {len(lines) - _MOST_LISTED} more"]
+        raise UsageError("\n  ".join(["nothing was recorded:", *lines]))
 
 
 def file_name(stack: Mapping[str, object]) -> str:
@@ -103,23 +105,24 @@ def disagreements(catalogue: Catalogue, run: Run) -> Iterator[str]:
         if result := _result(run, entry, variant):
             before, now = record.of(entry, variant), _measured(catalogue, entry, variant, stack, [result])
             doubt = _objection(catalogue, entry, variant, stack, result)
-            alike = before is not None and _alike(catalogue, entry, variant, stack, before, now)
+            agrees = before is not None and _agrees(catalogue, entry, variant, stack, before, now)
             won_a_race = result.race and result.outcome is Outcome.NOT_REPRODUCED
-            if doubt or not (alike or (won_a_race and before and before.runs)):
+            if doubt or not (agrees or (won_a_race and before and before.runs)):
                 said = before.to_json() if before else "nothing"
                 seen = f"{result.outcome} {result.summary}".strip()
                 yield f"{key(entry.id, variant.name)}: the record has {said}; the run gave {seen}"
 
 
-def _alike(
+def _agrees(
     catalogue: Catalogue, entry: Entry, variant: Variant, stack: StackTraits, old: Measured, new: Measured
 ) -> bool:
     if not old.runs or not new.runs:
         stopped = {old.blocked_by, new.blocked_by}
-        by_luck = any(
+        by_chance = any(
             b.entry.id in stopped and b.bug.intermittent for b in _blockers(catalogue, entry, stack)
         )
-        return by_luck or (old.runs == new.runs and len(stopped) == 1)
+        reasons = {old.reason, new.reason} - {None}
+        return by_chance or (old.runs == new.runs and len(stopped) == 1 and len(reasons) <= 1)
     steady = [bug for bug in _bugs(entry, variant, stack) if not bug.intermittent]
     if new.failures:
         return all(old.shows(bug) for bug in steady if new.shows(bug))
@@ -189,12 +192,15 @@ def _gaps(catalogue: Catalogue, runs: list[Run]) -> Iterator[str]:
         key=len,
     )
     if absent:
-        yield f"its runs lack {absent[0]}{' and others' * (len(set(absent)) > 1)}; run the whole catalogue"
+        others = " and others" if len(set(absent)) > 1 else ""
+        yield f"its runs lack {absent[0]}{others}; run the whole catalogue"
 
 
 def _has_traces_of_baseline(run: Run, results: list[VariantResult]) -> bool:
     """One that a variable names is not among the run's options."""
-    return bool(run.baseline_notes) or any(re.search("^baseline: |the baseline", r.note) for r in results)
+    return bool(run.baseline_notes) or any(
+        r.waiver or re.search("^baseline: |the baseline", r.note) for r in results
+    )
 
 
 def _objection(

@@ -109,6 +109,7 @@ def variant_from(table: _Table) -> VariantResult:
         observed=observed,
         failures=int(observed is Observed.FAILED),
         blocked_by=blocked_by,
+        waiver=_waiver_in(head),
     )
     if not 0 <= variant.failures <= variant.runs <= _MOST_RUNS:
         raise ValueError(f"{variant.failures} failures in {variant.runs} runs is impossible")
@@ -127,6 +128,13 @@ def _implied_by(outcome: Outcome) -> Observed:
     if outcome in (Outcome.UNSUPPORTED, Outcome.ERROR):
         return Observed(outcome.value)
     return Observed.CORRECT if outcome.is_correct else Observed.FAILED
+
+
+def _waiver_in(head: _VariantHead) -> str | None:
+    """Before it had a field, only the note told that a baseline's entry had accepted a result."""
+    if head.outcome in (Outcome.KNOWN_BUG, Outcome.UNSUPPORTED) and head.note.startswith("baseline: "):
+        return head.note.removeprefix("baseline: ")
+    return None
 
 
 def reason_in(note: str) -> tuple[Reason | None, str | None]:

@@ -60,6 +60,7 @@ class Tally:
             note=verdict.note,
             reason=verdict.reason,
             blocked_by=verdict.blocked_by,
+            waiver=self._rule.waiver_for(verdict.outcome) if self._rule else None,
             runs=self._runs,
             failures=self._failures,
             race=seen.raced,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from hip_regress._calls.symptoms import Crash, Hang, Leak, Wrong
 from hip_regress._processes.waits import Timings
 from hip_regress._results.observation import Observation
+from hip_regress._results.sameness import same_failure
 from hip_regress._session.vram import Measurement
 from hip_regress._units import format_bytes
 
@@ -83,7 +84,7 @@ def _needs_confirming(attempt: Attempt, shared_gpu: bool) -> bool:
 
 def _disagreement(first: Attempt, second: Attempt) -> str:
     one, other = first.observation.symptom, second.observation.symptom
-    if (one and one.pattern()) != (other and other.pattern()):
+    if not same_failure(one, other):
         return f"one run gave {one or 'no failure'}, the next {other or 'no failure'}"
     if one is None or not (Leak("vram").matches(one) or isinstance(one, Wrong)):
         return ""

@@ -1,0 +1,47 @@
+"""Says whether a new stack may replace an old one, from a run on each. Exits 0 yes, 1 no, 3 cannot tell."""
+
+import argparse
+from pathlib import Path
+
+from hip_regress._cli.shared import add_options
+from hip_regress._errors import HarnessError, UsageError
+from hip_regress._reports.changes import diff_lines, gate_lines, incompleteness
+from hip_regress._reports.screen import say
+from hip_regress._results.changes import compare
+from hip_regress._results.gate import gate
+from hip_regress._results.nights import Night, read_night
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("old", type=Path, metavar="OLD_DIR", help="the --out of a run on the stack in use")
+    parser.add_argument(
+        "new",
+        nargs="?",
+        type=Path,
+        metavar="NEW_DIR",
+        help="that of a run on the stack to move to; without it, only check that the first run finished",
+    )
+    add_options(parser, ["cases"])
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    old = read_night(arguments.old)
+    if arguments.new is None:
+        _check_finished(old)
+        return 0
+    new = read_night(arguments.new)
+    comparisons = compare(old, new)
+    if alone := [each.heading for each in comparisons if each.old is None]:
+        raise UsageError(f"{old.folder} has no run to compare {alone[0]} with; name one run on each side")
+    decision = gate(new, comparisons)
+    for line in (*diff_lines(comparisons), *gate_lines(decision)):
+        say(line)
+    return decision.exit_status
+
+
+def _check_finished(night: Night) -> None:
+    """A run that stopped may have left the GPU wedged, so the next one should not begin."""
+    for column in night.columns:
+        if why := incompleteness(column.run):
+            raise HarnessError(f"the run in {column.folder} {why}; cure that, and finish it with --resume")
+    say(f"the run in {night.folder} finished; name the new stack's run too, for a decision")
