@@ -11,7 +11,7 @@ from hip_regress._errors import HarnessError
 from hip_regress._processes.child import Child
 from hip_regress._processes.launch import WORKER_ENVIRONMENT, Launch, Standby, launch_worker
 from hip_regress._processes.threads import StallClock
-from hip_regress._wire import leftovers
+from hip_regress._wire import leftovers, libc
 
 _LOOK_SECONDS = 0.1
 # One call may compute for long (it compiles kernels on first use), so a busy process gets longer.
@@ -76,8 +76,8 @@ class Supervisor:
         self.note(child.name, f"starts as process {child.pid}")
         self.watch(child.output_fd, child.read_output)
         # Without a pidfd (before Linux 5.3) an exit is seen at the next look instead.
-        with contextlib.suppress(OSError, AttributeError):
-            pidfd = os.pidfd_open(child.pid)
+        with contextlib.suppress(OSError):
+            pidfd = libc.pidfd_open(child.pid)
             self.on_close(lambda: os.close(pidfd))
             self.watch(pidfd, _end_of_file)
 
