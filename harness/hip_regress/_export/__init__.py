@@ -32,7 +32,7 @@ def steps_of(entry: Entry, variant: str | None = None) -> str:
         lines = python_steps(program_of(entry, chosen))
     except NoProgramError:
         return source_of(entry)
-    if len(lines) > _SCREENFUL and (source := source_of(entry)):
+    if not 0 < len(lines) <= _SCREENFUL and (source := source_of(entry)):
         return source
     return "\n".join([f"# the variant {chosen.name!r}", *lines] if chosen.name else lines)
 

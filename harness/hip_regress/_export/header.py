@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from hip_regress._catalogue.bug import Bug
 from hip_regress._catalogue.entry import Entry
@@ -11,23 +12,34 @@ from hip_regress._devices.virtual.config import MODELS
 from hip_regress._export.text import comment
 
 
-def header(entry: Entry, variant: Variant, has_kernel: bool, waits_for_frees: bool) -> list[str]:
+class Features(NamedTuple):
+    """What in a program bears on how it is built and run."""
+
+    has_kernel: bool
+    uses_rocr: bool
+    waits_for_frees: bool
+
+
+def header(entry: Entry, variant: Variant, features: Features) -> list[str]:
     file = entry.id.lower().replace("-", "_")
     # Left alone, hipcc builds for the GPU that it sees, and for gfx906 if it sees none.
     targets = f" --offload-arch={','.join(model.target for model in MODELS.values())}"
-    commands = [f"hipcc -std=c++17 -pthread{targets if has_kernel else ''} {file}.cpp -o {file}"]
-    if has_kernel:
+    rocr = " -lhsa-runtime64" if features.uses_rocr else ""
+    commands = [
+        f"hipcc -std=c++17 -pthread{targets if features.has_kernel else ''} {file}.cpp -o {file}{rocr}"
+    ]
+    if features.has_kernel:
         commands.append("# for another GPU, give --offload-arch the target that `rocminfo` names")
     else:
         rocm = "-I/opt/rocm/include -L/opt/rocm/lib -lamdhip64"
-        commands.append(f"# or: g++ -std=c++17 -pthread {file}.cpp -o {file} {rocm}")
+        commands.append(f"# or: g++ -std=c++17 -pthread {file}.cpp -o {file} {rocm}{rocr}")
     legacy = {None: "", "legacy": "HSA_ENABLE_IPC_MODE_LEGACY=1 ", "dmabuf": "HSA_ENABLE_IPC_MODE_LEGACY=0 "}
     commands.append(f"{legacy[entry.ipc_mode]}./{file}" + (" --allow-harmful" if entry.harmful else ""))
     status = (
         "Exit status: 0 the behaviour is correct, 1 the bug shows, 77 no verdict (a feature is missing, "
         "set-up fails, or a measurement cannot be trusted). HANG_SECONDS (30) without progress are a hang."
     )
-    if waits_for_frees:
+    if features.waits_for_frees:
         status += " FREE_SECONDS (15) is how long a release may take."
     again = f"hip-regress export {entry.id}"
     if variant.name:

@@ -21,7 +21,6 @@ from hip_regress._calls.program import (
     Step,
     walk,
 )
-from hip_regress._export.calls import flags_in
 from hip_regress._export.text import WIDTH, identifier, in_units
 from hip_regress._program.vocabulary import RACES, WORKER_FIXTURES, described, outputs_of, parameters_of
 
@@ -172,8 +171,8 @@ class _Printer:
             kind = kinds.get(parameter)  # or else it is an output, given as NULL
             if value == 0 and (kind is None or (kind.ctype is c_void_p and kind.python != "int")):
                 return self.imported("NULL")
-            if flags := flags_in(value, f"{call.function} {parameter}"):
-                return " | ".join(map(self._value, flags))
+            if kind and (names := kind.names(value)):
+                return " | ".join(map(self._value, names))
         if parameter in _BYTES and 9 < value < 256:
             return f"0x{value:02X}"
         return str(value) if parameter in _COUNTS or step.operation == "rounds" else self._value(value)
@@ -218,7 +217,7 @@ class _Printer:
             return f"bytes({len(value)})"
         if value == (1 << 64) - 1:
             return "(2**64 - 1)"
-        return _text(value) if isinstance(value, str) else repr(value)
+        return _text(str(value)) if isinstance(value, str) else repr(value)
 
 
 def _is_fixture(step: Step) -> bool:

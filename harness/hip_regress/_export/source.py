@@ -5,11 +5,11 @@ from hip_regress._calls.symptoms import Error
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.variants import Variant
-from hip_regress._export.header import header
+from hip_regress._export.header import Features, header
 from hip_regress._export.listing import Listing
 from hip_regress._export.schedule import split
 from hip_regress._export.support import includes_for, support_for
-from hip_regress._export.text import WIDTH, string_literal
+from hip_regress._export.text import WIDTH, string_literal, words_in
 from hip_regress._export.translation import translate
 from hip_regress._results.expectation import blockers
 from hip_regress._runtimes.mixing import ROCR_OF_HIP
@@ -29,9 +29,14 @@ def write_source(entry: Entry, variant: Variant, program: Program) -> str:
         _main(entry, program.fixtures, listing, "".join(functions)),
     ]
     support = support_for("\n".join(case[len(listing.kernels) :]))
+    features = Features(
+        has_kernel=bool(listing.kernels),
+        uses_rocr=any(word.startswith(("hsa_", "HSA_")) for word in words_in("\n".join(functions))),
+        waits_for_frees="free_seconds" in "".join(support),
+    )
     paragraphs = [
-        "\n".join(header(entry, variant, bool(listing.kernels), "free_seconds" in "".join(support))),
-        _preamble(listing, "\n".join([*support, *case])),
+        "\n".join(header(entry, variant, features)),
+        _preamble(features, "\n".join([*support, *case])),
         _constants(listing, "".join(functions)),
         _rule(f"Support code. The case itself begins at {listing.processes[0].function}(), below."),
         *support,
@@ -45,9 +50,12 @@ def _rule(title: str) -> str:
     return f"// ==== {title} ".ljust(WIDTH, "=")
 
 
-def _preamble(listing: Listing, code: str) -> str:
+def _preamble(features: Features, code: str) -> str:
     lines = ["#ifndef __HIP_PLATFORM_AMD__", "#define __HIP_PLATFORM_AMD__", "#endif"]
-    lines += [f"#include <hip/hip_runtime{'' if listing.kernels else '_api'}.h>", "", *includes_for(code)]
+    lines.append(f"#include <hip/hip_runtime{'' if features.has_kernel else '_api'}.h>")
+    if features.uses_rocr:
+        lines += ["#include <hsa/hsa.h>", "#include <hsa/hsa_ext_amd.h>"]
+    lines += ["", *includes_for(code)]
     if "hipCtx" in code:
         lines += ["", '#pragma GCC diagnostic ignored "-Wdeprecated-declarations"  // hipCtx*']
     return "\n".join(lines)

@@ -7,7 +7,7 @@ from typing import Any
 
 from hip_regress._calls import program as form
 from hip_regress._calls.api import Gpu
-from hip_regress._calls.constants import Code
+from hip_regress._calls.constants import Code, RocrStatus
 from hip_regress._calls.program import Expression, Function, HexDigits, Program, Result, Step, substituted
 from hip_regress._export.calls import write_call
 from hip_regress._export.listing import Anyone, Block, Listing, Process, Statement, statements_in
@@ -161,6 +161,9 @@ class _Translator:
         code = f"handle_from_environment<{c_type}>({string(variable)})"
         return self.listing.define(self._of(step), "handle", c_type, code)
 
+    def _write_fork(self, step: Step, body: Function, *_: Any) -> None:
+        self.listing.add(self._fill(Block(self._of(step), "in_forked_child([&] {", "});"), body.steps))
+
     # Buffers and kernels
 
     def _write_host_buffer(self, step: Step, size: Any, pattern: Any) -> Value:
@@ -281,15 +284,15 @@ class _Translator:
         condition = number(present) if isinstance(present, Value) else str(bool(present)).lower()
         self.listing.call(Anyone.PREVIOUS, "require", condition, string(reason))
 
-    def _write_fails_with(self, step: Step, *codes: int) -> None:
+    def _write_fails_with(self, step: Step, *codes: Any) -> None:
         steps = list(form.walk(step.body or ()))
         takers = {each.process for each in steps if each.process}
         if len(takers) != 1 or any(
-            each.operation in (*ENDINGS, *RACES, "spawn", "send_descriptor") for each in steps
+            each.operation in (*ENDINGS, *RACES, "spawn", "fork", "send_descriptor") for each in steps
         ):
             raise NoCppFormError("its fails_with() block holds more than the calls of one thread")
-        names = {code.value: code.name for code in Code}
-        listed = "{" + ", ".join(names.get(code) or f"hipError_t({count(code)})" for code in codes) + "}"
+        names = {code.value: code.name for code in (*Code, *RocrStatus)}
+        listed = "{" + ", ".join(names.get(code) or count(code) for code in codes) + "}"
         block = Block(self._processes.get(takers.pop()), f"expect_error_in({listed}, [&] {{", "});")
         only, *others = self._fill(block, step.body).body
         if isinstance(only, Statement) and only.call and not others:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
+from hip_regress._calls import kinds
+from hip_regress._calls.description import Blob, Kind
 from hip_regress._calls.patterns import Ramp
 from hip_regress._calls.program import Operator
 from hip_regress._export.refusal import NoCppFormError
@@ -12,10 +14,11 @@ from hip_regress._export.text import in_units, string_literal
 
 # Names are chosen last, so code holds a variable's number, between characters that no string literal has.
 PLACEHOLDER = re.compile("\x01([0-9]+)\x02")
-BLOBS = ("hipIpcMemHandle_t", "hipIpcEventHandle_t", "hipMemPoolPtrExportData")
-_UNSIGNED = ("size_t", "uint64_t", "unsigned int", "bool")
+ONE_WORD_STRUCTS = (kinds.AGENT.c_type, kinds.SIGNAL.c_type)
+_BLOBS = [each.c_type for each in vars(kinds).values() if isinstance(each, Kind) and each.ctype is Blob]
+_UNSIGNED = ("size_t", "uint64_t", "unsigned int", "unsigned long long", "bool", *ONE_WORD_STRUCTS)
 _SHIFTS = (Operator.LSHIFT, Operator.RSHIFT)  # whose result has the left operand's type alone
-_NOT_IN_HIP_6 = ("hipMemLocationTypeHost",)
+_NOT_IN_HIP_6 = ("hipMemAllocationTypeUncached", "hipMemLocationTypeHost")
 
 
 @dataclass(frozen=True)
@@ -29,8 +32,10 @@ class Value:
 def number(value: Any) -> str:
     """An integer expression. A pointer counts as its address."""
     if isinstance(value, Value):
-        if value.c_type in (*BLOBS, "const char*"):
+        if value.c_type in (*_BLOBS, "const char*"):
             raise NoCppFormError("it computes with, or compares, the bytes of a handle")
+        if value.c_type in ONE_WORD_STRUCTS:
+            return f"{value.code}.handle"
         return f"address_of({value.code})" if value.is_address else value.code
     if isinstance(value, IntEnum) and value.name not in _NOT_IN_HIP_6:
         return value.name

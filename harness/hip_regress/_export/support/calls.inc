@@ -125,17 +125,22 @@ void enter(const char* text, int line) {
 struct Result {
   std::string call;
   int line;
-  hipError_t code;
+  int code;  // HIP's, or ROCr's
 };
 
-Result leave(hipError_t code) {
+Result leave(int code) {
   if (counts_as_progress) ++shared->progress;
   return {name_of(current_call().text.exchange(nullptr)), current_call().line, code};
 }
 
+std::string describe_code(const std::string& call, int code) {
+  if (call.compare(0, 4, "hsa_") == 0) return text_of("%d (ROCr's status 0x%x)", code, code);
+  return text_of("%d (%s)", code, hipGetErrorName(static_cast<hipError_t>(code)));
+}
+
 std::string describe(const Result& result) {
-  return text_of("%s (line %d) gives %d (%s)", result.call.c_str(), result.line, result.code,
-                 hipGetErrorName(result.code));
+  return text_of("%s (line %d) gives ", result.call.c_str(), result.line) +
+         describe_code(result.call, result.code);
 }
 
 void check(const Result& result) {
@@ -150,11 +155,9 @@ void check(const Result& result) {
 // Lets main() name the call that hangs or crashes.
 #define CHECK(call) check((enter(#call, __LINE__), leave(call)))
 
-void check_error(const Result& result, std::initializer_list<hipError_t> codes) {
+void check_error(const Result& result, std::initializer_list<int> codes) {
   std::string expected;
-  for (const hipError_t code : codes) {
-    expected += text_of("%s%d (%s)", expected.empty() ? "" : " or ", code, hipGetErrorName(code));
-  }
+  for (const int code : codes) expected += (expected.empty() ? "" : " or ") + describe_code(result.call, code);
   const std::string text = describe(result) + ", expected " + (expected.empty() ? "an error" : expected);
   if (result.code == hipSuccess) fail("wrong", result.call, text);
   if (codes.size() > 0 && std::find(codes.begin(), codes.end(), result.code) == codes.end()) {
@@ -167,7 +170,7 @@ void check_error(const Result& result, std::initializer_list<hipError_t> codes) 
 
 // One of the calls in `steps` must give one of the codes; with none listed, any error. That ends them.
 template <class Steps>
-void expect_error_in(std::initializer_list<hipError_t> codes, Steps steps) {
+void expect_error_in(std::initializer_list<int> codes, Steps steps) {
   Result result{"the last call", 0, hipSuccess};
   const bool outer = std::exchange(expects_error, true);
   try {

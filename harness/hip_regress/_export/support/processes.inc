@@ -105,6 +105,25 @@ void die_of_sigkill() {
   raise(SIGKILL);
 }
 
+// A forked child takes the steps, and this process shares its fate.
+template <class Steps>
+void in_forked_child(Steps steps) {
+  const pid_t parent = getpid(), child = fork();
+  require_system(child >= 0, "fork");
+  if (child == 0) {
+    require_system(prctl(PR_SET_PDEATHSIG, SIGKILL) == 0, "prctl");
+    if (getppid() == parent) steps();
+    _exit(0);
+  }
+  int status = 0;
+  require_system(TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child, "waitpid");
+  if (WIFSIGNALED(status)) {
+    signal(WTERMSIG(status), SIG_DFL);
+    raise(WTERMSIG(status));
+  }
+  if (status != 0) _exit(WEXITSTATUS(status));
+}
+
 void wait_for_exit(Process process) {
   while (!shared->processes[process].ended) usleep(1000);
   hooks.after_exit(process);
