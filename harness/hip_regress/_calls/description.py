@@ -131,13 +131,11 @@ class Operation:
         self.patience = patience
         self.drops_files = drops_files
         self.name = ""
-        self.index = len(OPERATIONS)
         self._nulled: dict[str, Operation] = {}
         self._shapes: dict[tuple[object, ...], _Shape] = {}
-        OPERATIONS.append(self)
 
     def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
+        self._register(name)
         self.function = self.function or name
         if self.cuda == "":
             self.cuda = None if self.is_rocr else "cuda" + self.function.removeprefix("hip")
@@ -146,8 +144,13 @@ class Operation:
                 null = Fixed(Kind("void*", ctypes.c_void_p), 0)
                 parameters = (null if each is nulled else each for each in self.parameters)
                 twin = Operation(*parameters, function=self.function, cuda=self.cuda)
-                twin.name = name
+                twin._register(name)
                 self._nulled[nulled.name] = twin
+
+    def _register(self, name: str) -> None:
+        self.name = name
+        self.index = len(OPERATIONS)  # what requests and the call log know it by
+        OPERATIONS.append(self)
 
     def __get__(self, gpu: Any, owner: type) -> Callable[..., Any]:
         if gpu is None:

@@ -207,7 +207,7 @@ def _blocking(symptoms: tuple[Symptom, ...]) -> tuple[Symptom, ...]:
 
 
 def _function(name: str) -> str:
-    if not str(name).startswith("hip") or not hasattr(HipCalls, name):
+    if not str(name).startswith(("hip", "hsa_")) or not hasattr(HipCalls, name):
         raise UsageError(f"blocks_after names {name!r}, which is not among the workers' calls; check it")
     return name
 

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from hip_regress._calls.symptoms import Crash, Failure, Hang
 from hip_regress._errors import HarnessError
 from hip_regress._units import KiB, format_bytes
-from hip_regress._wire.call_log import CallLog
+from hip_regress._wire.call_log import CallLog, OwnCall
 
 _HEAD, _TAIL = 16 * KiB, 240 * KiB
 
@@ -77,12 +77,7 @@ class Child:
 
     def progress(self) -> object:
         """Changes as long as it gets somewhere. A worker that only floods its output does not."""
-        if self.log is None:
-            return self.output.total
-        # Threads that run meanwhile must not hide a main thread that is stuck in a call.
-        main = self.log.thread(0)
-        last = main.last()
-        return main.count if last and last.end_ns is None else self.log.progress()
+        return self.log.progress() if self.log else self.output.total
 
     def calls_in_flight(self) -> dict[int, str]:
         """By pthread ID."""
@@ -90,12 +85,18 @@ class Child:
         return {thread: call.operation.function for thread, call in last if call and not call.end_ns}
 
     def hang(self) -> Failure:
-        call, *others = sorted(set(self.calls_in_flight().values())) or [self.step or ""]
+        last = [thread.last() for thread in self.log.threads()] if self.log else []
+        waiting = {
+            call.operation.function
+            for call in last
+            if call and (call.end_ns is None or (isinstance(call, OwnCall) and call.is_poll))
+        }
+        call, *others = sorted(waiting) or [self.step or ""]
         return Failure(Hang(call or None, other_calls=tuple(others), process=self.name))
 
-    def death(self) -> Exception:
-        """What its unasked-for end means."""
-        status = self.status
+    def death(self, forked_status: int | None = None) -> Exception:
+        """What its unasked-for end means, or that of the child which it forked."""
+        status = self.status if forked_status is None else forked_status
         assert status is not None
         with contextlib.suppress(EOFError):
             self.read_output()

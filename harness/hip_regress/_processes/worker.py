@@ -154,11 +154,29 @@ class Worker(Gpu):
         **named: Arguments.kwargs,
     ) -> Result:
         """Runs `function(gpu, *arguments, **named)` in the worker, and returns its result."""
-        name = getattr(function, "__name__", "call")
+        return cast(Result, self._run("call", "runs", function, arguments, named))
+
+    def fork(
+        self,
+        function: Callable[Concatenate[Gpu, Arguments], Result],
+        *arguments: Arguments.args,
+        **named: Arguments.kwargs,
+    ) -> Result:
+        """Like `call`, but in a forked child of the worker. The child's crash or hang is the worker's."""
+        status, result = self._run("fork", "forks a child, which runs", function, arguments, named)
+        if status is not None:
+            self._child.step = _name_of(function)
+            raise self._child.death(status)
+        self._supervisor.note(self.name, "goes on, as its child has ended")
+        return cast(Result, result)
+
+    def _run(
+        self, request: str, verb: str, function: Callable[..., Any], arguments: Any, named: Mapping[str, Any]
+    ) -> Any:
         self._ready()
-        self._supervisor.note(self.name, f"runs {name}()")
+        self._supervisor.note(self.name, f"{verb} {_name_of(function)}()")
         payload = _pickled((partial(function, **named), arguments), [function])
-        return cast(Result, self._request(("call", (sys.path, payload)), name))
+        return self._request((request, (sys.path, payload)), _name_of(function))
 
     def _start_race(self, bodies: list[Body], rounds: int | None) -> None:
         if not 1 <= len(bodies) < MAX_THREADS:
@@ -258,6 +276,10 @@ class Worker(Gpu):
         self._supervisor.wait(self._child, self._has_ended)
         if self._child.status:
             raise self._child.death()
+
+
+def _name_of(function: Callable[..., Any]) -> str:
+    return getattr(function, "__name__", "call")
 
 
 def _pickled(payload: object, functions: list[Any]) -> bytes:

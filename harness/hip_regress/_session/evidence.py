@@ -87,14 +87,12 @@ def _add_hang(evidence: Evidence, supervisor: Supervisor) -> None:
         process["stacks_note"] = f"no stacks: only {_MOST_LOOKED_INTO} processes are looked into"
     del living[_MOST_LOOKED_INTO:]
     children = {child.pid: child for child in supervisor.children}
-    calls = {pid: _last_calls(child) for pid, child in children.items()}
+    calls = {id: call for child in children.values() for id, call in _last_calls(child).items()}
     views = look_into([process["pid"] for process in living])
     for process in living:
         pid = process["pid"]
         view = views[pid]
-        process["threads"] = [
-            _thread(id, each, calls.get(pid, {}).get(id)) for id, each in sorted(view.threads.items())
-        ]
+        process["threads"] = [_thread(id, each, calls.get(id)) for id, each in sorted(view.threads.items())]
         process["stacks"] = _stacks(view, process["threads"])
         if view.trouble:
             process["stacks_note"] = f"no native stacks: {view.trouble}"

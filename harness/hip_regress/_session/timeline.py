@@ -7,13 +7,13 @@ from hip_regress._calls.symptoms import Symptom
 from hip_regress._processes.child import Child
 from hip_regress._processes.supervisor import Supervisor
 from hip_regress._results.observation import Prelude, Step
-from hip_regress._wire.call_log import Call
+from hip_regress._wire.call_log import Call, OwnCall
 
 
 def describe_call(call: Call) -> str:
     inputs = zip(call.operation.inputs, call.inputs, strict=True)
     arguments = ", ".join(f"{each.name}={each.kind.show(value)}" for each, value in inputs)
-    return f"{call.operation.function}({arguments})"
+    return f"{call.operation.function}({call.arguments if isinstance(call, OwnCall) else arguments})"
 
 
 def timeline(supervisor: Supervisor, origin_ns: int) -> list[Step]:
@@ -39,6 +39,8 @@ def timeline(supervisor: Supervisor, origin_ns: int) -> list[Step]:
 def _describe_result(call: Call) -> str:
     if call.end_ns is None:
         return "never returned"
+    if isinstance(call, OwnCall):
+        return call.result
     if call.code:
         return f"error {describe_code(call.code)}"
     outputs = zip(call.operation.outputs, call.outputs, strict=True)

@@ -16,16 +16,21 @@ from itertools import repeat
 from time import monotonic_ns
 from typing import Any
 
+from hip_regress._calls.constants import Code
 from hip_regress._calls.description import OPERATIONS, Arguments, Blob, In, Operation, Out
 from hip_regress._wire import libc
 
 MAX_THREADS = 256
 _HEAD, _TAIL = 128, 384
 _RECORD = 256
-_THREAD = struct.Struct("<QQQ")  # calls begun, kernel's thread ID, pthread ID
+_THREAD = struct.Struct("<QQQQ")  # calls begun, kernel's thread ID, pthread ID, polls
+_POLLS_AT = 24
 _PREFIX = struct.Struct("<qiiq")  # end (0 while in the call), code, operation, start; then the inputs
 _CODE_AT, _OUTPUTS_AT = 8, 176
 _LISTED = struct.Struct("<9q")  # a list's length, and its first values
+# A user's own call, through hip-python, has no description. Its record holds text: name, arguments, result.
+_OWN = -1
+_OWN_ENTRY, _OWN_RESULT = struct.Struct("<12xiq64s88s"), struct.Struct(f"{_RECORD - _OUTPUTS_AT}s")
 _RECORDS_AT = MAX_THREADS * _THREAD.size
 _SIZE = _RECORDS_AT + MAX_THREADS * (_HEAD + _TAIL) * _RECORD
 
@@ -41,6 +46,33 @@ class Call:
     end_ns: int | None  # None if it never returned
     code: int
     outputs: Arguments
+
+
+@dataclass(frozen=True)
+class OwnCall(Call):
+    """One that a user's own code made. Its operation has a name, and no inputs or outputs."""
+
+    arguments: str
+    result: str
+
+    @property
+    def is_poll(self) -> bool:
+        """Asking again and again whether work is done is a way to wait for it."""
+        return self.code == Code.hipErrorNotReady
+
+
+@cache
+def _named(function: str) -> Operation:
+    return Operation(function=function)
+
+
+def _fitted(text: str, size: int) -> bytes:
+    data = text.encode()
+    return data if len(data) <= size else data[: size - 3] + b"..."
+
+
+def _text(data: bytes) -> str:
+    return data.rstrip(b"\0").decode(errors="replace")
 
 
 def _format(values: tuple[In | Out, ...]) -> str:
@@ -84,7 +116,7 @@ class ThreadLog:
 
     def claim(self) -> None:
         ids = threading.get_native_id(), threading.get_ident()
-        _THREAD.pack_into(self._memory, self._header, self.count, *ids)
+        _THREAD.pack_into(self._memory, self._header, self.count, *ids, self.polls)
 
     def writers(self, operation: Operation) -> tuple[Enter, Leave]:
         """`enter(inputs)` gives the record's place, for `leave(place, code, outputs)`.
@@ -113,6 +145,25 @@ class ThreadLog:
             return lambda inputs: enter(_with_lists(operation, _pack_list, inputs)), leave
         return enter, leave
 
+    def enter_own(self, function: str, arguments: str) -> int:
+        begun = self.count
+        at = self._place(begun)
+        entry = _OWN_ENTRY.pack(_OWN, monotonic_ns(), function.encode(), _fitted(arguments, 88))
+        self._memory[at : at + len(entry)] = entry
+        self._store(self._header, begun + 1)
+        return at
+
+    def leave_own(self, at: int, code: int, result: str) -> None:
+        struct.pack_into("<i", self._memory, at + _CODE_AT, code)
+        _OWN_RESULT.pack_into(self._memory, at + _OUTPUTS_AT, _fitted(result, _OWN_RESULT.size))
+        if code == Code.hipErrorNotReady:
+            self._store(self._header + _POLLS_AT, self.polls + 1)
+        self._store(at, monotonic_ns())
+
+    def _store(self, at: int, word: int) -> None:
+        """In one step. `pack_into` first writes zeros, which the supervisor might read."""
+        memoryview(self._memory).cast("q")[at // 8] = word
+
     @property
     def count(self) -> int:
         return int(_THREAD.unpack_from(self._memory, self._header)[0])
@@ -124,6 +175,10 @@ class ThreadLog:
     @property
     def pthread_id(self) -> int:
         return int(_THREAD.unpack_from(self._memory, self._header)[2])
+
+    @property
+    def polls(self) -> int:
+        return int(_THREAD.unpack_from(self._memory, self._header)[3])
 
     @property
     def cut(self) -> int:
@@ -138,10 +193,19 @@ class ThreadLog:
         for position in (*range(min(count, _HEAD)), *range(max(_HEAD, count - _TAIL), count)):
             yield self._read(position)
 
+    def _place(self, position: int) -> int:
+        return (
+            self._head + position * _RECORD if position < _HEAD else self._tail + position % _TAIL * _RECORD
+        )
+
     def _read(self, position: int) -> Call:
-        at = self._head + position * _RECORD if position < _HEAD else self._tail + position % _TAIL * _RECORD
+        at = self._place(position)
         record = self._memory[at : at + _RECORD]
         end, code, index, start = _PREFIX.unpack_from(record)
+        if index == _OWN:
+            function, arguments = map(_text, _OWN_ENTRY.unpack_from(record)[2:])
+            result = _text(record[_OUTPUTS_AT:])
+            return OwnCall(_named(function), (), start, end or None, code, (), arguments, result)
         operation = OPERATIONS[index]
         entering, leaving = _layouts(operation)
         outputs = leaving.unpack_from(record, _OUTPUTS_AT) if end else ()
@@ -152,6 +216,7 @@ class ThreadLog:
 class CallLog:
     def __init__(self, descriptor: int) -> None:
         self._memory = mmap.mmap(descriptor, _SIZE)
+        self._reached = [0] * MAX_THREADS
 
     @staticmethod
     def new_descriptor() -> int:
@@ -164,11 +229,17 @@ class CallLog:
 
     def threads(self) -> list[ThreadLog]:
         headers = _THREAD.iter_unpack(self._memory[:_RECORDS_AT])
-        return [self.thread(number) for number, (_, native_id, _) in enumerate(headers) if native_id]
+        return [self.thread(number) for number, (_, native_id, *_) in enumerate(headers) if native_id]
 
-    def progress(self) -> bytes:
-        """Changes whenever any thread begins a call."""
-        return self._memory[:_RECORDS_AT]
+    def progress(self) -> int:
+        """Grows whenever a thread begins a call, unless it only polls."""
+        main = self.thread(0)
+        last = main.last()
+        # Threads that run meanwhile must not hide a main thread that is stuck in a call.
+        for thread in [main] if last and last.end_ns is None else self.threads():
+            # A poll counts as a call until it returns, so the difference wavers. Its peak does not.
+            self._reached[thread.number] = max(self._reached[thread.number], thread.count - thread.polls)
+        return sum(self._reached)
 
     def close(self) -> None:
         self._memory.close()

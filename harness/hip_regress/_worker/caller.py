@@ -55,7 +55,6 @@ def caller(operation: Operation, backend: Backend, log: ThreadLog) -> Callable[.
     """It takes the operation's inputs and returns its outputs. It serves the thread that owns `log`."""
     plan = Marshalling(operation, backend)
     enter, leave = log.writers(operation)
-    pid = os.getpid()
 
     def refit(inputs: Arguments, error: Exception) -> Any:
         if None not in inputs:
@@ -71,7 +70,7 @@ def caller(operation: Operation, backend: Backend, log: ThreadLog) -> Callable[.
         "_leave": leave,
         "_refit": refit,
         "_fail": fail,
-        "_note_files": lambda: host.note_new_files(pid),
+        "_note_files": lambda: host.note_new_files(os.getpid()),
         **plan.names,
     }
     exec(_compiled(operation, plan.prepare, plan.arguments, plan.outputs), names)

@@ -1,5 +1,6 @@
 """Performs a case's steps in this process, on one thread."""
 
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,7 @@ from hip_regress._wire.call_log import ThreadLog
 from hip_regress._worker import host
 from hip_regress._worker.backends import Backend
 from hip_regress._worker.caller import caller
+from hip_regress._worker.thread_logs import ThreadLogs
 
 
 class LocalGpu(Gpu):
@@ -16,7 +18,6 @@ class LocalGpu(Gpu):
         self._backend = backend
         self._log = log
         self._callers: dict[Operation, Callable[..., Any]] = {}
-        log.claim()
 
     def _attach(self) -> None:
         """CUDA's driver calls need a current context on each thread. HIP's do not."""
@@ -40,3 +41,10 @@ class LocalGpu(Gpu):
         if operation not in self._callers:
             self._callers[operation] = caller(operation, self._backend, self._log)
         return self._callers[operation]
+
+
+class AnyThreadGpu(LocalGpu, threading.local):
+    """For a function that may hand it to threads of its own. Python initialises it anew in each."""
+
+    def __init__(self, backend: Backend, logs: ThreadLogs) -> None:
+        super().__init__(backend, logs.mine())

@@ -6,9 +6,10 @@ import threading
 from collections.abc import Callable, Iterator
 
 from hip_regress._calls.api import Gpu
-from hip_regress._wire.call_log import CallLog
+from hip_regress._wire.call_log import ThreadLog
 from hip_regress._worker.backends import Backend
 from hip_regress._worker.local import LocalGpu
+from hip_regress._worker.thread_logs import ThreadLogs
 
 Body = Callable[[Gpu, Iterator[int]], object]
 
@@ -16,15 +17,17 @@ Body = Callable[[Gpu, Iterator[int]], object]
 class Race:
     """Under way once constructed. With `rounds` None it goes on until it is stopped."""
 
-    def __init__(self, backend: Backend, log: CallLog, bodies: list[Body], rounds: int | None) -> None:
+    def __init__(self, backend: Backend, logs: ThreadLogs, bodies: list[Body], rounds: int | None) -> None:
         self._backend = backend
-        self._log = log
+        self._logs = logs
         self._rounds = rounds
         self._stopped = False
         self._endings: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
         self._start = threading.Barrier(len(bodies) + 1)
         self._threads = [
-            threading.Thread(target=self._run, args=(number, body), name=f"race-{number}", daemon=True)
+            threading.Thread(
+                target=self._run, args=(logs.reserve(), body), name=f"race-{number}", daemon=True
+            )
             for number, body in enumerate(bodies, start=1)
         ]
         for thread in self._threads:
@@ -42,9 +45,10 @@ class Race:
         for thread in self._threads:
             thread.join()
 
-    def _run(self, number: int, body: Body) -> None:
+    def _run(self, log: ThreadLog | None, body: Body) -> None:
         try:
-            gpu = LocalGpu(self._backend, self._log.thread(number))
+            self._logs.adopt(log)
+            gpu = LocalGpu(self._backend, self._logs.mine())
             self._start.wait()
             gpu._attach()
             body(gpu, self._counted())

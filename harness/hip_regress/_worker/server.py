@@ -7,7 +7,7 @@ A reply is `(True, value)` or `(False, exception)`.
 import os
 import pickle
 import sys
-import threading
+from functools import cached_property
 from typing import Any
 
 from hip_regress._calls.checks import Stage, staged
@@ -20,17 +20,17 @@ from hip_regress._wire.call_log import CallLog
 from hip_regress._wire.channel import Channel
 from hip_regress._worker import host
 from hip_regress._worker.backends import Backend
-from hip_regress._worker.local import LocalGpu
+from hip_regress._worker.local import AnyThreadGpu, LocalGpu
 from hip_regress._worker.race import Race
+from hip_regress._worker.thread_logs import ThreadLogs
 
 
 class _WorkerStage(Stage):
-    def __init__(self, log: CallLog) -> None:
-        self._log = log
+    def __init__(self, logs: ThreadLogs) -> None:
+        self._logs = logs
 
     def last_call(self) -> str:
-        mine = (thread for thread in self._log.threads() if thread.native_id == threading.get_native_id())
-        call = next(mine).last()
+        call = self._logs.mine().last()
         return call.operation.function if call else super().last_call()
 
 
@@ -41,12 +41,13 @@ class Server:
     def __init__(self, channel: Channel, log: CallLog, backend_type: type[Backend]) -> None:
         self._backend_type = backend_type
         self._channel = channel
-        self._log = log
+        self._logs = ThreadLogs(log)
         self._race: Race | None = None
+        self._is_tracing = False
 
     def serve(self) -> None:
         pid, channel = os.getpid(), self._channel
-        with staged(_WorkerStage(self._log)):
+        with staged(_WorkerStage(self._logs)):
             while True:
                 if (request := channel.receive()) is None:
                     continue
@@ -72,7 +73,7 @@ class Server:
         """Returns the runtime libraries that really loaded."""
         self._backend = self._backend_type()
         self._backend.largest_allocation = largest_allocation
-        self._gpu = LocalGpu(self._backend, self._log.thread(0))
+        self._gpu = LocalGpu(self._backend, self._logs.mine())
         self._gpu.hipInit()
         self._gpu._attach()
         if warm:
@@ -103,13 +104,19 @@ class Server:
         return self._channel.take_descriptor()
 
     def call(self, search_path: list[str], payload: bytes) -> Any:
-        function, arguments = _load(search_path, payload)
-        return function(self._gpu, *arguments)
+        function, arguments = self._load(search_path, payload)
+        return function(self._users_gpu, *arguments)
+
+    def fork(self, search_path: list[str], payload: bytes) -> tuple[int | None, Any]:
+        from hip_regress._worker.fork import run_forked
+
+        function, arguments = self._load(search_path, payload)
+        return run_forked(lambda: function(self._users_gpu, *arguments), self._logs.mine(), _portable)
 
     def start_race(self, search_path: list[str], payload: bytes, rounds: int | None) -> None:
         if self._race:
             raise HarnessError("a worker runs one race at a time; give `race` several bodies instead")
-        self._race = Race(self._backend, self._log, _load(search_path, payload), rounds)
+        self._race = Race(self._backend, self._logs, self._load(search_path, payload), rounds)
 
     def join_race(self, stop: bool) -> None:
         race, self._race = self._race, None
@@ -118,10 +125,19 @@ class Server:
             race.stop()
         race.join()
 
+    @cached_property
+    def _users_gpu(self) -> LocalGpu:
+        return AnyThreadGpu(self._backend, self._logs)
 
-def _load(search_path: list[str], payload: bytes) -> Any:
-    sys.path += [folder for folder in search_path if folder not in sys.path]
-    return pickle.loads(payload)
+    def _load(self, search_path: list[str], payload: bytes) -> Any:
+        """A user's code. Most cases send none, and so pay nothing for its tracing."""
+        if not self._is_tracing:
+            from hip_regress._worker.tracing import Tracer
+
+            Tracer(self._logs).install()
+            self._is_tracing = True
+        sys.path += [folder for folder in search_path if folder not in sys.path]
+        return pickle.loads(payload)
 
 
 def _portable(error: Exception) -> Exception:
