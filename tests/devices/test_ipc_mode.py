@@ -53,7 +53,7 @@ def test_run_outlives_the_trial(hip_regress, tmp_path, as_7_2, fate, mode, ipc_0
         # Set behind the harness's back, so that only the handle can show it.
         with (tmp_path / "sitecustomize.py").open("a") as spoiler:
             spoiler.write("    os.environ['HSA_ENABLE_IPC_MODE_LEGACY'] = '0'\n")
-    ids = ["POOL-005"] + ["IPC-013"] * bool(ipc_013)
+    ids = ["POOL-005", "IPC-013"] if ipc_013 else ["POOL-005"]
     done = hip_regress("run", *ids, "--device", "virtual", *as_7_2, env=environment)
     assert (mode_of(done), done.outcomes["POOL-005"], done.outcomes.get("IPC-013")) == (
         mode,

@@ -102,7 +102,8 @@ def _stacks(
             each = replace(own, ipc_mode=mode)
             if mode == environment["ipc_mode"] or _opens(each):
                 yield (
-                    folder_name(environment | {"ipc_mode": mode}) + f"-{len(builds)}" * (len(builds) > 1),
+                    folder_name(environment | {"ipc_mode": mode})
+                    + (f"-{len(builds)}" if len(builds) > 1 else ""),
                     each,
                 )
             else:

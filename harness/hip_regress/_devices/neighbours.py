@@ -34,7 +34,8 @@ def other_jobs(users: Callable[[], Sequence[User]], own_pids: frozenset[int], ro
     # A driver goes on listing a process for a moment after it has exited, and that one may have been ours.
     time.sleep(_EXIT_SECONDS)
     extra = min(len(listed), len(users())) - len(own_pids)
-    return [f"at least {extra} other process{'es' * (extra > 1)}, not visible from here"] if extra > 0 else []
+    noun = "process" if extra == 1 else "processes"
+    return [f"at least {extra} other {noun}, not visible from here"] if extra > 0 else []
 
 
 def _name(root: Path, pid: int) -> str:

@@ -112,7 +112,7 @@ class _Coordinator:
         return header_lines(self._stack.environment)
 
     def _refuse(self, items: list[pytest.Item], error: HipRegressError) -> None:
-        words = printable(f"{self._job.machine}: " * bool(self._job.machine) + str(error))
+        words = printable(f"{self._job.machine}: {error}" if self._job.machine else str(error))
         if self._recorder is None:
             # An exception here would end an xdist worker with a traceback.
             items.clear()

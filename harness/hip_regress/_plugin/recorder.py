@@ -119,7 +119,7 @@ class Recorder:
             written = evidence_files(message.evidence, message.environment)
             files = {f"{result.evidence}/{name}": text for name, text in written.items()}
         self._journal.add(message.id, message.title, result, message.position)
-        notes = (f"{result.machine}: " * bool(result.machine) + note for note in message.baseline_notes)
+        notes = (f"{result.machine}: {note}" if result.machine else note for note in message.baseline_notes)
         self.run.baseline_notes = list(dict.fromkeys([*self.run.baseline_notes, *notes]))
         if message.halt:
             self._halt(message.halt)

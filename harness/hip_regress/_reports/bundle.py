@@ -80,8 +80,8 @@ def make_bundle(folder: Path, run: Run, entry: Entry) -> Bundle:
     )
     subject = Subject(entry, told, _cleaned(failed[0], anonymiser), cleaned[failed[0].name], environment)
     files["result.json"] = json.dumps(told.to_json(), indent=1) + "\n"
-    issue = issue_text(subject, None if refusal else source_name, refusal)
-    files = {ISSUE: anonymiser.text(issue), **files}
+    issue = issue_text(subject, None if refusal else source_name, refusal, anonymiser.text)
+    files = {ISSUE: issue, **files}
     return Bundle({anonymiser.text(name): text for name, text in files.items()}, refusal, device_of(stored))
 
 

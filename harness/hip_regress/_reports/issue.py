@@ -1,6 +1,6 @@
 """The text of an upstream report, under the headings of ROCm's issue form."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,8 +32,8 @@ class Subject:
     environment: dict[str, Any]
 
 
-def issue_text(subject: Subject, source_name: str | None, refusal: str) -> str:
-    """`source_name` is the C++ file's; without one, `refusal` says why."""
+def issue_text(subject: Subject, source_name: str | None, refusal: str, clean: Callable[[str], str]) -> str:
+    """`source_name` is the C++ file's; without one, `refusal` says why. `clean` takes names out."""
     get = subject.environment.get
     gpu = f"{get('gpu')} ({get('target')})" + (", not hardware" if is_virtual(subject.environment) else "")
     fields = {
@@ -47,14 +47,15 @@ def issue_text(subject: Subject, source_name: str | None, refusal: str) -> str:
         "(Optional for Linux users) Output of /opt/rocm/bin/rocminfo --support": "Not collected.",
         "Additional Information": "\n\n".join(_additions(subject)),
     }
+    fields = {name: clean(text) for name, text in fields.items()}
+    if is_virtual(subject.environment):  # after the cleaning, since a host may be called "virtual" or "gpu"
+        fields["Problem Description"] = f"{_VIRTUAL}\n\n{fields['Problem Description']}"
     title = f"# [Issue]: {plain(f'{subject.variant.symptom} (hip-regress {subject.entry.id})')}"
-    return "\n\n".join([title, *(f"### {name}\n\n{text}" for name, text in fields.items())]) + "\n"
+    return "\n\n".join([clean(title), *(f"### {name}\n\n{text}" for name, text in fields.items())]) + "\n"
 
 
 def _problem(subject: Subject) -> Iterator[str]:
     entry, variant = subject.entry, subject.variant
-    if is_virtual(subject.environment):
-        yield _VIRTUAL
     yield f"**Expected:** {plain(entry.title)}."
     yield from (plain(paragraph) for paragraph in entry.story.split("\n\n") if paragraph)
     yield f"**Observed:** {plain(f'{variant.symptom}, in {_share(variant)}')}."

@@ -200,5 +200,5 @@ def injected() -> list[str]:
     preloads = os.environ.get("LD_PRELOAD", "").replace(":", " ").split()
     folders = [folder for folder in os.environ.get("PYTHONPATH", "").split(":") if folder]
     hooks = [name for name in ("sitecustomize", "usercustomize") if PathFinder.find_spec(name, folders)]
-    virtual = ["the virtual GPU"] * ("HIP_REGRESS_VIRTUAL_GPU" in os.environ)
+    virtual = ["the virtual GPU"] if "HIP_REGRESS_VIRTUAL_GPU" in os.environ else []
     return [*virtual, *map(os.path.basename, preloads), *hooks]

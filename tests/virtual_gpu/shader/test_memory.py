@@ -12,7 +12,7 @@ WIDTHS[16] = "dwordx4 v[2:5]"
 
 def copy(assemble, width):
     suffix, registers = WIDTHS[width].split()
-    load = f"global_load_{'u' * (width < 4)}{suffix} {registers}, v1, s[4:5]"
+    load = f"global_load_{'u' if width < 4 else ''}{suffix} {registers}, v1, s[4:5]"
     store = f"global_store_{suffix} v1, {registers}, s[6:7]"
     return assemble(f"{ARGUMENTS}; v_mul_u32_u24 v1, {width}, v0; {load}; {store}")
 

@@ -22,6 +22,10 @@ from hip_regress._runtimes import install_tool
 from hip_regress._units import MiB
 
 
+def _pools(vram: bool, gtt: bool) -> list[str]:
+    return [name for name, is_counted in (("vram", vram), ("gtt", gtt)) if is_counted]
+
+
 @dataclass
 class SysfsProbe:
     folder: Path  # of the PCI device
@@ -35,7 +39,7 @@ class SysfsProbe:
         return not self.gtt or (total.exists() and self._counter("vram_total") > 0)
 
     def used(self) -> int:
-        return sum(self._counter(name) for name in ["vram_used"] * self.has_vram + ["gtt_used"] * self.gtt)
+        return sum(self._counter(f"{pool}_used") for pool in _pools(self.has_vram, self.gtt))
 
     def _counter(self, name: str) -> int:
         path = self.folder / f"mem_info_{name}"
@@ -63,7 +67,7 @@ class SmiTool(ABC):
     def used(self) -> int:
         was_idle = self._is_idle()
         # Where there is no VRAM, both tools report KFD's count as VRAM, and that is the GTT over again.
-        pools = self._used(["vram"] * self.has_vram + ["gtt"] * self.gtt)
+        pools = self._used(_pools(self.has_vram, self.gtt))
         if (not pools or 0 in pools) and not (was_idle or self._is_idle()):
             raise self._failure("reports 0 bytes in use, as it does when it cannot read the counter")
         return sum(pools)
