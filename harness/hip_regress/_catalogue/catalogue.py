@@ -1,17 +1,21 @@
 """All reproducers: ours, and those in the user's folders."""
 
+import contextlib
 import importlib.util
+import inspect
 import sys
 import traceback
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from types import ModuleType
 
-from hip_regress._catalogue.entry import Entry, entry_of
+from hip_regress._catalogue.entry import Entry, defined_by, entry_of
 from hip_regress._errors import UsageError
 from hip_regress._package import CASES
 
 OWN_GROUPS = ("IPC", "EVENT", "VMM", "POOL")
+FILE_PATTERNS = ("test_*.py", "*_test.py")  # pytest's own
 
 
 class Catalogue:
@@ -21,21 +25,73 @@ class Catalogue:
         self._folders = tuple(folders)
 
     @cached_property
-    def _entries(self) -> dict[str, Entry]:
-        entries: dict[str, Entry] = {}
+    def _index(self) -> "_Index":
+        index = _Index()
         for folder in (CASES, *self._folders):
-            for entry in _load_folder(folder):
-                _add(entries, entry)
-        return entries
+            if not [entry for path in _files_in(folder) for entry in index.add_module(import_file(path))]:
+                raise UsageError(f"--cases {folder} holds no reproducer; put each in a file named test_*.py")
+        return index
 
     def __iter__(self) -> Iterator[Entry]:
-        return iter(sorted(self._entries.values(), key=lambda entry: id_order(entry.id)))
+        return iter(sorted(self._index.entries.values(), key=lambda entry: id_order(entry.id)))
 
     def get(self, id: str) -> Entry | None:
-        return self._entries.get(id)
+        return self._index.entries.get(id)
+
+    def files_of(self, id: str) -> list[Path]:
+        """The test files that define this ID, or import it."""
+        return self._index.files.get(id, [])
+
+    def may_block(self, entry: Entry) -> list[Entry]:
+        """Those that `entry` names in `blocked_by`, and those with a bug that can stop any case."""
+        ids = {*self._index.blocking, *entry.blocked_by}
+        return list(filter(None, map(self.get, sorted(ids, key=id_order))))
 
     def add(self, entry: Entry) -> None:
-        _add(self._entries, entry)
+        self._index.add(entry)
+
+    def add_module(self, module: ModuleType) -> list[Entry]:
+        """Returns every reproducer that it defines or imports, whether or not pytest can find it."""
+        return self._index.add_module(module)
+
+
+class _Index:
+    def __init__(self) -> None:
+        self.entries: dict[str, Entry] = {}
+        self.files: dict[str, list[Path]] = {}
+        self.blocking: set[str] = set()
+        self._defining_file: dict[str, Path] = {}
+
+    def add(self, entry: Entry) -> None:
+        other = self.entries.setdefault(entry.id, entry)
+        same_name = other.function.__name__ == entry.function.__name__
+        if not same_name or not (other.path == entry.path or is_ours(entry)):
+            raise _duplicate(entry.id, entry.path, other.path)
+        if entry.group in OWN_GROUPS and not is_ours(entry):
+            raise UsageError(f"{entry.path}: the prefix of {entry.id} is ours; use your own, as in ACME-001")
+        labels = {label for variant in entry.variants for label in variant.labels}
+        for bug in entry.known:
+            if bug.variant is not None and bug.variant not in labels:
+                raise UsageError(f"{entry.path}: {entry.id} has no variant {bug.variant!r}; check its name")
+            if bug.blocks:
+                self.blocking.add(entry.id)
+
+    def add_module(self, module: ModuleType) -> list[Entry]:
+        path = Path(inspect.getfile(module))
+        real_path = path.resolve()
+        defined: dict[str, Entry] = {}
+        for entry in defined_by(module):
+            other = self._defining_file.setdefault(entry.id, real_path)
+            if defined.setdefault(entry.id, entry) is not entry or not (other == real_path or is_ours(entry)):
+                raise _duplicate(entry.id, path, other)
+        # Those that have a name come first: `case_notes` may have been given a wrapper.
+        found: dict[str, Entry] = {}
+        for entry in (*filter(None, map(entry_behind, _members(module))), *defined.values()):
+            self.add(entry)
+            found.setdefault(entry.id, entry)
+        for id in found:
+            self.files.setdefault(id, []).append(path)
+        return list(found.values())
 
 
 def id_order(id: str) -> tuple[int, str, int]:
@@ -44,42 +100,65 @@ def id_order(id: str) -> tuple[int, str, int]:
     return rank, group, int(number) if number.isdigit() else 0
 
 
-def _add(entries: dict[str, Entry], entry: Entry) -> None:
-    name = entry.function.__name__
-    other = entries.setdefault(entry.id, entry)
-    # A checkout's cases may be run by an installed copy of the package, which has the same files.
-    is_ours = entry.group in OWN_GROUPS and (CASES / entry.path.parent.name / entry.path.name).exists()
-    if other.function.__name__ != name or not (other.path == entry.path or is_ours):
-        raise UsageError(f"{entry.path}: duplicate ID {entry.id}, which {other.path} has; choose another")
-    if entry.group in OWN_GROUPS and not is_ours:
-        raise UsageError(f"{entry.path}: the prefix of {entry.id} is ours; use your own, as in ACME-001")
-    if not name.startswith("test"):
-        raise UsageError(f"{entry.path}: pytest would not find {name}; begin its name with test_")
-    labels = {label for variant in entry.variants for label in variant.labels}
-    for bug in entry.known:
-        if bug.variant is not None and bug.variant not in labels:
-            raise UsageError(f"{entry.path}: {entry.id} has no variant {bug.variant!r}; check its name")
+def is_ours(entry: Entry) -> bool:
+    """A checkout's cases may be run by an installed copy of the package, which has the same files."""
+    return entry.group in OWN_GROUPS and (CASES / entry.path.parent.name / entry.path.name).exists()
 
 
-def _load_folder(folder: Path) -> list[Entry]:
+def entry_behind(function: object) -> Entry | None:
+    """Also looks through decorators that do not use `functools.wraps`."""
+    waiting, seen = [function], set()
+    for each in waiting:
+        if entry := entry_of(each):
+            return entry
+        if id(each) not in seen:
+            seen.add(id(each))
+            waiting += [
+                held for held in _held_by(each) if isinstance(held, partial) or inspect.isfunction(held)
+            ]
+    return None
+
+
+def _held_by(function: object) -> Iterator[object]:
+    if isinstance(function, partial):
+        yield from (function.func, *function.args, *function.keywords.values())
+    elif isinstance(function, staticmethod | classmethod):
+        yield function.__func__
+    elif inspect.isfunction(function):
+        yield from (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
+        for cell in function.__closure__ or ():
+            with contextlib.suppress(ValueError):  # it is empty
+                yield cell.cell_contents
+
+
+def _members(module: ModuleType) -> Iterator[object]:
+    for name, value in list(vars(module).items()):
+        yield value
+        if name.startswith("Test") and inspect.isclass(value):
+            yield from (member for base in value.__mro__ for member in vars(base).values())
+
+
+def _duplicate(id: str, path: Path, other: Path) -> UsageError:
+    return UsageError(f"{path}: duplicate ID {id}, which {other} has; choose another")
+
+
+def _files_in(folder: Path) -> list[Path]:
     if not folder.is_dir():
         raise UsageError(f"--cases {folder} is not a folder; name the one that holds your test_*.py")
     folder = folder.resolve()
     if folder != CASES and str(folder) not in sys.path:
         sys.path.append(str(folder))  # for the modules that its cases share
-    files = (path for path in sorted(folder.rglob("test_*.py")) if not _is_hidden(path.relative_to(folder)))
-    entries = [entry for path in files for value in _import(path).values() if (entry := entry_of(value))]
-    if not entries:
-        raise UsageError(f"--cases {folder} holds no reproducer; put each in a file named test_*.py")
-    return entries
+    paths = {path for pattern in FILE_PATTERNS for path in folder.rglob(pattern)}
+    return sorted(path for path in paths if not _is_hidden(path.relative_to(folder)))
 
 
 def _is_hidden(path: Path) -> bool:
     return any(part.startswith(".") or part == "site-packages" for part in path.parts)
 
 
-def _import(path: Path) -> dict[str, object]:
-    name = f"_hip_regress_case_{abs(hash(path))}"
+def import_file(path: Path) -> ModuleType:
+    """Runs a user's file as a module of its own. Whatever it raises is a mistake in that file."""
+    name = f"_hip_regress_file_{abs(hash(path))}"
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None and spec.loader is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
@@ -93,4 +172,4 @@ def _import(path: Path) -> dict[str, object]:
         ]
         cause = error if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
         raise UsageError(f"{path}{f':{lines[-1]}' if lines else ''}: {cause}") from error
-    return vars(module)
+    return module

@@ -2,9 +2,11 @@
 
 import inspect
 import re
+import traceback
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from hip_regress._calls.symptoms import Symptom
@@ -22,6 +24,7 @@ from hip_regress._errors import UsageError
 
 ID_PATTERN = r"[A-Z][A-Z0-9]*-[0-9]{3,}"
 _ATTRIBUTE = "_hip_regress_entry"
+_DEFINED = "_hip_regress_defined"
 
 
 @dataclass(frozen=True)
@@ -93,6 +96,7 @@ def reproducer(
             **notes,
         )
         setattr(case, _ATTRIBUTE, entry)
+        _note_definition(entry)
         return case
 
     return decorate
@@ -124,6 +128,20 @@ def case_notes(
 def entry_of(function: object) -> Entry | None:
     entry = getattr(function, _ATTRIBUTE, None)
     return entry if isinstance(entry, Entry) else None
+
+
+def defined_by(module: ModuleType) -> list[Entry]:
+    """All that importing it made, even those whose names are gone, so that none is lost unnoticed."""
+    made: list[Entry] = vars(module).get(_DEFINED, [])
+    # `case_notes` replaces an entry. So does a second @reproducer, whose ID differs.
+    return [now if (now := entry_of(entry.function)) and now.id == entry.id else entry for entry in made]
+
+
+def _note_definition(entry: Entry) -> None:
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        if frame.f_code.co_name == "<module>":
+            frame.f_globals.setdefault(_DEFINED, []).append(entry)
+            return
 
 
 def _checked_notes(

@@ -40,22 +40,23 @@ class Rule:
     def override(self, recorded: Expectation) -> Expectation:
         note = f"baseline: {self.reason}; intermittent" if self.intermittent else f"baseline: {self.reason}"
         if self.expect is Expect.FAIL:
-            known = Known(self.symptoms, note, certain=not self.intermittent, anywhere=self.anywhere)
+            known = Known(
+                self.symptoms,
+                note,
+                certain=not self.intermittent,
+                intermittent=self.intermittent,
+                anywhere=self.anywhere,
+            )
             return Expectation((known,), recorded.blockers, background=note)
         elsewhere = (*recorded.elsewhere, *map(_as_history, recorded.known))
         if self.expect is Expect.PASS:
             # A blocker excuses nothing here, but the regression should name it.
             named = map(_as_history, recorded.blockers)
-            return Expectation(elsewhere=(*named, *elsewhere), background="the baseline expects a pass")
+            return Expectation(
+                elsewhere=(*named, *elsewhere), background="the baseline expects a pass", must_run=True
+            )
         blockers = (Known(self.symptoms, note), *recorded.blockers)
         return Expectation((), blockers, elsewhere, "the baseline expects it to be unsupported")
-
-    def review(self, result: VariantResult) -> VariantResult:
-        """A feature that the site relies on must not vanish quietly."""
-        if self.expect is not Expect.PASS or result.outcome is not Outcome.UNSUPPORTED:
-            return result
-        note = f"now unsupported: {result.note}; the baseline expects a pass"
-        return replace(result, outcome=Outcome.REGRESSION, note=note)
 
     def waiver_for(self, outcome: Outcome) -> str | None:
         """Its reason, if this is the failure or the absence that it accepts."""

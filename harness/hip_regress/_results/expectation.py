@@ -41,6 +41,7 @@ class Expectation:
     blockers: tuple[Known, ...] = ()
     elsewhere: tuple[Known, ...] = ()  # recorded for other stacks
     background: str = ""  # what we know of this stack, for a failure that nothing explains
+    must_run: bool = False  # the site relies on the feature, which must not vanish quietly
 
 
 class Blocker(NamedTuple):
@@ -69,7 +70,7 @@ def expectation(catalogue: Catalogue, entry: Entry, variant: Variant, stack: Sta
 
 def blockers(catalogue: Catalogue, entry: Entry) -> Iterator[Blocker]:
     """On any stack. A bug never blocks its own case, whose control it would excuse."""
-    for other in catalogue:
+    for other in catalogue.may_block(entry):
         for bug in other.known:
             if other.id in entry.blocked_by:
                 yield Blocker(other, bug, entry.blocked_by[other.id])

@@ -1,4 +1,7 @@
-"""From the runs of one variant to its result. The worst run decides: nothing is retried until it passes."""
+"""From the runs of one variant to its result. The worst run decides: nothing is retried until it passes.
+
+Each outcome is `judge`'s, which nothing overrules.
+"""
 
 from hip_regress._calls.symptoms import Symptom
 from hip_regress._catalogue.variants import Variant
@@ -51,7 +54,7 @@ class Tally:
         assert self._worst is not None
         seen, verdict = self._worst
         shown = seen.symptom and seen.symptom.pattern()
-        result = VariantResult(
+        return VariantResult(
             name=self._variant.name,
             control=self._variant.is_control,
             outcome=verdict.outcome,
@@ -69,7 +72,6 @@ class Tally:
             other_symptoms=tuple(each for pattern, each in self._symptoms.items() if pattern != shown),
             intermittent=self._intermittent(verdict),
         )
-        return self._rule.review(result) if self._rule else result
 
     def stale_entry(self, result: VariantResult) -> str | None:
         why = self._rule and self._rule.outdated_by(result)
@@ -77,8 +79,6 @@ class Tally:
 
     def _intermittent(self, verdict: Verdict) -> tuple[Symptom, ...]:
         symptoms = intermittent_symptoms(self._expected)
-        if self._rule and self._rule.intermittent:
-            symptoms = self._rule.symptoms
         if verdict.outcome is Outcome.NOT_REPRODUCED:  # a race that always failed here has passed by chance
             symptoms += tuple(
                 each for known in self._expected.known if known.certain for each in known.symptoms

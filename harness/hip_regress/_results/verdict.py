@@ -53,6 +53,10 @@ def judge(seen: Observation, expected: Expectation, runs: int = 1) -> Verdict:
     """`runs` is how many times in all the case was run."""
     if seen.error:
         return Verdict(Outcome.ERROR, seen.error)
+    if seen.unsupported and expected.must_run:
+        return Verdict(
+            Outcome.REGRESSION, f"now unsupported: {seen.unsupported}; {expected.background}", seen.reason
+        )
     if seen.unsupported:
         return Verdict(Outcome.UNSUPPORTED, seen.unsupported, seen.reason)
     if seen.symptom:
