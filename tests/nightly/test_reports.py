@@ -83,7 +83,7 @@ def odd(tonight, night, result, command):
 
 def test_the_page_tells_the_night_from_the_top(reported, visit):
     page = visit(reported)
-    assert page.inner_text("h1") == "1 got worse"
+    assert page.inner_text("h1") == "3 got worse"
     assert page.locator("h2").all_inner_texts() == ["What changed", "Results", "History", "Cases"]
     assert "ROCm 6.3.3 → 6.1.0" in page.inner_text("#changes") and "newly failing" in page.inner_text(
         "#changes"

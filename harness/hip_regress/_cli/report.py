@@ -10,6 +10,7 @@ from hip_regress._reports.markdown import markdown
 from hip_regress._reports.page import page
 from hip_regress._results.changes import compare
 from hip_regress._results.folder import write_files
+from hip_regress._results.gate import decide
 from hip_regress._results.nights import read_night
 from hip_regress._session.options import Options
 from hip_regress._text import printable
@@ -27,10 +28,11 @@ def execute(arguments: argparse.Namespace) -> int:
     nights = [read_night(folder) for folder in arguments.folders]
     last = nights[-1]
     comparisons = compare(nights[-2], last) if len(nights) > 1 else None
+    decision = decide(last, comparisons)
     files = {
-        "report.html": page(nights, comparisons, catalogue),
-        "junit.xml": junit(last),
-        "summary.md": markdown(last, comparisons),
+        "report.html": page(nights, comparisons, decision, catalogue),
+        "junit.xml": junit(last, decision),
+        "summary.md": markdown(last, comparisons, decision),
     }
     write_files(last.folder, files)
     for name in files:

@@ -2,54 +2,81 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from hip_regress._catalogue.catalogue import id_order
 from hip_regress._reports.changes import incompleteness
 from hip_regress._reports.outcomes import case_summary, variant_summary
 from hip_regress._reports.terminal import describe_stack, shown_environment
+from hip_regress._results.gate import NO, Decision, Objection
 from hip_regress._results.model import CaseResult, VariantResult
 from hip_regress._results.nights import Column, Night
-from hip_regress._results.verdict import Outcome
 from hip_regress._text import printable
 
 _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
-def junit(night: Night) -> str:
+def junit(night: Night, decision: Decision) -> str:
+    """It has a failure or an error exactly where the decision has an objection."""
     root = Element("testsuites", name="hip-regress")
-    for column in night.columns:
-        _suite(root, column, night.heading(column))
+    # An objection may be about a stack that only the earlier night has.
+    for column in dict.fromkeys([*night.columns, *(each.column for each in decision.objections)]):
+        _suite(root, night, column, decision)
     _count(root)
     indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{printable(tostring(root, encoding="unicode"))}\n'
 
 
-def _suite(root: Element, column: Column, name: str) -> None:
-    run = column.run
+def _suite(root: Element, night: Night, column: Column, decision: Decision) -> None:
+    run, name = column.run, night.heading(column)
     suite = SubElement(root, "testsuite", name=name)
     plain = {
         key: value for key, value in shown_environment(run.environment).items() if isinstance(value, str)
     }
     _properties(suite, {"stack": describe_stack(run.environment), **plain})
-    for case in run.results:
-        _case(suite, case, name, run.rejects(case))
-    if why := incompleteness(run):
+    cases, excluded = (run.cases, run.excluded) if column in night.columns else ({}, [])
+    objections: dict[str, list[Objection]] = {}
+    for each in decision.objections:
+        if each.column is column:
+            objections.setdefault(each.id, []).append(each)
+    for id in sorted({*cases, *excluded, *objections} - {""}, key=id_order):
+        test = SubElement(suite, "testcase", classname=name, name=id)
+        if id in cases:
+            _result(test, cases[id], objections.get(id, []), id in decision.waived)
+            continue
+        _properties(test, {"id": id})
+        if id in objections:
+            _object(test, objections[id])
+        else:
+            SubElement(test, "skipped", type="excluded", message="excluded with --exclude")
+    if "" in objections:
         test = SubElement(suite, "testcase", classname=name, name="the run finishes")
-        SubElement(test, "error", message=f"the run {why}")
+        _object(test, objections[""]).text = incompleteness(run)
     _count(suite)
 
 
-def _case(suite: Element, case: CaseResult, stack: str, rejected: bool) -> None:
-    seconds = sum(variant.seconds for variant in case.variants)
-    name = f"{case.id} {case.title}".strip()
-    test = SubElement(suite, "testcase", classname=stack, name=name, time=f"{seconds:.3f}")
-    _properties(test, {"id": case.id, "outcome": case.outcome.value})
-    if rejected:
-        tag = "failure"
+def _result(test: Element, case: CaseResult, objections: list[Objection], is_waived: bool) -> None:
+    test.set("name", f"{case.id} {case.title}".strip())
+    test.set("time", f"{sum(variant.seconds for variant in case.variants):.3f}")
+    properties = {"id": case.id, "outcome": case.outcome.value}
+    message = ": ".join(filter(None, [case.outcome.value, case_summary(case)]))
+    if case.decisive.reason:
+        properties["reason"] = case.decisive.reason.value
+    if is_waived:
+        properties["waived"] = "true"
+        message += "; it got worse, but the baseline waives that"
+    _properties(test, properties)
+    if objections:
+        element = _object(test, objections)
     elif case.outcome.is_correct:
         return
     else:
-        tag = "error" if case.outcome is Outcome.ERROR else "skipped"
-    element = SubElement(test, tag, type=case.outcome.value, message=f"{case.outcome}: {case_summary(case)}")
+        element = SubElement(test, "skipped", message=message)
+    element.set("type", case.outcome.value)
     element.text = "\n".join(_variant_line(case, each) for each in case.variants)
+
+
+def _object(test: Element, objections: list[Objection]) -> Element:
+    tag = "failure" if any(each.exit_status == NO for each in objections) else "error"
+    return SubElement(test, tag, message="; ".join(each.words for each in objections))
 
 
 def _variant_line(case: CaseResult, variant: VariantResult) -> str:

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from hip_regress._catalogue.wording import link_name
 from hip_regress._reports.changes import incompleteness, verdict, what_changed
 from hip_regress._reports.grid import rows
-from hip_regress._reports.outcomes import case_summary, remarks, tally
+from hip_regress._reports.outcomes import headline, remarks, tally
 from hip_regress._reports.terminal import describe_stack
-from hip_regress._results.changes import Comparison
+from hip_regress._results.changes import Change, Comparison
+from hip_regress._results.gate import Decision
 from hip_regress._results.nights import Night
 from hip_regress._text import one_line, printable
 
@@ -41,23 +42,18 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 _LONGEST_CELL = 400  # GitHub drops a summary of over 1 MiB
 
 
-def markdown(night: Night, comparisons: list[Comparison] | None) -> str:
-    lines = ["## hip-regress", ""]
+def markdown(night: Night, comparisons: list[Comparison] | None, decision: Decision) -> str:
+    lines = [f"## hip-regress: {_text(headline(decision, comparisons is not None))}", ""]
     for column in night.columns:
         lines.append(f"- **{_text(describe_stack(column.run.environment))}**: {tally(column.run)}")
         if why := incompleteness(column.run):
             lines.append(f"  - **The run {_text(why)}**")
         lines += [f"  - {_text(note)}" for note in remarks(column.run)]
+    if decision.objections:
+        objections = ((each.id, night.heading(each.column), each.words) for each in decision.objections)
+        lines += ["", "### What needs attention", *_table(("ID", "Stack", "What happened"), objections)]
     if comparisons is not None:
         lines += _changes(comparisons)
-    unexpected = [
-        (case.id, night.heading(column), case.outcome.value, case_summary(case))
-        for column in night.columns
-        for case in column.run.results
-        if column.run.is_unexpected(case)
-    ]
-    if unexpected:
-        lines += ["", "### Unexpected", *_table(("ID", "Stack", "Outcome", "What happened"), unexpected)]
     headings = ("ID", "Correct behaviour", *map(night.heading, night.columns))
     grid = ((row.id, row.title, *map(str, row.cells)) for row in rows(night))
     lines += ["", "<details><summary>All results</summary>", *_table(headings, grid), "", "</details>"]
@@ -70,13 +66,12 @@ def _changes(comparisons: list[Comparison]) -> Iterator[str]:
         yield from ("", f"#### {_text(comparison.heading)}", "")
         yield from (f"- {_text(str(difference))}" for difference in comparison.environment)
         if comparison.changes:
-            yield from _table(
-                ("ID", "Change", "Observed"),
-                (
-                    (c.id, f"{c.kind.value} (worse)" if c.worse else c.kind.value, what_changed(c))
-                    for c in comparison.changes
-                ),
-            )
+            yield from _table(("ID", "Change", "Observed"), map(_change_row, comparison.changes))
+
+
+def _change_row(change: Change) -> tuple[str, ...]:
+    mark = " (worse)" if change.worse else " (waived)" if change.waived else ""
+    return change.id, change.kind.value + mark, what_changed(change)
 
 
 def _table(headings: tuple[str, ...], body: Iterable[tuple[str, ...]]) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from hip_regress._calls.symptoms import Error
 from hip_regress._errors import Reason
+from hip_regress._results.gate import NO, WORSE, Decision
 from hip_regress._results.model import CaseResult, Run, VariantResult
 from hip_regress._results.observation import Observed
 from hip_regress._results.verdict import Outcome
@@ -70,6 +71,25 @@ def tally(run: Run) -> str:
     }
     rest = [f"{len(ids)} {words}" for words, ids in others.items() if ids]
     return ", ".join([*parts.values(), *rest]) or "no results"
+
+
+def headline(decision: Decision, compared: bool) -> str:
+    """The first thing that a reader of the page or the summary sees."""
+    worse = {each.id for each in decision.objections if each.topic == WORSE}
+    unexpected = {each.id for each in decision.objections if each.exit_status == NO} - worse
+    undecided = {each.id for each in decision.objections} - worse - unexpected
+    counts = {"got worse": worse, "unexpected": unexpected, "with no verdict": undecided - {""}}
+    parts = [f"{len(ids)} {words}" for words, ids in counts.items() if ids]
+    parts += dict.fromkeys(each.topic.partition(":")[0] for each in decision.objections if not each.id)
+    if not parts:
+        parts = [
+            "nothing unexpected, and nothing got worse"
+            if compared and not decision.waived
+            else "nothing unexpected"
+        ]
+    aside = {"waived": decision.waived, "excluded": decision.excluded}
+    text = "; ".join([", ".join(parts), *(f"{len(ids)} {words}" for words, ids in aside.items() if ids)])
+    return text[0].upper() + text[1:]
 
 
 def remarks(run: Run) -> list[str]:

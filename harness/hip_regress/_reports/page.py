@@ -12,10 +12,10 @@ from hip_regress._reports import exhibit as geometry
 from hip_regress._reports.changes import incompleteness
 from hip_regress._reports.exhibit import exhibit
 from hip_regress._reports.grid import rows
-from hip_regress._reports.outcomes import brief, count_reasons, remarks, tally, variant_summary
+from hip_regress._reports.outcomes import brief, count_reasons, headline, remarks, tally, variant_summary
 from hip_regress._reports.terminal import describe_stack, shown_environment
 from hip_regress._results.changes import Comparison
-from hip_regress._results.gate import conclude
+from hip_regress._results.gate import Decision
 from hip_regress._results.model import CaseResult, VariantResult
 from hip_regress._results.nights import Column, Night, pair
 from hip_regress._results.stacks import Difference, all_differences, device_of
@@ -39,7 +39,9 @@ _LEGEND = {
 _DEVICES = {"virtual": "Virtual GPU, not hardware", "amd": "AMD GPU", "cuda": "NVIDIA GPU (CUDA)"}
 
 
-def page(nights: list[Night], comparisons: list[Comparison] | None, catalogue: Catalogue) -> str:
+def page(
+    nights: list[Night], comparisons: list[Comparison] | None, decision: Decision, catalogue: Catalogue
+) -> str:
     night = nights[-1]
     templates = jinja2.Environment(
         loader=jinja2.FunctionLoader(_source),
@@ -72,8 +74,9 @@ def page(nights: list[Night], comparisons: list[Comparison] | None, catalogue: C
         devices={kind: _DEVICES.get(kind, "Unknown device") for kind in kinds},
         counts={outcome: counts[outcome] for outcome in reversed(Outcome) if counts[outcome]},
         reasons=count_reasons(cases),
-        conclusions={column: conclude(column.run) for column in night.columns},
-        unexpected={c.id for each in night.columns for c in each.run.results if each.run.is_unexpected(c)},
+        decision=decision,
+        headline=headline(decision, comparisons is not None),
+        objected={each.id for each in decision.objections},
         comparisons=comparisons,
         changed={change.id for comparison in comparisons or () for change in comparison.changes},
         history=_history(nights),
