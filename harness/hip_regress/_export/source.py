@@ -5,18 +5,20 @@ from hip_regress._calls.symptoms import Error
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.variants import Variant
+from hip_regress._export import checks, workers
 from hip_regress._export.header import Features, header
-from hip_regress._export.listing import Listing
+from hip_regress._export.listing import Listing, Statement, statements_in
+from hip_regress._export.refusal import NoCppFormError
 from hip_regress._export.schedule import split
 from hip_regress._export.support import includes_for, support_for
 from hip_regress._export.text import WIDTH, string_literal, words_in
-from hip_regress._export.translation import translate
+from hip_regress._export.translator import Translator
 from hip_regress._results.expectation import blockers
 from hip_regress._runtimes.mixing import ROCR_OF_HIP
 
 
 def write_source(entry: Entry, variant: Variant, program: Program) -> str:
-    listing = translate(program, entry.gpus)
+    listing = _translate(program, entry.gpus)
     functions = [
         "\n".join([f"void {process.function}() {{", *body, "}"])
         if body
@@ -44,6 +46,23 @@ def write_source(entry: Entry, variant: Variant, program: Program) -> str:
         *case,
     ]
     return "\n\n".join(paragraphs) + "\n"
+
+
+def _translate(program: Program, gpus: int) -> Listing:
+    translator = Translator(program, workers.WRITERS | checks.WRITERS)
+    translator.write(program.steps)
+    listing = translator.listing
+    if listing.is_empty or not listing.processes:
+        raise NoCppFormError("it asks nothing of a worker")
+    if gpus > 1:
+        check = f"require_gpus({gpus:d});"
+        if first := next((each for each in listing.processes if each.starts_at_once), None):
+            listing.root.body.insert(0, Statement(first, [check]))
+        else:
+            next(each for each in statements_in(listing.root) if "start_hip();" in each.lines).lines.append(
+                check
+            )
+    return listing
 
 
 def _rule(title: str) -> str:

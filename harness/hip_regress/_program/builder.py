@@ -91,6 +91,8 @@ class Builder(Stage):
 
     def take(self, process: str | None, operation: str, /, *arguments: Any, **keywords: Any) -> Any:
         """Adds a step. Returns what its method would: nothing, a result, a tuple, or a context manager."""
+        if process and operation == "fork":
+            return self._fork(process, *arguments, **keywords)
         step = self._step(process, operation, arguments, keywords)
         outputs = outputs_of(operation, step.arguments, dict(step.keywords))
         if is_block(operation):
@@ -136,10 +138,21 @@ class Builder(Stage):
             yield
         self._levels[-1].steps.append(replace(step, body=tuple(steps)))
 
+    def _fork(self, process: str, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+        """The function's steps take in its arguments. No later step may use a result that it returns."""
+        with self._apart(process, function) as steps:
+            returned = function(StandIn(self, process), *arguments, **keywords)
+        self._add(self._step(process, "fork", (Function(tuple(steps), _name_of(function)),)))
+        return returned
+
     def _function(self, process: str, operation: str, body: Callable[..., object]) -> Function:
-        with self._level(_Level(is_scope=True, owner=process)) as steps:
+        with self._apart(process, body) as steps:
             body(StandIn(self, process), *([self._loop()] if operation in RACES else []))
-        return Function(tuple(steps), getattr(body, "__name__", "body"))
+        return Function(tuple(steps), _name_of(body))
+
+    def _apart(self, process: str, function: object) -> AbstractContextManager[list[Step]]:
+        """Around the steps of a function that runs in the worker."""
+        return self._level(_Level(is_scope=True, owner=process))
 
     @contextmanager
     def _level(self, level: _Level) -> Iterator[list[Step]]:
@@ -205,6 +218,10 @@ class Builder(Stage):
 
     def _hand_out(self, result: Result) -> Any:
         return result
+
+
+def _name_of(function: object) -> str:
+    return str(getattr(function, "__name__", "body"))
 
 
 def _is_the_cases_own(step: Step) -> bool:

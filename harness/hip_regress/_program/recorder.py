@@ -3,7 +3,7 @@
 import inspect
 import io
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import redirect_stdout
+from contextlib import AbstractContextManager, redirect_stdout
 from dataclasses import replace
 from typing import Any, NoReturn
 
@@ -151,13 +151,29 @@ class _Recorder(Builder):
             self._add(first)
 
     def _function(self, process: str, operation: str, body: Callable[..., object]) -> Function:
-        copies = []
+        state, copies = self._tracer.python_state(), []
         with self._tracer.repeating():
             for _ in range(self._copies):
                 copies.append(super()._function(process, operation, body))
         if not _alike(copies[0].steps, copies[-1].steps):
             raise Refusal("its threads share Python state, which makes them differ")
+        self._check_unchanged(state)
         return copies[0]
+
+    def _fork(self, process: str, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+        state = self._tracer.python_state()
+        returned = super()._fork(process, function, *arguments, **keywords)
+        self._check_unchanged(state)
+        return returned
+
+    def _apart(self, process: str, function: object) -> AbstractContextManager[list[Step]]:
+        self._tracer.check_own(function)
+        return super()._apart(process, function)
+
+    def _check_unchanged(self, state: list[object]) -> None:
+        """In a real run, a worker's function changes only its own copy."""
+        if state != self._tracer.python_state():
+            raise Refusal("a function that it gives to a worker changes the case's own variables")
 
     def _step(self, *parts: Any, **named: Any) -> Step:
         return replace(super()._step(*parts, **named), location=self._tracer.location)

@@ -1,6 +1,6 @@
 """Follows a case's own Python while it is recorded, for what the stand-in fixtures cannot see.
 
-It stops the case before any call that would act on the machine, so recording has no effects.
+It stops the case before a call into any library that could act on the machine.
 """
 
 import ast
@@ -12,6 +12,8 @@ from contextlib import contextmanager
 from functools import lru_cache
 from types import CodeType, FrameType
 from typing import Any
+
+from hip_regress._package import CASES
 
 # What only computes. Anything else acts on the machine, and would be missing from the program.
 _PURE_MODULES = {"builtins", "collections", "contextlib", "dataclasses", "enum", "functools", "hip_regress"}
@@ -75,6 +77,13 @@ class Tracer:
         if any(_catches(node) for frame in self._frames for node in _blocks_around(frame)):
             raise Refusal("it catches failures in Python; use fails_with()")
 
+    def check_own(self, function: Any) -> None:
+        """We call the functions that a case gives to a worker, and a library's would not be followed."""
+        plain = getattr(function, "func", function)  # of a partial
+        code = getattr(plain, "__code__", None)
+        if code is None or (code.co_filename != self._case_file and is_library(code, plain.__globals__)):
+            raise Refusal("it gives a worker something other than a function of its own to run")
+
     def check_plain_loop(self) -> None:
         line = self._frames[-1].f_lineno
         for node in _blocks_around(self._frames[-1]):
@@ -104,6 +113,8 @@ class Tracer:
 
 
 def is_library(code: CodeType, its_globals: Mapping[str, Any]) -> bool:
+    if code.co_filename.startswith(str(CASES)):  # which a wheel installs among the libraries
+        return False
     package = _package_of(its_globals)
     return package == "hip_regress" or package in sys.stdlib_module_names or "-packages/" in code.co_filename
 

@@ -107,9 +107,9 @@ def calls_behind(operation: str) -> frozenset[str]:
     """The GPU functions that a worker's method calls."""
     if call := described(operation):
         return frozenset([call.function])
-    method = method_of(operation)
-    used = names_in(inspect.unwrap(method).__code__) - {operation} if method else ()
-    return frozenset(function for name in used for function in calls_behind(name))
+    methods = [vars(owner).get(operation) for owner in Worker.__mro__] if method_of(operation) else []
+    used = {name for each in methods if each for name in names_in(inspect.unwrap(each).__code__)}
+    return frozenset(function for name in used - {operation} for function in calls_behind(name))
 
 
 def names_in(code: CodeType) -> set[str]:
