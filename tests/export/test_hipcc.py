@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from hip_regress import _runtimes
+from hip_regress import NULL, MiB, _runtimes, under_test
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._export import export_source
 
@@ -67,6 +67,26 @@ def test_program_gives_its_cases_verdict(hip_regress, shell, built, id, model):
     last_line = f"FAIL ({case['symptom']['kind']})" if case["symptom"] else "PASS"
     status = {"correct": CORRECT, "failed": BUG}[case["observed"]]
     assert (done.returncode, last_line in done.stdout) == (status, True), done.stdout + done.stderr
+
+
+def test_rocrs_calls_build_by_the_headers_command(toolchain, shell, exported):
+    def case(producer, consumer):
+        buffer, copy = producer.hipMalloc(4 * MiB), consumer.hipMalloc(4 * MiB)
+        producer.write(buffer, 4 * MiB, 7)
+        handle = producer.hsa_amd_ipc_memory_create(buffer, 4 * MiB)
+        mapping = consumer.hsa_amd_ipc_memory_attach(handle, 4 * MiB)
+        agent, signal = consumer.hsa_amd_pointer_info(copy)[3], consumer.hsa_signal_create()
+        consumer.hsa_amd_memory_async_copy(copy, agent, mapping, agent, 4 * MiB, signal)
+        consumer.hsa_signal_wait_scacquire(signal)
+        consumer.expect_bytes(copy, 4 * MiB, 7)
+        with under_test():
+            producer.hsa_amd_ipc_memory_create(NULL, 4 * MiB)
+
+    source = exported(case)
+    (toolchain.folder / "acme_001.cpp").write_text(source)
+    toolchain.succeed("sh", "-c", re.search(r"hipcc .*", source)[0])
+    done = shell("hip-regress exec --runtime 7.2.4 --ipc-mode legacy -- ./acme_001")
+    assert re.search(r"FAIL \(error\): producer: hsa_amd_ipc_memory_create .* gives 4097", done.stdout), done
 
 
 def test_every_case_with_a_kernel_is_built():

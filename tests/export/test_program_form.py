@@ -195,7 +195,7 @@ def test_a_thread_may_have_a_loop_of_its_own(tmp_path):
 
 
 def test_each_method_that_gives_a_value_has_it_named():
-    for name in filter(vocabulary.method_of, dir(Worker)):
+    for name in filter(vocabulary.method_of, set(dir(Worker)) - {"fork"}):  # which gives its function's
         returned = inspect.signature(getattr(Worker, name), eval_str=True).return_annotation
         gives = returned is not None and not vocabulary.is_block(name)
         assert gives == (name in vocabulary._OUTPUTS), name

@@ -84,6 +84,16 @@ def all_correct(producer, consumer, vram):
         expect("quotient", (index - 7) // 10, equals=-1)
         expect("remainder", (device - 7) % 10, equals=3)
         expect("distance", buffer + 5 - buffer, equals=5, differs_from=4, at_least=5)
+    expect("bits", (one << 40 ^ 5) >> 2 & ~one, equals=1 << 38)
+    stream = producer.hipStreamCreate()
+    gate = producer.hold(stream)
+    with consumer.does_not_wait_for(gate):
+        consumer.hipDeviceSynchronize()
+    with producer.waits_for(gate):
+        producer.hipStreamSynchronize(stream)
+    inherited = consumer.host_buffer(8, 1)
+    consumer.fork(lambda gpu, byte: gpu.host_fill(inherited, 8, byte), 2)
+    consumer.host_expect(inherited, 8, 1)
     with fails_with(hipErrorOutOfMemory):
         producer.hipMalloc(1 * MiB)
         producer.hipMalloc(100 * GiB)
@@ -93,6 +103,17 @@ def all_correct(producer, consumer, vram):
     consumer.exit()
     with vram.releases(size):
         producer.kill()
+
+
+def returns_early(producer, consumer):
+    gate = producer.hold(producer.hipStreamCreate())
+    with under_test(), consumer.waits_for(gate):
+        consumer.hipDeviceSynchronize()
+
+
+def crash_in_a_child(worker):
+    with under_test():
+        worker.fork(lambda gpu: gpu.host_fill(8, 1, 0))
 
 
 def error_in_set_up(worker):
@@ -126,6 +147,8 @@ def wrong_value(worker):
         (missing_feature, 77, 'NO VERDICT: two "GPUs" %s\\\n'),
         (error_in_set_up, 77, "NO VERDICT: set-up failed (error): worker: hipSetDevice"),
         (crash_in_set_up, 77, "NO VERDICT: set-up failed (crash): worker dies of signal 11"),
+        (returns_early, 1, "FAIL (wrong): consumer: hipDeviceSynchronize returned while the held work"),
+        (crash_in_a_child, 1, "FAIL (crash): worker dies of signal 11"),
         (all_correct, 0, "PASS"),
     ],
     ids=lambda each: getattr(each, "__name__", ""),

@@ -2,11 +2,17 @@
 
 import contextlib
 import itertools
+import os
 import time
+from collections import deque
+from dataclasses import dataclass
 
 import pytest
 
 from hip_regress import NULL, MiB, expect, fails_with, rounds, variants
+from hip_regress._calls.description import Blob, Operation
+from hip_regress._calls.hip import HipCalls
+from hip_regress._calls.rocr import RocrCalls
 from hip_regress._export import NotExportableError
 
 
@@ -119,6 +125,30 @@ def preloads(workers):
     workers.spawn("other", env={"LD_PRELOAD": "x.so"})
 
 
+def forks_a_library(worker):
+    worker.fork(os.system, "false")
+
+
+def uses_a_childs_result(worker):
+    worker.hipFree(worker.fork(lambda gpu: gpu.hipMalloc(1)))
+
+
+def collects_from_a_thread(worker):
+    sizes = []
+    worker.race(lambda gpu, rounds: sizes.append(1), rounds=1)
+    worker.hipMalloc(len(sizes))
+
+
+def uses_a_fixture_in_a_thread(producer, consumer):
+    producer.race(lambda gpu, rounds: consumer.hipMalloc(1), rounds=1)
+
+
+def doubles_for_ever(worker):
+    size = worker.require_vmm()
+    for _ in range(100):
+        size += size
+
+
 @pytest.mark.parametrize(
     ("case", "reason"),
     [
@@ -141,7 +171,12 @@ def preloads(workers):
         (hides_state, r"it calls Python's builtins\.next"),
         (fails_in_two, r"its fails_with\(\) block holds more than"),
         (uses_the_dead, "it uses worker after that has ended"),
-        (preloads, "it sets a variable for other"),
+        (preloads, r"it sets a variable for other .* \(test_recording.py:\d+\)"),
+        (forks_a_library, "it gives a worker something other than a function of its own"),
+        (uses_a_childs_result, "it keeps a value beyond"),
+        (collects_from_a_thread, "a function that it gives to a worker changes the case's own variables"),
+        (uses_a_fixture_in_a_thread, "one of its threads uses a fixture"),
+        (doubles_for_ever, "it computes a value of more than 150 terms"),
     ],
     ids=lambda each: getattr(each, "__name__", ""),
 )
@@ -156,6 +191,47 @@ def test_variables_keep_the_cases_names(exported):
         worker.hipFree(weights)
 
     assert "  CHECK(hipMalloc(&weights, 2 * MiB));\n  CHECK(hipFree(weights));\n" in exported(case)
+
+
+def test_a_replay_may_keep_its_chunks_in_pythons_own_types(exported):
+    @dataclass
+    class Chunk:
+        address: int
+        handle: int
+
+    def case(worker):
+        granule = worker.require_vmm()
+        base = worker.hipMemAddressReserve(1 << 30)
+        chunks = deque(Chunk(base + at * granule, worker.hipMemCreate(granule)) for at in range(3))
+        chunks.popleft()
+        last = next(reversed(chunks))
+        worker.hipMemMap(last.address, granule, last.handle)
+
+    assert "hipMemMap(offset_by(base, 2 * granule), granule, 0, handle_3, 0)" in exported(case)
+
+
+def test_every_described_call_compiles(exported, toolchain):
+    def argument(kind):
+        return bytes(64) if kind.ctype is Blob else [0, 0] if kind.element else 0
+
+    calls = [call for call in vars(HipCalls).values() if isinstance(call, Operation)]
+    calls += [call for call in vars(RocrCalls).values() if isinstance(call, Operation)]
+    plans = [
+        (call.name, [argument(each.kind) for each in call.inputs], [each.kind for each in call.outputs])
+        for call in calls
+        if not call.name.startswith("_")
+    ]
+
+    def case(worker):
+        for name, arguments, kinds in plans:
+            given = getattr(worker, name)(*arguments)
+            for kind, value in zip(kinds, [given] if len(kinds) == 1 else given or (), strict=True):
+                if kind.ctype is not Blob:
+                    expect(name, value, equals=0)
+
+    source = exported(case)
+    assert all(f"CHECK({call.function}(" in source for call in calls if not call.name.startswith("_"))
+    toolchain.check("every_call", source)
 
 
 def test_unused_support_is_left_out(exported):

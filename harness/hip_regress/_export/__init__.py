@@ -27,10 +27,10 @@ def export_source(entry: Entry, variant: str | None = None) -> str:
 
 def steps_of(entry: Entry, variant: str | None = None) -> str:
     """A variant's steps, for people. Where it has no program, or its loops make a long one, its source."""
-    chosen = _variant_named(entry, variant)
     try:
+        chosen = _variant_named(entry, variant)  # stored results may name one that has gone
         lines = python_steps(program_of(entry, chosen))
-    except NoProgramError:
+    except (NoProgramError, UsageError):
         return source_of(entry)
     if not 0 < len(lines) <= _SCREENFUL and (source := source_of(entry)):
         return source

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from hip_regress._catalogue.bug import Bug
+from hip_regress._catalogue.bug import Bug, IpcMode
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.variants import Variant
 from hip_regress._catalogue.wording import describe_fix, describe_range, describe_sightings
@@ -33,8 +33,8 @@ def header(entry: Entry, variant: Variant, features: Features) -> list[str]:
     else:
         rocm = "-I/opt/rocm/include -L/opt/rocm/lib -lamdhip64"
         commands.append(f"# or: g++ -std=c++17 -pthread {file}.cpp -o {file} {rocm}{rocr}")
-    legacy = {None: "", "legacy": "HSA_ENABLE_IPC_MODE_LEGACY=1 ", "dmabuf": "HSA_ENABLE_IPC_MODE_LEGACY=0 "}
-    commands.append(f"{legacy[entry.ipc_mode]}./{file}" + (" --allow-harmful" if entry.harmful else ""))
+    mode = f"HSA_ENABLE_IPC_MODE_LEGACY={entry.ipc_mode is IpcMode.LEGACY:d} " if entry.ipc_mode else ""
+    commands.append(f"{mode}./{file}" + (" --allow-harmful" if entry.harmful else ""))
     status = (
         "Exit status: 0 the behaviour is correct, 1 the bug shows, 77 no verdict (a feature is missing, "
         "set-up fails, or a measurement cannot be trusted). HANG_SECONDS (30) without progress are a hang."

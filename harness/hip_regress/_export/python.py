@@ -173,6 +173,8 @@ class _Printer:
                 return self.imported("NULL")
             if kind and (names := kind.names(value)):
                 return " | ".join(map(self._value, names))
+        if value == 0 and parameter == "stream":
+            return self.imported("NULL")
         if parameter in _BYTES and 9 < value < 256:
             return f"0x{value:02X}"
         return str(value) if parameter in _COUNTS or step.operation == "rounds" else self._value(value)

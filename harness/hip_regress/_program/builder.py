@@ -178,7 +178,7 @@ class Builder(Stage):
                 if not self._living.get(need.name, True):
                     self.refuse(f"it uses {need.name} after that has ended")
             elif need.number >= self._first_number and all(need not in each.results for each in self._levels):
-                self.refuse("it keeps a value beyond the round, thread or fails_with() block that made it")
+                self.refuse("it keeps a value beyond the round, function or fails_with() block that made it")
         owner = next((level.owner for level in self._levels if level.owner), None)
         if owner and (step.process not in (owner, None) or step.fixture or _is_the_cases_own(step)):
             self.refuse("one of its threads uses a fixture in place of its `gpu` argument")

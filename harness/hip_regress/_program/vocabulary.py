@@ -11,7 +11,7 @@ from hip_regress._calls.description import OPERATIONS, Operation
 from hip_regress._processes.worker import Worker
 from hip_regress._units import GiB
 
-WORKER_FIXTURES = ("producer", "consumer", "worker")
+WORKER_FIXTURES = ("producer", "consumer", "worker")  # each starts a worker of its own name
 ENDINGS = ("exit", "kill")
 RACES = ("race", "meanwhile")  # their functions take `rounds` besides `gpu`
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.status import describe_on_cuda
+from hip_regress._catalogue.steps import calls_of
 from hip_regress._catalogue.wording import describe_fix, describe_range, describe_sightings, describe_symptoms
 from hip_regress._export import steps_of
 from hip_regress._reports.evidence import findings, rerun_command
@@ -78,12 +79,14 @@ def _variant_line(variant: VariantResult) -> str:
 def _steps(subject: Subject, source_name: str | None, refusal: str) -> Iterator[str]:
     if source_name:
         yield f"The attached `{source_name}` stands alone. It exits with status 1 when the bug shows."
-        yield block(f"hipcc -std=c++17 -pthread {source_name} -o reproducer && ./reproducer", "sh")
+        uses_rocr = any(call.startswith("hsa_") for call in calls_of(subject.entry))
+        rocr = " -lhsa-runtime64" if uses_rocr else ""
+        yield block(f"hipcc -std=c++17 -pthread {source_name} -o reproducer{rocr} && ./reproducer", "sh")
     else:
         yield plain(f"There is no C++ file: {refusal}.")
     yield "With hip-regress:"
     yield block(rerun_command(subject.evidence), "sh")
-    if steps := steps_of(subject.entry):
+    if steps := steps_of(subject.entry, subject.variant.name):
         yield "Its steps:"
         yield block(steps, "python")
 

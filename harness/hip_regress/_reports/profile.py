@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from hip_regress._catalogue.bug import Bug
+from hip_regress._catalogue.bug import Bug, IpcMode
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.records import Record, records, seen_on
@@ -159,7 +159,8 @@ def _commands(entry: Entry, extra_flags: list[str]) -> Iterator[str]:
     yield shlex.join([*run, *(["--ipc-mode", entry.ipc_mode] if entry.ipc_mode else [])])
     if sightings := [(bug, *each) for bug in entry.known for each in _sightings(entry, bug)]:
         bug, release, mode, machine = max(
-            sightings, key=lambda each: (not each[0].intermittent, not each[3], each[1], each[2] == "legacy")
+            sightings,
+            key=lambda each: (not each[0].intermittent, not each[3], each[1], each[2] == IpcMode.LEGACY),
         )
         flags = ["--device", "virtual", "--runtime", str(release), *machine]
         flags += ["--ipc-mode", mode] if mode else []
