@@ -14,9 +14,11 @@ from rich.cells import cell_len
 
 from hip_regress import Leak
 from hip_regress._cli.main import main
+from hip_regress._reports.changes import diff_lines
 from hip_regress._reports.grid import grid_lines
 from hip_regress._reports.screen import fit, row
 from hip_regress._reports.terminal import case_line
+from hip_regress._results.changes import compare
 from hip_regress._results.model import CaseResult
 from hip_regress._results.nights import read_night
 
@@ -54,6 +56,15 @@ def test_the_symptom_has_its_own_line_on_a_terminal_only(result):
     case = CaseResult("IPC-001", "Short", [result("known-bug", Leak("vram"))])
     assert case_line(case) == "IPC-001    known-bug       Short -- VRAM still held"
     assert [line.strip() for line in case_line(case, width=200).splitlines()][1:] == ["-- VRAM still held"]
+
+
+def test_a_diff_gives_each_symptom_its_own_line_on_a_terminal(night, result):
+    old, new = (
+        night("old", {"IPC-001": result()}),
+        night("new", {"IPC-001": result("regression", Leak("vram"))}),
+    )
+    lines = [line.split() for line in diff_lines(compare(read_night(old), read_night(new)), on_terminal=True)]
+    assert ["before", "correct"] in lines and ["now", "VRAM", "still", "held"] in lines
 
 
 def test_stacks_that_do_not_fit_go_in_another_grid(night, result, tmp_path):

@@ -1,6 +1,7 @@
 """Says what changed between two runs or matrices. Exits 1 if something got worse."""
 
 import argparse
+import sys
 from pathlib import Path
 
 from hip_regress._cli.shared import add_options
@@ -18,6 +19,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     comparisons = compare(read_night(arguments.old), read_night(arguments.new))
-    for line in diff_lines(comparisons):
+    for line in diff_lines(comparisons, sys.stdout.isatty()):
         say(line)
     return int(any(comparison.worse for comparison in comparisons))

@@ -1,6 +1,7 @@
 """Says whether a new stack may replace an old one, from a run on each. Exits 0 yes, 1 no, 3 cannot tell."""
 
 import argparse
+import sys
 from pathlib import Path
 
 from hip_regress._cli.shared import add_options
@@ -34,7 +35,7 @@ def execute(arguments: argparse.Namespace) -> int:
     if alone := [each.heading for each in comparisons if each.old is None]:
         raise UsageError(f"{old.folder} has no run to compare {alone[0]} with; name one run on each side")
     decision = gate(new, comparisons)
-    for line in (*diff_lines(comparisons), *gate_lines(decision)):
+    for line in (*diff_lines(comparisons, sys.stdout.isatty()), *gate_lines(decision)):
         say(line)
     return decision.exit_status
 

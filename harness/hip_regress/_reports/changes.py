@@ -25,9 +25,13 @@ def what_changed(change: Change) -> str:
 
 
 def _one_way(change: Change) -> str:
+    before, after = _sides(change)
+    return f"{before} -> {after}; {change.note}" if change.note else f"{before} -> {after}"
+
+
+def _sides(change: Change) -> tuple[str, str]:
     variants = "".join(f"[{name}] " for name in change.variants)
-    words = f"{variants}{change.before} -> {'excluded' if change.kind is Kind.EXCLUDED else change.after}"
-    return f"{words}; {change.note}" if change.note else words
+    return variants + change.before, "excluded" if change.kind is Kind.EXCLUDED else change.after
 
 
 def verdict(comparisons: list[Comparison]) -> str:
@@ -38,7 +42,7 @@ def verdict(comparisons: list[Comparison]) -> str:
     return "nothing got worse" if any(each.changes for each in comparisons) else "no result changed"
 
 
-def diff_lines(comparisons: list[Comparison]) -> Iterator[str]:
+def diff_lines(comparisons: list[Comparison], on_terminal: bool = False) -> Iterator[str]:
     for comparison in comparisons:
         yield one_line(comparison.heading)
         for side, column in (("old", comparison.old), ("new", comparison.new)):
@@ -51,12 +55,12 @@ def diff_lines(comparisons: list[Comparison]) -> Iterator[str]:
         if comparison.old and comparison.new:
             yield "  environment:" if comparison.environment else "  environment: unchanged"
             yield from (f"    {one_line(str(each))}" for each in comparison.environment)
-        yield from _change_lines(comparison)
+        yield from _change_lines(comparison, on_terminal)
         yield ""
     yield verdict(comparisons)
 
 
-def _change_lines(comparison: Comparison) -> Iterator[str]:
+def _change_lines(comparison: Comparison, on_terminal: bool) -> Iterator[str]:
     listed: set[Kind] = set()
     for (kind, _), group in groupby(comparison.changes, lambda change: (change.kind, change.worse)):
         yield f"  {kind.value}, but not worse:" if kind in listed else f"  {kind.value}:"
@@ -66,8 +70,20 @@ def _change_lines(comparison: Comparison) -> Iterator[str]:
             continue
         for change in group:
             mark = "WORSE  " if change.worse else "WAIVED  " if change.waived else ""
+            if on_terminal:
+                yield f"    {change.id:<9}  {mark}{one_line(change.title)}"
+                yield from (line for way in (change, *change.others) for line in _spread(way))
+                continue
             yield f"    {change.id:<9}  {mark}{one_line(_one_way(change))}"
             yield from (f"    {'':<9}  also {one_line(_one_way(other))}" for other in change.others)
+
+
+def _spread(change: Change) -> Iterator[str]:
+    """Each symptom on its own line."""
+    before, after = _sides(change)
+    for label, words in (("before", before), ("now", after), ("note", change.note)):
+        if words:
+            yield f"{label:>13}  {one_line(words)}"
 
 
 def gate_lines(decision: Decision) -> Iterator[str]:

@@ -4,7 +4,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from hip_regress._catalogue.catalogue import id_order
 from hip_regress._reports.changes import incompleteness
-from hip_regress._reports.outcomes import case_summary, variant_summary
+from hip_regress._reports.outcomes import case_summary, remarks, variant_summary
 from hip_regress._reports.terminal import describe_stack, shown_environment
 from hip_regress._results.gate import NO, Decision, Objection
 from hip_regress._results.model import CaseResult, VariantResult
@@ -50,6 +50,8 @@ def _suite(root: Element, night: Night, column: Column, decision: Decision) -> N
     if "" in objections:
         test = SubElement(suite, "testcase", classname=name, name="the run finishes")
         _object(test, objections[""]).text = incompleteness(run)
+    if said := remarks(run):
+        SubElement(suite, "system-out").text = "\n".join(said)
     _count(suite)
 
 
