@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 from dataclasses import dataclass
 
 import pytest
@@ -12,6 +13,7 @@ from hip_regress._plugin import collection, machines
 from hip_regress._plugin.fixtures import consumer, producer, resources, vram, worker, workers
 from hip_regress._plugin.recorder import REFUSAL, Recorder
 from hip_regress._plugin.runner import Runner
+from hip_regress._reports.screen import width_of
 from hip_regress._reports.terminal import Progress, header_lines
 from hip_regress._results.journal import open_journal
 from hip_regress._session.job import Job
@@ -73,7 +75,7 @@ class _Coordinator:
             options = Options.read(config.option, PREFIX)
             journal = self._cleanup.enter_context(open_journal(options.out, options.resume))
             self._job = Job.plan(options, journal)
-            self._recorder = Recorder(self._job, journal, Progress(journal))
+            self._recorder = Recorder(self._job, journal, Progress(journal, width=width_of(sys.stdout)))
         if self._recorder:
             config.pluginmanager.register(self._recorder)
             config.pluginmanager.register(machines.Machines(config, self._job))

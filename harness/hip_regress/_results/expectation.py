@@ -90,11 +90,11 @@ def _known(entry: Entry, bug: Bug, traits: StackTraits, measured: Measured | Non
         seen = measured.shows(bug)
         intermittent |= seen and measured.failures < measured.runs
         absent = bool(measured.runs) and not seen and not intermittent
-    notes = [describe_fix(bug), *(["intermittent"] * intermittent)]
-    notes += ["depends on the driver"] * bug.depends_on_driver
+    notes = [describe_fix(bug), *(["intermittent"] if intermittent else [])]
+    notes += ["depends on the driver"] if bug.depends_on_driver else []
     notes += _caveats(entry, bug, traits)
     notes += [] if seen else [describe_sightings(entry, bug)]
-    notes += ["it did not show when this stack was measured"] * absent
+    notes += ["it did not show when this stack was measured"] if absent else []
     return Known(
         bug.symptoms,
         "; ".join(notes),
@@ -133,7 +133,7 @@ def _elsewhere(entry: Entry, bug: Bug) -> Known:
 
 
 def _background(entry: Entry, variant: Variant, traits: StackTraits, measured: Measured | None) -> str:
-    notes = ["this is the control, which should work on every stack"] * variant.is_control
+    notes = ["this is the control, which should work on every stack"] if variant.is_control else []
     if entry.group in OWN_GROUPS and traits.device != "cuda":
         notes.append(
             "it did not fail so when this stack was measured" if measured else "this stack was never measured"
