@@ -9,6 +9,7 @@ import pytest
 
 from hip_regress import (
     GiB,
+    KiB,
     Leak,
     MiB,
     Wrong,
@@ -82,13 +83,22 @@ def test_leak_is_confirmed_at_a_second_size(testbed, observed):
     assert sizes == [GiB, GiB // 2]
 
 
-def test_growth_that_ignores_the_size_is_not_called_a_leak(testbed, observed):
+def test_growth_of_a_fixed_size_is_a_leak(testbed, observed):
     def case(session):
         worker = session.spawn("w")
         with session.vram.returns(session.vram.size()):
             worker.hipMalloc(200 * MiB)
 
-    assert "does not follow the size" in observed(testbed, case, measures_vram=True).error
+    assert observed(testbed, case, measures_vram=True).symptom.amount == 200 * MiB
+
+
+def test_small_leak_of_vram_adds_up(testbed, observed):
+    def case(session):
+        worker = session.spawn("w")
+        with session.vram.returns(32 * MiB):
+            worker.repeat(lambda gpu: gpu.hipMalloc(16 * KiB), times=512)
+
+    assert Leak("vram").matches(observed(testbed, case, measures_vram=True).symptom)
 
 
 def test_memory_freed_too_early_shows_though_the_driver_frees_late(late, observed):
@@ -122,7 +132,9 @@ def test_another_job_that_allocates_once_is_outwaited(testbed, observed):
     neighbour = [0]
 
     def case(session):
+        worker = session.spawn("w")
         with session.vram.returns(session.vram.size()):
+            worker.hipGetDevice()
             neighbour[0] = GiB
 
     seen = observed(with_probe(testbed, lambda used: used + neighbour[0]), case, measures_vram=True)
@@ -134,7 +146,7 @@ def test_another_job_that_allocates_once_is_outwaited(testbed, observed):
     [
         ("descriptors", lambda gpu: os.open(os.devnull, os.O_RDONLY)),
         ("threads", lambda gpu: threading.Thread(target=threading.Event().wait, daemon=True).start()),
-        ("memory", lambda gpu: gpu.host_buffer(64 * MiB, 1)),
+        ("memory", lambda gpu: [gpu.host_buffer(MiB, 1) for _ in range(18)]),
         ("children", lambda gpu: subprocess.Popen(["sleep", "100"]).pid),
     ],
 )
@@ -145,6 +157,24 @@ def test_host_leak(testbed, observed, resource, take):
             worker.call(take)
 
     assert Leak(resource, process="w").matches(observed(testbed, case).symptom)
+
+
+@pytest.mark.parametrize("frees", [True, False])
+def test_small_leak_of_host_memory_adds_up(testbed, observed, frees):
+    def step(gpu):
+        buffer = gpu.host_buffer(264, 1)
+        gpu.hipGetDevice()
+        if frees:
+            gpu.host_free(buffer)
+
+    def case(session):
+        worker = session.spawn("w")
+        worker.repeat(step, times=10)
+        with session.resources.returns(worker, "memory", tolerance=MiB):
+            worker.repeat(step, times=10_000)
+
+    seen = observed(testbed, case)
+    assert (seen.symptom and seen.symptom.pattern(), seen.error) == (None if frees else Leak("memory"), None)
 
 
 def test_virtual_gpus_own_threads_and_descriptors_are_no_leak(testbed, observed):

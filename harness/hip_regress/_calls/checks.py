@@ -3,9 +3,11 @@
 import operator
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from typing import Any
 
 from hip_regress._calls.constants import describe_code
+from hip_regress._calls.ledger import tracked
 from hip_regress._calls.symptoms import Error, Failure, Wrong
 from hip_regress._errors import UnsupportedError
 from hip_regress._units import MiB, TiB, format_bytes
@@ -71,12 +73,12 @@ def staged(stage: Stage) -> Iterator[None]:
 
 def under_test() -> AbstractContextManager[None]:
     """Marks the step that the case is about. Only a failure in here can be a known bug."""
-    return _stages[-1].under_test()
+    return tracked("under_test()", _stages[-1].under_test, judges_at_end=False)
 
 
 def fails_with(*codes: int) -> AbstractContextManager[None]:
     """The call in this block must return one of `codes`; with none given, any error."""
-    return _stages[-1].fails_with(codes)
+    return tracked("fails_with()", partial(_stages[-1].fails_with, codes))
 
 
 def expect(

@@ -1,6 +1,8 @@
 """How a case fails. A symptom is also a pattern: a field left as None matches anything."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, fields, replace
+from time import monotonic_ns
 from typing import Any, ClassVar
 
 from hip_regress._calls.constants import describe_code
@@ -152,12 +154,23 @@ RESOURCES = tuple(_RESOURCES)
 class Failure(Exception):
     """The runtime misbehaved. Carries the symptom out of the case."""
 
+    witnesses: ClassVar[list[Callable[["Failure"], None]]] = []  # the last is told of each that is made
+
     def __init__(self, symptom: Symptom) -> None:
         super().__init__(symptom)
         self.symptom = symptom
+        self.time_ns = monotonic_ns()
+        for witness in self.witnesses[-1:]:
+            witness(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy in another process is not a new failure, so no witness is told."""
+        return Exception.__new__, (Failure, self.symptom), vars(self)
 
     def in_process(self, name: str) -> "Failure":
-        return Failure(replace(self.symptom, process=name))
+        named = Failure(replace(self.symptom, process=name))
+        named.time_ns = self.time_ns
+        return named
 
 
 def _plain(value: object) -> object:

@@ -1,7 +1,7 @@
 """What the harness needs from any device."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -74,6 +74,10 @@ class Lease(ABC):
 
     def overhead(self, pid: int) -> Overhead:
         return Overhead()
+
+    def holders(self) -> Sequence[tuple[int, int]]:
+        """The processes that the driver lists on a card that others may share, each with its bytes."""
+        return ()
 
     @abstractmethod
     def other_jobs(self, own_pids: frozenset[int]) -> list[str]:

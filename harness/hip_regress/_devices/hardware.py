@@ -52,6 +52,9 @@ class _HardwareLease(Lease):
     def log(self) -> list[str]:
         return self.kernel.lines()
 
+    def holders(self) -> Sequence[neighbours.User]:
+        return self.users()
+
     def other_jobs(self, own_pids: frozenset[int]) -> list[str]:
         return neighbours.other_jobs(self.users, own_pids, self.root)
 

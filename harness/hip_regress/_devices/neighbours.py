@@ -38,6 +38,21 @@ def other_jobs(users: Callable[[], Sequence[User]], own_pids: frozenset[int], ro
     return [f"at least {extra} other {noun}, not visible from here"] if extra > 0 else []
 
 
+def growth(before: Sequence[User], now: Sequence[User], own: int) -> int | None:
+    """The bytes that others have taken since `before`, when none of our `own` processes had started.
+
+    None if the driver's list does not tell.
+    """
+    held = dict(before)
+    others = [(pid, size) for pid, size in now if pid in held]
+    newcomers = len(now) - len(others)
+    if not others:
+        return 0 if newcomers <= own else None
+    if newcomers != own or not all(size for _, size in others):
+        return None
+    return sum(max(0, size - held[pid]) for pid, size in others)
+
+
 def _name(root: Path, pid: int) -> str:
     try:
         name = (root / f"proc/{pid}/comm").read_text(errors="replace").strip()

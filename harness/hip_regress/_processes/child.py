@@ -7,6 +7,7 @@ import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 
+from hip_regress._calls.ledger import noted
 from hip_regress._calls.symptoms import Crash, Failure, Hang
 from hip_regress._errors import HarnessError
 from hip_regress._units import KiB, format_bytes
@@ -102,7 +103,7 @@ class Child:
             self.read_output()
         if -status in _FROM_OUTSIDE:
             hint = "; the machine may be out of memory (see dmesg)" if -status == signal.SIGKILL else ""
-            return HarnessError(f"{self.name} was killed from outside by {_describe(status)}{hint}")
+            return noted(HarnessError(f"{self.name} was killed from outside by {_describe(status)}{hint}"))
         in_flight = self.calls_in_flight()
         # faulthandler names the thread that took the signal.
         named = re.findall(r"Current thread 0x([0-9a-f]+)", str(self.output))

@@ -3,10 +3,12 @@
 import contextlib
 import os
 import select
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from time import monotonic, monotonic_ns
 from typing import NamedTuple
 
+from hip_regress._calls.ledger import noted
 from hip_regress._errors import HarnessError
 from hip_regress._processes.child import Child
 from hip_regress._processes.launch import WORKER_ENVIRONMENT, Launch, Standby, launch_worker
@@ -42,6 +44,7 @@ class Supervisor:
         self.environment = environment
         self._standby = standby
         self._poll = select.poll()
+        self._polling = threading.Lock()  # a case may drive its workers from several threads
         self._readers: dict[int, Callable[[], object]] = {}
         self._cleanup = contextlib.ExitStack()
 
@@ -119,6 +122,14 @@ class Supervisor:
 
     def pump(self, seconds: float) -> bool:
         """Reads what arrives within `seconds`. True if a pipe, channel or process ended."""
+        if not self._polling.acquire(timeout=min(seconds, 0.005)):
+            return False  # another thread reads for us
+        try:
+            return self._read_ready(seconds)
+        finally:
+            self._polling.release()
+
+    def _read_ready(self, seconds: float) -> bool:
         something_ended = False
         for fd, _ in self._poll.poll(seconds * 1000):
             try:
@@ -164,9 +175,8 @@ class Supervisor:
 
 def _stalled(child: Child, clock: StallClock) -> Exception:
     if clock.suspended:
-        return HarnessError(
-            f"{child.name} made no progress while a process was suspended (SIGSTOP, or a debugger)"
-        )
+        cause = "a process was suspended (SIGSTOP, or a debugger)"
+        return noted(HarnessError(f"{child.name} made no progress while {cause}"))
     return child.hang()
 
 

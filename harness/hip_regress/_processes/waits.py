@@ -7,10 +7,12 @@ gate shut for several times as long. A slow call then returns by itself, and one
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from time import monotonic
 
+from hip_regress._calls.ledger import tracked
 from hip_regress._calls.symptoms import Failure, Wrong
 from hip_regress._errors import HarnessError
 from hip_regress._processes.child import Child
@@ -19,9 +21,14 @@ from hip_regress._wire import gates
 
 _FIRST_PATIENCE = 1 / 50  # of the hang deadline
 _MARGIN = 4
+_PATIENCE_AT_THE_END = 1 / 10
 
 # The seconds that each block took whose gate a first run opened, by the block's place in the case.
 Timings = Mapping[int, float]
+
+
+class StillBusy(Exception):
+    """A worker's call stands still after the case is over."""
 
 
 class HeldGate(int):
@@ -30,6 +37,10 @@ class HeldGate(int):
     holder: str
     path: str
     is_open = False
+
+    def open_from_outside(self) -> None:
+        self.is_open = True
+        gates.open_from_outside(self.path)
 
     def __reduce__(self) -> tuple[type[int], tuple[int]]:
         return int, (int(self),)
@@ -53,9 +64,34 @@ class Waits:
         self._ready = ready  # waits for the workers, and names their last step
         self._count = 0
         self._blocks: list[_Block] = []
+        self._gates: list[HeldGate] = []
+        self._is_winding_up = False
+
+    def add_gate(self, address: int, holder: str, path: str) -> HeldGate:
+        gate = HeldGate(address)
+        gate.holder, gate.path = holder, path
+        self._gates.append(gate)
+        return gate
+
+    def check(self, child: Child, gate: object, must_wait: bool) -> AbstractContextManager[None]:
+        name = "waits_for()" if must_wait else "does_not_wait_for()"
+        # An error code is a return like any other, so only a check that awaits a wait needs its end.
+        return tracked(name, partial(self._checking, child, gate, must_wait), judges_at_end=must_wait)
 
     @contextmanager
-    def check(self, child: Child, gate: object, must_wait: bool) -> Iterator[None]:
+    def winding_up(self) -> Iterator[None]:
+        """Opens every gate. A call in the block that still stands still soon raises StillBusy."""
+        for gate in self._gates:
+            if not gate.is_open:
+                gate.open_from_outside()
+        self._is_winding_up = True
+        try:
+            yield
+        finally:
+            self._is_winding_up = False
+
+    @contextmanager
+    def _checking(self, child: Child, gate: object, must_wait: bool) -> Iterator[None]:
         if not isinstance(gate, HeldGate):
             raise HarnessError(f"{gate!r} is not a gate; give what a worker's hold(stream) returned")
         if gate.is_open:
@@ -86,6 +122,8 @@ class Waits:
 
     def alarm(self, child: Child) -> Alarm | None:
         """What to do if the call that `child` is in stands still."""
+        if self._is_winding_up:
+            return Alarm(self._supervisor.deadline * _PATIENCE_AT_THE_END, _give_up)
         blocks = [block for block in self._blocks if block.child is child and not block.gate.is_open]
         if not blocks:
             return None
@@ -103,5 +141,8 @@ class Waits:
             self._supervisor.note(block.child.name, f"waits for the stream that {block.gate.holder} holds")
             raise block.child.hang()
         self._supervisor.note(block.child.name, f"stands still, so {block.gate.holder}'s gate is opened")
-        block.gate.is_open = True
-        gates.open_from_outside(block.gate.path)
+        block.gate.open_from_outside()
+
+
+def _give_up() -> None:
+    raise StillBusy

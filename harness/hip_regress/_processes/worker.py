@@ -5,6 +5,7 @@ import inspect
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from functools import partial
@@ -16,6 +17,7 @@ import cloudpickle
 from hip_regress._calls.api import Gpu
 from hip_regress._calls.description import Operation
 from hip_regress._calls.handles import Gate, Kernel, Stream
+from hip_regress._calls.ledger import noted, tracked
 from hip_regress._calls.symptoms import Failure
 from hip_regress._errors import HarnessError
 from hip_regress._processes.supervisor import Supervisor
@@ -38,6 +40,7 @@ class Owner(Protocol):
     waits: Waits
     last_step: str
     raced: bool
+    used_a_worker: bool
 
     def meet_workers(self) -> None: ...
     def departure(self, worker: "Worker") -> AbstractContextManager[None]: ...
@@ -60,6 +63,9 @@ class Worker(Gpu):
         self._owner = owner
         self._supervisor = owner.supervisor
         self._met = False
+        self._is_racing = False
+        self._turn = threading.RLock()  # one request at a time, whichever of the case's threads makes it
+        self._unanswered: Exception | None = None  # what ended the wait for a reply that is still due
         self._reply: tuple[bool, Any] | None = None
         self._child, self._channel = self._supervisor.start_worker(name, environment, cuda)
         self._channel.limit_waits(self._supervisor.deadline * _START_ALLOWANCE, _QUICK_REPLY_SECONDS)
@@ -70,6 +76,7 @@ class Worker(Gpu):
     @property
     def pid(self) -> int:
         """The process ID."""
+        self._owner.used_a_worker = True
         return self._child.pid
 
     def exit(self) -> None:
@@ -108,8 +115,7 @@ class Worker(Gpu):
     def hold(self, stream: Stream) -> Gate:
         """Keeps `stream` busy until the returned gate is released."""
         function, address, path = self._host("new_shared_gate")
-        gate = HeldGate(address)
-        gate.holder, gate.path = self.name, path
+        gate = self._owner.waits.add_gate(address, self.name, path)
         self.hipLaunchHostFunc(stream, function, address)
         return cast(Gate, gate)
 
@@ -137,15 +143,26 @@ class Worker(Gpu):
 
     def race(self, body: Body, *others: Body, threads: int = 1, rounds: int) -> None:
         """Runs each `body(gpu, rounds)` on `threads` threads at once. Iterate `rounds` for the loop."""
+        if rounds < 1:
+            raise noted(HarnessError(f"a race of {rounds} rounds checks nothing; give it at least one"))
         self._start_race([body, *others] * threads, rounds)
-        self._request(("join_race", (False,)), "race", racing=True)
+        self._join_race(stop=False)
 
-    @contextlib.contextmanager
-    def meanwhile(self, body: Body, threads: int = 1) -> Iterator[None]:
+    def meanwhile(self, body: Body, threads: int = 1) -> AbstractContextManager[None]:
         """Runs `body(gpu, rounds)` on further threads. `rounds` goes on until the block ends."""
-        self._start_race([body] * threads, None)
-        yield
-        self._request(("join_race", (True,)), "race", racing=True)
+        return tracked("meanwhile()", partial(self._racing, [body] * threads), judges_at_end=False)
+
+    def repeat(self, step: Callable[[Gpu], object], times: int) -> None:
+        """Runs `step(gpu)` so many times inside the worker, which is quick enough to add up a small leak."""
+        if times < 1:
+            raise noted(HarnessError(f"a step that is repeated {times} times does nothing; give at least 1"))
+        self._ready()
+        name = _name_of(step)
+        self._supervisor.note(self.name, f"repeats {name}() {times} times")
+        self._request(("load_step", (sys.path, _pickled(step, [step]))), name)
+        while times:
+            times = self._request(("repeat_step", (times,)), name)
+        self._owner.last_step = f"{name}()"
 
     def call(
         self,
@@ -178,6 +195,21 @@ class Worker(Gpu):
         payload = _pickled((partial(function, **named), arguments), [function])
         return self._request((request, (sys.path, payload)), _name_of(function))
 
+    @contextlib.contextmanager
+    def _racing(self, bodies: list[Body]) -> Iterator[None]:
+        self._start_race(bodies, None)
+        yield
+        self._join_race(stop=True)
+
+    def _join_race(self, stop: bool) -> None:
+        self._is_racing = False
+        self._request(("join_race", (stop,)), "race", racing=True)
+
+    def _join_unfinished_race(self) -> None:
+        """One whose `meanwhile` block an exception left."""
+        if self._is_racing and not self._child.may_end:
+            self._join_race(stop=True)
+
     def _start_race(self, bodies: list[Body], rounds: int | None) -> None:
         if not 1 <= len(bodies) < MAX_THREADS:
             raise HarnessError(f"a race takes 1 to {MAX_THREADS - 1} threads, not {len(bodies)}")
@@ -187,6 +219,7 @@ class Worker(Gpu):
             self.name, f"races {len(bodies)} threads" + (f", {rounds} rounds" if rounds else "")
         )
         self._request(("start_race", (sys.path, _pickled(bodies, bodies), rounds)), "race")
+        self._is_racing = True
 
     def _bind(self, operation: Operation) -> Callable[..., Any]:
         arity = len(operation.inputs)
@@ -229,8 +262,12 @@ class Worker(Gpu):
         if not self._met or self._child.may_end:
             self._ready()
             self._owner.last_step = step  # meeting the workers may have taken steps of its own
-        self._send(request, step, descriptor)
-        return self._await_reply(self._supervisor.deadline + patience, racing)
+        self._owner.used_a_worker = True
+        with self._turn:
+            if self._unanswered:
+                raise self._unanswered
+            self._send(request, step, descriptor)
+            return self._await_reply(self._supervisor.deadline + patience, racing)
 
     def _send(self, request: tuple[Any, ...], step: str, descriptor: int | None = None) -> None:
         self._child.step = step
@@ -249,7 +286,12 @@ class Worker(Gpu):
         except EOFError:
             reply = None
         if reply is None:
-            self._supervisor.wait(self._child, lambda: self._reply, deadline, racing, self._owner.waits.alarm)
+            try:
+                alarm = self._owner.waits.alarm
+                self._supervisor.wait(self._child, lambda: self._reply, deadline, racing, alarm)
+            except Exception as error:
+                self._unanswered = error
+                raise
             assert self._reply is not None
             reply = self._reply
         self._reply = self._child.step = None
@@ -257,6 +299,10 @@ class Worker(Gpu):
         if succeeded:
             return value
         raise value.in_process(self.name) if isinstance(value, Failure) else value
+
+    @property
+    def _is_idle(self) -> bool:
+        return self._met and self._child.step is None
 
     def _has_ended(self) -> bool:
         return self._child.status is not None
@@ -269,6 +315,8 @@ class Worker(Gpu):
         self._child.may_end = True
 
     def _begin_exit(self) -> None:
+        if self._unanswered:
+            raise self._unanswered
         self._mark_ending("exits")
         self._send(("exit", ()), "exit")
 

@@ -39,7 +39,7 @@ class VariantResult:
     seconds: float = 0.0
     evidence: str | None = None  # a folder, relative to results.json
     under_test: bool = True  # False if a symptom came from the set-up
-    other_symptoms: tuple[Symptom, ...] = ()  # of the other runs
+    other_symptoms: tuple[Symptom, ...] = ()  # of the other runs, and a run's further failures
     intermittent: tuple[Symptom, ...] = ()  # patterns on record as coming and going on this stack
     machine: str = ""  # a key of the run's `machines`
     reason: Reason | None = None  # why it was observed to be unsupported; an old file may not tell

@@ -3,7 +3,7 @@
 `Evidence` is laid out as `evidence.json` stores it. Its times are seconds since the case began.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import TypedDict
 
@@ -106,6 +106,12 @@ class Observation:
     prelude: Prelude = Prelude()
     halt: str | None = None  # why no further case may run on this machine
     reason: Reason = Reason.ABSENT  # why it is unsupported, if it is
+    further: tuple["Observation", ...] = ()  # other failures of the same run, which do not follow from it
+
+    @property
+    def failures(self) -> tuple["Observation", ...]:
+        """Each on its own."""
+        return tuple(replace(each, further=()) for each in (self, *self.further) if each.symptom)
 
     @property
     def state(self) -> Observed:

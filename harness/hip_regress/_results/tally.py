@@ -10,7 +10,7 @@ from hip_regress._results.chance import intermittent_symptoms
 from hip_regress._results.expectation import Expectation
 from hip_regress._results.model import VariantResult
 from hip_regress._results.observation import Evidence, Observation, Observed
-from hip_regress._results.verdict import Outcome, Verdict, judge
+from hip_regress._results.verdict import Outcome, Verdict, settle
 
 
 class Tally:
@@ -41,12 +41,13 @@ class Tally:
 
     def add(self, seen: Observation) -> None:
         self._runs += 1
-        if seen.symptom:
-            self._failures += 1
-            self._symptoms.setdefault(seen.symptom.pattern(), seen.symptom)
-            self._in_set_up |= not seen.under_test
+        seen, verdict = settle(seen, self._expected, self._runs)
+        self._failures += bool(seen.failures)
+        for each in seen.failures:
+            assert each.symptom
+            self._symptoms.setdefault(each.symptom.pattern(), each.symptom)
+            self._in_set_up |= not each.under_test
         self.halt = seen.halt
-        verdict = judge(seen, self._expected, self._runs)
         if self._worst is None or verdict.outcome.severity > self._worst[1].outcome.severity:
             self._worst = seen, verdict
 

@@ -1,7 +1,7 @@
 """The verdict, a pure function of what was observed and what was expected, and which verdicts fail a run."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ from hip_regress._calls.symptoms import Error, Symptom, Wrong
 from hip_regress._errors import Reason
 from hip_regress._results.expectation import Expectation
 from hip_regress._results.observation import Observation, Prelude
+from hip_regress._results.sameness import same_failure
 
 # A race that passed fewer times than this may have done so by chance.
 RACES_TO_BE_FIXED = 10
@@ -49,8 +50,34 @@ def worst(outcomes: Iterable[Outcome]) -> Outcome:
     return max(outcomes, key=lambda outcome: outcome.severity)
 
 
+def settle(seen: Observation, expected: Expectation, runs: int = 1) -> tuple[Observation, Verdict]:
+    """The worst of what one run did, with its other failures as `further`, and the verdict.
+
+    So a known bug hides nothing. A further failure that another ID's bug explains is only noted.
+    """
+    first = replace(seen, further=())
+    judged, notes = [(first, judge(first, expected, runs))], []
+    for each in seen.further:
+        # The first failure over again, in another process, is as much under test as the first.
+        again = first.under_test and same_failure(first.symptom, each.symptom)
+        each = replace(each, under_test=each.under_test or again, raced=seen.raced, halt=seen.halt)
+        verdict = judge(each, expected, runs)
+        if verdict.outcome is Outcome.UNSUPPORTED:
+            notes.append(f"also {each.symptom}, {verdict.note}")
+        else:
+            judged.append((each, verdict))
+    decisive, verdict = max(judged, key=lambda pair: pair[1].outcome.severity)
+    others = [pair for pair in judged if pair[0] is not decisive]
+    notes += [f"also {each.error or each.symptom} ({other.outcome})" for each, other in others]
+    further = tuple(
+        each for each, other in others if each.symptom and other.outcome is not Outcome.UNSUPPORTED
+    )
+    note = "; ".join(filter(None, [verdict.note, *notes]))
+    return replace(decisive, further=further), verdict._replace(note=note)
+
+
 def judge(seen: Observation, expected: Expectation, runs: int = 1) -> Verdict:
-    """`runs` is how many times in all the case was run."""
+    """Of one failure, or none. `runs` is how many times in all the case was run."""
     if seen.error:
         return Verdict(Outcome.ERROR, seen.error)
     if seen.unsupported and expected.must_run:

@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from hip_regress._calls.symptoms import Crash, Hang, Leak, Wrong
+from hip_regress._calls.symptoms import Crash, Hang, Leak, Symptom, Wrong
 from hip_regress._processes.waits import Timings
-from hip_regress._results.observation import Observation
-from hip_regress._results.sameness import same_failure
+from hip_regress._results.observation import Observation, Observed
 from hip_regress._session.vram import Measurement
 from hip_regress._units import format_bytes
 
@@ -18,6 +17,7 @@ class Plan:
     """How one run of a case differs from the first."""
 
     confirming: bool = False  # it measures memory again, at half the size
+    lingering: bool = False  # it pauses around each measurement, to fall out of step with another job
     timings: Timings | None = None  # of the calls that stood still in a check of waiting
 
 
@@ -32,65 +32,133 @@ class Attempt:
     other_jobs: list[str] = field(default_factory=list)
     timings: Timings = field(default_factory=dict)
 
+    @property
+    def leak(self) -> Symptom | None:
+        """The first failure that rests on a measurement."""
+        return next((each.symptom for each in self.observation.failures if is_measured(each)), None)
+
+    @property
+    def is_final(self) -> bool:
+        """Whether measuring again can change nothing."""
+        seen = self.observation
+        return bool(seen.halt) or not (self.noisy or self.leak or seen.state is Observed.CORRECT)
+
+
+def is_measured(seen: Observation) -> bool:
+    """Whether it is a failure that something else on the machine could have caused."""
+    return isinstance(seen.symptom, Leak) or bool(seen.symptom and Wrong("VRAM held").matches(seen.symptom))
+
 
 def observe(attempt: Callable[[Plan], Attempt], shared_gpu: bool) -> Observation:
     """`attempt(plan)` runs the case once, with fresh processes."""
-    plan = FIRST_RUN
+    runs = _Runs(attempt)
+    return runs.with_all_failures(_measure(runs, shared_gpu))
 
-    def decided(confirming: bool) -> Attempt:
-        nonlocal plan
-        result = attempt(replace(plan, confirming=confirming))
+
+class _Runs:
+    """Remembers the failures that need no confirming, so that running again cannot lose one."""
+
+    def __init__(self, attempt: Callable[[Plan], Attempt]) -> None:
+        self.other_jobs: list[str] = []
+        self._attempt = attempt
+        self._timings: Timings | None = None
+        self._failures: list[Observation] = []
+
+    def run(self, plan: Plan) -> Attempt:
+        result = self._attempt(replace(plan, timings=self._timings))
         seen = result.observation
-        # A gate was opened early, which may explain anything but a process that died or stayed stuck.
+        self.other_jobs = result.other_jobs or self.other_jobs
         if result.timings and not (seen.halt or isinstance(seen.symptom, Crash | Hang)):
-            plan = Plan(timings=result.timings)
-            return attempt(replace(plan, confirming=confirming))
+            # A gate was opened early, which may explain anything but a process that died or stayed stuck.
+            self._failures += [each for each in seen.failures if isinstance(each.symptom, Crash | Hang)]
+            self._timings = result.timings
+            return self.run(plan)
+        self._failures += [each for each in seen.failures if not is_measured(each)]
         return result
 
-    other_jobs: list[str] = []
+    def with_all_failures(self, seen: Observation) -> Observation:
+        for each in self._failures:
+            if _name(each) in map(_name, seen.failures):
+                continue
+            if seen.symptom or seen.error:
+                seen = replace(seen, further=(*seen.further, each))
+            else:
+                seen = replace(each, raced=seen.raced, halt=seen.halt)
+        return seen
+
+
+def _name(seen: Observation) -> object:
+    return seen.symptom and (seen.symptom.pattern(), seen.symptom.process)
+
+
+def _measure(runs: _Runs, shared_gpu: bool) -> Observation:
     for _ in range(_TRIES):
-        last = first = decided(confirming=False)
-        if not first.noisy and not first.observation.halt:
-            if not _needs_confirming(first, shared_gpu):
-                return first.observation
-            last = decided(confirming=True)
-        if last.observation.halt:
-            return last.observation
-        other_jobs = last.other_jobs or first.other_jobs or other_jobs
-        if last.noisy:
-            doubt = str(last.observation.error)
-        elif not _is_about_memory(last):
-            return last.observation
-        elif not (doubt := _disagreement(first, last)):
+        last = first = runs.run(FIRST_RUN)
+        if first.is_final or not (first.noisy or _needs_confirming(first, shared_gpu)):
             return first.observation
-    blame = f"also on the GPU: {', '.join(other_jobs)}" if other_jobs else "is another job using the GPU?"
+        if not first.noisy:
+            last = runs.run(Plan(confirming=True))
+        doubt = _doubt(first, last)
+        if doubt and _may_be_fixed_growth(first, last):
+            last = runs.run(Plan(lingering=True))
+            doubt = _doubt(first, last) or _doubt_of_fixed_growth(first, last)
+        # A skip is no answer to a leak that was seen.
+        if last.is_final and not (first.leak and last.observation.unsupported):
+            return last.observation
+        if not doubt:
+            return first.observation
+    others = ", ".join(runs.other_jobs)
+    blame = f"also on the GPU: {others}" if others else "is another job using the GPU?"
     error = f"no trustworthy measurement in {_TRIES} tries, for noise: {doubt}; {blame}"
     return Observation(error=error, evidence=last.observation.evidence or first.observation.evidence)
 
 
-def _is_about_memory(attempt: Attempt) -> bool:
-    seen = attempt.observation
-    if seen.symptom is None:
-        return seen.state == "correct"
-    return isinstance(seen.symptom, Leak) or Wrong("VRAM held").matches(seen.symptom)
-
-
 def _needs_confirming(attempt: Attempt, shared_gpu: bool) -> bool:
-    if attempt.observation.symptom:
-        return _is_about_memory(attempt)
     # Another job that frees memory at the right moment would pass for our release.
-    return _is_about_memory(attempt) and bool(attempt.measurements and (shared_gpu or attempt.other_jobs))
+    return bool(attempt.leak or (attempt.measurements and (shared_gpu or attempt.other_jobs)))
 
 
-def _disagreement(first: Attempt, second: Attempt) -> str:
-    one, other = first.observation.symptom, second.observation.symptom
-    if not same_failure(one, other):
-        return f"one run gave {one or 'no failure'}, the next {other or 'no failure'}"
-    if one is None or not (Leak("vram").matches(one) or isinstance(one, Wrong)):
+def _doubt(first: Attempt, second: Attempt) -> str:
+    if second.noisy:
+        return str(second.observation.error)
+    one, other = first.leak, second.leak
+    if one is None and _is_under_the_threshold(first, second):
         return ""
-    a, b = first.measurements[-1], second.measurements[-1]
-    shares = abs(a.excess / a.size), abs(b.excess / b.size)
-    if min(shares) < max(shares) * 3 / 4:
-        seen = " and ".join(f"{format_bytes(m.excess)} at {format_bytes(m.size)}" for m in (a, b))
+    if (one and one.pattern()) != (other and other.pattern()):
+        return f"one run gave {one or 'no failure'}, the next {other or 'no failure'}"
+    a, b = _failed(first), _failed(second)
+    if a and b and not _alike(a.excess / a.size, b.excess / b.size, within=1 / 4):
+        seen = " and ".join(f"{format_bytes(each.excess)} at {format_bytes(each.size)}" for each in (a, b))
         return f"the difference in VRAM use does not follow the size ({seen})"
     return ""
+
+
+def _is_under_the_threshold(passed: Attempt, halved: Attempt) -> bool:
+    """Halving the size halves the threshold, which the same small growth may then pass."""
+    return any(
+        late.failed and _alike(early.excess, late.excess, within=1 / 16)
+        for early, late in zip(passed.measurements, halved.measurements, strict=False)
+    )
+
+
+def _may_be_fixed_growth(first: Attempt, halved: Attempt) -> bool:
+    """Both runs leaked, and by all that the driver lists, no other job took the memory."""
+    a, b = _failed(first), _failed(halved)
+    if halved.noisy or a is None or b is None:
+        return False
+    return a.others_accounted_for and b.others_accounted_for and 0 < b.excess <= a.excess * 17 / 16
+
+
+def _doubt_of_fixed_growth(first: Attempt, third: Attempt) -> str:
+    a, b = _failed(first), _failed(third)
+    if a and b and b.others_accounted_for and _alike(a.excess, b.excess, within=1 / 16):
+        return ""
+    return "VRAM use grew by an amount that neither follows the size nor stays the same"
+
+
+def _failed(attempt: Attempt) -> Measurement | None:
+    return next((each for each in attempt.measurements if each.failed), None)
+
+
+def _alike(one: float, other: float, within: float) -> bool:
+    return abs(one - other) <= max(abs(one), abs(other)) * within

@@ -5,7 +5,8 @@ import shutil
 from pathlib import Path
 
 from hip_regress._calls.constants import Code
-from hip_regress._calls.symptoms import Error, Failure, Wrong
+from hip_regress._calls.ledger import failed_assertion
+from hip_regress._calls.symptoms import Error, Failure
 from hip_regress._errors import UnsupportedError, describe_fault
 from hip_regress._results.observation import Observation
 from hip_regress._units import MiB, format_bytes
@@ -20,7 +21,7 @@ def interpret(error: BaseException, under_test: bool, crowded: bool = False) -> 
             return Observation(error=f"{error.symptom}; another job may have filled the GPU")
         return Observation(error.symptom, under_test)
     if isinstance(error, AssertionError):
-        return Observation(Wrong("assertion", got=str(error).partition("\n")[0] or "false"), under_test)
+        return Observation(failed_assertion(error), under_test)
     return Observation(error=describe_fault(error))
 
 

@@ -1,23 +1,26 @@
 """Checks that a worker gives back what it takes from the host, judged from outside it through psutil."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from time import monotonic
 
 import psutil
 
+from hip_regress._calls.ledger import tracked
 from hip_regress._calls.symptoms import Failure, Leak
 from hip_regress._devices.base import Lease
 from hip_regress._errors import HarnessError
 from hip_regress._processes.supervisor import Supervisor
 from hip_regress._processes.threads import read_threads
 from hip_regress._processes.worker import Worker
-from hip_regress._units import MiB
+from hip_regress._units import MiB, format_bytes
 from hip_regress._wire import leftovers
 
 _CHECKED = ("descriptors", "threads", "memory", "children")
-_MEMORY_SLACK = 16 * MiB  # malloc keeps some of what is freed
-_BALLAST = 3 * _MEMORY_SLACK
+_TOLERANCE = 16 * MiB  # a runtime keeps some memory from its first use of a stream or a call
+_LEAST_TOLERANCE = MiB  # Python itself takes memory in steps of this size
+_BALLAST = 3 * _TOLERANCE
 
 
 class Resources:
@@ -32,12 +35,22 @@ class Resources:
         self._ready = ready  # waits for the workers, and names their last step
         self._calibrated = False
 
-    @contextmanager
-    def returns(self, worker: Worker, *resources: str) -> Iterator[None]:
+    def returns(
+        self, worker: Worker, *resources: str, tolerance: int = _TOLERANCE
+    ) -> AbstractContextManager[None]:
         """The block must leave the worker's "descriptors", "threads", "memory" and "children" as they were.
 
-        Name some of them to check only those.
+        Name some of them to check only those. Memory may grow by `tolerance` bytes, the others not at all.
         """
+        return tracked("resources.returns()", partial(self._returning, worker, resources, tolerance))
+
+    @contextmanager
+    def _returning(self, worker: Worker, resources: tuple[str, ...], tolerance: int) -> Iterator[None]:
+        if tolerance < _LEAST_TOLERANCE:
+            raise HarnessError(
+                f"memory is too unsteady for a tolerance under {format_bytes(_LEAST_TOLERANCE)}; "
+                "make the leak larger with worker.repeat()"
+            )
         if unknown := set(resources) - set(_CHECKED):
             raise HarnessError(f"cannot check {', '.join(unknown)}; choose from {', '.join(_CHECKED)}")
         self._ready()
@@ -45,7 +58,8 @@ class Resources:
         before = self._read_at_rest(worker)
         yield
         step = self._ready()
-        if growth := self._await_level(worker, before, resources or _CHECKED):
+        slack = {name: tolerance if name == "memory" else 0 for name in resources or _CHECKED}
+        if growth := self._await_level(worker, before, slack):
             resource, amount = next(iter(growth.items()))
             raise Failure(Leak(resource, amount=amount, after=step, process=worker.name))
 
@@ -56,17 +70,14 @@ class Resources:
             self._supervisor.note("", f"still there: {', '.join(files)}")
             raise Failure(Leak("files", amount=len(files), after=step))
 
-    def _await_level(
-        self, worker: Worker, level: dict[str, int], resources: tuple[str, ...]
-    ) -> dict[str, int]:
+    def _await_level(self, worker: Worker, level: dict[str, int], slack: dict[str, int]) -> dict[str, int]:
         """What is still above `level` at the deadline."""
         give_up = monotonic() + self._deadline
         while True:
             late = monotonic() > give_up
             now = self._read(worker)
-            slack = dict.fromkeys(resources, 0) | {"memory": _MEMORY_SLACK}
             growth = {
-                name: now[name] - level[name] for name in resources if now[name] > level[name] + slack[name]
+                name: now[name] - level[name] for name in slack if now[name] > level[name] + slack[name]
             }
             if late or not growth:
                 return growth
@@ -79,7 +90,7 @@ class Resources:
         worker._host("take_ballast", _BALLAST)
         held = self._read(worker)
         worker._host("drop_ballast")
-        for name, least in (("descriptors", 1), ("threads", 1), ("memory", 2 * _MEMORY_SLACK)):
+        for name, least in (("descriptors", 1), ("threads", 1), ("memory", 2 * _TOLERANCE)):
             if held[name] - before[name] < least:
                 raise HarnessError(f"psutil does not see a worker take {name}, so it cannot see a leak")
         self._calibrated = True
@@ -92,6 +103,8 @@ class Resources:
         return self._read(worker)
 
     def _read(self, worker: Worker) -> dict[str, int]:
+        if not worker._child.may_end:
+            worker._host("trim_heap")
         try:
             process = psutil.Process(worker.pid)
             memory = process.memory_info()

@@ -4,13 +4,15 @@ import contextlib
 import errno
 import os
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 
 from hip_regress._calls.checks import Stage, staged
+from hip_regress._calls.ledger import Ledger
 from hip_regress._calls.symptoms import Failure, Leak
+from hip_regress._devices import neighbours
 from hip_regress._devices.base import Needs
 from hip_regress._errors import HarnessError
 from hip_regress._processes.launch import Standby
@@ -18,11 +20,13 @@ from hip_regress._processes.program import Program
 from hip_regress._processes.supervisor import Supervisor
 from hip_regress._processes.waits import Waits
 from hip_regress._processes.worker import Worker
-from hip_regress._results.observation import Observation
+from hip_regress._results.observation import Observation, Observed
 from hip_regress._runtimes.libraries import HIP
 from hip_regress._runtimes.mixing import among, check_loaded
-from hip_regress._session.confirm import FIRST_RUN, Attempt, Plan
+from hip_regress._session.confirm import FIRST_RUN, Attempt, Plan, is_measured
+from hip_regress._session.ending import free_to_exit, let_exit
 from hip_regress._session.evidence import gather
+from hip_regress._session.incidents import Incident, Incidents, Sighting, counts, summed_up
 from hip_regress._session.interpret import interpret, lack_of_room
 from hip_regress._session.kernels import kernel_image
 from hip_regress._session.resources import Resources
@@ -30,6 +34,8 @@ from hip_regress._session.testbed import Testbed
 from hip_regress._session.timeline import prelude
 from hip_regress._session.vram import Measurement, MeasurementError, Meter, Tuning, Vram
 from hip_regress._wire import leftovers
+
+_LINGER_SECONDS = 1.0
 
 
 class Session(Stage):
@@ -39,14 +45,14 @@ class Session(Stage):
         self.testbed = testbed
         self.last_step = "start-up"
         self.raced = False
+        self.used_a_worker = False
         self.noisy = False  # the observation is an error that measuring again may cure
         self.other_jobs: list[str] = []
         self.libraries: list[str] = []
         self._warm = warm or needs.exclusive
         self._workers: list[Worker] = []
         self._programs: list[Program] = []
-        self._raised_under_test: BaseException | None = None
-        self._observation: Observation | None = None
+        self._counted: list[Sighting] = []
         with contextlib.ExitStack() as stack:
             self._open(stack, needs, plan)
             self._cleanup = stack.pop_all()
@@ -69,6 +75,8 @@ class Session(Stage):
         self._meter = Meter(self.lease.probe, self._pause)
         stack.callback(self._meter.close)
         stack.enter_context(staged(self))
+        self._incidents = Incidents(self.supervisor)
+        self._ledger = stack.enter_context(Ledger(self._incidents.add))
         free_deadline = device.free_deadline * scale
         self.resources = Resources(self.supervisor, self.lease, free_deadline, self._settled_step)
         tuning = Tuning(
@@ -77,8 +85,12 @@ class Session(Stage):
             quiet_window=self._quiet_window(),
             confirming=plan.confirming,
             largest=self.lease.largest_allocation,
+            linger=_LINGER_SECONDS if plan.lingering else 0,
         )
-        self.vram = Vram(self._meter, tuning, self._settled_step, self._note) if needs.exclusive else None
+        self.vram = None
+        if needs.exclusive:
+            self.vram = Vram(self._meter, tuning, self._settled_step, self._note, self._taken_by_others)
+            self._holders_before = self.lease.holders()
 
     def _environment(self, scratch: Path) -> dict[str, str]:
         return {
@@ -158,14 +170,16 @@ class Session(Stage):
                 if not self.testbed.is_hardware:
                     raise
                 # No case has begun. On a shared GPU, this is another job's doing or the machine's.
-                raise HarnessError(
-                    f"{worker.name} cannot start: {failure.symptom}; try `hip-regress doctor`"
-                ) from failure
+                trouble = f"{worker.name} cannot start: {failure.symptom}; try `hip-regress doctor`"
+                self._incidents.overrule(trouble)
+                raise HarnessError(trouble) from failure
             if self.testbed.runtime:
                 check_loaded(self.testbed.runtime, worker.name, loaded)
             self.libraries = among(loaded, HIP) if self.testbed.runtime else loaded
         if self.vram and newcomers:
+            used = self.used_a_worker
             self.vram._admit({worker.name: worker for worker in newcomers})
+            self.used_a_worker = used  # the calibration's calls are ours, not the case's
 
     def departure(self, worker: Worker) -> AbstractContextManager[None]:
         return self._departure(worker.name)
@@ -180,47 +194,24 @@ class Session(Stage):
     def under_test(self) -> Iterator[None]:
         self._settled_step()
         self._note("the step under test begins")
-        try:
+        with self._incidents.under_test():
             yield
             self.supervisor.check_alive()
-        except BaseException as error:
-            self._raised_under_test = error
-            raise
         self._note("the step under test ends")
 
     def fail(self, error: BaseException, location: str = "") -> None:
-        """Takes the first failure, and its evidence."""
-        if self._observation is not None:
-            return
-        under_test = self._raised_under_test in (error, error.__cause__ or error)
-        try:
-            self.supervisor.check_alive()
-        except (Failure, HarnessError) as death:
-            error = death  # the cause of whatever its peers then saw
-        self._note_noise(error)
-        seen = interpret(
-            error, under_test, crowded=self.testbed.is_hardware and (not under_test or self._gpu_is_full())
-        )
-        if seen.symptom and (trouble := lack_of_room(self.supervisor.scratch)):
-            seen = Observation(error=f"{trouble} ({seen.symptom})")
-        if not seen.unsupported:
-            evidence = gather(self.supervisor, self.lease, self._meter, self._origin_ns, seen.symptom)
-            evidence["location"] = location
-            seen = replace(seen, evidence=evidence, prelude=prelude(self.supervisor.children, seen.symptom))
-        self._observation = seen
+        """Takes an exception that ended the case, and the evidence of all that has gone wrong so far."""
+        self._incidents.add_ending(error, location)
+        self._observe()
 
     def finish(self) -> Observation:
         """Ends every process, and says what was observed."""
         self._meet_other_jobs()
-        if self._observation is None:
-            try:
-                self._end_gracefully()
-            except Exception as error:
-                self.fail(error)
+        self._end_processes()
         faults = self.lease.faults()
-        if faults and self._observation is None:
-            self.fail(HarnessError(faults[0]))
-        seen = replace(self._observation or Observation(), raced=self.raced)
+        if faults:
+            self._incidents.add(HarnessError(faults[0]))
+        seen = replace(self._observe(), raced=self.raced)
         if stuck := self.supervisor.kill_all():
             halt = f"process {stuck[0]} cannot be killed: the GPU may be wedged; have it checked"
             return replace(seen, halt=halt)
@@ -233,33 +224,81 @@ class Session(Stage):
         seen = self.finish()
         return Attempt(seen, self.measurements, self.noisy, self.other_jobs, self.waits.timings)
 
-    def _end_gracefully(self) -> None:
+    def _observe(self) -> Observation:
+        """Takes in the incidents that are new, and sums up all of them."""
+        for incident in self._incidents.take():
+            seen = self._meaning(incident)
+            if not counts(seen, self._counted):
+                continue
+            if not self._counted:
+                self._note_noise(incident.error)
+            if not seen.unsupported:
+                evidence = gather(self.supervisor, self.lease, self._meter, self._origin_ns, seen.symptom)
+                evidence["location"] = incident.location
+                seen = replace(
+                    seen, evidence=evidence, prelude=prelude(self.supervisor.children, seen.symptom)
+                )
+            self._counted.append(Sighting(seen, incident.ended_the_case))
+        return summed_up(self._counted)
+
+    def _meaning(self, incident: Incident) -> Observation:
+        crowded = self.testbed.is_hardware and (not incident.under_test or self._gpu_is_full())
+        seen = interpret(incident.error, incident.under_test, crowded)
+        if seen.symptom and (trouble := lack_of_room(self.supervisor.scratch)):
+            return Observation(error=f"{trouble} ({seen.symptom})")
+        return seen
+
+    def _end_processes(self) -> None:
+        if not self._counted:
+            self._ledger.await_threads(self.testbed.timeout_scale)
+        self._while_correct(self._ledger.write_unfinished)
+        self._while_correct(self._complete_the_steps)
+        seen = self._observe()
+        leaving = [worker for worker in self._workers if not worker._child.may_end]
+        if seen.symptom:
+            for program in self._programs:
+                if program._has_ended() and not program._awaited:
+                    with contextlib.suppress(Failure, HarnessError):  # the ledger has them
+                        program.wait()
+            symptoms = [each.symptom for each in seen.failures if each.symptom]
+            let_exit(free_to_exit(leaving, symptoms, self.waits, self._incidents.add), self._incidents.add)
+        elif seen.state is Observed.CORRECT:
+            let_exit(leaving, self._incidents.add)
+        self._while_correct(self._expect_no_strays)
+
+    def _while_correct(self, step: Callable[[], None]) -> None:
+        if self._observe().state is Observed.CORRECT:
+            try:
+                step()
+            except Exception as error:
+                self.fail(error)
+
+    def _complete_the_steps(self) -> None:
+        if not (self.used_a_worker or self._programs):
+            raise HarnessError("the case used no worker or program, so it checked nothing; make a call in it")
         self.meet_workers()
         for program in self._programs:
             if not program._awaited:
                 program.wait()
-        living = [worker for worker in self._workers if not worker._child.may_end]
-        for worker in living:
-            worker._begin_exit()
-        for worker in living:
-            worker._await_exit()
-        if self._await_strays():
-            raise Failure(Leak("children", amount=len(self.supervisor.strays()), after="the case"))
+        for worker in self._workers:
+            worker._join_unfinished_race()
 
-    def _await_strays(self) -> bool:
+    def _expect_no_strays(self) -> None:
         for _ in range(round(20 * self.testbed.timeout_scale) + 1):
-            if not self.supervisor.strays():
-                return False
+            if not (strays := self.supervisor.strays()):
+                return
             self.supervisor.pump(0.05)
-        return True
+        raise Failure(Leak("children", amount=len(strays), after="the case"))
 
     def _audited(self, seen: Observation) -> Observation:
+        rests_on_readings = seen.state is Observed.CORRECT or any(map(is_measured, seen.failures))
         try:
-            if self.vram and not seen.error:
+            if self.vram and rests_on_readings:
                 self.vram._audit()
         except HarnessError as error:
             self._note_noise(error)
-            return Observation(error=str(error), evidence=seen.evidence)
+            certain = tuple(each for each in seen.failures if not is_measured(each))
+            return Observation(error=str(error), evidence=seen.evidence, further=certain)
         return seen
 
     def _gpu_is_full(self) -> bool:
@@ -276,6 +315,10 @@ class Session(Stage):
         if self.vram:
             own = [*self.supervisor.living_pids(), *self.supervisor.strays()]
             self.other_jobs = self.lease.other_jobs(frozenset(own))
+
+    def _taken_by_others(self) -> int | None:
+        own = len(self.supervisor.living_pids()) + len(self.supervisor.strays())
+        return neighbours.growth(self._holders_before, self.lease.holders(), own)
 
     def _departure(self, name: str) -> AbstractContextManager[None]:
         return self.vram._departure(name) if self.vram else contextlib.nullcontext()

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from time import monotonic
 
+from hip_regress._calls.ledger import require_ran
 from hip_regress._calls.symptoms import Crash, Hang
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
@@ -112,9 +113,8 @@ def body_of(entry: Entry, variant: Variant) -> Body:
     fixtures = [name for name in names if name not in variant.arguments]
 
     def call(session: Session) -> None:
-        check_returned(
-            entry.function(**{name: fixture(session, name) for name in fixtures}, **variant.arguments)
-        )
+        given = {name: fixture(session, name) for name in fixtures}
+        require_ran(entry.function(**given, **variant.arguments), "the case")
 
     return Body(call, fixtures, entry.path)
 
@@ -139,11 +139,6 @@ def unknown_fixture(name: str | None) -> HarnessError:
     return HarnessError(f"the case asks for {name!r}, which is neither a fixture nor a variant")
 
 
-def check_returned(value: object) -> None:
-    if inspect.iscoroutine(value) or inspect.isgenerator(value) or inspect.isasyncgen(value):
-        raise HarnessError("the case's steps never ran; write it without `async` and `yield`")
-
-
 def location_of(error: BaseException, path: Path | None) -> str:
     """The last line of the case's file that the error passed through."""
     name = path and path.name
@@ -153,8 +148,9 @@ def location_of(error: BaseException, path: Path | None) -> str:
 
 def _with_health(seen: Observation, testbed: Testbed, cards: list[str]) -> Observation:
     """A virtual GPU is thrown away with its case, and has no cards. A real one may be left wedged."""
-    if seen.halt or not (seen.error or isinstance(seen.symptom, Hang | Crash)):
+    stops = [each.symptom for each in seen.failures if isinstance(each.symptom, Hang | Crash)]
+    if seen.halt or not (seen.error or stops):
         return seen
-    event = f"a {seen.symptom.kind}" if seen.symptom else "an error"
+    event = f"a {stops[0].kind}" if stops else "an error"
     troubles = (gpu_trouble(testbed, card) for card in cards)
     return replace(seen, halt=next((f"after {event}, {trouble}" for trouble in troubles if trouble), None))

@@ -6,10 +6,12 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from time import monotonic, monotonic_ns
 from typing import NamedTuple
 
 from hip_regress._calls.api import Gpu
+from hip_regress._calls.ledger import noted, tracked
 from hip_regress._calls.symptoms import Failure, Leak, Wrong
 from hip_regress._devices.base import VramProbe
 from hip_regress._errors import HarnessError
@@ -105,23 +107,32 @@ class Tuning:
     quiet_window: float  # how long a reading must stand to count
     confirming: bool  # this run repeats an earlier one, at another size
     largest: int | None = None  # allocation that the device allows
+    linger: float = 0  # how long a reading must stand before and after a check's block, at least
 
 
 class Measurement(NamedTuple):
     size: int
     excess: int  # bytes in use beyond what correct behaviour leaves
+    failed: bool = False
+    others_accounted_for: bool = True  # False if another job is there, and what it took cannot be told
 
 
 class Vram:
     """The `vram` fixture. Each check is a context manager around the steps that it measures."""
 
     def __init__(
-        self, meter: Meter, tuning: Tuning, ready: Callable[[], str], note: Callable[[str], None]
+        self,
+        meter: Meter,
+        tuning: Tuning,
+        ready: Callable[[], str],
+        note: Callable[[str], None],
+        taken_by_others: Callable[[], int | None],
     ) -> None:
         self._meter = meter
         self._tuning = tuning
         self._ready = ready  # waits for the workers, and names their last step
         self._note = note
+        self._taken_by_others = taken_by_others
         self._lag = 0.0  # the longest that the driver was seen to take
         self._calibrated = False
         self._measurements: list[Measurement] = []
@@ -135,22 +146,22 @@ class Vram:
             nominal, (self._tuning.total - self._idle) // 2, (self._tuning.largest or 2 * nominal) // 2
         )
         if fitted < 2 * _SMALLEST <= nominal:
-            raise MeasurementError(f"only {format_bytes(2 * fitted)} of VRAM is free")
+            raise noted(MeasurementError(f"only {format_bytes(2 * fitted)} of VRAM is free"))
         size = fitted // (2 if self._tuning.confirming else 1) // _STEP * _STEP
         self._note(f"uses {format_bytes(size)} where the case asks for {format_bytes(nominal)}")
         return size
 
     def releases(self, size: int) -> AbstractContextManager[None]:
         """The block must lower VRAM use by `size`, besides the overhead of workers that end in it."""
-        return self._changes(size, by=-size)
+        return tracked("vram.releases()", partial(self._changes, size, by=-size))
 
     def returns(self, size: int) -> AbstractContextManager[None]:
         """The block must give back all that it takes, which is about `size`."""
-        return self._changes(size, by=0)
+        return tracked("vram.returns()", partial(self._changes, size, by=0))
 
     def keeps(self, size: int) -> AbstractContextManager[None]:
         """The block must not free a buffer of `size`. If it does, the failure is `Wrong("VRAM held")`."""
-        return self._changes(size, by=0, must_stay=True)
+        return tracked("vram.keeps()", partial(self._changes, size, by=0, must_stay=True))
 
     @contextmanager
     def _changes(self, size: int, by: int, must_stay: bool = False) -> Iterator[None]:
@@ -161,7 +172,7 @@ class Vram:
             )
         self._ready()
         tolerance = size // 8
-        before = self._settle(tolerance // 2) - sum(self._overheads.values())
+        before = self._settle(tolerance // 2, self._tuning.linger) - sum(self._overheads.values())
         departures = self._departures
         yield
         step = self._ready()
@@ -170,17 +181,21 @@ class Vram:
         # A correct `keeps` waits to the end, so it goes by how late this driver was seen to free.
         patience = max(0.25, 5 * self._lag, self._deadline() / 50) if must_stay else self._deadline()
         reached = self._meter.wait_until(lambda used: used < floor, patience, tolerance // 2)
-        excess = self._settle(tolerance // 2) - target
+        excess = self._settle(tolerance // 2, self._tuning.linger) - target
         if reached is not None and target + excess >= floor:
             raise MeasurementError("VRAM use fell and rose again while the case stood still")
-        self._measurements.append(Measurement(size, excess))
         self._note(f"VRAM use is {format_bytes(excess)} above what is correct, of {format_bytes(size)}")
         # A process takes with it more than it had at warm-up, if it made streams since.
         lower_limit = -size // 2 if self._departures > departures else -tolerance
-        if must_stay and excess < lower_limit:
+        failed = excess < lower_limit if must_stay else excess > tolerance
+        taken = self._taken_by_others() if failed and not must_stay else 0
+        self._measurements.append(Measurement(size, excess, failed, others_accounted_for=taken is not None))
+        if taken and excess - taken <= tolerance:
+            raise MeasurementError(f"another job took {format_bytes(taken)} while the case ran")
+        if failed and must_stay:
             got = f"{format_bytes(-excess)} freed by {step}"
             raise Failure(Wrong("VRAM held", expected="none freed yet", got=got))
-        if not must_stay and excess > tolerance:
+        if failed:
             raise Failure(Leak("vram", amount=excess, after=step))
         if excess > tolerance or (excess < -tolerance and self._departures == departures):
             raise MeasurementError(f"VRAM use moved by {format_bytes(excess)} more than the case explains")
@@ -248,6 +263,6 @@ class Vram:
     def _deadline(self) -> float:
         return max(self._tuning.free_deadline * (2 if self._tuning.confirming else 1), 3 * self._lag)
 
-    def _settle(self, band: int) -> int:
-        window = max(self._tuning.quiet_window, 1.25 * self._lag)
+    def _settle(self, band: int, at_least: float = 0) -> int:
+        window = max(self._tuning.quiet_window, 1.25 * self._lag, at_least)
         return self._meter.settle(band, window, self._deadline() + 2 * window)

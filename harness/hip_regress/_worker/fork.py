@@ -11,7 +11,7 @@ from hip_regress._wire.parent import die_with
 
 
 def run_forked(
-    function: Callable[[], Any], log: ThreadLog, portable: Callable[[Exception], Exception]
+    function: Callable[[], Any], log: ThreadLog, portable: Callable[[BaseException], Exception]
 ) -> tuple[int | None, Any]:
     """Returns None and the function's result, or the status of a child that died. Raises what it raised.
 
@@ -39,7 +39,7 @@ def run_forked(
 def _answer(
     function: Callable[[], Any],
     log: ThreadLog,
-    portable: Callable[[Exception], Exception],
+    portable: Callable[[BaseException], Exception],
     parent: int,
     pipe: int,
 ) -> NoReturn:
@@ -50,7 +50,9 @@ def _answer(
         with open(pipe, "wb") as answers:
             try:
                 answers.write(_pickled(function()))
-            except Exception as error:
+            except SystemExit:
+                raise
+            except BaseException as error:  # pytest.fail raises no Exception
                 answers.write(pickle.dumps((False, portable(error))))
         status = 0
     except SystemExit as ending:

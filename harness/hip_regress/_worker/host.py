@@ -120,6 +120,11 @@ def note_new_files(pid: int) -> None:
             leftovers.note_dropped_files(pid, os.environ[leftovers.OWNER_VARIABLE])
 
 
+def trim_heap() -> None:
+    """Freed memory that malloc has kept would pass for a leak, or make room for one unseen."""
+    _libc.malloc_trim(0)
+
+
 def take_ballast(size: int) -> None:
     """Holds a descriptor, a thread and `size` resident bytes, for a probe to be calibrated against."""
     memory = _ballast.enter_context(mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE))

@@ -6,6 +6,8 @@ import threading
 from collections.abc import Callable, Iterator
 
 from hip_regress._calls.api import Gpu
+from hip_regress._calls.ledger import in_our_terms, noted, require_ran
+from hip_regress._errors import HarnessError
 from hip_regress._wire.call_log import ThreadLog
 from hip_regress._worker.backends import Backend
 from hip_regress._worker.local import LocalGpu
@@ -22,6 +24,7 @@ class Race:
         self._logs = logs
         self._rounds = rounds
         self._stopped = False
+        self._has_looped = rounds in (None, 1)  # then a body needs no loop
         self._endings: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
         self._start = threading.Barrier(len(bodies) + 1)
         self._threads = [
@@ -44,21 +47,29 @@ class Race:
                 raise error
         for thread in self._threads:
             thread.join()
+        if not self._has_looped:
+            cure = "write `for _ in rounds:` in it"
+            raise noted(HarnessError(f"the race's body ran none of its {self._rounds} rounds; {cure}"))
 
     def _run(self, log: ThreadLog | None, body: Body) -> None:
         try:
             self._logs.adopt(log)
-            gpu = LocalGpu(self._backend, self._logs.mine())
+            mine = self._logs.mine()
+            gpu = LocalGpu(self._backend, mine)
             self._start.wait()
             gpu._attach()
-            body(gpu, self._counted())
+            before = mine.count
+            require_ran(body(gpu, self._counted()), "the race's body")
+            if mine.count - before >= (self._rounds or 0):  # it has a loop of its own
+                self._has_looped = True
         except BaseException as error:
-            self._endings.put(error)
+            self._endings.put(in_our_terms(error))
             self.stop()
         else:
             self._endings.put(None)
 
     def _counted(self) -> Iterator[int]:
+        self._has_looped = True
         for number in itertools.count() if self._rounds is None else range(self._rounds):
             yield number
             if self._stopped:

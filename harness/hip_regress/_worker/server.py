@@ -7,22 +7,29 @@ A reply is `(True, value)` or `(False, exception)`.
 import os
 import pickle
 import sys
+from collections.abc import Callable
 from functools import cached_property
+from time import monotonic
 from typing import Any
 
 from hip_regress._calls.checks import Stage, staged
 from hip_regress._calls.description import OPERATIONS, Arguments
 from hip_regress._calls.handles import NULL
+from hip_regress._calls.ledger import Ledger, in_our_terms, require_ran
 from hip_regress._calls.symptoms import Failure, Wrong
 from hip_regress._errors import HarnessError, HipRegressError
 from hip_regress._units import MiB
 from hip_regress._wire.call_log import CallLog
 from hip_regress._wire.channel import Channel
+from hip_regress._wire.incident_file import IncidentFile
+from hip_regress._wire.leftovers import OWNER_VARIABLE
 from hip_regress._worker import host
 from hip_regress._worker.backends import Backend
 from hip_regress._worker.local import AnyThreadGpu, LocalGpu
 from hip_regress._worker.race import Race
 from hip_regress._worker.thread_logs import ThreadLogs
+
+_REPEAT_SECONDS = 0.1  # between replies, which show progress whatever the step does
 
 
 class _WorkerStage(Stage):
@@ -37,6 +44,7 @@ class _WorkerStage(Stage):
 class Server:
     _backend: Backend
     _gpu: LocalGpu
+    _step: Callable[[LocalGpu], object]
 
     def __init__(self, channel: Channel, log: CallLog, backend_type: type[Backend]) -> None:
         self._backend_type = backend_type
@@ -47,7 +55,10 @@ class Server:
 
     def serve(self) -> None:
         pid, channel = os.getpid(), self._channel
-        with staged(_WorkerStage(self._logs)):
+        incidents = IncidentFile(os.environ[OWNER_VARIABLE], pid)
+        incidents.open_for_writing()
+        ledger = Ledger(lambda error: incidents.write(_portable(error)))
+        with staged(_WorkerStage(self._logs)), ledger:
             while True:
                 if (request := channel.receive()) is None:
                     continue
@@ -59,7 +70,9 @@ class Server:
                         reply = True, self._gpu._caller(OPERATIONS[name])(*arguments)
                     else:
                         reply = True, getattr(self, name)(*arguments)
-                except Exception as error:
+                except (SystemExit, KeyboardInterrupt):
+                    raise
+                except BaseException as error:  # pytest.fail raises no Exception
                     reply = False, _portable(error)
                 if name == "call" and os.getpid() != pid:
                     os._exit(0)  # a function forked, and its child must not answer too
@@ -67,6 +80,7 @@ class Server:
                     channel.send(reply, arguments[0] if name == "send_descriptor" and reply[0] else None)
                 except (pickle.PicklingError, TypeError, AttributeError) as error:
                     channel.send((False, HarnessError(f"a worker's result cannot be sent back: {error}")))
+            ledger.write_unfinished()
         host.open_all_gates()
 
     def start(self, warm: bool, largest_allocation: int | None) -> list[str]:
@@ -105,7 +119,21 @@ class Server:
 
     def call(self, search_path: list[str], payload: bytes) -> Any:
         function, arguments = self._load(search_path, payload)
-        return function(self._users_gpu, *arguments)
+        result = function(self._users_gpu, *arguments)
+        require_ran(result, "the function")
+        return result
+
+    def load_step(self, search_path: list[str], payload: bytes) -> None:
+        self._step = self._load(search_path, payload)
+
+    def repeat_step(self, times: int) -> int:
+        """Returns how many times are left."""
+        step, gpu, pause = self._step, self._users_gpu, monotonic() + _REPEAT_SECONDS
+        while times and monotonic() < pause:
+            if (result := step(gpu)) is not None:
+                require_ran(result, "the step")
+            times -= 1
+        return times
 
     def fork(self, search_path: list[str], payload: bytes) -> tuple[int | None, Any]:
         from hip_regress._worker.fork import run_forked
@@ -140,11 +168,10 @@ class Server:
         return pickle.loads(payload)
 
 
-def _portable(error: Exception) -> Exception:
+def _portable(error: BaseException) -> Exception:
+    error = in_our_terms(error)
     if isinstance(error, Failure | HipRegressError):
         return error
-    if isinstance(error, AssertionError):
-        return Failure(Wrong("assertion", got=str(error) or "false"))
     import traceback
 
     traceback.print_exception(error)
