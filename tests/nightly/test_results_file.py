@@ -108,7 +108,13 @@ def read(folder, encoding="utf-8", run=None, **case):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 def test_nulls_unknown_keys_and_odd_text_open_in_any_encoding(tmp_path, encoding):
-    odd = {"options": None, "cases": 1, "\udc80": 1, "environment": {"variables": {"\udc80": None}}}
+    odd = {
+        "options": None,
+        "cases": 1,
+        "running": [{"id": "IPC-001"}],
+        "\udc80": 1,
+        "environment": {"variables": {"\udc80": None}},
+    }
     symptom = {"kind": "wrong", "got": "\udc80", "what": None, "new": 1}
     run = read(tmp_path, encoding, odd, note="\udc80", runs=None, reason=["new"], symptom=symptom)
     variant = run.cases["IPC-001"].decisive
@@ -139,6 +145,35 @@ def test_an_old_note_gives_the_reason_where_it_can(tmp_path, note, reason, block
     assert (variant.reason, variant.blocked_by) == (reason, blocked_by)
     assert read(tmp_path, note=note, reason="skipped").cases["IPC-001"].decisive.reason == "skipped"
     assert read(tmp_path, note=note, outcome="error").cases["IPC-001"].decisive.reason is None
+
+
+def test_the_reason_is_carried_from_where_it_arises(hip_regress, write_cases):
+    cases = write_cases("""
+        import pytest
+        from hip_regress._errors import Reason, UnsupportedError
+
+        @reproducer("ACME-001")
+        def test_absent(worker):
+            require(False, "it needs a feature")
+
+        @reproducer("ACME-002")
+        def test_skipped(worker):
+            pytest.skip("not today")
+
+        def refuse(gpu):
+            raise UnsupportedError("it would fill the host", Reason.HARMFUL)
+
+        @reproducer("ACME-003")
+        def test_refused_in_the_worker(worker):
+            worker.call(refuse)
+
+        @reproducer("ACME-004", blocked_by={"VMM-001": Error("hipFree")})
+        def test_blocked(worker):
+            worker.hipFree(1)
+    """)
+    results = hip_regress("run", "ACME", "--cases", cases, "--runtime", "6.1.0").results.values()
+    reasons = [(each["reason"], each["blocked_by"]) for each in results]
+    assert reasons == [("absent", None), ("skipped", None), ("harmful", None), ("blocked", "VMM-001")]
 
 
 def make_huge(path):

@@ -8,9 +8,9 @@ import json
 import os
 import re
 import stat
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -22,9 +22,10 @@ from hip_regress._results.observation import Observed
 from hip_regress._results.verdict import Outcome, Policy
 from hip_regress._units import MiB
 
-LARGEST_FILE = 32 * MiB
-DEEPEST_NESTING = 100
+_LARGEST_FILE = 32 * MiB
+_DEEPEST_NESTING = 100
 _MOST_RUNS = 10**7
+_CONTAINERS = (dict, list)
 _T = TypeVar("_T")
 _Table = dict[str, Any]
 
@@ -47,18 +48,18 @@ def read_json(path: Path) -> Any:
         status = os.fstat(file.fileno())
         if not stat.S_ISREG(status.st_mode):
             raise ValueError("it is a pipe or a device, not a file")
-        if status.st_size > LARGEST_FILE:
-            raise TooLargeError(f"it is larger than the limit of {LARGEST_FILE // MiB} MiB")
-        text = file.read(LARGEST_FILE)
-    too_deep = ValueError(f"it is nested deeper than the limit of {DEEPEST_NESTING} levels")
+        if status.st_size > _LARGEST_FILE:
+            raise TooLargeError(f"it is larger than the limit of {_LARGEST_FILE // MiB} MiB")
+        text = file.read(_LARGEST_FILE)
+    too_deep = ValueError(f"it is nested deeper than the limit of {_DEEPEST_NESTING} levels")
     try:
         data = json.loads(text)
     except RecursionError:
         raise too_deep from None
-    level = [data]
-    for _ in range(DEEPEST_NESTING):
-        tables = (each.values() if isinstance(each, dict) else each for each in level)
-        level = [part for each in tables if not isinstance(each, str | int | float | None) for part in each]
+    level = [data] if isinstance(data, _CONTAINERS) else []
+    for _ in range(_DEEPEST_NESTING):
+        contents = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [part for parts in contents for part in parts if isinstance(part, _CONTAINERS)]
     if level:
         raise too_deep
     return data
@@ -71,17 +72,24 @@ def decode(table: object, kind: type[_T], **defaults: object) -> _T:
     return msgspec.convert(defaults | {k: v for k, v in given if v is not None and k.isascii()}, kind)
 
 
+def _in_range(record: _T) -> _T:
+    """Python's JSON has NaN and numbers of any size, which no report can print."""
+    for name, value in vars(record).items():
+        if isinstance(value, int | float) and not abs(value) < 2**64:
+            raise ValueError(f"`{name}` is out of range")
+    return record
+
+
 @dataclass
 class _SymptomHead:
     kind: str
-    amount: Annotated[int, msgspec.Meta(gt=-(2**63), lt=2**63 - 1)] = 0
 
 
 def symptom_from(table: object) -> Symptom:
     kind = decode(table, _SymptomHead).kind
     if kind not in KINDS:
         raise ValueError(f"`kind` is {kind!r:.40}; choose from {', '.join(KINDS)}")
-    return decode(table, KINDS[kind])
+    return _in_range(decode(table, KINDS[kind]))
 
 
 @dataclass
@@ -100,7 +108,7 @@ class _VariantHead:
 def variant_from(table: _Table) -> VariantResult:
     head = decode(table, _VariantHead)
     observed = head.observed or _implied_by(head.outcome)
-    reason, blocked_by = reason_in(head.note) if observed is Observed.UNSUPPORTED else (None, None)
+    reason, blocked_by = _reason_in(head.note) if observed is Observed.UNSUPPORTED else (None, None)
     variant = decode(
         table | dict.fromkeys(("symptom", "other_symptoms", "intermittent", "reason")),
         VariantResult,
@@ -113,10 +121,8 @@ def variant_from(table: _Table) -> VariantResult:
     )
     if not 0 <= variant.failures <= variant.runs <= _MOST_RUNS:
         raise ValueError(f"{variant.failures} failures in {variant.runs} runs is impossible")
-    if not abs(variant.seconds) < 2**64:
-        raise ValueError("`seconds` is out of range")
     return replace(
-        variant,
+        _in_range(variant),
         reason=Reason(head.reason) if head.reason in list(Reason) else reason,
         symptom=symptom_from(head.symptom) if head.symptom else None,
         other_symptoms=tuple(map(symptom_from, head.other_symptoms)),
@@ -137,7 +143,7 @@ def _waiver_in(head: _VariantHead) -> str | None:
     return None
 
 
-def reason_in(note: str) -> tuple[Reason | None, str | None]:
+def _reason_in(note: str) -> tuple[Reason | None, str | None]:
     """The reason and the blocking ID, as far as the note of an unsupported variant tells them."""
     for reason, beginning in _OLD_NOTES.items():
         if match := re.match(f"(now unsupported: )?(baseline: )?({beginning})", note):
@@ -186,7 +192,7 @@ def run_from(table: _Table) -> Run:
     finished = None if "finished" in table else "at an unknown time"
     run = decode(table | dict.fromkeys(("cases", "policy", "running")), Run, started="", finished=finished)
     run.policy = decode(table, Policy)
-    run.running = [Slot(**vars(decode(each, _Running))) for each in head.running]
+    run.running = [Slot(*astuple(decode(each, _Running))) for each in head.running]
     for case in map(_case_from, head.results):
         if run.cases.setdefault(case.id, case) is not case:
             raise ValueError(f"{case.id} is there twice")
