@@ -94,6 +94,41 @@ def test_the_upgrade_gate(tmp_path, old, new, arguments, status, words):
     assert (tmp_path / "new/report.html").exists()
 
 
+GATE_CASES = """
+@reproducer("GATE-001")
+def test_no_verdict_on_the_new_stack(worker):
+    if worker.hipRuntimeGetVersion() >= 60300000:
+        raise RuntimeError("the probe broke")
+    with under_test():
+        worker.hipFree(1)
+
+@reproducer("GATE-002")
+def test_fails_on_both(worker):
+    with under_test():
+        worker.hipFree(1)
+"""
+WAIVER = '[VMM-005]\nexpect = "fail"\nsymptoms = [{ kind = "crash" }]\nreason = "we never call it"\n'
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "last_line"),
+    [
+        (["GATE-002", "--require=GATE-001"], 3, "cannot tell; a required case has no verdict: GATE-001"),
+        (["VMM-005", "GATE-002"], 0, "yes; waived: VMM-005"),
+    ],
+)
+def test_the_gate_says_yes_only_on_evidence(tmp_path, write_cases, arguments, status, last_line):
+    (tmp_path / "waiver.toml").write_text(WAIVER)
+    options = "--cases", write_cases(GATE_CASES), "--baseline", tmp_path / "waiver.toml", *arguments
+    done = run(
+        CI / "upgrade-gate.sh", tmp_path, "6.1.0", "6.3.3", *options, env={"HIP_REGRESS_DEVICE": "virtual"}
+    )
+    assert done.returncode == status and done.stdout.endswith(f"gate: {last_line}\n"), (
+        done.stdout + done.stderr
+    )
+    assert ("<error" in (tmp_path / "new/junit.xml").read_text()) == bool(status)
+
+
 def test_install_needs_a_source(tmp_path):
     done = run(CI / "install.sh", tmp_path / "venv", env={"HIP_REGRESS_SOURCE": ""})
     assert done.returncode and "git URL" in done.stderr and not (tmp_path / "venv").exists()

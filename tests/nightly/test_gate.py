@@ -195,6 +195,13 @@ def test_a_failure_that_does_more_harm_closes_it(upgrade, result, old, new, word
     assert status == 1 and words in text
 
 
+@pytest.mark.parametrize("old", [{}, {"GATE-001": [replace(ERRS, name=name) for name in VARIANTS]}])
+def test_a_variant_that_may_have_worked_is_not_hidden_by_one_that_passes(upgrade, old):
+    new = {"GATE-001": [replace(PASSES, name="large"), replace(ABSENT, name="control")], "GATE-002": PASSES}
+    status, text = upgrade(old | {"GATE-002": PASSES}, new)
+    assert status == 3 and "it may have worked on the old stack: GATE-001" in text
+
+
 def test_waivers_and_exclusions_open_it_visibly(upgrade, result):
     waived = result("known-bug", CRASH, waiver="we never call it")
     status, text = upgrade(dict.fromkeys(IDS, result()), {"GATE-001": waived}, excluded=["GATE-002"])

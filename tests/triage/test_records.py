@@ -11,7 +11,7 @@ from hip_regress import Crash, Error, Hang, Leak
 from hip_regress._catalogue import records
 from hip_regress._catalogue.bug import StackTraits
 from hip_regress._catalogue.catalogue import Catalogue
-from hip_regress._errors import UsageError
+from hip_regress._errors import Reason, UsageError
 from hip_regress._results.expectation import expectation
 from hip_regress._results.folder import read_run, write_run
 from hip_regress._results.model import CaseResult, Run, VariantResult
@@ -187,6 +187,15 @@ def test_a_hardware_record_is_anonymous_labelled_and_kept_apart(record, ask):
         {"build": "assertions"},
     ):
         assert outcome_of_a_pass(HARDWARE | other) is Outcome.NOT_REPRODUCED
+
+
+def test_a_record_keeps_the_reasons_apart(record):
+    harmful = {("IPC-002", ""): stopped("it needs a flag", reason=Reason.HARMFUL)}
+    assert record(whole_run(harmful))[0] == 0
+    assert records.records("amd")[0].results["IPC-002"].reason is Reason.HARMFUL
+    assert not list(disagreements(CATALOGUE, whole_run(harmful)))
+    absent = {("IPC-002", ""): stopped("it needs a feature", reason=Reason.ABSENT)}
+    assert len(list(disagreements(CATALOGUE, whole_run(absent)))) == 1
 
 
 def test_several_runs_give_k_of_n(record, ask):

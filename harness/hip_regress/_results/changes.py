@@ -125,29 +125,29 @@ def _case_change(
     assert case is not None
     before, after = _by_variant(old, new), _by_variant(new, old)
     both = before | after
-    # Variants that changed in one way make one line, though their amounts differ.
-    ways: dict[_Judgement, list[str]] = {}
+    ways: dict[object, Change] = {}
     for name in both:
-        if excluded and new is None:
-            ways.setdefault(_Judgement(Kind.EXCLUDED), []).append(name)
-        elif judged := _judge(before.get(name), after.get(name), same_stack):
-            ways.setdefault(_waive(judged, before.get(name), after.get(name)), []).append(name)
-    everything = ({name for name, each in both.items() if not each.control}, set(both))
-    changes = (
-        Change(
-            case.id,
-            case.title,
-            *judged,
-            before.get(names[0]),
-            after.get(names[0]),
-            () if set(names) in everything and len(ways) == 1 else tuple(filter(None, names)),
-        )
-        for judged, names in ways.items()
-    )
+        was, now = before.get(name), after.get(name)
+        judged = _Judgement(Kind.EXCLUDED) if excluded and new is None else _judge(was, now, same_stack)
+        if judged:
+            judged = _waive(judged, was, now)
+            way = judged, _gist(was), _gist(now)
+            change = ways.get(way) or Change(case.id, case.title, *judged, was, now)
+            ways[way] = replace(change, variants=(*change.variants, name) if name else ())
     if not ways:
         return None
-    worst, *others = sorted(changes, key=Change.rank)
-    return replace(worst, others=tuple(others))
+    worst, *others = sorted(ways.values(), key=Change.rank)
+    ordinary = {name for name, each in both.items() if not each.control}
+    is_whole = not others and set(worst.variants) in (ordinary, set(both))
+    return replace(worst, variants=() if is_whole else worst.variants, others=tuple(others))
+
+
+def _gist(result: VariantResult | None) -> object:
+    """Variants that agree in this share a line, though their amounts differ."""
+    if result is None:
+        return None
+    kinds = frozenset(symptom.pattern() for symptom in result.symptoms)
+    return result.observed, kinds, result.reason, result.blocked_by, result.waiver
 
 
 def _by_variant(case: CaseResult | None, other: CaseResult | None) -> dict[str, VariantResult]:
@@ -185,11 +185,9 @@ def _judge(old: VariantResult | None, new: VariantResult | None, same_stack: boo
         return _Judgement(Kind.ADDED)
     if old.observed is not new.observed:
         return _Judgement(_ARRIVING_AT[new.observed], was_correct)
-    return (
-        _Judgement(Kind.REASON)
-        if new.observed is Observed.UNSUPPORTED and _reasons_differ(old, new)
-        else None
-    )
+    if new.observed is Observed.UNSUPPORTED and _reasons_differ(old, new):
+        return _Judgement(Kind.REASON)
+    return None
 
 
 def _judge_verdicts(old: VariantResult, new: VariantResult, same_stack: bool) -> _Judgement | None:

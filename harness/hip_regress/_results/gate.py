@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from hip_regress._catalogue.catalogue import id_order
-from hip_regress._results.changes import Change, Comparison, describe
+from hip_regress._results.changes import Change, Comparison, Kind, describe
 from hip_regress._results.model import CaseResult, Run
 from hip_regress._results.nights import Column, Night
 from hip_regress._results.observation import Observed
@@ -75,9 +75,9 @@ class Decision:
 
     @property
     def words(self) -> str:
-        return (
-            self.summary if self.objections else "; ".join(filter(None, ["nothing unexpected", self.summary]))
-        )
+        if self.objections:
+            return self.summary
+        return f"nothing unexpected; {self.summary}" if self.summary else "nothing unexpected"
 
     @property
     def summary(self) -> str:
@@ -128,18 +128,12 @@ def _to_run(column: Column) -> Iterator[Objection]:
                 topic = "a required case has no verdict" if is_required else "no verdict"
                 yield Objection(column, case.id, NO_VERDICT, topic, where + variant.note)
             elif is_required and variant.observed is not Observed.CORRECT:
-                yield Objection(
-                    column,
-                    case.id,
-                    NO,
-                    "a required case does not behave correctly",
-                    where + describe(variant),
-                )
+                topic = "a required case does not behave correctly"
+                yield Objection(column, case.id, NO, topic, where + describe(variant))
     for slot in run.missing:
         if slot.id in run.policy.required:
-            yield Objection(
-                column, slot.id, NO_VERDICT, "a required case did not run whole", f"{slot} has no result"
-            )
+            topic = "a required case did not run whole"
+            yield Objection(column, slot.id, NO_VERDICT, topic, f"{slot} has no result")
         elif not stop:
             yield Objection(column, slot.id, NO_VERDICT, "no result", str(slot))
 
@@ -160,9 +154,9 @@ def _to_changes(comparison: Comparison) -> Iterator[Objection]:
 
 def _may_have_worked(change: Change) -> bool:
     """Whether it does not run now, and the old run cannot tell if that is a loss."""
-    was_unknown = change.old is None or change.old.observed is Observed.ERROR
-    new = change.new
-    return was_unknown and new is not None and new.observed is Observed.UNSUPPORTED and new.waiver is None
+    old, new = change.old, change.new
+    is_lost = new.observed is Observed.UNSUPPORTED and new.waiver is None if new else change.kind is Kind.GONE
+    return is_lost and (old is None or old.observed is Observed.ERROR)
 
 
 def _stop(run: Run) -> str:
