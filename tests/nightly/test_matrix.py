@@ -8,7 +8,7 @@ def test_runs_each_runtime_in_each_mode_that_it_has(hip_regress, command, tmp_pa
     assert done.status == 0, done.stderr
     assert [re.split(r"  +", line) for line in done.stdout.splitlines()[:2]] == [
         ["ID", "virtual 6.0.2 legacy", "virtual 6.3.3 dmabuf", "virtual 6.3.3 legacy"],
-        ["VMM-001", "unsupported", "passed", "passed"],
+        ["VMM-001", "unsupported: absent", "passed", "passed"],
     ]
     assert "[3/3] 6.3.3-dmabuf" in done.stderr
     assert read_run(tmp_path / "6.3.3-dmabuf").environment["ipc_mode"] == "dmabuf"

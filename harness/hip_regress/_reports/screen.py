@@ -44,7 +44,7 @@ def row(head: str, title: str, detail: str, width: int | None) -> str:
     title, detail = one_line(title), one_line(detail)
     if width is None:
         return f"{head}{title} -- {detail}" if detail else head + title
-    indent = min(len(head), width // 3)
+    indent = min(len(head), width // 2)
     lines = _fill(head, _PROSE_WORD.findall(title), indent, width)
     if detail:
         lines += _fill(f"{'':{indent}}-- ", _PROSE_WORD.findall(detail), indent + 3, width)
