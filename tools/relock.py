@@ -31,6 +31,7 @@ _OLDEST_GLIBC = "2.17"
 _PYTHONS = {"oldest": "python=3.10", "newest": "python[build=*_cp3??]"}
 _PYTHON_LOCK = Path(__file__).parents[1] / "tests/runtimes/python.lock.json"
 
+_HEADERS = "headers-6.4.3"  # for a test that only compiles, so without what they depend on
 # Packages come from testing, apart from those in _EXPERIMENTAL for the entries that ask for 7.2.4.
 _DEBIAN = {
     GLIBC: "libc6 libstdc++6",
@@ -39,6 +40,7 @@ _DEBIAN = {
     "amd-smi": "amd-smi",
     "ucx": "ucx-utils",
     "hipcc": "hipcc libamdhip64-dev",
+    _HEADERS: "libamdhip64-dev libhsa-runtime-dev",
 }
 _ON_7_2_4 = ("7.2.4", "hipcc")
 _EXPERIMENTAL = ("hipcc", "libamdhip64-", "libhiprtc", "libhsa-runtime", "libamd-comgr", "rocm-device-libs")
@@ -94,7 +96,7 @@ def _debian_entries() -> Iterator[tuple[str, list[debian.Package]]]:
     for entry, request in _DEBIAN.items():
         index = testing | newer if entry in _ON_7_2_4 else testing
         names = request.split()
-        for name in names:
+        for name in () if entry == _HEADERS else names:
             for first, *_ in index[name].relations["depends"] or ():
                 if first["name"] not in names and not first["name"].startswith(_LEFT_OUT):
                     names.append(first["name"])

@@ -142,7 +142,12 @@ class HipCalls(RocrCalls):
     # Memory
     hipMalloc = Op(_new_pointer, _size, allocates=True)
     hipExtMallocWithFlags = Op(
-        _new_pointer, _size, In("flags", k.DEVICE_MALLOC_FLAGS), cuda=None, allocates=True
+        _new_pointer,
+        _size,
+        In("flags", k.DEVICE_MALLOC_FLAGS),
+        cuda=None,
+        allocates=True,
+        note="Memory is fine-grained only on GPUs with xGMI links, or with `HSA_FORCE_FINE_GRAIN_PCIE=1`.",
     )
     hipMallocManaged = Op(
         _new_pointer, _size, In("flags", k.ATTACH_FLAGS, c.AttachFlag.hipMemAttachGlobal), allocates=True

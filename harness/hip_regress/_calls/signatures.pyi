@@ -71,7 +71,10 @@ class HipCalls:
     def hipMalloc(self, size: int) -> Pointer:
         """Calls hipMalloc, and returns `pointer`."""
     def hipExtMallocWithFlags(self, size: int, flags: int) -> Pointer:
-        """Calls hipExtMallocWithFlags, and returns `pointer`."""
+        """Calls hipExtMallocWithFlags, and returns `pointer`.
+
+        Memory is fine-grained only on GPUs with xGMI links, or with `HSA_FORCE_FINE_GRAIN_PCIE=1`.
+        """
     def hipMallocManaged(self, size: int, flags: int = hipMemAttachGlobal) -> Pointer:
         """Calls hipMallocManaged, and returns `pointer`."""
     def hipFree(self, pointer: Pointer) -> None:

@@ -3,7 +3,6 @@
 import ctypes
 import mmap
 import os
-import tempfile
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_ssize_t
@@ -12,6 +11,8 @@ _libc.mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ct
 
 def create(folder: str) -> tuple[int, str]:
     """A shut gate's address in this process, and its file."""
+    import tempfile  # slow to import, and every worker loads this module
+
     descriptor, path = tempfile.mkstemp(prefix="gate-", dir=folder)
     try:
         os.posix_fallocate(descriptor, 0, mmap.PAGESIZE)

@@ -9,7 +9,6 @@ import errno
 import fcntl
 import os
 import re
-import shutil
 import signal
 import sys
 import time
@@ -75,6 +74,8 @@ def clear(folder: str, patience: float = 2.0) -> list[int]:
             for path in dropped_files(each):
                 with contextlib.suppress(OSError):
                     os.unlink(path)
+    import shutil  # slow to import, and every worker loads this module
+
     shutil.rmtree(folder, ignore_errors=True)
     return survivors
 

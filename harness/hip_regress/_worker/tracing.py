@@ -78,7 +78,7 @@ class _MissingFunctionError(UnsupportedError, RuntimeError):
 def _show(value: Any) -> str:
     """Runs none of the user's code, and reads none of their data."""
     if isinstance(value, Enum):
-        return value.name
+        return str(value.name)
     if type(value) is int:
         return str(value) if abs(value) < _LEAST_ADDRESS else hex(value)
     if value is None:
