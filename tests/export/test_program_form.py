@@ -2,6 +2,7 @@
 
 import inspect
 import pickle
+import re
 import subprocess
 import sys
 from enum import IntEnum
@@ -11,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hip_regress import NULL, MiB, Worker, expect, fails_with, rounds, under_test
+from hip_regress import NULL, MiB, Resources, Vram, Worker, expect, fails_with, rounds, under_test
 from hip_regress._calls.program import Expression, Function, Operator, Program, Result, Step
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import entry_of
@@ -55,32 +56,6 @@ def sharing():
                 consumer.hipMemsetAsync(mapping + number * 8, 0xA1, 8, stream)
             consumer.hipStreamSynchronize(stream)
     return build.program
-
-
-def test_a_built_program_reads_as_a_case():
-    assert (
-        python_case(sharing(), "ACME-001", "It shares", gpus=2)
-        == inspect.cleandoc(
-            '''
-        """It shares"""
-
-        from hip_regress import MiB, Worker, reproducer, rounds, under_test
-
-
-        @reproducer("ACME-001", gpus=2)
-        def test_acme_001(producer: Worker, consumer: Worker) -> None:
-            stream = consumer.hipStreamCreate()
-            pointer = producer.hipMalloc(2 * MiB)
-            with under_test():
-                handle = producer.hipIpcGetMemHandle(pointer)
-                pointer_2 = consumer.hipIpcOpenMemHandle(handle)
-                for number in rounds(3):
-                    consumer.hipMemsetAsync(pointer_2 + number * 8, 0xA1, 8, stream)
-                consumer.hipStreamSynchronize(stream)
-        '''
-        )
-        + "\n"
-    )
 
 
 def test_a_program_is_plain_data():
@@ -199,6 +174,27 @@ def test_each_method_that_gives_a_value_has_it_named():
         returned = inspect.signature(getattr(Worker, name), eval_str=True).return_annotation
         gives = returned is not None and not vocabulary.is_block(name)
         assert gives == (name in vocabulary._OUTPUTS), name
+
+
+@pytest.mark.parametrize(("name", "real"), [("vram", Vram), ("resources", Resources)])
+def test_a_fixture_is_recorded_with_its_own_parameters(name, real):
+    def parameters(owner):
+        methods = inspect.getmembers(owner, inspect.isfunction)
+        found = {
+            name: inspect.signature(each).parameters.values() for name, each in methods if name[0] != "_"
+        }
+        return {name: [(each.name, each.kind, each.default) for each in found[name]] for name in found}
+
+    assert parameters(vocabulary.FIXTURES[name]) == parameters(real)
+
+
+def test_the_pages_example():
+    page = (Path(__file__).parents[2] / "docs/programs.md").read_text()
+    building, printed, cutting = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    names = {}
+    exec(building + cutting, names)
+    assert names["source"] == printed
+    assert [step.operation for step in names["shorter"]] == ["spawn", "spawn", "hipMalloc", "under_test"]
 
 
 def test_a_worker_starts_without_the_form():

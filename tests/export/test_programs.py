@@ -67,6 +67,11 @@ def host_leak(worker, resources):
         worker.host_buffer(64 * MiB, 1)
 
 
+def small_leak(worker, resources):
+    with under_test(), resources.returns(worker, "memory", tolerance=2 * MiB):
+        worker.repeat(lambda gpu: gpu.host_buffer(1000, 1), times=6000)
+
+
 def missing_feature(worker):
     require(worker.hipGetDeviceCount() > 1, 'two "GPUs" %s\\')
 
@@ -143,6 +148,7 @@ def wrong_value(worker):
         (hang_behind_busy_threads, 1, "consumer is in hipStreamSynchronize (line "),
         (freed_too_soon, 1, "1024 MiB of VRAM was freed while it was still in use"),
         (host_leak, 1, "FAIL (leak): worker: memory went from"),
+        (small_leak, 1, "FAIL (leak): worker: memory went from"),
         (leak_that_ignores_the_size, 77, "NO VERDICT: not confirmed at half the size"),
         (missing_feature, 77, 'NO VERDICT: two "GPUs" %s\\\n'),
         (error_in_set_up, 77, "NO VERDICT: set-up failed (error): worker: hipSetDevice"),

@@ -143,6 +143,11 @@ def uses_a_fixture_in_a_thread(producer, consumer):
     producer.race(lambda gpu, rounds: consumer.hipMalloc(1), rounds=1)
 
 
+def forgets_with(worker, vram):
+    vram.returns(64 * MiB)
+    worker.hipMalloc(64 * MiB)
+
+
 def doubles_for_ever(worker):
     size = worker.require_vmm()
     for _ in range(100):
@@ -176,6 +181,7 @@ def doubles_for_ever(worker):
         (uses_a_childs_result, "it keeps a value beyond"),
         (collects_from_a_thread, "a function that it gives to a worker changes the case's own variables"),
         (uses_a_fixture_in_a_thread, "one of its threads uses a fixture"),
+        (forgets_with, r"it never enters vram\.returns\(\)"),
         (doubles_for_ever, "it computes a value of more than 150 terms"),
     ],
     ids=lambda each: getattr(each, "__name__", ""),

@@ -5,13 +5,11 @@ and `_export/` prints them. Workers start without this module.
 """
 
 import operator
-from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, is_dataclass, replace
 from enum import Enum
 from itertools import count
-from typing import Any, TypeVar
-
-Part = TypeVar("Part")
+from typing import Any
 
 
 class Operator(Enum):
@@ -200,34 +198,35 @@ def walk(steps: Iterable[Step]) -> Iterator[Step]:
         yield from walk(_inside(step))
 
 
-def renumbered(steps: tuple[Step, ...], first: int = 0) -> tuple[Step, ...]:
-    """Numbers the results of these steps from `first`, and leaves other steps' results as they are."""
-    numbers = {each: number for number, each in enumerate((r for s in walk(steps) for r in s.results), first)}
-    return substituted(steps, Result, lambda each: replace(each, number=numbers.get(each, each.number)))
+def renumbered(
+    steps: tuple[Step, ...], first: int = 0, names: Mapping[int, str] | None = None
+) -> tuple[Step, ...]:
+    """Numbers these steps' own results from `first`, and gives them the `names` of their old numbers."""
+    own = (result for step in walk(steps) for result in step.results)
+    new = {
+        old: Result(number, old.type, (names or {}).get(old.number, old.name))
+        for number, old in enumerate(own, first)
+    }
+    return tuple(substituted(steps, Result, lambda each: new.get(each, each)))
 
 
-def substituted(part: Part, kind: type[Any], change: Callable[[Any], Any]) -> Part:
+def substituted(part: Any, kind: Any, change: Callable[[Any], Any]) -> Any:
     """`part` with `change` applied to each value of that `kind` in it."""
-    changed: Any = part
     if isinstance(part, kind):
-        changed = change(part)
-    elif isinstance(part, tuple):
-        changed = tuple([substituted(each, kind, change) for each in part])
-    elif hasattr(type(part), "__dataclass_fields__") and not isinstance(part, Result):
-        changed = type(part)(**{name: substituted(each, kind, change) for name, each in _members(part)})
-    return changed  # type: ignore[no-any-return]
-
-
-def _members(record: Any) -> list[tuple[str, Any]]:
-    return [(each.name, getattr(record, each.name)) for each in fields(record)]
+        return change(part)
+    if isinstance(part, tuple):
+        return tuple([substituted(each, kind, change) for each in part])
+    if is_dataclass(part) and not isinstance(part, Result):
+        return type(part)(*[substituted(each, kind, change) for each in vars(part).values()])  # type: ignore[misc]
+    return part
 
 
 def _parts_of(value: Any) -> Iterator[Any]:
     if isinstance(value, tuple):
         for each in value:
             yield from _parts_of(each)
-    elif hasattr(type(value), "__dataclass_fields__") and not isinstance(value, Result | Process | Function):
-        yield from _parts_of(tuple(each for _, each in _members(value)))
+    elif is_dataclass(value) and not isinstance(value, Result | Process | Function):
+        yield from _parts_of(tuple(vars(value).values()))
     else:
         yield value
 

@@ -29,11 +29,10 @@ class Sighting:
         )
 
     def fits(self, entry: Entry) -> bool:
-        if self.call and self.call not in calls_of(entry):
+        like_it = (self._overlaps(bug) and any(map(self._resembles, bug.symptoms)) for bug in entry.known)
+        if (self.symptom or self.releases) and not any(like_it):
             return False
-        if not self.symptom and not self.releases:
-            return True
-        return any(self._overlaps(bug) and any(map(self._resembles, bug.symptoms)) for bug in entry.known)
+        return not self.call or self.call in calls_of(entry)  # last, since it records the case
 
     def _overlaps(self, bug: Bug) -> bool:
         if self.releases is None:

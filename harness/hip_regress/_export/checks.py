@@ -60,7 +60,9 @@ def _check_vram(function: str, out: Translator, step: Step, size: Any) -> None:
     out.listing.call(Anyone.PREVIOUS, function, before.code, number(size))
 
 
-def _resources_returns(out: Translator, step: Step, worker: Process, resources: tuple[str, ...]) -> None:
+def _resources_returns(
+    out: Translator, step: Step, worker: Process, resources: tuple[str, ...], tolerance: Any
+) -> None:
     if unknown := set(resources) - set(_RESOURCES):
         raise NoCppFormError(f"it checks {', '.join(unknown)}, which has no C++ form")
     levels = {
@@ -69,7 +71,7 @@ def _resources_returns(out: Translator, step: Step, worker: Process, resources: 
     }
     out.write(step.body)
     for name, before in levels.items():
-        slack = ["/*slack=*/16 * MiB"] if name == "memory" else []  # malloc keeps some of what is freed
+        slack = [f"/*slack=*/{number(tolerance)}"] if name == "memory" else []
         out.listing.call(worker, "expect_given_back", string(name), f"count_{name}", before.code, *slack)
 
 

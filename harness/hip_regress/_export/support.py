@@ -17,6 +17,7 @@ _FILES = ("calls", "processes", "threads", "host", "leaks")
 _HEADERS = {
     "dirent.h": "opendir",
     "fcntl.h": "fcntl",
+    "malloc.h": "malloc_trim",
     "pthread.h": "pthread_barrier_t",
     "semaphore.h": "sem_t",
     "sys/mman.h": "mmap",

@@ -16,7 +16,7 @@ from hip_regress._program.vocabulary import described, inputs_of, method_of
 # It takes the translator, the step, and then the step's arguments in C++. It gives the step's result.
 Writer = Callable[..., Any]
 
-_REFERENCES: Any = Result | Expression | HexDigits | form.Process | Function
+_REFERENCES = Result | Expression | HexDigits | form.Process | Function
 
 
 def calling(function: str, *arguments: Callable[[Any], str]) -> Writer:

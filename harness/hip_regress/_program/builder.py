@@ -66,6 +66,7 @@ class Builder(Stage):
         self._numbers = count(first_number)
         self._first_number = first_number
         self._living: dict[str, bool] = {}
+        self._unentered: list[Step] = []
         self._steps = 0
         self._staging = ExitStack()
 
@@ -80,6 +81,8 @@ class Builder(Stage):
     def program(self) -> Program:
         if len(self._levels) > 1:
             self.refuse("it leaves a loop over rounds early")
+        if self._unentered:
+            self.refuse(f"it never enters {self._unentered[0].operation}(); put `with` before it")
         return Program(tuple(self._levels[0].steps))
 
     def spawn(self, name: str, env: Mapping[str, Any] | None = None) -> Any:
@@ -131,8 +134,13 @@ class Builder(Stage):
             yield self._hand_out(number)
         return replace(step, results=(number,), body=tuple(steps))
 
+    def _block(self, step: Step, is_scope: bool = False) -> AbstractContextManager[None]:
+        self._unentered.append(step)
+        return self._entered(step, is_scope)
+
     @contextmanager
-    def _block(self, step: Step, is_scope: bool = False) -> Iterator[None]:
+    def _entered(self, step: Step, is_scope: bool) -> Iterator[None]:
+        self._unentered.remove(step)
         self._check(step)
         with self._level(_Level(is_scope)) as steps:
             yield

@@ -17,7 +17,7 @@ from hip_regress._calls.program import (
     substituted,
 )
 
-_REFERENCES: Any = Result | Expression | HexDigits | Process | Function
+_REFERENCES = Result | Expression | HexDigits | Process | Function
 
 
 def as_case(program: Program) -> Callable[..., None]:

@@ -3,7 +3,7 @@
 import inspect
 import io
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, redirect_stdout
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 from dataclasses import replace
 from typing import Any, NoReturn
 
@@ -20,7 +20,7 @@ from hip_regress._calls.program import (
 )
 from hip_regress._errors import describe_fault
 from hip_regress._program.builder import Builder, StandIn
-from hip_regress._program.tracer import Refusal, Tracer
+from hip_regress._program.tracer import Refusal, Tracer, untraced
 from hip_regress._program.vocabulary import FIXTURES, WORKER_FIXTURES
 
 _MAX_TERMS = 150  # of one expression, which is printed in full wherever it is used
@@ -44,11 +44,11 @@ def record(case: Callable[..., Any], arguments: Mapping[str, Any] | None = None)
             raise Refusal("it has pytest marks")
         with recorder, redirect_stdout(io.StringIO()), tracer.tracing(recorder.learn_names):
             case(**fixtures, **arguments)
-        steps = substituted(recorder.program.steps, Result, recorder.named)
+        steps = recorder.program.steps
     except (Refusal, Exception) as error:
         reason = error if isinstance(error, Refusal) else f"without a GPU it raises {describe_fault(error)}"
         raise NoProgramError(f"{reason} ({tracer.location})" if tracer.location else str(reason)) from None
-    return Program(renumbered(steps), frozenset(FIXTURES.keys() & wanted))
+    return Program(renumbered(steps, names=recorder.names), frozenset(FIXTURES.keys() & wanted))
 
 
 def _refusing(does: str) -> Callable[..., NoReturn]:
@@ -107,8 +107,7 @@ class _Recorder(Builder):
     def __init__(self, tracer: Tracer) -> None:
         super().__init__()
         self._tracer = tracer
-        self._names: dict[int, str] = {}
-        self._copies = 1
+        self.names: dict[int, str] = {}  # what the case calls each result, by its number
 
     def fixture(self, name: str) -> Any:
         if name in WORKER_FIXTURES:
@@ -122,16 +121,12 @@ class _Recorder(Builder):
     def learn_names(self, variables: Mapping[str, Any]) -> None:
         for name, value in variables.items():
             if type(value) is Symbol and type(value._value) is Result and name.strip("_"):
-                self._names.setdefault(value._value.number, name)
-
-    def named(self, result: Result) -> Result:
-        return replace(result, name=self._names.get(result.number, ""))
+                self.names.setdefault(value._value.number, name)
 
     def take(self, process: str | None, operation: str, /, *arguments: Any, **keywords: Any) -> Any:
-        if any(map(callable, (*arguments, *keywords.values()))):
-            counts = [keywords.get(name, 1) for name in ("threads", "times")]
-            self._copies = 1 if all(isinstance(each, int) and each < 2 for each in counts) else 2
-        return super().take(process, operation, *arguments, **keywords)
+        runs_the_cases_code = any(map(callable, (*arguments, *keywords.values())))
+        with nullcontext() if runs_the_cases_code else untraced():
+            return super().take(process, operation, *arguments, **keywords)
 
     def rounds(self, count: Any) -> Iterator[Any]:
         return iter(range(count)) if isinstance(count, int) and count < 2 else self._loop(count)
@@ -153,9 +148,9 @@ class _Recorder(Builder):
     def _function(self, process: str, operation: str, body: Callable[..., object]) -> Function:
         state, copies = self._tracer.python_state(), []
         with self._tracer.repeating():
-            for _ in range(self._copies):
+            for _ in range(2):
                 copies.append(super()._function(process, operation, body))
-        if not _alike(copies[0].steps, copies[-1].steps):
+        if not _alike(copies[0].steps, copies[1].steps):
             raise Refusal("its threads share Python state, which makes them differ")
         self._check_unchanged(state)
         return copies[0]
@@ -193,4 +188,5 @@ class _Recorder(Builder):
 
 
 def _alike(first: tuple[Step, ...], second: tuple[Step, ...]) -> bool:
-    return renumbered(first, _UNUSED_NUMBERS) == renumbered(second, _UNUSED_NUMBERS)
+    with untraced():
+        return renumbered(first, _UNUSED_NUMBERS) == renumbered(second, _UNUSED_NUMBERS)

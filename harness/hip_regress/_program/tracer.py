@@ -130,7 +130,7 @@ def _blocks_around(frame: FrameType) -> list[ast.Try | ast.With | ast.For]:
 
 @lru_cache(maxsize=16)
 def _blocks_in(source: str) -> list[ast.Try | ast.With | ast.For]:
-    with _untraced():
+    with untraced():
         return [
             node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Try | ast.With | ast.For)
         ]
@@ -144,8 +144,8 @@ def _catches(node: ast.Try | ast.With | ast.For) -> bool:
 
 
 @contextmanager
-def _untraced() -> Iterator[None]:
-    """Tracing would make our own longer work several times slower."""
+def untraced() -> Iterator[None]:
+    """Around our own work, which tracing would make several times slower."""
     look = sys.getprofile()
     sys.setprofile(None)
     try:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, get_origin
 
 from hip_regress._calls.description import OPERATIONS, Operation
 from hip_regress._processes.worker import Worker
-from hip_regress._units import GiB
+from hip_regress._units import GiB, MiB
 
 WORKER_FIXTURES = ("producer", "consumer", "worker")  # each starts a worker of its own name
 ENDINGS = ("exit", "kill")
@@ -43,7 +43,7 @@ class _Vram:
 
 
 class _Resources:
-    def returns(self, worker: Worker, *resources: str) -> Iterator[None]: ...  # type: ignore[empty-body]
+    def returns(self, worker: Worker, *resources: str, tolerance: int = 16 * MiB) -> Iterator[None]: ...  # type: ignore[empty-body]
     def expect_no_files(self) -> None: ...
 
 

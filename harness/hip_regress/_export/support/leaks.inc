@@ -165,6 +165,7 @@ int64_t count_threads() { return numbered_entries("/proc/self/task").size(); }
 
 // In bytes. Mapped device memory and libraries are shared, and so left out.
 int64_t count_memory() {
+  malloc_trim(0);  // what malloc keeps of freed memory would pass for a leak, or hide one
   int64_t all = 0, resident = 0, shared_pages = 0;
   require_system(bool(std::ifstream("/proc/self/statm") >> all >> resident >> shared_pages),
                  "/proc/self/statm");
