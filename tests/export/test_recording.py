@@ -94,6 +94,26 @@ def counts_rounds(worker):
     worker.hipMalloc(total)
 
 
+def adds_up_results(worker):
+    granule = worker.require_vmm()
+    total = 0
+    for _ in rounds(5):
+        worker.hipMalloc(granule)
+        total += granule
+    worker.hipMalloc(total)
+
+
+def counts_in_an_object(worker):
+    class Tally:
+        total = 0
+
+    tally = Tally()
+    for _ in rounds(5):
+        worker.hipMalloc(1)
+        tally.total += 1
+    worker.hipMalloc(tally.total)
+
+
 def zips_rounds(worker):
     for _, size in zip(rounds(3), [1, 1, 2], strict=True):
         worker.hipMalloc(size)
@@ -171,6 +191,8 @@ def doubles_for_ever(worker):
         (breaks_out, "it leaves a loop over rounds early"),
         (carries_a_value, "it keeps a value beyond the round"),
         (counts_rounds, "its rounds differ"),
+        (adds_up_results, "its rounds differ"),
+        (counts_in_an_object, "its rounds differ"),
         (zips_rounds, "it uses rounds other than in a plain `for`"),
         (numbers_threads, "its threads share Python state"),
         (hides_state, r"it calls Python's builtins\.next"),

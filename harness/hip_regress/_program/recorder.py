@@ -2,9 +2,11 @@
 
 import inspect
 import io
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 from dataclasses import replace
+from types import ModuleType
 from typing import Any, NoReturn
 
 from hip_regress._calls.program import (
@@ -136,17 +138,18 @@ class _Recorder(Builder):
 
     def _loop(self, *count: Any) -> Iterator[Any]:
         self._tracer.check_plain_loop()
+        start = next(self._numbers)
         with self._tracer.repeating():
             first = yield from self._round(count)
-            state = self._tracer.python_state()
+            state = self._python_state(start)
             second = yield from self._round(count)
-        if state != self._tracer.python_state() or not _alike((first,), (second,)):
+        if state != self._python_state(start) or not _alike((first,), (second,)):
             raise Refusal("its rounds differ from one another by more than their number")
         if first.body:
             self._add(first)
 
     def _function(self, process: str, operation: str, body: Callable[..., object]) -> Function:
-        state, copies = self._tracer.python_state(), []
+        state, copies = self._python_state(), []
         with self._tracer.repeating():
             for _ in range(2):
                 copies.append(super()._function(process, operation, body))
@@ -156,7 +159,7 @@ class _Recorder(Builder):
         return copies[0]
 
     def _fork(self, process: str, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
-        state = self._tracer.python_state()
+        state = self._python_state()
         returned = super()._fork(process, function, *arguments, **keywords)
         self._check_unchanged(state)
         return returned
@@ -165,10 +168,29 @@ class _Recorder(Builder):
         self._tracer.check_own(function)
         return super()._apart(process, function)
 
-    def _check_unchanged(self, state: list[object]) -> None:
+    def _check_unchanged(self, state: object) -> None:
         """In a real run, a worker's function changes only its own copy."""
-        if state != self._tracer.python_state():
+        if state != self._python_state():
             raise Refusal("a function that it gives to a worker changes the case's own variables")
+
+    def _python_state(self, first_of_round: int = _UNUSED_NUMBERS) -> object:
+        """What the case's variables hold. A round's own results count only by their presence."""
+
+        def plain(value: Any, depth: int) -> object:
+            if isinstance(value, Symbol):
+                return substituted(value._value, Result, lambda each: [min(each.number, first_of_round)])
+            if isinstance(value, int | float | str | bytes):
+                return value
+            if not depth or isinstance(value, StandIn | Builder | ModuleType | type):
+                return None
+            if isinstance(value, dict):
+                return [(key, plain(each, depth - 1)) for key, each in value.items()]
+            if isinstance(value, list | tuple | set | deque):
+                return [plain(each, depth - 1) for each in value]
+            return plain(getattr(value, "__dict__", None), depth - 1)
+
+        with untraced():
+            return plain(self._tracer.variables(), depth=6)
 
     def _step(self, *parts: Any, **named: Any) -> Step:
         return replace(super()._step(*parts, **named), location=self._tracer.location)

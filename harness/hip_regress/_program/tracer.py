@@ -93,8 +93,9 @@ class Tracer:
                     return
         raise Refusal("it uses rounds other than in a plain `for` statement")
 
-    def python_state(self) -> list[object]:
-        return [_plain(dict(frame.f_locals)) for frame in self._frames]
+    def variables(self) -> list[dict[str, Any]]:
+        """Those of each of the case's functions that is running."""
+        return [dict(frame.f_locals) for frame in self._frames]
 
     def _is_users(self, frame: FrameType) -> bool:
         if (known := self._users_code.get(frame.f_code)) is None:
@@ -152,12 +153,3 @@ def untraced() -> Iterator[None]:
         yield
     finally:
         sys.setprofile(look)
-
-
-def _plain(value: object, depth: int = 4) -> object:
-    """What Python alone holds in `value`. Symbols count only by their presence."""
-    if isinstance(value, dict) and depth:
-        return [(key, _plain(each, depth - 1)) for key, each in value.items()]
-    if isinstance(value, list | tuple | set) and depth:
-        return [_plain(each, depth - 1) for each in value]
-    return value if isinstance(value, int | float | str | bytes) else None
