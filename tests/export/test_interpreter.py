@@ -26,7 +26,8 @@ PRIVATE = """
         with fails_with(hipErrorNotReady):
             producer.hipStreamQuery(stream)
         producer.release(gate)
-        host = producer.host_buffer(8, 1)
+        host = producer.host_buffer(8)
+        producer.repeat(lambda gpu: gpu.host_fill(host, 8, 1), times=2)
         producer.fork(lambda gpu, byte: gpu.host_expect(host, 8, byte), 1)
 
         def number_bytes(gpu, rounds):

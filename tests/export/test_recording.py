@@ -163,6 +163,10 @@ def uses_a_fixture_in_a_thread(producer, consumer):
     producer.race(lambda gpu, rounds: consumer.hipMalloc(1), rounds=1)
 
 
+def never_repeats(worker):
+    worker.repeat(lambda gpu: gpu.hipMalloc(1), times=0)
+
+
 def forgets_with(worker, vram):
     vram.returns(64 * MiB)
     worker.hipMalloc(64 * MiB)
@@ -203,6 +207,7 @@ def doubles_for_ever(worker):
         (uses_a_childs_result, "it keeps a value beyond"),
         (collects_from_a_thread, "a function that it gives to a worker changes the case's own variables"),
         (uses_a_fixture_in_a_thread, "one of its threads uses a fixture"),
+        (never_repeats, "it runs a function 0 times"),
         (forgets_with, r"it never enters vram\.returns\(\)"),
         (doubles_for_ever, "it computes a value of more than 150 terms"),
     ],

@@ -118,7 +118,13 @@ def _rounds(out: Translator, step: Step, times: Any = None) -> None:
 
 
 def _repeat(out: Translator, step: Step, function: Function, times: Any) -> None:
+    _refuse_none(times)
     _loop(out, out.process_of(step), out.listing.variable("round", "size_t"), times, function.steps)
+
+
+def _refuse_none(times: Any) -> None:
+    if isinstance(times, int) and times < 1:
+        raise NoCppFormError(f"it runs a function {times} times, which checks nothing")
 
 
 def _loop(
@@ -139,6 +145,7 @@ def _loop(
 def _race(
     out: Translator, step: Step, body: Function, others: tuple[Function, ...], threads: int, rounds: Any
 ) -> None:
+    _refuse_none(rounds)
     race = _start_race(out, out.process_of(step), [body, *others], threads, count(rounds))
     out.listing.call(out.process_of(step), f"{race.code}.join")
 
