@@ -22,8 +22,8 @@ def test_access_to_unequal_chunks(worker: Worker, access: str) -> None:
         for address, size in chunks if access == "each chunk" else [(base, GRANULES * granule)]:
             worker.hipMemSetAccess(address, size)
         for address, size in chunks:
-            worker.write(address, size, 0xA1)
-            worker.expect_bytes(address, size, 0xA1)
+            worker.stamp(address, size, 0xA1)
+            worker.expect_stamps(address, size, 0xA1)
             worker.hipMemUnmap(address, size)
 
 

@@ -20,8 +20,8 @@ def test_reservation_costs_no_memory(worker: Worker) -> None:
         last = worker.hipMemAddressReserve(SIZE) + SIZE - granule
         worker.hipMemMap(last, granule, worker.hipMemCreate(granule))
         worker.hipMemSetAccess(last, granule)
-        worker.write(last, granule, 0xA1)
-        worker.expect_bytes(last, granule, 0xA1)
+        worker.stamp(last, granule, 0xA1)
+        worker.expect_stamps(last, granule, 0xA1)
     worker.hipMemUnmap(last, granule)
 
 

@@ -17,9 +17,9 @@ def test_both_mappings_work(worker: Worker) -> None:
             worker.hipMemMap(address, granule, worker.hipMemCreate(granule))
             worker.hipMemSetAccess(address, granule)
         for byte, address in chunks.items():
-            worker.write(address, granule, byte)
+            worker.stamp(address, granule, byte)
         for byte, address in chunks.items():
-            worker.expect_bytes(address, granule, byte)
+            worker.expect_stamps(address, granule, byte)
             worker.hipMemUnmap(address, granule)
 
 

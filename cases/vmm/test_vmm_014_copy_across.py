@@ -19,6 +19,7 @@ def test_copy_spans_mappings(worker: Worker) -> None:
         worker.write(base, 2 * granule, 0xA1)
         for half in halves:
             worker.expect_bytes(half, granule, 0xA1)
+            worker.expect_stamps(half, granule, 0xA1)
             worker.write(half, granule, 0xB2)
         worker.expect_bytes(base, 2 * granule, 0xB2)
     for half in halves:

@@ -18,8 +18,8 @@ def test_handles_take_no_descriptors(worker: Worker) -> None:
         for _ in rounds(4 * SPARE_DESCRIPTORS):
             worker.hipMemCreate(granule)
         last = worker.map_handle(worker.hipMemCreate(granule), granule)
-        worker.write(last, granule, 0xA1)
-        worker.expect_bytes(last, granule, 0xA1)
+        worker.stamp(last, granule, 0xA1)
+        worker.expect_stamps(last, granule, 0xA1)
     worker.hipMemUnmap(last, granule)
 
 

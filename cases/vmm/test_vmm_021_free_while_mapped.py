@@ -13,12 +13,12 @@ def test_mapped_range_cannot_be_freed(worker: Worker) -> None:
     size = worker.require_vmm()
     handle = worker.hipMemCreate(size)
     address = worker.map_handle(handle, size)
-    worker.write(address, size, 0xA1)
+    worker.stamp(address, size, 0xA1)
     worker.hipMemRelease(handle)
     with under_test():
         with fails_with(hipErrorInvalidValue):
             worker.hipMemAddressFree(address, size)
-        worker.expect_bytes(address, size, 0xA1)
+        worker.expect_stamps(address, size, 0xA1)
     worker.hipMemUnmap(address, size)
 
 

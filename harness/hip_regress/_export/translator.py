@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from hip_regress._calls import program as form
-from hip_regress._calls.api import Gpu
 from hip_regress._calls.program import Expression, Function, HexDigits, Program, Result, Step, substituted
 from hip_regress._export.calls import write_call
 from hip_regress._export.listing import Anyone, Block, Listing, Process
 from hip_regress._export.refusal import NoCppFormError
 from hip_regress._export.values import Value, combine
+from hip_regress._processes.worker import Worker
 from hip_regress._program.builder import Builder, InvalidProgramError, StandIn
 from hip_regress._program.vocabulary import described, inputs_of, method_of
 
@@ -75,7 +75,7 @@ class Translator:
         """A method such as `map_handle` is written as the steps that it takes."""
         try:
             with Builder(self._unused_number) as build:
-                method = getattr(Gpu, step.operation)
+                method = getattr(Worker, step.operation)
                 given = method(StandIn(build, step.process), *step.arguments, **dict(step.keywords))
         except (AttributeError, InvalidProgramError):
             raise NoCppFormError(f"it takes the step {step.operation!r}, which has no C++ form") from None

@@ -16,7 +16,7 @@ import cloudpickle
 
 from hip_regress._calls.api import Gpu
 from hip_regress._calls.description import Operation
-from hip_regress._calls.handles import Gate, Kernel, Stream
+from hip_regress._calls.handles import NULL, Gate, Kernel, Pointer, Stream
 from hip_regress._calls.ledger import noted, tracked
 from hip_regress._calls.symptoms import Failure
 from hip_regress._errors import HarnessError
@@ -27,6 +27,8 @@ from hip_regress._wire.call_log import MAX_THREADS
 
 _START_ALLOWANCE = 6  # deadlines; a cold start reads hundreds of megabytes of libraries
 _QUICK_REPLY_SECONDS = 0.001
+_STAMPS = 256
+_STAMPED_BYTES = 4 * _STAMPS
 
 Body = Callable[[Gpu, Iterator[int]], object]
 Arguments = ParamSpec("Arguments")
@@ -111,6 +113,19 @@ class Worker(Gpu):
         return self._hipModuleGetFunction(
             self._hipModuleLoadData(image), self._host("store", name.encode() + b"\0")
         )
+
+    def stamp(self, pointer: Pointer, size: int, byte: int) -> None:
+        """Has a kernel put `byte` in 256 words, spread evenly over a range of at least 1 KiB."""
+        self.launch(self.load_kernel("stamp"), 1, _STAMPS, pointer, size // _STAMPED_BYTES, byte * 0x01010101)
+        self.hipStreamSynchronize(NULL)
+
+    def expect_stamps(self, pointer: Pointer, size: int, byte: int, what: str = "bytes") -> None:
+        """Has a kernel read the words that `stamp` writes to. A failure is `Wrong(what)`."""
+        stamps = self.hipMalloc(_STAMPED_BYTES)
+        self.write(stamps, _STAMPED_BYTES, byte + 1)
+        self.launch(self.load_kernel("gather_stamps"), 1, _STAMPS, pointer, size // _STAMPED_BYTES, stamps)
+        self.expect_bytes(stamps, _STAMPED_BYTES, byte, what)
+        self.hipFree(stamps)
 
     def hold(self, stream: Stream) -> Gate:
         """Keeps `stream` busy until the returned gate is released."""
