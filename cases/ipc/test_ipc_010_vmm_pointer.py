@@ -14,7 +14,7 @@ def test_vmm_memory_is_refused(producer: Worker) -> None:
     address = producer.map_handle(producer.hipMemCreate(granule), granule)
     with under_test(), fails_with(hipErrorInvalidValue):
         producer.hipIpcGetMemHandle(address)
-    producer.hipMemUnmap(address, granule)  # ROCr 6.4 can crash at exit if a mapping is left
+    producer.hipMemUnmap(address, granule)  # see VMM-032
 
 
 case_notes(

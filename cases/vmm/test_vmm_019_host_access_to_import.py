@@ -9,7 +9,7 @@ from hip_regress import case_notes, control, reproducer, require, under_test, va
 from hip_regress import hipDeviceAttributeIsLargeBar, hipErrorInvalidValue
 from hip_regress import hipMemHandleTypePosixFileDescriptor, hipMemLocationTypeHost
 
-FIRST_WITH_HOST_ACCESS = 70200000  # no attribute advertises it, and HIP 6 takes any location for a device
+FIRST_WITH_HOST_ACCESS = 70200000  # no attribute advertises it; see VMM-027
 
 
 @reproducer("VMM-019", no_cuda_reference="CUDA gives the host no access to device allocations")

@@ -131,7 +131,7 @@ def _vmm(stack: Stack) -> Finding:
         consumer.write(theirs + granule, granule, 0xB2)
         consumer.expect_bytes(theirs, granule, 0xA1)
         producer.expect_bytes(ours + granule, granule, 0xB2)
-        # On ROCm 6.4.3 the producer would crash as it exits from here, although the sharing works.
+        # An exit from here would meet VMM-032, which says nothing about sharing.
         consumer.kill()
         producer.kill()
 

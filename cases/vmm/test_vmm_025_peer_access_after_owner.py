@@ -1,0 +1,40 @@
+"""Giving a peer access to a mapping leaves the owner's access intact.
+
+XLA set access for the GPU that owns the memory, and then for each peer. Its report says only that this seems
+to corrupt the mapping on 7.14, and tries the other order.
+"""
+
+from hip_regress import Bug, Crash, Worker, Wrong
+from hip_regress import case_notes, control, reproducer, require, under_test, variants
+
+OWNER, PEER = 0, 1
+
+
+@reproducer("VMM-025", gpus=2)
+@variants(order={"owner first": (OWNER, PEER), "peer first": control((PEER, OWNER))})
+def test_both_gpus_can_use_the_mapping(worker: Worker, order: tuple[int, int]) -> None:
+    size = worker.require_vmm()
+    require(worker.hipDeviceCanAccessPeer(PEER, OWNER), "the second GPU cannot reach the first one's memory")
+    address = worker.hipMemAddressReserve(size)
+    worker.hipMemMap(address, size, worker.hipMemCreate(size, device=OWNER))
+    with under_test():
+        for device in order:
+            worker.hipMemSetAccess(address, size, device=device)
+        worker.stamp(address, size, 0xA1)
+        worker.hipSetDevice(PEER)
+        worker.expect_stamps(address, size, 0xA1)
+        worker.stamp(address, size, 0xB2)
+        worker.hipSetDevice(OWNER)
+        worker.expect_stamps(address, size, 0xB2)
+    worker.hipMemUnmap(address, size)
+
+
+case_notes(
+    test_both_gpus_can_use_the_mapping,
+    reports=["https://github.com/openxla/xla/pull/46576"],
+    known=[
+        # A broken mapping gives wrong data, or a GPU fault at which ROCr aborts.
+        Bug(Wrong("bytes"), Crash(signal="SIGABRT"), since="7.14", reported_on=["7.14"])
+    ],
+    workaround="Set access for the peers first, and for the owner last.",
+)

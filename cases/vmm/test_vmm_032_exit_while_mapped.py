@@ -1,0 +1,37 @@
+"""A process can exit with memory still mapped.
+
+A caching allocator leaves its memory for the exit to clean up. On 6.4, one mapping to which a GPU has access
+is enough to crash the process after all its work is done, with either driver and in either IPC mode.
+"""
+
+from hip_regress import Bug, Crash, Worker, case_notes, control, reproducer, under_test, variants
+
+
+@reproducer("VMM-032")
+@variants(mapping=["left", control("unmapped")])
+def test_exit_is_clean(worker: Worker, mapping: str) -> None:
+    size = worker.require_vmm()
+    address = worker.map_handle(worker.hipMemCreate(size), size)
+    if mapping == "unmapped":
+        worker.hipMemUnmap(address, size)
+    with under_test():
+        worker.exit()
+
+
+case_notes(
+    test_exit_is_clean,
+    reports=["https://github.com/ROCm/ROCR-Runtime/pull/292"],
+    known=[
+        Bug(
+            Crash("exit", "SIGSEGV"),
+            since="6.4",
+            fixed_in="7.0",
+            fix="https://github.com/ROCm/rocm-systems/commit/a66130bc4",
+            cause="ROCr's Runtime::Unload deletes the agents and their drivers, and leaves the mappings to "
+            "~Runtime. There ~MappedHandleAllowedAgent calls the deleted driver of each GPU that has access.",
+            blocks=[Crash("exit", "SIGSEGV")],
+            blocks_after="hipMemSetAccess",
+        )
+    ],
+    workaround="Unmap everything before the exit, or end the process with _exit.",
+)
