@@ -5,7 +5,7 @@ import json
 import pytest
 
 CASES = """
-import ctypes, os, sys, threading, time
+import contextlib, ctypes, os, sys, threading, time
 
 def on_thread(function):
     thread = threading.Thread(target=function)
@@ -92,11 +92,15 @@ def test_fork(worker):
         worker.hipFree(worker.hipMalloc(MiB))
 
 @reproducer("FORK-002")
-@variants(it=["checks", "errs", "crashes in a call", "crashes", "exits", "hangs", "raises"])
+@variants(it=["catches", "errs", "thread errs", "crashes in a call", "crashes", "exits", "hangs", "raises"])
 def test_child_fails(worker, it):
+    def catch():
+        with contextlib.suppress(Exception):
+            expect("answer", 1, equals=2)
     def child(gpu):
         {
-            "checks": lambda: expect("answer", 1, equals=2),
+            "catches": catch,
+            "thread errs": threading.Timer(0.05, gpu.hipSetDevice, [99]).start,
             "errs": lambda: gpu.hipSetDevice(99),
             "crashes in a call": lambda: gpu.hipMemPoolTrimTo(64, 0),
             "crashes": lambda: ctypes.string_at(8),
@@ -159,7 +163,8 @@ def test_forked_child_has_its_own_memory_and_returns_a_result(run):
 
 def test_forked_childs_failure_is_the_cases(run):
     assert symptoms(run, "FORK-002") == {
-        "checks": ("wrong", "answer"),
+        "catches": ("wrong", "answer"),
+        "thread errs": ("error", "hipSetDevice"),
         "errs": ("error", "hipSetDevice"),
         "crashes in a call": ("crash", "hipMemPoolTrimTo", "SIGSEGV"),
         "crashes": ("crash", "child", "SIGSEGV"),

@@ -7,6 +7,7 @@ A reply is `(True, value)` or `(False, exception)`.
 import os
 import pickle
 import sys
+import threading
 from collections.abc import Callable
 from functools import cached_property
 from time import monotonic
@@ -44,6 +45,7 @@ class _WorkerStage(Stage):
 class Server:
     _backend: Backend
     _gpu: LocalGpu
+    _ledger: Ledger
     _step: Callable[[LocalGpu], object]
 
     def __init__(self, channel: Channel, log: CallLog, backend_type: type[Backend]) -> None:
@@ -57,7 +59,7 @@ class Server:
         pid, channel = os.getpid(), self._channel
         incidents = IncidentFile(os.environ[OWNER_VARIABLE], pid)
         incidents.open_for_writing()
-        ledger = Ledger(lambda error: incidents.write(_portable(error)))
+        self._ledger = ledger = Ledger(lambda error: incidents.write(_portable(error)))
         with staged(_WorkerStage(self._logs)), ledger:
             while True:
                 if (request := channel.receive()) is None:
@@ -138,8 +140,15 @@ class Server:
     def fork(self, search_path: list[str], payload: bytes) -> tuple[int | None, Any]:
         from hip_regress._worker.fork import run_forked
 
-        function, arguments = self._load(search_path, payload)
-        return run_forked(lambda: function(self._users_gpu, *arguments), self._logs.mine(), _portable)
+        def in_child() -> Any:
+            result = self.call(search_path, payload)
+            for thread in threading.enumerate():
+                if not thread.daemon and thread is not threading.current_thread():
+                    thread.join()
+            self._ledger.write_unfinished()
+            return result
+
+        return run_forked(in_child, self._logs.mine(), _portable)
 
     def start_race(self, search_path: list[str], payload: bytes, rounds: int | None) -> None:
         if self._race:

@@ -2,6 +2,7 @@
 
 import contextlib
 import faulthandler
+import gc
 import os
 import resource
 import signal
@@ -10,6 +11,7 @@ import sys
 
 
 def main(backend: str, parent: int, channel_fd: int, log_fd: int) -> None:
+    gc.disable()  # modules live for good, so looking for garbage in them only slows the start and exit
     from hip_regress._wire.parent import allow_tracing_by, die_with
 
     die_with(parent)
@@ -29,6 +31,8 @@ def main(backend: str, parent: int, channel_fd: int, log_fd: int) -> None:
     os.close(log_fd)
     with contextlib.suppress(Exception):  # it fails again when the supervisor listens
         BACKENDS[backend].import_bindings()
+    gc.freeze()
+    gc.enable()
     Server(Channel(socket.socket(fileno=channel_fd)), log, BACKENDS[backend]).serve()
 
 
