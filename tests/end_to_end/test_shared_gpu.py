@@ -22,14 +22,23 @@ CASES = """
         worker.hipMalloc(size := vram.size())
         with under_test(), vram.releases(size):
             worker.hipDeviceSynchronize()
+
+    @reproducer("RETURNS-001")
+    def test_holds_a_buffer_for_a_moment(worker, vram):
+        import time
+
+        with under_test(), vram.returns(size := vram.size()):
+            buffer = worker.hipMalloc(size)
+            time.sleep(0.3)
+            worker.hipFree(buffer)
 """
 
 
 @pytest.fixture
 def beside(write_cases, tmp_path):
-    def run(temper):
+    def run(temper, *groups):
         cuda = bool(os.environ.get("TEST_ON_CUDA"))
-        job = [*COMMAND, "run", "FREES", "LEAKS", "--cases", write_cases(CASES), "--out", tmp_path / "out"]
+        job = [*COMMAND, "run", *groups, "--cases", write_cases(CASES), "--out", tmp_path / "out"]
         job += ["--device", "cuda" if cuda else "amd", "--lock-dir", tmp_path, "--timeout-scale", "0.1"]
         neighbour = [sys.executable, NEIGHBOUR, "cuda" if cuda else "hip", temper, *job]
         subprocess.run(neighbour if cuda else [*COMMAND, "exec", "--", *neighbour], timeout=600, check=False)
@@ -39,16 +48,22 @@ def beside(write_cases, tmp_path):
 
 
 def test_steady_neighbour_changes_no_verdict(beside):
-    frees, leaks = beside("steady")
+    frees, leaks = beside("steady", "FREES", "LEAKS")
     assert frees["outcome"] == "passed"
     assert leaks["symptom"]["amount"] == 1 << 30
 
 
 def test_restless_neighbour_gives_no_false_leak_and_no_false_pass(beside):
-    results = beside("restless")
+    results = beside("restless", "FREES", "LEAKS")
     for result, truth in zip(results, ["passed", "regression"], strict=True):
         assert result["outcome"] == truth or (result["outcome"] == "error" and "noise" in result["summary"])
     assert "error" in [result["outcome"] for result in results]
+
+
+def test_neighbour_that_allocates_in_step_with_us_gives_no_leak(beside):
+    (result,) = beside("in-step", "RETURNS")
+    assert result["outcome"] == "error"
+    assert "noise" in result["summary"]
 
 
 def test_wedged_gpu_stops_the_run_and_keeps_the_results(hip_regress, tmp_path):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from hip_regress._calls.symptoms import Crash, Hang, Leak, Symptom, Wrong
 from hip_regress._processes.waits import Timings
 from hip_regress._results.observation import Observation, Observed
+from hip_regress._results.sameness import same_failure
 from hip_regress._session.vram import Measurement
 from hip_regress._units import format_bytes
 
@@ -124,7 +125,7 @@ def _doubt(first: Attempt, second: Attempt) -> str:
     one, other = first.leak, second.leak
     if one is None and _is_under_the_threshold(first, second):
         return ""
-    if (one and one.pattern()) != (other and other.pattern()):
+    if not same_failure(one, other):
         return f"one run gave {one or 'no failure'}, the next {other or 'no failure'}"
     a, b = _failed(first), _failed(second)
     if a and b and not _alike(a.excess / a.size, b.excess / b.size, within=1 / 4):
