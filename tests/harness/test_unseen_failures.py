@@ -214,6 +214,18 @@ def test_failure_of_a_peer_is_seen_beside_the_first(run, first, at_exit, second)
     assert (seen.symptom.process, [each.symptom for each in seen.further]) == ("w", [second])
 
 
+def test_worker_that_gave_a_wrong_value_is_not_asked_to_exit(run):
+    """On ROCm 7.2.4, the worker that leaks in POOL-010 would go on to free its memory twice."""
+
+    def case(session):
+        peer, worker = session.spawn("peer"), session.spawn("w")
+        peer.call(aborts_at_exit)
+        worker.call(aborts_at_exit)
+        expect("x", worker.hipGetDevice(), equals=2)
+
+    assert [each.symptom.process for each in run(case).further] == ["peer"]
+
+
 def test_peer_whose_work_waits_for_a_step_that_never_came_is_excused(run):
     def queue_endless_work(gpu):
         gpu.hold(gpu.hipStreamCreate())  # only the worker itself can open this gate

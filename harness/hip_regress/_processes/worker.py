@@ -42,7 +42,7 @@ class Owner(Protocol):
     waits: Waits
     last_step: str
     raced: bool
-    used_a_worker: bool
+    last_worker: str | None
 
     def meet_workers(self) -> None: ...
     def departure(self, worker: "Worker") -> AbstractContextManager[None]: ...
@@ -78,7 +78,7 @@ class Worker(Gpu):
     @property
     def pid(self) -> int:
         """The process ID."""
-        self._owner.used_a_worker = True
+        self._owner.last_worker = self.name
         return self._child.pid
 
     def exit(self) -> None:
@@ -277,7 +277,7 @@ class Worker(Gpu):
         if not self._met or self._child.may_end:
             self._ready()
             self._owner.last_step = step  # meeting the workers may have taken steps of its own
-        self._owner.used_a_worker = True
+        self._owner.last_worker = self.name
         with self._turn:
             if self._unanswered:
                 raise self._unanswered

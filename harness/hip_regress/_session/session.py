@@ -45,7 +45,7 @@ class Session(Stage):
         self.testbed = testbed
         self.last_step = "start-up"
         self.raced = False
-        self.used_a_worker = False
+        self.last_worker: str | None = None  # that the case used
         self.noisy = False  # the observation is an error that measuring again may cure
         self.other_jobs: list[str] = []
         self.libraries: list[str] = []
@@ -177,9 +177,9 @@ class Session(Stage):
                 check_loaded(self.testbed.runtime, worker.name, loaded)
             self.libraries = among(loaded, HIP) if self.testbed.runtime else loaded
         if self.vram and newcomers:
-            used = self.used_a_worker
+            used = self.last_worker
             self.vram._admit({worker.name: worker for worker in newcomers})
-            self.used_a_worker = used  # the calibration's calls are ours, not the case's
+            self.last_worker = used  # the calibration's calls are ours, not the case's
 
     def departure(self, worker: Worker) -> AbstractContextManager[None]:
         return self._departure(worker.name)
@@ -260,7 +260,9 @@ class Session(Stage):
                 if program._has_ended() and not program._awaited:
                     with contextlib.suppress(Failure, HarnessError):  # the ledger has them
                         program.wait()
-            symptoms = [each.symptom for each in seen.failures if each.symptom]
+            # A wrong value or a leak of VRAM names no process. It came from the one that was last at work.
+            found = [each.symptom for each in seen.failures if each.symptom]
+            symptoms = [replace(each, process=each.process or self.last_worker) for each in found]
             let_exit(free_to_exit(leaving, symptoms, self.waits, self._incidents.add), self._incidents.add)
         elif seen.state is Observed.CORRECT:
             let_exit(leaving, self._incidents.add)
@@ -274,7 +276,7 @@ class Session(Stage):
                 self.fail(error)
 
     def _complete_the_steps(self) -> None:
-        if not (self.used_a_worker or self._programs):
+        if not (self.last_worker or self._programs):
             raise HarnessError("the case used no worker or program, so it checked nothing; make a call in it")
         self.meet_workers()
         for program in self._programs:
