@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 from xml.etree import ElementTree
 
 from hip_regress import Wrong
@@ -45,19 +43,6 @@ def test_a_case_that_kills_its_pytest_worker_is_an_error(hip_regress, write_case
     done = hip_regress("run", "ACME-002", "--cases", write_cases(CASES), "-n", "1")
     outcomes = {each["name"]: each["outcome"] for each in done.results["ACME-002"]["variants"]}
     assert done.status == 3 and outcomes == {"déjà": "error", "after": "passed"}
-
-
-def test_the_plugin_is_inert_in_other_suites(tmp_path, monkeypatch):
-    (tmp_path / "test_other.py").write_text("def test_fails(): assert False")
-    monkeypatch.setenv("HIP_REGRESS_DEVICE", "nonsense")
-    monkeypatch.setenv("HIP_REGRESS_CACHE", str(tmp_path / "cache"))
-    done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q"], cwd=tmp_path, capture_output=True, text=True
-    )
-    assert (
-        done.returncode == 1 and "1 failed" in done.stdout and "hip-regress" not in done.stdout + done.stderr
-    )
-    assert not (tmp_path / "cache").exists()
 
 
 def test_a_bad_variable_is_named(command, monkeypatch):

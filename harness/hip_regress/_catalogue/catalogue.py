@@ -3,6 +3,8 @@
 import contextlib
 import importlib.util
 import inspect
+import os
+import re
 import sys
 import traceback
 from collections.abc import Iterable, Iterator
@@ -15,7 +17,7 @@ from hip_regress._errors import UsageError
 from hip_regress._package import CASES
 
 OWN_GROUPS = ("IPC", "EVENT", "VMM", "POOL")
-FILE_PATTERNS = ("test_*.py", "*_test.py")  # pytest's own
+_TEST_FILE = re.compile(r"test_.*\.py|[^.].*_test\.py")  # as pytest has it
 
 
 class Catalogue:
@@ -148,12 +150,15 @@ def _files_in(folder: Path) -> list[Path]:
     folder = folder.resolve()
     if folder != CASES and str(folder) not in sys.path:
         sys.path.append(str(folder))  # for the modules that its cases share
-    paths = {path for pattern in FILE_PATTERNS for path in folder.rglob(pattern)}
-    return sorted(path for path in paths if not _is_hidden(path.relative_to(folder)))
-
-
-def _is_hidden(path: Path) -> bool:
-    return any(part.startswith(".") or part == "site-packages" for part in path.parts)
+    files, visited = [], set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "site-packages")
+        if (real := os.path.realpath(parent)) in visited:  # by way of a link
+            folders.clear()
+        else:
+            visited.add(real)
+            files += [Path(parent, name) for name in names if _TEST_FILE.fullmatch(name)]
+    return sorted(files)
 
 
 def import_file(path: Path) -> ModuleType:

@@ -1,8 +1,10 @@
 """Finds reproducers by what people type: an ID in any spelling, a group, or an upstream report."""
 
 import difflib
+import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from hip_regress._catalogue.entry import Entry
 from hip_regress._errors import UsageError
@@ -15,6 +17,29 @@ def select(entries: Iterable[Entry], wanted: Iterable[str]) -> list[Entry]:
     return [entry for entry in everything if not chosen or entry.id in chosen]
 
 
+class Choice(NamedTuple):
+    chosen: list[Entry]
+    required: list[Entry]
+    excluded: list[Entry]  # of those that would have been chosen
+
+
+def choose(
+    entries: Iterable[Entry], wanted: Sequence[str], required: Sequence[str], excluded: Sequence[str]
+) -> Choice:
+    """What a run covers. What is required also runs."""
+    everything = list(entries)
+    must_run = select(everything, required) if required else []
+    candidates = select(everything, [*wanted, *required]) if wanted else everything
+    left_out = {entry.id for text in excluded for entry in _find(everything, text)}
+    if both := [entry.id for entry in must_run if entry.id in left_out]:
+        raise UsageError(
+            f"--exclude leaves out {', '.join(both)}, which --require needs; drop one of the two"
+        )
+    if not (chosen := [entry for entry in candidates if entry.id not in left_out]):
+        raise UsageError("--exclude leaves no reproducer to run; exclude fewer")
+    return Choice(chosen, must_run, [entry for entry in candidates if entry.id in left_out])
+
+
 def select_one(entries: Iterable[Entry], text: str) -> Entry:
     first, *others = found = select(entries, [text])
     if others:
@@ -22,6 +47,7 @@ def select_one(entries: Iterable[Entry], text: str) -> Entry:
     return first
 
 
+@functools.cache
 def normal_id(text: str) -> str:
     """IPC-001 for "ipc-1", "IPC001" or "ipc_001". Other text is only put in capitals."""
     upper = text.strip().upper()

@@ -8,10 +8,10 @@ from dataclasses import fields, replace
 
 from hip_regress._catalogue.bug import IPC_MODES
 from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._catalogue.select import choose
 from hip_regress._cli.run import add_parallelism
 from hip_regress._cli.shared import add_options
 from hip_regress._errors import UsageError
-from hip_regress._plugin.collection import chosen_entries
 from hip_regress._plugin.front import run_cases
 from hip_regress._reports.grid import grid_lines
 from hip_regress._reports.screen import say, wants_colour, width_of
@@ -58,7 +58,7 @@ def execute(arguments: argparse.Namespace) -> int:
         raise UsageError("matrix needs --out DIR; each stack's results go in a folder under it")
     if options.on_this_machine().device == "cuda":
         raise UsageError("matrix compares ROCm runtimes; for CUDA, use `hip-regress run --device cuda`")
-    chosen_entries(Catalogue(options.cases), options)
+    choose(Catalogue(options.cases), options.id, options.require, options.exclude)
     statuses = []
     with folder.hold(out):
         if folder.runs_in(out) and (not options.resume or (out / folder.RESULTS).exists()):
@@ -101,11 +101,8 @@ def _stacks(
         for mode in dict.fromkeys(modes):
             each = replace(own, ipc_mode=mode)
             if mode == environment["ipc_mode"] or _opens(each):
-                yield (
-                    folder_name(environment | {"ipc_mode": mode})
-                    + (f"-{len(builds)}" if len(builds) > 1 else ""),
-                    each,
-                )
+                name = folder_name(environment | {"ipc_mode": mode})
+                yield f"{name}-{len(builds)}" if len(builds) > 1 else name, each
             else:
                 say(f"hip-regress: ROCm {release} has no {mode} IPC", sys.stderr)
 

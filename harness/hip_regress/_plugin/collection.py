@@ -1,32 +1,47 @@
-"""Turns reproducers into pytest items, one a variant, and keeps those that were asked for."""
+"""Turns reproducers into pytest items, one a variant, and keeps those that were asked for.
 
-import importlib.util
-import re
-import sys
+No case is lost on the way. One that pytest cannot run as it is written still gets an item, whose result is an
+error that names the cure. Only the user's own selection, such as -k, takes a case out of the run.
+"""
+
+import contextlib
+import inspect
+import os
+import traceback
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import pytest
+from _pytest.mark import deselect_by_keyword, deselect_by_mark
 
-from hip_regress._catalogue.catalogue import Catalogue, id_order
-from hip_regress._catalogue.entry import ID_PATTERN, Entry, entry_of
-from hip_regress._catalogue.select import select
+from hip_regress._calls.symptoms import KINDS
+from hip_regress._catalogue.catalogue import OWN_GROUPS, entry_behind, id_order, import_file
+from hip_regress._catalogue.entry import Entry, defined_by
+from hip_regress._catalogue.select import Choice, normal_id
 from hip_regress._catalogue.variants import Variant
-from hip_regress._errors import UsageError
-from hip_regress._results.model import Slot
-from hip_regress._session.options import Options
+from hip_regress._errors import HipRegressError
+from hip_regress._plugin.message import Agenda
+from hip_regress._session.job import Job
 
 _POSITION = "_hip_regress_variant"
 # pytest-timeout's limit on one run of a case. Every wait has its own, far shorter, deadline.
 _BACKSTOP_SECONDS = 1800
+_NOT_COLLECTED = (
+    "pytest does not collect it from {file}; it needs a name of its own that begins with test_, in a file "
+    "that pytest is given or in a Test class there, with no `__test__ = False`"
+)
+_DROPPED = "a conftest.py or a plugin took it out of the run; to leave it out, use --exclude or a skip mark"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Planned:
     entry: Entry
     position: int
-    siblings: int
+    refusal: str | None = None  # why it cannot be run
+    siblings: int = 1  # how many variants of its ID this run has
 
     @property
     def variant(self) -> Variant:
@@ -36,80 +51,225 @@ class Planned:
 PLANNED = pytest.StashKey[Planned]()
 
 
+class _Uncollected(pytest.Item):
+    """Stands in for a variant that pytest did not find."""
+
+    def runtest(self) -> None:
+        raise AssertionError("the runner gives it its result")
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.name
+
+
+class Collection:
+    def __init__(self, config: pytest.Config, job: Job, modules: list[pytest.Module]) -> None:
+        self._config = config
+        self._job = job
+        self._modules = modules
+        self._offered: list[pytest.Item] = []  # to -k, conftest.py and the like
+        self._deselected_by_user: set[pytest.Item] = set()
+        self._required: list[Entry] = []
+        self._excluded: list[str] = []
+
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        """We name folders, since pytest would list a whole folder again for each file that it is given."""
+        if self._job.covers_catalogue and any(map(collection_path.is_relative_to, self._folders)):
+            return collection_path not in self._paths_to_collect
+        return None
+
+    @cached_property
+    def _folders(self) -> list[Path]:
+        return self._job.folders()
+
+    @cached_property
+    def _paths_to_collect(self) -> set[Path]:
+        with contextlib.suppress(HipRegressError):  # `choose` meets it again, where it can be reported
+            return {path for file in self._job.files() for path in (file, *file.parents)}
+        return set()
+
+    def choose(self, session: pytest.Session, items: list[pytest.Item]) -> None:
+        """Also puts the reproducers in the order of their IDs, after any other tests."""
+        job = self._job
+        modules = [module for module in self._modules if defined_by(module.obj)]
+        in_modules = [(module.path, job.catalogue.add_module(module.obj)) for module in modules]
+        collected = self._one_for_each_variant(items)
+        if not (collected or in_modules or job.options.id or job.options.require or job.covers_catalogue):
+            return
+        choice = job.choice()
+        expected = self._expected(choice, in_modules)
+        entries = {each.id: each for each in job.catalogue if each.id in expected}
+        entries |= {id: item.stash[PLANNED].entry for (id, _), item in collected.items()}
+        self._required = [entries[entry.id] for entry in choice.required]
+        self._excluded = [entry.id for entry in choice.excluded if entry.id in entries]
+        chosen = {entry.id for entry in choice.chosen}
+        done = {(slot.id, slot.variant) for slot in job.done}
+        for id in sorted(chosen & entries.keys(), key=id_order):
+            for position, variant in enumerate(entries[id].variants):
+                item = collected.get((id, position))
+                if (id, variant.name) not in done and (item or id in expected):
+                    self._offered.append(item or _uncollected(session, entries[id], position))
+        self._mark(self._offered)
+        others = [] if job.options.id else [item for item in items if not _entry_of(item)]
+        kept = {*others, *self._offered}
+        self._config.hook.pytest_deselected(items=[item for item in items if item not in kept])
+        items[:] = [*others, *self._offered]
+
+    def _one_for_each_variant(self, items: list[pytest.Item]) -> dict[tuple[str, int], pytest.Item]:
+        """A case that another file imports is run once, from its own file."""
+        found = [(item, entry) for item in items if (entry := _entry_of(item))]
+        kept: dict[tuple[str, int], pytest.Item] = {}
+        for item, entry in sorted(found, key=lambda pair: pair[0].path.name != pair[1].path.name):
+            self._job.catalogue.add(entry)
+            parameters = getattr(getattr(item, "callspec", None), "params", {})
+            item.stash[PLANNED] = Planned(entry, parameters.get(_POSITION, 0))
+            first = kept.setdefault((entry.id, item.stash[PLANNED].position), item)
+            if _POSITION not in parameters:
+                first.stash[
+                    PLANNED
+                ].refusal = "it is a unittest method, which takes no fixtures; make it a function"
+            elif foreign := parameters.keys() - {_POSITION, *entry.variants[0].arguments}:
+                first.stash[PLANNED].refusal = (
+                    f"pytest parametrizes its `{min(foreign)}`, and such runs have no names in the results; "
+                    f"write @variants({min(foreign)}=[...]) instead"
+                )
+            elif _identity(item) != _identity(first):
+                first.stash[PLANNED].refusal = (
+                    f"pytest collects it both as {_identity(first)} and as {_identity(item)}; "
+                    "give each its own ID, or use @variants"
+                )
+        return kept
+
+    def _expected(self, choice: Choice, in_modules: list[tuple[Path, list[Entry]]]) -> set[str]:
+        """The IDs that must have an item for each variant, unless they are left out on purpose."""
+        job = self._job
+        if job.covers_catalogue:
+            return {entry.id for entry in job.catalogue}
+        named = set(map(normal_id, job.options.id))
+        return {
+            *(
+                entry.id
+                for path, entries in in_modules
+                if self._is_collected_whole(path)
+                for entry in entries
+            ),
+            *(entry.id for entry in choice.chosen if normal_id(entry.id) in named),
+            *(entry.id for entry in choice.required),
+        }
+
+    def _is_collected_whole(self, file: Path) -> bool:
+        """With `FILE::NAME` or --last-failed, pytest makes items of only some of a file's tests."""
+        if self._config.getoption("lf", False):
+            return False
+        return self._whole_paths is None or not self._whole_paths.isdisjoint((file, *file.parents))
+
+    @cached_property
+    def _whole_paths(self) -> set[Path] | None:
+        """None if no argument names a single test."""
+        whole = [word for word in self._config.args if "::" not in word]
+        if len(whole) == len(self._config.args):
+            return None
+        return {Path(os.path.abspath(self._config.invocation_params.dir / word)) for word in whole}
+
+    def _mark(self, items: list[pytest.Item]) -> None:
+        groups = {item.stash[PLANNED].entry.group for item in items}
+        usable = {group for group in groups if _register(self._config, group.lower(), _about_group(group))}
+        for item in items:
+            entry = item.stash[PLANNED].entry
+            if entry.group in usable:
+                item.add_marker(entry.group.lower())
+            for kind in sorted({symptom.kind for bug in entry.known for symptom in bug.symptoms}):
+                item.add_marker(kind)
+
+    def pytest_deselected(self, items: Sequence[pytest.Item]) -> None:
+        """pytest itself deselects only for the user: for -k, -m, --deselect, --last-failed and --stepwise."""
+        callers = (
+            frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(inspect.currentframe())
+        )
+        if next(name for name in callers if name != __name__ and not name.startswith("pluggy")).startswith(
+            "_pytest."
+        ):
+            self._deselected_by_user.update(items)
+
+    def restore_dropped(self, items: list[pytest.Item]) -> None:
+        accounted_for = {*items, *self._deselected_by_user}
+        dropped = [item for item in self._offered if item not in accounted_for]
+        # They were gone before the user's selection was applied.
+        deselect_by_keyword(dropped, self._config)
+        deselect_by_mark(dropped, self._config)
+        for item in dropped:
+            item.stash[PLANNED].refusal = item.stash[PLANNED].refusal or _DROPPED
+        items += dropped
+
+    def agenda(self, items: list[pytest.Item]) -> Agenda:
+        """Also makes the items ready to run."""
+        ours = {item: item.stash[PLANNED] for item in items if PLANNED in item.stash}
+        counts = Counter(planned.entry.id for planned in ours.values())
+        options = self._job.options
+        for item, planned in ours.items():
+            planned.siblings = counts[planned.entry.id]
+            if self._config.pluginmanager.hasplugin("timeout") and not item.get_closest_marker("timeout"):
+                seconds = _BACKSTOP_SECONDS * options.timeout_scale * options.repeat
+                item.add_marker(pytest.mark.timeout(self._config.getoption("timeout") or seconds))
+        return Agenda(
+            slots={item.nodeid: [planned.entry.id, planned.variant.name] for item, planned in ours.items()},
+            required={entry.id: [variant.name for variant in entry.variants] for entry in self._required},
+            excluded=self._excluded,
+        )
+
+
+def parametrize(metafunc: pytest.Metafunc) -> None:
+    if entry := entry_behind(metafunc.function):
+        metafunc.fixturenames.append(_POSITION)
+        metafunc.parametrize(
+            [_POSITION, *entry.variants[0].arguments],
+            [(position, *variant.arguments.values()) for position, variant in enumerate(entry.variants)],
+            ids=[_label(entry, variant) for variant in entry.variants],
+        )
+
+
 def load_conftests(config: pytest.Config, folders: tuple[Path, ...]) -> None:
     """Those in the --cases folders alone. pytest would add those of any project around them, or around us."""
-    files = (path for folder in folders for path in sorted(folder.rglob("conftest.py")))
-    for number, path in enumerate(path for path in files if "site-packages" not in path.parts):
-        spec = importlib.util.spec_from_file_location(f"_hip_regress_conftest_{number}", path)
-        assert spec is not None and spec.loader is not None
-        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-        try:
-            spec.loader.exec_module(module)
-        except KeyboardInterrupt:
-            raise
-        except BaseException as error:  # sys.exit and pytest.skip too
-            raise UsageError(f"{path}: {type(error).__name__}: {error}") from error
-        config.pluginmanager.register(module)
+    for path in (path for folder in folders for path in sorted(folder.rglob("conftest.py"))):
+        if "site-packages" not in path.parts:
+            config.pluginmanager.register(import_file(path))
 
 
-def parametrize(metafunc: pytest.Metafunc, entry: Entry) -> None:
-    names = list(entry.variants[0].arguments)
-    metafunc.fixturenames.append(_POSITION)
-    metafunc.parametrize(
-        [_POSITION, *names],
-        [(position, *variant.arguments.values()) for position, variant in enumerate(entry.variants)],
-        ids=[f"{entry.id} {variant.name}".strip() for variant in entry.variants],
-    )
+def register_markers(config: pytest.Config) -> None:
+    for group in OWN_GROUPS:
+        _register(config, group.lower(), _about_group(group))
+    for kind in KINDS:
+        _register(config, kind, f"a reproducer with a known bug whose symptom is {kind.title()}")
 
 
-def id_in(nodeid: str) -> str | None:
-    match = re.search(rf"\[({ID_PATTERN})[ \]]", nodeid)
-    return match[1] if match else None
+def _register(config: pytest.Config, name: str, meaning: str) -> bool:
+    """Whether the name is ours to use. A marker that takes arguments, like skip(reason), does something."""
+    declared = [line.partition(":")[0].strip() for line in config.getini("markers")]
+    if any(each.startswith(f"{name}(") for each in declared):
+        return False
+    if name not in declared:
+        config.addinivalue_line("markers", f"{name}: {meaning}")
+    return True
 
 
-def entry_of_item(item: pytest.Item) -> Entry | None:
-    return entry_of(getattr(item, "function", None))
+def _about_group(group: str) -> str:
+    return f"a reproducer whose ID begins with {group}"
 
 
-def keep_chosen(
-    config: pytest.Config, items: list[pytest.Item], catalogue: Catalogue, options: Options, done: list[Slot]
-) -> None:
-    """Also puts the reproducers in the order of their IDs, after any other tests."""
-    found = {item: entry for item in items if (entry := entry_of_item(item))}
-    for item, entry in found.items():
-        catalogue.add(entry)
-        assert isinstance(item, pytest.Function)
-        if set(item.callspec.params) - {_POSITION, *entry.variants[0].arguments}:
-            raise UsageError(f"{entry.path}: {entry.id} is parametrized by pytest; use @variants instead")
-    chosen = {entry.id for entry in chosen_entries(catalogue, options)}
-    finished = {(slot.id, slot.variant) for slot in done}
-    kept = [
-        item
-        for item, entry in sorted(found.items(), key=lambda pair: id_order(pair[1].id))
-        if entry.id in chosen and (entry.id, entry.variants[_position(item)].name) not in finished
-    ]
-    if not options.id:
-        kept = [item for item in items if item not in found] + kept
-    config.hook.pytest_deselected(items=list(set(items) - set(kept)))
-    items[:] = kept
+def _entry_of(item: pytest.Item) -> Entry | None:
+    return entry_behind(item.function) if isinstance(item, pytest.Function) else None
 
 
-def _position(item: pytest.Item) -> int:
-    assert isinstance(item, pytest.Function)
-    return int(str(item.callspec.params[_POSITION]))
+def _identity(item: pytest.Item) -> str:
+    """Its class and name, which are the same in every file that imports it."""
+    return item.nodeid.partition("::")[2].partition("[")[0]
 
 
-def chosen_entries(catalogue: Catalogue, options: Options) -> list[Entry]:
-    """What is required also runs."""
-    wanted = select(catalogue, [*options.id, *options.require])
-    return wanted if options.id else list(catalogue)
+def _label(entry: Entry, variant: Variant) -> str:
+    return f"{entry.id} {variant.name}".strip()
 
 
-def plan(items: list[pytest.Item], options: Options) -> None:
-    found = {item: entry for item in items if (entry := entry_of_item(item))}
-    counts = Counter(entry.id for entry in found.values())
-    for item, entry in found.items():
-        item.stash[PLANNED] = Planned(entry, _position(item), counts[entry.id])
-        if item.config.pluginmanager.hasplugin("timeout") and not item.get_closest_marker("timeout"):
-            seconds = _BACKSTOP_SECONDS * options.timeout_scale * options.repeat
-            item.add_marker(pytest.mark.timeout(item.config.getoption("timeout") or seconds))
+def _uncollected(session: pytest.Session, entry: Entry, position: int) -> pytest.Item:
+    name = f"{entry.function.__name__}[{_label(entry, entry.variants[position])}]"
+    item = _Uncollected.from_parent(session, name=name, nodeid=f"{entry.path.name}::{name}", path=entry.path)
+    item.stash[PLANNED] = Planned(entry, position, _NOT_COLLECTED.format(file=entry.path.name))
+    return item

@@ -9,15 +9,14 @@ import pytest
 
 from hip_regress._errors import HarnessError, UsageError
 from hip_regress._package import CASES
-from hip_regress._plugin.collection import chosen_entries
-from hip_regress._plugin.hooks import PREFIX, Front
+from hip_regress._plugin.coordinator import Front
 from hip_regress._plugin.machines import OWN_SETTINGS
 from hip_regress._plugin.recorder import Recorder
 from hip_regress._reports.screen import say, wants_colour, width_of
 from hip_regress._reports.terminal import Progress, header_lines
 from hip_regress._results.journal import open_journal
 from hip_regress._session.job import Job
-from hip_regress._session.options import Options
+from hip_regress._session.options import PYTEST_PREFIX, Options
 from hip_regress._session.stack import open_stack
 
 _SETTINGS = (
@@ -40,15 +39,16 @@ def run_cases(
     remote = any(word.partition("=")[0] == "--tx" for word in extra)
     if remote and processes:
         raise UsageError("-n starts workers on this machine only; with --tx, write --tx 'N*SPEC' instead")
-    if stray := next((word for word in extra if word.startswith(f"--{PREFIX}")), None):
-        raise UsageError(f"write {stray.replace(PREFIX, '', 1)} before the --, in place of {stray}")
+    if stray := next((word for word in extra if word.startswith(f"--{PYTEST_PREFIX}")), None):
+        raise UsageError(f"write {stray.replace(PYTEST_PREFIX, '', 1)} before the --, in place of {stray}")
     hidden = io.StringIO()
     with contextlib.ExitStack() as cleanup:
         journal = cleanup.enter_context(open_journal(options.out, options.resume))
-        job = Job.plan(options, journal)
-        files = dict.fromkeys(str(entry.path) for entry in chosen_entries(job.catalogue, job.options))
+        job = Job.plan(options, journal, covers_catalogue=True)
+        files = job.files()
+        folders = [str(each) for each in job.folders() if any(file.is_relative_to(each) for file in files)]
         job.baseline  # noqa: B018 (a mistake in it shows before a runtime is downloaded)
-        # With remote workers, this machine needs no GPU.
+        # With remote nodes, this machine needs no GPU.
         stack = None if remote else cleanup.enter_context(open_stack(job.options.stack))
         if stack:
             job.check_stack(stack.environment)
@@ -63,7 +63,7 @@ def run_cases(
             cleanup.enter_context(contextlib.redirect_stdout(hidden))
         # A case's variants and its control belong on one machine.
         spread = ["--dist=loadfile"] if remote else ["-n", processes] if processes else []
-        status = pytest.main([*_SETTINGS, *spread, *files, *extra], plugins=[Front(job, recorder, stack)])
+        status = pytest.main([*_SETTINGS, *spread, *folders, *extra], plugins=[Front(job, recorder, stack)])
     return _exit_status(int(status), recorder, bool(extra), hidden.getvalue())
 
 

@@ -1,125 +1,108 @@
-"""The plugin that pytest loads. It stays out of the way of test suites that have no reproducer."""
+"""All that pytest loads in every project: the options and the fixtures.
 
-import contextlib
-import os
+The rest of the package is imported only when a --hip-* option is given, or a reproducer is met.
+"""
+
 import sys
-from dataclasses import dataclass
+from collections.abc import Callable, Generator
+from typing import TYPE_CHECKING
 
 import pytest
 
-from hip_regress._catalogue.entry import entry_of
-from hip_regress._errors import HipRegressError
-from hip_regress._plugin import collection, machines
-from hip_regress._plugin.fixtures import consumer, producer, resources, vram, worker, workers
-from hip_regress._plugin.recorder import REFUSAL, Recorder
-from hip_regress._plugin.runner import Runner
-from hip_regress._reports.screen import width_of
-from hip_regress._reports.terminal import Progress, header_lines
-from hip_regress._results.journal import open_journal
-from hip_regress._session.job import Job
-from hip_regress._session.options import Options, declarations
-from hip_regress._session.stack import Stack, open_stack
-from hip_regress._text import printable
-from hip_regress._wire.parent import die_with
+from hip_regress._session.options import PYTEST_PREFIX, Options, declarations
 
-__all__ = ["consumer", "producer", "resources", "vram", "worker", "workers"]
+if TYPE_CHECKING:
+    from hip_regress._plugin.coordinator import Coordinator
 
-PREFIX = "hip-"
-_FRONT, _COORDINATOR = "hip-regress-front", "hip-regress-coordinator"
-
-
-@dataclass(eq=False)
-class Front:
-    """Passed to pytest as a plugin by `hip-regress run`, which has done some of the work already."""
-
-    __name__ = _FRONT
-
-    job: Job
-    recorder: Recorder
-    stack: Stack | None
+FRONT = "hip-regress-front"  # the plugin that `hip-regress run` passes in
+KEY = "hip_regress"  # of what we add to an xdist node's input, and to a report that it sends
+MAKE_FIXTURE = pytest.StashKey[Callable[[str], object]]()  # an item has it while it runs as a reproducer
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("hip-regress")
-    for flag, settings in declarations(PREFIX):
+    for flag, settings in declarations(PYTEST_PREFIX):
         group.addoption(flag, **settings)
 
 
 def pytest_configure(config: pytest.Config) -> None:
     if not config.option.help:
-        try:
-            config.pluginmanager.register(_Coordinator(config), _COORDINATOR)
-        except HipRegressError as error:
-            raise pytest.UsageError(printable(str(error))) from None
+        trigger = _Trigger(config)
+        config.pluginmanager.register(trigger)
+        if _is_asked_for(config):
+            trigger.start()
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    if entry := entry_of(metafunc.function):
-        collection.parametrize(metafunc, entry)
+    if _has_met_reproducers():
+        from hip_regress._plugin.collection import parametrize
+
+        parametrize(metafunc)
 
 
-class _Coordinator:
+def _is_asked_for(config: pytest.Config) -> bool:
+    if hasattr(config, "workerinput"):
+        return KEY in config.workerinput
+    # Other machines are sent the cases before anything is collected.
+    has_machines = config.getoption("tx", None) and not config.getoption("numprocesses", None)
+    has_options = Options.read(config.option, PYTEST_PREFIX) != Options()
+    return bool(
+        has_options or has_machines or config.option.markers or config.pluginmanager.has_plugin(FRONT)
+    )
+
+
+def _has_met_reproducers() -> bool:
+    return "hip_regress._catalogue.entry" in sys.modules
+
+
+class _Trigger:
+    """Starts the coordinator when it is first needed."""
+
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        self._cleanup = contextlib.ExitStack()
-        config.add_cleanup(self._cleanup.close)
-        self._front: Front | None = config.pluginmanager.get_plugin(_FRONT)
-        self._stack = self._front.stack if self._front else None
-        self._received = getattr(config, "workerinput", {}).get(machines.KEY)
-        self._recorder: Recorder | None = None
-        if self._received:
-            self._job = machines.receive_job(config, self._received, self._cleanup)
-        elif self._front:
-            self._job, self._recorder = self._front.job, self._front.recorder
-        else:
-            options = Options.read(config.option, PREFIX)
-            journal = self._cleanup.enter_context(open_journal(options.out, options.resume))
-            self._job = Job.plan(options, journal)
-            self._recorder = Recorder(self._job, journal, Progress(journal, width=width_of(sys.stdout)))
-        if self._recorder:
-            config.pluginmanager.register(self._recorder)
-            config.pluginmanager.register(machines.Machines(config, self._job))
-        if config.option.noconftest:
-            collection.load_conftests(config, self._job.cases)
+        self._modules: list[pytest.Module] = []
+        self._coordinator: Coordinator | None = None
 
-    def pytest_report_header(self) -> list[str]:
-        return [] if self._front else [printable(f"hip-regress: {line}") for line in self._job.resumption()]
+    def start(self) -> "Coordinator":
+        if self._coordinator is None:
+            from hip_regress._plugin.coordinator import coordinate
 
-    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        job = self._job
-        if job.options.id or any(map(collection.entry_of_item, items)):
-            try:
-                collection.keep_chosen(self._config, items, job.catalogue, job.options, job.done)
-            except HipRegressError as error:
-                self._refuse(items, error)
+            self._coordinator = coordinate(self._config, self._modules)
+        return self._coordinator
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        report = yield
+        if isinstance(collector, pytest.Module) and report.passed:
+            self._modules.append(collector)
+        if _has_met_reproducers():
+            self.start()
+        return report
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_collection_finish(self, session: pytest.Session) -> None:
-        has_work = any(map(collection.entry_of_item, session.items))
-        if self._config.option.collectonly or not (has_work or self._job.earlier):
-            return
-        if self._received and self._received["controller"] == os.getppid():
-            die_with(os.getppid())
-        collection.plan(session.items, self._job.options)
-        try:
-            self._stack = self._stack or self._cleanup.enter_context(open_stack(self._job.options.stack))
-            self._job.check_stack(self._stack.environment)
-            self._config.pluginmanager.register(Runner(self._job, self._stack))
-        except HipRegressError as error:
-            self._refuse(session.items, error)
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        """Under -n this process collects nothing, and hears of reproducers from its nodes."""
+        if hasattr(report, KEY):
+            self.start().hear(report)
 
-    def pytest_report_collectionfinish(self) -> list[str]:
-        if self._front or self._stack is None:
-            return []
-        return header_lines(self._stack.environment)
 
-    def _refuse(self, items: list[pytest.Item], error: HipRegressError) -> None:
-        words = printable(f"{self._job.machine}: {error}" if self._job.machine else str(error))
-        if self._recorder is None:
-            # An exception here would end an xdist worker with a traceback.
-            items.clear()
-            report = pytest.CollectReport("", "failed", words, None, **{REFUSAL: error.exit_status})  # type: ignore[arg-type]
-            self._config.hook.pytest_collectreport(report=report)
-            return
-        self._recorder.refusal = error
-        pytest.exit(words, error.exit_status)
+def _fixture(name: str, summary: str) -> object:
+    def make(request: pytest.FixtureRequest) -> object:
+        if MAKE_FIXTURE not in request.node.stash:
+            pytest.fail(f"the `{name}` fixture is for reproducers; add @reproducer(ID)", pytrace=False)
+        return request.node.stash[MAKE_FIXTURE](name)
+
+    make.__doc__ = summary
+    return pytest.fixture(make, name=name)
+
+
+producer = _fixture("producer", "The worker process that allocates and exports.")
+consumer = _fixture("consumer", "The worker process that imports.")
+worker = _fixture("worker", "The worker process of a case that needs only one.")
+workers = _fixture("workers", "Starts further workers, and other programs.")
+vram = _fixture("vram", "Checks device memory from outside the workers. The case holds its GPU alone.")
+resources = _fixture(
+    "resources", "Checks a worker's descriptors, threads, memory and children, and the runtime's files."
+)

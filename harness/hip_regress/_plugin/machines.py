@@ -1,4 +1,4 @@
-"""xdist's workers. A remote one shares no file with us: it has our cases, and is sent the rest."""
+"""xdist's nodes. A remote one shares no file with us: it has our cases, and is sent the rest."""
 
 import contextlib
 import os
@@ -13,11 +13,11 @@ import pytest
 
 from hip_regress._errors import HarnessError, UsageError
 from hip_regress._package import CASES
+from hip_regress._plugin.hooks import KEY
 from hip_regress._processes.workspace import Workspace
 from hip_regress._session.job import Job
 from hip_regress._units import MiB, format_bytes
 
-KEY = "hip_regress"
 # The user's pytest configuration is for their tests. No word is a path by itself, which xdist would refuse.
 OWN_SETTINGS = (
     f"--config-file={os.devnull}",
@@ -38,7 +38,6 @@ class Machines:
         self._names: dict[int, str] = {}
         self._travel: dict[str, Any] | None = None
         self._specs: list[Any] = []
-        self._launched: list[Any] = []
 
     @pytest.hookimpl(wrapper=True)
     def pytest_sessionstart(self) -> Generator[None]:
@@ -60,12 +59,17 @@ class Machines:
         if all(spec.popen and not spec.chdir for spec in specs):
             return
         self._specs = specs
-        folders = [CASES, *(folder.resolve() for folder in self._job.options.cases)]
+        folders = self._job.folders()
         paths = [Path(argument).resolve() for argument in config.args]
         if not all(path.exists() and any(map(path.is_relative_to, folders)) for path in paths):
             return  # other tests, which are for xdist to send
-        ids = [entry.id for entry in self._job.catalogue if any(map(entry.path.is_relative_to, paths))]
+        catalogue = self._job.catalogue
         try:
+            ids = [
+                entry.id
+                for entry in catalogue
+                if any(file.is_relative_to(path) for file in catalogue.files_of(entry.id) for path in paths)
+            ]
             self._travel = {"ids": ids, "folders": [_pack(folder) for folder in folders[1:]]}
         except (UsageError, OSError) as error:
             raise pytest.UsageError(str(error)) from None
@@ -73,27 +77,28 @@ class Machines:
         config.invocation_params = replace(config.invocation_params, args=arguments)
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
-        """xdist would wait 10 s for its workers to finish their cases. Their janitors clear up after them."""
-        for process in self._launched if excinfo.type is KeyboardInterrupt else ():
-            process.kill()
+        """xdist would wait 10 s for its nodes to finish their cases. Their janitors clear up after them."""
+        distributor = self._config.pluginmanager.get_plugin("dsession")
+        if excinfo.type is KeyboardInterrupt and distributor and distributor.nodemanager:
+            for gateway in distributor.nodemanager.group:
+                if process := getattr(gateway._io, "popen", None):  # a socket node is not ours to end
+                    process.kill()
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        if process := getattr(node.gateway._io, "popen", None):  # a socket worker is not ours to end
-            self._launched.append(process)
         option = self._config.option
-        # A worker that replaces a dead one has its specification, and a new ID.
+        # A node that replaces a dead one has its specification, and a new ID.
         name = "" if option.numprocesses else self._names.setdefault(id(node.gateway.spec), node.gateway.id)
-        job = self._job.to_worker(name, runs_everything=option.dist == "each")
+        job = self._job.to_node(name, runs_everything=option.dist == "each")
         node.workerinput[KEY] = job | {"controller": os.getpid(), "travel": self._travel}
 
 
 def machine_of(report: pytest.TestReport) -> str:
-    return str(report.node.workerinput[KEY]["machine"])
+    return str(report.node.workerinput.get(KEY, {}).get("machine", ""))
 
 
 def receive_job(config: pytest.Config, data: dict[str, Any], cleanup: contextlib.ExitStack) -> Job:
-    """In a worker."""
+    """In a node."""
     if (travel := data["travel"]) is None:
         return Job.from_controller(data, None)
     workspace = cleanup.enter_context(Workspace())

@@ -1,6 +1,7 @@
-"""One variant's start and result, as pytest's reports, so that its summary, `-x` and `--junitxml` work.
+"""What a process that runs cases tells the one that records them: its agenda, then each start and result.
 
-Our own data rides on those reports as plain text, so xdist carries it to the process that records it.
+Results are pytest's reports, so that its summary, `-x` and `--junitxml` work. Our own data rides on reports
+as plain text, so xdist carries it.
 """
 
 import json
@@ -9,6 +10,7 @@ from typing import Any, Literal
 
 import pytest
 
+from hip_regress._plugin.hooks import KEY
 from hip_regress._reports.evidence import essentials
 from hip_regress._reports.outcomes import variant_summary
 from hip_regress._results.model import Slot, VariantResult
@@ -18,7 +20,41 @@ from hip_regress._results.stored import variant_from
 from hip_regress._results.verdict import Outcome, Policy
 from hip_regress._text import printable
 
-_ATTRIBUTE, _START_ATTRIBUTE = "hip_regress", "hip_regress_start"
+_ATTRIBUTE, _START_ATTRIBUTE = "hip_regress_result", "hip_regress_start"
+
+
+@dataclass(frozen=True)
+class Agenda:
+    slots: dict[str, list[str]] = field(default_factory=dict)  # each item's ID and variant, by its node ID
+    required: dict[str, list[str]] = field(default_factory=dict)  # all the variants of each required ID
+    excluded: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Why a process cannot run anything."""
+
+    words: str
+    exit_status: int
+
+
+def report_of(notice: Agenda | Refusal) -> pytest.CollectReport:
+    """xdist sends on only those collection reports that did not pass, and each reason only once."""
+    text = json.dumps(asdict(notice))
+    if isinstance(notice, Refusal):
+        report = pytest.CollectReport("", "failed", notice.words, None)
+    else:
+        report = pytest.CollectReport(KEY, "skipped", ("", 0, text), None)
+    setattr(report, KEY, text)
+    return report
+
+
+def notice_in(report: pytest.CollectReport) -> Agenda | Refusal:
+    data = json.loads(getattr(report, KEY))
+    if report.failed:
+        return Refusal(**data)
+    report.outcome = "passed"  # so that pytest counts no skipped file
+    return Agenda(**data)
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,17 @@
 """Receives every result, in the controlling process: stores it, shows it, and decides the exit status."""
 
+import contextlib
 import re
-from collections.abc import Sequence
+import traceback
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import pytest
 
 from hip_regress._errors import HarnessError, HipRegressError, UsageError
-from hip_regress._plugin.collection import entry_of_item, id_in
 from hip_regress._plugin.machines import machine_of
-from hip_regress._plugin.message import Message, Start
+from hip_regress._plugin.message import Agenda, Message, Refusal, Start
 from hip_regress._reports.evidence import essentials, evidence_files
 from hip_regress._reports.terminal import Progress
 from hip_regress._results.gate import Conclusion, conclude
@@ -18,12 +19,12 @@ from hip_regress._results.journal import Journal
 from hip_regress._results.model import Slot
 from hip_regress._session.job import Job
 
-# On the collection report of a worker that cannot run anything: the exit status that this calls for.
-REFUSAL = "hip_regress_refusal"
-
 
 class Recorder:
-    def __init__(self, job: Job, journal: Journal, progress: Progress) -> None:
+    def __init__(
+        self, job: Job, journal: Journal, progress: Progress, session: pytest.Session | None = None
+    ) -> None:
+        """`session` is given if it has begun already."""
         self.run = journal.run
         self.conclusion: Conclusion | None = None
         self.refusal: HipRegressError | None = None
@@ -33,31 +34,40 @@ class Recorder:
         self._progress = progress
         self._collected: dict[object, int] = {}  # by machine, where each runs everything
         self._reported = 0
+        self._slots: dict[str, Slot] | None = None  # by node ID, once an agenda has come
         self._others_failed = False
-        self._session: pytest.Session | None = None
+        self._collection_failed = bool(session and session.testsfailed)
+        self._was_stopped = False
+        self._session = session
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         self._session = session
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
-        # pytest and xdist raise subclasses to stop a run.
+        # It is also called for pytest.exit, and for the subclasses with which pytest and xdist stop a run.
+        self._was_stopped = True
         self.interrupted = excinfo.type is KeyboardInterrupt
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        self._others_failed |= report.failed
-        if status := getattr(report, REFUSAL, None):
-            kind = UsageError if status == UsageError.exit_status else HarnessError
-            self.refusal = self.refusal or kind(str(report.longrepr))
+        self._collection_failed |= report.failed
+
+    def hear(self, notice: Agenda | Refusal) -> None:
+        if isinstance(notice, Refusal):
+            kind = UsageError if notice.exit_status == UsageError.exit_status else HarnessError
+            self.refusal = self.refusal or kind(notice.words)
             self._stop(str(self.refusal))
+            return
+        slots = {nodeid: Slot(*slot) for nodeid, slot in notice.slots.items()}
+        self._slots = (self._slots or {}) | slots
+        self._journal.plan(slots.values(), notice.required, notice.excluded)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._collected[None] = len(session.items)
-        self._journal.plan(entry.id for entry in map(entry_of_item, session.items) if entry)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, node: Any, ids: Sequence[str]) -> None:
         self._collected[id(node.gateway.spec) if node.config.option.dist == "each" else None] = len(ids)
-        self._journal.plan(filter(None, map(id_in, ids)))
+        self._slots = self._slots or {}
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._reported += report.when not in ("setup", "call")
@@ -68,49 +78,69 @@ class Recorder:
         elif message := Message.take_from(report):
             self._record(message)
         elif slot := self._lost(report):
-            self._journal.add_lost(slot, self._job.catalogue, "the pytest process running it died")
-            self._save({})
+            if slot not in self._journal.done:
+                self._journal.add_lost(slot, self._job.catalogue, "the pytest process running it died")
+                self._save({})
         else:
             self._others_failed |= report.failed
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self.refusal:
-            session.exitstatus = self.refusal.exit_status
-        if self.refusal or not self._collected or session.config.option.collectonly:
-            return
-        if not (self.run.cases or self.run.running or self.run.policy.required):
-            return
+        with self.own_faults():
+            if self.refusal:
+                session.exitstatus = self.refusal.exit_status
+            elif self._slots is not None and (self.run.planned or self.run.cases):
+                self._conclude(session)
+            elif self.interrupted:
+                self._save({})
+            elif self._was_stopped and self._slots is None:
+                session.exitstatus = session.exitstatus or HarnessError.exit_status
+
+    def _conclude(self, session: pytest.Session) -> None:
+        has_all_reports = self._reported >= sum(self._collected.values())
         if self.interrupted:
             self.run.running.clear()  # the user stopped it, so the case is under no suspicion
-        elif self._reported >= sum(self._collected.values()) and not self.run.halted:
+        elif has_all_reports and not (self.run.halted or self._collection_failed):
             self._journal.finish()
         self._save({})
         self.conclusion = conclude(self.run)
-        if not self._others_failed and session.exitstatus != pytest.ExitCode.INTERNAL_ERROR:
-            session.exitstatus = self.conclusion.exit_status
+        session.exitstatus = self._exit_status(session.exitstatus, self.conclusion)
         if show := self._progress.show:
             for line in self._progress.closing_lines(self.conclusion):
                 show(line)
 
+    def _exit_status(self, of_pytest: int, conclusion: Conclusion) -> int:
+        code = pytest.ExitCode
+        if of_pytest == code.INTERNAL_ERROR or (self._collection_failed and of_pytest == code.INTERRUPTED):
+            return of_pytest
+        return (of_pytest or code.TESTS_FAILED) if self._others_failed else conclusion.exit_status
+
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self.conclusion and not self._progress.show:
-            terminalreporter.section("hip-regress")
-            self._progress.colour = terminalreporter.hasmarkup
-            for line in (*self._progress.stack_lines(), *self._progress.closing_lines(self.conclusion)):
-                terminalreporter.write_line(line)
+            with self.own_faults():
+                terminalreporter.section("hip-regress")
+                self._progress.colour = terminalreporter.hasmarkup
+                for line in (*self._progress.stack_lines(), *self._progress.closing_lines(self.conclusion)):
+                    terminalreporter.write_line(line)
+
+    @contextlib.contextmanager
+    def own_faults(self) -> Iterator[None]:
+        """After the last test pytest catches nothing, and Python would exit 1, which is a verdict."""
+        try:
+            yield
+        except BrokenPipeError:
+            raise
+        except Exception:
+            traceback.print_exc()
+            self.conclusion = None
+            if self._session:
+                self._session.exitstatus = HarnessError.exit_status
 
     def _lost(self, report: pytest.TestReport) -> Slot | None:
-        """What an xdist worker was running when it died."""
+        """What an xdist node was running when it died."""
         if report.when in ("setup", "call", "teardown"):
             return None
-        entry = self._job.catalogue.get(id := id_in(report.nodeid) or "")
-        running = [slot for slot in self.run.running if (slot.id, slot.machine) == (id, machine_of(report))]
-        names = [slot.variant for slot in running] + [each.name for each in (entry.variants if entry else ())]
-        # pytest escapes what is not ASCII in a node ID.
-        tails = {f"[{id} {name}".strip().encode("unicode_escape").decode() + "]": name for name in names}
-        return next(
-            (Slot(id, tails[tail], machine_of(report)) for tail in tails if tail in report.nodeid), None
-        )
+        slot = (self._slots or {}).get(report.nodeid)
+        return slot and slot._replace(machine=machine_of(report))
 
     def _record(self, message: Message) -> None:
         result, files = message.result, {}

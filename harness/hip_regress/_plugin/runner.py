@@ -4,14 +4,17 @@ import traceback
 from collections.abc import Generator
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
+from types import TracebackType
 
 import pytest
 from _pytest.runner import runtestprotocol
 from _pytest.skipping import evaluate_xfail_marks
 
+from hip_regress._catalogue.catalogue import is_ours
 from hip_regress._errors import HarnessError, Reason, UnsupportedError
 from hip_regress._plugin.collection import PLANNED
-from hip_regress._plugin.fixtures import MAKE_FIXTURE
+from hip_regress._plugin.hooks import MAKE_FIXTURE
 from hip_regress._plugin.message import Message, Start, opening_report, reports_for
 from hip_regress._results.model import Slot
 from hip_regress._session.job import Job
@@ -31,7 +34,7 @@ _NOT_CHECKS = ("_pytest.fixtures", "_pytest.python", "_pytest.skipping", "pytest
 class _Current:
     """The item that is running."""
 
-    item: pytest.Function
+    item: pytest.Item
     following: pytest.Item | None
     may_debug: bool  # --pdb stops once, though a failure may be repeated or confirmed
     session: Session | None = None
@@ -55,7 +58,6 @@ class Runner:
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
         if PLANNED not in item.stash:
             return None
-        assert isinstance(item, pytest.Function)
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
         planned = item.stash[PLANNED]
         slot = Slot(planned.entry.id, planned.variant.name, self._job.machine)
@@ -75,15 +77,17 @@ class Runner:
     def _run(self, current: _Current) -> Message:
         planned = current.item.stash[PLANNED]
         entry = planned.entry
-        following = getattr(current.following, "fixturenames", ())
-        body = Body(partial(_call, current), current.item.fixturenames, entry.path, following)
+        own, following = (getattr(each, "fixturenames", ()) for each in (current.item, current.following))
+        body = Body(partial(_call, current), own, entry.path, following, planned.refusal)
         finished = self._variants.run(entry, planned.variant, body)
         if not current.has_run:
             # Fixtures that earlier tests share with this one must still be torn down.
             runtestprotocol(current.item, log=False, nextitem=current.following)
         if finished.evidence:
             options = replace(self._job.options, device=self._stack.traits.device)
-            finished.evidence["command"] = options.command_for(entry.id)
+            needs_pytest = not (self._job.covers_catalogue or is_ours(entry))
+            arguments = _arguments_for(current.item) if needs_pytest else []
+            finished.evidence["command"] = options.command_for(entry.id, arguments)
         notes, self._unsent_notes = self._unsent_notes, []
         return Message(
             entry.id,
@@ -118,9 +122,11 @@ class Runner:
                 raise raised
             error = _translated(raised)
             current.has_raised = True
-            current.session.fail(error, location_of(raised, item.stash[PLANNED].entry.path))
+            path = item.stash[PLANNED].entry.path
+            current.session.fail(error, location_of(raised, path))
             if current.may_debug and not isinstance(error, UnsupportedError):
                 current.may_debug = False
+                _end_in(path, call.excinfo.tb)
             else:
                 call.excinfo = _as_skip()  # this report is never shown, and rendering a traceback is slow
         return (yield)
@@ -166,6 +172,15 @@ def _call(current: _Current, session: Session) -> None:
         raise HarnessError("pytest did not call the case; drop --setup-only or --setup-plan")
 
 
+def _arguments_for(item: pytest.Item) -> list[str]:
+    """With which pytest finds its file, its settings and its conftest.py files again, from any folder."""
+    config = item.config
+    return [
+        str(item.path),
+        f"--config-file={config.inipath}" if config.inipath else f"--rootdir={config.rootpath}",
+    ]
+
+
 def _translated(error: BaseException) -> BaseException:
     """pytest's own exceptions, in the terms of a session."""
     if isinstance(error, pytest.skip.Exception):
@@ -185,6 +200,18 @@ def _raiser(error: BaseException) -> str:
     """The module that called pytest.fail."""
     modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)]
     return str([name for name in modules if name != "_pytest.outcomes"][-1])
+
+
+def _end_in(path: Path, start: TracebackType) -> None:
+    """Drops our own frames from a traceback's end, so that the debugger opens on the case's line."""
+    link: TracebackType | None = start
+    last = None
+    while link:
+        if Path(link.tb_frame.f_code.co_filename).name == path.name:
+            last = link
+        link = link.tb_next
+    if last:
+        last.tb_next = None
 
 
 def _as_skip() -> pytest.ExceptionInfo[BaseException]:

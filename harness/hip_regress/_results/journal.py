@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from datetime import datetime, timezone
 from pathlib import Path
 
@@ -23,6 +24,7 @@ class Journal:
         self.out = out
         self.resumed = earlier is not None
         self.run = earlier or Run(started=_now())
+        self.is_provisional = False  # only `announce` has written the file
         self._positions: dict[tuple[str, str], int] = {}
 
     @property
@@ -41,8 +43,24 @@ class Journal:
                 del run.cases[case.id]
         return interrupted
 
-    def plan(self, ids: Iterable[str]) -> None:
-        self.run.planned = sorted({*self.run.planned, *ids}, key=id_order)
+    def announce(self) -> None:
+        """Puts a new run's options on disk, so that --resume finds them however early it is cut off."""
+        if not self.resumed:
+            self.save()
+            self.is_provisional = True
+
+    def plan(self, slots: Iterable[Slot], required: Mapping[str, list[str]], excluded: Iterable[str]) -> None:
+        """Adds to the plan. A required ID needs all its variants, whichever of them are to run."""
+        run = self.run
+        whole = (Slot(id, name) for id, names in required.items() for name in names)
+        for slot in (*whole, *slots):
+            if slot.variant not in (names := run.planned_variants.setdefault(slot.id, [])):
+                names.append(slot.variant)
+        run.policy = replace(run.policy, required=run.policy.required.union(required))
+        left_out = {*run.excluded, *excluded}
+        run.excluded = sorted(left_out, key=id_order)
+        run.planned = sorted({*run.planned, *run.planned_variants} - left_out, key=id_order)
+        run.planned_variants = {id: run.planned_variants.get(id, []) for id in run.planned}
 
     def meet(self, machine: str, environment: Environment) -> None:
         run = self.run
@@ -76,9 +94,11 @@ class Journal:
         return self.add(slot.id, entry.title if entry else "", result, position)
 
     def finish(self) -> None:
-        self.run.finished = self.run.finished or _now()
+        """A run that lacks a result is not finished, so that --resume can still get it."""
+        self.run.finished = None if self.run.missing else self.run.finished or _now()
 
     def save(self, evidence: Mapping[str, str] | None = None) -> None:
+        self.is_provisional = False
         if self.out:
             try:
                 folder.write_files(self.out, evidence or {})
@@ -95,11 +115,26 @@ def open_journal(out: Path | None, resume: bool) -> Iterator[Journal]:
         return
     with folder.hold(out):
         used = (out / folder.RESULTS).exists()
-        if used and not resume:
+        if used and not resume and not _is_only_announced(out):
             raise UsageError(
                 f"--out {out} already holds a run; choose a new folder, or finish it with --resume"
             )
-        yield Journal(out, folder.read_run(out) if used else None)
+        journal = Journal(out, folder.read_run(out) if used and resume else None)
+        try:
+            yield journal
+        except KeyboardInterrupt:
+            journal.is_provisional = False
+            raise
+        finally:
+            if journal.is_provisional:  # it was refused, or had nothing to run
+                (out / folder.RESULTS).unlink(missing_ok=True)
+
+
+def _is_only_announced(out: Path) -> bool:
+    with contextlib.suppress(UsageError):
+        run = folder.read_run(out)
+        return not (run.planned or run.cases or run.finished)
+    return False
 
 
 def _now() -> str:

@@ -1,4 +1,4 @@
-"""What a process must know to run reproducers. The controlling process tells its workers."""
+"""What a process must know to run reproducers. The controlling process tells its xdist nodes."""
 
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from hip_regress._catalogue.catalogue import Catalogue
-from hip_regress._catalogue.select import select
+from hip_regress._catalogue.select import Choice, choose
 from hip_regress._errors import UsageError
+from hip_regress._package import CASES
 from hip_regress._results import baseline_file
 from hip_regress._results.baseline import Baseline
 from hip_regress._results.journal import Journal
@@ -23,41 +24,58 @@ _NOT_KEPT = ("out", "resume", "rerun_interrupted")
 class Job:
     options: Options
     cases: tuple[Path, ...]  # where the --cases folders are on this machine
-    baseline_text: str | None = None  # of --baseline, which a remote worker cannot read
-    machine: str = ""  # this worker's name, in a run with --tx
+    covers_catalogue: bool = False  # it runs what the catalogue holds, not the paths that pytest was given
+    baseline_text: str | None = None  # of --baseline, which a remote node cannot read
+    machine: str = ""  # this node's name, in a run with --tx
     done: list[Slot] = field(default_factory=list)
+    resumed: bool = False
     earlier: dict[str, Environment] = field(default_factory=dict)  # each machine's stack, before --resume
     interrupted: list[Slot] = field(default_factory=list)
 
     @classmethod
-    def plan(cls, options: Options, journal: Journal) -> "Job":
+    def plan(cls, options: Options, journal: Journal, covers_catalogue: bool = False) -> "Job":
         run = journal.run
         if options.rerun_interrupted and not options.resume:
             raise UsageError("--rerun-interrupted goes with --resume; add that")
         if journal.resumed:
-            before = Options.parse(run.options, f"the options recorded in {journal.out}")
-            ids = tuple(dict.fromkeys((*before.id, *options.id))) if before.id else ()
-            options = replace(options.with_defaults(before), id=ids)
+            options = _continued(
+                Options.parse(run.options, f"the options recorded in {journal.out}"), options
+            )
+        elif options.resume and not (options.runtime or options.device in ("amd", "cuda")):
+            # A job that names its stack may always say --resume. Nobody meant to start our default one.
+            raise UsageError(
+                f"--out {journal.out} holds no run to resume; check the path, or drop --resume to start one"
+            )
         run.options = options.arguments(names=(f.name for f in fields(options) if f.name not in _NOT_KEPT))
-        job = cls(
-            options,
-            options.cases,
-            baseline_file.read_text(options.baseline) if options.baseline else None,
-        )
-        run.policy = job.policy
+        run.policy = Policy(options.fail_on_known, options.strict, run.policy.required)
+        journal.announce()
+        baseline_text = baseline_file.read_text(options.baseline) if options.baseline else None
+        job = cls(options, options.cases, covers_catalogue, baseline_text, resumed=journal.resumed)
         if journal.resumed:
             job.interrupted = journal.take_over(job.catalogue, options.rerun_interrupted)
-            job.done, job.earlier = journal.done, dict(run.machines) or {"": run.environment}
+            job.done = journal.done
+            job.earlier = dict(run.machines) or ({"": run.environment} if run.environment else {})
         return job
 
     @cached_property
     def catalogue(self) -> Catalogue:
         return Catalogue(self.cases)
 
+    def choice(self) -> Choice:
+        """Of the catalogue as it is now: under plain pytest, collecting adds to it."""
+        return choose(self.catalogue, self.options.id, self.options.require, self.options.exclude)
+
+    def folders(self) -> list[Path]:
+        return [CASES, *(folder.resolve() for folder in self.cases)]
+
+    def files(self) -> set[Path]:
+        """Those that hold the chosen cases."""
+        return {path for entry in self.choice().chosen for path in self.catalogue.files_of(entry.id)}
+
     @cached_property
     def policy(self) -> Policy:
-        required = select(self.catalogue, self.options.require) if self.options.require else []
-        return Policy(self.options.fail_on_known, self.options.strict, frozenset(e.id for e in required))
+        required = frozenset(entry.id for entry in self.choice().required)
+        return Policy(self.options.fail_on_known, self.options.strict, required)
 
     @cached_property
     def baseline(self) -> Baseline:
@@ -80,11 +98,12 @@ class Job:
     def resumption(self) -> list[str]:
         fate = "it runs again" if self.options.rerun_interrupted else "it is not run again"
         cut_off = [f"{slot} was running when the run was cut off; {fate}" for slot in self.interrupted]
-        return [f"resuming {self.options.out}", *cut_off] if self.earlier else []
+        return [f"resuming {self.options.out}", *cut_off] if self.resumed else []
 
-    def to_worker(self, machine: str, runs_everything: bool) -> dict[str, Any]:
+    def to_node(self, machine: str, runs_everything: bool) -> dict[str, Any]:
         return {
             "options": self.options.arguments(),
+            "covers_catalogue": self.covers_catalogue,
             "baseline": self.baseline_text,
             "machine": machine,
             "done": [list(slot) for slot in self.done if slot.machine == machine or not runs_everything],
@@ -96,5 +115,22 @@ class Job:
         """`cases` are this machine's copies of the --cases folders, if it has been sent them."""
         options = Options.parse(data["options"], "the controlling process's options")
         folders = options.cases if cases is None else tuple(cases)
-        done = [Slot(*slot) for slot in data["done"]]
-        return cls(options, folders, data["baseline"], data["machine"], done, data["earlier"])
+        return cls(
+            options,
+            folders,
+            covers_catalogue=data["covers_catalogue"] or cases is not None,
+            baseline_text=data["baseline"],
+            machine=data["machine"],
+            done=[Slot(*slot) for slot in data["done"]],
+            earlier=data["earlier"],
+        )
+
+
+def _continued(before: Options, given: Options) -> Options:
+    """What is given with --resume replaces what the run had, but nothing that it was asked for is dropped."""
+
+    def both(name: str) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*getattr(before, name), *getattr(given, name))))
+
+    ids = both("id") if before.id else ()
+    return replace(given.with_defaults(before), id=ids, require=both("require"), exclude=both("exclude"))

@@ -1,21 +1,24 @@
-"""The options of a run, declared once: `--device` on our command line is `--hip-device` on pytest's."""
+"""The options of a run, declared once: `--device` on our command line is `--hip-device` on pytest's.
+
+Every pytest run imports this module, so it imports none of the rest, and a test keeps its choices in step.
+"""
 
 import argparse
 import math
 import os
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from hip_regress._catalogue.bug import IPC_MODES
-from hip_regress._devices.base import Driver
-from hip_regress._devices.choice import DeviceOptions
-from hip_regress._devices.virtual.config import DEFAULT_MODEL, DRIVERS, MODELS
 from hip_regress._errors import UsageError
-from hip_regress._runtimes import LATEST, PINNED
-from hip_regress._session.stack import StackOptions
+
+if TYPE_CHECKING:
+    from hip_regress._devices.base import Driver
+    from hip_regress._session.stack import StackOptions
+
+PYTEST_PREFIX = "hip-"
 
 
 def positive_count(text: str) -> int:
@@ -54,19 +57,21 @@ class Options:
         "auto takes an AMD GPU if there is one, else virtual",
         choices=("auto", "amd", "virtual", "cuda"),
     )
-    model: str | None = _option(
-        None, f"the virtual GPU's model (default: {DEFAULT_MODEL})", choices=(*MODELS,)
-    )
-    driver: Driver | None = _option(
-        None, "the virtual GPU's driver (default: amdgpu-dkms); mainline has no legacy IPC", choices=DRIVERS
+    model: str | None = _option(None, "the virtual GPU's model (default: mi210)", choices=("mi210", "mi300x"))
+    driver: "Driver | None" = _option(
+        None,
+        "the virtual GPU's driver (default: amdgpu-dkms); mainline has no legacy IPC",
+        choices=("amdgpu-dkms", "mainline"),
     )
     runtime: str | None = _option(
-        None, f"{', '.join(PINNED)}, {LATEST}, or a ROCm tree", metavar="VERSION|PATH"
+        None, "a release that `hip-regress runtimes` lists, latest, or a ROCm tree", metavar="VERSION|PATH"
     )
     rocm_version: str | None = _option(
         None, "the runtime's ROCm release, if it does not say", metavar="X.Y.Z"
     )
-    ipc_mode: str | None = _option(None, "how ROCr shares memory (default: its own)", choices=IPC_MODES)
+    ipc_mode: str | None = _option(
+        None, "how ROCr shares memory (default: its own)", choices=("legacy", "dmabuf")
+    )
     gpu: tuple[int, ...] = _option((), "use this GPU (default: all; repeatable)", type=int, metavar="N")
     probe: str = _option("auto", "what reads VRAM use", choices=("auto", "sysfs", "rocm-smi", "amd-smi"))
     lock_dir: Path | None = _option(
@@ -79,6 +84,7 @@ class Options:
     require: tuple[str, ...] = _option(
         (), "fail unless this behaves correctly (repeatable)", metavar="ID|GROUP"
     )
+    exclude: tuple[str, ...] = _option((), "leave this out, and say so (repeatable)", metavar="ID|GROUP")
     baseline: Path | None = _option(
         None, "expect what this file says, not what the catalogue does", type=_path, metavar="FILE"
     )
@@ -90,7 +96,10 @@ class Options:
     allow_harmful: bool = _option(False, "on real GPUs, also run cases that can harm or starve the machine")
 
     @property
-    def stack(self) -> StackOptions:
+    def stack(self) -> "StackOptions":
+        from hip_regress._devices.choice import DeviceOptions
+        from hip_regress._session.stack import StackOptions
+
         own = self.on_this_machine()
         device = DeviceOptions(own.device, own.gpu, own.probe, own.lock_dir, own.model, own.driver)
         return StackOptions(
@@ -145,14 +154,15 @@ class Options:
                 flags += [f"{_flag(prefix, each.name)}={one}" for one in values]
         return flags
 
-    def command_for(self, id: str) -> str:
-        """The command that runs one ID again in the same way."""
-        flags = self.on_this_machine().arguments(
-            names=(*STACK_OPTIONS, "cases", "baseline", "repeat", "allow_harmful")
-        )
-        return shlex.join(
-            ["hip-regress", "run", id, *(part for flag in flags for part in flag.split("=", 1))]
-        )
+    def command_for(self, id: str, pytest_arguments: Sequence[str] = ()) -> str:
+        """The command that runs one ID again in the same way: pytest's, if it needs `pytest_arguments`."""
+        own = self.on_this_machine()
+        names = (*STACK_OPTIONS, "cases", "baseline", "repeat", "allow_harmful")
+        if pytest_arguments:
+            flags = replace(own, id=(id,)).arguments(PYTEST_PREFIX, ("id", *names))
+            return shlex.join(["pytest", *pytest_arguments, *flags])
+        words = (word for flag in own.arguments(names=names) for word in flag.split("=", 1))
+        return shlex.join(["hip-regress", "run", id, *words])
 
 
 STACK_OPTIONS = (

@@ -43,6 +43,7 @@ class Body:
     fixtures: Collection[str] = ()  # the names of those that it uses
     path: Path | None = None  # the file in which to look for the line that failed
     fixtures_next: Collection[str] = ()  # those of the case after it, whose workers may start early
+    refusal: str | None = None  # why the steps cannot be run, which is then the result
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,8 @@ class VariantRunner:
         return Finished(result, tally.evidence, tally.halt, tally.stale_entry(result))
 
     def _observe(self, entry: Entry, body: Body) -> Observation:
+        if body.refusal:
+            return Observation(error=body.refusal)
         try:
             needs = needs_of(entry, self.stack, "vram" in body.fixtures, self.allow_harmful)
         except UnsupportedError as error:
