@@ -111,6 +111,7 @@ TWO = """
     def test_one(part, worker):
         if os.environ.get("STOP"):
             raise KeyboardInterrupt
+        worker.hipGetDevice()
         assert part == "fine"
 
     @reproducer("ACME-002")

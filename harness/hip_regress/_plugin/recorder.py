@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import sys
 import traceback
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -13,6 +14,7 @@ from hip_regress._errors import HarnessError, HipRegressError, UsageError
 from hip_regress._plugin.machines import machine_of
 from hip_regress._plugin.message import Agenda, Message, Refusal, Start
 from hip_regress._reports.evidence import essentials, evidence_files
+from hip_regress._reports.screen import width_of
 from hip_regress._reports.terminal import Progress
 from hip_regress._results.gate import Conclusion, conclude
 from hip_regress._results.journal import Journal
@@ -119,6 +121,7 @@ class Recorder:
             with self.own_faults():
                 terminalreporter.section("hip-regress")
                 self._progress.colour = terminalreporter.hasmarkup
+                self._progress.width = width_of(sys.stdout)
                 for line in (*self._progress.stack_lines(), *self._progress.closing_lines(self.conclusion)):
                     terminalreporter.write_line(line)
 

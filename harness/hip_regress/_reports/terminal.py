@@ -88,7 +88,7 @@ class Progress:
         self.show = show
         self.colour = colour
         self._journal = journal
-        self._width = width
+        self.width = width
         self._details: dict[Slot, list[str]] = {}
         self._arrived: Counter[tuple[str, str]] = Counter()
         self._shown: set[tuple[str, str]] = set()
@@ -104,7 +104,7 @@ class Progress:
         run = self._journal.run
         machines = [f"{one_line(name)}: {describe_stack(each)}" for name, each in run.machines.items()]
         lines = machines or ([describe_stack(run.environment)] if run.environment else [])
-        return [fit(line, self._width) for line in lines]
+        return [fit(line, self.width) for line in lines]
 
     def closing_lines(self, conclusion: Conclusion) -> list[str]:
         run, out = self._journal.run, self._journal.out
@@ -117,17 +117,17 @@ class Progress:
         ]
         saved = [f"results: {out / RESULTS}"] if out else []
         ending = ["", *map(one_line, remarks(run)), *saved, closing_line(run, conclusion)]
-        return lines + [fit(line, self._width) for line in ending]
+        return lines + [fit(line, self.width) for line in ending]
 
     def _lines(self, whole: CaseResult, machine: str) -> list[str]:
         self._shown.add((whole.id, machine))
         case = replace(whole, variants=[each for each in whole.variants if each.machine == machine])
         where = machine and f"{machine}: {label(self._journal.run.machines.get(machine, {}))}"
-        lines = [case_line(case, self.colour, self._width, where)]
+        lines = [case_line(case, self.colour, self.width, where)]
         decisive = case.decisive
         if self._journal.run.is_unexpected(case):
             details = self._details.get(Slot(case.id, decisive.name, machine), [])
             if self._journal.out and decisive.evidence:
                 details = [*details, f"evidence: {self._journal.out / decisive.evidence}"]
-            lines += [fit(INDENT + line, self._width) for text in details for line in text.splitlines()]
+            lines += [fit(INDENT + line, self.width) for text in details for line in text.splitlines()]
         return lines
