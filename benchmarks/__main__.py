@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import cuda, overhead, runs, virtual_gpu
+from benchmarks import cuda, overhead, plugin, runs, virtual_gpu
 
 BENCHMARKS = {
     "case": overhead.two_process_case,
@@ -15,6 +15,8 @@ BENCHMARKS = {
     "repeat": runs.supervisor_growth,
     "kill": runs.time_to_clear,
     "parallel": runs.parallel_speedup,
+    "unrelated": plugin.unrelated_project,
+    "collect": plugin.collection,
 }
 ON_REQUEST = {"cuda": cuda.whole_catalogue}
 ALL = BENCHMARKS | ON_REQUEST

@@ -22,7 +22,8 @@ CASES = """
     import os
 
     @reproducer("ACME-001")
-    def test_where(greeting):
+    def test_where(greeting, worker):
+        worker.hipGetDevice()
         expect("the folder", os.path.dirname(__file__), differs_from=os.environ["ORIGINAL"])
 """
 
@@ -65,8 +66,9 @@ def test_each_result_is_judged_on_its_own_machines_stack(machine, hip_regress, w
     machines = [
         machine(name, runtime, ORIGINAL=str(cases)) for name, runtime in [("old", "6.1.0"), ("new", "6.3.3")]
     ]
-    done = hip_regress("run", "VMM-001", "ACME", "--cases", cases, "--", "--dist=each", *machines)
+    done = hip_regress("run", "VMM-001", "ACME", "--cases", cases, "--", "--dist=each", "-rA", *machines)
     assert done.status == 0, done.stdout
+    assert "hip-regress-work" not in done.stdout, "node IDs are alike on every machine"
     assert by_machine(done, "VMM-001") == {"old": "known-bug", "new": "passed"}
     assert by_machine(done, "ACME-001") == {"old": "passed", "new": "passed"}
     assert done.results["VMM-001"]["environment"]["rocm_version"] == "6.1.0"

@@ -15,7 +15,8 @@ CASES = """
 
     @reproducer("ACME-002")
     @variants(part=["déjà", "after"])
-    def test_dies(part):
+    def test_dies(part, worker):
+        worker.hipGetDevice()
         if part == "déjà":
             os._exit(1)
 """

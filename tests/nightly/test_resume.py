@@ -13,7 +13,8 @@ CASES = """
 
     @reproducer("ACME-001")
     @variants(part=["first", "stalls", "last"])
-    def test_parts(part):
+    def test_parts(part, worker):
+        worker.hipGetDevice()
         folder = pathlib.Path(os.environ["MARKS"])
         with (folder / part).open("a") as file:
             file.write("x")

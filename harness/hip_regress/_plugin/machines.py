@@ -121,7 +121,7 @@ def _without_paths(config: pytest.Config) -> list[str]:
         else:
             kept.append(word)
     # Outside the root, node IDs are relative to the folders of cases, and so alike on every machine.
-    return [*kept, f"--rootdir={os.path.dirname(os.devnull)}"]
+    return [*kept, "--rootdir=/proc"]
 
 
 def _pack(folder: Path) -> _Files:

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import textwrap
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -48,8 +49,14 @@ def check_unused(folder: Path) -> None:
             raise UsageError(f"--out {folder} already holds a run; choose a new folder")
 
 
-def write_run(folder: Path, run: Run) -> None:
-    write_files(folder, {RESULTS: json.dumps(run.to_json(), indent=1) + "\n"})
+def write_run(folder: Path, run: Run, case_texts: dict[str, str] | None = None) -> None:
+    """A run is written again for each result. `case_texts` keeps, by ID, what need not be encoded again."""
+    texts = {} if case_texts is None else case_texts
+    for id in run.cases.keys() - texts.keys():
+        texts[id] = textwrap.indent(json.dumps(run.cases[id].to_json(), indent=1), "  ")
+    heading = json.dumps(run.heading(), indent=1).removesuffix("\n}")
+    cases = ",\n".join(texts[case.id] for case in run.results)
+    write_files(folder, {RESULTS: f'{heading},\n "results": [\n{cases}\n ]\n}}\n'})
 
 
 def write_files(folder: Path, files: Mapping[str, str]) -> None:

@@ -25,6 +25,7 @@ class Journal:
         self.resumed = earlier is not None
         self.run = earlier or Run(started=_now())
         self.is_provisional = False  # only `announce` has written the file
+        self._case_texts: dict[str, str] = {}
         self._positions: dict[tuple[str, str], int] = {}
 
     @property
@@ -76,6 +77,7 @@ class Journal:
         with contextlib.suppress(ValueError):
             self.run.running.remove(Slot(id, result.name, result.machine))
         case = self.run.cases.setdefault(id, CaseResult(id, title, []))
+        self._case_texts.pop(id, None)
         self._positions[id, result.name] = position
         case.variants.append(result)
         case.variants.sort(key=lambda each: (each.machine, self._positions.get((id, each.name), -1)))
@@ -103,7 +105,7 @@ class Journal:
             try:
                 folder.write_files(self.out, evidence or {})
             finally:
-                folder.write_run(self.out, self.run)
+                folder.write_run(self.out, self.run, self._case_texts)
 
 
 @contextlib.contextmanager

@@ -150,6 +150,10 @@ class Run:
         return case.outcome is Outcome.ERROR or self.rejects(case)
 
     def to_json(self) -> dict[str, Any]:
+        return self.heading() | {"results": [case.to_json() for case in self.results]}
+
+    def heading(self) -> dict[str, Any]:
+        """All that results.json holds before the cases."""
         return {
             "format": FORMAT,
             "started": self.started,
@@ -166,5 +170,4 @@ class Run:
             "baseline_notes": self.baseline_notes,
             "environment": self.environment,
             "machines": self.machines,
-            "results": [case.to_json() for case in self.results],
         }
