@@ -38,6 +38,10 @@ _GROUPS = {
     "EVENT": "IPC events",
     "VMM": "Virtual memory management",
     "POOL": "Stream-ordered allocation",
+    "GRAPH": "Graphs that allocate",
+    "EXT": "External memory",
+    "HOST": "Host memory",
+    "USE": "Replays of workloads",
 }
 _MATRIX = re.compile(r"(<!-- core-matrix -->).*?(<!-- /core-matrix -->)", re.DOTALL)
 _DEPARTURES = {"mi300x": "MI300X", "mainline": "mainline driver"}

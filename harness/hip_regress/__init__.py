@@ -15,7 +15,7 @@ _NAMES = {
     "_calls.patterns": ("Ramp",),
     "_calls.symptoms": ("Crash", "Error", "Hang", "Leak", "Wrong"),
     "_catalogue.bug": ("Bug",),
-    "_catalogue.entry": ("case_notes", "reproducer"),
+    "_catalogue.entry": ("case_notes", "reproducer", "workload"),
     "_catalogue.variants": ("control", "variants"),
     "_units": ("GiB", "KiB", "MiB", "TiB"),
 }

@@ -43,6 +43,7 @@ from hip_regress._calls.symptoms import Wrong as Wrong
 from hip_regress._catalogue.bug import Bug as Bug
 from hip_regress._catalogue.entry import case_notes as case_notes
 from hip_regress._catalogue.entry import reproducer as reproducer
+from hip_regress._catalogue.entry import workload as workload
 from hip_regress._catalogue.variants import control as control
 from hip_regress._catalogue.variants import variants as variants
 from hip_regress._processes.program import Program as Program
@@ -291,6 +292,7 @@ __all__ = [
     "rounds",
     "under_test",
     "variants",
+    "workload",
 ]
 
 hipSuccess: Final = _constants.Code.hipSuccess

@@ -6,7 +6,7 @@ from functools import cache
 import pytest
 
 from hip_regress._catalogue.bug import StackTraits
-from hip_regress._catalogue.catalogue import OWN_GROUPS, Catalogue
+from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.records import record_of
 from hip_regress._export import export_source
 from hip_regress._export.refusal import NotExportableError
@@ -24,7 +24,7 @@ def program_of(toolchain):
     return cache(lambda id: toolchain.build(id, export_source(CATALOGUE.get(id))))
 
 
-@pytest.mark.parametrize("group", OWN_GROUPS)
+@pytest.mark.parametrize("group", dict.fromkeys(entry.group for entry in CATALOGUE))
 def test_every_variant_compiles_without_a_warning(toolchain, group):
     sources = {
         f"{entry.id}-{number}": export_source(entry, variant.name)

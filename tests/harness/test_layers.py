@@ -37,7 +37,7 @@ def test_public_names():
     """Programs rely on these. Add to them with care, and never remove one."""
     names = {name for name in hip_regress.__all__ if not name.startswith(("hip", "HIP_", "HSA_"))}
     assert names == {
-        *("reproducer", "case_notes", "variants", "control"),
+        *("reproducer", "case_notes", "workload", "variants", "control"),
         *("Bug", "Crash", "Error", "Hang", "Leak", "Wrong"),
         *("under_test", "fails_with", "expect", "require", "rounds"),
         *("NULL", "Ramp", "KiB", "MiB", "GiB", "TiB"),

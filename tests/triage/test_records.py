@@ -63,7 +63,7 @@ def whole_run(changes=None, environment=HARDWARE, **fields):
         passed = VariantResult(variant.name, variant.is_control, Outcome.PASSED, Observed.CORRECT)
         return replace(passed, **(changes or {}).get((id, variant.name), {}))
 
-    cases = {e.id: CaseResult(e.id, "", [result(e.id, v) for v in e.variants]) for e in CATALOGUE}
+    cases = {e.id: CaseResult(e.id, e.title, [result(e.id, v) for v in e.variants]) for e in CATALOGUE}
     return replace(
         Run("2026-01-02T03:04:00+00:00", environment, cases, "2026-01-02T03:05:00+00:00"), **fields
     )

@@ -12,11 +12,10 @@ from functools import cached_property, partial
 from pathlib import Path
 from types import ModuleType
 
-from hip_regress._catalogue.entry import Entry, defined_by, entry_of
+from hip_regress._catalogue.entry import OWN_GROUPS, RESERVED_GROUPS, Entry, defined_by, entry_of
 from hip_regress._errors import UsageError
 from hip_regress._package import CASES
 
-OWN_GROUPS = ("IPC", "EVENT", "VMM", "POOL")
 _TEST_FILE = re.compile(r"test_.*\.py|[^.].*_test\.py")  # as pytest has it
 
 
@@ -32,6 +31,7 @@ class Catalogue:
         for folder in (CASES, *self._folders):
             if not [entry for path in _files_in(folder) for entry in index.add_module(import_file(path))]:
                 raise UsageError(f"--cases {folder} holds no reproducer; put each in a file named test_*.py")
+        index.check_dependencies()
         return index
 
     def __iter__(self) -> Iterator[Entry]:
@@ -40,6 +40,25 @@ class Catalogue:
     def get(self, id: str) -> Entry | None:
         return self._index.entries.get(id)
 
+    def named_by(self, entry: Entry, id: str) -> Entry | None:
+        """What that case means by this ID. One of ours always means one of ours, even if that is left out."""
+        return self._index.ours.get(id) if entry.is_ours else self.get(id)
+
+    def source_of(self, id: str, title: str) -> Entry | None:
+        """The case that gave a stored result."""
+        entry = self.get(id)
+        return entry if entry and entry.gave(title) else None
+
+    def leaves_out(self, entry: Entry) -> bool:
+        return self._index.leaves_out(entry)
+
+    @property
+    def notes(self) -> list[str]:
+        taken = [group for group in OWN_GROUPS if group in self._index.taken]
+        groups = " and ".join(taken)
+        note = f"our {groups} cases are left out, since yours have such IDs; to get both, rename yours"
+        return [note] if taken else []
+
     def files_of(self, id: str) -> list[Path]:
         """The test files that define this ID, or import it."""
         return self._index.files.get(id, [])
@@ -47,7 +66,10 @@ class Catalogue:
     def may_block(self, entry: Entry) -> list[Entry]:
         """Those that `entry` names in `blocked_by`, and those with a bug that can stop any case."""
         ids = {*self._index.blocking, *entry.blocked_by}
-        return list(filter(None, map(self.get, sorted(ids, key=id_order))))
+        found = (
+            each for id in sorted(ids, key=id_order) for each in (self._index.ours.get(id), self.get(id))
+        )
+        return list({(each.id, each.is_ours): each for each in found if each}.values())
 
     def add(self, entry: Entry) -> None:
         self._index.add(entry)
@@ -60,16 +82,29 @@ class Catalogue:
 class _Index:
     def __init__(self) -> None:
         self.entries: dict[str, Entry] = {}
+        self.ours: dict[str, Entry] = {}  # with those that are left out
+        self.taken: set[str] = set()  # our groups whose prefix private cases have
         self.files: dict[str, list[Path]] = {}
         self.blocking: set[str] = set()
         self._defining_file: dict[str, Path] = {}
 
+    def leaves_out(self, entry: Entry) -> bool:
+        return entry.group in self.taken and entry.is_ours
+
     def add(self, entry: Entry) -> None:
+        if entry.is_ours:
+            self.ours.setdefault(entry.id, entry)
+        elif entry.group in OWN_GROUPS and entry.group not in (*RESERVED_GROUPS, *self.taken):
+            self.taken.add(entry.group)
+            self.entries = {id: each for id, each in self.entries.items() if each.group != entry.group}
+            self.files = {id: paths for id, paths in self.files.items() if id in self.entries}
+        if self.leaves_out(entry):
+            return
         other = self.entries.setdefault(entry.id, entry)
         same_name = other.function.__name__ == entry.function.__name__
-        if not same_name or not (other.path == entry.path or is_ours(entry)):
+        if not same_name or not (other.path == entry.path or entry.is_ours):
             raise _duplicate(entry.id, entry.path, other.path)
-        if entry.group in OWN_GROUPS and not is_ours(entry):
+        if entry.group in RESERVED_GROUPS and not entry.is_ours:
             raise UsageError(f"{entry.path}: the prefix of {entry.id} is ours; use your own, as in ACME-001")
         labels = {label for variant in entry.variants for label in variant.labels}
         for bug in entry.known:
@@ -77,20 +112,37 @@ class _Index:
                 raise UsageError(f"{entry.path}: {entry.id} has no variant {bug.variant!r}; check its name")
             if bug.blocks:
                 self.blocking.add(entry.id)
+        if entry.workload:
+            self._check_name(entry, entry.workload.name)
+
+    def _check_name(self, replay: Entry, name: str) -> None:
+        for other in self.entries.values():
+            if other.workload and other.workload.name == name and other.id != replay.id:
+                raise UsageError(f"{replay.path}: {other.id} has a workload {name} too; choose another name")
+
+    def check_dependencies(self) -> None:
+        for entry in self.entries.values():
+            for id in entry.workload.depends_on if entry.workload and not entry.is_ours else ():
+                if id not in self.entries:
+                    raise UsageError(
+                        f"{entry.path}: its workload depends on {id!r}, which no case has; "
+                        "write the ID as `hip-regress list` does, or name its folder with --cases"
+                    )
 
     def add_module(self, module: ModuleType) -> list[Entry]:
         path = Path(inspect.getfile(module))
         real_path = path.resolve()
         defined: dict[str, Entry] = {}
         for entry in defined_by(module):
-            other = self._defining_file.setdefault(entry.id, real_path)
-            if defined.setdefault(entry.id, entry) is not entry or not (other == real_path or is_ours(entry)):
+            other = real_path if entry.is_ours else self._defining_file.setdefault(entry.id, real_path)
+            if defined.setdefault(entry.id, entry) is not entry or other != real_path:
                 raise _duplicate(entry.id, path, other)
         # Those that have a name come first: `case_notes` may have been given a wrapper.
         found: dict[str, Entry] = {}
         for entry in (*filter(None, map(entry_behind, _members(module))), *defined.values()):
             self.add(entry)
-            found.setdefault(entry.id, entry)
+            if not self.leaves_out(entry):
+                found.setdefault(entry.id, entry)
         for id in found:
             self.files.setdefault(id, []).append(path)
         return list(found.values())
@@ -100,11 +152,6 @@ def id_order(id: str) -> tuple[int, str, int]:
     group, _, number = id.partition("-")
     rank = OWN_GROUPS.index(group) if group in OWN_GROUPS else len(OWN_GROUPS)
     return rank, group, int(number) if number.isdigit() else 0
-
-
-def is_ours(entry: Entry) -> bool:
-    """A checkout's cases may be run by an installed copy of the package, which has the same files."""
-    return entry.group in OWN_GROUPS and (CASES / entry.path.parent.name / entry.path.name).exists()
 
 
 def entry_behind(function: object) -> Entry | None:

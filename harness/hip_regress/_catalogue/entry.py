@@ -1,10 +1,11 @@
-"""A reproducer's entry in the catalogue, and the two functions with which a case fills it in."""
+"""A reproducer's entry in the catalogue, and the functions with which a case fills it in."""
 
 import inspect
 import re
 import traceback
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -20,9 +21,14 @@ from hip_regress._catalogue.bug import (
     one_of,
 )
 from hip_regress._catalogue.variants import Case, Variant, variants_of
+from hip_regress._catalogue.workload import Workload
 from hip_regress._errors import UsageError
+from hip_regress._package import CASES
 
 ID_PATTERN = r"[A-Z][A-Z0-9]*-[0-9]{3,}"
+RESERVED_GROUPS = ("IPC", "EVENT", "VMM", "POOL")
+# Users had private IDs before we had the last four groups, so their cases may still take those prefixes.
+OWN_GROUPS = (*RESERVED_GROUPS, "GRAPH", "EXT", "HOST", "USE")
 _ATTRIBUTE = "_hip_regress_entry"
 _DEFINED = "_hip_regress_defined"
 
@@ -44,10 +50,20 @@ class Entry:
     known: tuple[Bug, ...] = ()
     blocked_by: Mapping[str, Symptom] = field(default_factory=dict)
     workaround: str | None = None
+    workload: Workload | None = None  # the one that it replays
+
+    @cached_property
+    def is_ours(self) -> bool:
+        """A checkout's cases may be run by an installed copy of the package, which has the same files."""
+        return self.group in OWN_GROUPS and (CASES / self.path.parent.name / self.path.name).exists()
 
     @property
     def group(self) -> str:
         return self.id.partition("-")[0]
+
+    def gave(self, title: str) -> bool:
+        """Whether a stored result with this ID and that title is its own, and not a private case's."""
+        return not self.is_ours or self.group in RESERVED_GROUPS or title == self.title
 
     @property
     def variants(self) -> tuple[Variant, ...]:
@@ -114,15 +130,43 @@ def case_notes(
 
     `blocked_by` maps another ID to the symptom by which that ID's bug stops this case.
     """
-    entry = entry_of(case)
-    if entry is None:
-        raise UsageError(
-            "case_notes takes a function that has @reproducer, as in case_notes(test_close, ...)"
-        )
+    entry = _entry_given(case, "case_notes(test_close, ...)")
     notes = _checked_notes(entry.id, reports, known, blocked_by, workaround)
     if repeated := [name for name in notes if getattr(entry, name)]:
         raise UsageError(f"{entry.id} is given `{repeated[0]}` twice; put all of it in one place")
     setattr(case, _ATTRIBUTE, replace(entry, **notes))
+
+
+def workload(
+    name: str,
+    *,
+    replay: Callable[..., object],
+    software: str,
+    commit: str | None = None,
+    source: str | None = None,
+    depends_on: Iterable[str] = (),
+    turn_off: str | None = None,
+    workarounds: Iterable[str] = (),
+    depends_on_host: str | None = None,
+) -> None:
+    """Names a feature of some software, whose HIP calls the reproducer `replay` makes. It stands below that.
+
+    `commit` and `source` say where the calls were read. `depends_on` lists the IDs whose failure puts the
+    feature at risk. `depends_on_host` says how the answer differs from one host to another, if it does.
+    """
+    entry = _entry_given(replay, 'workload("acme-loader", replay=test_loader, ...)')
+    if entry.workload:
+        raise UsageError(f"{entry.id} already replays {entry.workload.name}; give each workload its own case")
+    ids = tuple(id for id in dict.fromkeys(as_tuple(depends_on)) if id != entry.id)
+    made = Workload(name, software, commit, source, ids, turn_off, as_tuple(workarounds), depends_on_host)
+    made.check()
+    setattr(replay, _ATTRIBUTE, replace(entry, workload=made))
+
+
+def _entry_given(case: object, example: str) -> Entry:
+    if entry := entry_of(case):
+        return entry
+    raise UsageError(f"{example.partition('(')[0]} takes a function that has @reproducer, as in {example}")
 
 
 def entry_of(function: object) -> Entry | None:

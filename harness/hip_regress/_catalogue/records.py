@@ -56,7 +56,7 @@ class Record:
         return self.traits.release or Release(0, 0)  # CUDA has none
 
     def of(self, entry: Entry, variant: Variant) -> Measured | None:
-        return self.results.get(key(entry.id, variant.name))
+        return self.results.get(key(entry.id, variant.name)) if entry.is_ours else None
 
     def trials(self, entry: Entry, bug: Bug) -> list[Measured]:
         """The variants that reached a verdict here, and in which the bug could have shown."""

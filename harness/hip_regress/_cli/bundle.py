@@ -57,6 +57,6 @@ def execute(arguments: argparse.Namespace) -> int:
 
 
 def _entry(catalogue: Catalogue, run: Run, text: str) -> Entry:
-    if normal_id(text) in run.cases and catalogue.get(normal_id(text)) is None:
-        raise UsageError(f"{normal_id(text)} is not one of our reproducers; name its folder with --cases")
+    if (case := run.cases.get(normal_id(text))) and catalogue.source_of(case.id, case.title) is None:
+        raise UsageError(f"{case.id} is not one of our reproducers; name its folder with --cases")
     return select_one(catalogue, text)

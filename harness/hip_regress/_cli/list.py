@@ -48,6 +48,8 @@ def execute(arguments: argparse.Namespace) -> int:
     filters = (values or [None] for values in (arguments.call, arguments.symptom, arguments.release))
     sightings = [Sighting.parse(*each) for each in product(*filters)]
     catalogue = Catalogue(options.cases)
+    for note in catalogue.notes:
+        say(f"hip-regress: {note}", sys.stderr)
     chosen = select(catalogue, [*options.id, *arguments.group])
     entries = [entry for entry in chosen if _fits(entry, sightings)]
     if arguments.json:

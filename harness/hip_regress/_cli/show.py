@@ -3,7 +3,7 @@
 import argparse
 import shutil
 
-from hip_regress._catalogue.catalogue import OWN_GROUPS, Catalogue
+from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.select import select
 from hip_regress._cli.shared import add_options
 from hip_regress._reports.profile import page
@@ -26,9 +26,6 @@ def execute(arguments: argparse.Namespace) -> int:
     catalogue = Catalogue(options.cases)
     width = max(40, min(shutil.get_terminal_size((110, 0)).columns, 110))
     folders = [word for folder in options.cases for word in ("--cases", str(folder))]
-    pages = (
-        page(entry, [] if entry.group in OWN_GROUPS else folders, width)
-        for entry in select(catalogue, options.id)
-    )
+    pages = (page(entry, [] if entry.is_ours else folders, width) for entry in select(catalogue, options.id))
     say(f"\n\n{'-' * width}\n\n".join(pages))
     return 0

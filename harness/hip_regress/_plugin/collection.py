@@ -18,8 +18,8 @@ import pytest
 from _pytest.mark import deselect_by_keyword, deselect_by_mark
 
 from hip_regress._calls.symptoms import KINDS
-from hip_regress._catalogue.catalogue import OWN_GROUPS, entry_behind, id_order, import_file
-from hip_regress._catalogue.entry import Entry, defined_by
+from hip_regress._catalogue.catalogue import entry_behind, id_order, import_file
+from hip_regress._catalogue.entry import OWN_GROUPS, Entry, defined_by
 from hip_regress._catalogue.select import Choice, normal_id
 from hip_regress._catalogue.variants import Variant
 from hip_regress._errors import HipRegressError
@@ -120,6 +120,8 @@ class Collection:
         kept: dict[tuple[str, int], pytest.Item] = {}
         for item, entry in sorted(found, key=lambda pair: pair[0].path.name != pair[1].path.name):
             self._job.catalogue.add(entry)
+            if self._job.catalogue.leaves_out(entry):
+                continue
             parameters = getattr(getattr(item, "callspec", None), "params", {})
             item.stash[PLANNED] = Planned(entry, parameters.get(_POSITION, 0))
             first = kept.setdefault((entry.id, item.stash[PLANNED].position), item)

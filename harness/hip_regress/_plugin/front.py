@@ -54,7 +54,7 @@ def run_cases(
             job.check_stack(stack.environment)
             journal.meet("", stack.environment)
             say("\n".join(header_lines(stack.environment)), stream)
-        for line in job.resumption():
+        for line in (*job.catalogue.notes, *job.resumption()):
             say(f"hip-regress: {line}", stream)
         live = None if extra else show
         progress = Progress(journal, live, wants_colour(stream), width_of(stream))

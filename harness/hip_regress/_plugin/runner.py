@@ -11,7 +11,6 @@ import pytest
 from _pytest.runner import runtestprotocol
 from _pytest.skipping import evaluate_xfail_marks
 
-from hip_regress._catalogue.catalogue import is_ours
 from hip_regress._errors import HarnessError, Reason, UnsupportedError
 from hip_regress._plugin.collection import PLANNED
 from hip_regress._plugin.hooks import MAKE_FIXTURE
@@ -85,7 +84,7 @@ class Runner:
             runtestprotocol(current.item, log=False, nextitem=current.following)
         if finished.evidence:
             options = replace(self._job.options, device=self._stack.traits.device)
-            needs_pytest = not (self._job.covers_catalogue or is_ours(entry))
+            needs_pytest = not (self._job.covers_catalogue or entry.is_ours)
             arguments = _arguments_for(current.item) if needs_pytest else []
             finished.evidence["command"] = options.command_for(entry.id, arguments)
         notes, self._unsent_notes = self._unsent_notes, []

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 from hip_regress._calls.symptoms import Symptom
-from hip_regress._catalogue.catalogue import OWN_GROUPS
 from hip_regress._catalogue.entry import Entry
 from hip_regress._errors import UsageError
 from hip_regress._export import NotExportableError, export_source
@@ -69,7 +68,7 @@ def make_bundle(folder: Path, run: Run, entry: Entry) -> Bundle:
     try:
         source = export_source(entry, failed[0].name or None)
         # Ours are public text, in which a user called "worker" would only break the code.
-        files[source_name] = source if entry.group in OWN_GROUPS else anonymiser.text(source)
+        files[source_name] = source if entry.is_ours else anonymiser.text(source)
     except NotExportableError as error:
         refusal = str(error)
     # Cleaned before it is escaped too: Markdown's backslashes could split a name.

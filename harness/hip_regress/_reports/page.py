@@ -66,11 +66,12 @@ def page(
     script = _source("report.js")
     kinds = dict.fromkeys(device_of(column.run.environment) for column in night.columns)
     cases = [case for column in night.columns for case in column.run.results]
+    of_other_cases = {case.id for case in cases if not catalogue.source_of(case.id, case.title)}
     counts = Counter(case.outcome for case in cases)
     html = templates.get_template("report.html").render(
         night=night,
         rows=rows(night),
-        entries={entry.id: entry for entry in catalogue},
+        entries={entry.id: entry for entry in catalogue if entry.id not in of_other_cases},
         devices={kind: _DEVICES.get(kind, "Unknown device") for kind in kinds},
         counts={outcome: counts[outcome] for outcome in reversed(Outcome) if counts[outcome]},
         reasons=count_reasons(cases),

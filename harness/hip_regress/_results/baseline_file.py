@@ -12,8 +12,8 @@ import msgspec
 
 from hip_regress._calls.constants import Code
 from hip_regress._calls.symptoms import KINDS, RESOURCES, Symptom
-from hip_regress._catalogue.catalogue import OWN_GROUPS, Catalogue
-from hip_regress._catalogue.entry import ID_PATTERN
+from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._catalogue.entry import ID_PATTERN, RESERVED_GROUPS
 from hip_regress._catalogue.select import normal_id
 from hip_regress._errors import UsageError
 from hip_regress._results import stored, toml
@@ -99,7 +99,7 @@ def _id(key: str, catalogue: Catalogue) -> str:
     if not re.fullmatch(ID_PATTERN, id):
         raise ValueError("this is not an ID; begin each entry with a line such as [IPC-001]")
     # Other prefixes may be private cases that this run was not given.
-    if id.partition("-")[0] in OWN_GROUPS and catalogue.get(id) is None:
+    if id.partition("-")[0] in RESERVED_GROUPS and catalogue.get(id) is None:
         raise ValueError(f"there is no {id}; `hip-regress list` shows the IDs")
     return id
 

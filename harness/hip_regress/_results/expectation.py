@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from hip_regress._calls.symptoms import Symptom
 from hip_regress._catalogue.bug import Bug, StackTraits, applies, bugs_of, for_case
-from hip_regress._catalogue.catalogue import OWN_GROUPS, Catalogue
+from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.records import Measured, last_checked, record_of
 from hip_regress._catalogue.variants import Variant
@@ -72,7 +72,7 @@ def blockers(catalogue: Catalogue, entry: Entry) -> Iterator[Blocker]:
     """On any stack. A bug never blocks its own case, whose control it would excuse."""
     for other in catalogue.may_block(entry):
         for bug in other.known:
-            if other.id in entry.blocked_by:
+            if other.id in entry.blocked_by and catalogue.named_by(entry, other.id) is other:
                 yield Blocker(other, bug, entry.blocked_by[other.id])
             for symptom in bug.blocks if other.id != entry.id else ():
                 yield Blocker(other, bug, symptom, bug.blocks_after, bug.blocks_from_size)
@@ -134,7 +134,7 @@ def _elsewhere(entry: Entry, bug: Bug) -> Known:
 
 def _background(entry: Entry, variant: Variant, traits: StackTraits, measured: Measured | None) -> str:
     notes = ["this is the control, which should work on every stack"] if variant.is_control else []
-    if entry.group in OWN_GROUPS and traits.device != "cuda":
+    if entry.is_ours and traits.device != "cuda":
         notes.append(
             "it did not fail so when this stack was measured" if measured else "this stack was never measured"
         )

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from hip_regress._calls.symptoms import Symptom
 from hip_regress._catalogue.bug import Bug, StackTraits, applies, bugs_of, for_case
-from hip_regress._catalogue.catalogue import OWN_GROUPS, Catalogue
+from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.records import Measured, Record, key, record_of
 from hip_regress._catalogue.variants import Variant
@@ -285,11 +285,12 @@ def _blockers(catalogue: Catalogue, entry: Entry, stack: StackTraits) -> list[Bl
 
 
 def _variants(catalogue: Catalogue) -> Iterator[tuple[Entry, Variant]]:
-    return ((entry, each) for entry in catalogue if entry.group in OWN_GROUPS for each in entry.variants)
+    return ((entry, each) for entry in catalogue if entry.is_ours for each in entry.variants)
 
 
 def _result(run: Run, entry: Entry, variant: Variant) -> VariantResult | None:
-    results = run.cases[entry.id].variants if entry.id in run.cases else []
+    case = run.cases.get(entry.id)
+    results = case.variants if case and entry.gave(case.title) else []
     return next((each for each in results if each.name == variant.name), None)
 
 
