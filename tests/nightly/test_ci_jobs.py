@@ -114,7 +114,7 @@ WAIVER = '[VMM-005]\nexpect = "fail"\nsymptoms = [{ kind = "crash" }]\nreason = 
     ("arguments", "status", "last_line"),
     [
         (["GATE-002", "--require=GATE-001"], 3, "cannot tell; a required case has no verdict: GATE-001"),
-        (["VMM-005", "GATE-002"], 0, "yes; waived: VMM-005"),
+        (["VMM-005", "GATE", "--exclude=GATE-001"], 0, "yes; waived: VMM-005; excluded: GATE-001"),
     ],
 )
 def test_the_gate_says_yes_only_on_evidence(tmp_path, write_cases, arguments, status, last_line):

@@ -239,9 +239,9 @@ def test_a_stack_with_nothing_to_compare_it_with_is_refused(night, command, resu
     assert status == 2 and "no run to compare virtual 7.2.4 legacy with" in text
 
 
-def test_the_first_run_alone_must_only_have_finished(night, command, result):
+def test_the_first_run_alone_must_only_not_be_cut_off(night, command, result):
     results = {"GATE-001": result("regression", LEAK)}
-    assert command("gate", night("whole", results, policy=REQUIRED))[0] == 0
+    assert command("gate", night("part", results, finished=None, policy=REQUIRED))[0] == 0
     status, text = command("gate", night("cut", results, finished=None, halted="the GPU is wedged"))
     assert status == 3 and "the GPU is wedged" in text
 

@@ -20,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         type=Path,
         metavar="NEW_DIR",
-        help="that of a run on the stack to move to; without it, only check that the first run finished",
+        help="that of a run on the stack to move to; without it, only check that the first was not cut off",
     )
     add_options(parser, ["cases"])
 
@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     old = read_night(arguments.old)
     if arguments.new is None:
-        _check_finished(old)
+        _check_not_cut_off(old)
         return 0
     new = read_night(arguments.new)
     comparisons = compare(old, new)
@@ -40,9 +40,10 @@ def execute(arguments: argparse.Namespace) -> int:
     return decision.exit_status
 
 
-def _check_finished(night: Night) -> None:
-    """A run that stopped may have left the GPU wedged, so the next one should not begin."""
+def _check_not_cut_off(night: Night) -> None:
+    """A run that halted, or died in a case, may have left the GPU wedged, so no other should begin."""
     for column in night.columns:
-        if why := incompleteness(column.run):
+        if column.run.halted or column.run.running:
+            why = incompleteness(column.run)
             raise HarnessError(f"the run in {column.folder} {why}; cure that, and finish it with --resume")
-    say(f"the run in {night.folder} finished; name the new stack's run too, for a decision")
+    say(f"the run in {night.folder} was not cut off; name the new stack's run too, for a decision")
