@@ -144,13 +144,6 @@ def test_apu_limit_covers_every_way_to_give_a_size(gpu, backend):
     assert len(backend.calls) == 1
 
 
-def test_unknown_method_suggests_the_near_name_and_how_to_make_the_call(gpu):
-    with pytest.raises(AttributeError, match=r"did you mean hipMalloc\?.*hip-python.*worker\.call"):
-        gpu.hipMallocc(1)
-    with pytest.raises(AttributeError, match=r"did you mean write\?$"):
-        gpu.wrote(1)
-
-
 def test_any_number_of_threads_can_log_and_each_gives_its_part_back(whole_log):
     logs = ThreadLogs(whole_log)
     numbers = []

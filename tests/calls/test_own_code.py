@@ -79,6 +79,17 @@ def test_missing(worker, through):
         else:
             worker.hipMemCreate(2 * MiB, type=hipMemAllocationTypeUncached)
 
+@reproducer("OWN-006")
+@variants(where=["case", "function", "race"])
+def test_misspelt(worker, where):
+    with under_test():
+        if where == "case":
+            worker.hipMallocc(1)
+        elif where == "function":
+            worker.call(lambda gpu: gpu.hipMallocc(1))
+        else:
+            worker.race(lambda gpu, rounds: gpu.hipMallocc(1), rounds=1)
+
 @reproducer("FORK-001")
 def test_fork(worker):
     def child(gpu, buffer, byte):
@@ -155,6 +166,13 @@ def test_what_the_release_lacks_is_unsupported(run):
         ("unsupported", f"this runtime has no {name}")
         for name in (*["hipMemGetHandleForAddressRange"] * 2, "hipMemAllocationTypeUncached")
     ]
+
+
+def test_unknown_method_suggests_the_near_name_and_how_to_make_the_call(run):
+    variants = run.results["OWN-006"]["variants"]
+    assert [each["outcome"] for each in variants] == ["error"] * 3
+    for each in variants:
+        assert "did you mean hipMalloc?" in each["note"] and "worker.call(function)" in each["note"]
 
 
 def test_forked_child_has_its_own_memory_and_returns_a_result(run):

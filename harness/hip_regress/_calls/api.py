@@ -107,3 +107,18 @@ class Gpu(HipCalls, ABC):
     def handle_from_environment(self, variable: str) -> MemoryHandle:
         """The IPC handle whose hex digits the process was started with."""
         return cast(MemoryHandle, self._host("handle_from_environment", variable))
+
+
+def explain_unknown_method(gpu: Gpu, name: str) -> str:
+    import difflib  # slow to import, and every worker loads this module
+
+    message = f"a worker has no method {name!r}"
+    known = [each for each in dir(type(gpu)) if not each.startswith("_")]
+    if near := difflib.get_close_matches(name, known, n=1):
+        message += f"; did you mean {near[0]}?"
+    if name.startswith("hip"):
+        message += (
+            " (To make a HIP call that docs/calls.md does not list, write a function that makes it "
+            "with hip-python, and run that with worker.call(function).)"
+        )
+    return message

@@ -1,7 +1,5 @@
 """Every GPU call that a case can make. Both back ends, the trace and the C++ export follow from it."""
 
-from typing import NoReturn
-
 from hip_regress._calls import constants as c
 from hip_regress._calls import kinds as k
 from hip_regress._calls.constants import Access, CaptureMode, CopyKind, HandleType, LocationType
@@ -108,20 +106,6 @@ _ONE_EACH = "It passes one access descriptor for each of `devices`."
 
 
 class HipCalls(RocrCalls):
-    def __getattr__(self, name: str) -> NoReturn:
-        import difflib
-
-        known = (each for each in dir(type(self)) if not each.startswith("_"))
-        message = f"a worker has no method {name!r}"
-        if near := difflib.get_close_matches(name, list(known), n=1):
-            message += f"; did you mean {near[0]}?"
-        if name.startswith("hip"):
-            message += (
-                " (To make a HIP call that docs/calls.md does not list, write a function that makes it "
-                "with hip-python, and run that with worker.call(function).)"
-            )
-        raise AttributeError(message)
-
     # Devices and contexts
     hipInit = Op(_no_flags, cuda="cuInit")
     hipRuntimeGetVersion = Op(Out("version", k.INT))

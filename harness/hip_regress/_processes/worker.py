@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar, cast
 
 import cloudpickle
 
-from hip_regress._calls.api import Gpu
+from hip_regress._calls.api import Gpu, explain_unknown_method
 from hip_regress._calls.description import Operation
 from hip_regress._calls.handles import NULL, Gate, Kernel, Pointer, Stream
 from hip_regress._calls.ledger import noted, tracked
@@ -74,6 +74,11 @@ class Worker(Gpu):
         self._supervisor.watch(self._channel.fileno(), self._read)
         # Not awaited yet, so that a case's workers start side by side.
         self._send(("start", (warm, largest)), "start-up")
+
+    if not TYPE_CHECKING:  # a type checker would take it to mean that every name is a method
+
+        def __getattr__(self, name):
+            raise AttributeError(explain_unknown_method(self, name))
 
     @property
     def pid(self) -> int:

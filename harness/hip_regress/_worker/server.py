@@ -13,6 +13,7 @@ from functools import cached_property
 from time import monotonic
 from typing import Any
 
+from hip_regress._calls.api import Gpu, explain_unknown_method
 from hip_regress._calls.checks import Stage, staged
 from hip_regress._calls.description import OPERATIONS, Arguments
 from hip_regress._calls.handles import NULL
@@ -181,6 +182,9 @@ def _portable(error: BaseException) -> Exception:
     error = in_our_terms(error)
     if isinstance(error, Failure | HipRegressError):
         return error
+    # Explained here, since a `__getattr__` would slow every call of a race.
+    if isinstance(error, AttributeError) and isinstance(error.obj, Gpu) and error.name:
+        return HarnessError(explain_unknown_method(error.obj, error.name))
     import traceback
 
     traceback.print_exception(error)
