@@ -10,7 +10,7 @@ from hip_regress._errors import HipRegressError, UsageError, describe_fault
 from hip_regress._results.recording import disagreements, file_name, runs_under
 from hip_regress._session.options import positive_count
 from tools.docs import ROOT, generated_files
-from tools.measure import STACKS, measure, new_records, vanished
+from tools.measure import STACKS, measure, new_records, renewed_records, unmeasured, vanished
 from tools.reference import reference_files
 from tools.typed_api import typed_files
 
@@ -21,6 +21,7 @@ def _parser() -> argparse.ArgumentParser:
     commands.add_parser("generate", help="rewrite the typed API, and the generated docs")
     runs = commands.add_parser("measure", help="run the recorded stacks into DIR, or go on with that")
     runs.add_argument("folder", type=Path, metavar="DIR")
+    runs.add_argument("ids", nargs="*", metavar="ID|GROUP|WORKLOAD", help="only these (default: everything)")
     runs.add_argument(
         "--stack",
         nargs="+",
@@ -34,6 +35,7 @@ def _parser() -> argparse.ArgumentParser:
     add_parallelism(runs)
     record = commands.add_parser("record", help="rewrite the records of these runs' stacks, and the docs")
     record.add_argument("sources", nargs="+", type=Path, metavar="DIR|FILE")
+    record.add_argument("--renew", action="store_true", help="replace only these runs' IDs in the records")
     check = commands.add_parser("check", help="compare runs with the records of their stacks")
     check.add_argument("sources", nargs="+", type=Path, metavar="DIR")
     return parser
@@ -42,7 +44,9 @@ def _parser() -> argparse.ArgumentParser:
 def main() -> int:
     arguments, catalogue = _parser().parse_args(), Catalogue()
     if arguments.command == "measure":
-        return measure(arguments.folder, arguments.stack, arguments.rounds, arguments.processes)
+        return measure(
+            arguments.folder, arguments.stack, arguments.rounds, arguments.processes, arguments.ids
+        )
     if arguments.command == "check":
         runs = runs_under(arguments.sources).items()
         lines = [f"{folder}: {line}" for folder, run in runs for line in disagreements(catalogue, run)]
@@ -53,10 +57,10 @@ def main() -> int:
             "this rewrites files of the repository; run it from an editable install of a checkout"
         )
     if arguments.command == "record":
-        for record in new_records(catalogue, arguments.sources):
+        for record in (renewed_records if arguments.renew else new_records)(catalogue, arguments.sources):
             _write(records.FOLDER / file_name(record.stack), record.text())
         records.read_folder.cache_clear()
-        for line in vanished(catalogue):
+        for line in (*vanished(catalogue), *unmeasured(catalogue)):
             print(line)
     for path, text in (typed_files() | reference_files() | generated_files(catalogue)).items():
         _write(path, text)

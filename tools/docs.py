@@ -169,7 +169,7 @@ def _hardware(entries: list[Entry]) -> Iterator[str]:
     yield "## On AMD hardware"
     if own := records("amd"):
         rows = ([_linked(entry, _DOCS), *(_cell(entry, [record]) for record in own)] for entry in entries)
-        yield table(["ID", *(plain(f"{hardware_name(r)}, {r.stack['date']}") for r in own)], rows)
+        yield table(["ID", *(plain(f"{hardware_name(r)}, {r.dates}") for r in own)], rows)
     else:
         yield "No run on an AMD GPU is on record. Please [send us one](records.md#send-us-one)."
 

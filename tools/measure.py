@@ -1,13 +1,16 @@
 """The stacks that we record on the virtual GPU: running them, and keeping their records."""
 
+import hashlib
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from hip_regress import _runtimes
 from hip_regress._catalogue.catalogue import Catalogue
-from hip_regress._catalogue.records import Record, records, seen_on
+from hip_regress._catalogue.records import Record, key, record_of, records, seen_on
+from hip_regress._catalogue.select import select
 from hip_regress._errors import UsageError
 from hip_regress._results.folder import RESULTS, read_run
 from hip_regress._results.recording import (
@@ -45,16 +48,22 @@ def flags_of(name: str) -> list[str]:
     return [f"--{flags.get(field, field)}={value}" for field, value in STACKS[name].items()]
 
 
-def measure(out: Path, names: list[str], rounds: int, processes: str | None) -> int:
-    """A finished round is never run again, whatever it showed."""
+def measure(
+    out: Path, names: list[str], rounds: int, processes: str | None, wanted: Sequence[str] = ()
+) -> int:
+    """A finished round is never run again, whatever it showed. Each choice of IDs has rounds of its own."""
     names, parallel = names or list(STACKS), ["-n", processes] if processes else []
+    catalogue = Catalogue()
+    ids = [entry.id for entry in select(catalogue, wanted)] if wanted else []
+    part = f"{ids[0]}-{hashlib.sha256(' '.join(ids).encode()).hexdigest()[:6]}-" if ids else ""
     plan = {
-        out / name / str(number): [*flags_of(name), *parallel]
+        out / name / f"{part}{number}": [*ids, *flags_of(name), *parallel]
         for number in range(1, rounds + 1)
         for name in names
     }
-    for name in filter(_RARE.__contains__, names):
-        plan[out / name / "rare"] = [*_RARE[name], *flags_of(name), f"--repeat={_TRIES}"]
+    for name in names:
+        if rare := [id for id in _RARE.get(name, ()) if id in ids or not ids]:
+            plan[out / name / f"{part}rare"] = [*rare, *flags_of(name), f"--repeat={_TRIES}"]
     for position, (folder, arguments) in enumerate(plan.items(), 1):
         if (folder / RESULTS).exists() and read_run(folder).finished:
             continue
@@ -63,8 +72,8 @@ def measure(out: Path, names: list[str], rounds: int, processes: str | None) -> 
         status = subprocess.call([*command, "--resume", "--rerun-interrupted"])
         if not (folder / RESULTS).exists() or not read_run(folder).finished:
             return status if status > 0 else 3
-    records_from(Catalogue(), runs_under(plan))
-    print(f"\n{len(plan)} runs are fit to record: python -m tools record {out}")
+    records_from(catalogue, runs_under(plan), partial=True)
+    print(f"\n{len(plan)} runs are fit to record: python -m tools record {'--renew ' if ids else ''}{out}")
     return 0
 
 
@@ -75,6 +84,40 @@ def new_records(catalogue: Catalogue, sources: list[Path]) -> list[Record]:
     found = sent + records_from(catalogue, runs_under(path for path in sources if not path.is_file()))
     refuse(why for record in found for why in _strangeness(record))
     return found
+
+
+def renewed_records(catalogue: Catalogue, folders: list[Path]) -> list[Record]:
+    """Today's records, in which the IDs of these runs are replaced. Each line keeps its own date."""
+    parts = records_from(catalogue, runs_under(folders), partial=True)
+    refuse(why for part in parts for why in _strangeness(part))
+    found = [_renewed(catalogue, part) for part in parts]
+    refuse(f"{file_name(each.stack)}: {why}" for each in found for why in unexplained(catalogue, each))
+    return found
+
+
+def _renewed(catalogue: Catalogue, part: Record) -> Record:
+    name, old = file_name(part.stack), record_of(part.traits)
+    if old is None:
+        raise UsageError(f"there is no record {name} to renew; measure every ID, and drop --renew")
+    fields = (old.stack.keys() | part.stack.keys()) - {"date"}
+    if changed := sorted(field for field in fields if old.stack.get(field) != part.stack.get(field)):
+        refuse([f"{name} has another {' and '.join(changed)} than these runs; measure every ID again"])
+    results = dict(old.results)
+    for variant, measured in part.results.items():
+        day = measured.date or part.stack["date"]
+        results[variant] = replace(measured, date=None if day == old.stack["date"] else day)
+    return Record(old.stack, {each: results[each] for each in _keys(catalogue) if each in results})
+
+
+def _keys(catalogue: Catalogue) -> list[str]:
+    return [key(entry.id, variant.name) for entry in catalogue for variant in entry.variants]
+
+
+def unmeasured(catalogue: Catalogue) -> Iterator[str]:
+    for record in records("virtual", "cuda"):
+        lacking = (each.partition(" ")[0] for each in _keys(catalogue) if each not in record.results)
+        if ids := " ".join(dict.fromkeys(lacking)):
+            yield f"{file_name(record.stack)} still lacks {ids}"
 
 
 def _read_sent(path: Path) -> Record:

@@ -19,7 +19,7 @@ from hip_regress._results.observation import Observation, Observed
 from hip_regress._results.recording import disagreements
 from hip_regress._results.verdict import Outcome, judge
 from tools.docs import generated_files
-from tools.measure import flags_of, measure, new_records
+from tools.measure import flags_of, measure, new_records, renewed_records, unmeasured
 
 CATALOGUE = Catalogue()
 HARDWARE = {
@@ -284,3 +284,64 @@ def test_repeats_of_one_case_add_to_a_whole_run_and_do_not_replace_it(record):
     (made,) = records.records("amd")
     counted = made.results[f"IPC-001 [{EXITS}]"]
     assert (counted.failures, counted.runs, made.results["IPC-002"].runs) == (1, 10, 1)
+
+
+def only(run, *ids, **fields):
+    return replace(run, cases={id: run.cases[id] for id in ids}, **fields)
+
+
+def test_runs_that_cover_the_catalogue_between_them_make_one_record(record):
+    first, *others = whole_run().cases
+    later = only(whole_run(LEAK), first, started="2026-03-04T00:00:00+00:00")
+    assert f"lack {others[-1]}" in record(later, only(whole_run(), *others[:-1]))[1]
+    assert record(later, only(whole_run(), *others))[0] == 0
+    (made,) = records.records("amd")
+    assert made.results[f"IPC-001 [{EXITS}]"].failures == 1 and made.dates == "2026-01-02 to 2026-03-04"
+    assert (made.results["IPC-002"].runs, made.results["IPC-002"].date) == (1, "2026-01-02")
+
+
+def test_renewing_replaces_some_ids_and_dates_them(record, tmp_path):
+    record(whole_run(), whole_run())
+    (old,) = records.records("amd")
+    write_run(tmp_path / "new", only(whole_run(LEAK), "IPC-001", started="2026-03-04T00:00:00+00:00"))
+    (new,) = renewed_records(CATALOGUE, [tmp_path / "new"])
+    renewed = new.results[f"IPC-001 [{EXITS}]"]
+    assert (renewed.runs, renewed.failures, renewed.date) == (1, 1, "2026-03-04")
+    assert new.stack == old.stack and list(new.results) == list(old.results)
+    assert all(new.results[name] == old.results[name] for name in old.results if "IPC-001" not in name)
+
+
+def without_a_variant(run):
+    del run.cases["IPC-001"].variants[0]
+    return run
+
+
+@pytest.mark.parametrize(
+    ("run", "reason"),
+    [
+        (whole_run({("IPC-001", EXITS): failed(Hang("hipFree"))}), "no bug with a cause"),
+        (whole_run(environment=HARDWARE | {"gpu": "Another"}), "has another gpu"),
+        (whole_run(environment=HARDWARE | {"rocm_version": "6.3.3"}), "no record"),
+        (without_a_variant(whole_run()), "run every variant"),
+    ],
+)
+def test_renewing_refuses(record, tmp_path, run, reason):
+    record(whole_run())
+    write_run(tmp_path / "new", only(run, "IPC-001"))
+    with pytest.raises(UsageError, match=reason):
+        renewed_records(CATALOGUE, [tmp_path / "new"])
+
+
+def test_measuring_some_ids_makes_rounds_that_can_renew_a_record(tmp_path):
+    assert measure(tmp_path, ["6.3.3-legacy"], 1, None, ["ipc-2"]) == 0
+    (folder,) = (tmp_path / "6.3.3-legacy").iterdir()
+    assert folder.name.startswith("IPC-002-") and list(read_run(folder).cases) == ["IPC-002"]
+    (renewed,) = renewed_records(CATALOGUE, [tmp_path])
+    assert renewed.results["IPC-002"].runs == 1 and renewed.results["IPC-003"].runs > 1
+
+
+def test_what_a_record_lacks_is_named(record):
+    record(whole_run(environment=CUDA | {"injected": []}))
+    assert not list(unmeasured(CATALOGUE))
+    del records.records("cuda")[0].results["IPC-002"]
+    assert list(unmeasured(CATALOGUE)) == ["cuda.json still lacks IPC-002"]

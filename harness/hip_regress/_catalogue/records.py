@@ -28,6 +28,7 @@ class Measured:
     blocked_by: str | None = None  # the ID that stopped the other runs
     unsupported: str | None = None  # in words, if something other than a bug stopped them
     reason: Reason | None = None  # for that
+    date: str | None = None  # of its last run, where that is not the record's date
 
     def shows(self, bug: Bug) -> bool:
         return any(map(bug.shows_as, self.symptoms))
@@ -54,6 +55,12 @@ class Record:
     @property
     def release(self) -> Release:
         return self.traits.release or Release(0, 0)  # CUDA has none
+
+    @property
+    def dates(self) -> str:
+        """When it was measured: a day, or the first and the last."""
+        first, *later = sorted({each.date or self.stack["date"] for each in self.results.values()})
+        return f"{first} to {later[-1]}" if later else str(first)
 
     def of(self, entry: Entry, variant: Variant) -> Measured | None:
         return self.results.get(key(entry.id, variant.name)) if entry.is_ours else None

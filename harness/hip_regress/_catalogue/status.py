@@ -78,13 +78,15 @@ def on_cuda(entry: Entry) -> dict[str, str] | None:
                 "outcome": "unsupported" if reason else "passed",
                 "reason": reason,
                 "driver": record.stack["driver_version"],
-                **{name: record.stack[name] for name in ("gpu", "cuda_version", "date")},
+                **{name: record.stack[name] for name in ("gpu", "cuda_version")},
+                "date": found[0].date or record.stack["date"],
             }
     return None
 
 
-def cuda_machine(record: Record) -> str:
-    return "{gpu}, CUDA {cuda_version}, driver {driver_version}, {date}".format_map(record.stack)
+def cuda_machine(record: Record, date: str | None = None) -> str:
+    machine = "{gpu}, CUDA {cuda_version}, driver {driver_version}".format_map(record.stack)
+    return f"{machine}, {date or record.dates}"
 
 
 def describe_on_cuda(entry: Entry) -> str:
@@ -93,4 +95,4 @@ def describe_on_cuda(entry: Entry) -> str:
     if (seen := on_cuda(entry)) is None:
         return "no run on CUDA is on record"
     said = f"reached no verdict on CUDA: {seen['reason']}" if seen["reason"] else "passes on CUDA"
-    return f"{said} ({cuda_machine(records('cuda')[0])})"
+    return f"{said} ({cuda_machine(records('cuda')[0], seen['date'])})"

@@ -42,8 +42,8 @@ def runs_under(folders: Iterable[Path]) -> dict[Path, Run]:
     return {folder: read_run(folder) for folder in paths.values()}
 
 
-def records_from(catalogue: Catalogue, runs: Mapping[Path, Run]) -> list[Record]:
-    """One for each stack among the runs."""
+def records_from(catalogue: Catalogue, runs: Mapping[Path, Run], *, partial: bool = False) -> list[Record]:
+    """One for each stack among the runs. A `partial` one may lack whole IDs."""
     refuse(f"{folder}: {why}" for folder, run in runs.items() for why in _objections(catalogue, run))
     stacks: dict[str, list[Run]] = {}
     for folder, run in runs.items():
@@ -55,7 +55,7 @@ def records_from(catalogue: Catalogue, runs: Mapping[Path, Run]) -> list[Record]
         if differences:
             refuse([f"{folder} differs from another run of its stack ({', '.join(differences)}); drop one"])
         same.append(run)
-    refuse(f"{name}: {why}" for name, same in stacks.items() for why in _gaps(catalogue, same))
+    refuse(f"{name}: {why}" for name, same in stacks.items() for why in _gaps(catalogue, same, partial))
     return [_record(catalogue, same) for same in stacks.values()]
 
 
@@ -182,18 +182,18 @@ def _damage(environment: Environment) -> str | None:
     return None
 
 
-def _gaps(catalogue: Catalogue, runs: list[Run]) -> Iterator[str]:
-    """One run of a stack must be whole. The others may repeat a few cases, to catch a rare bug."""
-    absent = min(
-        (
-            [entry.id for entry, variant in _variants(catalogue) if not _result(run, entry, variant)]
-            for run in runs
-        ),
-        key=len,
-    )
+def _gaps(catalogue: Catalogue, runs: list[Run], partial: bool) -> Iterator[str]:
+    """The runs of a stack count together, however the cases were shared among them."""
+    absent = [
+        key(entry.id, variant.name)
+        for entry, variant in _variants(catalogue)
+        if not any(_result(run, entry, variant) for run in runs)
+        and (not partial or any(entry.id in run.cases for run in runs))
+    ]
     if absent:
-        others = " and others" if len(set(absent)) > 1 else ""
-        yield f"its runs lack {absent[0]}{others}; run the whole catalogue"
+        others = f" and {len(absent) - 1} more" if len(absent) > 1 else ""
+        cure = "run every variant of an ID" if partial else "run the whole catalogue, at once or in parts"
+        yield f"its runs lack {absent[0]}{others}; {cure}"
 
 
 def _has_traces_of_baseline(run: Run, results: list[VariantResult]) -> bool:
@@ -240,10 +240,12 @@ def _record(catalogue: Catalogue, runs: list[Run]) -> Record:
     stack["date"] = max(run.started for run in runs)[:10]
     results = {}
     for entry, variant in _variants(catalogue):
-        own = [result for run in runs if (result := _result(run, entry, variant))]
-        measured = _measured(catalogue, entry, variant, StackTraits.of(stack), own)
-        note = measured.unsupported and anonymous(measured.unsupported)
-        results[key(entry.id, variant.name)] = replace(measured, unsupported=note)
+        if own := [result for run in runs if (result := _result(run, entry, variant))]:
+            measured = _measured(catalogue, entry, variant, StackTraits.of(stack), own)
+            note = measured.unsupported and anonymous(measured.unsupported)
+            day = max(run.started for run in runs if _result(run, entry, variant))[:10]
+            date = None if day == stack["date"] else day
+            results[key(entry.id, variant.name)] = replace(measured, unsupported=note, date=date)
     return Record(stack, results)
 
 
@@ -290,7 +292,8 @@ def _variants(catalogue: Catalogue) -> Iterator[tuple[Entry, Variant]]:
 
 def _result(run: Run, entry: Entry, variant: Variant) -> VariantResult | None:
     case = run.cases.get(entry.id)
-    results = case.variants if case and entry.gave(case.title) else []
+    has_private_cases = any(flag.startswith("--cases") for flag in run.options)
+    results = case.variants if case and (entry.gave(case.title) or not has_private_cases) else []
     return next((each for each in results if each.name == variant.name), None)
 
 
