@@ -1,4 +1,5 @@
 import contextlib
+import mmap
 import os
 import subprocess
 import threading
@@ -157,6 +158,21 @@ def test_host_leak(testbed, observed, resource, take):
             worker.call(take)
 
     assert Leak(resource, process="w").matches(observed(testbed, case).symptom)
+
+
+@pytest.mark.parametrize(("resource", "leaks"), [("shared memory", True), ("memory", False)])
+def test_shared_pages_count_only_as_shared_memory(testbed, observed, resource, leaks):
+    def take(gpu):
+        gpu.kept = mmap.mmap(-1, 20 * MiB, flags=mmap.MAP_SHARED)
+        gpu.kept.write(bytes(20 * MiB))
+
+    def case(session):
+        worker = session.spawn("w")
+        with session.resources.returns(worker, resource):
+            worker.call(take)
+
+    seen = observed(testbed, case)
+    assert Leak(resource).matches(seen.symptom) if leaks else seen.state == "correct"
 
 
 @pytest.mark.parametrize("frees", [True, False])

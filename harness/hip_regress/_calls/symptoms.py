@@ -59,7 +59,10 @@ class Error(Symptom):
 
 @dataclass(frozen=True)
 class Leak(Symptom):
-    """Something was not given back: "vram", "memory", "descriptors", "threads", "children" or "files"."""
+    """Something was not given back.
+
+    It is "vram", "memory", "shared memory", "descriptors", "threads", "children" or "files".
+    """
 
     kind = "leak"
     identity = ("resource",)
@@ -74,7 +77,7 @@ class Leak(Symptom):
             what = many
         elif self.resource == "vram":
             what = format_bytes(self.amount)
-        elif self.resource == "memory":
+        elif self.resource in ("memory", "shared memory"):
             what = f"{format_bytes(self.amount)} of {many}"
         else:
             what = f"{self.amount} {one if self.amount == 1 else many}"
@@ -143,6 +146,7 @@ KINDS: dict[str, type[Symptom]] = {kind.kind: kind for kind in (Error, Leak, Han
 _RESOURCES = {
     "vram": ("", "VRAM"),
     "memory": ("", "host memory"),
+    "shared memory": ("", "shared host memory"),
     "descriptors": ("file descriptor", "file descriptors"),
     "threads": ("thread", "threads"),
     "children": ("child process", "child processes"),

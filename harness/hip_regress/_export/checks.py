@@ -12,6 +12,7 @@ from hip_regress._export.values import Value, count, number, string
 from hip_regress._program.vocabulary import ENDINGS, RACES
 
 _RESOURCES = ("descriptors", "threads", "memory", "children")
+_MEMORIES = ("memory", "shared memory")
 
 
 def _under_test(out: Translator, step: Step) -> None:
@@ -63,16 +64,19 @@ def _check_vram(function: str, out: Translator, step: Step, size: Any) -> None:
 def _resources_returns(
     out: Translator, step: Step, worker: Process, resources: tuple[str, ...], tolerance: Any
 ) -> None:
-    if unknown := set(resources) - set(_RESOURCES):
+    if unknown := set(resources) - {*_RESOURCES, *_MEMORIES}:
         raise NoCppFormError(f"it checks {', '.join(unknown)}, which has no C++ form")
+    words = {name: name.replace(" ", "_") for name in resources or _RESOURCES}
     levels = {
-        name: out.listing.define(worker, f"{name}_before", "int64_t", f"at_rest(count_{name})")
-        for name in resources or _RESOURCES
+        name: out.listing.define(worker, f"{word}_before", "int64_t", f"at_rest(count_{word})")
+        for name, word in words.items()
     }
     out.write(step.body)
     for name, before in levels.items():
-        slack = [f"/*slack=*/{number(tolerance)}"] if name == "memory" else []
-        out.listing.call(worker, "expect_given_back", string(name), f"count_{name}", before.code, *slack)
+        slack = [f"/*slack=*/{number(tolerance)}"] if name in _MEMORIES else []
+        out.listing.call(
+            worker, "expect_given_back", string(name), f"count_{words[name]}", before.code, *slack
+        )
 
 
 WRITERS: dict[str, Writer] = {

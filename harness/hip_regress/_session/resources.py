@@ -1,8 +1,10 @@
 """Checks that a worker gives back what it takes from the host, judged from outside it through psutil."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
+from pathlib import Path
 from time import monotonic
 
 import psutil
@@ -14,13 +16,20 @@ from hip_regress._errors import HarnessError
 from hip_regress._processes.supervisor import Supervisor
 from hip_regress._processes.threads import read_threads
 from hip_regress._processes.worker import Worker
-from hip_regress._units import MiB, format_bytes
+from hip_regress._units import KiB, MiB, format_bytes
 from hip_regress._wire import leftovers
 
 _CHECKED = ("descriptors", "threads", "memory", "children")
+_MEMORIES = ("memory", "shared memory")  # the second only if named: some runtimes keep IPC state there
 _TOLERANCE = 16 * MiB  # a runtime keeps some memory from its first use of a stream or a call
 _LEAST_TOLERANCE = MiB  # Python itself takes memory in steps of this size
 _BALLAST = 3 * _TOLERANCE
+
+
+def _shared_memory(pid: int) -> int:
+    """psutil's `shared` also counts mapped files, such as the libraries."""
+    found = re.search(rb"^RssShmem:\s*(\d+)", Path(f"/proc/{pid}/status").read_bytes(), re.MULTILINE)
+    return int(found[1]) * KiB if found else 0
 
 
 class Resources:
@@ -33,14 +42,15 @@ class Resources:
         self._lease = lease
         self._deadline = deadline
         self._ready = ready  # waits for the workers, and names their last step
-        self._calibrated = False
+        self._calibrated: set[str] = set()
 
     def returns(
         self, worker: Worker, *resources: str, tolerance: int = _TOLERANCE
     ) -> AbstractContextManager[None]:
         """The block must leave the worker's "descriptors", "threads", "memory" and "children" as they were.
 
-        Name some of them to check only those. Memory may grow by `tolerance` bytes, the others not at all.
+        Name some of them to check only those. "memory" is private memory; name "shared memory" to check the
+        shared pages that the worker has mapped. Either may grow by `tolerance` bytes, the others not at all.
         """
         return tracked("resources.returns()", partial(self._returning, worker, resources, tolerance))
 
@@ -51,14 +61,16 @@ class Resources:
                 f"memory is too unsteady for a tolerance under {format_bytes(_LEAST_TOLERANCE)}; "
                 "make the leak larger with worker.repeat()"
             )
-        if unknown := set(resources) - set(_CHECKED):
-            raise HarnessError(f"cannot check {', '.join(unknown)}; choose from {', '.join(_CHECKED)}")
+        choices = dict.fromkeys(_CHECKED + _MEMORIES)
+        if unknown := set(resources) - set(choices):
+            raise HarnessError(f"cannot check {', '.join(unknown)}; choose from {', '.join(choices)}")
         self._ready()
-        self._calibrate(worker)
+        for memory in _MEMORIES if "shared memory" in resources else ("memory",):
+            self._calibrate(worker, memory)
         before = self._read_at_rest(worker)
         yield
         step = self._ready()
-        slack = {name: tolerance if name == "memory" else 0 for name in resources or _CHECKED}
+        slack = {name: tolerance if name in _MEMORIES else 0 for name in resources or _CHECKED}
         if growth := self._await_level(worker, before, slack):
             resource, amount = next(iter(growth.items()))
             raise Failure(Leak(resource, amount=amount, after=step, process=worker.name))
@@ -83,17 +95,17 @@ class Resources:
                 return growth
             self._supervisor.pump(0.01)
 
-    def _calibrate(self, worker: Worker) -> None:
-        if self._calibrated:
+    def _calibrate(self, worker: Worker, memory: str) -> None:
+        if memory in self._calibrated:
             return
         before = self._read_at_rest(worker)
-        worker._host("take_ballast", _BALLAST)
+        worker._host("take_ballast", _BALLAST, memory == "shared memory")
         held = self._read(worker)
         worker._host("drop_ballast")
-        for name, least in (("descriptors", 1), ("threads", 1), ("memory", 2 * _TOLERANCE)):
+        for name, least in (("descriptors", 1), ("threads", 1), (memory, 2 * _TOLERANCE)):
             if held[name] - before[name] < least:
                 raise HarnessError(f"psutil does not see a worker take {name}, so it cannot see a leak")
-        self._calibrated = True
+        self._calibrated.add(memory)
 
     def _read_at_rest(self, worker: Worker) -> dict[str, int]:
         """A thread that is about to end, as one of ROCr's is after start-up, would hide a leaked one."""
@@ -113,9 +125,10 @@ class Resources:
                 "descriptors": process.num_fds() - overhead.descriptors,
                 "threads": process.num_threads() - overhead.threads,
                 "memory": memory.rss - memory.shared,  # mapped device memory and libraries are shared
+                "shared memory": _shared_memory(worker.pid),
                 "children": len(process.children(recursive=True)),
             }
-        except psutil.Error as error:
+        except (psutil.Error, OSError) as error:
             self._supervisor.check_alive()
             raise HarnessError(
                 f"cannot measure {worker.name}, which must outlive the check: {error}"

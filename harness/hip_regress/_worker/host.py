@@ -125,9 +125,11 @@ def trim_heap() -> None:
     _libc.malloc_trim(0)
 
 
-def take_ballast(size: int) -> None:
+def take_ballast(size: int, shared: bool) -> None:
     """Holds a descriptor, a thread and `size` resident bytes, for a probe to be calibrated against."""
-    memory = _ballast.enter_context(mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE))
+    memory = _ballast.enter_context(
+        mmap.mmap(-1, size, flags=mmap.MAP_SHARED if shared else mmap.MAP_PRIVATE)
+    )
     memory[:: mmap.PAGESIZE] = b"\1" * (size // mmap.PAGESIZE)
     _ballast.callback(os.close, os.open(os.devnull, os.O_RDONLY))
     done = threading.Event()

@@ -172,6 +172,16 @@ int64_t count_memory() {
   return (resident - shared_pages) * sysconf(_SC_PAGESIZE);
 }
 
+// In bytes.
+int64_t count_shared_memory() {
+  std::ifstream status("/proc/self/status");
+  std::string word;
+  while (status >> word && word != "RssShmem:") continue;
+  int64_t kibibytes = 0;
+  require_system(bool(status >> kibibytes), "RssShmem in /proc/self/status");
+  return kibibytes * 1024;
+}
+
 int64_t count_children() {
   int64_t count = 0;
   for (const int pid : numbered_entries("/proc")) {
