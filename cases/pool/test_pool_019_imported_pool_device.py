@@ -1,0 +1,62 @@
+"""A pool that is imported from the second GPU belongs to that GPU.
+
+Both processes work on the same GPU, as two ranks that share one do. The importer asks whether that GPU may
+use the pool, or which GPU a pointer from it is on. Its kernel must then reach the exporter's memory.
+"""
+
+from hip_regress import Bug, MiB, Worker, Wrong
+from hip_regress import case_notes, control, expect, reproducer, under_test, variants
+from hip_regress import hipMemAccessFlagsProtReadWrite, hipMemHandleTypePosixFileDescriptor
+
+SIZE = 2 * MiB
+
+
+@reproducer("POOL-019", gpus=2)
+@variants(asked=["the pool", "a pointer", control("both, on the first GPU")])
+def test_import_keeps_its_gpu(producer: Worker, consumer: Worker, asked: str) -> None:
+    device = 0 if asked == "both, on the first GPU" else 1
+    producer.hipSetDevice(device)
+    consumer.hipSetDevice(device)
+    pool = producer.hipMemPoolCreate(handle_type=hipMemHandleTypePosixFileDescriptor, device=device)
+    buffer = producer.hipMallocFromPoolAsync(SIZE, pool)
+    producer.hipDeviceSynchronize()
+    received = producer.send_descriptor(producer.hipMemPoolExportToShareableHandle(pool), to=consumer)
+    handle = producer.hipMemPoolExportPointer(buffer)
+    stamp = consumer.load_kernel("stamp")
+    with under_test():
+        imported = consumer.hipMemPoolImportFromShareableHandle(received)
+        mapping = consumer.hipMemPoolImportPointer(imported, handle)
+        if asked != "a pointer":
+            access = consumer.hipMemPoolGetAccess(imported, device)
+            expect("pool's access", access, equals=hipMemAccessFlagsProtReadWrite)
+        if asked != "the pool":
+            expect("pointer's device", consumer.hipPointerGetAttributes(mapping), equals=device)
+        consumer.launch(stamp, 1, 64, mapping, 1, 0xA1A1A1A1)
+        consumer.hipDeviceSynchronize()
+        producer.expect_bytes(buffer, 64 * 4, 0xA1)
+    for process, pointer in (consumer, mapping), (producer, buffer):
+        process.hipFreeAsync(pointer)
+        process.hipDeviceSynchronize()
+
+
+case_notes(
+    test_import_keeps_its_gpu,
+    reports=["https://github.com/ROCm/rocm-systems/issues/5522"],
+    known=[
+        Bug(
+            Wrong("pool's access"),
+            variant="the pool",
+            fixed_in="7.14",  # or in 7.13: the fix was merged about when that branched
+            fix="https://github.com/ROCm/rocm-systems/pull/5535",
+            cause="hipMemPoolImportFromShareableHandle makes every pool on device 0.",
+        ),
+        Bug(
+            Wrong("pointer's device"),
+            variant="a pointer",
+            cause="hipMemPoolImportPointer never records the memory's device, which so stays 0. The fix "
+            "of the pool's device leaves this as it was.",
+            checked_to="10.0",
+        ),
+    ],
+    workaround="Show the importer only the pool's GPU, with HIP_VISIBLE_DEVICES.",
+)

@@ -1,0 +1,40 @@
+"""hipMallocAsync does not wait for work on another stream.
+
+In the report, a program started a kernel that runs until it is told to stop, and then allocated on another
+stream. The allocation made the pool grow, and never returned.
+"""
+
+from hip_regress import Bug, Hang, MiB, Worker
+from hip_regress import case_notes, control, hipStreamNonBlocking, reproducer, under_test, variants
+
+SIZE = 64 * MiB
+
+
+@reproducer("POOL-020")
+@variants(flags={"blocking": 0, "non-blocking": control(hipStreamNonBlocking)})
+def test_growth_beside_a_busy_stream(worker: Worker, flags: int) -> None:
+    busy, idle = worker.hipStreamCreateWithFlags(flags), worker.hipStreamCreateWithFlags(hipStreamNonBlocking)
+    gate = worker.hold(busy)
+    with under_test(), worker.does_not_wait_for(gate):
+        buffer = worker.hipMallocAsync(SIZE, idle)
+        worker.hipStreamSynchronize(idle)
+    worker.release(gate)
+    worker.write(buffer, MiB, 0xA1)
+    worker.expect_bytes(buffer, MiB, 0xA1)
+
+
+case_notes(
+    test_growth_beside_a_busy_stream,
+    reports=["https://github.com/ROCm/rocm-systems/pull/1977"],
+    known=[
+        Bug(
+            Hang("hipMallocAsync"),
+            since="7.0",
+            fixed_in="7.11",
+            fix="https://github.com/ROCm/rocm-systems/pull/1977",
+            cause="VmHeap::CommitMemory maps each new chunk by a command on the null stream, and waits for "
+            "it. The null stream first waits for every blocking stream.",
+        )
+    ],
+    workaround="Create the busy stream with hipStreamNonBlocking, or set DEBUG_HIP_MEM_POOL_VMHEAP=0.",
+)
