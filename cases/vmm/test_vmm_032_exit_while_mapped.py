@@ -1,15 +1,18 @@
 """A process can exit with memory still mapped.
 
 A caching allocator leaves its memory for the exit to clean up. On 6.4, one mapping to which a GPU has access
-is enough to crash the process after all its work is done, with either driver and in either IPC mode.
+can crash the process after all its work is done, with either driver and in either IPC mode. Whether it does
+depends on what is left in freed memory, so the process starts with MALLOC_PERTURB_ set, which makes the C
+library overwrite what it frees. Set that variable for the exported program too.
 """
 
-from hip_regress import Bug, Crash, Worker, case_notes, control, reproducer, under_test, variants
+from hip_regress import Bug, Crash, Workers, case_notes, control, reproducer, under_test, variants
 
 
 @reproducer("VMM-032")
 @variants(mapping=["left", control("unmapped")])
-def test_exit_is_clean(worker: Worker, mapping: str) -> None:
+def test_exit_is_clean(workers: Workers, mapping: str) -> None:
+    worker = workers.spawn("worker", env={"MALLOC_PERTURB_": "165"})
     size = worker.require_vmm()
     address = worker.map_handle(worker.hipMemCreate(size), size)
     if mapping == "unmapped":
