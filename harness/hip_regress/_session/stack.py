@@ -12,7 +12,7 @@ from typing import Any
 from hip_regress import _runtimes
 from hip_regress._calls.handles import NULL
 from hip_regress._calls.symptoms import Failure
-from hip_regress._catalogue.bug import StackTraits
+from hip_regress._catalogue.bug import IpcMode, StackTraits
 from hip_regress._devices.base import DeviceKind, Needs
 from hip_regress._devices.choice import DeviceOptions, choose_kind, open_device
 from hip_regress._errors import HarnessError, UsageError, describe_fault
@@ -61,7 +61,7 @@ def find_runtime(kind: DeviceKind, options: StackOptions) -> _runtimes.Runtime |
 def runtime_environment(runtime: _runtimes.Runtime | None, options: StackOptions) -> dict[str, str]:
     environment = runtime.environment() if runtime else {}
     if options.ipc_mode:
-        environment["HSA_ENABLE_IPC_MODE_LEGACY"] = "1" if options.ipc_mode == "legacy" else "0"
+        environment["HSA_ENABLE_IPC_MODE_LEGACY"] = "1" if options.ipc_mode == IpcMode.LEGACY else "0"
     if options.rocm_log:
         environment |= {"AMD_LOG_LEVEL": "4", "HSAKMT_DEBUG_LEVEL": "7"}
     return environment
@@ -146,7 +146,7 @@ def _survey(testbed: Testbed) -> dict[str, Any]:
         "rocm_version": str(runtime.release) if runtime else None,
         "hip_version": hip_version if runtime else None,
         "cuda_version": None if runtime else f"{version // 1000}.{version % 1000 // 10}",
-        "ipc_mode": ipc_mode,
+        "ipc_mode": ipc_mode and ipc_mode.value,
         "build": build,
         "runtime_origin": runtime.origin if runtime else None,
         "library": libraries[0] if libraries else None,
@@ -163,12 +163,12 @@ _PID_WORD = 2
 _UNTOUCHED = b"\xff" * _HANDLE.size
 
 
-def ipc_mode_of(session: Session, worker: Worker, release: Release) -> str | None:
+def ipc_mode_of(session: Session, worker: Worker, release: Release) -> IpcMode | None:
     """None where it cannot be told. The worker may not survive this."""
     return _observed(session, worker) or _implied(release, session.supervisor.environment)
 
 
-def _observed(session: Session, worker: Worker) -> str | None:
+def _observed(session: Session, worker: Worker) -> IpcMode | None:
     """ROCr clears the handle, and in dma-buf mode puts its PID there before any step that can fail.
 
     The handle lies in a file, so that it can be read after a crash or a hang too.
@@ -183,16 +183,18 @@ def _observed(session: Session, worker: Worker) -> str | None:
         returned = False
     handle = file.read_bytes()
     if _HANDLE.unpack(handle)[_PID_WORD] == worker.pid:
-        return "dmabuf"
-    return "legacy" if returned and handle != _UNTOUCHED else None
+        return IpcMode.DMABUF
+    return IpcMode.LEGACY if returned and handle != _UNTOUCHED else None
 
 
-def _implied(release: Release, environment: Mapping[str, str]) -> str | None:
+def _implied(release: Release, environment: Mapping[str, str]) -> IpcMode | None:
     """From 7.2 on the default depends on the build, and AMD's development builds have gone both ways."""
     if release < Release(6, 3):
-        return "legacy"
-    default = "legacy" if release < Release(7, 2) else None
-    return {"0": "dmabuf", "1": "legacy"}.get(environment.get("HSA_ENABLE_IPC_MODE_LEGACY", ""), default)
+        return IpcMode.LEGACY
+    default = IpcMode.LEGACY if release < Release(7, 2) else None
+    return {"0": IpcMode.DMABUF, "1": IpcMode.LEGACY}.get(
+        environment.get("HSA_ENABLE_IPC_MODE_LEGACY", ""), default
+    )
 
 
 def injected() -> list[str]:

@@ -18,6 +18,7 @@ from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.variants import Variant
 from hip_regress._devices.base import Needs
 from hip_regress._errors import HarnessError, UnsupportedError
+from hip_regress._program.vocabulary import WORKER_FIXTURES
 from hip_regress._results.baseline import Baseline
 from hip_regress._results.expectation import expectation
 from hip_regress._results.model import VariantResult
@@ -31,8 +32,6 @@ from hip_regress._session.stack import Stack, gpu_trouble
 from hip_regress._session.testbed import Testbed
 from hip_regress._session.vram import MeasurementError
 from hip_regress._session.workers import Workers
-
-_WORKER_FIXTURES = ("producer", "consumer", "worker")  # each starts a worker of its own name
 
 
 @dataclass(frozen=True)
@@ -99,7 +98,7 @@ def observe_body(testbed: Testbed, needs: Needs, body: Body) -> Observation:
             try:
                 # What runs next is this case again, or the one after it.
                 upcoming = {*body.fixtures, *body.fixtures_next}
-                session.prepare_successor([name for name in _WORKER_FIXTURES if name in upcoming])
+                session.prepare_successor([name for name in WORKER_FIXTURES if name in upcoming])
                 body.call(session)
             except KeyboardInterrupt:
                 raise
@@ -123,7 +122,7 @@ def body_of(entry: Entry, variant: Variant) -> Body:
 
 
 def fixture(session: Session, name: str) -> object:
-    if name in _WORKER_FIXTURES:
+    if name in WORKER_FIXTURES:
         return session.spawn(name)
     if name == "workers":
         return Workers(session)
