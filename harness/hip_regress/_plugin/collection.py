@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pytest
 from _pytest.mark import deselect_by_keyword, deselect_by_mark
@@ -122,23 +123,9 @@ class Collection:
             self._job.catalogue.add(entry)
             if self._job.catalogue.leaves_out(entry):
                 continue
-            parameters = getattr(getattr(item, "callspec", None), "params", {})
-            item.stash[PLANNED] = Planned(entry, parameters.get(_POSITION, 0))
-            first = kept.setdefault((entry.id, item.stash[PLANNED].position), item)
-            if _POSITION not in parameters:
-                first.stash[
-                    PLANNED
-                ].refusal = "it is a unittest method, which takes no fixtures; make it a function"
-            elif foreign := parameters.keys() - {_POSITION, *entry.variants[0].arguments}:
-                first.stash[PLANNED].refusal = (
-                    f"pytest parametrizes its `{min(foreign)}`, and such runs have no names in the results; "
-                    f"write @variants({min(foreign)}=[...]) instead"
-                )
-            elif _identity(item) != _identity(first):
-                first.stash[PLANNED].refusal = (
-                    f"pytest collects it both as {_identity(first)} and as {_identity(item)}; "
-                    "give each its own ID, or use @variants"
-                )
+            planned = item.stash[PLANNED] = Planned(entry, _parameters(item).get(_POSITION, 0))
+            first = kept.setdefault((entry.id, planned.position), item)
+            first.stash[PLANNED].refusal = first.stash[PLANNED].refusal or _refusal(item, entry, first)
         return kept
 
     def _expected(self, choice: Choice, in_modules: list[tuple[Path, list[Entry]]]) -> set[str]:
@@ -147,13 +134,9 @@ class Collection:
         if job.covers_catalogue:
             return {entry.id for entry in job.catalogue}
         named = set(map(normal_id, job.options.id))
+        whole = (entries for path, entries in in_modules if self._is_collected_whole(path))
         return {
-            *(
-                entry.id
-                for path, entries in in_modules
-                if self._is_collected_whole(path)
-                for entry in entries
-            ),
+            *(entry.id for entries in whole for entry in entries),
             *(entry.id for entry in choice.chosen if normal_id(entry.id) in named),
             *(entry.id for entry in choice.required),
         }
@@ -184,12 +167,10 @@ class Collection:
 
     def pytest_deselected(self, items: Sequence[pytest.Item]) -> None:
         """pytest itself deselects only for the user: for -k, -m, --deselect, --last-failed and --stepwise."""
-        callers = (
-            frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(inspect.currentframe())
-        )
-        if next(name for name in callers if name != __name__ and not name.startswith("pluggy")).startswith(
-            "_pytest."
-        ):
+        frames = traceback.walk_stack(inspect.currentframe())
+        modules = (frame.f_globals.get("__name__", "") for frame, _ in frames)
+        caller = next(name for name in modules if not name.startswith((__name__, "pluggy")))
+        if caller.startswith("_pytest."):
             self._deselected_by_user.update(items)
 
     def restore_dropped(self, items: list[pytest.Item]) -> None:
@@ -259,6 +240,27 @@ def _about_group(group: str) -> str:
 
 def _entry_of(item: pytest.Item) -> Entry | None:
     return entry_behind(item.function) if isinstance(item, pytest.Function) else None
+
+
+def _parameters(item: pytest.Item) -> dict[str, Any]:
+    return getattr(getattr(item, "callspec", None), "params", {})
+
+
+def _refusal(item: pytest.Item, entry: Entry, first: pytest.Item) -> str | None:
+    """`first` is the first item of the same variant."""
+    if _POSITION not in _parameters(item):
+        return "it is a unittest method, which takes no fixtures; make it a function"
+    if foreign := _parameters(item).keys() - {_POSITION, *entry.variants[0].arguments}:
+        return (
+            f"pytest parametrizes its `{min(foreign)}`, and such runs have no names in the results; "
+            f"write @variants({min(foreign)}=[...]) instead"
+        )
+    if _identity(item) != _identity(first):
+        return (
+            f"pytest collects it both as {_identity(first)} and as {_identity(item)}; "
+            "give each its own ID, or use @variants"
+        )
+    return None
 
 
 def _identity(item: pytest.Item) -> str:
