@@ -104,6 +104,12 @@ def test_log_keeps_the_first_and_latest_calls_each_with_its_own_code(gpu, backen
     ]
 
 
+def test_each_location_gets_a_descriptor(gpu, backend):
+    gpu.hipMemSetAccessForLocations(16, 32, [1, 2], device=4)
+    ((_, _, array, length),) = backend.calls
+    assert (array.raw, length) == (struct.pack("6i", 1, 4, 3, 2, 4, 3), 2)
+
+
 def test_list_becomes_an_array_and_its_length(gpu, backend, log):
     gpu.hipMemSetAccessForDevices(16, 32, [0, 5], flags=1)
     gpu.hipGraphAddMemFreeNode(1, [], 2)

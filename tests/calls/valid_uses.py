@@ -28,6 +28,7 @@ from hip_regress import (
     hipMemAllocationTypePinned,
     hipMemAllocationTypeUncached,
     hipMemHandleTypePosixFileDescriptor,
+    hipMemLocationTypeDevice,
     hipMemoryTypeDevice,
     hipMemoryTypeHost,
     hipMemPoolAttrUsedMemHigh,
@@ -127,6 +128,7 @@ def test_vmm_arguments(worker):
         address = worker.hipMemAddressReserve(size)
         worker.hipMemMap(address, size, handle, offset=0)
         worker.hipMemSetAccessForDevices(address, size, [0])
+        worker.hipMemSetAccessForLocations(address, size, [hipMemLocationTypeDevice])
         expect("access", worker.hipMemGetAccess(address), equals=hipMemAccessFlagsProtReadWrite)
         worker.write(address, size, 9)
         worker.expect_bytes(address, size, 9)

@@ -99,6 +99,16 @@ _access_for_devices = Array(
     ),
     stride=12,
 )
+_access_for_locations = Array(
+    "access",
+    "hipMemAccessDesc",
+    (
+        Member("location.type", 0, In("locations", k.LOCATION_TYPES)),
+        Member("location.id", 4, _device),
+        _access_flags,
+    ),
+    stride=12,
+)
 _dependencies = Array(
     "dependencies", "hipGraphNode_t", (Member("", 0, In("dependencies", k.GRAPH_NODES)),), stride=8
 )
@@ -241,6 +251,14 @@ class HipCalls(RocrCalls):
         function="hipMemSetAccess",
         cuda="cuMemSetAccess",
         note=_ONE_EACH,
+    )
+    hipMemSetAccessForLocations = Op(
+        _pointer,
+        _size,
+        _access_for_locations,
+        function="hipMemSetAccess",
+        cuda="cuMemSetAccess",
+        note="It passes one access descriptor for each of `locations`, such as a device and the host.",
     )
     hipMemGetAccess = Op(Out("flags", k.WIDE_ACCESS), _location, _pointer, cuda="cuMemGetAccess")
     hipMemRetainAllocationHandle = Op(

@@ -93,6 +93,7 @@ GRANULARITY = _enum("hipMemAllocationGranularity_flags", c.Granularity)
 GRAPH_MEMORY_ATTRIBUTE = _enum("hipGraphMemAttributeType", c.GraphMemoryAttribute)
 HANDLE_TYPE = _enum("hipMemAllocationHandleType", c.HandleType)
 LOCATION_TYPE = _enum("hipMemLocationType", c.LocationType)
+LOCATION_TYPES = _list(LOCATION_TYPE)
 POINTER_ATTRIBUTE = _enum("hipPointer_attribute", c.PointerAttribute)
 POOL_ATTRIBUTE = _enum("hipMemPoolAttr", c.PoolAttribute)
 RANGE_ATTRIBUTE = _enum(

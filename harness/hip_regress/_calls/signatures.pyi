@@ -237,6 +237,18 @@ class HipCalls:
 
         It passes one access descriptor for each of `devices`.
         """
+    def hipMemSetAccessForLocations(
+        self,
+        pointer: Pointer,
+        size: int,
+        locations: list[int],
+        device: int = 0,
+        flags: int = hipMemAccessFlagsProtReadWrite,
+    ) -> None:
+        """Calls hipMemSetAccess.
+
+        It passes one access descriptor for each of `locations`, such as a device and the host.
+        """
     def hipMemGetAccess(
         self, pointer: Pointer, device: int = 0, location: int = hipMemLocationTypeDevice
     ) -> int:
