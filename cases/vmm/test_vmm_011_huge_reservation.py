@@ -13,6 +13,7 @@ SIZE = 8 * TiB
     "VMM-011",
     harmful="with overcommit on and the driver's limit on host memory off, ROCm 6 would use up the host's "
     "RAM",
+    harmful_before="6.4.3",
 )
 def test_reservation_costs_no_memory(worker: Worker) -> None:
     granule = worker.require_vmm()

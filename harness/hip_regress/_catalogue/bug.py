@@ -95,8 +95,8 @@ class Bug:
         blocks_from_size: int = 0,
     ) -> None:
         self.symptoms = checked_symptoms(symptoms)
-        self.since = None if since is None else _release(since)
-        self.fixed_in = None if fixed_in is None else _release(fixed_in)
+        self.since = None if since is None else checked_release(since)
+        self.fixed_in = None if fixed_in is None else checked_release(fixed_in)
         self.fix = fix
         self.fix_promised = fix_promised
         self.cause = cause
@@ -111,7 +111,7 @@ class Bug:
         self.deliberate = deliberate  # a difference from CUDA that AMD intends
         self.target = _targets(target)
         self.build = one_of("build", build, Build)
-        self.checked_to = None if checked_to is None else _release(checked_to)
+        self.checked_to = None if checked_to is None else checked_release(checked_to)
         self.blocks = _blocking((blocks,) if isinstance(blocks, Symptom) else tuple(blocks))
         self.blocks_after = tuple(map(_function, as_tuple(blocks_after)))
         self.blocks_from_size = blocks_from_size
@@ -221,10 +221,10 @@ def _targets(texts: Iterable[str]) -> tuple[str, ...]:
 
 
 def _releases(texts: Iterable[str]) -> tuple[Release, ...]:
-    return tuple(sorted(map(_release, as_tuple(texts))))
+    return tuple(sorted(map(checked_release, as_tuple(texts))))
 
 
-def _release(text: object) -> Release:
+def checked_release(text: object) -> Release:
     if not isinstance(text, str):
         raise UsageError(f"malformed version range: write the release {text!r} in quotes")
     try:

@@ -15,7 +15,9 @@ from hip_regress._catalogue.bug import (
     AmdDriver,
     Bug,
     IpcMode,
+    StackTraits,
     as_tuple,
+    checked_release,
     checked_symptoms,
     link_successors,
     one_of,
@@ -24,6 +26,7 @@ from hip_regress._catalogue.variants import Case, Variant, variants_of
 from hip_regress._catalogue.workload import Workload
 from hip_regress._errors import UsageError
 from hip_regress._package import CASES
+from hip_regress._release import Release
 
 ID_PATTERN = r"[A-Z][A-Z0-9]*-[0-9]{3,}"
 RESERVED_GROUPS = ("IPC", "EVENT", "VMM", "POOL")
@@ -45,6 +48,7 @@ class Entry:
     ipc_mode: IpcMode | None
     vram: int | None
     harmful: str | None
+    harmful_before: Release | None
     no_cuda_reference: str | None
     reports: tuple[str, ...] = ()
     known: tuple[Bug, ...] = ()
@@ -60,6 +64,12 @@ class Entry:
     @property
     def group(self) -> str:
         return self.id.partition("-")[0]
+
+    def may_harm(self, stack: StackTraits) -> bool:
+        """Whether it could harm a machine that has this stack on a real GPU."""
+        if self.harmful_before is None:
+            return bool(self.harmful)
+        return stack.release is not None and stack.release < self.harmful_before
 
     def gave(self, title: str) -> bool:
         """Whether a stored result with this ID and that title is its own, and not a private case's."""
@@ -82,15 +92,19 @@ def reproducer(
     ipc_mode: str | None = None,
     vram: int | None = None,
     harmful: str | None = None,
+    harmful_before: str | None = None,
     no_cuda_reference: str | None = None,
 ) -> Callable[[Case], Case]:
     """Makes a test function a reproducer. Its docstring, or else its module's, is the title and the story.
 
     `gpus`, `driver`, `ipc_mode` and `vram` are what the case needs. `harmful` says why real GPUs run it only
-    on request. The other keywords but `no_cuda_reference` can stand below the function, in `case_notes`.
+    on request, and `harmful_before` limits that to the ROCm releases before the one it names. The other
+    keywords but `no_cuda_reference` can stand below the function, in `case_notes`.
     """
     if not isinstance(id, str) or not re.fullmatch(ID_PATTERN, id):
         raise UsageError(f"{id!r} is not an ID; write a prefix in capitals and three digits, as in ACME-001")
+    if harmful_before and not harmful:
+        raise UsageError(f"harmful_before narrows `harmful`; say there what harm {id} can do")
     notes = _checked_notes(id, reports, known, blocked_by, workaround)
 
     def decorate(case: Case) -> Case:
@@ -108,6 +122,7 @@ def reproducer(
             ipc_mode=one_of("ipc_mode", ipc_mode, IpcMode),
             vram=vram,
             harmful=harmful,
+            harmful_before=None if harmful_before is None else checked_release(harmful_before),
             no_cuda_reference=no_cuda_reference,
             **notes,
         )

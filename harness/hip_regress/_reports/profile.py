@@ -140,7 +140,8 @@ def _needs(entry: Entry) -> Iterator[str]:
     if entry.vram:
         yield f"a whole card, whose virtual one has {format_bytes(entry.vram)}"
     if entry.harmful:
-        yield f"--allow-harmful on a real GPU: {entry.harmful}"
+        before = f" with ROCm before {entry.harmful_before}" if entry.harmful_before else ""
+        yield f"--allow-harmful on a real GPU{before}: {entry.harmful}"
 
 
 def _measured(entry: Entry) -> Iterator[str]:

@@ -12,7 +12,8 @@ def needs_of(entry: Entry, stack: Stack, measures_vram: bool, allow_harmful: boo
     traits = stack.traits
     if traits.device == "cuda" and entry.no_cuda_reference:
         raise UnsupportedError(f"CUDA is no reference: {entry.no_cuda_reference}", Reason.SKIPPED)
-    if entry.harmful and stack.testbed.is_hardware and not allow_harmful:
+    is_harmful = stack.testbed.is_hardware and entry.may_harm(traits)
+    if is_harmful and not allow_harmful:
         raise UnsupportedError(
             f"runs on a real GPU only with --allow-harmful: {entry.harmful}", Reason.HARMFUL
         )
@@ -24,9 +25,7 @@ def needs_of(entry: Entry, stack: Stack, measures_vram: bool, allow_harmful: boo
     if entry.ipc_mode not in (None, traits.ipc_mode):
         raise UnsupportedError(f"needs {entry.ipc_mode} IPC")
     # A case that fills the card must not do so beside others.
-    exclusive = (
-        measures_vram or entry.vram is not None or (entry.harmful is not None and stack.testbed.is_hardware)
-    )
+    exclusive = measures_vram or entry.vram is not None or is_harmful
     return Needs(
         entry.gpus, exclusive, cast(Driver | None, entry.driver), entry.vram, harm_allowed=allow_harmful
     )
