@@ -24,6 +24,8 @@ def diff(night, command):
         (["fixed"], ["regression", LEAK], 1, "newly failing"),
         (["passed"], ["unsupported"], 1, "newly unsupported"),
         (["passed"], ["error"], 1, "newly without a verdict"),
+        (["regression", LEAK], ["error"], 3, "cannot tell if these got worse"),
+        (["error"], ["error"], 0, "no result changed"),
         (["unsupported"], ["known-bug", LEAK], 0, "newly failing"),
         (["known-bug", LEAK], ["passed"], 0, "newly fixed"),
         (["known-bug", Error("hipFree", 1)], ["changed", Error("hipFree", 2)], 0, "changed symptom"),

@@ -91,7 +91,7 @@ def test_any_damaged_field_is_refused_or_harmless(stored, tmp_path, command):
             except UsageError:
                 refused += 1
             else:
-                assert command("diff", stored / "run", tmp_path)[0] in (0, 1)
+                assert command("diff", stored / "run", tmp_path)[0] in (0, 1, 3)
                 assert command("baseline", tmp_path, "--force")[0] == 0
         parent[key] = original
     assert refused > 100

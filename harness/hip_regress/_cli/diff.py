@@ -1,4 +1,4 @@
-"""Says what changed between two runs or matrices. Exits 1 if something got worse."""
+"""Says what changed between two runs or matrices. Exits 1 if something got worse, 3 if that is hidden."""
 
 import argparse
 import sys
@@ -8,7 +8,9 @@ from hip_regress._cli.shared import add_options
 from hip_regress._reports.changes import diff_lines
 from hip_regress._reports.screen import say
 from hip_regress._results.changes import compare
+from hip_regress._results.gate import NO, NO_VERDICT, YES
 from hip_regress._results.nights import read_night
+from hip_regress._results.observation import Observed
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -21,4 +23,16 @@ def execute(arguments: argparse.Namespace) -> int:
     comparisons = compare(read_night(arguments.old), read_night(arguments.new))
     for line in diff_lines(comparisons, sys.stdout.isatty()):
         say(line)
-    return int(any(comparison.worse for comparison in comparisons))
+    if any(comparison.worse for comparison in comparisons):
+        return NO
+    # Copies of the first upgrade-gate.sh take this status for the gate's answer.
+    undecided = {
+        way.id: None
+        for comparison in comparisons
+        for change in comparison.changes
+        for way in (change, *change.others)
+        if way.new and way.new.observed is Observed.ERROR
+    }
+    if undecided:
+        say(f"cannot tell if these got worse, since they now have no verdict: {', '.join(undecided)}")
+    return NO_VERDICT if undecided else YES
