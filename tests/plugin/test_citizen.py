@@ -95,3 +95,9 @@ def test_a_bug_of_ours_never_exits_1(project, target, processes):
     project.write("conftest.py", f"from hip_regress._plugin import recorder, runner\n{target} = None")
     done = project.pytest("-n", processes)
     assert done.status == 3 and "'NoneType' object is not callable" in done.text
+
+
+def test_a_repeated_option_is_not_dropped_quietly(project):
+    project.write("pytest.ini", "[pytest]\naddopts = --hip-repeat=2", heading="")
+    done = project.pytest("--co", "--hip-runtime", "6.1.0", "--hip-runtime=6.3.3", "--hip-repeat=3")
+    assert done.text.count("takes one value") == 1 and "6.3.3 replaces 6.1.0" in done.text

@@ -10,9 +10,10 @@ import tempfile
 import traceback
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from hip_regress._errors import HarnessError, HipRegressError, UsageError, describe_fault
+from hip_regress._reports.repeats import notice_repeats
 from hip_regress._reports.screen import say
 
 # Each is the module of that name here. Only the one that is used gets imported.
@@ -77,35 +78,12 @@ class _Parser(argparse.ArgumentParser):
 
     def __init__(self, prog: str, description: str | None) -> None:
         super().__init__(prog, description=description, allow_abbrev=False)
-        for action in (None, "store"):
-            self.register("action", action, _Repeatable)
+        notice_repeats(self)
 
     def error(self, message: str) -> NoReturn:
         self.print_usage(sys.stderr)
         say(f"{self.prog}: error: {message}", sys.stderr)
         sys.exit(UsageError.exit_status)
-
-
-class _Repeatable(argparse.Action):
-    """Lists combine. Of single values the last holds, since scripts put users' options after their own."""
-
-    _was_given = False
-
-    def __call__(
-        self, parser: argparse.ArgumentParser, parsed: argparse.Namespace, value: Any, flag: str | None = None
-    ) -> None:
-        if flag and self._was_given:
-            earlier = getattr(parsed, self.dest)
-            if isinstance(value, list):
-                value = earlier + value
-            elif value != earlier:
-                say(
-                    f"hip-regress: {flag} takes one value, so {value} replaces {earlier}; "
-                    "to use both, run the command once for each",
-                    sys.stderr,
-                )
-        self._was_given = True
-        setattr(parsed, self.dest, value)
 
 
 def _dispatch(words: list[str]) -> int:

@@ -4,6 +4,7 @@ A process that collects gets a `Collection`, and then a stack and a `Runner`. Th
 gets the `Recorder`. Without xdist they are the same process.
 """
 
+import argparse
 import contextlib
 import os
 from collections.abc import Generator
@@ -18,10 +19,11 @@ from hip_regress._plugin.hooks import FRONT, KEY
 from hip_regress._plugin.message import Agenda, Refusal, notice_in, report_of
 from hip_regress._plugin.recorder import Recorder
 from hip_regress._plugin.runner import Runner
+from hip_regress._reports.repeats import notice_repeats
 from hip_regress._reports.terminal import Progress, header_lines
 from hip_regress._results.journal import open_journal
 from hip_regress._session.job import Job
-from hip_regress._session.options import PYTEST_PREFIX, Options
+from hip_regress._session.options import PYTEST_PREFIX, Options, declarations
 from hip_regress._session.stack import Stack, open_stack
 from hip_regress._text import printable
 from hip_regress._wire.parent import die_with
@@ -46,6 +48,15 @@ def coordinate(config: pytest.Config, modules: list[pytest.Module]) -> "Coordina
         raise pytest.UsageError(printable(str(error))) from None
     config.pluginmanager.register(coordinator, "hip-regress-coordinator")
     return coordinator
+
+
+def _mention_repeats(config: pytest.Config) -> None:
+    """Only those on the command line, which may well override the project's `addopts`."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    notice_repeats(parser)
+    for flag, settings in declarations(PYTEST_PREFIX):
+        parser.add_argument(flag, **settings)
+    parser.parse_known_args([str(word) for word in config.invocation_params.args])
 
 
 class Coordinator:
@@ -74,6 +85,7 @@ class Coordinator:
             self._recorder = self._front.recorder
             return self._front.job
         if not hasattr(config, "workerinput"):
+            _mention_repeats(config)
             options = Options.read(config.option, PYTEST_PREFIX)
             journal = self._cleanup.enter_context(open_journal(options.out, options.resume))
             job = Job.plan(options, journal)
