@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from hip_regress._devices.base import Needs
@@ -21,7 +23,8 @@ def observed():
         def attempt(plan):
             with Session(testbed, Needs(exclusive=measures_vram), plan=plan) as session:
                 try:
-                    case(session)
+                    with session.watching(Path(case.__code__.co_filename)):
+                        case(session)
                 except Exception as error:
                     session.fail(error)
                 return session.conclude()

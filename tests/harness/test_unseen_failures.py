@@ -6,6 +6,7 @@ import ctypes
 import os
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
@@ -131,20 +132,56 @@ def test_race_whose_block_was_left_is_still_joined(run):
     assert Error("hipSetDevice").matches(seen.symptom)
 
 
+def test_race_that_failed_under_test_counts_there_though_it_is_joined_later(run):
+    def case(session):
+        worker = session.spawn("w")
+        with under_test(), worker.meanwhile(lambda gpu, rounds: gpu.hipFree(1)):
+            time.sleep(0.3)
+            worker.hipFree(1)
+
+    seen = run(case)
+    assert (seen.symptom.pattern(), seen.under_test, seen.further) == (BAD_FREE, True, ())
+
+
+def test_thread_that_outlives_its_case_is_an_error_there_and_nowhere_else(run):
+    go = threading.Event()
+    late = threading.Thread(target=lambda: go.wait() and catches_a_check())
+
+    def successor(session):
+        go.set()
+        late.join()
+        session.spawn("w").hipGetDevice()
+
+    first = run(lambda session: late.start())
+    assert run(successor).failures == () and "join it" in first.error
+
+
+def test_function_that_the_runtime_lacks_is_unsupported_though_caught(run):
+    seen = run(lambda session: catches(session.spawn("w").hipMemGetHandleForAddressRange, 4096, 4096))
+    assert "has no hipMemGetHandleForAddressRange" in seen.unsupported
+
+
 def asserts():
     assert not "true"
 
 
-def catches_an_assertion():
-    with contextlib.suppress(AssertionError), under_test():
-        asserts()
+def catches(function, *arguments, **named):
+    with contextlib.suppress(Exception, pytest.fail.Exception):
+        function(*arguments, **named)
+
+
+def asserts_in_a_future():
+    with ThreadPoolExecutor() as pool:
+        pool.submit(asserts)
 
 
 @pytest.mark.parametrize(
     ("steps", "symptom"),
     [
         (catches_a_check, WRONG),
-        (catches_an_assertion, Wrong("assertion")),
+        (lambda: catches(asserts), Wrong("assertion")),
+        (lambda: catches(pytest.fail, "no"), Wrong("assertion")),
+        (asserts_in_a_future, Wrong("assertion")),
         (lambda: in_thread(check_fails), WRONG),
         (lambda: in_thread(asserts), Wrong("assertion")),
         (lambda: in_thread(pytest.fail, "no"), Wrong("assertion")),
@@ -190,6 +227,9 @@ def skips_the_end_of_a_check(session, worker):
         (lambda session, worker: worker.race(lambda gpu, _: gpu.hipGetDevice(), rounds=9), "none of its 9"),
         (lambda session, worker: worker.repeat(lambda gpu: generator(gpu, ()), 2), "the step never ran"),
         (lambda session, worker: in_thread(lambda: 1 / 0), "ZeroDivisionError"),
+        (lambda session, worker: catches(worker.race, lambda gpu, _: 1 / 0, rounds=1), "ZeroDivisionError"),
+        (lambda session, worker: catches(worker.call, lambda gpu: worker), "cannot send the function"),
+        (lambda session, worker: worker.kill() or catches(worker.hipFree, 1), "after it has ended"),
     ],
 )
 def test_case_that_checked_nothing_is_an_error(run, steps, words):

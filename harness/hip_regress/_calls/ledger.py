@@ -5,18 +5,23 @@ an error code, which a case may expect: that counts only if it ends the case or 
 """
 
 import inspect
+import sys
 import threading
+import traceback
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from time import monotonic
+from types import FrameType
 from typing import Any, TypeVar
 
 from hip_regress._calls.symptoms import Error, Failure, Symptom, Wrong
 from hip_regress._errors import HarnessError, Reason, UnsupportedError
 
 _MOST_ALIKE = 20  # a loop may catch the same failure without end
+# These call pytest.fail when a test cannot be run or takes too long, which says nothing of the stack.
+_NOT_CHECKS = ("_pytest.fixtures", "_pytest.python", "_pytest.skipping", "pytest_timeout")
 
 Noted = TypeVar("Noted", bound=BaseException)
 Block = AbstractContextManager[None]
@@ -30,6 +35,7 @@ class Ledger:
         self._alike: Counter[Symptom] = Counter()
         self._unentered: set[weakref.finalize[Any, Any]] = set()
         self._unfinished: set[str] = set()
+        self._file: str | None = None
 
     def __enter__(self) -> "Ledger":
         self._older_threads = set(threading.enumerate())
@@ -42,13 +48,57 @@ class Ledger:
         _ledgers.remove(self)
         Failure.witnesses.remove(self._failure_made)
         threading.excepthook = self._outer_hook
+        timers = (each for each in self._own_threads() if isinstance(each, threading.Timer))
+        _left_behind.update((*self._threads_at_work(), *timers))
+
+    @contextmanager
+    def watching(self, file: str) -> Iterator[None]:
+        """A failed assertion gives no sign as it is made, so this traces exceptions in the case's file."""
+
+        def on_call(frame: FrameType, event: str, _: object) -> Any:
+            if not frame.f_code.co_filename.endswith(file):
+                return None
+            frame.f_trace_lines = False
+            return on_event
+
+        def on_event(frame: FrameType, event: str, raised: Any) -> Any:
+            if event == "exception" and is_failed_assertion(error := raised[1].with_traceback(raised[2])):
+                self._write_few(Wrong("assertion"), error)
+            return on_event
+
+        self._file = file
+        if sys.gettrace():  # a debugger's or a coverage tool's, which must go on working
+            yield
+            return
+        outer = threading.gettrace()
+        threading.settrace(on_call)
+        sys.settrace(on_call)
+        try:
+            yield
+        finally:
+            sys.settrace(None)
+            threading.settrace(outer)
 
     def await_threads(self, seconds: float) -> None:
         """For threads that were started and not joined. One that never ends may be a fixture's."""
         give_up = monotonic() + seconds
-        for thread in set(threading.enumerate()) - self._older_threads:
+        for thread in self._own_threads():
             if not thread.daemon:
                 thread.join(max(0, give_up - monotonic()))
+        if not all(thread.daemon for thread in self._threads_at_work()):
+            self.write(HarnessError("a thread was still at work after the case had ended; join it"))
+
+    def _own_threads(self) -> set[threading.Thread]:
+        return set(threading.enumerate()) - self._older_threads
+
+    def _threads_at_work(self) -> Iterator[threading.Thread]:
+        """Those that are in the case's own code."""
+        tops = sys._current_frames()
+        for thread in self._own_threads():
+            top = tops.get(thread.ident or 0)
+            files = [frame.f_code.co_filename for frame, _ in traceback.walk_stack(top)] if top else []
+            if self._file and any(file.endswith(self._file) for file in files):
+                yield thread
 
     def write_unfinished(self) -> None:
         """At the end of the steps: a check that has not come to its own end never will."""
@@ -88,9 +138,13 @@ class Ledger:
     def _failure_made(self, failure: Failure) -> None:
         symptom = failure.symptom
         if not isinstance(symptom, Error) or symptom.expected:
-            self._alike[symptom.pattern()] += 1
-            if self._alike[symptom.pattern()] <= _MOST_ALIKE:
-                self.write(failure)
+            self._write_few(symptom.pattern(), failure)
+
+    def _write_few(self, pattern: Symptom, error: BaseException) -> None:
+        if threading.current_thread() not in _left_behind:
+            self._alike[pattern] += 1
+            if self._alike[pattern] <= _MOST_ALIKE:
+                self.write(error)
 
     def _thread_ended(self, ending: threading.ExceptHookArgs) -> None:
         error = ending.exc_value
@@ -101,6 +155,7 @@ class Ledger:
 
 
 _ledgers: list[Ledger] = []
+_left_behind: weakref.WeakSet[threading.Thread] = weakref.WeakSet()  # their failures are no later case's
 
 
 def tracked(name: str, make: Callable[[], Block], judges_at_end: bool = True) -> Block:
@@ -110,20 +165,31 @@ def tracked(name: str, make: Callable[[], Block], judges_at_end: bool = True) ->
 
 def noted(error: Noted) -> Noted:
     """For trouble of our own that a case must not be able to catch and forget."""
-    if _ledgers:
+    if _ledgers and threading.current_thread() not in _left_behind:
         _ledgers[-1].write(error)
     return error
 
 
 def in_our_terms(error: BaseException) -> BaseException:
     """What `assert`, `pytest.fail` and `pytest.skip` raise, as a failure or a lack of support."""
-    # By name, since a worker does not import pytest unless the case's function does.
-    ancestry = [each.__name__ for each in type(error).__mro__[:2]]
-    if ancestry == ["Skipped", "OutcomeException"]:
+    if _is_pytests("Skipped", error):
         return UnsupportedError(str(error) or "skipped", Reason.SKIPPED)
-    if ancestry == ["Failed", "OutcomeException"] or isinstance(error, AssertionError):
+    if is_failed_assertion(error):
         return Failure(failed_assertion(error)).with_traceback(error.__traceback__)
     return error
+
+
+def is_failed_assertion(error: BaseException) -> bool:
+    """Whether `assert` or a case's `pytest.fail` raised it."""
+    if not _is_pytests("Failed", error):
+        return isinstance(error, AssertionError)
+    modules = [frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return next((name for name in reversed(modules) if name != "_pytest.outcomes"), None) not in _NOT_CHECKS
+
+
+def _is_pytests(name: str, error: BaseException) -> bool:
+    """By name, since a worker does not import pytest unless the case's function does."""
+    return [each.__name__ for each in type(error).__mro__[:2]] == [name, "OutcomeException"]
 
 
 def failed_assertion(error: BaseException) -> Wrong:

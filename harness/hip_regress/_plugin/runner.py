@@ -1,6 +1,5 @@
 """Runs each reproducer item through `VariantRunner`. pytest only calls the function, with its fixtures."""
 
-import traceback
 from collections.abc import Generator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -25,8 +24,6 @@ _XFAIL = (
     "xfail would excuse any failure; name the one that you expect instead, "
     'as in @reproducer(ID, known=[Bug(Leak("vram"))])'
 )
-# These call pytest.fail when a test cannot be run or takes too long, which says nothing of the stack.
-_NOT_CHECKS = ("_pytest.fixtures", "_pytest.python", "_pytest.skipping", "pytest_timeout")
 
 
 @dataclass
@@ -188,17 +185,7 @@ def _translated(error: BaseException) -> BaseException:
         return HarnessError(_XFAIL)
     if isinstance(error, pytest.FixtureLookupError):
         return unknown_fixture(error.argname)
-    if isinstance(error, pytest.fail.Exception) and _raiser(error) not in _NOT_CHECKS:
-        assertion = AssertionError(error.msg or "")
-        assertion.__cause__ = error
-        return assertion
     return error
-
-
-def _raiser(error: BaseException) -> str:
-    """The module that called pytest.fail."""
-    modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)]
-    return str([name for name in modules if name != "_pytest.outcomes"][-1])
 
 
 def _end_in(path: Path, start: TracebackType) -> None:

@@ -19,7 +19,7 @@ from hip_regress._calls.description import Operation
 from hip_regress._calls.handles import NULL, Gate, Kernel, Pointer, Stream
 from hip_regress._calls.ledger import noted, tracked
 from hip_regress._calls.symptoms import Failure
-from hip_regress._errors import HarnessError
+from hip_regress._errors import HarnessError, UnsupportedError
 from hip_regress._processes.supervisor import Supervisor
 from hip_regress._processes.waits import HeldGate, Waits
 from hip_regress._wire import leftovers
@@ -232,7 +232,7 @@ class Worker(Gpu):
 
     def _start_race(self, bodies: list[Body], rounds: int | None) -> None:
         if not 1 <= len(bodies) < MAX_THREADS:
-            raise HarnessError(f"a race takes 1 to {MAX_THREADS - 1} threads, not {len(bodies)}")
+            raise noted(HarnessError(f"a race takes 1 to {MAX_THREADS - 1} threads, not {len(bodies)}"))
         self._ready()
         self._owner.raced = True
         self._supervisor.note(
@@ -269,7 +269,7 @@ class Worker(Gpu):
         if not self._met:
             self._owner.meet_workers()
         if self._child.may_end:
-            raise HarnessError(f"the case uses {self.name} after it has ended")
+            raise noted(HarnessError(f"the case uses {self.name} after it has ended"))
 
     def _request(
         self,
@@ -318,7 +318,10 @@ class Worker(Gpu):
         succeeded, value = reply
         if succeeded:
             return value
-        raise value.in_process(self.name) if isinstance(value, Failure) else value
+        if isinstance(value, Failure):
+            raise value.in_process(self.name)
+        # A function may turn an error code into an exception of its own, which a case may expect.
+        raise noted(value) if racing or isinstance(value, UnsupportedError) else value
 
     @property
     def _is_idle(self) -> bool:
@@ -360,7 +363,5 @@ def _pickled(payload: object, functions: list[Any]) -> bytes:
         try:
             return bytes(cloudpickle.dumps(payload))
         except Exception as error:
-            raise HarnessError(
-                f"cannot send the function to a worker ({error}); "
-                "it must use its `gpu` argument, not a fixture"
-            ) from error
+            cure = "it must use its `gpu` argument, not a fixture"
+            raise noted(HarnessError(f"cannot send the function to a worker ({error}); {cure}")) from error

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from time import monotonic_ns
 
+from hip_regress._calls.ledger import is_failed_assertion
 from hip_regress._calls.symptoms import Crash, Failure, Hang
 from hip_regress._errors import HarnessError
 from hip_regress._processes.supervisor import Supervisor
@@ -76,7 +77,7 @@ class Incidents:
             yield
         except BaseException as error:
             self._raised_under_test.append(error)
-            if isinstance(error, AssertionError):  # this is the one place to see it before it is caught
+            if is_failed_assertion(error):  # the ledger misses it while a debugger is tracing
                 self.add(error)
             raise
         finally:
@@ -110,9 +111,9 @@ class Incidents:
         ]
 
     def _incident(self, error: BaseException) -> Incident:
-        now = monotonic_ns()
-        raised = any(each is error or each is error.__cause__ for each in self._raised_under_test)
-        return Incident(error, now, raised or self._was_under_test(now))
+        incident = Incident(error, monotonic_ns(), any(each is error for each in self._raised_under_test))
+        times = incident.time_ns, _time_of(incident)
+        return replace(incident, under_test=incident.under_test or any(map(self._was_under_test, times)))
 
     def _was_under_test(self, time_ns: int) -> bool:
         return any(start <= time_ns <= end for start, end in self._spans)

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from hip_regress._calls.constants import Code
-from hip_regress._calls.ledger import failed_assertion
+from hip_regress._calls.ledger import failed_assertion, is_failed_assertion
 from hip_regress._calls.symptoms import Error, Failure
 from hip_regress._errors import UnsupportedError, describe_fault
 from hip_regress._results.observation import Observation
@@ -20,7 +20,7 @@ def interpret(error: BaseException, under_test: bool, crowded: bool = False) -> 
         if crowded and Error(code=Code.hipErrorOutOfMemory).matches(error.symptom):
             return Observation(error=f"{error.symptom}; another job may have filled the GPU")
         return Observation(error.symptom, under_test)
-    if isinstance(error, AssertionError):
+    if is_failed_assertion(error):
         return Observation(failed_assertion(error), under_test)
     return Observation(error=describe_fault(error))
 

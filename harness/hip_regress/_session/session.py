@@ -15,6 +15,7 @@ from hip_regress._calls.symptoms import Failure, Leak
 from hip_regress._devices import neighbours
 from hip_regress._devices.base import Needs
 from hip_regress._errors import HarnessError
+from hip_regress._package import CASES
 from hip_regress._processes.launch import Standby
 from hip_regress._processes.program import Program
 from hip_regress._processes.supervisor import Supervisor
@@ -198,6 +199,12 @@ class Session(Stage):
             yield
             self.supervisor.check_alive()
         self._note("the step under test ends")
+
+    def watching(self, path: Path | None) -> AbstractContextManager[None]:
+        """Sees the assertions that a case in that file catches. Ours have none, and are spared the cost."""
+        if path is None or path.is_relative_to(CASES):
+            return contextlib.nullcontext()
+        return self._ledger.watching(path.name)
 
     def fail(self, error: BaseException, location: str = "") -> None:
         """Takes an exception that ended the case, and the evidence of all that has gone wrong so far."""

@@ -99,7 +99,8 @@ def observe_body(testbed: Testbed, needs: Needs, body: Body) -> Observation:
                 # What runs next is this case again, or the one after it.
                 upcoming = {*body.fixtures, *body.fixtures_next}
                 session.prepare_successor([name for name in WORKER_FIXTURES if name in upcoming])
-                body.call(session)
+                with session.watching(body.path):
+                    body.call(session)
             except KeyboardInterrupt:
                 raise
             except BaseException as error:  # sys.exit too
