@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from hip_regress._calls.symptoms import Error, Symptom
-from hip_regress._catalogue.bug import Bug
+from hip_regress._calls.symptoms import Error, Symptom, Wrong
+from hip_regress._catalogue.bug import Bug, Build
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.records import Measured, Record, records, seen_on
 
@@ -42,7 +42,7 @@ def status_of(entry: Entry, record: Record) -> Status:
 
 def _failing(bugs: list[Bug], failed: list[Measured]) -> Status:
     words = " or ".join(sorted({_kind(symptom) for each in failed for symptom in each.symptoms}))
-    if bugs and all(bug.build == "assertions" for bug in bugs):
+    if bugs and all(bug.build == Build.ASSERTIONS for bug in bugs):
         words += ", with assertions on"
     failures, runs = sum(each.failures for each in failed), sum(each.runs for each in failed)
     share = f"{failures} of {runs}" if failures < runs or any(bug.intermittent for bug in bugs) else ""
@@ -54,7 +54,7 @@ def _failing(bugs: list[Bug], failed: list[Measured]) -> Status:
 def _kind(symptom: Symptom) -> str:
     if isinstance(symptom, Error) and symptom.code is not None:
         return f"error {int(symptom.code)}"
-    return "wrong result" if symptom.kind == "wrong" else symptom.kind
+    return "wrong result" if isinstance(symptom, Wrong) else symptom.kind
 
 
 def sighting_kinds(entry: Entry, bug: Bug) -> list[str]:
@@ -64,7 +64,7 @@ def sighting_kinds(entry: Entry, bug: Bug) -> list[str]:
 
 def hardware_name(record: Record) -> str:
     text = "{gpu} ({target}), ROCm {rocm_version} {ipc_mode}, {driver} driver".format_map(record.stack)
-    text += ", assertions on" if record.traits.build == "assertions" else ""
+    text += ", assertions on" if record.traits.build == Build.ASSERTIONS else ""
     return text + "".join(f", {name}={value}" for name, value in record.stack.get("variables", {}).items())
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from hip_regress._catalogue.bug import Build
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.status import describe_on_cuda
 from hip_regress._catalogue.steps import calls_of
@@ -95,7 +96,7 @@ def _additions(subject: Subject) -> Iterator[str]:
     entry, get = subject.entry, subject.environment.get
     facts = [
         plain(f"Driver: {get('driver')} {get('driver_version')}; {get('ipc_mode') or 'unknown'} IPC"),
-        *(["ROCr was built with assertions on"] if get("build") == "assertions" else []),
+        *(["ROCr was built with assertions on"] if get("build") == Build.ASSERTIONS else []),
         *(plain(f"SHA-256 of {name}: {digest}") for name, digest in get("library_hashes", {}).items()),
         *(
             plain(

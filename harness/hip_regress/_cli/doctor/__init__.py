@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from hip_regress._cli.doctor.findings import Finding, check_limits
+from hip_regress._cli.doctor.findings import Finding, Level, check_limits
 from hip_regress._cli.doctor.trials import run_trials
 from hip_regress._cli.shared import add_options
 from hip_regress._devices import kernel_log
@@ -36,7 +36,7 @@ def examine(options: StackOptions) -> Iterator[Finding]:
         # Elsewhere these messages end by sending the user here.
         said = re.sub(r"(; try|, or see|: see) `hip-regress doctor`", "", describe_fault(error))
         problem, _, cure = said.partition("; ")
-        yield Finding(topic, problem, "fault", cure)
+        yield Finding(topic, problem, Level.FAULT, cure)
     yield from check_limits()
 
 
@@ -51,7 +51,7 @@ def _describe(stack: Stack) -> Iterator[Finding]:
         yield Finding(
             "runtime", f"ROCm {seen['rocm_version']} (HIP {seen['hip_version']}), {seen['library']}"
         )
-        unknown = Finding("IPC mode", "a trial export does not show it", "warning", "give --ipc-mode")
+        unknown = Finding("IPC mode", "a trial export does not show it", Level.WARNING, "give --ipc-mode")
         yield Finding("IPC mode", seen["ipc_mode"]) if seen["ipc_mode"] else unknown
     else:
         yield Finding("runtime", f"CUDA {seen['cuda_version']}, {seen['library']}")
@@ -59,7 +59,9 @@ def _describe(stack: Stack) -> Iterator[Finding]:
         yield Finding("kernel log", "readable")
     elif stack.testbed.is_hardware:
         cure = "set kernel.dmesg_restrict to 0; in Docker, --device /dev/kmsg --cap-add SYSLOG"
-        yield Finding("kernel log", "not readable, so evidence lacks the driver's messages", "warning", cure)
+        yield Finding(
+            "kernel log", "not readable, so evidence lacks the driver's messages", Level.WARNING, cure
+        )
 
 
 _INDENT = " " * 21
@@ -70,11 +72,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    counts: Counter[str] = Counter()
+    counts: Counter[Level] = Counter()
     for finding in examine(Options.read(arguments).stack):
         counts[finding.level] += 1
         said = finding.text + (f"\ncure: {finding.cure}" if finding.cure else "")
-        say(f"{finding.level:<9}{finding.topic:<12}" + said.replace("\n", f"\n{_INDENT}"))
-    tally = ", ".join(counted(counts[level], level) for level in ("fault", "warning"))
-    say(f"\n{tally}: {'not ready' if counts['fault'] else 'ready'} to run")
-    return HarnessError.exit_status if counts["fault"] else 0
+        say(f"{finding.level.value:<9}{finding.topic:<12}" + said.replace("\n", f"\n{_INDENT}"))
+    tally = ", ".join(counted(counts[level], level.value) for level in (Level.FAULT, Level.WARNING))
+    say(f"\n{tally}: {'not ready' if counts[Level.FAULT] else 'ready'} to run")
+    return HarnessError.exit_status if counts[Level.FAULT] else 0

@@ -5,20 +5,25 @@ import resource
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import Enum
 from pathlib import Path
-from typing import Literal
 
 from hip_regress._devices.amd.sysfs import number, text
 from hip_regress._devices.neighbours import has_host_pids
 from hip_regress._units import GiB, format_bytes
 
 
+class Level(Enum):
+    OK = "ok"
+    WARNING = "warning"  # it costs some cases, or some evidence
+    FAULT = "fault"  # it keeps cases from reaching true verdicts
+
+
 @dataclass(frozen=True)
 class Finding:
     topic: str
     text: str
-    # A fault keeps cases from reaching true verdicts. A warning costs some cases, or some evidence.
-    level: Literal["ok", "warning", "fault"] = "ok"
+    level: Level = Level.OK
     cure: str = ""
 
 
@@ -43,7 +48,7 @@ def _descriptors() -> Finding:
     return Finding(
         "fd limit",
         f"only {limit}, and every exported buffer can take a descriptor",
-        "warning",
+        Level.WARNING,
         "run `ulimit -n 4096` first; in Docker, --ulimit nofile=4096",
     )
 
@@ -51,12 +56,14 @@ def _descriptors() -> Finding:
 def _shared_memory(folder: Path) -> Finding:
     cure = "in Docker, --shm-size 1g; in Kubernetes, mount an emptyDir with `medium: Memory` on /dev/shm"
     if not os.access(folder, os.W_OK):
-        return Finding("/dev/shm", "absent or read-only, and interprocess events live there", "fault", cure)
+        return Finding(
+            "/dev/shm", "absent or read-only, and interprocess events live there", Level.FAULT, cure
+        )
     free = shutil.disk_usage(folder).free
     if free >= _ENOUGH_SHARED_MEMORY:
         return Finding("/dev/shm", f"{format_bytes(free)} free")
     said = f"only {format_bytes(free)} free; if it fills, interprocess events crash with SIGBUS"
-    return Finding("/dev/shm", said, "warning", cure)
+    return Finding("/dev/shm", said, Level.WARNING, cure)
 
 
 def _cgroup(root: Path) -> Finding:
@@ -67,7 +74,7 @@ def _cgroup(root: Path) -> Finding:
         cure = (
             "allow 2 GiB and 512 tasks for each case that runs at once; in Docker, --memory and --pids-limit"
         )
-        return Finding("cgroup", f"{said}: workers may be killed, or fail to start", "warning", cure)
+        return Finding("cgroup", f"{said}: workers may be killed, or fail to start", Level.WARNING, cure)
     return Finding("cgroup", said)
 
 
@@ -93,6 +100,6 @@ def _namespaces(root: Path) -> Finding:
     return Finding(
         "namespaces",
         f"{said}: dma-buf IPC names its socket after a PID, so it can collide with another container's",
-        "warning",
+        Level.WARNING,
         "share both or neither: drop --network host, or add --pid host (Kubernetes: hostNetwork, hostPID)",
     )

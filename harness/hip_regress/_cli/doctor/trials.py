@@ -10,11 +10,11 @@ from hip_regress._calls.checks import require
 from hip_regress._calls.constants import HandleType
 from hip_regress._calls.patterns import Ramp
 from hip_regress._catalogue.bug import AmdDriver, IpcMode
-from hip_regress._cli.doctor.findings import Finding
+from hip_regress._cli.doctor.findings import Finding, Level
 from hip_regress._devices.amd.sysfs import text
 from hip_regress._devices.base import Needs
 from hip_regress._release import Release
-from hip_regress._results.observation import Observation
+from hip_regress._results.observation import Observation, Observed
 from hip_regress._session.confirm import Attempt, Plan, observe
 from hip_regress._session.session import Session
 from hip_regress._session.stack import Stack
@@ -76,11 +76,13 @@ def _probe(stack: Stack) -> Finding:
 
     if trouble := _trouble(_try(stack, steps, exclusive=True)):
         return Finding(
-            "probe", trouble, "fault", "try another --probe, or a GPU that nobody else uses (--gpu)"
+            "probe", trouble, Level.FAULT, "try another --probe, or a GPU that nobody else uses (--gpu)"
         )
     if other_jobs:
         said = f"{results[0]}; also on the GPU: {', '.join(other_jobs)}"
-        return Finding("probe", said, "warning", "leak checks end as errors while they allocate; see --gpu")
+        return Finding(
+            "probe", said, Level.WARNING, "leak checks end as errors while they allocate; see --gpu"
+        )
     return Finding("probe", results[0])
 
 
@@ -108,7 +110,7 @@ def _ipc(stack: Stack) -> Finding:
         cure = f"try --ipc-mode {other}; `hip-regress run IPC-004 --rocm-log --out DIR` keeps ROCm's own log"
     else:
         cure = "`hip-regress run IPC-004 --device cuda --out DIR` keeps the evidence"
-    return Finding("IPC", trouble, "fault", cure)
+    return Finding("IPC", trouble, Level.FAULT, cure)
 
 
 def mainline_cure(release: Release | None) -> str:
@@ -136,11 +138,11 @@ def _vmm(stack: Stack) -> Finding:
         producer.kill()
 
     seen = _try(stack, steps)
-    if seen.state == "correct" and not seen.halt:
+    if seen.state is Observed.CORRECT and not seen.halt:
         return Finding("VMM", "two processes saw each other's bytes through a file descriptor")
     # Whole releases lack this or get it wrong. That is for the cases to judge, so it must not stop a run.
     cure = "sharing needs ROCm 6.2 and the driver's KFD interface 1.15; see `hip-regress show VMM-001`"
-    return Finding("VMM", _trouble(seen), "fault" if seen.error or seen.halt else "warning", cure)
+    return Finding("VMM", _trouble(seen), Level.FAULT if seen.error or seen.halt else Level.WARNING, cure)
 
 
 def _kernel(stack: Stack) -> Finding:
@@ -154,7 +156,7 @@ def _kernel(stack: Stack) -> Finding:
 
     if trouble := _trouble(_try(stack, steps)):
         cure = "cases with a kernel need a runtime whose compiler (hiprtc, NVRTC) knows this GPU"
-        return Finding("kernel", trouble, "fault", cure)
+        return Finding("kernel", trouble, Level.FAULT, cure)
     return Finding("kernel", f"compiled for {stack.testbed.device.info.target}, and gave the right answer")
 
 
@@ -170,4 +172,4 @@ def _ptrace(stack: Stack) -> Finding:
         return Finding("ptrace", "allowed, so a hang's evidence has native stacks")
     scope = text(Path("/proc/sys/kernel/yama/ptrace_scope"))
     cure = "set kernel.yama.ptrace_scope to 1" if scope in ("2", "3") else "in Docker, --cap-add SYS_PTRACE"
-    return Finding("ptrace", f"{trouble}, so a hang's evidence lacks native stacks", "warning", cure)
+    return Finding("ptrace", f"{trouble}, so a hang's evidence lacks native stacks", Level.WARNING, cure)
