@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import pytest
 
-from hip_regress import Crash, Error, Hang, Wrong, expect, fails_with, require, under_test
+from hip_regress import Crash, Error, Hang, Leak, Wrong, expect, fails_with, require, under_test
 
 WRONG, BAD_FREE = Wrong("x"), Error("hipFree", 1)
 
@@ -252,6 +252,25 @@ def test_failure_of_a_peer_is_seen_beside_the_first(run, first, at_exit, second)
 
     seen = run(case)
     assert (seen.symptom.process, [each.symptom for each in seen.further]) == ("w", [second])
+
+
+@pytest.mark.parametrize(("threads", "further"), [([1, 1], [Leak("threads")]), ([1, 0], [])])
+def test_one_leak_does_not_hide_another_that_shows_again(run, threads, further):
+    counts = iter(threads)
+
+    def leak(gpu, count):
+        os.dup(1)
+        for _ in range(count):
+            threading.Thread(target=time.sleep, args=(1000,), daemon=True).start()
+
+    def case(session):
+        worker = session.spawn("w")
+        with session.resources.returns(worker):
+            worker.call(leak, next(counts))
+
+    seen = run(case)
+    assert seen.symptom == Leak("descriptors", amount=1, after="leak()", process="w")
+    assert [each.symptom.pattern() for each in seen.further] == further
 
 
 def test_worker_that_gave_a_wrong_value_is_not_asked_to_exit(run):

@@ -213,6 +213,7 @@ class Worker(Gpu):
         self._ready()
         self._supervisor.note(self.name, f"{verb} {_name_of(function)}()")
         payload = _pickled((partial(function, **named), arguments), [function])
+        self._owner.last_step = f"{_name_of(function)}()"
         return self._request((request, (sys.path, payload)), _name_of(function))
 
     @contextlib.contextmanager

@@ -107,11 +107,18 @@ def _measure(runs: _Runs, shared_gpu: bool) -> Observation:
         if last.is_final and not (first.leak and last.observation.unsupported):
             return last.observation
         if not doubt:
-            return first.observation
+            return _confirmed(first.observation, last.observation)
     others = ", ".join(runs.other_jobs)
     blame = f"also on the GPU: {others}" if others else "is another job using the GPU?"
     error = f"no trustworthy measurement in {_TRIES} tries, for noise: {doubt}; {blame}"
     return Observation(error=error, evidence=last.observation.evidence or first.observation.evidence)
+
+
+def _confirmed(first: Observation, again: Observation) -> Observation:
+    """Without any further leak that did not show again."""
+    repeated = set(map(_name, again.failures))
+    further = (each for each in first.further if not is_measured(each) or _name(each) in repeated)
+    return replace(first, further=tuple(further))
 
 
 def _needs_confirming(attempt: Attempt, shared_gpu: bool) -> bool:

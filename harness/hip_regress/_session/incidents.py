@@ -9,7 +9,7 @@ from pathlib import Path
 from time import monotonic_ns
 
 from hip_regress._calls.ledger import is_failed_assertion
-from hip_regress._calls.symptoms import Crash, Failure, Hang
+from hip_regress._calls.symptoms import Crash, Failure, Hang, Leak
 from hip_regress._errors import HarnessError
 from hip_regress._processes.supervisor import Supervisor
 from hip_regress._results.observation import Observation
@@ -48,6 +48,8 @@ def _follows(later: Observation, earlier: Sighting) -> bool:
     same_process = cause.process == symptom.process
     if same_process and cause.pattern() == symptom.pattern():
         return True
+    if isinstance(cause, Leak) and isinstance(symptom, Leak):
+        return False  # each was measured by itself
     # A process must outlive its peers' faults, and exit once its work is done.
     if isinstance(symptom, Crash) or Hang("exit").matches(symptom):
         return False

@@ -72,8 +72,11 @@ class Resources:
         step = self._ready()
         slack = {name: tolerance if name in _MEMORIES else 0 for name in resources or _CHECKED}
         if growth := self._await_level(worker, before, slack):
-            resource, amount = next(iter(growth.items()))
-            raise Failure(Leak(resource, amount=amount, after=step, process=worker.name))
+            leaks = [
+                Leak(name, amount=amount, after=step, process=worker.name) for name, amount in growth.items()
+            ]
+            first, *_ = map(Failure, leaks)  # the others count from being made
+            raise first
 
     def expect_no_files(self) -> None:
         """None of the files that the runtime made for this case, in /dev/shm or /tmp, may still exist."""
