@@ -13,6 +13,7 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from hip_regress import Error, Wrong
+from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._errors import Reason
 from hip_regress._reports.grid import grid_lines
 from hip_regress._reports.terminal import Progress
@@ -51,7 +52,8 @@ def reports(command):
         assert command("report", *earlier, folder)[0] == 0
         return {
             "terminal": "\n".join(
-                Progress(Journal).stack_lines() + Progress(Journal).closing_lines(conclude(Journal.run))
+                Progress(Journal).stack_lines()
+                + Progress(Journal).closing_lines(conclude(Journal.run), Catalogue())
             ),
             "grid": "\n".join(grid_lines(read_night(folder), False)),
             **({"diff": command("diff", *earlier, folder)[1]} if earlier else {}),

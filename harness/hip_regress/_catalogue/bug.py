@@ -68,6 +68,7 @@ class Bug:
 
     It is only reported unless a measured record, `seen_virtual` or `seen_hardware` says otherwise.
     A promised fix closes no range. `blocks` are the symptoms by which it stops any other case.
+    `due_to` names the IDs whose bug this one is, as a workload's replay meets it.
     """
 
     def __init__(
@@ -93,6 +94,7 @@ class Bug:
         blocks: Iterable[Symptom] = (),
         blocks_after: Iterable[str] = (),
         blocks_from_size: int = 0,
+        due_to: Iterable[str] = (),
     ) -> None:
         self.symptoms = checked_symptoms(symptoms)
         self.since = None if since is None else checked_release(since)
@@ -115,6 +117,7 @@ class Bug:
         self.blocks = _blocking((blocks,) if isinstance(blocks, Symptom) else tuple(blocks))
         self.blocks_after = tuple(map(_function, as_tuple(blocks_after)))
         self.blocks_from_size = blocks_from_size
+        self.due_to = as_tuple(due_to)
         self._is_succeeded = False
         if type(blocks_from_size) is not int or blocks_from_size < 0:
             raise UsageError(f"blocks_from_size is {blocks_from_size!r}; give bytes, as in 2 * GiB")

@@ -71,6 +71,11 @@ class Entry:
             return bool(self.harmful)
         return stack.release is not None and stack.release < self.harmful_before
 
+    @property
+    def dependencies(self) -> tuple[str, ...]:
+        """The IDs that its workload depends on."""
+        return self.workload.depends_on if self.workload else ()
+
     def gave(self, title: str) -> bool:
         """Whether a stored result with this ID and that title is its own, and not a private case's."""
         return not self.is_ours or self.group in RESERVED_GROUPS or title == self.title
@@ -101,8 +106,7 @@ def reproducer(
     on request, and `harmful_before` limits that to the ROCm releases before the one it names. The other
     keywords but `no_cuda_reference` can stand below the function, in `case_notes`.
     """
-    if not isinstance(id, str) or not re.fullmatch(ID_PATTERN, id):
-        raise UsageError(f"{id!r} is not an ID; write a prefix in capitals and three digits, as in ACME-001")
+    _check_id(id)
     if harmful_before and not harmful:
         raise UsageError(f"harmful_before narrows `harmful`; say there what harm {id} can do")
     notes = _checked_notes(id, reports, known, blocked_by, workaround)
@@ -172,10 +176,18 @@ def workload(
     entry = _entry_given(replay, 'workload("acme-loader", replay=test_loader, ...)')
     if entry.workload:
         raise UsageError(f"{entry.id} already replays {entry.workload.name}; give each workload its own case")
-    ids = tuple(id for id in dict.fromkeys(as_tuple(depends_on)) if id != entry.id)
+    given = as_tuple(depends_on)
+    for id in given:
+        _check_id(id)
+    ids = tuple(id for id in dict.fromkeys(given) if id != entry.id)
     made = Workload(name, software, commit, source, ids, turn_off, as_tuple(workarounds), depends_on_host)
     made.check()
     setattr(replay, _ATTRIBUTE, replace(entry, workload=made))
+
+
+def _check_id(id: object) -> None:
+    if not isinstance(id, str) or not re.fullmatch(ID_PATTERN, id):
+        raise UsageError(f"{id!r} is not an ID; write a prefix in capitals and three digits, as in ACME-001")
 
 
 def _entry_given(case: object, example: str) -> Entry:
@@ -214,6 +226,8 @@ def _checked_notes(
     bugs = (known,) if isinstance(known, Bug) else tuple(known)
     if not all(isinstance(bug, Bug) for bug in bugs):
         raise UsageError(f'{id}: `known` takes bugs, as in known=[Bug(Leak("vram"))]')
+    for other in (each for bug in bugs for each in bug.due_to):
+        _check_id(other)
     link_successors(bugs)
     blockers = dict(blocked_by or {})
     for symptom in blockers.values():

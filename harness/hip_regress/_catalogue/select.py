@@ -1,4 +1,4 @@
-"""Finds reproducers by what people type: an ID in any spelling, a group, or an upstream report."""
+"""Finds reproducers by what people type: an ID in any spelling, a group, a workload, or a report."""
 
 import difflib
 import functools
@@ -11,16 +11,26 @@ from hip_regress._errors import UsageError
 
 
 def select(entries: Iterable[Entry], wanted: Iterable[str]) -> list[Entry]:
-    """The entries that any of `wanted` names, in catalogue order; all of them if none is given."""
+    """The entries that any of `wanted` names, in catalogue order; all of them if none is given.
+
+    A workload's name stands for its replay and all that it depends on.
+    """
     everything = list(entries)
-    chosen = {entry.id for text in wanted for entry in _find(everything, text)}
+    chosen: set[str] = set()
+    for text in wanted:
+        chosen.update(entry.id for entry in find(everything, text))
+        for replay in replays_named(everything, text):
+            # Where a private case has taken one of our IDs, our workload does not depend on that case.
+            candidates = (each for each in everything if each.id in replay.dependencies)
+            chosen.update(each.id for each in candidates if each.is_ours or not replay.is_ours)
     return [entry for entry in everything if not chosen or entry.id in chosen]
 
 
 class Choice(NamedTuple):
     chosen: list[Entry]
-    required: list[Entry]
+    required: list[Entry]  # these must behave correctly
     excluded: list[Entry]  # of those that would have been chosen
+    required_workloads: set[str]  # the IDs of their replays
 
 
 def choose(
@@ -29,21 +39,28 @@ def choose(
     """What a run covers. What is required also runs."""
     everything = list(entries)
     must_run = select(everything, required) if required else []
+    must_pass = {entry.id for text in required for entry in find(everything, text)}
     candidates = select(everything, [*wanted, *required]) if wanted else everything
-    left_out = {entry.id for text in excluded for entry in _find(everything, text)}
+    left_out = {entry.id for text in excluded for entry in find(everything, text)}
     if both := [entry.id for entry in must_run if entry.id in left_out]:
         raise UsageError(
             f"--exclude leaves out {', '.join(both)}, which --require needs; drop one of the two"
         )
     if not (chosen := [entry for entry in candidates if entry.id not in left_out]):
         raise UsageError("--exclude leaves no reproducer to run; exclude fewer")
-    return Choice(chosen, must_run, [entry for entry in candidates if entry.id in left_out])
+    return Choice(
+        chosen,
+        [entry for entry in must_run if entry.id in must_pass],
+        [entry for entry in candidates if entry.id in left_out],
+        {entry.id for text in required for entry in replays_named(everything, text)},
+    )
 
 
 def select_one(entries: Iterable[Entry], text: str) -> Entry:
-    first, *others = found = select(entries, [text])
+    first, *others = found = find(list(entries), text)
     if others:
-        raise UsageError(f"{text!r} names several reproducers; choose one: {', '.join(e.id for e in found)}")
+        names = (f"{each.id} ({each.workload.name})" if each.workload else each.id for each in found)
+        raise UsageError(f"{text!r} names several reproducers; choose one: {', '.join(names)}")
     return first
 
 
@@ -55,14 +72,44 @@ def normal_id(text: str) -> str:
     return f"{match[1]}-{int(match[2]):03d}" if match else upper
 
 
-def _find(entries: list[Entry], text: str) -> list[Entry]:
-    text = text.strip().strip("<>()[]`'\",.:;")  # as copied out of a log or a sentence
+def replays_named(entries: Iterable[Entry], text: str) -> list[Entry]:
+    """Those of the workload with this name, or else of all whose software or first words it is.
+
+    A user's group keeps its meaning, even if it is called VLLM.
+    """
+    everything, text = list(entries), _bare(text)
+    if any(_is_id_or_group(entry, text) for entry in everything):
+        return []
+    name = _normal_name(text)
+    replays = [(entry, entry.workload) for entry in everything if entry.workload]
+    return [entry for entry, each in replays if each.name == name] or [
+        entry
+        for entry, each in replays
+        if each.name.startswith(f"{name}-") or name == _normal_name(each.software)
+    ]
+
+
+def _normal_name(text: str) -> str:
+    return re.sub(r"[-_. \u2010-\u2015]+", "-", text.casefold())
+
+
+def _bare(text: str) -> str:
+    """Without what is copied with it out of a log or a sentence."""
+    return text.strip().strip("<>()[]`'\",.:;")
+
+
+def _is_id_or_group(entry: Entry, text: str) -> bool:
+    return normal_id(text) == normal_id(entry.id) or text.upper() == entry.group
+
+
+def find(entries: list[Entry], text: str) -> list[Entry]:
+    """What `text` itself names. For a workload, that is its replay alone."""
+    text = _bare(text)
     report = _report_key(f"#{text}" if text.isdecimal() and len(text) > 2 else text)
-    found = [
+    found = replays_named(entries, text) or [
         entry
         for entry in entries
-        if normal_id(text) == normal_id(entry.id)
-        or text.upper() == entry.group
+        if _is_id_or_group(entry, text)
         or (report and any(_same_report(report, _report_key(url)) for url in _sources(entry)))
     ]
     if not found:
@@ -105,5 +152,7 @@ def _not_found(entries: list[Entry], text: str, is_report: bool) -> str:
     close = [name for name in mended if name in names] or difflib.get_close_matches(
         normal_id(text), names, n=1
     )
+    workloads = [entry.workload.name for entry in entries if entry.workload]
+    close = close or difflib.get_close_matches(_normal_name(text), workloads, n=1)
     suggestion = f"did you mean {close[0]}? " if close else ""
     return f"unknown ID or group {text!r}; {suggestion}`hip-regress list` shows them all"

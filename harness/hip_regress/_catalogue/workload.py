@@ -25,7 +25,7 @@ class Workload:
                 f"{self.name!r} is not a workload's name; use small letters and hyphens, as in acme-loader"
             )
         optional = (self.commit, self.source, self.turn_off, self.depends_on_host)
-        texts = (self.software, *self.depends_on, *self.workarounds, *(t for t in optional if t is not None))
+        texts = (self.software, *self.workarounds, *(t for t in optional if t is not None))
         for text in texts:
             if not isinstance(text, str) or not text.strip():
                 raise UsageError(f"the workload {self.name} is given {text!r}; write some text in quotes")

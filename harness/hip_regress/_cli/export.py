@@ -13,7 +13,9 @@ from hip_regress._session.options import Options
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("id", metavar="ID", help="a reproducer, or the upstream report that it cites")
+    parser.add_argument(
+        "id", metavar="ID", help="a reproducer, the workload that it replays, or a report that it cites"
+    )
     parser.add_argument("-o", "--output", metavar="FILE", default="-", help="default: standard output")
     parser.add_argument("--variant", metavar="NAME", help="default: the first that is not a control")
     add_options(parser, ["cases"])

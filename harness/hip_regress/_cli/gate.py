@@ -4,13 +4,16 @@ import argparse
 import sys
 from pathlib import Path
 
+from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._cli.shared import add_options
 from hip_regress._errors import HarnessError, UsageError
 from hip_regress._reports.changes import diff_lines, gate_lines, incompleteness
-from hip_regress._reports.screen import say
+from hip_regress._reports.screen import say, wants_colour, width_of
+from hip_regress._reports.workloads import workload_lines
 from hip_regress._results.changes import compare
 from hip_regress._results.gate import gate
 from hip_regress._results.nights import Night, read_night
+from hip_regress._session.options import Options
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +38,9 @@ def execute(arguments: argparse.Namespace) -> int:
     if alone := [each.heading for each in comparisons if each.old is None]:
         raise UsageError(f"{old.folder} has no run to compare {alone[0]} with; name one run on each side")
     decision = gate(new, comparisons)
+    catalogue = Catalogue(Options.read(arguments).cases)
+    for line in workload_lines(new, catalogue, width_of(sys.stdout), wants_colour(sys.stdout)):
+        print(line)
     for line in (*diff_lines(comparisons, sys.stdout.isatty()), *gate_lines(decision)):
         say(line)
     return decision.exit_status

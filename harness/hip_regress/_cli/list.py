@@ -19,7 +19,7 @@ from hip_regress._session.options import Options
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("id", nargs="*", metavar="ID|GROUP|URL", help="only these")
+    parser.add_argument("id", nargs="*", metavar="ID|GROUP|WORKLOAD|URL", help="only these")
     parser.add_argument(
         "--group", action="append", default=[], help="only this group, such as IPC (repeatable)"
     )
@@ -73,4 +73,5 @@ def _line(entry: Entry) -> str:
         where = f"{describe_range(bug)} ({' and '.join(sighting_kinds(entry, bug))})"
         ranges.setdefault(where, {}).update(dict.fromkeys(kinds))
     known = "; ".join(f"{' or '.join(kinds)} in {releases}" for releases, kinds in ranges.items())
-    return row(f"{entry.id:<9}  ", entry.title, known, width_of(sys.stdout))
+    title = f"{entry.workload.name}: {entry.title}" if entry.workload else entry.title
+    return row(f"{entry.id:<9}  ", title, known, width_of(sys.stdout))

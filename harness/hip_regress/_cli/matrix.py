@@ -26,7 +26,9 @@ from hip_regress._session.stack import open_stack
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("id", nargs="*", metavar="ID|GROUP|URL", help="what to run (default: everything)")
+    parser.add_argument(
+        "id", nargs="*", metavar="ID|GROUP|WORKLOAD|URL", help="what to run (default: everything)"
+    )
     parser.add_argument(
         "--runtime",
         dest="runtimes",

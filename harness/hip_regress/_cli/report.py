@@ -32,7 +32,7 @@ def execute(arguments: argparse.Namespace) -> int:
     files = {
         "report.html": page(nights, comparisons, decision, catalogue),
         "junit.xml": junit(last, decision),
-        "summary.md": markdown(last, comparisons, decision),
+        "summary.md": markdown(last, comparisons, decision, catalogue),
     }
     write_files(last.folder, files)
     for name in files:

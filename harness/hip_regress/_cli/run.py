@@ -10,7 +10,9 @@ from hip_regress._session.options import Options, positive_count
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("id", nargs="*", metavar="ID|GROUP|URL", help="what to run (default: everything)")
+    parser.add_argument(
+        "id", nargs="*", metavar="ID|GROUP|WORKLOAD|URL", help="what to run (default: everything)"
+    )
     add_options(parser, (each.name for each in fields(Options) if each.name != "id"))
     add_parallelism(parser)
     parser.set_defaults(rest=[])

@@ -1,12 +1,12 @@
-"""Tells all that is known of a reproducer: its story, steps, bugs and sources, and how to run it."""
+"""Tells all that is known of a reproducer or a workload: its story, its bugs, and how to run it."""
 
 import argparse
 import shutil
 
 from hip_regress._catalogue.catalogue import Catalogue
-from hip_regress._catalogue.select import select
+from hip_regress._catalogue.select import find, replays_named
 from hip_regress._cli.shared import add_options
-from hip_regress._reports.profile import page
+from hip_regress._reports.profile import page, workload_page
 from hip_regress._reports.screen import say
 from hip_regress._session.options import Options
 
@@ -15,8 +15,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "id",
         nargs="+",
-        metavar="ID|URL",
-        help="such as IPC-001, ipc-1, ROCm/hip#3580 or that issue's address",
+        metavar="ID|WORKLOAD|URL",
+        help="such as IPC-001, ipc-1, vllm-sleep, ROCm/hip#3580 or that issue's address",
     )
     add_options(parser, ["cases"])
 
@@ -26,6 +26,15 @@ def execute(arguments: argparse.Namespace) -> int:
     catalogue = Catalogue(options.cases)
     width = max(40, min(shutil.get_terminal_size((110, 0)).columns, 110))
     folders = [word for folder in options.cases for word in ("--cases", str(folder))]
-    pages = (page(entry, [] if entry.is_ours else folders, width) for entry in select(catalogue, options.id))
+    entries = list(catalogue)
+    named = {entry.id for text in options.id for entry in find(entries, text)}
+    as_workloads = {entry.id for text in options.id for entry in replays_named(entries, text)}
+    pages = []
+    for entry in (each for each in entries if each.id in named):
+        flags = [] if entry.is_ours else folders
+        is_workload = entry.id in as_workloads
+        pages.append(
+            workload_page(catalogue, entry, flags, width) if is_workload else page(entry, flags, width)
+        )
     say(f"\n\n{'-' * width}\n\n".join(pages))
     return 0

@@ -21,10 +21,12 @@ from _pytest.mark import deselect_by_keyword, deselect_by_mark
 from hip_regress._calls.symptoms import KINDS
 from hip_regress._catalogue.catalogue import entry_behind, id_order, import_file
 from hip_regress._catalogue.entry import OWN_GROUPS, Entry, defined_by
-from hip_regress._catalogue.select import Choice, normal_id
+from hip_regress._catalogue.select import Choice, normal_id, replays_named
 from hip_regress._catalogue.variants import Variant
 from hip_regress._errors import HipRegressError
 from hip_regress._plugin.message import Agenda
+from hip_regress._results.model import WorkloadResult
+from hip_regress._results.workloads import unjudged
 from hip_regress._session.job import Job
 
 _POSITION = "_hip_regress_variant"
@@ -71,6 +73,7 @@ class Collection:
         self._deselected_by_user: set[pytest.Item] = set()
         self._required: list[Entry] = []
         self._excluded: list[str] = []
+        self._workloads: list[WorkloadResult] = []
 
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
         """We name folders, since pytest would list a whole folder again for each file that it is given."""
@@ -102,6 +105,11 @@ class Collection:
         entries |= {id: item.stash[PLANNED].entry for (id, _), item in collected.items()}
         self._required = [entries[entry.id] for entry in choice.required]
         self._excluded = [entry.id for entry in choice.excluded if entry.id in entries]
+        self._workloads = [
+            unjudged(job.catalogue, entry, required=entry.id in choice.required_workloads)
+            for entry in choice.chosen
+            if entry.workload and entry.id in entries
+        ]
         chosen = {entry.id for entry in choice.chosen}
         done = {(slot.id, slot.variant) for slot in job.done}
         for id in sorted(chosen & entries.keys(), key=id_order):
@@ -138,6 +146,7 @@ class Collection:
         return {
             *(entry.id for entries in whole for entry in entries),
             *(entry.id for entry in choice.chosen if normal_id(entry.id) in named),
+            *(entry.id for text in job.options.id for entry in replays_named(job.catalogue, text)),
             *(entry.id for entry in choice.required),
         }
 
@@ -197,6 +206,7 @@ class Collection:
             slots={item.nodeid: [planned.entry.id, planned.variant.name] for item, planned in ours.items()},
             required={entry.id: [variant.name for variant in entry.variants] for entry in self._required},
             excluded=self._excluded,
+            workloads=[each.to_json() for each in self._workloads],
         )
 
 

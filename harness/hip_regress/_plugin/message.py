@@ -28,6 +28,7 @@ class Agenda:
     slots: dict[str, list[str]] = field(default_factory=dict)  # each item's ID and variant, by its node ID
     required: dict[str, list[str]] = field(default_factory=dict)  # all the variants of each required ID
     excluded: list[str] = field(default_factory=list)
+    workloads: list[dict[str, Any]] = field(default_factory=list)  # those of the chosen replays, as stored
 
 
 @dataclass(frozen=True)

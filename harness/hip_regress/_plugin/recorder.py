@@ -19,6 +19,7 @@ from hip_regress._reports.terminal import Progress
 from hip_regress._results.gate import Conclusion, conclude
 from hip_regress._results.journal import Journal
 from hip_regress._results.model import Slot
+from hip_regress._results.stored import workload_from
 from hip_regress._session.job import Job
 
 
@@ -62,6 +63,7 @@ class Recorder:
         slots = {nodeid: Slot(*slot) for nodeid, slot in notice.slots.items()}
         self._slots = (self._slots or {}) | slots
         self._journal.plan(slots.values(), notice.required, notice.excluded)
+        self._journal.plan_workloads(map(workload_from, notice.workloads))
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._collected[None] = len(session.items)
@@ -107,7 +109,7 @@ class Recorder:
         self.conclusion = conclude(self.run)
         session.exitstatus = self._exit_status(session.exitstatus, self.conclusion)
         if show := self._progress.show:
-            for line in self._progress.closing_lines(self.conclusion):
+            for line in self._progress.closing_lines(self.conclusion, self._job.catalogue):
                 show(line)
 
     def _exit_status(self, of_pytest: int, conclusion: Conclusion) -> int:
@@ -122,7 +124,8 @@ class Recorder:
                 terminalreporter.section("hip-regress")
                 self._progress.colour = terminalreporter.hasmarkup
                 self._progress.width = width_of(sys.stdout)
-                for line in (*self._progress.stack_lines(), *self._progress.closing_lines(self.conclusion)):
+                closing = self._progress.closing_lines(self.conclusion, self._job.catalogue)
+                for line in (*self._progress.stack_lines(), *closing):
                     terminalreporter.write_line(line)
 
     @contextlib.contextmanager

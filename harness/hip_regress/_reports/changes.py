@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from hip_regress._catalogue.catalogue import id_order
+from hip_regress._reports.workloads import CAVEAT, brief_verdict
 from hip_regress._results.changes import Change, Comparison, Kind
 from hip_regress._results.gate import NO, NO_VERDICT, WORSE, YES, Decision
 from hip_regress._results.model import Run
@@ -55,6 +56,10 @@ def diff_lines(comparisons: list[Comparison], on_terminal: bool = False) -> Iter
         if comparison.old and comparison.new:
             yield "  environment:" if comparison.environment else "  environment: unchanged"
             yield from (f"    {one_line(str(each))}" for each in comparison.environment)
+        if comparison.workloads:
+            yield f"  workloads ({CAVEAT}):"
+        for name, old, new in comparison.workloads:
+            yield f"    {one_line(name)}  {one_line(f'{brief_verdict(old)} -> {brief_verdict(new)}')}"
         yield from _change_lines(comparison, on_terminal)
         yield ""
     yield verdict(comparisons)

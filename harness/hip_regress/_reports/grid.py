@@ -1,19 +1,27 @@
-"""The grid of ID by stack."""
+"""The grids of ID by stack, and of workload by stack."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from hip_regress._catalogue.catalogue import id_order
-from hip_regress._reports.outcomes import brief
-from hip_regress._reports.terminal import paint
+from hip_regress._reports.outcomes import brief, paint
+from hip_regress._reports.screen import fit
+from hip_regress._reports.workloads import CAVEAT, LOOKS, brief_verdict
 from hip_regress._results.model import CaseResult, Run
 from hip_regress._results.nights import Night
+from hip_regress._results.verdict import Outcome
 from hip_regress._text import one_line
+
+_Painted = tuple[str, Outcome | None]  # a text, and the outcome whose colour it has
 
 
 class Cell(NamedTuple):
     case: CaseResult | None
     words: str  # beside the outcome, or why there is none
+
+    @property
+    def painted(self) -> _Painted:
+        return str(self), self.case.outcome if self.case else None
 
     def __str__(self) -> str:
         return ": ".join(filter(None, [self.case.outcome.value if self.case else "", self.words]))
@@ -51,24 +59,38 @@ def _cell(run: Run, id: str, lacks_results: bool) -> Cell:
 
 
 def grid_lines(night: Night, colour: bool, width: int | None = None) -> Iterator[str]:
+    cases = {row.id: [each.painted for each in row.cells] for row in rows(night)}
+    yield from _aligned("ID", night, cases, colour, width)
+    named = [{each.name: each for each in column.run.workloads} for column in night.columns]
+    found = {one_line(name): [column.get(name) for column in named] for column in named for name in column}
+    if found:
+        yield from ("", fit(f"workloads ({CAVEAT}):", width))
+        cells = {
+            name: [(brief_verdict(w), LOOKS[w.verdict] if w else None) for w in found[name]] for name in found
+        }
+        yield from _aligned("Workload", night, cells, colour, width)
+
+
+def _aligned(
+    corner: str, night: Night, table: dict[str, list[_Painted]], colour: bool, width: int | None
+) -> Iterator[str]:
     """Stacks that do not fit in `width` go on in another grid below."""
-    table = rows(night)
     headings = [one_line(night.heading(column)) for column in night.columns]
     widths = [
-        max([len(heading), *(len(str(row.cells[i])) for row in table)]) for i, heading in enumerate(headings)
+        max([len(each), *(len(row[i][0]) for row in table.values())]) for i, each in enumerate(headings)
     ]
-    first = max([2, *(len(row.id) for row in table)])
+    first = max(map(len, (corner, *table)))
 
-    def padded(cell: Cell, room: int) -> str:
-        text = str(cell)
-        return (paint(cell.case.outcome, text, colour) if cell.case else text) + " " * (room - len(text))
+    def padded(cell: _Painted, room: int) -> str:
+        text, outcome = cell
+        return (paint(outcome, text, colour) if outcome else text) + " " * (room - len(text))
 
     for block in _blocks(widths, width and width - first):
         if block[0]:
             yield ""
-        yield "  ".join(["ID".ljust(first), *(headings[i].ljust(widths[i]) for i in block)]).rstrip()
-        for row in table:
-            yield "  ".join([row.id.ljust(first), *(padded(row.cells[i], widths[i]) for i in block)]).rstrip()
+        yield "  ".join([corner.ljust(first), *(headings[i].ljust(widths[i]) for i in block)]).rstrip()
+        for name, row in table.items():
+            yield "  ".join([name.ljust(first), *(padded(row[i], widths[i]) for i in block)]).rstrip()
 
 
 def _blocks(widths: list[int], room: int | None) -> list[list[int]]:

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.wording import link_name
 from hip_regress._reports.changes import incompleteness, verdict, what_changed
 from hip_regress._reports.grid import rows
 from hip_regress._reports.outcomes import headline, remarks, tally
 from hip_regress._reports.terminal import describe_stack
+from hip_regress._reports.workloads import CAVEAT, WorkloadRow, brief_verdict, workload_tables
 from hip_regress._results.changes import Change, Comparison
 from hip_regress._results.gate import Decision
 from hip_regress._results.nights import Night
@@ -42,8 +44,13 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 _LONGEST_CELL = 400  # GitHub drops a summary of over 1 MiB
 
 
-def markdown(night: Night, comparisons: list[Comparison] | None, decision: Decision) -> str:
+def markdown(
+    night: Night, comparisons: list[Comparison] | None, decision: Decision, catalogue: Catalogue
+) -> str:
     lines = [f"## hip-regress: {_text(headline(decision, comparisons is not None))}", ""]
+    for column, workloads in workload_tables(night, catalogue).items():
+        lines += [f"### Workloads on {_text(night.heading(column))}", "", f"{CAVEAT[0].upper()}{CAVEAT[1:]}."]
+        lines += ["", table(("Workload", "Verdict", "Why", "What to do"), map(_workload_row, workloads)), ""]
     for column in night.columns:
         lines.append(f"- **{_text(describe_stack(column.run.environment))}**: {tally(column.run)}")
         if why := incompleteness(column.run):
@@ -60,11 +67,21 @@ def markdown(night: Night, comparisons: list[Comparison] | None, decision: Decis
     return "\n".join(lines) + "\n"
 
 
+def _workload_row(row: WorkloadRow) -> list[str]:
+    advice = "<br>".join(map(_text, row.advice))
+    return [_text(row.result.name), f"**{row.result.verdict}**", _text(row.why), advice]
+
+
 def _changes(comparisons: list[Comparison]) -> Iterator[str]:
     yield from ("", "### Since the run before", "", f"**{_text(verdict(comparisons))}**")
-    for comparison in (each for each in comparisons if each.changes or each.environment):
+    for comparison in (each for each in comparisons if each.changes or each.environment or each.workloads):
         yield from ("", f"#### {_text(comparison.heading)}", "")
         yield from (f"- {_text(str(difference))}" for difference in comparison.environment)
+        if comparison.workloads:
+            moves = (
+                (name, brief_verdict(old), brief_verdict(new)) for name, old, new in comparison.workloads
+            )
+            yield from _table(("Workload", "Before", "Now"), moves)
         if comparison.changes:
             yield from _table(("ID", "Change", "Observed"), map(_change_row, comparison.changes))
 

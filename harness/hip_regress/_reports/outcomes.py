@@ -16,6 +16,18 @@ REASONS = {
     Reason.HARMFUL: "not run without --allow-harmful",
     Reason.SKIPPED: "skipped",
 }
+_COLOURS = {
+    Outcome.PASSED: "32",
+    Outcome.NOT_REPRODUCED: "32",
+    Outcome.FIXED: "1;36",
+    Outcome.UNSUPPORTED: "2",
+    Outcome.KNOWN_BUG: "33",
+}
+_ALARM = "1;31"
+
+
+def paint(outcome: Outcome, text: str, colour: bool) -> str:
+    return f"\x1b[{_COLOURS.get(outcome, _ALARM)}m{text}\x1b[0m" if colour else text
 
 
 def reason_words(result: VariantResult) -> str:

@@ -14,6 +14,7 @@ from hip_regress._reports.exhibit import exhibit
 from hip_regress._reports.grid import rows
 from hip_regress._reports.outcomes import brief, count_reasons, headline, remarks, tally, variant_summary
 from hip_regress._reports.terminal import describe_stack, shown_environment
+from hip_regress._reports.workloads import CAVEAT, LOOKS, brief_verdict, workload_tables
 from hip_regress._results.changes import Comparison
 from hip_regress._results.gate import Decision
 from hip_regress._results.model import CaseResult, VariantResult
@@ -52,6 +53,7 @@ def page(
     )
     helpers = (
         brief,
+        brief_verdict,
         describe_stack,
         exhibit,
         incompleteness,
@@ -71,6 +73,9 @@ def page(
     html = templates.get_template("report.html").render(
         night=night,
         rows=rows(night),
+        workloads=workload_tables(night, catalogue),
+        caveat=CAVEAT,
+        looks=LOOKS,
         entries={entry.id: entry for entry in catalogue if entry.id not in of_other_cases},
         devices={kind: _DEVICES.get(kind, "Unknown device") for kind in kinds},
         counts={outcome: counts[outcome] for outcome in reversed(Outcome) if counts[outcome]},

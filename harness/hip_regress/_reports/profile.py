@@ -1,8 +1,10 @@
-"""All that is on record of one reproducer: as a page for the terminal, and as JSON."""
+"""All that is on record of one reproducer or workload: as a page for the terminal, and as JSON."""
 
 import shlex
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from hip_regress._catalogue.bug import Bug, IpcMode
@@ -20,7 +22,9 @@ from hip_regress._catalogue.wording import (
 )
 from hip_regress._export import steps_of
 from hip_regress._release import Release
+from hip_regress._reports.workloads import CAVEAT, brief_verdict
 from hip_regress._results.expectation import blockers
+from hip_regress._results.remedies import on_record
 from hip_regress._results.stacks import departures
 from hip_regress._runtimes import PINNED
 from hip_regress._units import format_bytes
@@ -30,28 +34,56 @@ _LABEL = 12
 
 def page(entry: Entry, extra_flags: list[str], width: int) -> str:
     """`extra_flags` are what a command needs to find this entry."""
-
-    def section(label: str, paragraphs: Iterable[str], fill: bool = True) -> str:
-        lines = [line for text in paragraphs for line in (_fill(text, width - _LABEL) if fill else [text])]
-        return "\n".join(f"{'' if i else label:<{_LABEL}}{line}".rstrip() for i, line in enumerate(lines))
-
+    section = partial(_section, width)
     variants = [f"{v.name} (control)" if v.is_control else v.name for v in entry.variants if v.name]
-    story = ["\n".join(_fill(paragraph, width)) for paragraph in entry.story.split("\n\n")]
     sections = [
         f"{entry.id}  {entry.title}",
-        *story,
+        *_story(entry, width),
+        section("Workload", [f"It is the replay of {entry.workload.name}."] if entry.workload else []),
         section("Steps", [str(entry.path), "", *steps_of(entry).splitlines()], fill=False),
         section("Variants", variants),
         section("Needs", _needs(entry)),
         *(section("Difference" if bug.deliberate else "Bug", _bug(entry, bug)) for bug in entry.known),
         section("Bug", [] if entry.known else ["none is on record"]),
-        section("Measured", _measured(entry), fill=False),
+        section("Measured", _by_stack(entry, partial(status_of, entry)), fill=False),
         section("CUDA", [describe_on_cuda(entry)]),
         section("Workaround", [entry.workaround] if entry.workaround else []),
         section("Sources", entry.reports, fill=False),
         section("Run", _commands(entry, extra_flags), fill=False),
     ]
     return "\n\n".join(filter(None, sections))
+
+
+def workload_page(catalogue: Catalogue, replay: Entry, extra_flags: list[str], width: int) -> str:
+    section, workload = partial(_section, width), replay.workload
+    assert workload is not None
+    commit = f", as read at commit {workload.commit}" if workload.commit else ""
+    dependencies = {id: catalogue.named_by(replay, id) for id in workload.depends_on}
+    sections = [
+        f"{workload.name}  {replay.title}",
+        *_story(replay, width),
+        section("Software", filter(None, [workload.software + commit, workload.source])),
+        section("Replay", [f"{replay.id}; {CAVEAT}"]),
+        section(
+            "Depends on", (f"{id:<9}  {each.title if each else ''}" for id, each in dependencies.items())
+        ),
+        section("Measured", _by_stack(replay, lambda r: brief_verdict(on_record(catalogue, replay, r)))),
+        *(section("Difference" if bug.deliberate else "Bug", _bug(replay, bug)) for bug in replay.known),
+        section("Host", filter(None, [workload.depends_on_host])),
+        section("Workaround", (f"Not tried: {each}" for each in workload.workarounds)),
+        section("Turn off", filter(None, [workload.turn_off])),
+        section("Run", [shlex.join(["hip-regress", "run", workload.name, *extra_flags])], fill=False),
+    ]
+    return "\n\n".join(filter(None, sections))
+
+
+def _section(width: int, label: str, paragraphs: Iterable[str], fill: bool = True) -> str:
+    lines = [line for text in paragraphs for line in (_fill(text, width - _LABEL) if fill else [text])]
+    return "\n".join(f"{'' if i else label:<{_LABEL}}{line}".rstrip() for i, line in enumerate(lines))
+
+
+def _story(entry: Entry, width: int) -> list[str]:
+    return ["\n".join(_fill(paragraph, width)) for paragraph in entry.story.split("\n\n")]
 
 
 def to_json(catalogue: Catalogue, entry: Entry) -> dict[str, Any]:
@@ -73,6 +105,7 @@ def to_json(catalogue: Catalogue, entry: Entry) -> dict[str, Any]:
         "known": [_bug_json(entry, bug) for bug in entry.known],
         "blocked_by": list(dict.fromkeys([*entry.blocked_by, *reaching])),
         "workaround": entry.workaround,
+        "workload": entry.workload and asdict(entry.workload),
         "needs": {"gpus": entry.gpus, "driver": entry.driver, "ipc_mode": entry.ipc_mode, "vram": entry.vram},
         "harmful": entry.harmful,
         "measured": [_measured_json(entry, record) for record in _records(entry, "virtual", "amd")],
@@ -112,6 +145,7 @@ def _bug_json(entry: Entry, bug: Bug) -> dict[str, Any]:
         "target": list(bug.target),
         "blocks": [symptom.to_json() for symptom in bug.blocks],
         "blocks_after": list(bug.blocks_after),
+        "due_to": list(bug.due_to),
         **{name: getattr(bug, name) for name in (*plain, *flags)},
     }
 
@@ -123,6 +157,8 @@ def _fill(text: str, width: int) -> list[str]:
 def _bug(entry: Entry, bug: Bug) -> Iterator[str]:
     yield f"{describe_range(bug)}: {describe_symptoms(bug)}"
     yield f"Evidence: {describe_sightings(entry, bug)}"
+    if bug.due_to:
+        yield f"Due to: {', '.join(bug.due_to)}"
     if bug.cause:
         yield f"Cause: {bug.cause}"
     if bug.blocks:
@@ -144,15 +180,15 @@ def _needs(entry: Entry) -> Iterator[str]:
         yield f"--allow-harmful on a real GPU{before}: {entry.harmful}"
 
 
-def _measured(entry: Entry) -> Iterator[str]:
+def _by_stack(entry: Entry, words: Callable[[Record], object]) -> Iterator[str]:
     if virtual := _records(entry, "virtual"):
         yield "on the virtual GPU, which is not hardware:"
         names = [" ".join([str(r.release), r.stack["ipc_mode"], *departures(r.stack)]) for r in virtual]
         for name, record in zip(names, virtual, strict=True):
-            yield f"ROCm {name:<{max(map(len, names))}}  {status_of(entry, record)}"
+            yield f"ROCm {name:<{max(map(len, names))}}  {words(record)}"
     if hardware := _records(entry, "amd"):
         yield "on hardware:"
-        yield from (f"{hardware_name(record)}: {status_of(entry, record)}" for record in hardware)
+        yield from (f"{hardware_name(record)}: {words(record)}" for record in hardware)
 
 
 def _commands(entry: Entry, extra_flags: list[str]) -> Iterator[str]:

@@ -5,31 +5,21 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.records import records
 from hip_regress._release import Release
-from hip_regress._reports.outcomes import case_summary, remarks, tally
+from hip_regress._reports.outcomes import case_summary, paint, remarks, tally
 from hip_regress._reports.screen import fit, row
+from hip_regress._reports.workloads import workload_lines
 from hip_regress._results.folder import RESULTS
 from hip_regress._results.gate import Conclusion
 from hip_regress._results.journal import Journal
 from hip_regress._results.model import CaseResult, Run, Slot
+from hip_regress._results.nights import night_of
 from hip_regress._results.stacks import departures, device_of, label
-from hip_regress._results.verdict import Outcome
 from hip_regress._text import one_line, printable
 
-_COLOURS = {
-    Outcome.PASSED: "32",
-    Outcome.NOT_REPRODUCED: "32",
-    Outcome.FIXED: "1;36",
-    Outcome.UNSUPPORTED: "2",
-    Outcome.KNOWN_BUG: "33",
-}
-_ALARM = "1;31"
 INDENT = " " * 4
-
-
-def paint(outcome: Outcome, text: str, colour: bool) -> str:
-    return f"\x1b[{_COLOURS.get(outcome, _ALARM)}m{text}\x1b[0m" if colour else text
 
 
 def shown_environment(environment: dict[str, Any]) -> dict[str, Any]:
@@ -106,7 +96,7 @@ class Progress:
         lines = machines or ([describe_stack(run.environment)] if run.environment else [])
         return [fit(line, self.width) for line in lines]
 
-    def closing_lines(self, conclusion: Conclusion) -> list[str]:
+    def closing_lines(self, conclusion: Conclusion, catalogue: Catalogue) -> list[str]:
         run, out = self._journal.run, self._journal.out
         lines = [
             line
@@ -116,8 +106,9 @@ class Progress:
             for line in self._lines(case, machine)
         ]
         saved = [f"results: {out / RESULTS}"] if out else []
-        ending = ["", *map(one_line, remarks(run)), *saved, closing_line(run, conclusion)]
-        return lines + [fit(line, self.width) for line in ending]
+        ending = [*map(one_line, remarks(run)), *saved, closing_line(run, conclusion)]
+        workloads = workload_lines(night_of(run), catalogue, self.width, self.colour)
+        return [*lines, "", *workloads, *(fit(line, self.width) for line in ending)]
 
     def _lines(self, whole: CaseResult, machine: str) -> list[str]:
         self._shown.add((whole.id, machine))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hip_regress._calls.symptoms import Crash, Hang, Wrong
 from hip_regress._catalogue.catalogue import id_order
 from hip_regress._results.chance import fails_more_often, may_be_chance
-from hip_regress._results.model import CaseResult, VariantResult
+from hip_regress._results.model import CaseResult, VariantResult, WorkloadResult
 from hip_regress._results.nights import Column, Night, pair
 from hip_regress._results.observation import Observed
 from hip_regress._results.sameness import new_failures
@@ -79,6 +79,14 @@ class Change:
         )
 
 
+class WorkloadChange(NamedTuple):
+    """It only sums up changes of IDs, and those decide whether anything got worse."""
+
+    name: str
+    old: WorkloadResult | None
+    new: WorkloadResult | None
+
+
 @dataclass(frozen=True)
 class Comparison:
     old: Column | None
@@ -91,6 +99,15 @@ class Comparison:
     @property
     def worse(self) -> list[str]:
         return sorted((change.id for change in self.changes if change.worse), key=id_order)
+
+    @property
+    def workloads(self) -> list[WorkloadChange]:
+        """Those with another verdict, or other IDs to blame."""
+        if self.old is None or self.new is None:
+            return []
+        old, new = ({each.name: each for each in side.run.workloads} for side in (self.old, self.new))
+        both = (WorkloadChange(name, old.get(name), new.get(name)) for name in new | old)
+        return [each for each in both if _workload_gist(each.old) != _workload_gist(each.new)]
 
     @property
     def waived(self) -> list[str]:
@@ -148,6 +165,10 @@ def _gist(result: VariantResult | None) -> object:
         return None
     kinds = frozenset(symptom.pattern() for symptom in result.symptoms)
     return result.observed, kinds, result.reason, result.blocked_by, result.waiver
+
+
+def _workload_gist(result: WorkloadResult | None) -> object:
+    return result and (result.verdict, result.because)
 
 
 def _by_variant(case: CaseResult | None, other: CaseResult | None) -> dict[str, VariantResult]:

@@ -1,6 +1,6 @@
 """What a case is expected to do on one stack: the data that a verdict compares an observation with."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -25,6 +25,8 @@ class Known:
     after: tuple[str, ...] = ()  # the failing process must have made one of these calls
     least_size: int = 0  # of the buffer that the failing call was about
     id: str | None = None  # of the case whose bug it is, if that blocks this one
+    deliberate: bool = False
+    due_to: tuple[str, ...] = ()
 
     def matches(self, seen: Symptom) -> bool:
         return any(symptom.matches(seen) for symptom in self.symptoms)
@@ -78,6 +80,13 @@ def blockers(catalogue: Catalogue, entry: Entry) -> Iterator[Blocker]:
                 yield Blocker(other, bug, symptom, bug.blocks_after, bug.blocks_from_size)
 
 
+def explain(seen: Sequence[Symptom], known: Sequence[Known]) -> tuple[bool, tuple[str, ...]]:
+    """Whether all that was seen is deliberate, and the IDs that the bugs which match it are due to."""
+    matches = [[each for each in known if each.matches(symptom)] for symptom in seen]
+    deliberate = bool(seen) and all(found and all(each.deliberate for each in found) for found in matches)
+    return deliberate, tuple(dict.fromkeys(id for found in matches for each in found for id in each.due_to))
+
+
 def _may_apply(bug: Bug, traits: StackTraits) -> bool:
     """Where the IPC mode cannot be told, it may be the bug's."""
     return applies(bug, replace(traits, ipc_mode=traits.ipc_mode or bug.ipc_mode))
@@ -101,6 +110,8 @@ def _known(entry: Entry, bug: Bug, traits: StackTraits, measured: Measured | Non
         certain=seen and not intermittent,
         intermittent=intermittent,
         lenient=bug.depends_on_driver and traits.device != "virtual",
+        deliberate=bug.deliberate,
+        due_to=bug.due_to,
     )
 
 

@@ -36,6 +36,7 @@ def conclude(run: Run) -> Conclusion:
         missing[_MOST_NAMED:] = [f"and {len(missing) - _MOST_NAMED} more"]
     rejected = [marked(case.id, f"{case.id} {case.outcome}") for case in run.results if run.rejects(case)]
     errors = [marked(case.id, case.id) for case in run.results if _has_error(case)]
+    errors += [f"{each.name} (required)" for each in run.workloads if each.lacks_required_evidence]
     parts = (
         _listed("unexpected:", rejected),
         stop,
@@ -130,6 +131,11 @@ def _to_run(column: Column) -> Iterator[Objection]:
             elif is_required and variant.observed is not Observed.CORRECT:
                 topic = "a required case does not behave correctly"
                 yield Objection(column, case.id, NO, topic, where + describe(variant))
+    for each in run.workloads:
+        if each.lacks_required_evidence:
+            topic = f"the required workload {each.name} was not checked whole"
+            id = each.replay.id if each.replay else ""
+            yield Objection(column, id, NO_VERDICT, topic, _listed("no verdict for", each.unchecked))
     for slot in run.missing:
         if slot.id in run.policy.required:
             topic = "a required case did not run whole"

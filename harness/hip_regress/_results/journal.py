@@ -9,9 +9,11 @@ from pathlib import Path
 from hip_regress._catalogue.catalogue import Catalogue, id_order
 from hip_regress._errors import UsageError
 from hip_regress._results import folder, stacks
-from hip_regress._results.model import CaseResult, Environment, Run, Slot, VariantResult
+from hip_regress._results.model import CaseResult, Environment, Run, Slot, VariantResult, WorkloadResult
+from hip_regress._results.nights import night_of
 from hip_regress._results.observation import Observed
 from hip_regress._results.verdict import Outcome
+from hip_regress._results.workloads import judge_workloads
 
 _CUT_OFF = (
     "it was running when the run was cut off, and may be the cause, so it was not run again; "
@@ -63,6 +65,12 @@ class Journal:
         run.planned = sorted({*run.planned, *run.planned_variants} - left_out, key=id_order)
         run.planned_variants = {id: run.planned_variants.get(id, []) for id in run.planned}
 
+    def plan_workloads(self, workloads: Iterable[WorkloadResult]) -> None:
+        """Adds those whose replay is in the plan."""
+        run = self.run
+        named = {each.name: each for each in (*run.workloads, *workloads)}.values()
+        run.workloads = [each for each in named if each.replay and each.replay.id in run.planned]
+
     def meet(self, machine: str, environment: Environment) -> None:
         run = self.run
         if machine:
@@ -101,11 +109,21 @@ class Journal:
 
     def save(self, evidence: Mapping[str, str] | None = None) -> None:
         self.is_provisional = False
+        self._judge_workloads()
         if self.out:
             try:
                 folder.write_files(self.out, evidence or {})
             finally:
                 folder.write_run(self.out, self.run, self._case_texts)
+
+    def _judge_workloads(self) -> None:
+        """Results from different stacks never add up to one verdict, so the run has its worst stack's."""
+        if self.run.workloads:
+            by_stack = (judge_workloads(column.run) for column in night_of(self.run).columns)
+            self.run.workloads = [
+                max(rivals, key=lambda each: (each.verdict.severity, len(each.unchecked)))
+                for rivals in zip(*by_stack, strict=True)
+            ]
 
 
 @contextlib.contextmanager

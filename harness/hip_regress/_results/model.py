@@ -1,6 +1,7 @@
 """A run's results, as results.json holds them. docs/results.md is the schema."""
 
 from dataclasses import asdict, dataclass, field
+from enum import Enum
 from typing import Any, NamedTuple
 
 from hip_regress._calls.symptoms import Symptom
@@ -45,6 +46,8 @@ class VariantResult:
     reason: Reason | None = None  # why it was observed to be unsupported; an old file may not tell
     blocked_by: str | None = None  # the ID whose bug stopped it
     waiver: str | None = None  # the reason in the baseline's entry that accepts this failure or absence
+    deliberate: bool = False  # it failed only in ways that are on record as intended
+    due_to: tuple[str, ...] = ()  # the IDs that the catalogue blames for its failure
 
     @property
     def summary(self) -> str:
@@ -106,6 +109,58 @@ class CaseResult:
         }
 
 
+class WorkloadVerdict(str, Enum):
+    """From best to worst."""
+
+    WORKS = "works"
+    AT_RISK = "at-risk"
+    UNKNOWN = "unknown"
+    BROKEN = "broken"
+
+    def __str__(self) -> str:
+        return self.value
+
+    @property
+    def severity(self) -> int:
+        return list(WorkloadVerdict).index(self)
+
+
+@dataclass(frozen=True)
+class WorkloadCase:
+    """A workload's replay, or a case that it depends on."""
+
+    id: str
+    variants: tuple[str, ...] = ()  # all of them; none if the catalogue lacked the case
+    driver: str | None = None  # that it needs
+    ipc_mode: str | None = None
+
+
+@dataclass(frozen=True)
+class WorkloadResult:
+    name: str
+    verdict: WorkloadVerdict
+    because: tuple[str, ...] = ()  # the IDs to blame
+    unchecked: tuple[str, ...] = ()  # the IDs that gave no evidence, in some variant
+    intermittent: tuple[str, ...] = ()  # the IDs that passed, though they may come and go on this stack
+    required: bool = False
+    software: str = ""
+    replay: WorkloadCase | None = None
+    depends_on: tuple[WorkloadCase, ...] = ()
+    turn_off: str | None = None
+    workarounds: tuple[str, ...] = ()
+    depends_on_host: str | None = None
+
+    @property
+    def lacks_required_evidence(self) -> bool:
+        """One that is broken fails --require by its replay, which is a required ID."""
+        is_open = bool(self.unchecked) or self.verdict is WorkloadVerdict.UNKNOWN
+        return self.required and is_open and self.verdict is not WorkloadVerdict.BROKEN
+
+    def to_json(self) -> dict[str, Any]:
+        cases = {"replay": self.replay and vars(self.replay), "depends_on": [*map(vars, self.depends_on)]}
+        return vars(self) | cases | {"verdict": self.verdict.value}
+
+
 @dataclass
 class Run:
     started: str
@@ -122,6 +177,7 @@ class Run:
     # By ID. A required ID has all its variants here, even those that -k left out.
     planned_variants: dict[str, list[str]] = field(default_factory=dict)
     excluded: list[str] = field(default_factory=list)  # the IDs that --exclude left out
+    workloads: list[WorkloadResult] = field(default_factory=list)  # those whose replay was planned
 
     @property
     def results(self) -> list[CaseResult]:
@@ -170,4 +226,5 @@ class Run:
             "baseline_notes": self.baseline_notes,
             "environment": self.environment,
             "machines": self.machines,
+            "workloads": [each.to_json() for each in self.workloads],
         }

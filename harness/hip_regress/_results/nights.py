@@ -9,6 +9,7 @@ from pathlib import Path
 from hip_regress._results.folder import read_run, runs_in
 from hip_regress._results.model import Environment, Run
 from hip_regress._results.stacks import departures, label, stack_differences
+from hip_regress._results.workloads import judge_workloads
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,16 +36,20 @@ class Night:
 
 def read_night(folder: Path) -> Night:
     paths = sorted(runs_in(folder), key=_natural) or [folder]
-    return Night(folder, [column for path in paths for column in _columns(path, path != folder)])
+    names = {path: "" if path == folder else path.name for path in paths}
+    return Night(folder, [column for path in paths for column in _columns(path, read_run(path), names[path])])
+
+
+def night_of(run: Run) -> Night:
+    """For a run that is still in memory."""
+    return Night(Path(), _columns(Path(), run, ""))
 
 
 def _natural(path: Path) -> list[str]:
     return [part.zfill(9) if part.isdecimal() else part for part in re.split(r"([0-9]+)", path.name)]
 
 
-def _columns(folder: Path, in_matrix: bool) -> list[Column]:
-    run = read_run(folder)
-    prefix = folder.name if in_matrix else ""
+def _columns(folder: Path, run: Run, prefix: str) -> list[Column]:
     if not run.machines:
         return [Column(folder, run, prefix)]
     return [
@@ -85,6 +90,7 @@ def _part(run: Run, names: list[str]) -> Run:
     machines = {name: _stack(run, name) for name in names}
     running = [slot for slot in run.running if slot.machine in names]
     part = replace(run, environment=machines[names[0]], cases=cases, machines=machines, running=running)
+    part.workloads = judge_workloads(part)
     if _each_ran_everything(run):
         return part
     # What another machine ran is not missing here. What none ran is missing everywhere.

@@ -17,7 +17,7 @@ import msgspec
 from hip_regress._calls.symptoms import KINDS, Symptom
 from hip_regress._catalogue.entry import ID_PATTERN
 from hip_regress._errors import Reason
-from hip_regress._results.model import CaseResult, Environment, Run, Slot, VariantResult
+from hip_regress._results.model import CaseResult, Environment, Run, Slot, VariantResult, WorkloadResult
 from hip_regress._results.observation import Observed
 from hip_regress._results.verdict import Outcome, Policy
 from hip_regress._units import MiB
@@ -170,6 +170,13 @@ def _case_from(table: _Table) -> CaseResult:
         raise ValueError(f"in {id}, {error}") from None
 
 
+def workload_from(table: _Table) -> WorkloadResult:
+    try:
+        return decode(table, WorkloadResult)
+    except ValueError as error:
+        raise ValueError(f"in the workload {table.get('name')!r:.40}, {error}") from None
+
+
 @dataclass
 class _Running:
     id: str = ""
@@ -184,13 +191,16 @@ class _RunHead:
     environment: Environment
     results: list[_Table]
     running: list[_Table] = field(default_factory=list)
+    workloads: list[_Table] = field(default_factory=list)
 
 
 def run_from(table: _Table) -> Run:
     head = decode(table, _RunHead)
     # The minimal form has no times, and is complete.
     finished = None if "finished" in table else "at an unknown time"
-    run = decode(table | dict.fromkeys(("cases", "policy", "running")), Run, started="", finished=finished)
+    apart = dict.fromkeys(("cases", "policy", "running", "workloads"))
+    run = decode(table | apart, Run, started="", finished=finished)
+    run.workloads = [*map(workload_from, head.workloads)]
     run.policy = decode(table, Policy)
     run.running = [Slot(*astuple(decode(each, _Running))) for each in head.running]
     for case in map(_case_from, head.results):

@@ -7,7 +7,7 @@ from hip_regress._calls.symptoms import Symptom
 from hip_regress._catalogue.variants import Variant
 from hip_regress._results.baseline import Baseline
 from hip_regress._results.chance import intermittent_symptoms
-from hip_regress._results.expectation import Expectation
+from hip_regress._results.expectation import Expectation, explain
 from hip_regress._results.model import VariantResult
 from hip_regress._results.observation import Evidence, Observation, Observed
 from hip_regress._results.verdict import Outcome, Verdict, settle
@@ -24,6 +24,7 @@ class Tally:
         self._entry = baseline.rule_for(id, variant)
         self._rule = self._entry[1] if self._entry else None
         self._expected = self._rule.override(recorded) if self._rule else recorded
+        self._on_record = recorded.known
         self._wanted = wanted
         self._runs = self._failures = 0
         self._symptoms: dict[Symptom, Symptom] = {}  # the first of each pattern
@@ -55,6 +56,9 @@ class Tally:
         assert self._worst is not None
         seen, verdict = self._worst
         shown = seen.symptom and seen.symptom.pattern()
+        # A bug on record explains only the step under test.
+        on_record = () if self._in_set_up and verdict.outcome is not Outcome.KNOWN_BUG else self._on_record
+        deliberate, due_to = explain([*self._symptoms.values()], on_record)
         return VariantResult(
             name=self._variant.name,
             control=self._variant.is_control,
@@ -72,6 +76,8 @@ class Tally:
             under_test=not self._in_set_up,
             other_symptoms=tuple(each for pattern, each in self._symptoms.items() if pattern != shown),
             intermittent=self._intermittent(verdict),
+            deliberate=deliberate,
+            due_to=due_to,
         )
 
     def stale_entry(self, result: VariantResult) -> str | None:

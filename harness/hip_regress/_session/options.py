@@ -51,7 +51,7 @@ def _option(default: Any, help: str, **settings: Any) -> Any:
 
 @dataclass(frozen=True)
 class Options:
-    id: tuple[str, ...] = _option((), "run only this ID, group or report URL", metavar="ID")
+    id: tuple[str, ...] = _option((), "run only this ID, group, workload or report URL", metavar="ID")
     device: str = _option(
         "auto",
         "auto takes an AMD GPU if there is one, else virtual",
@@ -82,9 +82,11 @@ class Options:
     out: Path | None = _option(None, "write results.json and evidence here", type=_path, metavar="DIR")
     repeat: int = _option(1, "run each case N times and report k of n", type=positive_count, metavar="N")
     require: tuple[str, ...] = _option(
-        (), "fail unless this behaves correctly (repeatable)", metavar="ID|GROUP"
+        (), "fail unless this behaves correctly (repeatable)", metavar="ID|GROUP|WORKLOAD"
     )
-    exclude: tuple[str, ...] = _option((), "leave this out, and say so (repeatable)", metavar="ID|GROUP")
+    exclude: tuple[str, ...] = _option(
+        (), "leave this out, and say so (repeatable)", metavar="ID|GROUP|WORKLOAD"
+    )
     baseline: Path | None = _option(
         None, "expect what this file says, not what the catalogue does", type=_path, metavar="FILE"
     )

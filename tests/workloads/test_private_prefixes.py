@@ -1,17 +1,18 @@
 """Users had private IDs such as HOST-001 before we did, and those stay theirs."""
 
-import textwrap
-
 import pytest
 
 from hip_regress import Wrong
-from hip_regress._catalogue import catalogue as catalogue_module
-from hip_regress._catalogue import entry as entry_module
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.records import Measured, Record
+from hip_regress._catalogue.select import select
 from hip_regress._errors import UsageError
 from hip_regress._results import baseline_file
 from hip_regress._results.expectation import blockers
+from hip_regress._results.model import VariantResult
+from hip_regress._results.observation import Observed
+from hip_regress._results.verdict import Outcome
+from hip_regress._results.workloads import judge_workload, unjudged
 
 OURS = {
     "host/test_host_001.py": '''
@@ -26,6 +27,8 @@ OURS = {
     "vmm/test_vmm_001.py": """
         @reproducer("VMM-001", blocked_by={"HOST-001": Wrong("stopped")})
         def test_third(worker): ...
+
+        workload("ours", replay=test_third, software="Ours", depends_on="HOST-001")
     """,
 }
 THEIRS = '''
@@ -41,13 +44,8 @@ THEIRS = '''
 
 
 @pytest.fixture
-def small_catalogue(tmp_path, monkeypatch):
-    """Stands in for our own cases."""
-    for name, source in OURS.items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text("from hip_regress import *\n" + textwrap.dedent(source))
-    for module in (catalogue_module, entry_module):
-        monkeypatch.setattr(module, "CASES", tmp_path)
+def small_catalogue(own_cases):
+    own_cases(OURS)
 
 
 def test_theirs_keep_the_whole_prefix(small_catalogue, write_cases):
@@ -72,6 +70,15 @@ def test_our_records_and_stories_are_not_theirs(small_catalogue, write_cases):
     ours, theirs = Catalogue().get("HOST-001"), Catalogue([write_cases(THEIRS)]).get("HOST-001")
     assert record.of(ours, ours.variants[0]) and not record.of(theirs, theirs.variants[0])
     assert Catalogue().source_of("HOST-001", "Ours") and not Catalogue().source_of("HOST-001", "Theirs")
+
+
+def test_our_workload_does_not_rest_on_their_case(small_catalogue, write_cases):
+    passed = [VariantResult("", False, Outcome.PASSED, Observed.CORRECT)]
+    results = {"VMM-001": passed, "HOST-001": passed}
+    for folders, chosen, verdict in (([], 2, "works"), ([write_cases(THEIRS)], 1, "unknown")):
+        catalogue = Catalogue(folders)
+        assert len(select(catalogue, ["ours"])) == chosen
+        assert judge_workload(unjudged(catalogue, catalogue.get("VMM-001")), results, {}).verdict == verdict
 
 
 def test_only_the_first_four_prefixes_are_reserved(small_catalogue, write_cases):

@@ -1,0 +1,159 @@
+"""Workloads in words: each verdict with its cause, and what to do about it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from hip_regress._catalogue.bug import IpcMode, StackTraits
+from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._catalogue.entry import Entry
+from hip_regress._release import Release
+from hip_regress._reports.outcomes import paint
+from hip_regress._reports.screen import fit
+from hip_regress._results.model import Run, WorkloadResult, WorkloadVerdict
+from hip_regress._results.nights import Column, Night
+from hip_regress._results.observation import Observed
+from hip_regress._results.remedies import Remedies, Trial
+from hip_regress._results.verdict import Outcome
+from hip_regress._text import one_line
+
+CAVEAT = "each verdict comes from a replay of the software's HIP calls, not from the software itself"
+# The outcome whose colour each verdict has.
+LOOKS = {
+    WorkloadVerdict.WORKS: Outcome.PASSED,
+    WorkloadVerdict.AT_RISK: Outcome.KNOWN_BUG,
+    WorkloadVerdict.UNKNOWN: Outcome.UNSUPPORTED,
+    WorkloadVerdict.BROKEN: Outcome.REGRESSION,
+}
+_SEEN = "seen on the virtual GPU"
+
+
+class WorkloadRow(NamedTuple):
+    result: WorkloadResult
+    why: str
+    advice: list[str]
+
+
+def workload_rows(run: Run, catalogue: Catalogue) -> list[WorkloadRow]:
+    """Of a run on one stack."""
+    return [WorkloadRow(each, _why(each, run), [*_advice(each, run, catalogue)]) for each in run.workloads]
+
+
+def workload_tables(night: Night, catalogue: Catalogue) -> dict[Column, list[WorkloadRow]]:
+    return {each: workload_rows(each.run, catalogue) for each in night.columns if each.run.workloads}
+
+
+def workload_lines(night: Night, catalogue: Catalogue, width: int | None, colour: bool) -> Iterator[str]:
+    """Each table ends with an empty line."""
+    for column, rows in workload_tables(night, catalogue).items():
+        yield fit(f"workloads on {one_line(night.heading(column))} ({CAVEAT}):", width)
+        room = max(len(row.result.name) for row in rows)
+        for result, why, advice in rows:
+            word = f"  {result.verdict}"
+            line = fit(f"{one_line(result.name):<{room}}{word:<9}  {one_line(why)}".rstrip(), width)
+            yield line.replace(word, paint(LOOKS[result.verdict], word, colour), 1)
+            yield from (fit(f"    {one_line(each)}", width) for each in advice)
+        yield ""
+
+
+def brief_verdict(result: WorkloadResult | None) -> str:
+    """As in "broken (VMM-009)"."""
+    if result is None:
+        return "not run"
+    return f"{result.verdict} ({', '.join(result.because)})" if result.because else str(result.verdict)
+
+
+def _why(workload: WorkloadResult, run: Run) -> str:
+    blamed = ", ".join(workload.because)
+    parts = []
+    if workload.verdict is WorkloadVerdict.BROKEN:
+        parts += [f"because of {blamed}" if blamed else "", _how_it_breaks(workload, run)]
+    elif blamed:
+        parts.append(
+            f"because of {blamed}" if workload.verdict is WorkloadVerdict.AT_RISK else f"{blamed} failed"
+        )
+    if workload.unchecked and workload.verdict is not WorkloadVerdict.BROKEN:
+        parts.append(f"no verdict for {', '.join(workload.unchecked)}")
+    return "; ".join(filter(None, parts))
+
+
+def _how_it_breaks(workload: WorkloadResult, run: Run) -> str:
+    if workload.replay is None or workload.replay.id not in run.cases:
+        return ""
+    case = run.cases[workload.replay.id]
+    faulty = (each for each in case.variants if each.observed in (Observed.FAILED, Observed.UNSUPPORTED))
+    worst = max(faulty, key=lambda each: (bool(each.symptom), each.outcome.severity), default=case.decisive)
+    return f"the replay {case.id} gave: {worst.symptom or worst.note}"
+
+
+def _advice(workload: WorkloadResult, run: Run, catalogue: Catalogue) -> Iterator[str]:
+    if workload.verdict in (WorkloadVerdict.BROKEN, WorkloadVerdict.AT_RISK):
+        yield from _from_records(workload, run, catalogue)
+        yield from (f"workaround, not tried: {each}" for each in workload.workarounds)
+        # A workload at risk may never meet these bugs, and `show ID` has their workarounds.
+        for id in workload.because if workload.verdict is WorkloadVerdict.BROKEN else ():
+            if (entry := _case_behind(id, run, catalogue)) and entry.workaround:
+                yield f"workaround for {id}, not tried: {entry.workaround}"
+        if workload.turn_off:
+            yield f"to turn it off: {workload.turn_off}"
+    if workload.verdict is WorkloadVerdict.UNKNOWN:
+        yield from _to_get_a_verdict(workload, run)
+    if workload.intermittent and workload.verdict is WorkloadVerdict.WORKS:
+        yield f"{', '.join(workload.intermittent)} passed in this run, but may come and go on this stack"
+    if workload.depends_on_host:
+        yield f"the answer depends on the host: {workload.depends_on_host}"
+
+
+def _to_get_a_verdict(workload: WorkloadResult, run: Run) -> Iterator[str]:
+    lacks_results = False
+    for id in workload.unchecked:
+        results = run.cases[id].variants if id in run.cases else []
+        if stopped := next((each for each in results if not each.observed.is_verdict), None):
+            yield f"{id}: {stopped.note}"
+        lacks_results |= stopped is None
+    if lacks_results:
+        yield f"to check all that it depends on, run {workload.name} by that name, and leave nothing out"
+
+
+def _case_behind(id: str, run: Run, catalogue: Catalogue) -> Entry | None:
+    return catalogue.source_of(id, run.cases[id].title) if id in run.cases else catalogue.get(id)
+
+
+def _from_records(workload: WorkloadResult, run: Run, catalogue: Catalogue) -> Iterator[str]:
+    replay = workload.replay and _case_behind(workload.replay.id, run, catalogue)
+    if not (replay and replay.workload and (stack := _rocm_stack(run))):
+        return
+    remedies = Remedies(catalogue, replay, workload, stack)
+    if (same := remedies.same_stack) and remedies.is_better(same):
+        yield f"{_SEEN}: with this same release and IPC mode, {_how_it_does(same)}"
+    if other := remedies.other_mode:
+        mode = other.record.traits.ipc_mode
+        if remedies.is_better(other):
+            switch = f"HSA_ENABLE_IPC_MODE_LEGACY={int(mode == IpcMode.LEGACY)}"
+            yield f"workaround, {_SEEN}: with {mode} IPC ({switch}), {_how_it_does(other)}"
+        elif workload.verdict is WorkloadVerdict.BROKEN:
+            yield f"{_SEEN}: {mode} IPC does not help"
+    best = remedies.nearest(WorkloadVerdict.WORKS)
+    if best is None and workload.verdict is WorkloadVerdict.BROKEN:
+        best = remedies.nearest(WorkloadVerdict.AT_RISK)
+    if best:
+        place = f"ROCm {best.record.release} with {best.record.traits.ipc_mode} IPC"
+        yield f"nearest release, {_SEEN}: on {place}, {_how_it_does(best)}"
+    elif remedies.has_trials:
+        yield "it was not seen to work on any other release"
+
+
+def _how_it_does(trial: Trial) -> str:
+    if trial.result.verdict is WorkloadVerdict.WORKS:
+        return "it works"
+    return f"its replay passes, but it is at risk from {', '.join(trial.result.because)}"
+
+
+def _rocm_stack(run: Run) -> StackTraits | None:
+    """None on CUDA, and where a stored run does not tell its release."""
+    get = run.environment.get
+    try:
+        release = Release.parse(str(get("rocm_version")))
+    except ValueError:
+        return None
+    target = str(get("target")).partition(":")[0]
+    return StackTraits(str(get("device")), release, get("ipc_mode"), str(get("driver")), target)

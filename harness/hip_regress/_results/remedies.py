@@ -1,0 +1,107 @@
+"""What the measured records say of a workload: its verdict on each stack, and the stacks that do better."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from hip_regress._catalogue.bug import AmdDriver, StackTraits
+from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._catalogue.entry import Entry
+from hip_regress._catalogue.records import Measured, Record, records
+from hip_regress._catalogue.variants import Variant
+from hip_regress._errors import Reason
+from hip_regress._results.expectation import expectation, explain
+from hip_regress._results.model import VariantResult, WorkloadResult, WorkloadVerdict
+from hip_regress._results.observation import Observed
+from hip_regress._results.verdict import Outcome
+from hip_regress._results.workloads import judge_workload, unjudged
+
+
+def on_record(catalogue: Catalogue, replay: Entry, record: Record) -> WorkloadResult:
+    """By the rule that judges a run."""
+    workload = unjudged(catalogue, replay)
+    entries = [replay, *filter(None, (catalogue.named_by(replay, each.id) for each in workload.depends_on))]
+    results = {
+        entry.id: [
+            _as_result(catalogue, entry, variant, record, measured)
+            for variant in entry.variants
+            if (measured := record.of(entry, variant))
+        ]
+        for entry in entries
+    }
+    return judge_workload(workload, results, dict(record.stack))
+
+
+def _as_result(
+    catalogue: Catalogue, entry: Entry, variant: Variant, record: Record, measured: Measured
+) -> VariantResult:
+    result = VariantResult(variant.name, variant.is_control, Outcome.PASSED, Observed.CORRECT)
+    if measured.failures:
+        first, *others = measured.symptoms
+        known = expectation(catalogue, entry, variant, record.traits).known
+        deliberate, due_to = explain(measured.symptoms, known)
+        result = replace(result, outcome=Outcome.KNOWN_BUG, observed=Observed.FAILED, symptom=first)
+        return replace(result, other_symptoms=tuple(others), deliberate=deliberate, due_to=due_to)
+    if measured.runs:
+        return result
+    return replace(
+        result,
+        outcome=Outcome.UNSUPPORTED,
+        observed=Observed.UNSUPPORTED,
+        note=measured.unsupported or "",
+        reason=Reason.BLOCKED if measured.blocked_by else measured.reason,
+        blocked_by=measured.blocked_by,
+    )
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A workload on one of the virtual GPU's recorded stacks."""
+
+    record: Record
+    result: WorkloadResult
+
+
+class Remedies:
+    """The recorded stacks that a workload could move to, from one on which it is broken or at risk."""
+
+    def __init__(self, catalogue: Catalogue, replay: Entry, now: WorkloadResult, stack: StackTraits) -> None:
+        self._now = now
+        self._stack = stack
+        trials = (Trial(record, on_record(catalogue, replay, record)) for record in _comparable(stack))
+        self._trials = [each for each in trials if each.result.verdict is not WorkloadVerdict.UNKNOWN]
+        own = [each for each in self._trials if each.record.release == stack.release]
+        self.same_stack = next((each for each in own if each.record.traits.ipc_mode == stack.ipc_mode), None)
+        # The records can say what helps only with a fault that they have too.
+        is_on_record = self.same_stack and not set(now.because).isdisjoint(self.same_stack.result.because)
+        self.other_mode = next((each for each in own if each is not self.same_stack and is_on_record), None)
+
+    @property
+    def has_trials(self) -> bool:
+        return bool(self._trials)
+
+    def is_better(self, trial: Trial) -> bool:
+        return trial.result.verdict.severity < self._now.verdict.severity
+
+    def nearest(self, verdict: WorkloadVerdict) -> Trial | None:
+        """On another release. Of two that are equally near it takes the newer, and then the same IPC mode."""
+        own = self._stack.release
+        assert own is not None
+        releases = sorted({own, *(each.record.release for each in self._trials)})
+
+        def distance(trial: Trial) -> tuple[int, bool, bool]:
+            steps = releases.index(trial.record.release) - releases.index(own)
+            return abs(steps), steps < 0, trial.record.traits.ipc_mode != self._stack.ipc_mode
+
+        found = (t for t in self._trials if t.result.verdict is verdict and t.record.release != own)
+        return min(found, key=distance, default=None)
+
+
+def _comparable(stack: StackTraits) -> Iterator[Record]:
+    """One for each release and IPC mode, with the stack's driver, and its GPU target if possible."""
+    driver = AmdDriver.MAINLINE if stack.driver == AmdDriver.MAINLINE else AmdDriver.DKMS
+    alike: dict[object, list[Record]] = {}
+    for record in records("virtual"):
+        if record.traits.driver == driver:
+            alike.setdefault((record.release, record.traits.ipc_mode), []).append(record)
+    for rivals in alike.values():
+        yield max(rivals, key=lambda record: record.traits.target == stack.target)

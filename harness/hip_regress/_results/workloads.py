@@ -1,0 +1,130 @@
+"""A workload's verdict: a pure function of what its replay did, and what the IDs that it depends on did."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from enum import Enum, auto
+
+from hip_regress._catalogue.catalogue import Catalogue, id_order
+from hip_regress._catalogue.entry import Entry
+from hip_regress._errors import Reason
+from hip_regress._results.model import (
+    Environment,
+    Run,
+    VariantResult,
+    WorkloadCase,
+    WorkloadResult,
+    WorkloadVerdict,
+)
+from hip_regress._results.observation import Observed
+from hip_regress._results.sameness import same_failure
+
+Results = Mapping[str, Sequence[VariantResult]]  # by ID
+
+
+class _Finding(Enum):
+    """What one variant's result says of the stack."""
+
+    CORRECT = auto()
+    FAULTY = auto()  # it failed, another bug stopped it, or the stack lacks what it needs
+    NOTHING = auto()
+
+
+def unjudged(catalogue: Catalogue, replay: Entry, required: bool = False) -> WorkloadResult:
+    """All that the verdict needs of the catalogue, so that a results folder can be judged without it."""
+
+    def case(id: str) -> WorkloadCase:
+        entry = catalogue.named_by(replay, id)
+        if entry is None or catalogue.leaves_out(entry):
+            return WorkloadCase(id)
+        return WorkloadCase(id, tuple(each.name for each in entry.variants), entry.driver, entry.ipc_mode)
+
+    workload = replay.workload
+    assert workload is not None
+    return WorkloadResult(
+        workload.name,
+        WorkloadVerdict.UNKNOWN,
+        required=required,
+        software=workload.software,
+        replay=case(replay.id),
+        depends_on=tuple(map(case, workload.depends_on)),
+        turn_off=workload.turn_off,
+        workarounds=workload.workarounds,
+        depends_on_host=workload.depends_on_host,
+    )
+
+
+def judge_workloads(run: Run) -> list[WorkloadResult]:
+    """Of a run on one stack."""
+    results = {id: case.variants for id, case in run.cases.items()}
+    return [judge_workload(each, results, run.environment) for each in run.workloads]
+
+
+def judge_workload(workload: WorkloadResult, results: Results, stack: Environment) -> WorkloadResult:
+    replay = workload.replay
+    if replay is None:  # another program wrote it
+        return workload
+    dependencies = [case for case in workload.depends_on if _concerns(case, stack)]
+    cases = (replay, *dependencies)
+    # A case without variants was not in the catalogue, so a result under its ID is another case's.
+    own = {
+        case.id: results.get(case.id, ()) if case.variants and _concerns(case, stack) else ()
+        for case in cases
+    }
+    faults = {id: [each for each in own[id] if _finding(each, stack) is _Finding.FAULTY] for id in own}
+    breaking = faults.pop(replay.id)
+    unchecked = [case.id for case in cases if not _is_checked(case, own[case.id], stack)]
+    risks = [each.blocked_by or id for id in faults for each in faults[id] if not each.deliberate]
+    if breaking:
+        verdict = WorkloadVerdict.BROKEN
+    elif risks and replay.id not in unchecked:
+        verdict = WorkloadVerdict.AT_RISK
+    else:
+        verdict = WorkloadVerdict.UNKNOWN if unchecked else WorkloadVerdict.WORKS
+    causes = [id for each in breaking for id in _causes(each, faults) or [replay.id]]
+    spared = (id for id in own if all(each.observed is Observed.CORRECT for each in own[id]))
+    return replace(
+        workload,
+        verdict=verdict,
+        because=_in_order(causes or risks),
+        unchecked=_in_order(unchecked),
+        intermittent=_in_order(id for id in spared if any(each.intermittent for each in own[id])),
+    )
+
+
+def _concerns(case: WorkloadCase, stack: Environment) -> bool:
+    """The virtual GPU runs a case on the driver that it needs, which says nothing of the stack's own."""
+    needs = {"driver": case.driver, "ipc_mode": case.ipc_mode}
+    return all(None in (need, stack.get(name)) or need == stack[name] for name, need in needs.items())
+
+
+def _finding(result: VariantResult, stack: Environment) -> _Finding:
+    if result.observed is Observed.CORRECT:
+        return _Finding.CORRECT
+    if result.observed is Observed.FAILED or result.reason is Reason.BLOCKED:
+        return _Finding.FAULTY
+    # CUDA lacks some of HIP's calls, and a machine may lack GPUs. Neither is a fault of the stack.
+    is_circumstance = stack.get("device") == "cuda" or re.search(r"needs \d+ GPUs", result.note)
+    return _Finding.FAULTY if result.reason is Reason.ABSENT and not is_circumstance else _Finding.NOTHING
+
+
+def _is_checked(case: WorkloadCase, results: Sequence[VariantResult], stack: Environment) -> bool:
+    is_whole = bool(results) and {each.name for each in results}.issuperset(case.variants)
+    return is_whole and all(_finding(each, stack) is not _Finding.NOTHING for each in results)
+
+
+def _causes(failure: VariantResult, faults: Results) -> Sequence[str]:
+    """The other IDs to blame for a failure of the replay. One that merely fails beside it is not."""
+    if failure.blocked_by:
+        return [failure.blocked_by]
+    return failure.due_to or [
+        id
+        for id in faults
+        for each in faults[id]
+        if each.observed is Observed.FAILED
+        and any(same_failure(one, other) for one in failure.symptoms for other in each.symptoms)
+    ]
+
+
+def _in_order(ids: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted(set(ids), key=id_order))
