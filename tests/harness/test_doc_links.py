@@ -11,7 +11,7 @@ def anchors(page):
 
 def test_every_link_in_the_docs_leads_somewhere():
     broken = []
-    for page in (CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md")):
+    for page in (CHECKOUT / "README.md", *CHECKOUT.glob("docs/**/*.md")):
         for path, anchor in re.findall(r"\]\((?!https?:)([^)# ]*)#?([^) ]*)\)", page.read_text()):
             target = page.parent / path if path else page
             if not target.exists() or (anchor and anchor not in anchors(target)):

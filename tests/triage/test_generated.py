@@ -8,12 +8,17 @@ from hip_regress._catalogue.status import status_of
 from hip_regress._results.recording import file_name, unexplained
 from hip_regress._results.stacks import folder_name
 from hip_regress._runtimes import PINNED
-from tools.docs import generated_files, with_matrix
+from tools.docs import generated_files, with_figures
 from tools.measure import STACKS
 from tools.reference import reference_files
 from tools.typed_api import typed_files
 
-MARKERS = "before\n<!-- core-matrix -->\nstale\n<!-- /core-matrix -->\nafter\n"
+MARKERS = """before
+<!-- core-matrix -->stale<!-- /core-matrix -->
+Of <!-- ids -->stale<!-- /ids -->, <!-- seen-failing -->stale<!-- /seen-failing --> fail.
+<!-- workload-matrix -->stale<!-- /workload-matrix -->
+after
+"""
 
 
 @pytest.fixture(scope="module")
@@ -40,14 +45,16 @@ def test_a_bug_with_a_cause_explains_every_recorded_failure(catalogue):
         assert not list(unexplained(catalogue, record)), file_name(record.stack)
 
 
-def test_only_the_readmes_matrix_is_rewritten(catalogue):
-    readme = with_matrix(MARKERS, catalogue)
+def test_only_the_readmes_marked_parts_are_rewritten(catalogue):
+    readme = with_figures(MARKERS, catalogue)
     assert readme.startswith("before\n") and readme.endswith("after\n") and "stale" not in readme
-    heading, _, *rows = [line.split(" | ") for line in readme.splitlines() if line.startswith("| ")]
+    assert f"Of <!-- ids -->{len(list(catalogue))}<!-- /ids -->, " in readme
+    core = readme.partition("<!-- /core-matrix -->")[0]
+    heading, _, *rows = [line.split(" | ") for line in core.splitlines() if line.startswith("| ")]
     cells = dict(zip(heading, rows[0], strict=True))
     assert len(rows) == 9 and cells["6.1.0"] == cells["7.2.4 MI300X, dmabuf"] == "**leak**"
     assert cells["6.3.3"] == "legacy: ok<br>dmabuf: partly blocked by IPC-012"
-    assert with_matrix(readme, catalogue) == readme
+    assert with_figures(readme, catalogue) == readme
 
 
 def test_a_case_that_a_release_cannot_run_is_not_called_ok(catalogue):

@@ -176,7 +176,8 @@ def test_a_hardware_record_is_anonymous_labelled_and_kept_apart(record, ask):
     shown = " ".join(ask("show", "IPC-001")[1].split())
     assert "seen on hardware with 6.1.0" in shown and "virtual GPU" not in shown
     assert "Test GPU (gfx90a), ROCm 6.1.0 legacy, amdgpu-dkms driver, HSA_XNACK=1: leak" in shown
-    page, readme = generated_files(CATALOGUE).values()
+    pages = {path.name: text for path, text in generated_files(CATALOGUE).items()}
+    page, readme = pages["ipc.md"], pages["README.md"]
     assert "**leak** |" in page.partition("## On AMD hardware")[2] and "**leak**" not in readme
     assert outcome_of_a_pass(HARDWARE) is Outcome.FIXED
     assert outcome_of_a_pass(HARDWARE, variant=1) is Outcome.NOT_REPRODUCED

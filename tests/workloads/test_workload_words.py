@@ -18,6 +18,7 @@ from hip_regress._results.nights import read_night
 from hip_regress._results.observation import Observed
 from hip_regress._results.verdict import Outcome
 from hip_regress._results.workloads import judge_workloads, unjudged
+from tools.docs import with_figures
 
 CASES = """
     @reproducer("VMM-001", known=[Bug(Leak("vram"))], workaround="free the addresses")
@@ -204,3 +205,13 @@ def test_a_file_needs_only_a_name_and_a_verdict(folder, say):
     (new / "results.json").write_text(json.dumps(data | {"workloads": [least | {"verdict": "fine"}]}))
     with pytest.raises(UsageError, match="in the workload 'acme-sum'"):
         read_run(new)
+
+
+def test_the_readmes_table_comes_from_the_records():
+    markers = "".join(f"<!-- {name} --><!-- /{name} -->" for name in ("core-matrix", "workload-matrix"))
+    rows = [line.split(" | ") for line in with_figures(markers, Catalogue()).splitlines() if "acme" in line]
+    blamed = "**broken** (VMM-001)"
+    assert rows[0][2:] == ["works", "works", blamed, f"legacy: at-risk<br>dmabuf: {blamed} |"]
+    for record in records.records("virtual"):
+        del record.results["USE-001"]
+    assert with_figures(markers, Catalogue()).count("not measured") == 4

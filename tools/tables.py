@@ -1,0 +1,114 @@
+"""Markdown tables of what the measured records say, by ID or by workload."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._catalogue.entry import Entry
+from hip_regress._catalogue.records import Record, records
+from hip_regress._catalogue.status import hardware_name, on_cuda, status_of
+from hip_regress._reports.markdown import plain, table
+from hip_regress._results.model import WorkloadVerdict
+from hip_regress._results.remedies import on_record
+from hip_regress._results.stacks import departures
+
+_DEPARTURES = {"mi300x": "MI300X", "mainline": "mainline driver"}
+
+# By heading. A column holds one record for each IPC mode.
+Columns = dict[str, list[Record]]
+
+
+def by_release(machine: Iterable[str] = ()) -> Columns:
+    """The virtual GPU's records with these departures from the default."""
+    columns: Columns = {}
+    for record in records("virtual"):
+        if departures(record.stack) == list(machine):
+            columns.setdefault(str(record.traits.release), []).append(record)
+    return columns
+
+
+def _linked(entry: Entry, here: Path) -> str:
+    return f"[{entry.id}]({os.path.relpath(entry.path, here)})"
+
+
+def matrix(entries: Iterable[Entry], columns: Columns, here: Path) -> str:
+    def row(entry: Entry) -> list[str]:
+        cells = [_by_mode(column, partial(_status, entry)) for column in columns.values()]
+        return [_linked(entry, here), plain(entry.title), *cells, cuda_cell(entry)]
+
+    return table(["ID", "Correct behaviour", *columns, "CUDA"], map(row, entries))
+
+
+def workload_matrix(catalogue: Catalogue, columns: Columns, here: Path, *, names_risks: bool) -> str:
+    def verdict(replay: Entry, record: Record) -> str:
+        if not any(record.of(replay, variant) for variant in replay.variants):
+            return "not measured"
+        result = on_record(catalogue, replay, record)
+        blamed = f" ({', '.join(result.because)})" if result.because else ""
+        if result.verdict is WorkloadVerdict.BROKEN:
+            return f"**{result.verdict}**{blamed}"
+        return f"{result.verdict}{blamed if names_risks else ''}"
+
+    rows = (
+        [
+            f"`{entry.workload.name}`",
+            _linked(entry, here),
+            *(_by_mode(column, partial(verdict, entry)) for column in columns.values()),
+        ]
+        for entry in catalogue
+        if entry.workload
+    )
+    return table(["Workload", "Replay", *columns], rows)
+
+
+def on_other_stacks(entries: list[Entry], here: Path) -> Iterator[str]:
+    """A section for each other virtual machine, and one for AMD hardware if any is on record."""
+    for machine in sorted({tuple(departures(record.stack)) for record in records("virtual")} - {()})[::-1]:
+        yield from _differences(entries, machine, here)
+    if own := records("amd"):
+        rows = ([_linked(entry, here), *(_status(entry, record) for record in own)] for entry in entries)
+        yield "## On AMD hardware"
+        yield table(["ID", *(plain(f"{hardware_name(record)}, {record.dates}") for record in own)], rows)
+
+
+def _differences(entries: list[Entry], machine: tuple[str, ...], here: Path) -> Iterator[str]:
+    usual = {(r.traits.release, r.traits.ipc_mode): r for rs in by_release().values() for r in rs}
+    own = [record for column in by_release(machine).values() for record in column]
+    headings = [f"{record.traits.release} {record.traits.ipc_mode}" for record in own]
+
+    def cell(entry: Entry, record: Record) -> str:
+        other = usual.get((record.traits.release, record.traits.ipc_mode))
+        is_same = other and status_of(entry, other).words == status_of(entry, record).words
+        return "" if is_same else _status(entry, record)
+
+    rows = [
+        [_linked(entry, here), *cells] for entry in entries if any(cells := [cell(entry, r) for r in own])
+    ]
+    yield f"## What differs with the {' and the '.join(_DEPARTURES.get(each, each) for each in machine)}"
+    rest = "is as above, for the same release and IPC mode."
+    yield f"This was measured on the virtual GPU with {', '.join(headings)}. " + (
+        f"An empty cell, and an ID that is left out, {rest}" if rows else f"Every cell {rest}"
+    )
+    yield table(["ID", *headings], rows) if rows else ""
+
+
+def _status(entry: Entry, record: Record) -> str:
+    status = status_of(entry, record)
+    return str(replace(status, words=f"**{status.words}**") if status.is_bug else status)
+
+
+def _by_mode(column: list[Record], text: Callable[[Record], str]) -> str:
+    modes = {record.traits.ipc_mode: text(record) for record in column}
+    if len(texts := set(modes.values())) == 1:
+        return texts.pop()
+    return "<br>".join(f"{mode}: {words}" for mode, words in modes.items())
+
+
+def cuda_cell(entry: Entry) -> str:
+    if entry.no_cuda_reference:
+        return "no reference"
+    seen = on_cuda(entry)
+    return "not run" if seen is None else "n/a" if seen["reason"] else "ok"
