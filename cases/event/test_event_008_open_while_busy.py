@@ -18,7 +18,7 @@ def test_open_returns_at_once(producer: Worker, consumer: Worker) -> None:
     stream = producer.hipStreamCreate()
     producers_gate, consumers_gate = producer.hold(stream), consumer.hold(consumer.hipStreamCreate())
     producer.hipEventRecord(event, stream)
-    with under_test(), consumer.does_not_wait_for(producers_gate):
+    with under_test(), consumer.does_not_wait_for(producers_gate), consumer.does_not_wait_for(consumers_gate):
         imported = consumer.hipIpcOpenEventHandle(handle)
     producer.release(producers_gate)
     consumer.release(consumers_gate)
