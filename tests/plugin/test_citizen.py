@@ -5,9 +5,10 @@ import re
 
 import pytest
 
-from hip_regress._catalogue.bug import AmdDriver, IpcMode
+from hip_regress._catalogue.bug import IpcMode
 from hip_regress._devices.virtual.config import DEFAULT_MODEL, MODELS
 from hip_regress._session.options import declarations
+from hip_regress._words import AMD_DRIVERS
 
 UNRELATED = """
     import sys
@@ -57,7 +58,7 @@ def test_either_name_turns_it_on_or_off(project, arguments, autoload, is_loaded)
 def test_the_options_offer_what_exists():
     settings = dict(declarations())
     assert settings["--model"]["choices"] == tuple(MODELS) and DEFAULT_MODEL in settings["--model"]["help"]
-    assert settings["--driver"]["choices"] == tuple(AmdDriver)
+    assert settings["--driver"]["choices"] == AMD_DRIVERS
     assert settings["--ipc-mode"]["choices"] == tuple(IpcMode)
 
 

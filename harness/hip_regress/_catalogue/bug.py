@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from enum import Enum
 from typing import Any, TypeVar
 
 from hip_regress._calls.hip import HipCalls
@@ -11,34 +10,24 @@ from hip_regress._calls.symptoms import RESOURCES, Crash, Error, Hang, Leak, Sym
 from hip_regress._catalogue.variants import Variant
 from hip_regress._errors import UsageError
 from hip_regress._release import Release
+from hip_regress._words import AMD_DRIVERS, Word
 
 _REPORTED = r"(?:[0-9.]+ to )?([0-9]{1,3}(?:\.[0-9]{1,3}){1,2})\b"  # "7.2.1 nightly", "5.6 to 6.0.2"
 
 
-class _Word(str, Enum):
-    """Equal to, and printed as, the word that cases and stored files use."""
-
-    __str__ = str.__str__
-
-
-class IpcMode(_Word):
+class IpcMode(Word):
     LEGACY = "legacy"
     DMABUF = "dmabuf"
 
 
-class AmdDriver(_Word):
-    DKMS = "amdgpu-dkms"
-    MAINLINE = "mainline"
-
-
-class Build(_Word):
+class Build(Word):
     """How ROCr was compiled."""
 
     ASSERTIONS = "assertions"
     RELEASE = "release"
 
 
-Word = TypeVar("Word", bound=_Word)
+Chosen = TypeVar("Chosen", bound=Word)
 IPC_MODES = tuple(mode.value for mode in IpcMode)
 
 
@@ -106,7 +95,7 @@ class Bug:
         self.seen_hardware = _releases(seen_hardware)
         self.reported_on = as_tuple(reported_on)  # as the report words it
         self.ipc_mode = one_of("ipc_mode", ipc_mode, IpcMode)
-        self.driver = one_of("driver", driver, AmdDriver)
+        self.driver = one_of("driver", driver, AMD_DRIVERS)
         self.variant = variant
         self.intermittent = intermittent
         self.depends_on_driver = depends_on_driver
@@ -184,9 +173,9 @@ def checked_symptoms(symptoms: tuple[Symptom, ...]) -> tuple[Symptom, ...]:
     return symptoms
 
 
-def one_of(name: str, value: str | None, words: type[Word]) -> Word | None:
+def one_of(name: str, value: str | None, words: Iterable[Chosen]) -> Chosen | None:
     _check_choice(name, value, tuple(words))
-    return None if value is None else words(value)
+    return next((word for word in words if word == value), None)
 
 
 def as_tuple(texts: Iterable[str]) -> tuple[str, ...]:

@@ -12,7 +12,6 @@ from typing import Any
 
 from hip_regress._calls.symptoms import Symptom
 from hip_regress._catalogue.bug import (
-    AmdDriver,
     Bug,
     IpcMode,
     StackTraits,
@@ -27,6 +26,7 @@ from hip_regress._catalogue.workload import Workload
 from hip_regress._errors import UsageError
 from hip_regress._package import CASES
 from hip_regress._release import Release
+from hip_regress._words import AMD_DRIVERS, Driver
 
 ID_PATTERN = r"[A-Z][A-Z0-9]*-[0-9]{3,}"
 RESERVED_GROUPS = ("IPC", "EVENT", "VMM", "POOL")
@@ -44,7 +44,7 @@ class Entry:
     title: str
     story: str
     gpus: int
-    driver: AmdDriver | None
+    driver: Driver | None
     ipc_mode: IpcMode | None
     vram: int | None
     harmful: str | None
@@ -122,7 +122,7 @@ def reproducer(
             title=" ".join(title.split()).removesuffix("."),
             story=story.strip(),
             gpus=gpus,
-            driver=one_of("driver", driver, AmdDriver),
+            driver=one_of("driver", driver, AMD_DRIVERS),
             ipc_mode=one_of("ipc_mode", ipc_mode, IpcMode),
             vram=vram,
             harmful=harmful,

@@ -12,6 +12,7 @@ from hip_regress._session.options import Options, positive_count
 from hip_regress._session.stack import find_runtime, runtime_environment
 from hip_regress._units import MiB
 from hip_regress._wire.leftovers import OWNER_VARIABLE
+from hip_regress._words import DeviceKind
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +30,7 @@ def execute(arguments: argparse.Namespace) -> int:
     if not arguments.rest:
         raise UsageError("name the program after --, as in: hip-regress exec -- ./my_program")
     options = Options.read(arguments).stack
-    runtime = find_runtime("virtual", options)
+    runtime = find_runtime(DeviceKind.VIRTUAL, options)
     assert runtime is not None
     config = replace(options.device.config, gpus=arguments.gpus, vram=(arguments.vram or 0) * MiB)
     command = runtime.command(

@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Protocol
+
+from hip_regress._words import DeviceKind, Driver
 
 
 class VramProbe(Protocol):
@@ -13,11 +15,6 @@ class VramProbe(Protocol):
 
     def used(self) -> int:
         """Bytes of device memory in use by all processes. Raises HarnessError rather than guess."""
-
-
-DeviceKind = Literal["amd", "virtual", "cuda"]
-# "amdgpu-dkms" is AMD's out-of-tree driver; the mainline kernel's lacks the legacy IPC calls.
-Driver = Literal["amdgpu-dkms", "mainline", "nvidia"]
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from hip_regress._devices.base import DeviceInfo, VramProbe
 from hip_regress._devices.hardware import HardwareDevice, PhysicalGpu, select
 from hip_regress._devices.neighbours import User
 from hip_regress._errors import HarnessError, UsageError
+from hip_regress._words import DeviceKind, Driver
 
 
 @contextmanager
@@ -60,7 +61,7 @@ class CudaDevice(HardwareDevice[NvidiaGpu]):
         super().__init__(gpus, lock_dir, root)
         first = gpus[0]
         self.info = DeviceInfo(
-            "cuda", first.name, first.target, "nvidia", version, first.vram_total, len(gpus)
+            DeviceKind.CUDA, first.name, first.target, Driver.NVIDIA, version, first.vram_total, len(gpus)
         )
 
     def _environment(self, gpus: Sequence[NvidiaGpu]) -> dict[str, str]:

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from hip_regress._devices import kernel_log, neighbours
-from hip_regress._devices.base import Device, Driver, Lease, Needs, VramProbe
+from hip_regress._devices.base import Device, Lease, Needs, VramProbe
 from hip_regress._devices.locks import CardLocks
 from hip_regress._errors import UnsupportedError, UsageError
+from hip_regress._words import Driver
 
 
 @dataclass(frozen=True)

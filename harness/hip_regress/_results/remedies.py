@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from hip_regress._catalogue.bug import AmdDriver, StackTraits
+from hip_regress._catalogue.bug import StackTraits
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.records import Measured, Record, records
@@ -14,6 +14,7 @@ from hip_regress._results.model import VariantResult, WorkloadResult, WorkloadVe
 from hip_regress._results.observation import Observed
 from hip_regress._results.verdict import Outcome
 from hip_regress._results.workloads import judge_workload, unjudged
+from hip_regress._words import Driver
 
 
 def on_record(catalogue: Catalogue, replay: Entry, record: Record) -> WorkloadResult:
@@ -98,7 +99,7 @@ class Remedies:
 
 def _comparable(stack: StackTraits) -> Iterator[Record]:
     """One for each release and IPC mode, with the stack's driver, and its GPU target if possible."""
-    driver = AmdDriver.MAINLINE if stack.driver == AmdDriver.MAINLINE else AmdDriver.DKMS
+    driver = Driver.MAINLINE if stack.driver == Driver.MAINLINE else Driver.DKMS
     alike: dict[object, list[Record]] = {}
     for record in records("virtual"):
         if record.traits.driver == driver:

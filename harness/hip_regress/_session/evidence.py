@@ -20,6 +20,7 @@ from hip_regress._processes.supervisor import Supervisor
 from hip_regress._results.observation import Evidence, Process, Thread
 from hip_regress._session.timeline import describe_call, timeline
 from hip_regress._session.vram import Meter
+from hip_regress._words import Driver
 
 _GPU_VARIABLE = re.compile(
     r"(HIP|HSA|HSAKMT|ROCR|ROCM|ROC|AMD|GPU|CUDA|DEBUG_CLR|DEBUG_HIP)_(?!REGRESS_|COMGR_CACHE_DIR)"
@@ -56,7 +57,9 @@ def gather(
     if isinstance(symptom, Hang):
         _add_hang(evidence, supervisor)
     elif isinstance(symptom, Crash):
-        _add_crash(evidence, supervisor, "libcuda.so.1" if lease.driver == "nvidia" else "libamdhip64.so")
+        _add_crash(
+            evidence, supervisor, "libcuda.so.1" if lease.driver == Driver.NVIDIA else "libamdhip64.so"
+        )
     # A bundle may be made elsewhere, by someone else.
     text = json.dumps(evidence, ensure_ascii=False)
     evidence["private"] = {name: stand_in for name, stand_in in private_names().items() if name in text}

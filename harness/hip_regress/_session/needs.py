@@ -1,16 +1,15 @@
 """What a case asks of the device, and whether this stack can give it."""
 
-from typing import cast
-
 from hip_regress._catalogue.entry import Entry
-from hip_regress._devices.base import Driver, Needs
+from hip_regress._devices.base import Needs
 from hip_regress._errors import Reason, UnsupportedError
 from hip_regress._session.stack import Stack
+from hip_regress._words import DeviceKind
 
 
 def needs_of(entry: Entry, stack: Stack, measures_vram: bool, allow_harmful: bool) -> Needs:
     traits = stack.traits
-    if traits.device == "cuda" and entry.no_cuda_reference:
+    if traits.device == DeviceKind.CUDA and entry.no_cuda_reference:
         raise UnsupportedError(f"CUDA is no reference: {entry.no_cuda_reference}", Reason.SKIPPED)
     is_harmful = stack.testbed.is_hardware and entry.may_harm(traits)
     if is_harmful and not allow_harmful:
@@ -26,6 +25,4 @@ def needs_of(entry: Entry, stack: Stack, measures_vram: bool, allow_harmful: boo
         raise UnsupportedError(f"needs {entry.ipc_mode} IPC")
     # A case that fills the card must not do so beside others.
     exclusive = measures_vram or entry.vram is not None or is_harmful
-    return Needs(
-        entry.gpus, exclusive, cast(Driver | None, entry.driver), entry.vram, harm_allowed=allow_harmful
-    )
+    return Needs(entry.gpus, exclusive, entry.driver, entry.vram, harm_allowed=allow_harmful)

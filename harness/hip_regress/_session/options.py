@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING, Any
 from hip_regress._errors import UsageError
 
 if TYPE_CHECKING:
-    from hip_regress._devices.base import Driver
     from hip_regress._session.stack import StackOptions
 
 PYTEST_PREFIX = "hip-"
@@ -58,7 +57,7 @@ class Options:
         choices=("auto", "amd", "virtual", "cuda"),
     )
     model: str | None = _option(None, "the virtual GPU's model (default: mi210)", choices=("mi210", "mi300x"))
-    driver: "Driver | None" = _option(
+    driver: str | None = _option(
         None,
         "the virtual GPU's driver (default: amdgpu-dkms); mainline has no legacy IPC",
         choices=("amdgpu-dkms", "mainline"),

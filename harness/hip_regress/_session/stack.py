@@ -13,7 +13,7 @@ from hip_regress import _runtimes
 from hip_regress._calls.handles import NULL
 from hip_regress._calls.symptoms import Failure
 from hip_regress._catalogue.bug import IpcMode, StackTraits
-from hip_regress._devices.base import DeviceKind, Needs
+from hip_regress._devices.base import Needs
 from hip_regress._devices.choice import DeviceOptions, choose_kind, open_device
 from hip_regress._errors import HarnessError, UsageError, describe_fault
 from hip_regress._package import own_version
@@ -27,6 +27,7 @@ from hip_regress._session.evidence import gpu_variables
 from hip_regress._session.session import Session
 from hip_regress._session.testbed import Testbed
 from hip_regress._units import MiB
+from hip_regress._words import DeviceKind
 
 
 @dataclass(frozen=True)
@@ -47,13 +48,13 @@ class Stack:
 
 
 def find_runtime(kind: DeviceKind, options: StackOptions) -> _runtimes.Runtime | None:
-    if kind == "cuda":
+    if kind == DeviceKind.CUDA:
         if options.runtime or options.ipc_mode or options.rocm_version:
             raise UsageError(
                 "--runtime, --rocm-version and --ipc-mode are ROCm's; drop them with --device cuda"
             )
         return None
-    if options.runtime is None and kind == "amd":
+    if options.runtime is None and kind == DeviceKind.AMD:
         return _runtimes.find_system(options.rocm_version)
     return _runtimes.resolve(options.runtime or _runtimes.DEFAULT, options.rocm_version)
 
@@ -136,11 +137,11 @@ def _survey(testbed: Testbed) -> dict[str, Any]:
     info, runtime = testbed.device.info, testbed.runtime
     hip_version = f"{version // 10**7}.{version // 10**5 % 100}.{version % 10**5}"
     return {
-        "device": info.kind,
+        "device": str(info.kind),
         "gpu": info.name,
         "model": info.model,
         "target": info.target,
-        "driver": info.driver,
+        "driver": str(info.driver),
         "driver_version": info.driver_version,
         "kernel": platform.release(),
         "rocm_version": str(runtime.release) if runtime else None,

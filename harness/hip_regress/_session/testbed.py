@@ -8,6 +8,7 @@ from hip_regress._devices.base import Device
 from hip_regress._processes.launch import Standby
 from hip_regress._processes.workspace import Workspace
 from hip_regress._runtimes import Runtime
+from hip_regress._words import DeviceKind
 
 
 class NoiseMemory:
@@ -38,7 +39,7 @@ class Testbed:
 
     @property
     def is_hardware(self) -> bool:
-        return self.device.info.kind != "virtual"
+        return self.device.info.kind != DeviceKind.VIRTUAL
 
     def close(self) -> None:
         while self.standbys:

@@ -10,11 +10,12 @@ from hip_regress._devices.amd.probes import amd_probe
 from hip_regress._devices.amd.sysfs import entries, number, text
 from hip_regress._devices.amd.topology import KFD, AmdGpu, as_overridden, usable_gpus
 from hip_regress._devices.amd.visibility import environment_for, visible_gpus
-from hip_regress._devices.base import DeviceInfo, Driver, VramProbe
+from hip_regress._devices.base import DeviceInfo, VramProbe
 from hip_regress._devices.hardware import HardwareDevice, select
 from hip_regress._devices.neighbours import User
 from hip_regress._runtimes import Runtime
 from hip_regress._units import GiB
+from hip_regress._words import DeviceKind, Driver
 
 
 class AmdDevice(HardwareDevice[AmdGpu]):
@@ -41,7 +42,9 @@ class AmdDevice(HardwareDevice[AmdGpu]):
             self._largest_unasked = min(4 * GiB, psutil.virtual_memory().available // 4)
         # Under `hip-regress exec` the virtual GPU plays the machine's. Results must not pass for hardware's.
         name = f"virtual {first.name}" if "HIP_REGRESS_VIRTUAL_GPU" in os.environ else first.name
-        self.info = DeviceInfo("amd", name, first.target, *_driver(root), first.vram_total, len(gpus))
+        self.info = DeviceInfo(
+            DeviceKind.AMD, name, first.target, *_driver(root), first.vram_total, len(gpus)
+        )
 
     def _environment(self, gpus: Sequence[AmdGpu]) -> dict[str, str]:
         return environment_for(gpus)
@@ -62,4 +65,4 @@ class AmdDevice(HardwareDevice[AmdGpu]):
 def _driver(root: Path) -> tuple[Driver, str]:
     """Only AMD's out-of-tree module declares a version; the kernel's own goes by the kernel's."""
     version = text(root / "sys/module/amdgpu/version")
-    return ("amdgpu-dkms", version) if version else ("mainline", os.uname().release)
+    return (Driver.DKMS, version) if version else (Driver.MAINLINE, os.uname().release)

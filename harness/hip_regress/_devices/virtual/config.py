@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from hip_regress._devices.base import Driver
 from hip_regress._errors import UnsupportedError, UsageError
 from hip_regress._units import GiB, MiB, format_bytes
+from hip_regress._words import AMD_DRIVERS, Driver
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,6 @@ DEFAULT_MODEL = "mi210"
 
 MAX_GPUS = 8
 MIN_VRAM = 16 * MiB
-DRIVERS: tuple[Driver, ...] = ("amdgpu-dkms", "mainline")
 DKMS_VERSION = "6.10.5"
 
 
@@ -144,7 +143,7 @@ class Card:
 class VirtualConfig:
     gpus: int = 1
     vram: int = 0  # 0 gives the model's
-    driver: Driver = "amdgpu-dkms"
+    driver: Driver = Driver.DKMS
     # Seconds for which freed memory still shows in the usage counters.
     free_delay: float = 0
     model: str = DEFAULT_MODEL
@@ -155,7 +154,7 @@ class VirtualConfig:
         object.__setattr__(self, "vram", self.vram or self.description.vram)
         if not 1 <= self.gpus <= MAX_GPUS:
             raise UnsupportedError(f"there can be 1 to {MAX_GPUS} virtual GPUs, not {self.gpus}")
-        if self.driver not in DRIVERS:
+        if self.driver not in AMD_DRIVERS:
             raise UnsupportedError(f"the virtual GPU's driver is amdgpu-dkms or mainline, not {self.driver}")
         if self.vram < MIN_VRAM:
             raise UsageError(

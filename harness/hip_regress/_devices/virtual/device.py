@@ -14,6 +14,7 @@ from hip_regress._devices.virtual.config import DKMS_VERSION, VirtualConfig
 from hip_regress._devices.virtual.gpu import VirtualGpu
 from hip_regress._errors import HarnessError
 from hip_regress._runtimes import debian_tool
+from hip_regress._words import DeviceKind, Driver
 
 _DEFAULT_MACHINE = VirtualConfig()
 
@@ -23,11 +24,11 @@ class VirtualDevice(Device):
         observer.load()
         self._config = config
         self.info = DeviceInfo(
-            kind="virtual",
+            kind=DeviceKind.VIRTUAL,
             name=f"virtual {config.description.name}",
             target=config.description.target,
             driver=config.driver,
-            driver_version=f"virtual {DKMS_VERSION}" if config.driver == "amdgpu-dkms" else "virtual",
+            driver_version=f"virtual {DKMS_VERSION}" if config.driver == Driver.DKMS else "virtual",
             vram_total=config.vram,
             gpu_count=config.gpus,
             model=config.model,

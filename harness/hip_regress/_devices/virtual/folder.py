@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from hip_regress._devices.virtual.config import DKMS_VERSION, Card, Model, VirtualConfig
+from hip_regress._words import Driver
 
 _VENDOR = 0x1002
 _DOORBELLS_V2, _ASIC_REVISION_1, _SRAM_ECC, _DEBUG_FIRMWARE = 2 << 12, 1 << 22, 1 << 26, 1 << 29
@@ -28,7 +29,7 @@ def write_folder(folder: Path, config: VirtualConfig) -> None:
     for name in ("faults", "log"):
         (folder / name).write_text("\n")
     figures = {name: value for name, value in asdict(config.description).items() if isinstance(value, int)}
-    figures |= {"vram": config.vram, "gtt": gtt, "legacy_ipc": int(config.driver == "amdgpu-dkms")}
+    figures |= {"vram": config.vram, "gtt": gtt, "legacy_ipc": int(config.driver == Driver.DKMS)}
     figures |= {"free_delay_ns": round(config.free_delay * 1e9)}
     (folder / "config").write_text(
         "".join(f"{name} {value}\n" for name, value in figures.items())
@@ -37,7 +38,7 @@ def write_folder(folder: Path, config: VirtualConfig) -> None:
     tree = _Tree(folder / "root")
     tree.files("dev", {"kfd": ""})
     tree.files("sys/module/amdgpu", {"initstate": "live"})
-    if config.driver == "amdgpu-dkms":
+    if config.driver == Driver.DKMS:
         tree.files("sys/module/amdgpu", {"version": DKMS_VERSION})
     _write_topology(tree, config, ram)
     for card in config.cards:

@@ -1,0 +1,24 @@
+"""The fixed words that describe a stack, in cases, options and stored files alike."""
+
+from enum import Enum
+
+
+class Word(str, Enum):
+    """Equal to, and printed as, the word that cases and stored files use."""
+
+    __str__ = str.__str__
+
+
+class DeviceKind(Word):
+    AMD = "amd"
+    VIRTUAL = "virtual"
+    CUDA = "cuda"
+
+
+class Driver(Word):
+    DKMS = "amdgpu-dkms"  # AMD's out-of-tree driver
+    MAINLINE = "mainline"  # the kernel's own, which lacks the legacy IPC calls
+    NVIDIA = "nvidia"
+
+
+AMD_DRIVERS = (Driver.DKMS, Driver.MAINLINE)
