@@ -92,7 +92,6 @@ AWKWARD = """
 """
 DROPS = """
     def pytest_collection_modifyitems(config, items):
-        config.hook.pytest_deselected(items=[item for item in items if "dropped" in item.name])
         items[:] = [item for item in items if "dropped" not in item.name]
 """
 CURES = {
@@ -180,6 +179,29 @@ def test_pytest_exit_in_a_case_is_no_success(project):
         3,
         {"ACME-001": "error"},
     ) and "no result for ACME-002" in done.text
+
+
+def test_a_plugin_may_deselect_any_case_but_a_required_one(project):
+    project.write("test_a.py", "@reproducer('ACME-001')\ndef test_kept(worker): worker.hipGetDevice()")
+    project.write("test_b.py", "@reproducer('ACME-002')\ndef test_dropped(): assert False")
+    announces = """\
+        config.hook.pytest_deselected(items=[item for item in items if "dropped" in item.name])
+        items[:] ="""
+    project.write("conftest.py", DROPS.replace("        items[:] =", announces))
+    done = project.pytest()
+    assert done.status == 0 and "1 passed, 1 deselected" in done.text
+    assert project.pytest("--hip-require=ACME-002").status == 3
+    done = project.run("ACME")
+    assert (done.status, done.outcomes) == (0, {"ACME-001": "passed", "ACME-002": "unsupported"})
+
+
+def test_a_case_gets_the_fixture_of_its_own_folder(project):
+    for n in (1, 2):
+        fixtures = f"@pytest.fixture\ndef size(): return {n}\n@pytest.fixture\ndef only_{n}(): ..."
+        case = f"def test_it(worker, size, only_2): worker.hipGetDevice(); assert size == {n}"
+        project.write(f"in_{n}/conftest.py", fixtures)
+        project.write(f"in_{n}/test_{n}.py", f"@reproducer('ACME-00{n}')\n{case}")
+    assert project.run("ACME").outcomes == {"ACME-001": "passed", "ACME-002": "passed"}
 
 
 def test_pytest_exit_before_the_cases_is_no_success(project):

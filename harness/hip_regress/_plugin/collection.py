@@ -1,7 +1,7 @@
 """Turns reproducers into pytest items, one a variant, and keeps those that were asked for.
 
 No case is lost on the way. One that pytest cannot run as it is written still gets an item, whose result is an
-error that names the cure. Only the user's own selection, such as -k, takes a case out of the run.
+error that names the cure. Only a selection, such as -k or a plugin's, takes a case out of the run.
 """
 
 import contextlib
@@ -19,7 +19,7 @@ import pytest
 from _pytest.mark import deselect_by_keyword, deselect_by_mark
 
 from hip_regress._calls.symptoms import KINDS
-from hip_regress._catalogue.catalogue import entry_behind, id_order, import_file
+from hip_regress._catalogue.catalogue import entry_behind, id_order
 from hip_regress._catalogue.entry import OWN_GROUPS, Entry, defined_by
 from hip_regress._catalogue.select import Choice, normal_id, replays_named
 from hip_regress._catalogue.variants import Variant
@@ -71,6 +71,7 @@ class Collection:
         self._modules = modules
         self._offered: list[pytest.Item] = []  # to -k, conftest.py and the like
         self._deselected_by_user: set[pytest.Item] = set()
+        self._deselected_by_plugin: set[pytest.Item] = set()
         self._required: list[Entry] = []
         self._excluded: list[str] = []
         self._workloads: list[WorkloadResult] = []
@@ -175,12 +176,13 @@ class Collection:
                 item.add_marker(kind)
 
     def pytest_deselected(self, items: Sequence[pytest.Item]) -> None:
-        """pytest itself deselects only for the user: for -k, -m, --deselect, --last-failed and --stepwise."""
+        """A plugin that says what it leaves out is selecting for the user, as pytest does for -k."""
         frames = traceback.walk_stack(inspect.currentframe())
         modules = (frame.f_globals.get("__name__", "") for frame, _ in frames)
         caller = next(name for name in modules if not name.startswith((__name__, "pluggy")))
-        if caller.startswith("_pytest."):
-            self._deselected_by_user.update(items)
+        # `hip-regress run` hides pytest's count of them, so there each gets a result.
+        is_shown = caller.startswith("_pytest.") or not self._job.covers_catalogue
+        (self._deselected_by_user if is_shown else self._deselected_by_plugin).update(items)
 
     def restore_dropped(self, items: list[pytest.Item]) -> None:
         accounted_for = {*items, *self._deselected_by_user}
@@ -189,7 +191,10 @@ class Collection:
         deselect_by_keyword(dropped, self._config)
         deselect_by_mark(dropped, self._config)
         for item in dropped:
-            item.stash[PLANNED].refusal = item.stash[PLANNED].refusal or _DROPPED
+            if item in self._deselected_by_plugin:
+                item.add_marker(pytest.mark.skip(reason="a conftest.py or a plugin deselected it"))
+            else:
+                item.stash[PLANNED].refusal = item.stash[PLANNED].refusal or _DROPPED
         items += dropped
 
     def agenda(self, items: list[pytest.Item]) -> Agenda:
@@ -218,13 +223,6 @@ def parametrize(metafunc: pytest.Metafunc) -> None:
             [(position, *variant.arguments.values()) for position, variant in enumerate(entry.variants)],
             ids=[_label(entry, variant) for variant in entry.variants],
         )
-
-
-def load_conftests(config: pytest.Config, folders: tuple[Path, ...]) -> None:
-    """Those in the --cases folders alone. pytest would add those of any project around them, or around us."""
-    for path in (path for folder in folders for path in sorted(folder.rglob("conftest.py"))):
-        if "site-packages" not in path.parts:
-            config.pluginmanager.register(import_file(path))
 
 
 def register_markers(config: pytest.Config) -> None:

@@ -14,7 +14,8 @@ import pytest
 
 from hip_regress._errors import HipRegressError
 from hip_regress._plugin import machines
-from hip_regress._plugin.collection import Collection, load_conftests, register_markers
+from hip_regress._plugin.collection import Collection, register_markers
+from hip_regress._plugin.conftests import Conftests
 from hip_regress._plugin.hooks import FRONT, KEY
 from hip_regress._plugin.message import Agenda, Refusal, notice_in, report_of
 from hip_regress._plugin.recorder import Recorder
@@ -77,7 +78,7 @@ class Coordinator:
             config.pluginmanager.register(self._recorder)
             config.pluginmanager.register(machines.Machines(config, self._job))
         if self._job.covers_catalogue:
-            load_conftests(config, self._job.cases)
+            config.pluginmanager.register(Conftests(config, self._job.cases))
 
     def _take_job(self) -> Job:
         config = self._config
