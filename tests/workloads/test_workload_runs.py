@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from hip_regress._catalogue.catalogue import Catalogue
+
 CASES = """
     def check(worker, value):
         worker.hipDeviceSynchronize()
@@ -80,3 +82,13 @@ def test_pytests_nodes_tell_of_the_workloads_that_they_collect(cases, tmp_path):
     done = subprocess.run([sys.executable, "-m", "pytest", *flags], cwd=cases, capture_output=True, text=True)
     assert done.returncode == 0 and "my-risky  at-risk" in done.stdout
     assert verdicts(tmp_path) == {"my-risky": VERDICTS["my-risky"]}
+
+
+def test_our_own_workloads_name_only_cases_that_exist():
+    catalogue = Catalogue()
+    replays = [entry for entry in catalogue if entry.group == "USE"]
+    assert replays and all(entry.workload and entry.workload.commit for entry in replays)
+    causes = [id for entry in catalogue for bug in entry.known for id in bug.due_to]
+    assert not [
+        id for id in (*causes, *(id for e in replays for id in e.dependencies)) if not catalogue.get(id)
+    ]

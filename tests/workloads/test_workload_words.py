@@ -39,7 +39,8 @@ CASES = """
     workload(
         "acme-sleep", replay=test_sleep, software="Acme.jl", commit="abc1234",
         depends_on=["VMM-001", "VMM-002"],
-        turn_off="drop --sleep <b>|", workarounds=["restart it"], depends_on_host="it needs RAM",
+        turn_off="drop --sleep <b>|", workarounds=["restart it", "set HSA_ENABLE_IPC_MODE_LEGACY=1"],
+        depends_on_host="it needs RAM",
     )
     workload("acme-sum", replay=test_sum, software="Acme.jl", depends_on="VMM-001")
 """
@@ -174,7 +175,8 @@ def test_the_gate_leads_with_what_to_do_and_shows_the_change(folder, say):
 @pytest.mark.parametrize(
     ("where", "said", "unsaid"),
     [
-        (("6.3.3", "legacy"), "dmabuf IPC does not help", "workaround, seen"),
+        (("6.3.3", "legacy"), "dmabuf IPC does not help", "HSA_ENABLE_IPC_MODE_LEGACY"),
+        (("7.0.0", "dmabuf"), "not tried: set HSA_ENABLE_IPC_MODE_LEGACY=1", "does not help"),
         (("6.1.0", "legacy"), "with this same release and IPC mode, it works", "workaround, seen"),
         (("7.0.0", "dmabuf"), "on ROCm 6.1.0 with legacy IPC, it works", "workaround, seen"),
     ],

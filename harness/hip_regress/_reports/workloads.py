@@ -25,6 +25,7 @@ LOOKS = {
     WorkloadVerdict.BROKEN: Outcome.REGRESSION,
 }
 _SEEN = "seen on the virtual GPU"
+_MODE_SWITCH = "HSA_ENABLE_IPC_MODE_LEGACY"
 
 
 class WorkloadRow(NamedTuple):
@@ -87,12 +88,14 @@ def _how_it_breaks(workload: WorkloadResult, run: Run) -> str:
 
 def _advice(workload: WorkloadResult, run: Run, catalogue: Catalogue) -> Iterator[str]:
     if workload.verdict in (WorkloadVerdict.BROKEN, WorkloadVerdict.AT_RISK):
-        yield from _from_records(workload, run, catalogue)
-        yield from (f"workaround, not tried: {each}" for each in workload.workarounds)
-        # A workload at risk may never meet these bugs, and `show ID` has their workarounds.
-        for id in workload.because if workload.verdict is WorkloadVerdict.BROKEN else ():
-            if (entry := _case_behind(id, run, catalogue)) and entry.workaround:
-                yield f"workaround for {id}, not tried: {entry.workaround}"
+        remedies = _remedies(workload, run, catalogue)
+        yield from _from_records(workload, remedies) if remedies else ()
+        mode_was_tried = bool(remedies and remedies.other_mode)
+        yield from (
+            each
+            for each in _untried(workload, run, catalogue)
+            if not (mode_was_tried and _MODE_SWITCH in each)
+        )
         if workload.turn_off:
             yield f"to turn it off: {workload.turn_off}"
     if workload.verdict is WorkloadVerdict.UNKNOWN:
@@ -101,6 +104,14 @@ def _advice(workload: WorkloadResult, run: Run, catalogue: Catalogue) -> Iterato
         yield f"{', '.join(workload.intermittent)} passed in this run, but may come and go on this stack"
     if workload.depends_on_host:
         yield f"the answer depends on the host: {workload.depends_on_host}"
+
+
+def _untried(workload: WorkloadResult, run: Run, catalogue: Catalogue) -> Iterator[str]:
+    yield from (f"workaround, not tried: {each}" for each in workload.workarounds)
+    # A workload at risk may never meet these bugs, and `show ID` has their workarounds.
+    for id in workload.because if workload.verdict is WorkloadVerdict.BROKEN else ():
+        if (entry := _case_behind(id, run, catalogue)) and entry.workaround:
+            yield f"workaround for {id}, not tried: {entry.workaround}"
 
 
 def _to_get_a_verdict(workload: WorkloadResult, run: Run) -> Iterator[str]:
@@ -118,17 +129,19 @@ def _case_behind(id: str, run: Run, catalogue: Catalogue) -> Entry | None:
     return catalogue.source_of(id, run.cases[id].title) if id in run.cases else catalogue.get(id)
 
 
-def _from_records(workload: WorkloadResult, run: Run, catalogue: Catalogue) -> Iterator[str]:
+def _remedies(workload: WorkloadResult, run: Run, catalogue: Catalogue) -> Remedies | None:
     replay = workload.replay and _case_behind(workload.replay.id, run, catalogue)
-    if not (replay and replay.workload and (stack := _rocm_stack(run))):
-        return
-    remedies = Remedies(catalogue, replay, workload, stack)
+    stack = _rocm_stack(run)
+    return Remedies(catalogue, replay, workload, stack) if replay and replay.workload and stack else None
+
+
+def _from_records(workload: WorkloadResult, remedies: Remedies) -> Iterator[str]:
     if (same := remedies.same_stack) and remedies.is_better(same):
         yield f"{_SEEN}: with this same release and IPC mode, {_how_it_does(same)}"
     if other := remedies.other_mode:
         mode = other.record.traits.ipc_mode
         if remedies.is_better(other):
-            switch = f"HSA_ENABLE_IPC_MODE_LEGACY={int(mode == IpcMode.LEGACY)}"
+            switch = f"{_MODE_SWITCH}={int(mode == IpcMode.LEGACY)}"
             yield f"workaround, {_SEEN}: with {mode} IPC ({switch}), {_how_it_does(other)}"
         elif workload.verdict is WorkloadVerdict.BROKEN:
             yield f"{_SEEN}: {mode} IPC does not help"
