@@ -11,7 +11,11 @@ from hip_regress import Bug, Crash, Worker, case_notes, reproducer, under_test
 from hip_regress import hipEventDisableTiming, hipEventInterprocess
 
 
-@reproducer("EVENT-007", harmful="it is reported to end in a GPU memory fault")
+@reproducer(
+    "EVENT-007",
+    harmful="it is reported to end in a GPU memory fault",
+    no_cuda_reference="CUDA's manual leaves the use of such an event undefined",
+)
 def test_import_outlives_the_exporters_event(producer: Worker, consumer: Worker) -> None:
     event = producer.hipEventCreateWithFlags(hipEventInterprocess | hipEventDisableTiming)
     imported = consumer.hipIpcOpenEventHandle(producer.hipIpcGetEventHandle(event))

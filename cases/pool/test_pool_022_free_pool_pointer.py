@@ -6,7 +6,7 @@ cudaFree leaves it to the caller to finish the work on such memory. HIP waited f
 
 from hip_regress import Bug, Hang, MiB, Worker
 from hip_regress import case_notes, control, expect, reproducer, under_test, variants
-from hip_regress import hipMemPoolAttrReleaseThreshold, hipMemPoolAttrUsedMemCurrent
+from hip_regress import hipMemPoolAttrReleaseThreshold, hipMemPoolAttrReservedMemCurrent
 
 SIZE = 2 * MiB
 
@@ -27,7 +27,10 @@ def test_free_beside_a_busy_stream(worker: Worker, call: str) -> None:
                 worker.hipFreeAsync(buffer, stream)
         worker.release(gate)
         worker.hipDeviceSynchronize()
-        expect("used memory", worker.hipMemPoolGetAttribute(pool, hipMemPoolAttrUsedMemCurrent), equals=0)
+        # CUDA frees the block too, but goes on counting it as used, so ask what the pool still holds.
+        worker.hipMemPoolTrimTo(pool, 0)
+        reserved = worker.hipMemPoolGetAttribute(pool, hipMemPoolAttrReservedMemCurrent)
+        expect("reserved memory", reserved, equals=0)
 
 
 case_notes(
