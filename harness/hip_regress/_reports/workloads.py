@@ -93,7 +93,7 @@ def _advice(workload: WorkloadResult, run: Run, catalogue: Catalogue) -> Iterato
         mode_was_tried = bool(remedies and remedies.other_mode)
         yield from (
             each
-            for each in _untried(workload, run, catalogue)
+            for each in _from_cases(workload, run, catalogue)
             if not (mode_was_tried and _MODE_SWITCH in each)
         )
         if workload.turn_off:
@@ -106,10 +106,17 @@ def _advice(workload: WorkloadResult, run: Run, catalogue: Catalogue) -> Iterato
         yield f"the answer depends on the host: {workload.depends_on_host}"
 
 
-def _untried(workload: WorkloadResult, run: Run, catalogue: Catalogue) -> Iterator[str]:
+def _from_cases(workload: WorkloadResult, run: Run, catalogue: Catalogue) -> Iterator[str]:
     yield from (f"workaround, not tried: {each}" for each in workload.workarounds)
     # A workload at risk may never meet these bugs, and `show ID` has their workarounds.
-    for id in workload.because if workload.verdict is WorkloadVerdict.BROKEN else ():
+    if workload.verdict is not WorkloadVerdict.BROKEN:
+        return
+    # The replay's own was written for this workload, and says where it was tried.
+    replay = workload.replay and _case_behind(workload.replay.id, run, catalogue)
+    if replay and replay.workaround and replay.id not in workload.because:
+        yield f"workaround: {replay.workaround}"
+        return
+    for id in workload.because:
         if (entry := _case_behind(id, run, catalogue)) and entry.workaround:
             yield f"workaround for {id}, not tried: {entry.workaround}"
 
