@@ -1,0 +1,79 @@
+"""PyTorch sends GPU tensors to another process, and gets their memory back.
+
+The allocator cuts tensors from blocks that it takes with hipMalloc. For each tensor that it sends, PyTorch
+exports the whole block, waits for the stream, and sends the handle with an offset. ROCm builds send no IPC
+event. The receiver opens each handle once, and closes it when its last tensor goes. After that, the sender's
+`empty_cache()` frees the block.
+
+The calls were read in a fork of PyTorch's main branch.
+"""
+
+from hip_regress import NULL, Bug, Leak, MiB, Ramp, Vram, Worker, case_notes, reproducer, under_test, workload
+
+TENSOR = 2 * MiB
+
+
+@reproducer("USE-002")
+def test_send_tensors(producer: Worker, consumer: Worker, vram: Vram) -> None:
+    size = vram.size(256 * MiB)
+    block = producer.hipMalloc(size)
+    first, second = 0, size - TENSOR
+    with under_test():
+        producer.write(block + first, TENSOR, Ramp(1021))
+        handle = producer.hipIpcGetMemHandle(block)
+        producer.hipStreamSynchronize(NULL)
+        mapping = consumer.hipIpcOpenMemHandle(handle)
+        consumer.expect_bytes(mapping + first, TENSOR, Ramp(1021))
+
+        producer.write(block + second, TENSOR, 0xA1)
+        producer.hipIpcGetMemHandle(block)
+        producer.hipStreamSynchronize(NULL)
+        consumer.expect_stamps(mapping + second, TENSOR, 0xA1)
+        consumer.stamp(mapping + second, TENSOR, 0xB2)
+        producer.expect_stamps(block + second, TENSOR, 0xB2)
+
+        with vram.releases(size):
+            consumer.hipIpcCloseMemHandle(mapping)
+            consumer.hipStreamSynchronize(NULL)
+            producer.hipFree(block)
+
+
+case_notes(
+    test_send_tensors,
+    known=[
+        Bug(
+            Leak("vram"),
+            fixed_in="6.2",
+            due_to="IPC-001",
+            cause="hipIpcCloseMemHandle detaches a null pointer, so the importer still holds the memory.",
+        ),
+        Bug(
+            Leak("vram"),
+            since="7.2",
+            fixed_in="7.14",
+            ipc_mode="dmabuf",
+            due_to=["IPC-001", "IPC-011"],
+            cause="The export and the open each take a reference in libdrm that ROCr never drops.",
+        ),
+    ],
+)
+
+workload(
+    "pytorch-multiprocessing",
+    replay=test_send_tensors,
+    software="PyTorch",
+    commit="11dbd44a1",
+    source="https://github.com/BakeLab/pytorch/blob/11dbd44a1/torch/csrc/StorageSharing.cpp",
+    depends_on=[
+        "IPC-001",
+        "IPC-004",
+        "IPC-007",
+        "IPC-011",
+        "IPC-012",
+        "IPC-014",
+        "IPC-016",
+        "IPC-017",
+        "IPC-019",
+    ],
+    turn_off="send CPU tensors",
+)

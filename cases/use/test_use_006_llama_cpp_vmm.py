@@ -1,0 +1,96 @@
+"""llama.cpp's VMM pool grows by chunks of any size.
+
+The pool holds an operation's scratch memory, in a reservation of 32 GiB. When a request does not fit,
+llama.cpp creates what is missing, maps it at the pool's end, releases the handle at once, and sets access on
+that chunk alone. On ROCm it unmaps chunk by chunk, to get round VMM-002.
+
+Builds for ROCm leave this pool out by default, and use hipMalloc.
+"""
+
+from hip_regress import (
+    Bug,
+    Error,
+    GiB,
+    Leak,
+    MiB,
+    Pointer,
+    Vram,
+    Worker,
+    case_notes,
+    reproducer,
+    under_test,
+    workload,
+)
+from hip_regress import hipErrorInvalidValue, hipErrorOutOfMemory, hipMemAllocationGranularityRecommended
+
+SPAN = 32 * GiB
+
+
+@reproducer("USE-006", harmful="the reservation pins 32 GiB of host memory (VMM-011)", harmful_before="6.4.3")
+def test_pool_grows(worker: Worker, vram: Vram) -> None:
+    worker.require_vmm()
+    granule = worker.hipMemGetAllocationGranularity(option=hipMemAllocationGranularityRecommended)
+    largest = vram.size(128 * MiB)
+    chunks: list[tuple[Pointer, int]] = []
+    size = 0
+    with under_test():
+        for request in (largest // 56 // 128 * 128, largest // 3 // 128 * 128, largest):
+            missing = (request - size + granule - 1) // granule * granule
+            handle = worker.hipMemCreate(missing)
+            if not chunks:
+                base = worker.hipMemAddressReserve(SPAN)
+            worker.hipMemMap(base + size, missing, handle)
+            worker.hipMemRelease(handle)
+            worker.hipMemSetAccess(base + size, missing)
+            chunks.append((base + size, missing))
+            size += missing
+            worker.stamp(base, request, 0xA0 + len(chunks))
+            worker.expect_stamps(base, request, 0xA0 + len(chunks))
+        with vram.releases(largest):
+            for address, length in chunks:
+                worker.hipMemUnmap(address, length)
+            worker.hipMemAddressFree(base, SPAN)
+
+
+case_notes(
+    test_pool_grows,
+    known=[
+        Bug(
+            Error("hipMemAddressReserve", hipErrorOutOfMemory),
+            since="6.1",
+            fixed_in="6.4.3",
+            intermittent=True,  # it depends on the host's RAM
+            due_to="VMM-011",
+            cause="The thunk takes host memory for the whole reservation, which a host with less RAM "
+            "refuses.",
+        ),
+        Bug(
+            Error("hipMemSetAccess", hipErrorInvalidValue),
+            since="6.1",
+            fixed_in="6.2",
+            intermittent=True,  # only a host that grants the reservation gets this far
+            due_to="VMM-012",
+            cause="hipMemMap tries to map the whole reservation, and hides that this failed.",
+        ),
+        Bug(
+            Error("hipMemSetAccess", hipErrorInvalidValue),
+            since="7.0",
+            fixed_in="7.14",
+            due_to="VMM-010",
+            cause="hipMemSetAccess compares the second chunk's size with the sizes from the first chunk on.",
+        ),
+    ],
+    blocked_by={"VMM-008": Leak("vram")},
+)
+
+workload(
+    "llama-cpp-vmm",
+    replay=test_pool_grows,
+    software="llama.cpp",
+    commit="00108827d",
+    source="https://github.com/ggml-org/llama.cpp/blob/00108827d/ggml/src/ggml-cuda/ggml-cuda.cu",
+    depends_on=["VMM-008", "VMM-010", "VMM-011", "VMM-012", "VMM-014", "VMM-020", "VMM-026"],
+    turn_off="build with -DGGML_HIP_NO_VMM=ON, which is the default",
+    depends_on_host="before ROCm 6.4.3, its reservation fails where the host has 32 GiB of RAM or less "
+    "(VMM-011)",
+)

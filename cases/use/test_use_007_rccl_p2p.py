@@ -1,0 +1,86 @@
+"""RCCL connects two ranks through each other's memory, and gives it back.
+
+For each channel, a rank allocates an uncached buffer of 2 MiB for sending and one of 6 MiB for receiving,
+zeroes them and exports them. Its peer, on another GPU, opens both with lazy peer access, and kernels write to
+them. Destroying the communicator closes the mappings and frees the buffers. The replay's communicator has 8
+channels.
+
+From ROCm 7.12, RCCL also has a path that shares VMM allocations. This replay does not take it. The sizes and
+the zeroing were read in an older RCCL, 0cbce2a75.
+"""
+
+from hip_regress import Bug, KiB, Leak, MiB, Pointer, Vram, Worker, Workers
+from hip_regress import case_notes, reproducer, under_test, workload
+from hip_regress import hipDeviceMallocUncached, hipStreamNonBlocking
+from hip_regress import hipStreamCaptureModeGlobal, hipStreamCaptureModeRelaxed
+
+CHANNELS = 8
+SIZES = (2 * MiB, 6 * MiB) * CHANNELS
+
+
+def allocate_zeroed(rank: Worker, size: int) -> Pointer:
+    rank.hipThreadExchangeStreamCaptureMode(hipStreamCaptureModeRelaxed)
+    stream = rank.hipStreamCreateWithFlags(hipStreamNonBlocking)
+    buffer = rank.hipExtMallocWithFlags(size, hipDeviceMallocUncached)
+    rank.hipMemsetAsync(buffer, 0, size, stream)
+    rank.hipStreamSynchronize(stream)
+    rank.hipStreamDestroy(stream)
+    rank.hipThreadExchangeStreamCaptureMode(hipStreamCaptureModeGlobal)
+    return buffer
+
+
+@reproducer("USE-007", gpus=2, no_cuda_reference="CUDA has no uncached device memory")
+def test_connect_and_destroy(workers: Workers, vram: Vram) -> None:
+    ranks = [workers.spawn("rank0"), workers.spawn("rank1")]
+    for device, rank in enumerate(ranks):
+        rank.hipSetDevice(device)
+    with under_test():
+        exports = []
+        for size in SIZES:
+            for owner, peer in (ranks, ranks[::-1]):
+                buffer = allocate_zeroed(owner, size)
+                exports.append((owner, peer, buffer, size, owner.hipIpcGetMemHandle(buffer)))
+        mappings = [(peer, peer.hipIpcOpenMemHandle(handle)) for _, peer, _, _, handle in exports]
+
+        # All are written before any is read, so that two handles that open one buffer are caught.
+        for number, (peer, mapping) in enumerate(mappings):
+            peer.stamp(mapping, KiB, 0xA0 + number)
+        for number, (owner, _, buffer, _, _) in enumerate(exports):
+            owner.expect_bytes(buffer, KiB, 0xA0 + number)
+
+        with vram.releases(sum(SIZES)):  # it watches GPU 0
+            for peer, mapping in mappings:
+                peer.hipIpcCloseMemHandle(mapping)
+            for owner, _, buffer, _, _ in exports:
+                owner.hipFree(buffer)
+
+
+case_notes(
+    test_connect_and_destroy,
+    known=[
+        Bug(
+            Leak("vram"),
+            fixed_in="6.2",
+            due_to="IPC-001",
+            cause="hipIpcCloseMemHandle detaches a null pointer, so the importer still holds the memory.",
+        ),
+        Bug(
+            Leak("vram"),
+            since="7.2",
+            fixed_in="7.14",
+            ipc_mode="dmabuf",
+            due_to=["IPC-001", "IPC-011"],
+            cause="The export and the open each take a reference in libdrm that ROCr never drops.",
+        ),
+    ],
+)
+
+workload(
+    "rccl-p2p",
+    replay=test_connect_and_destroy,
+    software="RCCL",
+    commit="0065b2aac",
+    source="https://github.com/ROCm/rocm-systems/blob/0065b2aac/projects/rccl/src/transport/p2p.cc",
+    depends_on=["IPC-001", "IPC-004", "IPC-007", "IPC-011", "IPC-017", "IPC-020", "IPC-021"],
+    turn_off="set NCCL_P2P_DISABLE=1",
+)

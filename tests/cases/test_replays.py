@@ -1,0 +1,63 @@
+"""The replays of well-known software: whom they blame, on which hosts, and what was seen to help."""
+
+import pytest
+
+from hip_regress import Crash, Error
+from hip_regress._catalogue.bug import StackTraits
+from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._release import Release
+from hip_regress._results.expectation import expectation
+from hip_regress._results.observation import Observation
+from hip_regress._results.verdict import judge
+from hip_regress._runtimes import resolve
+
+CATALOGUE = Catalogue()
+REPLAYS = [entry for entry in CATALOGUE if entry.workload]
+NO_RAM = Error("hipMemAddressReserve", 2)
+
+REFUSES_TWO_DESCRIPTORS = """
+def hipMemSetAccess(real, address, size, access, count):
+    return 1 if count == 2 else real(address, size, access, count)
+"""
+
+
+def test_a_replay_blames_only_what_its_workload_depends_on():
+    assert len(REPLAYS) == 11
+    for entry in REPLAYS:
+        assert all(bug.due_to for bug in entry.known), entry.id
+        blamed = {id for bug in entry.known for id in bug.due_to} | set(entry.blocked_by)
+        # VMM-022 needs two GPUs, and would leave vllm-sleep without a verdict on one.
+        assert blamed - {"VMM-022"} <= set(entry.workload.depends_on), entry.id
+
+
+@pytest.mark.parametrize(
+    ("id", "release", "on_a_large_host"),
+    [
+        ("USE-001", "6.1.0", Error("hipMemCreate", 801)),
+        ("USE-001", "6.3.3", Crash("hipMemImportFromShareableHandle", "SIGSEGV")),
+        ("USE-006", "6.1.0", Error("hipMemSetAccess", 1)),
+    ],
+)
+def test_what_turns_on_the_hosts_ram_is_known_and_never_certain(id, release, on_a_large_host):
+    entry = CATALOGUE.get(id)
+    stack = StackTraits("virtual", Release.parse(release), "legacy", "amdgpu-dkms", "gfx90a", "release")
+    expected = expectation(CATALOGUE, entry, entry.variants[-1], stack)
+    for symptom in (NO_RAM, on_a_large_host):
+        assert judge(Observation(symptom, under_test=True), expected).outcome == "known-bug"
+    assert not any(known.certain for known in expected.known)
+
+
+def test_refusal_of_host_access_is_caught(hip_regress):
+    stack = "--device=virtual", "--runtime", resolve("7.2.4").root, "--rocm-version", "7.1"
+    run = hip_regress("run", "USE-001", "USE-004", *stack, plant=REFUSES_TWO_DESCRIPTORS)
+    assert run.outcomes == {"USE-001": "known-bug", "USE-004": "known-bug"}, run.stdout
+    assert run.stdout.count("because of VMM-027") == 2
+
+
+def test_the_pools_workaround_is_offered_and_helps(hip_regress):
+    command = "run", "USE-010", "USE-011", "--device=virtual", "--runtime=7.2.4"
+    broken = hip_regress(*command)
+    assert set(broken.outcomes.values()) == {"known-bug"}
+    assert broken.stdout.count("workaround: From 7.1, set DEBUG_HIP_MEM_POOL_VMHEAP=0") == 2
+    mended = hip_regress(*command, env={"DEBUG_HIP_MEM_POOL_VMHEAP": "0"})
+    assert set(mended.outcomes.values()) <= {"fixed", "not-reproduced"}, mended.stdout
