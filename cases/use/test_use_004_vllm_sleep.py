@@ -1,17 +1,16 @@
 """vLLM's sleep mode frees the GPU's memory, and wakes at the same addresses.
 
-Each allocation is a reservation that vLLM fills with chunks of 256 MiB, and then opens to the GPU and the
-host in one call. To sleep, it copies the weights to the host, and unmaps and releases the chunks. It then
-frees the addresses and at once reserves the same ones again. To wake, it maps new chunks there and copies the
-weights back.
+Each allocation is a reservation that vLLM fills with chunks of 256 MiB, and then sets access on in one call.
+To sleep, it copies the weights to the host, and unmaps and releases the chunks. To wake, it maps new chunks
+at the same addresses and copies the weights back.
 
-Freeing the addresses is how vLLM gets round VMM-009, since June 2026. An older vLLM keeps them, and its sleep
-frees nothing where VMM-009 fails. That is why the workload still depends on that ID. The replay follows vLLM
-0.33.0.
+The two variants are two generations of vLLM, and the workload is broken if either fails. "addresses kept" is
+vLLM before June 2026, read at 0035e224f. "addresses freed" is vLLM 0.33.0, which gets round VMM-009 by
+freeing the addresses and at once reserving the same ones again. It also gives the host access to the chunks.
 """
 
 from hip_regress import Allocation, Bug, Error, Leak, MiB, Pointer, Vram, Worker, Crash
-from hip_regress import case_notes, expect, reproducer, under_test, workload
+from hip_regress import case_notes, expect, reproducer, under_test, variants, workload
 from hip_regress import hipErrorInvalidValue, hipMemLocationTypeDevice, hipMemLocationTypeHost
 
 CHUNK = 256 * MiB
@@ -21,44 +20,50 @@ CHUNKS = {offset: min(CHUNK, SIZE - offset) for offset in range(0, SIZE, CHUNK)}
 WEIGHTS, WEIGHTS_SIZE = CHUNK - MiB, 2 * MiB
 
 
-def create_and_map(worker: Worker, base: Pointer) -> list[Allocation]:
+def create_and_map(worker: Worker, base: Pointer, is_new: bool) -> list[Allocation]:
     handles = [worker.hipMemCreate(size) for size in CHUNKS.values()]
     for (offset, size), handle in zip(CHUNKS.items(), handles, strict=True):
         worker.hipMemMap(base + offset, size, handle)
-    worker.hipMemSetAccessForLocations(base, SIZE, [hipMemLocationTypeDevice, hipMemLocationTypeHost])
+    if is_new:
+        worker.hipMemSetAccessForLocations(base, SIZE, [hipMemLocationTypeDevice, hipMemLocationTypeHost])
+    else:
+        worker.hipMemSetAccess(base, SIZE)
     return handles
 
 
-def free(worker: Worker, base: Pointer, handles: list[Allocation]) -> None:
+def unmap_and_release(worker: Worker, base: Pointer, handles: list[Allocation]) -> None:
     for offset, size in CHUNKS.items():
         worker.hipMemUnmap(base + offset, size)
     for handle in handles:
         worker.hipMemRelease(handle)
-    worker.hipMemAddressFree(base, SIZE)
 
 
 @reproducer("USE-004", no_cuda_reference="vLLM asks for host access only on ROCm, and CUDA refuses it")
-def test_sleep_and_wake(worker: Worker, vram: Vram) -> None:
+@variants(is_new={"addresses kept": False, "addresses freed": True})
+def test_sleep_and_wake(worker: Worker, vram: Vram, is_new: bool) -> None:
     granule = worker.require_vmm()
     backup = worker.hipHostMalloc(WEIGHTS_SIZE)
     with under_test():
         base = worker.hipMemAddressReserve(SIZE, alignment=granule)
-        handles = create_and_map(worker, base)
+        handles = create_and_map(worker, base, is_new)
         worker.write(base + WEIGHTS, WEIGHTS_SIZE, 0xA1)
 
         worker.hipMemcpy(backup, base + WEIGHTS, WEIGHTS_SIZE)
         with vram.releases(SIZE):
-            free(worker, base, handles)
-            expect("address after sleep", worker.hipMemAddressReserve(SIZE, address=base), equals=base)
+            unmap_and_release(worker, base, handles)
+            if is_new:
+                worker.hipMemAddressFree(base, SIZE)
+                expect("address after sleep", worker.hipMemAddressReserve(SIZE, address=base), equals=base)
 
-        handles = create_and_map(worker, base)
+        handles = create_and_map(worker, base, is_new)
         worker.hipMemcpy(base + WEIGHTS, backup, WEIGHTS_SIZE)
         worker.expect_stamps(base + WEIGHTS, WEIGHTS_SIZE, 0xA1)
         worker.stamp(base, SIZE, 0xB2)
         worker.expect_stamps(base, SIZE, 0xB2)
         with vram.releases(SIZE):
             worker.hipDeviceSynchronize()
-            free(worker, base, handles)
+            unmap_and_release(worker, base, handles)
+            worker.hipMemAddressFree(base, SIZE)
 
 
 case_notes(
@@ -66,7 +71,24 @@ case_notes(
     reports=["https://github.com/vllm-project/vllm/pull/46203"],
     known=[
         Bug(
+            Error("hipMemSetAccess", hipErrorInvalidValue),
+            variant="addresses kept",
+            since="6.1",
+            fixed_in="6.2",
+            due_to="VMM-012",
+            cause="hipMemMap tries to map the whole reservation, and hides that this failed.",
+        ),
+        Bug(
+            Leak("vram"),
+            variant="addresses kept",
+            since="7.1",
+            fixed_in="7.13",
+            due_to="VMM-009",
+            cause="ROCr's CPU mapping of each chunk holds it until the addresses are freed.",
+        ),
+        Bug(
             Crash("hipMemSetAccess", "SIGSEGV"),
+            variant="addresses freed",
             since="6.1",
             fixed_in="6.2",
             due_to="VMM-022",
@@ -74,6 +96,7 @@ case_notes(
         ),
         Bug(
             Error("hipMemSetAccess", hipErrorInvalidValue),
+            variant="addresses freed",
             since="7.0",
             fixed_in="7.2",
             due_to="VMM-027",
@@ -81,6 +104,8 @@ case_notes(
         ),
     ],
     blocked_by={"VMM-008": Leak("vram")},
+    workaround="On ROCm 7.2, upgrade vLLM: newer versions are not hit by VMM-009. The replay of 0.33.0 "
+    "passed on 7.2.4 on the virtual GPU.",
 )
 
 workload(
@@ -102,7 +127,6 @@ workload(
         "VMM-032",
     ],
     turn_off="leave out --enable-sleep-mode",
-    workarounds=["where VMM-009 fails, use a vLLM that frees its addresses to sleep, as 0.33.0 does"],
     depends_on_host="before ROCm 6.4.3, the host needs as much RAM as the weights and the KV cache take on "
     "the GPU (VMM-011)",
 )

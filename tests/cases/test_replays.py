@@ -51,7 +51,7 @@ def test_refusal_of_host_access_is_caught(hip_regress):
     stack = "--device=virtual", "--runtime", resolve("7.2.4").root, "--rocm-version", "7.1"
     run = hip_regress("run", "USE-001", "USE-004", *stack, plant=REFUSES_TWO_DESCRIPTORS)
     assert run.outcomes == {"USE-001": "known-bug", "USE-004": "known-bug"}, run.stdout
-    assert run.stdout.count("because of VMM-027") == 2
+    assert sum("because of" in line and "VMM-027" in line for line in run.stdout.splitlines()) == 2
 
 
 def test_the_pools_workaround_is_offered_and_helps(hip_regress):
