@@ -89,6 +89,21 @@ def test_call_waits_for_one_gate_and_not_for_another(testbed, observed):
     assert observed(testbed, case).state == "correct"
 
 
+def test_work_behind_a_failed_workers_gate_never_runs(testbed, observed):
+    """It may use memory that the failed call took away."""
+
+    def case(session):
+        worker, bystander = session.spawn("w"), session.spawn("bystander")
+        bystander.hipGetDevice()
+        gates.append(worker.hold(worker.hipStreamCreate()))
+        with worker.waits_for(gates[0]):
+            worker.hipGetDevice()
+
+    gates = []
+    assert Wrong("hipGetDevice").matches(observed(testbed, case).symptom)
+    assert not gates[0].is_open
+
+
 def released_before(worker, gate):
     worker.release(gate)
     with worker.does_not_wait_for(gate):

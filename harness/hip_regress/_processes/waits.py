@@ -6,7 +6,7 @@ gate shut for several times as long. A slow call then returns by itself, and one
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -79,10 +79,13 @@ class Waits:
         return tracked(name, partial(self._checking, child, gate, must_wait), judges_at_end=must_wait)
 
     @contextmanager
-    def winding_up(self) -> Iterator[None]:
-        """Opens every gate. A call in the block that still stands still soon raises StillBusy."""
+    def winding_up(self, holders: Collection[str]) -> Iterator[None]:
+        """Opens these workers' gates. A call in the block that still stands still soon raises StillBusy.
+
+        A failed worker's stay shut: the work behind them may use memory that is gone, and fault the GPU.
+        """
         for gate in self._gates:
-            if not gate.is_open:
+            if gate.holder in holders and not gate.is_open:
                 gate.open_from_outside()
         self._is_winding_up = True
         try:

@@ -35,7 +35,7 @@ def free_to_exit(
             worker._child.kill_group()  # lest a peer wait for it
         elif worker not in others:
             worker._child.may_end = True
-    with waits.winding_up():
+    with waits.winding_up([worker.name for worker in others]):
         return [worker for worker in others if _comes_to_rest(worker, report)]
 
 
