@@ -104,7 +104,8 @@ if "amd" in sys.orig_argv and "exec" not in sys.orig_argv:
 GREEDY = """
     @reproducer("SITE-001")
     def test_fitted(worker, vram):
-        expect("size", vram.size(30 * GiB), at_most=2 * GiB)
+        expect("size", size := vram.size(30 * GiB), at_most=2 * GiB)
+        worker.hipMalloc(size)
 
     @reproducer("SITE-002")
     def test_direct(worker):

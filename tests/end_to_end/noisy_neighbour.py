@@ -22,10 +22,11 @@ else:
 assert not allocate(1 << 30)[0]
 chance = random.Random(0)
 idle, buffer, FIXED = memory_info()[1], None, 400 << 20
+trigger = (1000 if api == "cuda" else 500) << 20  # a CUDA process takes 600 MiB by itself
 job = subprocess.Popen(command)
 while temper == "in-step" and job.poll() is None:
     used = idle - memory_info()[1]
-    if buffer is None and used > 500 << 20:
+    if buffer is None and used > trigger:
         _, buffer = allocate(FIXED)
     elif buffer is not None and used < FIXED + (16 << 20):
         free(buffer)

@@ -78,6 +78,7 @@ def test_standby_that_a_case_leaves_unused_is_ended_and_is_no_leak(run):
 
         @reproducer("ACME-003")
         def test_third(producer):
+            producer.hipGetDevice()
             with under_test():
                 assert not psutil.pid_exists(int(NOTE.read_text()))
     """

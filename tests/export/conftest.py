@@ -30,10 +30,14 @@ class Toolchain:
         )
         assert done.returncode == 0, done.stderr[-4000:]
 
+    @property
+    def flags(self):
+        return [*STRICT, "-isystem", self.include]
+
     def _compiler(self, name, source):
         (self.folder / f"{name}.cpp").write_text(source)
         has_kernel = "<hip/hip_runtime.h>" in source
-        return ["hipcc" if has_kernel else "g++", *STRICT, "-isystem", self.include, f"{name}.cpp"]
+        return ["hipcc" if has_kernel else "g++", *self.flags, f"{name}.cpp"]
 
     def check(self, name, source):
         self.succeed(*self._compiler(name, source), "-fsyntax-only", "-Wno-unused-command-line-argument")

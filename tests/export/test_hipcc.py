@@ -10,10 +10,11 @@ import pytest
 from hip_regress import NULL, MiB, _runtimes, under_test
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._export import export_source
+from hip_regress._package import KERNELS
 
 CATALOGUE = Catalogue()
 PAGE = Path(__file__).parents[2] / "docs/export.md"
-# hipcc takes 3 s a file. These have the kernels, a needed driver, a warning and a bug of each group.
+# hipcc takes 3 s a file. These have kernels, a needed driver, a warning and a bug of each group.
 BUILT = ["IPC-004", "VMM-020", "IPC-007", "POOL-010", "VMM-004", "EVENT-003"]
 CORRECT, BUG, NO_VERDICT = 0, 1, 77
 
@@ -89,9 +90,14 @@ def test_rocrs_calls_build_by_the_headers_command(toolchain, shell, exported):
     assert re.search(r"FAIL \(error\): producer: hsa_amd_ipc_memory_create .* gives 4097", done.stdout), done
 
 
-def test_every_case_with_a_kernel_is_built():
-    sources = {entry.id: export_source(entry) for entry in CATALOGUE if entry.id != "IPC-017"}
-    assert {id for id, source in sources.items() if "__global__" in source} <= set(BUILT)
+def test_every_kernel_of_ours_builds(toolchain, exported):
+    names = sorted(path.stem for path in KERNELS.glob("*.cu"))
+
+    def case(worker):
+        for name in names:
+            worker.load_kernel(name)
+
+    assert toolchain.build("kernels", exported(case)).exists()
 
 
 def test_build_for_another_gpu_is_no_verdict(shell, built):

@@ -56,7 +56,7 @@ def test_two_nights_with_a_runtime_change_between_them(night_on, tmp_path):
     second = night_on("6.1.0", HIP_REGRESS_KEEP="3")
     assert second.status == 1 and "cannot be resumed" in second.stdout, second.stdout + second.stderr
     diff = (history / "latest/diff.txt").read_text()
-    assert "amd 6.3.3 legacy -> amd 6.1.0 legacy" in diff and diff.endswith("worse: VMM-001\n")
+    assert "virtual 6.3.3 legacy -> virtual 6.1.0 legacy" in diff and diff.endswith("worse: VMM-001\n")
     assert all(
         (history / "latest" / name).stat().st_size for name in ("doctor.txt", "report.html", "junit.xml")
     )
