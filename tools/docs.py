@@ -19,6 +19,7 @@ from hip_regress._catalogue.wording import (
 from hip_regress._errors import UsageError
 from hip_regress._package import CASES
 from hip_regress._reports.markdown import link, plain, table
+from hip_regress._words import DeviceKind
 from tools.tables import by_release, cuda_cell, matrix, on_other_stacks, workload_matrix
 
 ROOT = CASES.parent
@@ -121,7 +122,7 @@ def _was_seen_failing(entry: Entry) -> bool:
 
 
 def _was_seen(entry: Entry, bug: Bug) -> bool:
-    return any(seen_on(device, entry, bug) for device in ("virtual", "amd"))
+    return any(seen_on(device, entry, bug) for device in (DeviceKind.VIRTUAL, DeviceKind.AMD))
 
 
 def _index_page(groups: dict[str, list[Entry]]) -> str:
@@ -132,7 +133,7 @@ def _index_page(groups: dict[str, list[Entry]]) -> str:
         [f"[{_GROUPS[group]}]({page(group)})", group, str(len(own)), str(sum(map(_was_seen_failing, own)))]
         for group, own in groups.items()
     )
-    cuda = [f"The CUDA column is from {cuda_machine(record)}." for record in records("cuda")]
+    cuda = [f"The CUDA column is from {cuda_machine(record)}." for record in records(DeviceKind.CUDA)]
     no_hardware = "No run on an AMD GPU is on record. Please [send us one](records.md#send-us-one)."
     parts = [
         _INDEX.format(
@@ -140,7 +141,9 @@ def _index_page(groups: dict[str, list[Entry]]) -> str:
             counts=_counts([entry for own in groups.values() for entry in own]),
             groups=table(["Group", "Prefix", "Reproducers", "Seen to fail"], overview),
             cuda=plain("".join(cuda) or "No run on CUDA is on record."),
-            hardware="Runs on AMD hardware have a section of their own." if records("amd") else no_hardware,
+            hardware="Runs on AMD hardware have a section of their own."
+            if records(DeviceKind.AMD)
+            else no_hardware,
         ).rstrip()
     ]
     for group, own in groups.items():

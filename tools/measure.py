@@ -22,20 +22,20 @@ from hip_regress._results.recording import (
     unexplained,
 )
 from hip_regress._results.stacks import folder_name
+from hip_regress._words import IPC_MODES, DeviceKind
 
 
 def _stack(release: str, mode: str, model: str = "mi210", driver: str = "amdgpu-dkms") -> dict[str, str]:
     return {"device": "virtual", "rocm_version": release, "ipc_mode": mode, "model": model, "driver": driver}
 
 
-_MODES = ("legacy", "dmabuf")
 STACKS = {
     folder_name(stack): stack
     for stack in (
         *(_stack(release, "legacy") for release in ("6.0.2", "6.1.0")),
-        *(_stack(release, mode) for release in ("6.3.3", "6.4.3", "7.2.4") for mode in _MODES),
+        *(_stack(release, mode) for release in ("6.3.3", "6.4.3", "7.2.4") for mode in IPC_MODES),
         _stack("7.2.4", "dmabuf", model="mi300x"),
-        *(_stack(release, mode, driver="mainline") for release in ("6.4.3", "7.2.4") for mode in _MODES),
+        *(_stack(release, mode, driver="mainline") for release in ("6.4.3", "7.2.4") for mode in IPC_MODES),
     )
 }
 # These need a quiet machine and many tries to show, which a round does not give them.
@@ -114,7 +114,7 @@ def _keys(catalogue: Catalogue) -> list[str]:
 
 
 def unmeasured(catalogue: Catalogue) -> Iterator[str]:
-    for record in records("virtual", "cuda"):
+    for record in records(DeviceKind.VIRTUAL, DeviceKind.CUDA):
         lacking = (each.partition(" ")[0] for each in _keys(catalogue) if each not in record.results)
         if ids := " ".join(dict.fromkeys(lacking)):
             yield f"{file_name(record.stack)} still lacks {ids}"
@@ -131,7 +131,7 @@ def _read_sent(path: Path) -> Record:
 
 def _strangeness(record: Record) -> Iterator[str]:
     """The virtual GPU's records speak for the pinned releases, and not for somebody's build of one."""
-    if record.traits.device != "virtual":
+    if record.traits.device != DeviceKind.VIRTUAL:
         return
     if (name := folder_name(record.stack)) not in STACKS:
         yield f"{name} is not among the stacks that we record: {', '.join(STACKS)}"
@@ -150,8 +150,8 @@ def vanished(catalogue: Catalogue) -> Iterator[str]:
     """Bugs whose range may be too wide: they fail every time on one stack, and never on another."""
     for entry in catalogue:
         for bug in entry.known:
-            if bug.intermittent or not seen_on("virtual", entry, bug):
+            if bug.intermittent or not seen_on(DeviceKind.VIRTUAL, entry, bug):
                 continue
-            tried = (each for each in records("virtual") if each.trials(entry, bug))
+            tried = (each for each in records(DeviceKind.VIRTUAL) if each.trials(entry, bug))
             if names := [folder_name(each.stack) for each in tried if not each.shows(entry, bug)]:
                 yield f"{entry.id}: {bug.symptoms[0]} did not show on {', '.join(names)}; is it fixed there?"

@@ -14,6 +14,7 @@ from hip_regress._reports.markdown import plain, table
 from hip_regress._results.model import WorkloadVerdict
 from hip_regress._results.remedies import on_record
 from hip_regress._results.stacks import departures
+from hip_regress._words import DeviceKind
 
 _DEPARTURES = {"mi300x": "MI300X", "mainline": "mainline driver"}
 
@@ -24,7 +25,7 @@ Columns = dict[str, list[Record]]
 def by_release(machine: Iterable[str] = ()) -> Columns:
     """The virtual GPU's records with these departures from the default."""
     columns: Columns = {}
-    for record in records("virtual"):
+    for record in records(DeviceKind.VIRTUAL):
         if departures(record.stack) == list(machine):
             columns.setdefault(str(record.traits.release), []).append(record)
     return columns
@@ -66,9 +67,10 @@ def workload_matrix(catalogue: Catalogue, columns: Columns, here: Path, *, names
 
 def on_other_stacks(entries: list[Entry], here: Path) -> Iterator[str]:
     """A section for each other virtual machine, and one for AMD hardware if any is on record."""
-    for machine in sorted({tuple(departures(record.stack)) for record in records("virtual")} - {()})[::-1]:
+    machines = {tuple(departures(record.stack)) for record in records(DeviceKind.VIRTUAL)} - {()}
+    for machine in sorted(machines, reverse=True):
         yield from _differences(entries, machine, here)
-    if own := records("amd"):
+    if own := records(DeviceKind.AMD):
         rows = ([_linked(entry, here), *(_status(entry, record) for record in own)] for entry in entries)
         yield "## On AMD hardware"
         yield table(["ID", *(plain(f"{hardware_name(record)}, {record.dates}") for record in own)], rows)

@@ -21,4 +21,17 @@ class Driver(Word):
     NVIDIA = "nvidia"
 
 
+class IpcMode(Word):
+    LEGACY = "legacy"
+    DMABUF = "dmabuf"
+
+
+class Build(Word):
+    """How ROCr was compiled."""
+
+    ASSERTIONS = "assertions"
+    RELEASE = "release"
+
+
 AMD_DRIVERS = (Driver.DKMS, Driver.MAINLINE)
+IPC_MODES = tuple(mode.value for mode in IpcMode)  # plain text, which argparse lists readably

@@ -5,10 +5,9 @@ import re
 
 import pytest
 
-from hip_regress._catalogue.bug import IpcMode
 from hip_regress._devices.virtual.config import DEFAULT_MODEL, MODELS
 from hip_regress._session.options import declarations
-from hip_regress._words import AMD_DRIVERS
+from hip_regress._words import AMD_DRIVERS, IpcMode
 
 UNRELATED = """
     import sys

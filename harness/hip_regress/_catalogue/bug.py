@@ -10,25 +10,10 @@ from hip_regress._calls.symptoms import RESOURCES, Crash, Error, Hang, Leak, Sym
 from hip_regress._catalogue.variants import Variant
 from hip_regress._errors import UsageError
 from hip_regress._release import Release
-from hip_regress._words import AMD_DRIVERS, Word
+from hip_regress._words import AMD_DRIVERS, Build, DeviceKind, IpcMode, Word
 
 _REPORTED = r"(?:[0-9.]+ to )?([0-9]{1,3}(?:\.[0-9]{1,3}){1,2})\b"  # "7.2.1 nightly", "5.6 to 6.0.2"
-
-
-class IpcMode(Word):
-    LEGACY = "legacy"
-    DMABUF = "dmabuf"
-
-
-class Build(Word):
-    """How ROCr was compiled."""
-
-    ASSERTIONS = "assertions"
-    RELEASE = "release"
-
-
 Chosen = TypeVar("Chosen", bound=Word)
-IPC_MODES = tuple(mode.value for mode in IpcMode)
 
 
 @dataclass(frozen=True)
@@ -157,7 +142,7 @@ def applies(bug: Bug, traits: StackTraits) -> bool:
 
 def for_case(driver: str | None, stack: StackTraits) -> StackTraits:
     """The virtual GPU takes on the driver that a case needs."""
-    return replace(stack, driver=driver) if driver and stack.device == "virtual" else stack
+    return replace(stack, driver=driver) if driver and stack.device == DeviceKind.VIRTUAL else stack
 
 
 def bugs_of(known: Iterable[Bug], variant: Variant) -> list[Bug]:

@@ -13,7 +13,6 @@ from typing import Any
 from hip_regress._calls.symptoms import Symptom
 from hip_regress._catalogue.bug import (
     Bug,
-    IpcMode,
     StackTraits,
     as_tuple,
     checked_release,
@@ -26,7 +25,7 @@ from hip_regress._catalogue.workload import Workload
 from hip_regress._errors import UsageError
 from hip_regress._package import CASES
 from hip_regress._release import Release
-from hip_regress._words import AMD_DRIVERS, Driver
+from hip_regress._words import AMD_DRIVERS, Driver, IpcMode
 
 ID_PATTERN = r"[A-Z][A-Z0-9]*-[0-9]{3,}"
 RESERVED_GROUPS = ("IPC", "EVENT", "VMM", "POOL")

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from hip_regress._calls.symptoms import Symptom
-from hip_regress._catalogue.bug import Bug, IpcMode, StackTraits, applies, bugs_of, for_case
+from hip_regress._catalogue.bug import Bug, StackTraits, applies, bugs_of, for_case
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.variants import Variant
 from hip_regress._errors import Reason
 from hip_regress._release import Release
+from hip_regress._words import DeviceKind, IpcMode
 
 # Written by `python -m tools record`, never by hand.
 FOLDER = Path(__file__).with_name("measured")
@@ -104,16 +105,20 @@ def read_folder(folder: Path) -> list[Record]:
 
 def record_of(stack: StackTraits) -> Record | None:
     """There is one record for CUDA, whatever the GPU."""
-    return next((r for r in records(stack.device) if stack.device == "cuda" or r.traits == stack), None)
+    return next(
+        (r for r in records(stack.device) if stack.device == DeviceKind.CUDA or r.traits == stack), None
+    )
 
 
-def seen_on(device: str, entry: Entry, bug: Bug) -> list[Release]:
-    """The releases with which the bug was seen on "virtual" or "amd": by a record, or by the case's word."""
-    stated = bug.seen_virtual if device == "virtual" else bug.seen_hardware
+def seen_on(device: DeviceKind, entry: Entry, bug: Bug) -> list[Release]:
+    """The releases with which the bug was seen on this kind of device: by a record, or by the case's word."""
+    stated = bug.seen_virtual if device == DeviceKind.VIRTUAL else bug.seen_hardware
     return sorted({*stated, *(record.release for record in records(device) if record.shows(entry, bug))})
 
 
 def last_checked(entry: Entry, bug: Bug) -> Release | None:
     """The newest release on which a run, a report or the source was looked at for this bug."""
-    tried = (record.release for record in records("virtual", "amd") if record.trials(entry, bug))
+    tried = (
+        record.release for record in records(DeviceKind.VIRTUAL, DeviceKind.AMD) if record.trials(entry, bug)
+    )
     return max((*tried, *bug.stated_releases), default=bug.since)

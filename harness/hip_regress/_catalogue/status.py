@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from hip_regress._calls.symptoms import Error, Symptom, Wrong
-from hip_regress._catalogue.bug import Bug, Build
+from hip_regress._catalogue.bug import Bug
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.records import Measured, Record, records, seen_on
+from hip_regress._words import Build, DeviceKind
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def _kind(symptom: Symptom) -> str:
 
 
 def sighting_kinds(entry: Entry, bug: Bug) -> list[str]:
-    places = {"virtual": "seen on the virtual GPU", "amd": "seen on hardware"}
+    places = {DeviceKind.VIRTUAL: "seen on the virtual GPU", DeviceKind.AMD: "seen on hardware"}
     return [words for device, words in places.items() if seen_on(device, entry, bug)] or ["only reported"]
 
 
@@ -70,7 +71,7 @@ def hardware_name(record: Record) -> str:
 
 def on_cuda(entry: Entry) -> dict[str, str] | None:
     """A failure there is never recorded, since no bug of ours explains one."""
-    for record in records("cuda"):
+    for record in records(DeviceKind.CUDA):
         found = [each for variant in entry.variants if (each := record.of(entry, variant))]
         if len(found) == len(entry.variants):
             reason = next((each.unsupported or "" for each in found if not each.runs), "")

@@ -8,6 +8,7 @@ from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.records import seen_on
 from hip_regress._release import Release
 from hip_regress._units import format_bytes
+from hip_regress._words import DeviceKind
 
 BUILDS = {"assertions": "in a build with assertions on", "release": "in a build without assertions"}
 
@@ -43,8 +44,8 @@ def describe_sightings(entry: Entry, bug: Bug) -> str:
         names = ", ".join(map(str, releases))
         return [f"{label} {names}"] if names else []
 
-    parts = listed("seen on the virtual GPU with", seen_on("virtual", entry, bug))
-    parts += listed("seen on hardware with", seen_on("amd", entry, bug))
+    parts = listed("seen on the virtual GPU with", seen_on(DeviceKind.VIRTUAL, entry, bug))
+    parts += listed("seen on hardware with", seen_on(DeviceKind.AMD, entry, bug))
     parts += listed("reported on" if parts else "only reported, on", bug.reported_on)
     parts = parts or ["only reported" + (", or read in the source" if bug.cause else "")]
     return "; ".join(parts + ([f"checked up to {short(bug.checked_to)}"] if bug.checked_to else []))

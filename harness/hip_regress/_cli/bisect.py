@@ -32,6 +32,7 @@ from hip_regress._results.stacks import is_virtual
 from hip_regress._results.verdict import RACES_TO_BE_FIXED
 from hip_regress._session.options import STACK_OPTIONS, Options, positive_count
 from hip_regress._session.stack import injected
+from hip_regress._words import DeviceKind
 
 _PASSED_ON = (*(name for name in STACK_OPTIONS if name != "runtime"), "cases", "allow_harmful", "rocm_log")
 _GIT_FLAG = "--git-bisect"
@@ -102,7 +103,7 @@ def _request(arguments: argparse.Namespace) -> tuple[Entry, Options]:
             raise UsageError("name the reproducer first, as in: hip-regress bisect IPC-001")
         arguments.case = arguments.runtimes.pop()
     entry = select_one(Catalogue(options.cases), arguments.case)
-    if options.device == "cuda":
+    if options.device == DeviceKind.CUDA:
         raise UsageError("bisect compares ROCm runtimes; drop --device cuda")
     options = replace(options, device=choose_kind(options.stack.device))
     virtual = is_virtual({"device": options.device, "injected": injected()})

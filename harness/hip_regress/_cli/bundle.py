@@ -14,6 +14,7 @@ from hip_regress._results.folder import read_run, runs_in
 from hip_regress._results.model import Run
 from hip_regress._results.verdict import Outcome
 from hip_regress._session.options import Options
+from hip_regress._words import DeviceKind
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -35,7 +36,7 @@ def execute(arguments: argparse.Namespace) -> int:
         raise UsageError(f"{folder} has no result for {entry.id}; run it with --out")
     case = run.cases[entry.id]
     environment = case.environment or run.environment
-    if environment.get("device") == "cuda":
+    if environment.get("device") == DeviceKind.CUDA:
         raise UsageError(f"{folder} is a run on CUDA; a bundle is a report to ROCm, so run the case there")
     path = arguments.output or folder / f"{entry.id}.tar.gz"
     if not path.name.lower().endswith((".tar.gz", ".tgz", ".zip")):
@@ -48,7 +49,7 @@ def execute(arguments: argparse.Namespace) -> int:
     ]
     if bundle.refusal:
         lines.append(f"It has no C++ file: {bundle.refusal}")
-    if bundle.device == "virtual":
+    if bundle.device == DeviceKind.VIRTUAL:
         lines.append("The evidence is from the virtual GPU, and says so. Confirm it on hardware if you can.")
     if case.outcome is Outcome.KNOWN_BUG:
         lines.append(f"This is a known bug ({case.decisive.note}): see `hip-regress show {entry.id}` first.")

@@ -6,7 +6,6 @@ import sys
 from collections.abc import Iterator
 from dataclasses import fields, replace
 
-from hip_regress._catalogue.bug import IPC_MODES
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.select import choose
 from hip_regress._cli.run import add_parallelism
@@ -23,6 +22,7 @@ from hip_regress._results.verdict import Outcome
 from hip_regress._runtimes import LATEST, PINNED
 from hip_regress._session.options import Options
 from hip_regress._session.stack import open_stack
+from hip_regress._words import IPC_MODES, DeviceKind
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -58,7 +58,7 @@ def execute(arguments: argparse.Namespace) -> int:
     options = replace(options, id=(*options.id, *(word for word in words if word not in runtimes)))
     if (out := options.out) is None:
         raise UsageError("matrix needs --out DIR; each stack's results go in a folder under it")
-    if options.on_this_machine().device == "cuda":
+    if options.on_this_machine().device == DeviceKind.CUDA:
         raise UsageError("matrix compares ROCm runtimes; for CUDA, use `hip-regress run --device cuda`")
     choose(Catalogue(options.cases), options.id, options.require, options.exclude)
     statuses = []

@@ -4,12 +4,13 @@ import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from hip_regress._catalogue.bug import Bug, IpcMode
+from hip_regress._catalogue.bug import Bug
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.variants import Variant
 from hip_regress._catalogue.wording import describe_fix, describe_range, describe_sightings
 from hip_regress._devices.virtual.config import MODELS
 from hip_regress._export.text import comment
+from hip_regress._words import IpcMode
 
 
 class Features(NamedTuple):

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from hip_regress._catalogue.bug import Build
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.status import describe_on_cuda
 from hip_regress._catalogue.steps import calls_of
@@ -17,6 +16,7 @@ from hip_regress._results.model import CaseResult, VariantResult
 from hip_regress._results.observation import Evidence, Observed
 from hip_regress._results.stacks import is_virtual
 from hip_regress._text import counted
+from hip_regress._words import Build
 
 _VIRTUAL = (
     "**This evidence comes from a virtual GPU, not from AMD hardware.** The ROCm libraries are the real "

@@ -22,6 +22,7 @@ from hip_regress._results.nights import Column, Night, pair
 from hip_regress._results.stacks import Difference, all_differences, device_of
 from hip_regress._results.verdict import Outcome
 from hip_regress._text import printable
+from hip_regress._words import DeviceKind
 
 # Each outcome has a shape of its own, so that nothing rests on colour.
 _LEGEND = {
@@ -37,7 +38,11 @@ _LEGEND = {
     Outcome.CHANGED: ("\u2260", "fails, but not as on record"),
     Outcome.REGRESSION: ("\u2715", "fails where no failure is on record"),
 }
-_DEVICES = {"virtual": "Virtual GPU, not hardware", "amd": "AMD GPU", "cuda": "NVIDIA GPU (CUDA)"}
+_DEVICES: dict[str, str] = {
+    DeviceKind.VIRTUAL: "Virtual GPU, not hardware",
+    DeviceKind.AMD: "AMD GPU",
+    DeviceKind.CUDA: "NVIDIA GPU (CUDA)",
+}
 
 
 def page(

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from hip_regress._catalogue.bug import Bug, IpcMode
+from hip_regress._catalogue.bug import Bug
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.records import Record, records, seen_on
@@ -28,6 +28,7 @@ from hip_regress._results.remedies import on_record
 from hip_regress._results.stacks import departures
 from hip_regress._runtimes import PINNED
 from hip_regress._units import format_bytes
+from hip_regress._words import DeviceKind, IpcMode
 
 _LABEL = 12
 
@@ -108,7 +109,9 @@ def to_json(catalogue: Catalogue, entry: Entry) -> dict[str, Any]:
         "workload": entry.workload and asdict(entry.workload),
         "needs": {"gpus": entry.gpus, "driver": entry.driver, "ipc_mode": entry.ipc_mode, "vram": entry.vram},
         "harmful": entry.harmful,
-        "measured": [_measured_json(entry, record) for record in _records(entry, "virtual", "amd")],
+        "measured": [
+            _measured_json(entry, record) for record in _records(entry, DeviceKind.VIRTUAL, DeviceKind.AMD)
+        ],
         "cuda": on_cuda(entry),
         "no_cuda_reference": entry.no_cuda_reference,
     }
@@ -138,8 +141,8 @@ def _bug_json(entry: Entry, bug: Bug) -> dict[str, Any]:
         "since": bug.since and str(bug.since),
         "fixed_in": bug.fixed_in and str(bug.fixed_in),
         "evidence": sighting_kinds(entry, bug),
-        "seen_virtual": list(map(str, seen_on("virtual", entry, bug))),
-        "seen_hardware": list(map(str, seen_on("amd", entry, bug))),
+        "seen_virtual": list(map(str, seen_on(DeviceKind.VIRTUAL, entry, bug))),
+        "seen_hardware": list(map(str, seen_on(DeviceKind.AMD, entry, bug))),
         "reported_on": list(map(str, bug.reported_on)),
         "checked_to": bug.checked_to and str(bug.checked_to),
         "target": list(bug.target),
@@ -181,12 +184,12 @@ def _needs(entry: Entry) -> Iterator[str]:
 
 
 def _by_stack(entry: Entry, words: Callable[[Record], object]) -> Iterator[str]:
-    if virtual := _records(entry, "virtual"):
+    if virtual := _records(entry, DeviceKind.VIRTUAL):
         yield "on the virtual GPU, which is not hardware:"
         names = [" ".join([str(r.release), r.stack["ipc_mode"], *departures(r.stack)]) for r in virtual]
         for name, record in zip(names, virtual, strict=True):
             yield f"ROCm {name:<{max(map(len, names))}}  {words(record)}"
-    if hardware := _records(entry, "amd"):
+    if hardware := _records(entry, DeviceKind.AMD):
         yield "on hardware:"
         yield from (f"{hardware_name(record)}: {words(record)}" for record in hardware)
 
@@ -209,12 +212,14 @@ def _sightings(entry: Entry, bug: Bug) -> Iterator[tuple[Release, str | None, li
     """Where the virtual GPU shows it: the release, the IPC mode if that matters, and the machine's flags."""
     mode = bug.ipc_mode or entry.ipc_mode
     yield from ((release, mode, []) for release in bug.seen_virtual if str(release) in PINNED)
-    for record in records("virtual"):
+    for record in records(DeviceKind.VIRTUAL):
         if record.shows(entry, bug):
             own = [name for name in ("model", "driver") if record.stack[name] in departures(record.stack)]
             flags = [word for name in own for word in (f"--{name}", record.stack[name])]
             others = (
-                r for r in records("virtual") if r.release == record.release and not departures(r.stack)
+                r
+                for r in records(DeviceKind.VIRTUAL)
+                if r.release == record.release and not departures(r.stack)
             )
             matters = not all(other.shows(entry, bug) for other in others)
             yield record.release, record.stack["ipc_mode"] if matters else None, flags

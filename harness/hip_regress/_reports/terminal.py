@@ -18,6 +18,7 @@ from hip_regress._results.model import CaseResult, Run, Slot
 from hip_regress._results.nights import night_of
 from hip_regress._results.stacks import departures, device_of, label
 from hip_regress._text import one_line, printable
+from hip_regress._words import DeviceKind
 
 INDENT = " " * 4
 
@@ -31,12 +32,13 @@ def describe_stack(environment: dict[str, Any]) -> str:
     def get(name: str) -> str:
         return one_line(str(environment.get(name) or "unknown"))
 
-    device = {
-        "virtual": f"virtual GPU ({get('gpu')}; not hardware)",
-        "amd": f"amd GPU ({get('gpu')}, {get('target')})",
-        "cuda": f"cuda GPU ({get('gpu')})",
-    }.get(device_of(environment), "unknown device")
-    if get("device") == "cuda":
+    devices: dict[str, str] = {
+        DeviceKind.VIRTUAL: f"virtual GPU ({get('gpu')}; not hardware)",
+        DeviceKind.AMD: f"amd GPU ({get('gpu')}, {get('target')})",
+        DeviceKind.CUDA: f"cuda GPU ({get('gpu')})",
+    }
+    device = devices.get(device_of(environment), "unknown device")
+    if get("device") == DeviceKind.CUDA:
         return f"{device}, CUDA {get('cuda_version')}, driver {get('driver_version')}"
     parts = [device, f"ROCm {get('rocm_version')} (HIP {get('hip_version')})"]
     parts += [f"{get('ipc_mode') or 'unknown'} IPC"]
@@ -49,7 +51,7 @@ def describe_stack(environment: dict[str, Any]) -> str:
 
 def header_lines(environment: dict[str, Any]) -> list[str]:
     lines = [describe_stack(environment)]
-    own, measured = environment.get("rocm_version"), records("virtual")
+    own, measured = environment.get("rocm_version"), records(DeviceKind.VIRTUAL)
     if own and measured and Release.parse(own) < measured[-1].release:
         lines.append(f"a newer release, ROCm {measured[-1].release}, is measured too; try --runtime latest")
     return [f"hip-regress: {line}" for line in lines]

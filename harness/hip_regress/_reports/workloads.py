@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from hip_regress._catalogue.bug import IpcMode, StackTraits
+from hip_regress._catalogue.bug import StackTraits
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
 from hip_regress._release import Release
@@ -15,6 +15,7 @@ from hip_regress._results.observation import Observed
 from hip_regress._results.remedies import Remedies, Trial
 from hip_regress._results.verdict import Outcome
 from hip_regress._text import one_line
+from hip_regress._words import IpcMode
 
 CAVEAT = "each verdict comes from a replay of the software's HIP calls, not from the software itself"
 # The outcome whose colour each verdict has.

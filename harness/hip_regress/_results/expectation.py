@@ -12,6 +12,7 @@ from hip_regress._catalogue.records import Measured, last_checked, record_of
 from hip_regress._catalogue.variants import Variant
 from hip_regress._catalogue.wording import BUILDS, describe_fix, describe_range, describe_sightings, short
 from hip_regress._results.observation import Prelude
+from hip_regress._words import DeviceKind
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ def _may_apply(bug: Bug, traits: StackTraits) -> bool:
 
 
 def _known(entry: Entry, bug: Bug, traits: StackTraits, measured: Measured | None) -> Known:
-    stated = bug.seen_virtual if traits.device == "virtual" else bug.seen_hardware
+    stated = bug.seen_virtual if traits.device == DeviceKind.VIRTUAL else bug.seen_hardware
     seen, intermittent, absent = traits.release in stated, bug.intermittent, False
     if measured:
         seen = measured.shows(bug)
@@ -109,7 +110,7 @@ def _known(entry: Entry, bug: Bug, traits: StackTraits, measured: Measured | Non
         "; ".join(notes),
         certain=seen and not intermittent,
         intermittent=intermittent,
-        lenient=bug.depends_on_driver and traits.device != "virtual",
+        lenient=bug.depends_on_driver and traits.device != DeviceKind.VIRTUAL,
         deliberate=bug.deliberate,
         due_to=bug.due_to,
     )
@@ -145,7 +146,7 @@ def _elsewhere(entry: Entry, bug: Bug) -> Known:
 
 def _background(entry: Entry, variant: Variant, traits: StackTraits, measured: Measured | None) -> str:
     notes = ["this is the control, which should work on every stack"] if variant.is_control else []
-    if entry.is_ours and traits.device != "cuda":
+    if entry.is_ours and traits.device != DeviceKind.CUDA:
         notes.append(
             "it did not fail so when this stack was measured" if measured else "this stack was never measured"
         )

@@ -25,6 +25,7 @@ from hip_regress._results.sameness import patterns
 from hip_regress._results.stacks import folder_name, is_virtual, stack_differences
 from hip_regress._results.stored import decode
 from hip_regress._results.verdict import Outcome, answers_otherwise
+from hip_regress._words import DeviceKind
 
 _KEPT = (
     *("device", "gpu", "model", "target", "driver", "driver_version", "rocm_version", "hip_version"),
@@ -68,10 +69,10 @@ def refuse(reasons: Iterable[str]) -> None:
 
 def file_name(stack: Mapping[str, object]) -> str:
     traits = StackTraits.of(stack)
-    if traits.device == "cuda":
+    if traits.device == DeviceKind.CUDA:
         return "cuda.json"
     parts = [traits.device, folder_name(stack)]
-    if traits.device != "virtual":
+    if traits.device != DeviceKind.VIRTUAL:
         parts += [str(traits.target), traits.driver, str(traits.build)]
     return re.sub(r"[^\w.-]", "_", "-".join(parts)) + ".json"
 
@@ -139,15 +140,17 @@ def _objections(catalogue: Catalogue, run: Run) -> Iterator[str]:
         yield "an older hip-regress made it; run again with this one"
     elif damage := _damage(environment):
         yield f"its environment is damaged: {damage}; run again"
-    elif is_virtual(environment) and environment["device"] != "virtual":
+    elif is_virtual(environment) and environment["device"] != DeviceKind.VIRTUAL:
         yield "it ran under `hip-regress exec`, where the virtual GPU passes for hardware; run it by itself"
     elif injected := ", ".join(environment["injected"] or ()):
         yield f"its workers also ran {injected}; run again without LD_PRELOAD and PYTHONPATH"
     elif any(flag.startswith("--baseline") for flag in run.options) or _has_traces_of_baseline(run, results):
         yield "it was judged by a baseline; run again without --baseline and HIP_REGRESS_BASELINE"
-    elif environment["device"] == "virtual" and (settings := ", ".join(_settings(run))):
+    elif environment["device"] == DeviceKind.VIRTUAL and (settings := ", ".join(_settings(run))):
         yield f"{settings} changed the runtime's behaviour; unset that, and run again"
-    elif environment["device"] != "cuda" and not (environment.get("ipc_mode") and environment.get("build")):
+    elif environment["device"] != DeviceKind.CUDA and not (
+        environment.get("ipc_mode") and environment.get("build")
+    ):
         yield "its IPC mode or its ROCr could not be told; run again with --ipc-mode"
     else:
         for entry, variant in _variants(catalogue):
@@ -173,7 +176,9 @@ class _Recordable:
 
 def _damage(environment: Environment) -> str | None:
     try:
-        version = "cuda_version" if decode(environment, _Recordable).device == "cuda" else "rocm_version"
+        version = (
+            "cuda_version" if decode(environment, _Recordable).device == DeviceKind.CUDA else "rocm_version"
+        )
         if environment.get(version) is None:
             return f"`{version}` is missing"
         StackTraits.of(environment)
@@ -274,7 +279,7 @@ def _measured(
 
 
 def _explains(bug: Bug, seen: Symptom, stack: StackTraits) -> bool:
-    is_lenient = bug.depends_on_driver and stack.device != "virtual"
+    is_lenient = bug.depends_on_driver and stack.device != DeviceKind.VIRTUAL
     return bug.shows_as(seen) or (is_lenient and answers_otherwise(bug.symptoms, seen))
 
 

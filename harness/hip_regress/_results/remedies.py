@@ -14,7 +14,7 @@ from hip_regress._results.model import VariantResult, WorkloadResult, WorkloadVe
 from hip_regress._results.observation import Observed
 from hip_regress._results.verdict import Outcome
 from hip_regress._results.workloads import judge_workload, unjudged
-from hip_regress._words import Driver
+from hip_regress._words import DeviceKind, Driver
 
 
 def on_record(catalogue: Catalogue, replay: Entry, record: Record) -> WorkloadResult:
@@ -101,7 +101,7 @@ def _comparable(stack: StackTraits) -> Iterator[Record]:
     """One for each release and IPC mode, with the stack's driver, and its GPU target if possible."""
     driver = Driver.MAINLINE if stack.driver == Driver.MAINLINE else Driver.DKMS
     alike: dict[object, list[Record]] = {}
-    for record in records("virtual"):
+    for record in records(DeviceKind.VIRTUAL):
         if record.traits.driver == driver:
             alike.setdefault((record.release, record.traits.ipc_mode), []).append(record)
     for rivals in alike.values():

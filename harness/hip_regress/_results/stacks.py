@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from hip_regress._devices.virtual.config import VirtualConfig
 from hip_regress._results.model import Environment
+from hip_regress._words import DeviceKind
 
 # What can change a runtime's behaviour. The rest (paths, the probe, our version) is circumstance.
 _IDENTITY = {
@@ -69,7 +70,7 @@ def is_virtual(environment: Environment) -> bool:
     The first release recorded that only in the GPU's name.
     """
     return (
-        environment.get("device") == "virtual"
+        environment.get("device") == DeviceKind.VIRTUAL
         or "the virtual GPU" in str(environment.get("injected"))
         or str(environment.get("gpu")).startswith("virtual ")
     )
@@ -85,7 +86,7 @@ def departures(environment: Mapping[str, Any]) -> list[str]:
     get = environment.get
     own = (
         ((get("model"), VirtualConfig.model), (get("driver"), VirtualConfig.driver))
-        if get("device") == "virtual"
+        if get("device") == DeviceKind.VIRTUAL
         else ()
     )
     return [str(value) for value, default in own if value not in (None, default)]

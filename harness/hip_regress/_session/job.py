@@ -16,6 +16,7 @@ from hip_regress._results.model import Environment, Slot
 from hip_regress._results.stacks import stack_differences
 from hip_regress._results.verdict import Policy
 from hip_regress._session.options import Options
+from hip_regress._words import DeviceKind
 
 _NOT_KEPT = ("out", "resume", "rerun_interrupted")
 
@@ -41,7 +42,7 @@ class Job:
             options = _continued(
                 Options.parse(run.options, f"the options recorded in {journal.out}"), options
             )
-        elif options.resume and not (options.runtime or options.device in ("amd", "cuda")):
+        elif options.resume and not (options.runtime or options.device in (DeviceKind.AMD, DeviceKind.CUDA)):
             # A job that names its stack may always say --resume. Nobody meant to start our default one.
             raise UsageError(
                 f"--out {journal.out} holds no run to resume; check the path, or drop --resume to start one"

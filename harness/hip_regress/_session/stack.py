@@ -12,7 +12,7 @@ from typing import Any
 from hip_regress import _runtimes
 from hip_regress._calls.handles import NULL
 from hip_regress._calls.symptoms import Failure
-from hip_regress._catalogue.bug import IpcMode, StackTraits
+from hip_regress._catalogue.bug import StackTraits
 from hip_regress._devices.base import Needs
 from hip_regress._devices.choice import DeviceOptions, choose_kind, open_device
 from hip_regress._errors import HarnessError, UsageError, describe_fault
@@ -27,7 +27,7 @@ from hip_regress._session.evidence import gpu_variables
 from hip_regress._session.session import Session
 from hip_regress._session.testbed import Testbed
 from hip_regress._units import MiB
-from hip_regress._words import DeviceKind
+from hip_regress._words import DeviceKind, IpcMode
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ from time import monotonic
 from hip_regress._calls.checks import require
 from hip_regress._calls.constants import HandleType
 from hip_regress._calls.patterns import Ramp
-from hip_regress._catalogue.bug import IpcMode
 from hip_regress._cli.doctor.findings import Finding, Level
 from hip_regress._devices.amd.sysfs import text
 from hip_regress._devices.base import Needs
@@ -19,7 +18,7 @@ from hip_regress._session.confirm import Attempt, Plan, observe
 from hip_regress._session.session import Session
 from hip_regress._session.stack import Stack
 from hip_regress._units import MiB, format_bytes
-from hip_regress._words import Driver
+from hip_regress._words import Driver, IpcMode
 
 # PTRACE_SEIZE does not stop its target, and lets go when the tracer exits.
 _ATTACH = """
