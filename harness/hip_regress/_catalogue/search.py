@@ -15,7 +15,7 @@ _LAST_PATCH = 999
 
 
 @dataclass(frozen=True)
-class Sighting:
+class Query:
     """What is left as None matches anything. The rest must hold of one and the same bug."""
 
     call: str | None = None
@@ -23,7 +23,7 @@ class Sighting:
     releases: tuple[Release, Release] | None = None  # the first and the last that it may have been
 
     @classmethod
-    def parse(cls, call: str | None, symptom: str | None, release: str | None) -> "Sighting":
+    def parse(cls, call: str | None, symptom: str | None, release: str | None) -> "Query":
         return cls(
             None if call is None else _function(call), symptom, None if release is None else _span(release)
         )

@@ -8,7 +8,7 @@ from itertools import product
 from hip_regress._calls.symptoms import KINDS
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
-from hip_regress._catalogue.search import Sighting
+from hip_regress._catalogue.search import Query
 from hip_regress._catalogue.select import select
 from hip_regress._catalogue.status import sighting_kinds
 from hip_regress._catalogue.wording import describe_range
@@ -46,12 +46,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     options = Options.read(arguments)
     filters = (values or [None] for values in (arguments.call, arguments.symptom, arguments.release))
-    sightings = [Sighting.parse(*each) for each in product(*filters)]
+    queries = [Query.parse(*each) for each in product(*filters)]
     catalogue = Catalogue(options.cases)
     for note in catalogue.notes:
         say(f"hip-regress: {note}", sys.stderr)
     chosen = select(catalogue, [*options.id, *arguments.group])
-    entries = [entry for entry in chosen if _fits(entry, sightings)]
+    entries = [entry for entry in chosen if _fits(entry, queries)]
     if arguments.json:
         print(json.dumps([to_json(catalogue, entry) for entry in entries], indent=1))
     elif entries:
@@ -61,9 +61,9 @@ def execute(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _fits(entry: Entry, sightings: list[Sighting]) -> bool:
-    makes_every_call = all(Sighting(each.call).fits(entry) for each in sightings)
-    return makes_every_call and any(each.fits(entry) for each in sightings)
+def _fits(entry: Entry, queries: list[Query]) -> bool:
+    makes_every_call = all(Query(each.call).fits(entry) for each in queries)
+    return makes_every_call and any(each.fits(entry) for each in queries)
 
 
 def _line(entry: Entry) -> str:

@@ -22,7 +22,7 @@ from hip_regress._calls.program import (
 )
 from hip_regress._errors import describe_fault
 from hip_regress._program.builder import Builder, StandIn
-from hip_regress._program.tracer import Refusal, Tracer, untraced
+from hip_regress._program.tracer import Tracer, Unrecordable, untraced
 from hip_regress._program.vocabulary import FIXTURES, WORKER_FIXTURES
 
 _MAX_TERMS = 150  # of one expression, which is printed in full wherever it is used
@@ -43,19 +43,21 @@ def record(case: Callable[..., Any], arguments: Mapping[str, Any] | None = None)
     try:
         fixtures = {name: recorder.fixture(name) for name in wanted}
         if getattr(case, "pytestmark", None):
-            raise Refusal("it has pytest marks")
+            raise Unrecordable("it has pytest marks")
         with recorder, redirect_stdout(io.StringIO()), tracer.tracing(recorder.learn_names):
             case(**fixtures, **arguments)
         steps = recorder.program.steps
-    except (Refusal, Exception) as error:
-        reason = error if isinstance(error, Refusal) else f"without a GPU it raises {describe_fault(error)}"
+    except (Unrecordable, Exception) as error:
+        reason = (
+            error if isinstance(error, Unrecordable) else f"without a GPU it raises {describe_fault(error)}"
+        )
         raise NoProgramError(f"{reason} ({tracer.location})" if tracer.location else str(reason)) from None
     return Program(renumbered(steps, names=recorder.names), frozenset(FIXTURES.keys() & wanted))
 
 
 def _refusing(does: str) -> Callable[..., NoReturn]:
     def refuse(*_: object) -> NoReturn:
-        raise Refusal(f"it {does} a value that only the run can give")
+        raise Unrecordable(f"it {does} a value that only the run can give")
 
     return refuse
 
@@ -80,15 +82,17 @@ class Symbol(Arithmetic):
 
     def hex(self) -> "Symbol":
         if not isinstance(self._value, Result) or not self._value.type.endswith("Handle"):
-            raise Refusal("it takes hex digits from something other than an IPC handle")
+            raise Unrecordable("it takes hex digits from something other than an IPC handle")
         return Symbol(HexDigits(self._value))
 
     def _combine(self, left: Any, sign: Operator, right: Any) -> Any:
         if others := [each for each in (left, right) if not isinstance(each, Symbol | int)]:
-            raise Refusal(f"it computes with a {type(others[0]).__name__} and a value that the run gives")
+            raise Unrecordable(
+                f"it computes with a {type(others[0]).__name__} and a value that the run gives"
+            )
         terms = sum(each._terms if isinstance(each, Symbol) else 1 for each in (left, right))
         if terms > _MAX_TERMS:
-            raise Refusal(
+            raise Unrecordable(
                 f"it computes a value of more than {_MAX_TERMS} terms; multiply instead of adding up"
             )
         left, right = (each._value if isinstance(each, Symbol) else each for each in (left, right))
@@ -99,7 +103,7 @@ class Symbol(Arithmetic):
 class _Workers(StandIn):
     def __getattr__(self, name: str) -> Any:
         if name != "spawn":
-            raise Refusal(f"it uses .{name}, which only Python can do")
+            raise Unrecordable(f"it uses .{name}, which only Python can do")
         return self._builder.spawn
 
 
@@ -117,7 +121,7 @@ class _Recorder(Builder):
         if name == "workers":
             return _Workers(self)
         if name not in FIXTURES:
-            raise Refusal(f"it uses the fixture `{name}`")
+            raise Unrecordable(f"it uses the fixture `{name}`")
         return getattr(self, name)
 
     def learn_names(self, variables: Mapping[str, Any]) -> None:
@@ -134,7 +138,7 @@ class _Recorder(Builder):
         return iter(range(count)) if isinstance(count, int) and count < 2 else self._loop(count)
 
     def refuse(self, reason: str) -> NoReturn:
-        raise Refusal(reason)
+        raise Unrecordable(reason)
 
     def _loop(self, *count: Any) -> Iterator[Any]:
         self._tracer.check_plain_loop()
@@ -144,7 +148,7 @@ class _Recorder(Builder):
             state = self._python_state(start)
             second = yield from self._round(count)
         if state != self._python_state(start) or not _alike((first,), (second,)):
-            raise Refusal("its rounds differ from one another by more than their number")
+            raise Unrecordable("its rounds differ from one another by more than their number")
         if first.body:
             self._add(first)
 
@@ -154,7 +158,7 @@ class _Recorder(Builder):
             for _ in range(2):
                 copies.append(super()._function(process, operation, body))
         if not _alike(copies[0].steps, copies[1].steps):
-            raise Refusal("its threads share Python state, which makes them differ")
+            raise Unrecordable("its threads share Python state, which makes them differ")
         self._check_unchanged(state)
         return copies[0]
 
@@ -171,7 +175,7 @@ class _Recorder(Builder):
     def _check_unchanged(self, state: object) -> None:
         """In a real run, a worker's function changes only its own copy."""
         if state != self._python_state():
-            raise Refusal("a function that it gives to a worker changes the case's own variables")
+            raise Unrecordable("a function that it gives to a worker changes the case's own variables")
 
     def _python_state(self, first_of_round: int = _UNUSED_NUMBERS) -> object:
         """What the case's variables hold. A round's own results count only by their presence."""

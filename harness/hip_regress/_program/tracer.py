@@ -23,7 +23,7 @@ _PURE_PATH_METHODS = ("parent", "parents", "joinpath", "with_name", "with_suffix
 _CATCHERS = ("suppress", "raises")
 
 
-class Refusal(BaseException):
+class Unrecordable(BaseException):
     """What the case does, as "it ...". It is no Exception, so that the case's handlers let it through."""
 
 
@@ -41,7 +41,7 @@ class Tracer:
             caller = self._frames[-1] if self._frames else None
             if event == "call" and self._is_users(frame):
                 if frame.f_code.co_name == "__exit__":
-                    raise Refusal("it has a context manager of its own, which may catch failures")
+                    raise Unrecordable("it has a context manager of its own, which may catch failures")
                 if caller:
                     learn_names(caller.f_locals)
                 self._frames.append(frame)
@@ -75,14 +75,14 @@ class Tracer:
     def check_handlers(self) -> None:
         """No call fails while we record, so what a handler does about a failure would be lost."""
         if any(_catches(node) for frame in self._frames for node in _blocks_around(frame)):
-            raise Refusal("it catches failures in Python; use fails_with()")
+            raise Unrecordable("it catches failures in Python; use fails_with()")
 
     def check_own(self, function: Any) -> None:
         """We call the functions that a case gives to a worker, and a library's would not be followed."""
         plain = getattr(function, "func", function)  # of a partial
         code = getattr(plain, "__code__", None)
         if code is None or (code.co_filename != self._case_file and is_library(code, plain.__globals__)):
-            raise Refusal("it gives a worker something other than a function of its own to run")
+            raise Unrecordable("it gives a worker something other than a function of its own to run")
 
     def check_plain_loop(self) -> None:
         line = self._frames[-1].f_lineno
@@ -91,7 +91,7 @@ class Tracer:
                 source = node.iter
                 if isinstance(source, ast.Name) or ast.unparse(source).split("(")[0].endswith("rounds"):
                     return
-        raise Refusal("it uses rounds other than in a plain `for` statement")
+        raise Unrecordable("it uses rounds other than in a plain `for` statement")
 
     def variables(self) -> list[dict[str, Any]]:
         """Those of each of the case's functions that is running."""
@@ -110,7 +110,7 @@ class Tracer:
         # An iterator's state cannot be seen, and may make a later round differ.
         is_impure = module == "builtins" and (name in _IMPURE_BUILTINS or (name == "next" and self._repeats))
         if module not in _PURE_MODULES or touches_files or is_impure:
-            raise Refusal(f"it calls Python's {module}.{name}")
+            raise Unrecordable(f"it calls Python's {module}.{name}")
 
 
 def is_library(code: CodeType, its_globals: Mapping[str, Any]) -> bool:

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from hip_regress._catalogue.catalogue import id_order
 from hip_regress._reports.workloads import CAVEAT, brief_verdict
-from hip_regress._results.changes import Change, Comparison, Kind
+from hip_regress._results.changes import Change, ChangeKind, Comparison
 from hip_regress._results.gate import NO, NO_VERDICT, WORSE, YES, Decision
 from hip_regress._results.model import Run
 from hip_regress._text import one_line
@@ -32,7 +32,7 @@ def _one_way(change: Change) -> str:
 
 def _sides(change: Change) -> tuple[str, str]:
     variants = "".join(f"[{name}] " for name in change.variants)
-    return variants + change.before, "excluded" if change.kind is Kind.EXCLUDED else change.after
+    return variants + change.before, "excluded" if change.kind is ChangeKind.EXCLUDED else change.after
 
 
 def verdict(comparisons: list[Comparison]) -> str:
@@ -66,11 +66,11 @@ def diff_lines(comparisons: list[Comparison], on_terminal: bool = False) -> Iter
 
 
 def _change_lines(comparison: Comparison, on_terminal: bool) -> Iterator[str]:
-    listed: set[Kind] = set()
+    listed: set[ChangeKind] = set()
     for (kind, _), group in groupby(comparison.changes, lambda change: (change.kind, change.worse)):
         yield f"  {kind.value}, but not worse:" if kind in listed else f"  {kind.value}:"
         listed.add(kind)
-        if kind is Kind.ADDED and not comparison.old:
+        if kind is ChangeKind.ADDED and not comparison.old:
             yield f"    {len(list(group))} IDs"
             continue
         for change in group:

@@ -15,7 +15,7 @@ from hip_regress._results.stacks import Difference, all_differences, stack_diffe
 from hip_regress._results.verdict import RACES_TO_BE_FIXED, Outcome
 
 
-class Kind(Enum):
+class ChangeKind(Enum):
     """From worst to best."""
 
     FAILING = "newly failing"
@@ -31,16 +31,16 @@ class Kind(Enum):
 
 
 _ARRIVING_AT = {
-    Observed.FAILED: Kind.FAILING,
-    Observed.UNSUPPORTED: Kind.UNSUPPORTED,
-    Observed.ERROR: Kind.NO_VERDICT,
-    Observed.CORRECT: Kind.FIXED,
+    Observed.FAILED: ChangeKind.FAILING,
+    Observed.UNSUPPORTED: ChangeKind.UNSUPPORTED,
+    Observed.ERROR: ChangeKind.NO_VERDICT,
+    Observed.CORRECT: ChangeKind.FIXED,
 }
 _MOST_HARMFUL_FIRST = ("wrong", "crash", "hang", "leak", "error", None)
 
 
 class _Judgement(NamedTuple):
-    kind: Kind
+    kind: ChangeKind
     worse: bool = False
     note: str = ""
     waived: bool = False
@@ -52,7 +52,7 @@ class Change:
 
     id: str
     title: str
-    kind: Kind
+    kind: ChangeKind
     worse: bool
     note: str
     waived: bool  # it would be worse, but for a baseline's entry
@@ -74,7 +74,7 @@ class Change:
         symptom = self.new and self.new.symptom
         return (
             not self.worse,
-            list(Kind).index(self.kind),
+            list(ChangeKind).index(self.kind),
             _MOST_HARMFUL_FIRST.index(symptom and symptom.kind),
         )
 
@@ -145,7 +145,7 @@ def _case_change(
     ways: dict[object, Change] = {}
     for name in both:
         was, now = before.get(name), after.get(name)
-        judged = _Judgement(Kind.EXCLUDED) if excluded and new is None else _judge(was, now, same_stack)
+        judged = _Judgement(ChangeKind.EXCLUDED) if excluded and new is None else _judge(was, now, same_stack)
         if judged:
             judged = _waive(judged, was, now)
             way = judged, _gist(was), _gist(now)
@@ -197,17 +197,17 @@ def describe(result: VariantResult | None) -> str:
 def _judge(old: VariantResult | None, new: VariantResult | None, same_stack: bool) -> _Judgement | None:
     was_correct = old is not None and old.observed is Observed.CORRECT
     if new is None:
-        return _Judgement(Kind.GONE, was_correct)
+        return _Judgement(ChangeKind.GONE, was_correct)
     if old and old.observed.is_verdict and new.observed.is_verdict:
         return _judge_verdicts(old, new, same_stack)
     if new.observed is Observed.FAILED and not _was_on_record(new, same_stack):
-        return _Judgement(Kind.FAILING, True, "nothing shows that it failed before")
+        return _Judgement(ChangeKind.FAILING, True, "nothing shows that it failed before")
     if old is None:
-        return _Judgement(Kind.ADDED)
+        return _Judgement(ChangeKind.ADDED)
     if old.observed is not new.observed:
         return _Judgement(_ARRIVING_AT[new.observed], was_correct)
     if new.observed is Observed.UNSUPPORTED and _reasons_differ(old, new):
-        return _Judgement(Kind.REASON)
+        return _Judgement(ChangeKind.REASON)
     return None
 
 
@@ -215,16 +215,20 @@ def _judge_verdicts(old: VariantResult, new: VariantResult, same_stack: bool) ->
     # The minimal form of results.json need not give a symptom.
     if old.observed is new.observed and not (old.symptoms and new_failures(old.symptoms, new.symptoms)):
         if _fails_earlier(old, new):
-            return _Judgement(Kind.SYMPTOM, True, "it now fails outside the step under test")
-        return _Judgement(Kind.SYMPTOM, True, "it fails more often") if fails_more_often(new, old) else None
+            return _Judgement(ChangeKind.SYMPTOM, True, "it now fails outside the step under test")
+        return (
+            _Judgement(ChangeKind.SYMPTOM, True, "it fails more often")
+            if fails_more_often(new, old)
+            else None
+        )
     if may_be_chance(old, new, same_stack):
         return _Judgement(
-            Kind.CHANCE, note="a known intermittent failure; --repeat 20 on both sides can tell"
+            ChangeKind.CHANCE, note="a known intermittent failure; --repeat 20 on both sides can tell"
         )
     if old.observed is new.observed:
         if harm := _further_harm(old, new, same_stack):
-            return _Judgement(Kind.SYMPTOM, True, harm)
-        return _Judgement(Kind.SYMPTOM, note="a race fails in many ways" if new.race else "")
+            return _Judgement(ChangeKind.SYMPTOM, True, harm)
+        return _Judgement(ChangeKind.SYMPTOM, note="a race fails in many ways" if new.race else "")
     passing, failing = (old, new) if old.observed is Observed.CORRECT else (new, old)
     note = "a race: the pass may be luck" if failing.race and passing.runs < RACES_TO_BE_FIXED else ""
     return _Judgement(_ARRIVING_AT[new.observed], passing is old, note)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from hip_regress._catalogue.catalogue import id_order
-from hip_regress._results.changes import Change, Comparison, Kind, describe
+from hip_regress._results.changes import Change, ChangeKind, Comparison, describe
 from hip_regress._results.model import CaseResult, Run
 from hip_regress._results.nights import Column, Night
 from hip_regress._results.observation import Observed
@@ -161,7 +161,9 @@ def _to_changes(comparison: Comparison) -> Iterator[Objection]:
 def _may_have_worked(change: Change) -> bool:
     """Whether it does not run now, and the old run cannot tell if that is a loss."""
     old, new = change.old, change.new
-    is_lost = new.observed is Observed.UNSUPPORTED and new.waiver is None if new else change.kind is Kind.GONE
+    is_lost = (
+        new.observed is Observed.UNSUPPORTED and new.waiver is None if new else change.kind is ChangeKind.GONE
+    )
     return is_lost and (old is None or old.observed is Observed.ERROR)
 
 

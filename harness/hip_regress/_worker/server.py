@@ -54,7 +54,7 @@ class Server:
         self._channel = channel
         self._logs = ThreadLogs(log)
         self._race: Race | None = None
-        self._is_tracing = False
+        self._logs_hip_python = False
 
     def serve(self) -> None:
         pid, channel = os.getpid(), self._channel
@@ -168,12 +168,12 @@ class Server:
         return AnyThreadGpu(self._backend, self._logs)
 
     def _load(self, search_path: list[str], payload: bytes) -> Any:
-        """A user's code. Most cases send none, and so pay nothing for its tracing."""
-        if not self._is_tracing:
-            from hip_regress._worker.tracing import Tracer
+        """A user's code. Most cases send none, and so pay nothing for logging its calls."""
+        if not self._logs_hip_python:
+            from hip_regress._worker.hip_python_log import HipPythonLogger
 
-            Tracer(self._logs).install()
-            self._is_tracing = True
+            HipPythonLogger(self._logs).install()
+            self._logs_hip_python = True
         sys.path += [folder for folder in search_path if folder not in sys.path]
         return pickle.loads(payload)
 

@@ -19,13 +19,13 @@ _MODULE = "rocm.bindings.hip"  # which `from hip import hip` gives too
 _LEAST_ADDRESS = 1 << 40  # smaller numbers are more likely sizes
 
 
-class Tracer:
+class HipPythonLogger:
     def __init__(self, logs: ThreadLogs) -> None:
         self._logs = logs
 
     def install(self) -> None:
         if _MODULE in sys.modules:
-            self._trace(sys.modules[_MODULE])
+            self._wrap_all(sys.modules[_MODULE])
         else:
             sys.meta_path.insert(0, self)
 
@@ -34,22 +34,22 @@ class Tracer:
         if spec and spec.loader:
             execute = spec.loader.exec_module
 
-            def execute_and_trace(module: ModuleType) -> None:
+            def execute_and_wrap(module: ModuleType) -> None:
                 execute(module)
-                self._trace(module)
+                self._wrap_all(module)
 
-            spec.loader.exec_module = execute_and_trace  # type: ignore[method-assign]
+            spec.loader.exec_module = execute_and_wrap  # type: ignore[method-assign]
         return spec
 
-    def _trace(self, module: ModuleType) -> None:
+    def _wrap_all(self, module: ModuleType) -> None:
         function_type = type(module.hipInit)
         for name, value in list(vars(module).items()):
             if name.startswith("hip") and isinstance(value, function_type):
-                setattr(module, name, self._traced(module, name, value))
+                setattr(module, name, self._logged(module, name, value))
 
-    def _traced(self, module: ModuleType, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    def _logged(self, module: ModuleType, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(function)
-        def traced(*given: Any, **named: Any) -> Any:
+        def logged(*given: Any, **named: Any) -> Any:
             log = self._logs.mine()
             arguments = [*map(_show, given), *(f"{key}={_show(value)}" for key, value in named.items())]
             at = log.enter_own(name, ", ".join(arguments))
@@ -65,7 +65,7 @@ class Tracer:
             log.leave_own(at, code, text)
             return result
 
-        return traced
+        return logged
 
 
 class _MissingFunctionError(UnsupportedError, RuntimeError):
