@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from hip_regress._catalogue.bug import Bug
+from hip_regress._catalogue.bug import Bug, bugs_of
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.variants import Variant
 from hip_regress._catalogue.wording import describe_fix, describe_range, describe_sightings
@@ -67,9 +67,7 @@ def _facts(entry: Entry, variant: Variant) -> Iterator[str]:
         role = " (the control, which should always work)" if variant.is_control else ""
         yield f"Variant: {variant.name}{role}"
     yield from (f"Source: {url}" for url in entry.reports)
-    for bug in entry.known:
-        if not variant.is_control and bug.variant in (None, *variant.labels):
-            yield f"Known: {_describe(entry, bug)}"
+    yield from (f"Known: {_describe(entry, bug)}" for bug in bugs_of(entry.known, variant))
     yield from (f"The bug of {id} can get in the way: {symptom}" for id, symptom in entry.blocked_by.items())
     if entry.workaround:
         yield f"Workaround: {entry.workaround}"

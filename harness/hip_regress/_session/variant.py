@@ -17,7 +17,7 @@ from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.variants import Variant
 from hip_regress._devices.base import Needs
-from hip_regress._errors import HarnessError, UnsupportedError
+from hip_regress._errors import HarnessError, Reason, UnsupportedError
 from hip_regress._program.vocabulary import WORKER_FIXTURES
 from hip_regress._results.baseline import Baseline
 from hip_regress._results.expectation import expectation
@@ -26,12 +26,12 @@ from hip_regress._results.observation import Evidence, Observation
 from hip_regress._results.tally import Tally
 from hip_regress._session.confirm import Attempt, Plan, observe
 from hip_regress._session.interpret import interpret
-from hip_regress._session.needs import needs_of
 from hip_regress._session.session import Session
 from hip_regress._session.stack import Stack, gpu_trouble
 from hip_regress._session.testbed import Testbed
 from hip_regress._session.vram import MeasurementError
 from hip_regress._session.workers import Workers
+from hip_regress._words import DeviceKind
 
 
 @dataclass(frozen=True)
@@ -76,10 +76,32 @@ class VariantRunner:
         if body.refusal:
             return Observation(error=body.refusal)
         try:
-            needs = needs_of(entry, self.stack, "vram" in body.fixtures, self.allow_harmful)
+            needs = _needs_of(entry, self.stack, "vram" in body.fixtures, self.allow_harmful)
         except UnsupportedError as error:
             return interpret(error, under_test=False)
         return observe_body(self.stack.testbed, needs, body)
+
+
+def _needs_of(entry: Entry, stack: Stack, measures_vram: bool, allow_harmful: bool) -> Needs:
+    """What the case asks of the device. Raises UnsupportedError if this stack cannot give it."""
+    traits = stack.traits
+    if traits.device == DeviceKind.CUDA and entry.no_cuda_reference:
+        raise UnsupportedError(f"CUDA is no reference: {entry.no_cuda_reference}", Reason.SKIPPED)
+    is_harmful = stack.testbed.is_hardware and entry.may_harm(traits)
+    if is_harmful and not allow_harmful:
+        raise UnsupportedError(
+            f"runs on a real GPU only with --allow-harmful: {entry.harmful}", Reason.HARMFUL
+        )
+    depends_on_mode = entry.ipc_mode or any(bug.ipc_mode for bug in entry.known)
+    if depends_on_mode and stack.testbed.runtime and not traits.ipc_mode:
+        raise UnsupportedError(
+            "its verdict depends on the IPC mode, which cannot be told; give --ipc-mode", Reason.SKIPPED
+        )
+    if entry.ipc_mode not in (None, traits.ipc_mode):
+        raise UnsupportedError(f"needs {entry.ipc_mode} IPC")
+    # A case that fills the card must not do so beside others.
+    exclusive = measures_vram or entry.vram is not None or is_harmful
+    return Needs(entry.gpus, exclusive, entry.driver, entry.vram, harm_allowed=allow_harmful)
 
 
 def observe_body(testbed: Testbed, needs: Needs, body: Body) -> Observation:
