@@ -34,4 +34,5 @@ class Build(Word):
 
 
 AMD_DRIVERS = (Driver.DKMS, Driver.MAINLINE)
+IPC_MODE_VARIABLE = "HSA_ENABLE_IPC_MODE_LEGACY"  # by which ROCr is told the mode
 IPC_MODES = tuple(mode.value for mode in IpcMode)  # plain text, which argparse lists readably

@@ -10,7 +10,7 @@ from hip_regress._catalogue.variants import Variant
 from hip_regress._catalogue.wording import describe_fix, describe_range, describe_sightings
 from hip_regress._devices.virtual.config import MODELS
 from hip_regress._export.text import comment
-from hip_regress._words import IpcMode
+from hip_regress._words import IPC_MODE_VARIABLE, IpcMode
 
 
 class Features(NamedTuple):
@@ -34,7 +34,7 @@ def header(entry: Entry, variant: Variant, features: Features) -> list[str]:
     else:
         rocm = "-I/opt/rocm/include -L/opt/rocm/lib -lamdhip64"
         commands.append(f"# or: g++ -std=c++17 -pthread {file}.cpp -o {file} {rocm}{rocr}")
-    mode = f"HSA_ENABLE_IPC_MODE_LEGACY={entry.ipc_mode is IpcMode.LEGACY:d} " if entry.ipc_mode else ""
+    mode = f"{IPC_MODE_VARIABLE}={entry.ipc_mode is IpcMode.LEGACY:d} " if entry.ipc_mode else ""
     commands.append(f"{mode}./{file}" + (" --allow-harmful" if entry.harmful else ""))
     status = (
         "Exit status: 0 the behaviour is correct, 1 the bug shows, 77 no verdict (a feature is missing, "

@@ -15,7 +15,7 @@ from hip_regress._results.observation import Observed
 from hip_regress._results.remedies import Remedies, Trial
 from hip_regress._results.verdict import Outcome
 from hip_regress._text import one_line
-from hip_regress._words import IpcMode
+from hip_regress._words import IPC_MODE_VARIABLE, IpcMode
 
 CAVEAT = "each verdict comes from a replay of the software's HIP calls, not from the software itself"
 # The outcome whose colour each verdict has.
@@ -26,7 +26,6 @@ LOOKS = {
     WorkloadVerdict.BROKEN: Outcome.REGRESSION,
 }
 _SEEN = "seen on the virtual GPU"
-_MODE_SWITCH = "HSA_ENABLE_IPC_MODE_LEGACY"
 
 
 class WorkloadRow(NamedTuple):
@@ -95,7 +94,7 @@ def _advice(workload: WorkloadResult, run: Run, catalogue: Catalogue) -> Iterato
         yield from (
             each
             for each in _from_cases(workload, run, catalogue)
-            if not (mode_was_tried and _MODE_SWITCH in each)
+            if not (mode_was_tried and IPC_MODE_VARIABLE in each)
         )
         if workload.turn_off:
             yield f"to turn it off: {workload.turn_off}"
@@ -149,7 +148,7 @@ def _from_records(workload: WorkloadResult, remedies: Remedies) -> Iterator[str]
     if other := remedies.other_mode:
         mode = other.record.traits.ipc_mode
         if remedies.is_better(other):
-            switch = f"{_MODE_SWITCH}={int(mode == IpcMode.LEGACY)}"
+            switch = f"{IPC_MODE_VARIABLE}={int(mode == IpcMode.LEGACY)}"
             yield f"workaround, {_SEEN}: with {mode} IPC ({switch}), {_how_it_does(other)}"
         elif workload.verdict is WorkloadVerdict.BROKEN:
             yield f"{_SEEN}: {mode} IPC does not help"

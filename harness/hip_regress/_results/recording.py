@@ -25,14 +25,14 @@ from hip_regress._results.sameness import patterns
 from hip_regress._results.stacks import folder_name, is_virtual, stack_differences
 from hip_regress._results.stored import decode
 from hip_regress._results.verdict import Outcome, answers_otherwise
-from hip_regress._words import DeviceKind
+from hip_regress._words import IPC_MODE_VARIABLE, DeviceKind
 
 _KEPT = (
     *("device", "gpu", "model", "target", "driver", "driver_version", "rocm_version", "hip_version"),
     *("cuda_version", "ipc_mode", "build"),
 )
 # These only choose the stack, which a record names anyway.
-_NO_SETTING = re.compile(r"HSA_ENABLE_IPC_MODE_LEGACY|.*_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|.*ROCM_VERSION")
+_NO_SETTING = re.compile(rf"{IPC_MODE_VARIABLE}|.*_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|.*ROCM_VERSION")
 _MOST_LISTED = 20
 
 

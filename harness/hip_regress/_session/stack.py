@@ -27,7 +27,7 @@ from hip_regress._session.evidence import gpu_variables
 from hip_regress._session.session import Session
 from hip_regress._session.testbed import Testbed
 from hip_regress._units import MiB
-from hip_regress._words import DeviceKind, IpcMode
+from hip_regress._words import IPC_MODE_VARIABLE, DeviceKind, IpcMode
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def find_runtime(kind: DeviceKind, options: StackOptions) -> _runtimes.Runtime |
 def runtime_environment(runtime: _runtimes.Runtime | None, options: StackOptions) -> dict[str, str]:
     environment = runtime.environment() if runtime else {}
     if options.ipc_mode:
-        environment["HSA_ENABLE_IPC_MODE_LEGACY"] = "1" if options.ipc_mode == IpcMode.LEGACY else "0"
+        environment[IPC_MODE_VARIABLE] = "1" if options.ipc_mode == IpcMode.LEGACY else "0"
     if options.rocm_log:
         environment |= {"AMD_LOG_LEVEL": "4", "HSAKMT_DEBUG_LEVEL": "7"}
     return environment
@@ -193,9 +193,7 @@ def _implied(release: Release, environment: Mapping[str, str]) -> IpcMode | None
     if release < Release(6, 3):
         return IpcMode.LEGACY
     default = IpcMode.LEGACY if release < Release(7, 2) else None
-    return {"0": IpcMode.DMABUF, "1": IpcMode.LEGACY}.get(
-        environment.get("HSA_ENABLE_IPC_MODE_LEGACY", ""), default
-    )
+    return {"0": IpcMode.DMABUF, "1": IpcMode.LEGACY}.get(environment.get(IPC_MODE_VARIABLE, ""), default)
 
 
 def injected() -> list[str]:

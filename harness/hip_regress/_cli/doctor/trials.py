@@ -18,7 +18,7 @@ from hip_regress._session.confirm import Attempt, Plan, observe
 from hip_regress._session.session import Session
 from hip_regress._session.stack import Stack
 from hip_regress._units import MiB, format_bytes
-from hip_regress._words import Driver, IpcMode
+from hip_regress._words import IPC_MODE_VARIABLE, Driver, IpcMode
 
 # PTRACE_SEIZE does not stop its target, and lets go when the tracer exits.
 _ATTACH = """
@@ -116,7 +116,7 @@ def _ipc(stack: Stack) -> Finding:
 def mainline_cure(release: Release | None) -> str:
     # ROCr 6.1 and 6.2 read the variable, but use legacy IPC whatever it says.
     switch = "use" if release and release >= (6, 3) else "move to ROCm 6.3 or later and use"
-    return f"{switch} --ipc-mode dmabuf (HSA_ENABLE_IPC_MODE_LEGACY=0), or install amdgpu-dkms"
+    return f"{switch} --ipc-mode dmabuf ({IPC_MODE_VARIABLE}=0), or install amdgpu-dkms"
 
 
 def _vmm(stack: Stack) -> Finding:
