@@ -1,4 +1,5 @@
-"""Says what changed between two runs or matrices. Exits 1 if something got worse, 3 if that is hidden."""
+"""Says what changed between two runs or matrices. Exits 1 if something got worse, or else 3 if a case
+newly has no verdict."""
 
 import argparse
 import sys
