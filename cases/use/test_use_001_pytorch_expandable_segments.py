@@ -179,7 +179,8 @@ workload(
         "VMM-032",
         "VMM-033",
     ],
-    turn_off="set PYTORCH_HIP_ALLOC_CONF=expandable_segments:False, which is the default",
+    turn_off="set PYTORCH_HIP_ALLOC_CONF=expandable_segments:False, which is the default; PyTorch built for "
+    "a ROCm before 7.0 never turns it on",
     depends_on_host="before ROCm 6.4.3, its reservation fails where the host has less RAM than 9/8 of the "
     "GPU's memory (VMM-011)",
 )

@@ -95,5 +95,5 @@ workload(
     commit="4ba787ec9",
     source="https://github.com/vllm-project/vllm/blob/4ba787ec9/csrc/custom_all_reduce.cu",
     depends_on=["IPC-001", "IPC-004", "IPC-007", "IPC-011", "IPC-016", "IPC-017", "IPC-020", "IPC-021"],
-    turn_off="pass --disable-custom-all-reduce",
+    turn_off="pass --disable-custom-all-reduce; vLLM turns it on only for the MI300 and MI350 series",
 )

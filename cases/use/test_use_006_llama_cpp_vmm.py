@@ -54,6 +54,10 @@ def test_pool_grows(worker: Worker, vram: Vram) -> None:
 
 case_notes(
     test_pool_grows,
+    reports=[
+        "https://github.com/ROCm/legacy-rocm-build/issues/6521",
+        "https://github.com/ROCm/rocm-systems/pull/6977",
+    ],
     known=[
         Bug(
             Error("hipMemAddressReserve", hipErrorOutOfMemory),
@@ -76,8 +80,10 @@ case_notes(
             Error("hipMemSetAccess", hipErrorInvalidValue),
             since="7.0",
             fixed_in="7.14",
+            intermittent=True,
             due_to="VMM-010",
-            cause="hipMemSetAccess compares the second chunk's size with the sizes from the first chunk on.",
+            cause="hipMemSetAccess compares a chunk's size with a running total of all the reservation's "
+            "chunks. Their order varies between runs, and the call succeeds if the new chunk comes first.",
         ),
     ],
     blocked_by={"VMM-008": Leak("vram")},

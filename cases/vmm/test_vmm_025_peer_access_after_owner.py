@@ -1,7 +1,8 @@
 """Giving a peer access to a mapping leaves the owner's access intact.
 
 XLA set access for the GPU that owns the memory, and then for each peer. Its report says only that this seems
-to corrupt the mapping on 7.14, and tries the other order.
+to corrupt the mapping on 7.14, and tries the other order. AMD's fix says that the owner then read unrelated
+pages.
 """
 
 from hip_regress import Bug, Crash, Worker, Wrong
@@ -31,10 +32,19 @@ def test_both_gpus_can_use_the_mapping(worker: Worker, order: tuple[int, int]) -
 
 case_notes(
     test_both_gpus_can_use_the_mapping,
-    reports=["https://github.com/openxla/xla/pull/46576"],
+    reports=["https://github.com/openxla/xla/pull/46576", "https://github.com/ROCm/rocm-systems/pull/9908"],
     known=[
         # A broken mapping gives wrong data, or a GPU fault at which ROCr aborts.
-        Bug(Wrong("bytes"), Crash(signal="SIGABRT"), since="7.14", reported_on=["7.14"])
+        Bug(
+            Wrong("bytes"),
+            Crash(signal="SIGABRT"),
+            since="7.14",
+            fixed_in="10.2",  # or in 10.1, which branched while the fix may have been in review
+            fix="https://github.com/ROCm/rocm-systems/pull/9908",
+            cause="By its fix's account, ROCr's KfdDriver::CreateShareableHandle gives up KFD's allocation. "
+            "A peer's import can then move the buffer, and nothing renews the owner's page tables.",
+            reported_on=["7.14"],
+        )
     ],
     workaround="Set access for the peers first, and for the owner last.",
 )

@@ -5,7 +5,9 @@ import pytest
 from hip_regress import Crash, Error
 from hip_regress._catalogue.bug import StackTraits
 from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._catalogue.records import Measured, Record
 from hip_regress._release import Release
+from hip_regress._results import remedies
 from hip_regress._results.expectation import expectation
 from hip_regress._results.observation import Observation
 from hip_regress._results.verdict import judge
@@ -61,3 +63,33 @@ def test_the_pools_workaround_is_offered_and_helps(hip_regress):
     assert broken.stdout.count("workaround: From 7.1, set DEBUG_HIP_MEM_POOL_VMHEAP=0") == 2
     mended = hip_regress(*command, env={"DEBUG_HIP_MEM_POOL_VMHEAP": "0"})
     assert set(mended.outcomes.values()) <= {"fixed", "not-reproduced"}, mended.stdout
+
+
+def test_a_replays_bug_lies_within_the_range_of_the_bug_that_it_blames():
+    def covers(source, bug):
+        begins = source.since is None or (bug.since is not None and source.since <= bug.since)
+        ends = source.fixed_in is None or (bug.fixed_in is not None and bug.fixed_in <= source.fixed_in)
+        return begins and ends and source.ipc_mode in (None, bug.ipc_mode)
+
+    for entry in REPLAYS:
+        for bug in entry.known:
+            for id in bug.due_to:
+                assert any(covers(source, bug) for source in CATALOGUE.get(id).known), (entry.id, id)
+
+
+def test_a_lucky_pass_on_record_is_no_workaround(monkeypatch):
+    """On 7.2.4, llama.cpp's replay fails in most runs, whatever the IPC mode."""
+    replay = CATALOGUE.get("USE-006")
+    refused = Measured(1, 1, (Error("hipMemSetAccess", 1),))
+
+    def record(mode, measured):
+        stack = {"device": "virtual", "driver": "amdgpu-dkms", "rocm_version": "7.2.4", "ipc_mode": mode}
+        return Record(stack, {"USE-006": measured, "VMM-010[each chunk]": refused})
+
+    unlucky, lucky = record("legacy", refused), record("dmabuf", Measured(1))
+    monkeypatch.setattr(remedies, "records", lambda device: [unlucky, lucky])
+    assert remedies.on_record(CATALOGUE, replay, lucky).verdict == "at-risk"
+    found = remedies.Remedies(
+        CATALOGUE, replay, remedies.on_record(CATALOGUE, replay, unlucky), unlucky.traits
+    )
+    assert found.same_stack.result.verdict == "broken" and found.other_mode is None

@@ -67,7 +67,11 @@ def _why(workload: WorkloadResult, run: Run) -> str:
     blamed = ", ".join(workload.because)
     parts = []
     if workload.verdict is WorkloadVerdict.BROKEN:
-        parts += [f"because of {blamed}" if blamed else "", _how_it_breaks(workload, run)]
+        blames_itself = workload.replay and workload.because == (workload.replay.id,)
+        parts += [
+            f"because of {blamed}" if blamed and not blames_itself else "",
+            _how_it_breaks(workload, run),
+        ]
     elif blamed:
         parts.append(
             f"because of {blamed}" if workload.verdict is WorkloadVerdict.AT_RISK else f"{blamed} failed"
@@ -100,7 +104,7 @@ def _advice(workload: WorkloadResult, run: Run, catalogue: Catalogue) -> Iterato
             yield f"to turn it off: {workload.turn_off}"
     if workload.verdict is WorkloadVerdict.UNKNOWN:
         yield from _to_get_a_verdict(workload, run)
-    if workload.intermittent and workload.verdict is WorkloadVerdict.WORKS:
+    if workload.intermittent and workload.verdict in (WorkloadVerdict.WORKS, WorkloadVerdict.AT_RISK):
         yield f"{', '.join(workload.intermittent)} passed in this run, but may come and go on this stack"
     if workload.depends_on_host:
         yield f"the answer depends on the host: {workload.depends_on_host}"

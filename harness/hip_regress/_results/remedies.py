@@ -35,15 +35,16 @@ def on_record(catalogue: Catalogue, replay: Entry, record: Record) -> WorkloadRe
 def _as_result(
     catalogue: Catalogue, entry: Entry, variant: Variant, record: Record, measured: Measured
 ) -> VariantResult:
+    known = expectation(catalogue, entry, variant, record.traits).known
     result = VariantResult(variant.name, variant.is_control, Outcome.PASSED, Observed.CORRECT)
     if measured.failures:
         first, *others = measured.symptoms
-        known = expectation(catalogue, entry, variant, record.traits).known
         deliberate, due_to = explain(measured.symptoms, known)
         result = replace(result, outcome=Outcome.KNOWN_BUG, observed=Observed.FAILED, symptom=first)
         return replace(result, other_symptoms=tuple(others), deliberate=deliberate, due_to=due_to)
     if measured.runs:
-        return result
+        coming_and_going = (symptom for each in known if each.intermittent for symptom in each.symptoms)
+        return replace(result, intermittent=tuple(coming_and_going))
     return replace(
         result,
         outcome=Outcome.UNSUPPORTED,
@@ -61,6 +62,11 @@ class Trial:
     record: Record
     result: WorkloadResult
 
+    @property
+    def may_be_luck(self) -> bool:
+        """Whether the replay passed on a stack where its bug comes and goes."""
+        return self.result.replay is not None and self.result.replay.id in self.result.intermittent
+
 
 class Remedies:
     """The recorded stacks that a workload could move to, from one on which it is broken or at risk."""
@@ -69,7 +75,11 @@ class Remedies:
         self._now = now
         self._stack = stack
         trials = (Trial(record, on_record(catalogue, replay, record)) for record in _comparable(stack))
-        self._trials = [each for each in trials if each.result.verdict is not WorkloadVerdict.UNKNOWN]
+        self._trials = [
+            each
+            for each in trials
+            if each.result.verdict is not WorkloadVerdict.UNKNOWN and not each.may_be_luck
+        ]
         own = [each for each in self._trials if each.record.release == stack.release]
         self.same_stack = next((each for each in own if each.record.traits.ipc_mode == stack.ipc_mode), None)
         # The records can say what helps only with a fault that they have too.
