@@ -49,9 +49,16 @@ def workload_matrix(catalogue: Catalogue, columns: Columns, here: Path, *, names
             return "not measured"
         result = on_record(catalogue, replay, record)
         blamed = f" ({', '.join(result.because)})" if result.because else ""
+        host = (
+            ", depends on the host"
+            if replay.workload and replay.workload.host_matters_on(record.release)
+            else ""
+        )
+        if result.because == (replay.id,) and not any(record.shows(replay, bug) for bug in replay.known):
+            return f"**{result.verdict}** (a feature is missing)"
         if result.verdict is WorkloadVerdict.BROKEN:
-            return f"**{result.verdict}**{blamed}"
-        return f"{result.verdict}{blamed if names_risks else ''}"
+            return f"**{result.verdict}**{blamed}{host}"
+        return f"{result.verdict}{blamed if names_risks else ''}{host}"
 
     rows = (
         [

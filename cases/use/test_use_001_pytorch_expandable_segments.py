@@ -182,5 +182,6 @@ workload(
     turn_off="set PYTORCH_HIP_ALLOC_CONF=expandable_segments:False, which is the default; PyTorch built for "
     "a ROCm before 7.0 never turns it on",
     depends_on_host="before ROCm 6.4.3, its reservation fails where the host has less RAM than 9/8 of the "
-    "GPU's memory (VMM-011)",
+    "GPU's memory (VMM-011), and on a larger host it meets VMM-001 or VMM-007 instead",
+    depends_on_host_before="6.4.3",
 )

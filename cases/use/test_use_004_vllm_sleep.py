@@ -129,4 +129,5 @@ workload(
     turn_off="leave out --enable-sleep-mode",
     depends_on_host="before ROCm 6.4.3, the host needs as much RAM as the weights and the KV cache take on "
     "the GPU (VMM-011)",
+    depends_on_host_before="6.4.3",
 )

@@ -83,7 +83,8 @@ case_notes(
             intermittent=True,
             due_to="VMM-010",
             cause="hipMemSetAccess compares a chunk's size with a running total of all the reservation's "
-            "chunks. Their order varies between runs, and the call succeeds if the new chunk comes first.",
+            "chunks. CLR keeps those in a set that is ordered by host address, so the call succeeds only in "
+            "the runs in which each new chunk happens to come first.",
         ),
     ],
     blocked_by={"VMM-008": Leak("vram")},
@@ -99,4 +100,5 @@ workload(
     turn_off="build with -DGGML_HIP_NO_VMM=ON, which is the default",
     depends_on_host="before ROCm 6.4.3, its reservation fails where the host has 32 GiB of RAM or less "
     "(VMM-011)",
+    depends_on_host_before="6.4.3",
 )

@@ -36,8 +36,8 @@ case_notes(
             since="7.0",
             fixed_in="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/2451",
-            cause="hipMemSetAccess checks the size by adding up the reservation's mappings from its first "
-            "one, not from the one at the address given.",
+            cause="hipMemSetAccess checks the size by adding up the reservation's mappings, in an order "
+            "that varies between runs, and not from the one at the address given.",
             reported_on=["7.0 to 7.2"],
         )
     ],

@@ -7,6 +7,7 @@ from hip_regress._catalogue.bug import StackTraits
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.records import Measured, Record
 from hip_regress._release import Release
+from hip_regress._reports.profile import workload_page
 from hip_regress._results import remedies
 from hip_regress._results.expectation import expectation
 from hip_regress._results.observation import Observation
@@ -84,7 +85,7 @@ def test_a_lucky_pass_on_record_is_no_workaround(monkeypatch):
 
     def record(mode, measured):
         stack = {"device": "virtual", "driver": "amdgpu-dkms", "rocm_version": "7.2.4", "ipc_mode": mode}
-        return Record(stack, {"USE-006": measured, "VMM-010[each chunk]": refused})
+        return Record(stack, {"USE-006": measured, "VMM-010 [each chunk]": refused})
 
     unlucky, lucky = record("legacy", refused), record("dmabuf", Measured(1))
     monkeypatch.setattr(remedies, "records", lambda device: [unlucky, lucky])
@@ -93,3 +94,13 @@ def test_a_lucky_pass_on_record_is_no_workaround(monkeypatch):
         CATALOGUE, replay, remedies.on_record(CATALOGUE, replay, unlucky), unlucky.traits
     )
     assert found.same_stack.result.verdict == "broken" and found.other_mode is None
+
+
+def test_the_host_matters_only_while_a_reservation_takes_its_memory():
+    workload = CATALOGUE.get("USE-004").workload
+    releases = [Release.parse("6.3.3"), Release.parse("6.4.3"), None]
+    assert [workload.host_matters_on(each) for each in releases] == [True, False, False]
+
+
+def test_show_gives_the_replays_workaround():
+    assert "upgrade vLLM" in workload_page(CATALOGUE, CATALOGUE.get("USE-004"), [], 200)

@@ -186,6 +186,12 @@ def test_only_what_the_records_show_is_said_to_help(folder, say, where, said, un
     assert said in (output := say("gate", run, run)) and unsaid not in output
 
 
+def test_the_other_mode_is_not_mentioned_where_nothing_suggests_it(folder, say):
+    run = folder("6.3.3", "legacy", (*BROKEN, "USE-002"))
+    sleep, total = say("gate", run, run).split("\n\n")[0].split("acme-sum")
+    assert "does not help" in sleep and "broken" in total and "does not help" not in total
+
+
 def test_the_table_leads_the_report_and_the_summary(folder, say):
     old, new = folder("6.1.0", "legacy", WORKS), folder("7.2.4", "dmabuf", BROKEN)
     say("report", old, new)
@@ -213,7 +219,9 @@ def test_the_readmes_table_comes_from_the_records():
     markers = "".join(f"<!-- {name} --><!-- /{name} -->" for name in ("core-matrix", "workload-matrix"))
     rows = [line.split(" | ") for line in with_figures(markers, Catalogue()).splitlines() if "acme" in line]
     blamed = "**broken** (VMM-001)"
-    assert rows[0][2:] == ["works", "works", blamed, f"legacy: at-risk<br>dmabuf: {blamed} |"]
+    assert all("depends on the host" in cell for cell in rows[0][2:])
+    cells = [cell.replace(", depends on the host", "") for cell in rows[0][2:]]
+    assert cells == ["works", "works", blamed, f"legacy: at-risk<br>dmabuf: {blamed} |"]
     for record in records.records("virtual"):
         del record.results["USE-001"]
     assert with_figures(markers, Catalogue()).count("not measured") == 4

@@ -166,11 +166,13 @@ def workload(
     turn_off: str | None = None,
     workarounds: Iterable[str] = (),
     depends_on_host: str | None = None,
+    depends_on_host_before: str | None = None,
 ) -> None:
     """Names a feature of some software, whose HIP calls the reproducer `replay` makes. It stands below that.
 
     `commit` and `source` say where the calls were read. `depends_on` lists the IDs whose failure puts the
-    feature at risk. `depends_on_host` says how the answer differs from one host to another, if it does.
+    feature at risk. `depends_on_host` says how the answer differs from one host to another, if it does,
+    and `depends_on_host_before` limits that to the ROCm releases before the one it names.
     """
     entry = _entry_given(replay, 'workload("acme-loader", replay=test_loader, ...)')
     if entry.workload:
@@ -179,7 +181,17 @@ def workload(
     for id in given:
         _check_id(id)
     ids = tuple(id for id in dict.fromkeys(given) if id != entry.id)
-    made = Workload(name, software, commit, source, ids, turn_off, as_tuple(workarounds), depends_on_host)
+    made = Workload(
+        name,
+        software,
+        commit,
+        source,
+        ids,
+        turn_off,
+        as_tuple(workarounds),
+        depends_on_host,
+        depends_on_host_before,
+    )
     made.check()
     setattr(replay, _ATTRIBUTE, replace(entry, workload=made))
 

@@ -60,6 +60,7 @@ def workload_page(catalogue: Catalogue, replay: Entry, extra_flags: list[str], w
     assert workload is not None
     commit = f", as read at commit {workload.commit}" if workload.commit else ""
     dependencies = {id: catalogue.named_by(replay, id) for id in workload.depends_on}
+    untried = [f"Not tried: {each}" for each in workload.workarounds]
     sections = [
         f"{workload.name}  {replay.title}",
         *_story(replay, width),
@@ -71,7 +72,7 @@ def workload_page(catalogue: Catalogue, replay: Entry, extra_flags: list[str], w
         section("Measured", _by_stack(replay, lambda r: brief_verdict(on_record(catalogue, replay, r)))),
         *(section("Difference" if bug.deliberate else "Bug", _bug(replay, bug)) for bug in replay.known),
         section("Host", filter(None, [workload.depends_on_host])),
-        section("Workaround", (f"Not tried: {each}" for each in workload.workarounds)),
+        section("Workaround", filter(None, [replay.workaround, *untried])),
         section("Turn off", filter(None, [workload.turn_off])),
         section("Run", [shlex.join(["hip-regress", "run", workload.name, *extra_flags])], fill=False),
     ]

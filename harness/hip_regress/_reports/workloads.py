@@ -6,6 +6,7 @@ from typing import NamedTuple
 from hip_regress._catalogue.bug import StackTraits
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
+from hip_regress._errors import Reason
 from hip_regress._release import Release
 from hip_regress._reports.outcomes import paint
 from hip_regress._reports.screen import fit
@@ -91,23 +92,37 @@ def _how_it_breaks(workload: WorkloadResult, run: Run) -> str:
 
 
 def _advice(workload: WorkloadResult, run: Run, catalogue: Catalogue) -> Iterator[str]:
+    lacks_feature = _lacks_feature(workload, run)
     if workload.verdict in (WorkloadVerdict.BROKEN, WorkloadVerdict.AT_RISK):
         remedies = _remedies(workload, run, catalogue)
-        yield from _from_records(workload, remedies) if remedies else ()
+        suggested = [] if lacks_feature else [*_from_cases(workload, run, catalogue)]
+        mode_is_suggested = any(IPC_MODE_VARIABLE in each for each in suggested)
+        yield from _from_records(workload, remedies, mode_is_suggested) if remedies else ()
         mode_was_tried = bool(remedies and remedies.other_mode)
-        yield from (
-            each
-            for each in _from_cases(workload, run, catalogue)
-            if not (mode_was_tried and IPC_MODE_VARIABLE in each)
-        )
+        yield from (each for each in suggested if not (mode_was_tried and IPC_MODE_VARIABLE in each))
         if workload.turn_off:
             yield f"to turn it off: {workload.turn_off}"
     if workload.verdict is WorkloadVerdict.UNKNOWN:
         yield from _to_get_a_verdict(workload, run)
-    if workload.intermittent and workload.verdict in (WorkloadVerdict.WORKS, WorkloadVerdict.AT_RISK):
+    if workload.replay_may_be_lucky or (workload.intermittent and workload.verdict is WorkloadVerdict.WORKS):
         yield f"{', '.join(workload.intermittent)} passed in this run, but may come and go on this stack"
-    if workload.depends_on_host:
+    if workload.depends_on_host and not lacks_feature and _host_matters(workload, run, catalogue):
         yield f"the answer depends on the host: {workload.depends_on_host}"
+
+
+def _lacks_feature(workload: WorkloadResult, run: Run) -> bool:
+    """Whether the stack cannot run the replay at all, which no workaround and no other host changes."""
+    case = run.cases.get(workload.replay.id) if workload.replay else None
+    is_absent = case is not None and all(each.reason is Reason.ABSENT for each in case.variants)
+    return is_absent and workload.verdict is WorkloadVerdict.BROKEN
+
+
+def _host_matters(workload: WorkloadResult, run: Run, catalogue: Catalogue) -> bool:
+    replay = _replay_behind(workload, run, catalogue)
+    if replay is None or replay.workload is None:
+        return True
+    stack = _rocm_stack(run)
+    return replay.workload.host_matters_on(stack.release if stack else None)
 
 
 def _from_cases(workload: WorkloadResult, run: Run, catalogue: Catalogue) -> Iterator[str]:
@@ -116,7 +131,7 @@ def _from_cases(workload: WorkloadResult, run: Run, catalogue: Catalogue) -> Ite
     if workload.verdict is not WorkloadVerdict.BROKEN:
         return
     # The replay's own was written for this workload, and says where it was tried.
-    replay = workload.replay and _case_behind(workload.replay.id, run, catalogue)
+    replay = _replay_behind(workload, run, catalogue)
     if replay and replay.workaround and replay.id not in workload.because:
         yield f"workaround: {replay.workaround}"
         return
@@ -140,13 +155,17 @@ def _case_behind(id: str, run: Run, catalogue: Catalogue) -> Entry | None:
     return catalogue.source_of(id, run.cases[id].title) if id in run.cases else catalogue.get(id)
 
 
+def _replay_behind(workload: WorkloadResult, run: Run, catalogue: Catalogue) -> Entry | None:
+    return _case_behind(workload.replay.id, run, catalogue) if workload.replay else None
+
+
 def _remedies(workload: WorkloadResult, run: Run, catalogue: Catalogue) -> Remedies | None:
-    replay = workload.replay and _case_behind(workload.replay.id, run, catalogue)
+    replay = _replay_behind(workload, run, catalogue)
     stack = _rocm_stack(run)
     return Remedies(catalogue, replay, workload, stack) if replay and replay.workload and stack else None
 
 
-def _from_records(workload: WorkloadResult, remedies: Remedies) -> Iterator[str]:
+def _from_records(workload: WorkloadResult, remedies: Remedies, mode_is_suggested: bool) -> Iterator[str]:
     if (same := remedies.same_stack) and remedies.is_better(same):
         yield f"{_SEEN}: with this same release and IPC mode, {_how_it_does(same)}"
     if other := remedies.other_mode:
@@ -154,7 +173,7 @@ def _from_records(workload: WorkloadResult, remedies: Remedies) -> Iterator[str]
         if remedies.is_better(other):
             switch = f"{IPC_MODE_VARIABLE}={int(mode == IpcMode.LEGACY)}"
             yield f"workaround, {_SEEN}: with {mode} IPC ({switch}), {_how_it_does(other)}"
-        elif workload.verdict is WorkloadVerdict.BROKEN:
+        elif mode_is_suggested and workload.verdict is WorkloadVerdict.BROKEN:
             yield f"{_SEEN}: {mode} IPC does not help"
     best = remedies.nearest(WorkloadVerdict.WORKS)
     if best is None and workload.verdict is WorkloadVerdict.BROKEN:

@@ -160,6 +160,11 @@ class WorkloadResult:
         cases = {"replay": self.replay and vars(self.replay), "depends_on": [*map(vars, self.depends_on)]}
         return vars(self) | cases | {"verdict": self.verdict.value}
 
+    @property
+    def replay_may_be_lucky(self) -> bool:
+        """Whether the replay passed on a stack where its bug comes and goes."""
+        return self.replay is not None and self.replay.id in self.intermittent
+
 
 @dataclass
 class Run:

@@ -62,11 +62,6 @@ class Trial:
     record: Record
     result: WorkloadResult
 
-    @property
-    def may_be_luck(self) -> bool:
-        """Whether the replay passed on a stack where its bug comes and goes."""
-        return self.result.replay is not None and self.result.replay.id in self.result.intermittent
-
 
 class Remedies:
     """The recorded stacks that a workload could move to, from one on which it is broken or at risk."""
@@ -78,7 +73,7 @@ class Remedies:
         self._trials = [
             each
             for each in trials
-            if each.result.verdict is not WorkloadVerdict.UNKNOWN and not each.may_be_luck
+            if each.result.verdict is not WorkloadVerdict.UNKNOWN and not each.result.replay_may_be_lucky
         ]
         own = [each for each in self._trials if each.record.release == stack.release]
         self.same_stack = next((each for each in own if each.record.traits.ipc_mode == stack.ipc_mode), None)
