@@ -12,7 +12,7 @@ from hip_regress._catalogue.records import Record, records
 from hip_regress._catalogue.status import hardware_name, on_cuda, status_of
 from hip_regress._reports.markdown import plain, table
 from hip_regress._results.model import WorkloadVerdict
-from hip_regress._results.remedies import on_record
+from hip_regress._results.remedies import missing_feature, on_record
 from hip_regress._results.stacks import departures
 from hip_regress._words import DeviceKind
 
@@ -54,8 +54,8 @@ def workload_matrix(catalogue: Catalogue, columns: Columns, here: Path, *, names
             if replay.workload and replay.workload.host_matters_on(record.release)
             else ""
         )
-        if result.because == (replay.id,) and not any(record.shows(replay, bug) for bug in replay.known):
-            return f"**{result.verdict}** (a feature is missing)"
+        if missing := missing_feature(replay, record):
+            return f"**{result.verdict}** ({plain(missing)})"
         if result.verdict is WorkloadVerdict.BROKEN:
             return f"**{result.verdict}**{blamed}{host}"
         return f"{result.verdict}{blamed if names_risks else ''}{host}"

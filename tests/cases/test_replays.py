@@ -102,5 +102,7 @@ def test_the_host_matters_only_while_a_reservation_takes_its_memory():
     assert [workload.host_matters_on(each) for each in releases] == [True, False, False]
 
 
-def test_show_gives_the_replays_workaround():
-    assert "upgrade vLLM" in workload_page(CATALOGUE, CATALOGUE.get("USE-004"), [], 200)
+def test_show_gives_the_replays_workaround_and_what_a_release_lacks():
+    page = workload_page(CATALOGUE, CATALOGUE.get("USE-004"), [], 200)
+    assert "upgrade vLLM" in page
+    assert page.count("broken (no virtual memory management)") == 1

@@ -24,7 +24,7 @@ from hip_regress._export import steps_of
 from hip_regress._release import Release
 from hip_regress._reports.workloads import CAVEAT, brief_verdict
 from hip_regress._results.expectation import blockers
-from hip_regress._results.remedies import on_record
+from hip_regress._results.remedies import missing_feature, on_record
 from hip_regress._results.stacks import departures
 from hip_regress._runtimes import PINNED
 from hip_regress._units import format_bytes
@@ -69,7 +69,7 @@ def workload_page(catalogue: Catalogue, replay: Entry, extra_flags: list[str], w
         section(
             "Depends on", (f"{id:<9}  {each.title if each else ''}" for id, each in dependencies.items())
         ),
-        section("Measured", _by_stack(replay, lambda r: brief_verdict(on_record(catalogue, replay, r)))),
+        section("Measured", _by_stack(replay, partial(_recorded_verdict, catalogue, replay))),
         *(section("Difference" if bug.deliberate else "Bug", _bug(replay, bug)) for bug in replay.known),
         section("Host", filter(None, [workload.depends_on_host])),
         section("Workaround", filter(None, [replay.workaround, *untried])),
@@ -77,6 +77,11 @@ def workload_page(catalogue: Catalogue, replay: Entry, extra_flags: list[str], w
         section("Run", [shlex.join(["hip-regress", "run", workload.name, *extra_flags])], fill=False),
     ]
     return "\n\n".join(filter(None, sections))
+
+
+def _recorded_verdict(catalogue: Catalogue, replay: Entry, record: Record) -> str:
+    result, missing = on_record(catalogue, replay, record), missing_feature(replay, record)
+    return f"{result.verdict} ({missing})" if missing else brief_verdict(result)
 
 
 def _section(width: int, label: str, paragraphs: Iterable[str], fill: bool = True) -> str:

@@ -32,6 +32,13 @@ def on_record(catalogue: Catalogue, replay: Entry, record: Record) -> WorkloadRe
     return judge_workload(workload, results, dict(record.stack))
 
 
+def missing_feature(replay: Entry, record: Record) -> str | None:
+    """As in "no virtual memory management", where that kept the whole replay from running."""
+    found = [record.of(replay, variant) for variant in replay.variants]
+    notes = [each.unsupported for each in found if each and each.reason is Reason.ABSENT and each.unsupported]
+    return notes[0].removeprefix("this runtime has ") if len(notes) == len(found) else None
+
+
 def _as_result(
     catalogue: Catalogue, entry: Entry, variant: Variant, record: Record, measured: Measured
 ) -> VariantResult:
