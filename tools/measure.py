@@ -39,7 +39,7 @@ STACKS = {
     )
 }
 # These need a quiet machine and many tries to show, which a round does not give them.
-_RARE = {"6.3.3-dmabuf": ["IPC-017"], "7.2.4-dmabuf": ["IPC-017", "POOL-012", "USE-006"]}
+_RARE = {"6.3.3-dmabuf": ["IPC-017"], "7.2.4-dmabuf": ["IPC-017", "POOL-012"]}
 _TRIES = 50
 
 

@@ -24,6 +24,8 @@ from hip_regress import (
 from hip_regress import hipErrorInvalidValue, hipErrorOutOfMemory, hipMemAllocationGranularityRecommended
 
 SPAN = 32 * GiB
+# Each request is this fraction of the largest. A pool that grows only a few times escapes VMM-010 by chance.
+SHARES = (56, 23, 11, 7, 5, 3, 2, 1)
 
 
 @reproducer("USE-006", harmful="the reservation pins 32 GiB of host memory (VMM-011)", harmful_before="6.4.3")
@@ -34,8 +36,10 @@ def test_pool_grows(worker: Worker, vram: Vram) -> None:
     chunks: list[tuple[Pointer, int]] = []
     size = 0
     with under_test():
-        for request in (largest // 56 // 128 * 128, largest // 3 // 128 * 128, largest):
-            missing = (request - size + granule - 1) // granule * granule
+        for share in SHARES:
+            request = largest // share // 128 * 128
+            needed = (request + granule - 1) // granule * granule
+            missing = needed - size
             handle = worker.hipMemCreate(missing)
             if not chunks:
                 base = worker.hipMemAddressReserve(SPAN)
@@ -43,7 +47,7 @@ def test_pool_grows(worker: Worker, vram: Vram) -> None:
             worker.hipMemRelease(handle)
             worker.hipMemSetAccess(base + size, missing)
             chunks.append((base + size, missing))
-            size += missing
+            size = needed
             worker.stamp(base, request, 0xA0 + len(chunks))
             worker.expect_stamps(base, request, 0xA0 + len(chunks))
         with vram.releases(largest):
