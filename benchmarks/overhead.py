@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 from benchmarks.measure import COMMAND, Figure, side_by_side, timed, virtual_session
 from hip_regress import KiB
@@ -109,10 +110,19 @@ def _bare_cheap_loop(hip, _source, rounds):
         assert not hip.hipGetDevice()[0]
 
 
-def _bare_race(gpu, loop, threads, rounds):
-    """Like a race, it starts its threads together: one with a head start meets less contention."""
+def _untraced_hip_python():
+    """A worker traces hip-python's functions, and the reference must not pay for that."""
     from hip import hip
 
+    names = ("hipSetDevice", "hipGetDevice", "hipMallocAsync", "hipMemcpyAsync", "hipFreeAsync")
+    names += ("hipStreamCreate", "hipStreamSynchronize", "hipStreamDestroy")
+    functions = {name: getattr(hip, name).__wrapped__ for name in names}
+    return SimpleNamespace(hipMemcpyKind=hip.hipMemcpyKind, **functions)
+
+
+def _bare_race(gpu, loop, threads, rounds):
+    """Like a race, it starts its threads together: one with a head start meets less contention."""
+    hip = _untraced_hip_python()
     start = threading.Barrier(threads)
 
     def run(source):
