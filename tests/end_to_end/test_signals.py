@@ -62,12 +62,12 @@ class Run:
         )
 
     def processes(self):
-        everyone = psutil.process_iter(["environ"])
+        everyone = psutil.process_iter(["environ", "cmdline"])
         return [each for each in everyone if (each.info["environ"] or {}).get("NOTE") == str(self.note)]
 
     def assert_nothing_left(self):
         # The promise is 3 s on a quiet machine; benchmarks/ measures that.
-        assert within(20, lambda: not self.processes()), [each.cmdline() for each in self.processes()]
+        assert within(20, lambda: not self.processes()), [each.info["cmdline"] for each in self.processes()]
         self.process.wait()
         assert not list(self.temporary.glob("hip-regress-*"))  # the virtual GPU's memory is in there
 
@@ -166,7 +166,7 @@ def test_next_run_clears_up_when_the_janitor_was_killed_too(start, hip_regress):
     run = start(COMMAND)
     run.await_long_case()
     for process in run.processes():
-        if any(word.endswith("leftovers.py") for word in process.cmdline()):
+        if any(word.endswith("leftovers.py") for word in process.info["cmdline"] or ()):
             process.kill()
     run.process.kill()
     run.process.wait()

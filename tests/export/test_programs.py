@@ -183,8 +183,9 @@ def test_no_process_outlives_a_killed_program(toolchain, exported):
 
 
 def running(processes, program):
-    described = ((each, each.as_dict(["exe", "status"])) for each in processes if each.is_running())
-    return [each for each, facts in described if facts["exe"] == str(program) and facts["status"] != "zombie"]
+    # process_iter leaves out a process that ends while it is read, and a zombie has no program.
+    everyone = psutil.process_iter(["exe"])
+    return [each for each in everyone if each in processes and each.info["exe"] == str(program)]
 
 
 def test_harmful_case_runs_only_on_request(toolchain, exported):

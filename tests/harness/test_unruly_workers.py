@@ -75,7 +75,8 @@ def test_child_that_left_the_session_is_reported_and_killed(run):
 
     seen = run(lambda worker: children.append(psutil.Process(worker.call(fork))))
     assert Leak("children").matches(seen.symptom)
-    assert not [child for child in children if child.is_running() and child.status() != "zombie"]
+    living = [each for each in psutil.process_iter(["status"]) if each.info["status"] != "zombie"]
+    assert children[0] not in living
 
 
 def test_forked_child_does_not_answer_for_its_parent(run):

@@ -254,7 +254,7 @@ def test_exclusion_is_recorded_and_shown(project):
 def test_exclusion_takes_from_what_was_chosen_and_never_from_what_is_required():
     catalogue = Catalogue()
     choice = choose(catalogue, ["IPC-001", "VMM-001"], ["POOL-001"], ["VMM"])
-    assert [[entry.id for entry in part] for part in choice] == [
+    assert [[entry.id for entry in part] for part in (choice.chosen, choice.required, choice.excluded)] == [
         ["IPC-001", "POOL-001"],
         ["POOL-001"],
         ["VMM-001"],
