@@ -183,9 +183,9 @@ def test_no_process_outlives_a_killed_program(toolchain, exported):
 
 
 def running(processes, program):
-    # process_iter leaves out a process that ends while it is read, and a zombie has no program.
-    everyone = psutil.process_iter(["exe"])
-    return [each for each in everyone if each in processes and each.info["exe"] == str(program)]
+    # process_iter leaves out a process that ends while it is read.
+    living = (each for each in psutil.process_iter(["exe", "status"]) if each.info["status"] != "zombie")
+    return [each for each in living if each in processes and each.info["exe"] == str(program)]
 
 
 def test_harmful_case_runs_only_on_request(toolchain, exported):
