@@ -67,7 +67,7 @@ def time_to_clear() -> Iterator[Figure]:
         tree = [process, *process.children(recursive=True)]
         start = time.perf_counter()
         process.send_signal(signal.Signals[signal_name])
-        while any(map(_is_alive, tree)):
+        while any(map(is_alive, tree)):
             time.sleep(0.01)
         return time.perf_counter() - start
 
@@ -78,9 +78,9 @@ def time_to_clear() -> Iterator[Figure]:
         yield Figure(f"{name} to no process left, in seconds", longest, "longest of 4, with -n 2", at_most=3)
 
 
-def _is_alive(process: psutil.Process) -> bool:
+def is_alive(process: psutil.Process) -> bool:
     with contextlib.suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False
 
 

@@ -4,10 +4,12 @@ import os
 import signal
 import subprocess
 import time
+from contextlib import suppress
 
 import psutil
 import pytest
 
+from benchmarks.runs import is_alive
 from hip_regress import (
     GiB,
     MiB,
@@ -183,9 +185,12 @@ def test_no_process_outlives_a_killed_program(toolchain, exported):
 
 
 def running(processes, program):
-    # process_iter leaves out a process that ends while it is read.
-    living = (each for each in psutil.process_iter(["exe", "status"]) if each.info["status"] != "zombie")
-    return [each for each in living if each in processes and each.info["exe"] == str(program)]
+    found = []
+    for each in processes:
+        with suppress(psutil.NoSuchProcess):
+            if is_alive(each) and each.exe() == str(program):
+                found.append(each)
+    return found
 
 
 def test_harmful_case_runs_only_on_request(toolchain, exported):

@@ -8,6 +8,7 @@ from dataclasses import replace
 import psutil
 import pytest
 
+from benchmarks.runs import is_alive
 from hip_regress import Crash, Hang, Leak, MiB, Wrong, under_test
 
 
@@ -75,8 +76,7 @@ def test_child_that_left_the_session_is_reported_and_killed(run):
 
     seen = run(lambda worker: children.append(psutil.Process(worker.call(fork))))
     assert Leak("children").matches(seen.symptom)
-    living = [each for each in psutil.process_iter(["status"]) if each.info["status"] != "zombie"]
-    assert children[0] not in living
+    assert not [child for child in children if is_alive(child)]
 
 
 def test_forked_child_does_not_answer_for_its_parent(run):
