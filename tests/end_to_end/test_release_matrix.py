@@ -9,8 +9,9 @@ from tools.docs import CORE
 from tools.measure import STACKS, flags_of
 
 WHOLE = ("6.1.0-legacy", "7.2.4-dmabuf")
-# These take up to a minute, and use no IPC, so they run only where REPORTED has a column.
+# These take up to a minute, and use no IPC, so they run once for each release.
 RACES = ("POOL-001", "POOL-016")
+WITH_RACES = (*WHOLE, "6.0.2-legacy", "6.3.3-legacy", "6.4.3-legacy")
 # What the upstream reports say, written apart from the cases and the records.
 REPORTED_STACKS = ("6.0.2-legacy", "6.1.0-legacy", "6.3.3-legacy", "7.2.4-dmabuf")
 REPORTED = {
@@ -33,7 +34,7 @@ def brief(result):
 @pytest.mark.parametrize("stack", STACKS)
 def test_nothing_unexpected(hip_regress, stack):
     ids = [entry.id for entry in Catalogue() if stack in WHOLE or entry.id in CORE]
-    ids = [id for id in ids if id not in RACES or stack in REPORTED_STACKS]
+    ids = [id for id in ids if id not in RACES or stack in WITH_RACES]
     finished = hip_regress("run", *ids, *flags_of(stack), "--strict", "-n", "2", timeout=1200)
     assert finished.status == 0, finished.stdout + finished.stderr
     assert list(finished.results) == ids
