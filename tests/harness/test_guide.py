@@ -19,7 +19,7 @@ def examples(tmp_path):
 def test_every_example_in_the_guide_runs(hip_regress, examples):
     finished = hip_regress("run", "ACME", "--cases", examples, "--runtime", "6.1.0")
     ids = re.findall(r'^@reproducer\("(.*?)"', GUIDE, re.MULTILINE)
-    assert finished.outcomes == dict.fromkeys(ids, "passed") | {"ACME-001": "known-bug"}
+    assert finished.outcomes == dict.fromkeys(ids, "passed") | {"ACME-001": "known-bug"}, finished.stdout
 
 
 def test_mypy_accepts_the_examples_and_finds_each_mistake_in_typed_usage(examples):
