@@ -9,7 +9,11 @@ from pathlib import Path
 
 import pytest
 
-PLANTING = Path(__file__).parent / "planting"
+from hip_regress._cli.main import main
+
+pytest_plugins = ["tests.support.made_up_results", "tests.support.sessions"]
+
+PLANTING = Path(__file__).parent / "support/planting"
 
 # A background job ignores SIGINT, and so would the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -73,5 +77,17 @@ def hip_regress(tmp_path_factory):
         )
         out = Path(words[words.index("--out") + 1]) if "--out" in words else None
         return Finished(done.returncode, done.stdout, done.stderr, out)
+
+    return run
+
+
+@pytest.fixture
+def ask(capsys):
+    """Runs a command that starts no worker in this process, which is quicker. Gives its status and output."""
+
+    def run(*words):
+        status = main([str(word) for word in words])
+        output = capsys.readouterr()
+        return status, output.out + output.err
 
     return run

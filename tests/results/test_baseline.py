@@ -23,12 +23,12 @@ def read(path):
 
 
 @pytest.fixture
-def verdict_after(night, command):
+def verdict_after(night, ask):
     """The outcome of a later observation, under the baseline made from one result."""
 
     def outcome(first, symptom=None, under_test=True, runs=1):
         folder = night("run", {"POOL-016": first})
-        assert command("baseline", folder, "--force")[0] == 0
+        assert ask("baseline", folder, "--force")[0] == 0
         _, rule = read(folder / "baseline.toml").rule_for("POOL-016", Variant())
         recorded = Expectation(known=(Known((Leak(),), "known"),), blockers=(Known((Error(),), "blocked"),))
         seen = Observation(symptom, under_test, raced=first.race)
@@ -77,28 +77,28 @@ def test_repeats_reveal_an_intermittent_failure_and_all_its_forms(verdict_after,
     assert (verdict_after(first), verdict_after(first, Wrong("byte"))) == ("not-reproduced", "known-bug")
 
 
-def test_any_text_survives_being_written(night, command, result):
+def test_any_text_survives_being_written(night, ask, result):
     text = 'a "b" \\ \n[IPC-002]\x7f\x1b é 🙂\xa0\u202e\x85' + " and so on" * 12
     folder = night(
         "run", {"ACME-001": result("regression", Wrong(text), name=text, control=True)}, title=text
     )
-    command("baseline", folder)
+    ask("baseline", folder)
     ((slot, rule),) = read(folder / "baseline.toml").rules.items()
     assert not re.search("[\x1b\u202e\x85]", (folder / "baseline.toml").read_text())
     assert slot.variant == text and rule.symptoms == (Wrong(text),)
 
 
-def test_an_edited_file_is_not_overwritten(night, command, result):
+def test_an_edited_file_is_not_overwritten(night, ask, result):
     folder = night("run", {"IPC-002": result()})
     (folder / "baseline.toml").write_text(ENTRY)
-    status, text = command("baseline", folder)
+    status, text = ask("baseline", folder)
     assert status == 2 and "--force" in text and (folder / "baseline.toml").read_text() == ENTRY
 
 
-def test_a_matrix_needs_one_of_its_stacks_named(night, command, result, tmp_path):
+def test_a_matrix_needs_one_of_its_stacks_named(night, ask, result, tmp_path):
     night("a", {"IPC-002": result()})
     night("b", {"IPC-002": result()})
-    status, text = command("baseline", tmp_path)
+    status, text = ask("baseline", tmp_path)
     assert status == 2 and str(tmp_path / "b") in text
 
 
@@ -156,10 +156,10 @@ def test_what_is_no_baseline_is_refused(text, cause):
         parse("site.toml", text, CATALOGUE)
 
 
-def test_an_absurdly_large_file_is_refused_unread(tmp_path, command):
+def test_an_absurdly_large_file_is_refused_unread(tmp_path, ask):
     with (tmp_path / "huge.toml").open("wb") as file:
         file.truncate(2**36)
-    status, text = command("run", "--baseline", tmp_path / "huge.toml")
+    status, text = ask("run", "--baseline", tmp_path / "huge.toml")
     assert status == 2 and "too large" in text
 
 

@@ -88,13 +88,13 @@ def test_resume_finishes_a_killed_run_without_the_suspect(stalled, hip_regress, 
         assert done.status == 0 and times_run(tmp_path) == [1, 2, 1]
 
 
-def test_a_folder_takes_one_run_and_one_stack(stalled, hip_regress, command, tmp_path):
+def test_a_folder_takes_one_run_and_one_stack(stalled, hip_regress, ask, tmp_path):
     process, out = stalled(), tmp_path / "out"
-    assert "another run is writing" in command("run", "--resume", "--out", out)[1]
+    assert "another run is writing" in ask("run", "--resume", "--out", out)[1]
     os.kill(process.pid, signal.SIGINT)
     process.wait()
     before = (out / "results.json").read_text()
-    assert "already holds a run" in command("run", "--out", out)[1]
+    assert "already holds a run" in ask("run", "--out", out)[1]
     refusal = hip_regress("run", "--resume", "--runtime", "6.3.3", "--out", out).refusal()
     assert "another stack (ROCm 6.1.0 -> 6.3.3" in refusal
     assert (out / "results.json").read_text() == before
@@ -102,8 +102,8 @@ def test_a_folder_takes_one_run_and_one_stack(stalled, hip_regress, command, tmp
     assert hip_regress("run", "--resume", "--out", out).status == 0, "Ctrl-C casts no suspicion on the case"
 
 
-def test_resume_needs_a_folder(command):
-    assert command("run", "--resume") == (
+def test_resume_needs_a_folder(ask):
+    assert ask("run", "--resume") == (
         2,
         "hip-regress: --resume needs --out, the folder of the run to finish\n",
     )

@@ -1,8 +1,9 @@
+"""Fixtures that give results without running anything."""
+
 from pathlib import Path
 
 import pytest
 
-from hip_regress._cli.main import main
 from hip_regress._results.folder import write_run
 from hip_regress._results.model import CaseResult, Run, VariantResult
 from hip_regress._results.observation import Observed
@@ -15,7 +16,7 @@ OBSERVED |= {"unsupported": "unsupported", "error": "error"}
 @pytest.fixture(scope="session")
 def stored():
     """What release 0.1.0 wrote. Every later release must open these: never regenerate them."""
-    return Path(__file__).parent / "format_1"
+    return Path(__file__).parents[1] / "released/format_1"
 
 
 @pytest.fixture(scope="session")
@@ -44,15 +45,3 @@ def night(tmp_path):
         return tmp_path / name
 
     return write
-
-
-@pytest.fixture
-def command(capsys):
-    """A command that runs no case, in this process: its status, and all that it printed."""
-
-    def run(*arguments):
-        status = main([str(each) for each in arguments])
-        printed = capsys.readouterr()
-        return status, printed.out + printed.err
-
-    return run

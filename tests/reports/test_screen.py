@@ -93,9 +93,9 @@ def test_commands_fit_the_terminal(words, night, result, stored, monkeypatch):
     assert not [line for line in lines if len(line) > 64 and len(re.sub(r"^\w+  ", "", line).split()) > 1]
 
 
-def test_repeated_filters_combine(command):
+def test_repeated_filters_combine(ask):
     def listed(*words):
-        return set(re.findall(r"^\w+-\d+", command("list", *words)[1], re.MULTILINE))
+        return set(re.findall(r"^\w+-\d+", ask("list", *words)[1], re.MULTILINE))
 
     for flag, one, other, combine in (
         ("--call", "hipIpcOpenMemHandle", "hipFree", set.intersection),
@@ -106,33 +106,33 @@ def test_repeated_filters_combine(command):
         assert listed(flag, one, flag, other) == combine(*alone) not in alone
 
 
-def test_a_later_value_replaces_an_earlier_one_and_says_so(command, stored, tmp_path):
+def test_a_later_value_replaces_an_earlier_one_and_says_so(ask, stored, tmp_path):
     first, second = tmp_path / "first.toml", tmp_path / "second.toml"
-    status, said = command("baseline", stored / "run", "-o", first, "--output", second)
+    status, said = ask("baseline", stored / "run", "-o", first, "--output", second)
     assert status == 0 and second.exists() and not first.exists()
     assert f"--output takes one value, so {second} replaces {first}" in said
-    assert "takes one value" not in command("baseline", stored / "run", "-o", second, "-o", second)[1]
+    assert "takes one value" not in ask("baseline", stored / "run", "-o", second, "-o", second)[1]
 
 
-def test_repeated_lists_combine(command, monkeypatch):
+def test_repeated_lists_combine(ask, monkeypatch):
     monkeypatch.setattr("hip_regress._cli.runtimes.execute", lambda arguments: print(*arguments.install) or 0)
-    assert command("runtimes", "--install", "6.1.0", "--install", "6.3.3") == (0, "6.1.0 6.3.3\n")
+    assert ask("runtimes", "--install", "6.1.0", "--install", "6.3.3") == (0, "6.1.0 6.3.3\n")
 
 
 @pytest.mark.parametrize("error", [KeyError("oops"), pytest.fail.Exception("oops")])
-def test_a_bug_of_ours_exits_3_and_keeps_its_traceback(error, command, monkeypatch, tmp_path):
+def test_a_bug_of_ours_exits_3_and_keeps_its_traceback(error, ask, monkeypatch, tmp_path):
     def broken(*_):
         raise error
 
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.setattr("hip_regress._cli.list.execute", broken)
-    status, said = command("list")
+    status, said = ask("list")
     assert status == 3 and said.count("\n") == 1 and "internal error" in said and "oops" in said
     assert "in broken" in Path(said.split()[-1]).read_text()
 
 
-def test_a_bug_of_ours_stops_git_bisect(command, monkeypatch, tmp_path):
+def test_a_bug_of_ours_stops_git_bisect(ask, monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.setattr("hip_regress._cli.bisect.select_one", None)
     with pytest.raises(SystemExit, match="128"):
-        command("bisect", "IPC-001", "--git-bisect", "--runtime", "6.1.0")
+        ask("bisect", "IPC-001", "--git-bisect", "--runtime", "6.1.0")

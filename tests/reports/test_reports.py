@@ -55,14 +55,14 @@ def tonight(stored, tmp_path):
 
 
 @pytest.fixture
-def reported(tonight, night, result, command):
+def reported(tonight, night, result, ask):
     earlier = [night(name, {"IPC-001": result(), "IPC-002": result()}) for name in ("first", "second")]
-    assert command("report", *earlier, tonight)[0] == 0
+    assert ask("report", *earlier, tonight)[0] == 0
     return tonight
 
 
 @pytest.fixture
-def odd(tonight, night, result, command):
+def odd(tonight, night, result, ask):
     """A night in which every text from a worker or a file is awkward."""
     evidence = json.loads((tonight / "VMM-001/evidence.json").read_text())
     evidence["timeline"][-1] |= {"text": ODD, "process": ODD, "result": ODD}
@@ -77,7 +77,7 @@ def odd(tonight, night, result, command):
         ODD,
         baseline_notes=[ODD],
     )
-    assert command("report", night("before", {"ACME-001": result(name=ODD)}), tonight)[0] == 0
+    assert ask("report", night("before", {"ACME-001": result(name=ODD)}), tonight)[0] == 0
     return tonight
 
 
@@ -141,23 +141,23 @@ def test_text_stays_text_in_junit_and_markdown(odd):
 
 
 @pytest.mark.parametrize("damage", ["missing", "damaged", "outside"])
-def test_lost_evidence_costs_only_itself(tonight, command, damage, stored):
+def test_lost_evidence_costs_only_itself(tonight, ask, damage, stored):
     path = tonight / "VMM-001/evidence.json"
     path.unlink()
     if damage == "damaged":
         path.write_text('{"timeline": [3]}')
     elif damage == "outside":
         path.symlink_to(stored / "run/VMM-001/evidence.json")
-    assert command("report", tonight)[0] == 0
+    assert ask("report", tonight)[0] == 0
     page = (tonight / "report.html").read_text()
     assert "The evidence in VMM-001" in page and page.count("<svg") == 2
 
 
-def test_junit_carries_ids_and_fails_what_failed_the_run(night, result, command):
+def test_junit_carries_ids_and_fails_what_failed_the_run(night, result, ask):
     leak = result("known-bug", Leak("vram"))
     results = {"IPC-001": leak, "IPC-002": result(), "IPC-003": leak, "IPC-004": result("error")}
     folder = night("run", results, policy=Policy(required=frozenset(["IPC-001"])), finished=None)
-    command("report", folder)
+    ask("report", folder)
     suite = ElementTree.parse(folder / "junit.xml").find("testsuite")
     assert suite.attrib == {
         "name": "virtual 6.3.3 legacy",

@@ -46,9 +46,9 @@ def test_a_case_that_kills_its_pytest_worker_is_an_error(hip_regress, write_case
     assert done.status == 3 and outcomes == {"déjà": "error", "after": "passed"}
 
 
-def test_a_bad_variable_is_named(command, monkeypatch):
+def test_a_bad_variable_is_named(ask, monkeypatch):
     monkeypatch.setenv("HIP_REGRESS_IPC_MODE", "fast")
-    status, text = command("run", "IPC-002")
+    status, text = ask("run", "IPC-002")
     assert status == 2 and "HIP_REGRESS_IPC_MODE" in text and "dmabuf" in text
 
 

@@ -156,11 +156,11 @@ def test_each_failure_is_the_same_as_itself_alone(one):
 
 
 @pytest.fixture
-def upgrade(night, command):
-    def ask(old, new, **fields):
-        return command("gate", night("old", old, "6.1.0"), night("new", new, **fields))
+def upgrade(night, ask):
+    def upgraded(old, new, **fields):
+        return ask("gate", night("old", old, "6.1.0"), night("new", new, **fields))
 
-    return ask
+    return upgraded
 
 
 def test_a_required_case_without_a_verdict_is_not_hidden_by_another_failure(upgrade, result):
@@ -219,7 +219,7 @@ def test_a_run_of_the_first_release_is_waived_by_its_note(upgrade, result):
     assert upgrade({"GATE-001": result()}, {"GATE-001": waived})[0] == 0
 
 
-def test_machines_that_share_the_work_lack_only_what_none_ran(night, command, result):
+def test_machines_that_share_the_work_lack_only_what_none_ran(night, ask, result):
     machines = {"a": {"rocm_version": "6.3.3"}, "b": {"rocm_version": "6.4.3"}}
     shared = {
         "GATE-001": [result(name="large", machine="a"), result(name="control", control=True, machine="b")]
@@ -227,22 +227,22 @@ def test_machines_that_share_the_work_lack_only_what_none_ran(night, command, re
     fields = {"machines": machines, "policy": REQUIRED}
     whole = night("whole", shared, planned_variants={"GATE-001": VARIANTS}, **fields)
     part = night("part", shared, planned_variants={"GATE-001": [*VARIANTS, "small"]}, **fields)
-    assert command("gate", whole, whole)[0] == 0
-    status, text = command("gate", whole, part)
+    assert ask("gate", whole, whole)[0] == 0
+    status, text = ask("gate", whole, part)
     assert status == 3 and "GATE-001 [small] has no result" in text
 
 
-def test_a_stack_with_nothing_to_compare_it_with_is_refused(night, command, result, tmp_path):
+def test_a_stack_with_nothing_to_compare_it_with_is_refused(night, ask, result, tmp_path):
     old = night("new/6.3.3", {"GATE-001": result()})
     night("new/7.2.4", {"GATE-001": result("known-bug", LEAK)}, "7.2.4")
-    status, text = command("gate", old, tmp_path / "new")
+    status, text = ask("gate", old, tmp_path / "new")
     assert status == 2 and "no run to compare virtual 7.2.4 legacy with" in text
 
 
-def test_the_first_run_alone_must_only_not_be_cut_off(night, command, result):
+def test_the_first_run_alone_must_only_not_be_cut_off(night, ask, result):
     results = {"GATE-001": result("regression", LEAK)}
-    assert command("gate", night("part", results, finished=None, policy=REQUIRED))[0] == 0
-    status, text = command("gate", night("cut", results, finished=None, halted="the GPU is wedged"))
+    assert ask("gate", night("part", results, finished=None, policy=REQUIRED))[0] == 0
+    status, text = ask("gate", night("cut", results, finished=None, halted="the GPU is wedged"))
     assert status == 3 and "the GPU is wedged" in text
 
 

@@ -3,7 +3,7 @@ import re
 from hip_regress._results.folder import read_run
 
 
-def test_runs_each_runtime_in_each_mode_that_it_has(hip_regress, command, tmp_path):
+def test_runs_each_runtime_in_each_mode_that_it_has(hip_regress, ask, tmp_path):
     done = hip_regress("matrix", "--runtime", "6.0.2", "6.3.3", "vmm-1", "--out", tmp_path)
     assert done.status == 0, done.stderr
     assert [re.split(r"  +", line) for line in done.stdout.splitlines()[:2]] == [
@@ -12,7 +12,7 @@ def test_runs_each_runtime_in_each_mode_that_it_has(hip_regress, command, tmp_pa
     ]
     assert "[3/3] 6.3.3-dmabuf" in done.stderr
     assert read_run(tmp_path / "6.3.3-dmabuf").environment["ipc_mode"] == "dmabuf"
-    assert "already holds a run" in command("matrix", "--out", tmp_path)[1]
+    assert "already holds a run" in ask("matrix", "--out", tmp_path)[1]
 
 
 def test_an_unexpected_verdict_on_one_stack_fails_it(hip_regress, tmp_path):
@@ -23,10 +23,10 @@ def test_an_unexpected_verdict_on_one_stack_fails_it(hip_regress, tmp_path):
     assert (tmp_path / "6.1.0-legacy/results.json").read_text() == before
 
 
-def test_mistakes_show_before_anything_runs(command, tmp_path):
-    assert "needs --out" in command("matrix")[1]
-    assert "did you mean" in command("matrix", "IPC-0001x", "--out", tmp_path)[1]
-    assert "not a release" in command("matrix", "--runtime", "5.0", "--out", tmp_path)[1]
+def test_mistakes_show_before_anything_runs(ask, tmp_path):
+    assert "needs --out" in ask("matrix")[1]
+    assert "did you mean" in ask("matrix", "IPC-0001x", "--out", tmp_path)[1]
+    assert "not a release" in ask("matrix", "--runtime", "5.0", "--out", tmp_path)[1]
     assert not list(tmp_path.glob("*/results.json"))
 
 

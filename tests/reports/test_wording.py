@@ -42,29 +42,29 @@ CASE = """
 
 
 @pytest.fixture
-def reports(command):
+def reports(ask):
     """Every report of a results folder, by name."""
 
     def make(folder, *earlier):
         class Journal:
             run, out = read_run(folder), folder
 
-        assert command("report", *earlier, folder)[0] == 0
+        assert ask("report", *earlier, folder)[0] == 0
         return {
             "terminal": "\n".join(
                 Progress(Journal).stack_lines()
                 + Progress(Journal).closing_lines(conclude(Journal.run), Catalogue())
             ),
             "grid": "\n".join(grid_lines(read_night(folder), False)),
-            **({"diff": command("diff", *earlier, folder)[1]} if earlier else {}),
+            **({"diff": ask("diff", *earlier, folder)[1]} if earlier else {}),
             **{name: (folder / name).read_text() for name in ("report.html", "junit.xml", "summary.md")},
         }
 
     return make
 
 
-def bundled(command, folder, id, *flags):
-    status, said = command("bundle", folder, id, *flags)
+def bundled(ask, folder, id, *flags):
+    status, said = ask("bundle", folder, id, *flags)
     assert status == 0, said
     with tarfile.open(folder / f"{id}.tar.gz") as archive:
         files = {each.name.partition("/")[2]: archive.extractfile(each).read().decode() for each in archive}
@@ -74,7 +74,7 @@ def bundled(command, folder, id, *flags):
 @settings(seeded, max_examples=6)
 @given(text=awkward)
 @example(text=f"x{DIRECTIONS}x")
-def test_no_report_lets_text_change_direction(text, night, result, command, reports, stored, write_cases):
+def test_no_report_lets_text_change_direction(text, night, result, ask, reports, stored, write_cases):
     word = "".join(filter(DIRECTIONS.__contains__, text))
     cases = "--cases", write_cases(CASE.format(text, word, f"{text}\n\n{text}"))
     failure = result("regression", Wrong(text), name=text, note=text, evidence=word)
@@ -88,9 +88,9 @@ def test_no_report_lets_text_change_direction(text, night, result, command, repo
     (folder / word / "evidence.json").write_text(json.dumps(evidence))
 
     texts = reports(folder, night("before", {"ACME-001": result(name=text)}))
-    texts |= bundled(command, folder, "ACME-001", *cases)
-    texts |= {name: command(name, "ACME-001", *cases)[1] for name in ("list", "show", "export")}
-    texts |= {"baseline": command("baseline", folder, "--force")[1], "error": command("show", text)[1]}
+    texts |= bundled(ask, folder, "ACME-001", *cases)
+    texts |= {name: ask(name, "ACME-001", *cases)[1] for name in ("list", "show", "export")}
+    texts |= {"baseline": ask("baseline", folder, "--force")[1], "error": ask("show", text)[1]}
 
     assert not [name for name, each in texts.items() if set(each) & set(DIRECTIONS)]
     silent = {name for name, each in texts.items() if "u202e" not in each}
@@ -142,16 +142,14 @@ def test_every_report_names_what_was_excluded_or_has_no_result(night, result, re
 @pytest.mark.parametrize(
     "sign", [{"injected": ["the virtual GPU"]}, {"gpu": "virtual AMD Instinct MI210"}], ids=["now", "0.1.0"]
 )
-def test_the_virtual_gpu_is_never_called_an_amd_gpu(
-    sign, night, result, command, reports, stored, monkeypatch
-):
+def test_the_virtual_gpu_is_never_called_an_amd_gpu(sign, night, result, ask, reports, stored, monkeypatch):
     monkeypatch.setenv("SUDO_USER", "virtual")  # the bundle takes that word out
     failure = result("regression", Error("hipMemCreate", 801), evidence="VMM-001")
     folder = night("now", {"VMM-001": failure}, environment={"device": "amd", **sign})
     shutil.copytree(stored / "run/VMM-001", folder / "VMM-001")
     texts = reports(folder, night("before", {"VMM-001": result()}))
     assert not [name for name, text in texts.items() if "virtual" not in text]
-    texts |= bundled(command, folder, "VMM-001")
+    texts |= bundled(ask, folder, "VMM-001")
     for words in ("amd gpu", "amd 6.3.3", '"amd"'):
         assert not [name for name, text in texts.items() if words in text.lower()]
     assert "comes from a virtual GPU" in texts["issue.md"] and "virtual GPU" in texts["bundle's words"]
@@ -178,9 +176,7 @@ results_of_a_night = st.dictionaries(
 )
 @example(old={"IPC-001": "passed"}, new={"IPC-001": "known-bug"}, required=set(), finished=True)
 @example(old={"IPC-001": "passed"}, new={"IPC-002": "passed"}, required=set(), finished=True)
-def test_no_report_is_content_when_the_gate_is_not(
-    old, new, required, finished, night, result, command, reports
-):
+def test_no_report_is_content_when_the_gate_is_not(old, new, required, finished, night, result, ask, reports):
     def results(outcomes):
         return {
             id: result(each, Wrong("x") if each in ("known-bug", "regression") else None)
@@ -190,7 +186,7 @@ def test_no_report_is_content_when_the_gate_is_not(
     before = night("before", results(old), "6.1.0")
     fields = {"policy": Policy(required=frozenset(required)), "finished": "today" if finished else None}
     now = night("now", results(new), **fields)
-    texts, status = reports(now, before), command("gate", before, now)[0]
+    texts, status = reports(now, before), ask("gate", before, now)[0]
     junit = ElementTree.parse(now / "junit.xml").getroot()
     is_red = junit.get("failures") != "0" or junit.get("errors") != "0"
     assert is_red == (status != 0 or "regression" in new.values())

@@ -1,3 +1,5 @@
+"""Fixtures that run a case in this process, without the plugin."""
+
 from pathlib import Path
 
 import pytest

@@ -5,7 +5,8 @@ from pathlib import Path
 import hip_regress
 
 PACKAGE = Path(hip_regress.__file__).parent
-ARCHITECTURE = Path(__file__).parents[2] / "docs" / "architecture.md"
+TESTS = Path(__file__).parent
+ARCHITECTURE = TESTS.parent / "docs" / "architecture.md"
 
 
 def imported_parts(path):
@@ -31,6 +32,12 @@ def test_imports_point_down_the_table_in_the_architecture_page():
 def test_shared_modules_import_no_layer():
     shared = [path for path in PACKAGE.glob("_*.py") if not path.name.startswith("__")]
     assert not [part for path in shared for part in imported_parts(path) if (PACKAGE / part).is_dir()]
+
+
+def test_the_tests_folders_mirror_the_sources():
+    packages = {path.parent.name.lstrip("_") for path in PACKAGE.glob("*/__init__.py")}
+    beside = {"cases", "ci", "docs", "tools", "virtual_gpu", "released"}
+    assert {path.relative_to(TESTS).parts[0] for path in TESTS.glob("*/**/test_*.py")} == packages | beside
 
 
 def test_public_names():

@@ -10,9 +10,9 @@ RECORD = (Crash(), Hang())
 
 
 @pytest.fixture
-def diff(night, command):
+def diff(night, ask):
     def compare(old, new, rocm="6.3.3"):
-        return command("diff", night("old", {"POOL-016": old}), night("new", {"POOL-016": new}, rocm))
+        return ask("diff", night("old", {"POOL-016": old}), night("new", {"POOL-016": new}, rocm))
 
     return compare
 
@@ -39,9 +39,9 @@ def test_compares_what_was_observed(diff, result, old, new, status, heading):
     assert found == status and heading in text
 
 
-def test_a_case_that_passed_and_is_no_longer_run_is_worse(night, command, result):
+def test_a_case_that_passed_and_is_no_longer_run_is_worse(night, ask, result):
     old = night("old", {"IPC-001": result("known-bug", LEAK), "IPC-002": result()})
-    status, text = command("diff", old, night("new", {"IPC-004": result()}, finished=None))
+    status, text = ask("diff", old, night("new", {"IPC-004": result()}, finished=None))
     assert status == 1 and text.endswith("worse: IPC-002\n")
     assert "no longer run" in text and "newly run" in text and "the new run did not finish" in text
 
@@ -66,11 +66,11 @@ def test_an_id_is_listed_once_under_its_worst_change(diff, result):
     assert "also [large] 1.0 GiB still held -> correct" in text
 
 
-def test_the_worst_comes_first(night, command, result):
+def test_the_worst_comes_first(night, ask, result):
     old = {"IPC-001": result("unsupported"), "IPC-002": result(), "IPC-003": result(), "IPC-004": result()}
     new = {"IPC-001": result("known-bug", CRASH), "IPC-002": result("unsupported")}
     new |= {"IPC-003": result("regression", LEAK), "IPC-004": result("regression", CRASH)}
-    text = command("diff", night("old", old), night("new", new))[1]
+    text = ask("diff", night("old", old), night("new", new))[1]
     assert sorted(old, key=text.index) == ["IPC-004", "IPC-003", "IPC-002", "IPC-001"]
 
 
@@ -87,10 +87,10 @@ def test_a_change_of_reason_shows(diff, result):
     )
 
 
-def test_names_what_changed_in_the_environment(night, command, result):
+def test_names_what_changed_in_the_environment(night, ask, result):
     old = night("old", {"IPC-002": result()}, "6.1.0", {"driver_version": "6.7"})
     new = night("new", {"IPC-002": result()}, "6.3.3", {"driver_version": "6.10", "kernel": "6.11"})
-    status, text = command("diff", old, new)
+    status, text = ask("diff", old, new)
     assert status == 0
     assert all(each in text for each in ("ROCm 6.1.0 -> 6.3.3", "kernel 6.8 -> 6.11", "version 6.7 -> 6.10"))
 
@@ -141,7 +141,7 @@ def test_a_hang_is_the_same_while_it_shares_a_call(diff, result):
     assert "changed symptom" in diff(old, result("changed", Hang("hipMemcpy")))[1]
 
 
-def test_matrices_are_compared_stack_by_stack(night, command, result, tmp_path):
+def test_matrices_are_compared_stack_by_stack(night, ask, result, tmp_path):
     for name, rocm, outcome in [
         ("old/6.1.0-legacy", "6.1.0", ["known-bug", LEAK]),
         ("old/6.3.3-legacy", "6.3.3", ["passed"]),
@@ -149,13 +149,13 @@ def test_matrices_are_compared_stack_by_stack(night, command, result, tmp_path):
         ("new/7.0.0-legacy", "7.0.0", ["regression", LEAK]),
     ]:
         night(name, {"IPC-001": result(*outcome)}, rocm)
-    status, text = command("diff", tmp_path / "old", tmp_path / "new")
+    status, text = ask("diff", tmp_path / "old", tmp_path / "new")
     assert status == 1 and text.count("WORSE") == 1
     assert "virtual 6.3.3 legacy -> virtual 7.0.0 legacy" in text
-    assert command("diff", tmp_path / "old/6.3.3-legacy", tmp_path / "old")[0] == 0
+    assert ask("diff", tmp_path / "old/6.3.3-legacy", tmp_path / "old")[0] == 0
 
 
-def test_reads_the_minimal_form(tmp_path, command):
+def test_reads_the_minimal_form(tmp_path, ask):
     for name, entry in [
         ("old", {"outcome": "passed"}),
         ("new", {"outcome": "known-bug", "symptom": {"kind": "leak"}}),
@@ -164,18 +164,18 @@ def test_reads_the_minimal_form(tmp_path, command):
         environment = {"device": "virtual", "hip_version": "6.1.40091"}
         data = {"format": 1, "environment": environment, "results": [{"id": "IPC-001", **entry}]}
         (tmp_path / name / "results.json").write_text(json.dumps(data))
-    assert command("diff", tmp_path / "old", tmp_path / "new")[0] == 1
-    assert command("diff", tmp_path / "new", tmp_path / "old")[0] == 0
-    assert command("report", tmp_path / "old", tmp_path / "new")[0] == 0
-    assert '{ kind = "leak" }' in command("baseline", tmp_path / "new")[1]
+    assert ask("diff", tmp_path / "old", tmp_path / "new")[0] == 1
+    assert ask("diff", tmp_path / "new", tmp_path / "old")[0] == 0
+    assert ask("report", tmp_path / "old", tmp_path / "new")[0] == 0
+    assert '{ kind = "leak" }' in ask("baseline", tmp_path / "new")[1]
 
 
-def test_models_and_drivers_are_told_apart_and_paired(night, result, command, tmp_path):
+def test_models_and_drivers_are_told_apart_and_paired(night, result, ask, tmp_path):
     machines = [{}, {"model": "mi300x"}, {"model": "mi210", "driver": "mainline"}]
     for side, rocm in (("old", "6.4.3"), ("new", "7.2.4")):
         for number, machine in enumerate(machines):
             night(f"{side}/{rocm}-{number}", {"IPC-001": result()}, rocm, machine)
-    status, said = command("diff", tmp_path / "old", tmp_path / "new")
+    status, said = ask("diff", tmp_path / "old", tmp_path / "new")
     assert status == 0
     for suffix in ("", " mi300x", " mainline"):
         assert f"virtual 6.4.3 legacy{suffix} -> virtual 7.2.4 legacy{suffix}" in said

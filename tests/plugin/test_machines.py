@@ -60,7 +60,7 @@ def by_machine(done, id):
     return {each["machine"]: each["outcome"] for each in done.results[id]["variants"]}
 
 
-def test_each_result_is_judged_on_its_own_machines_stack(machine, hip_regress, write_cases, command):
+def test_each_result_is_judged_on_its_own_machines_stack(machine, hip_regress, write_cases, ask):
     cases = write_cases(CASES)
     (cases / "conftest.py").write_text("import pytest\n@pytest.fixture\ndef greeting(): return 'hello'")
     machines = [
@@ -80,10 +80,10 @@ def test_each_result_is_judged_on_its_own_machines_stack(machine, hip_regress, w
         None,
     )
 
-    assert command("report", done.out)[0] == 0
+    assert ask("report", done.out)[0] == 0
     assert "virtual 6.3.3 legacy (new) | virtual 6.1.0 legacy (old)" in (done.out / "summary.md").read_text()
-    assert "give --machine, one of new, old" in command("baseline", done.out)[1]
-    assert "code = 801" in command("baseline", done.out, "--machine", "old")[1]
+    assert "give --machine, one of new, old" in ask("baseline", done.out)[1]
+    assert "code = 801" in ask("baseline", done.out, "--machine", "old")[1]
 
     before = (done.out / "results.json").read_text()
     again = hip_regress("run", "--resume", "--out", done.out, "--", "--dist=each", machine("old", "6.3.3"))

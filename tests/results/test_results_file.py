@@ -40,7 +40,7 @@ def test_the_documented_schema_is_what_a_run_writes(hip_regress):
     assert documented("A symptom").keys() == {"kind", *symptom_fields}
 
 
-def test_format_1_still_opens(stored, command, tmp_path):
+def test_format_1_still_opens(stored, ask, tmp_path):
     run = read_run(stored / "run")
     assert run.environment["hip_version"] == "6.1.40091" and run.finished
     assert run.cases["IPC-001"].decisive.symptom == Leak("vram", amount=2**30, after="hipIpcCloseMemHandle")
@@ -48,7 +48,7 @@ def test_format_1_still_opens(stored, command, tmp_path):
     assert baseline.rules[Slot("IPC-001", "")].symptoms == (Leak("vram"),)
     assert baseline.rules[Slot("IPC-001", "nobody opens")].expect == "pass"
     copy = shutil.copytree(stored / "run", tmp_path / "run")
-    assert command("report", stored / "run", copy)[0] == 0
+    assert ask("report", stored / "run", copy)[0] == 0
     assert (copy / "report.html").read_text().count("<svg") == 3
 
 
@@ -64,10 +64,10 @@ def test_format_1_still_opens(stored, command, tmp_path):
     ],
     ids=["empty", "cut", "binary", "array", "nested", "newer"],
 )
-def test_an_unreadable_file_gets_one_message(tmp_path, command, content, cause):
+def test_an_unreadable_file_gets_one_message(tmp_path, ask, content, cause):
     (tmp_path / "results.json").write_bytes(content)
     for words in (["report"], ["baseline"], ["diff", tmp_path], ["run", "--resume", "--out"]):
-        status, text = command(*words, tmp_path)
+        status, text = ask(*words, tmp_path)
         assert status == 2 and text.count("\n") == 1 and f"results.json {cause}" in text
 
 
@@ -78,7 +78,7 @@ def fields_of(value):
             yield from fields_of(value[key])
 
 
-def test_any_damaged_field_is_refused_or_harmless(stored, tmp_path, command):
+def test_any_damaged_field_is_refused_or_harmless(stored, tmp_path, ask):
     data = json.loads((stored / "run/results.json").read_text())
     data["results"][1:] = []
     refused = 0
@@ -91,8 +91,8 @@ def test_any_damaged_field_is_refused_or_harmless(stored, tmp_path, command):
             except UsageError:
                 refused += 1
             else:
-                assert command("diff", stored / "run", tmp_path)[0] in (0, 1, 3)
-                assert command("baseline", tmp_path, "--force")[0] == 0
+                assert ask("diff", stored / "run", tmp_path)[0] in (0, 1, 3)
+                assert ask("baseline", tmp_path, "--force")[0] == 0
         parent[key] = original
     assert refused > 100
 
@@ -189,15 +189,13 @@ def make_deep(path):
     ("make", "cause"),
     [(make_huge, "limit of 32 MiB"), (make_deep, "limit of 100 levels"), (os.mkfifo, "pipe")],
 )
-def test_a_file_past_a_limit_is_refused_at_once(stored, tmp_path, command, make, cause):
+def test_a_file_past_a_limit_is_refused_at_once(stored, tmp_path, ask, make, cause):
     copy = shutil.copytree(stored / "run", tmp_path / "run")
     (copy / "VMM-001/evidence.json").unlink()
     make(copy / "VMM-001/evidence.json")
-    status, text = command("bundle", copy, "VMM-001", "-o", tmp_path / "bundle.zip")
+    status, text = ask("bundle", copy, "VMM-001", "-o", tmp_path / "bundle.zip")
     assert status == 2 and cause in text
-    assert (
-        command("report", copy)[0] == 0 and "The evidence in VMM-001 is" in (copy / "report.html").read_text()
-    )
+    assert ask("report", copy)[0] == 0 and "The evidence in VMM-001 is" in (copy / "report.html").read_text()
     make(tmp_path / "results.json")
-    status, text = command("report", tmp_path)
+    status, text = ask("report", tmp_path)
     assert status == 2 and text.count("\n") == 1 and cause in text
