@@ -1,7 +1,7 @@
 """What the harness needs from any device."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +15,16 @@ class VramProbe(Protocol):
 
     def used(self) -> int:
         """Bytes of device memory in use by all processes. Raises HarnessError rather than guess."""
+
+
+class Queues(Protocol):
+    """What a device that runs inside its processes can tell of them."""
+
+    def threads(self, pid: int) -> set[int]:
+        """Those that only serve queues."""
+
+    def have_rested(self, pids: Collection[int], since_ns: int) -> bool:
+        """Whether only `pids` have queues, and since then each was found idle or blocked, and did nothing."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +70,7 @@ class Lease(ABC):
     driver: Driver
     cards: tuple[str, ...] = ()  # the PCI addresses of real ones
     largest_allocation: int | None = None
+    queues: Queues | None = None  # a real GPU does not show them
 
     def faults(self) -> list[str]:
         """What the device itself failed to do. Any entry voids the case's verdict."""

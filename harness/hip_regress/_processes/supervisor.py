@@ -9,8 +9,10 @@ from time import monotonic, monotonic_ns
 from typing import NamedTuple
 
 from hip_regress._calls.ledger import noted
+from hip_regress._devices.base import Queues
 from hip_regress._errors import HarnessError
 from hip_regress._processes.child import Child
+from hip_regress._processes.deadlock import DeadlockProof
 from hip_regress._processes.launch import WORKER_ENVIRONMENT, Launch, Standby, launch_worker
 from hip_regress._processes.threads import StallClock
 from hip_regress._wire import leftovers, libc
@@ -36,13 +38,16 @@ class Alarm(NamedTuple):
 
 
 class Supervisor:
-    def __init__(self, standby: Standby, environment: Mapping[str, str], deadline: float) -> None:
+    def __init__(
+        self, standby: Standby, environment: Mapping[str, str], deadline: float, queues: Queues | None = None
+    ) -> None:
         self.scratch = standby.scratch
         self.deadline = deadline
         self.children: list[Child] = []
         self.notes: list[Note] = []
         self.environment = environment
         self._standby = standby
+        self._queues = queues
         self._poll = select.poll()
         self._polling = threading.Lock()  # a case may drive its workers from several threads
         self._readers: dict[int, Callable[[], object]] = {}
@@ -100,8 +105,9 @@ class Supervisor:
         racing: bool = False,
         next_alarm: Callable[[Child], Alarm | None] = lambda _: None,
     ) -> None:
-        """Returns when `done()`. Raises if `child` stalls for the deadline, or any process dies."""
+        """Returns when `done()`. Raises if `child` stalls, for the deadline or for good, or any dies."""
         clock = None
+        proof = self._queues and DeadlockProof(self._queues)
         next_look = monotonic() + _LOOK_SECONDS
         while not done():
             something_ended = self.pump(_LOOK_SECONDS)
@@ -119,6 +125,9 @@ class Supervisor:
                     clock = None
                 elif clock.seconds >= limit:
                     raise _stalled(child, clock)
+                elif proof and not alarm and self._is_deadlocked(proof, clock) and not done():
+                    self.note(child.name, "is deadlocked: no thread or queue of the case can go on")
+                    raise child.hang()
 
     def pump(self, seconds: float) -> bool:
         """Reads what arrives within `seconds`. True if a pipe, channel or process ended."""
@@ -166,6 +175,12 @@ class Supervisor:
         self._cleanup.close()
         self.children = []
         return stuck or leftovers.kill_owned(str(self.scratch), patience)
+
+    def _is_deadlocked(self, proof: DeadlockProof, clock: StallClock) -> bool:
+        if clock.seconds <= 0 or clock.busy:  # not worth a look
+            return False
+        idle = [child.pid for child in self.children if child.log and child.step is None]
+        return proof.look([*self.living_pids(), *self.strays()], idle)
 
     def _limit(self, child: Child, clock: StallClock, deadline: float, racing: bool) -> float:
         if clock.busy and not racing and child.log:

@@ -70,7 +70,8 @@ class Session(Stage):
         stack.callback(standby.dismiss)
         self.lease = stack.enter_context(device.lease(needs, scratch))
         self._origin_ns = time.monotonic_ns()
-        self.supervisor = Supervisor(standby, self._environment(scratch), device.call_deadline * scale)
+        deadline = device.call_deadline * scale
+        self.supervisor = Supervisor(standby, self._environment(scratch), deadline, self.lease.queues)
         stack.callback(self.supervisor.kill_all)
         self.waits = Waits(self.supervisor, plan.timings, self._settled_step)
         self._meter = Meter(self.lease.probe, self._pause)

@@ -15,6 +15,7 @@ from hip_regress._calls.ledger import noted, tracked
 from hip_regress._calls.symptoms import Failure, Leak, Wrong
 from hip_regress._devices.base import VramProbe
 from hip_regress._errors import HarnessError
+from hip_regress._processes.deadlock import OBSERVER_THREAD
 from hip_regress._units import GiB, MiB, format_bytes
 
 _PAUSE = 0.005
@@ -33,7 +34,7 @@ class Meter:
         self._pause = pause
         self._lock = threading.Lock()
         self._stop = threading.Event()
-        self._sampler = threading.Thread(target=self._sample, name="vram-sampler", daemon=True)
+        self._sampler = threading.Thread(target=self._sample, name=OBSERVER_THREAD, daemon=True)
         self._sampler.start()
 
     def read(self) -> int:

@@ -52,6 +52,8 @@ class ProgramSignalsBlocked {
 
 }  // namespace
 
+Activity vgpu_activity;
+
 Scheduler::~Scheduler() {
   {
     const std::lock_guard lock(mutex_);
@@ -69,7 +71,7 @@ void Scheduler::add(Runnable& queue) {
   // With a thread for each queue, one is left to lead whenever a queue is not at long work.
   if (threads_.size() <= entries_.size()) start_thread();
   entries_.push_back({&queue, false});
-  last_work_ns_ = now_ns();
+  vgpu_activity.work_ns = now_ns();
   nap_.notify_one();
 }
 
@@ -115,30 +117,37 @@ void Scheduler::serve() {
     if (!leading && !has_leader_) leading = has_leader_ = true;
     if (leading) kicked_ = false;
     if (run_each(lock, hand_over)) {
-      last_work_ns_ = now_ns();
       // The leader's nap grew while we worked, and more work is now likely.
       if (!leading) nap_.notify_one();
     } else if (!leading) {
       lead_free_.wait(lock, [&] { return !has_leader_ || stopping_; });
     } else if (!kicked_ && !stopping_) {
-      const std::uint64_t nap = (now_ns() - last_work_ns_) / kNapShareOfIdleTime;
+      const std::uint64_t nap = (now_ns() - vgpu_activity.work_ns) / kNapShareOfIdleTime;
       nap_.wait_for(lock, std::chrono::nanoseconds(std::clamp(nap, kShortestNapNs, kLongestNapNs)));
     }
   }
 }
 
 bool Scheduler::run_each(std::unique_lock<std::mutex>& lock, const std::function<void()>& before_long_work) {
+  const std::uint64_t start = now_ns();
   bool worked = false;
+  bool saw_all = true;
   // NOLINTNEXTLINE(modernize-loop-convert): the list can change while it is unlocked
   for (std::size_t index = 0; index < entries_.size(); ++index) {
-    if (std::exchange(entries_[index].running, true)) continue;
+    if (std::exchange(entries_[index].running, true)) {
+      saw_all = false;
+      continue;
+    }
     Runnable* queue = entries_[index].queue;
     lock.unlock();
-    worked |= queue->run(before_long_work);
+    const bool advanced = queue->run(before_long_work);
     lock.lock();
+    if (advanced) vgpu_activity.work_ns = now_ns();
+    worked |= advanced;
     find(queue)->running = false;
     entry_idle_.notify_all();
   }
+  if (saw_all && !worked) vgpu_activity.idle_pass_ns = start;
   return worked;
 }
 

@@ -5,6 +5,7 @@
 // of the time since the last work, which makes a busy GPU quick and an idle one cheap.
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <cstdint>
 #include <functional>
@@ -21,6 +22,14 @@ class Runnable {
   // Does a bounded amount of work, and returns whether there was any. Must not throw.
   virtual bool run(const std::function<void()>& before_long_work) = 0;
 };
+
+// On CLOCK_MONOTONIC. hip_regress reads these from outside, in this order, to prove that no queue can go on.
+struct Activity {
+  // When the latest pass began that found every queue empty or blocked.
+  std::atomic<std::uint64_t> idle_pass_ns;
+  std::atomic<std::uint64_t> work_ns;
+};
+extern "C" [[gnu::visibility("default")]] Activity vgpu_activity;
 
 class Scheduler {
  public:
@@ -56,7 +65,6 @@ class Scheduler {
   std::condition_variable entry_idle_;
   std::vector<Entry> entries_;
   std::vector<std::thread> threads_;
-  std::uint64_t last_work_ns_ = 0;
   bool has_leader_ = false;
   bool kicked_ = false;
   bool stopping_ = false;

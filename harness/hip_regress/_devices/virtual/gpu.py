@@ -11,13 +11,14 @@ from hip_regress._devices.virtual import observer
 from hip_regress._devices.virtual.build import library
 from hip_regress._devices.virtual.config import VirtualConfig
 from hip_regress._devices.virtual.folder import write_folder
+from hip_regress._devices.virtual.queues import VirtualQueues
 from hip_regress._errors import HarnessError
-
-_THREAD_NAME = b"virtual-gpu\n"
 
 
 class VirtualGpu(Lease):
     """All of its files are in a new subfolder of `folder`, from construction until it is closed."""
+
+    queues: VirtualQueues
 
     def __init__(self, folder: Path, config: VirtualConfig) -> None:
         self.config = config
@@ -42,6 +43,7 @@ class VirtualGpu(Lease):
             "HIP_REGRESS_VIRTUAL_GPU": str(self.folder),
         }
         self.probe = observer.VirtualProbe(self.folder)
+        self.queues = VirtualQueues(self.folder)
 
     def __enter__(self) -> "VirtualGpu":
         return self
@@ -59,17 +61,13 @@ class VirtualGpu(Lease):
         return self._journal("log")
 
     def overhead(self, pid: int) -> Overhead:
-        process = Path(f"/proc/{pid}")
-        threads = descriptors = 0
+        descriptors = 0
         # Any entry can vanish while we look, and so can the process.
         with suppress(OSError):
-            for task in (process / "task").iterdir():
-                with suppress(OSError):
-                    threads += (task / "comm").read_bytes() == _THREAD_NAME
-            for descriptor in (process / "fd").iterdir():
+            for descriptor in Path(f"/proc/{pid}/fd").iterdir():
                 with suppress(OSError):
                     descriptors += descriptor.readlink() == self.folder / "ledger"
-        return Overhead(descriptors=descriptors, threads=threads)
+        return Overhead(descriptors=descriptors, threads=len(self.queues.threads(pid)))
 
     def other_jobs(self, own_pids: frozenset[int]) -> list[str]:
         return [f"process {pid}" for pid in observer.processes(self.folder) if pid not in own_pids]
