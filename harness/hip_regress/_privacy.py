@@ -1,14 +1,26 @@
-"""Takes user and host names out of what leaves the machine."""
+"""Takes user names, host names and local paths out of what leaves the machine."""
 
 import contextlib
 import os
 import pwd
 import re
 import socket
+import sys
+import tempfile
 from collections.abc import Mapping
 from typing import Any
 
-_SOMEONES_HOME = r"(?<![\w.~-])/(?:home|Users)/[\w.@-]+"
+from hip_regress._cache import cache_root
+
+_SOMEONES_HOME = r"/(?:home|Users)/[\w.@-]+"
+# The runtime names the files at the top of /dev/shm, but a folder there is somebody's own.
+_PUBLIC = r"/(?:usr|lib(?:64)?|s?bin|etc|proc|sys|dev(?!/shm/[^\s/]+/)|opt/(?:rocm|amdgpu)[-\d.]*)(?![\w.-])"
+_SHARED = ("/", "/tmp", "/dev/shm")
+_PATH_BEGINS = r"(?:(?<![\w.~/)}<*-])|(?<=file://)|(?<=-[IL]))(?!/\*)"
+_PART = r"""/(?:[^\s/:;,'"`()<>\[\]{}|\\]|\\_)+"""  # Markdown escapes an underscore
+_SOMEWHERE = "..."
+_SHOWN_INSIDE = ("cases", "hip_regress", "ROCM")  # what lies where in these is no secret
+_INSTALLED = ("PYTHON", "ROCM", _SOMEWHERE)  # these keep a path such as /usr or /opt/rocm
 # Shorter names, such as "vm" or "ci", also occur inside other words.
 _DISTINCTIVE = 5
 
@@ -28,14 +40,46 @@ def private_names() -> dict[str, str]:
     return {name: stand_in for name, stand_in in names.items() if name.lower() not in ("", "localhost")}
 
 
+def private_places() -> dict[str, str]:
+    """This machine's folders, likewise. Any other path is recognised too, but only up to a space."""
+    places = {sys.base_prefix: "PYTHON", sys.prefix: "PYTHON", str(cache_root()): "CACHE"}
+    with contextlib.suppress(OSError):  # either may be gone
+        places = {os.getcwd(): _SOMEWHERE, tempfile.gettempdir(): "TEMP"} | places
+    return places | {os.path.dirname(__file__): "hip_regress"}
+
+
+def is_public_path(path: str) -> bool:
+    """Whether it is the same on every machine."""
+    return bool(re.match(_PUBLIC, path))
+
+
 class Anonymiser:
+    """Of a local path it keeps the last name, and what the folder was for if that is known."""
+
     def __init__(self, names: Mapping[str, str]) -> None:
         self._names = names
-        patterns = [_pattern(name) for name in sorted(names, key=len, reverse=True)]
-        self._search = re.compile("|".join([*patterns, _SOMEONES_HOME]))
+        longest_first = sorted(names, key=len, reverse=True)
+        words = [_pattern(name) for name in longest_first if name and not name.startswith("/")]
+        installed = [name for name in names if names[name] in _INSTALLED and is_public_path(name)]
+        places = [each for each in longest_first if each[:1] == "/" and each not in (*_SHARED, *installed)]
+        known = "|".join([*map(re.escape, places), _SOMEONES_HOME])
+        self._words = re.compile("|".join(words) or "(?!)")
+        self._paths = re.compile(
+            rf"{_PATH_BEGINS}(?:({known})(?![\w-]|\.\w)((?:{_PART})*)|(?!{_PUBLIC})(?:{_PART}){{2,}})"
+        )
 
     def text(self, text: str) -> str:
-        return self._search.sub(lambda match: self._names.get(match[0], "~"), text)
+        return self._without_names(self._paths.sub(self._shortened, text))
+
+    def source(self, text: str) -> str:
+        """Code must still run, and in it "/kernels/a.cu" may be the end of a path, or "/tmp/a" a new file."""
+
+        def shortened(path: re.Match[str]) -> str:
+            _, first, *rest = path[0].split("/")
+            is_local = path[1] or (os.path.isdir(f"/{first}") and (first, len(rest)) != ("tmp", 1))
+            return self._shortened(path) if is_local else path[0]
+
+        return self._without_names(self._paths.sub(shortened, text))
 
     def data(self, data: Any) -> Any:
         """JSON data, with every value cleaned."""
@@ -45,10 +89,20 @@ class Anonymiser:
             return [self.data(value) for value in data]
         return self.text(data) if isinstance(data, str) else data
 
+    def _without_names(self, text: str) -> str:
+        return self._words.sub(lambda match: self._names[match[0]], text)
+
+    def _shortened(self, path: re.Match[str]) -> str:
+        start, rest = (self._names.get(path[1], "~"), path[2]) if path[1] else (_SOMEWHERE, path[0])
+        if "/site-packages/" in rest:
+            return f"PYTHON/{rest.rpartition('/site-packages/')[2]}"
+        if start not in _SHOWN_INSIDE and rest.count("/") > 1:
+            between = "" if start == _SOMEWHERE else f"/{_SOMEWHERE}"
+            rest = f"{between}/{rest.rpartition('/')[2]}"
+        return start + rest
+
 
 def _pattern(name: str) -> str:
-    if name.startswith("/"):
-        return rf"(?<![\w.~-]){re.escape(name)}(?![\w.-])"
     if len(name) >= _DISTINCTIVE:
         return re.escape(name)
     return rf"(?<![A-Za-z0-9]){re.escape(name)}(?![A-Za-z0-9])"

@@ -95,7 +95,7 @@ def test_short_names_are_left_inside_other_words():
     clean = Anonymiser({"vm": "HOST", "alice": "USER", "/root": "~"}).text
     assert (
         clean("vmm on vm-1, /root/x, /a/root, pytest-of-alice2")
-        == "vmm on HOST-1, ~/x, /a/root, pytest-of-USER2"
+        == "vmm on HOST-1, ~/x, .../root, pytest-of-USER2"
     )
 
 
@@ -109,7 +109,6 @@ def test_a_zip_on_request(ask, folder, tmp_path):
     [
         (["IPC-002"], "no failure to report"),
         (["POOL-001"], "no result for POOL-001"),
-        (["ACME-001"], "--cases"),
         (["VMM-001", "-o", "/no/such/folder/a.zip"], "cannot write"),
     ],
 )

@@ -136,7 +136,8 @@ def test_without_ptrace_a_hang_has_less_and_says_so(hip_regress, cases):
     assert "ptrace is denied" in run.stdout and "worker/2: spinning" in run.stdout
     stacks = read(run, "ACME-001", "stacks.txt")
     assert "in spinner" in stacks and "(C)" not in stacks
-    assert "signalled" not in read(run, "ACME-003", "evidence.json").partition('"output"')[2]
+    processes = json.loads(read(run, "ACME-003", "evidence.json"))["processes"]
+    assert processes and not any("signalled" in each["output"] for each in processes)
     assert "asleep" in read(run, "ACME-003", "stacks.txt")
 
 

@@ -23,12 +23,12 @@ class Catalogue:
     """Loads its files on first use."""
 
     def __init__(self, folders: Iterable[Path] = ()) -> None:
-        self._folders = tuple(folders)
+        self.folders = tuple(folders)
 
     @cached_property
     def _index(self) -> "_Index":
         index = _Index()
-        for folder in (CASES, *self._folders):
+        for folder in (CASES, *self.folders):
             if not [entry for path in _files_in(folder) for entry in index.add_module(import_file(path))]:
                 raise UsageError(f"--cases {folder} holds no reproducer; put each in a file named test_*.py")
         index.check_dependencies()

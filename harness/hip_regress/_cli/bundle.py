@@ -1,10 +1,10 @@
 """Packs a failure's evidence, its C++ reproducer and an issue text into one archive, to send upstream."""
 
 import argparse
+import sys
 from pathlib import Path
 
 from hip_regress._catalogue.catalogue import Catalogue
-from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.select import normal_id, select_one
 from hip_regress._cli.shared import add_options
 from hip_regress._errors import UsageError
@@ -31,33 +31,41 @@ def execute(arguments: argparse.Namespace) -> int:
     if (runs := runs_in(folder)) not in ([], [folder]):
         raise UsageError(f"{folder} holds several runs; choose one: {', '.join(map(str, runs))}")
     run = read_run(folder)
-    entry = _entry(Catalogue(Options.read(arguments).cases), run, arguments.case)
-    if entry.id not in run.cases:
-        raise UsageError(f"{folder} has no result for {entry.id}; run it with --out")
-    case = run.cases[entry.id]
+    id, catalogue = _find(run, arguments.case, Options.read(arguments).cases)
+    if id not in run.cases:
+        raise UsageError(f"{folder} has no result for {id}; run it with --out")
+    case = run.cases[id]
     environment = case.environment or run.environment
     if environment.get("device") == DeviceKind.CUDA:
         raise UsageError(f"{folder} is a run on CUDA; a bundle is a report to ROCm, so run the case there")
-    path = arguments.output or folder / f"{entry.id}.tar.gz"
+    path = arguments.output or folder / f"{id}.tar.gz"
     if not path.name.lower().endswith((".tar.gz", ".tgz", ".zip")):
         raise UsageError(f"-o {path}: end the name with .tar.gz or .zip")
-    bundle = make_bundle(folder, run, entry)
-    write_archive(path, entry.id, bundle.files)
+    bundle = make_bundle(folder, run, id, catalogue)
+    write_archive(path, id, bundle.files)
     lines = [
         f"wrote {path}",
-        f"Read it before you send it. {entry.id}/{ISSUE} in it is the text of the report.",
+        f"Read it before you send it. {id}/{ISSUE} in it is the text of the report.",
+        *bundle.notes,
     ]
     if bundle.refusal:
         lines.append(f"It has no C++ file: {bundle.refusal}")
     if bundle.device == DeviceKind.VIRTUAL:
         lines.append("The evidence is from the virtual GPU, and says so. Confirm it on hardware if you can.")
     if case.outcome is Outcome.KNOWN_BUG:
-        lines.append(f"This is a known bug ({case.decisive.note}): see `hip-regress show {entry.id}` first.")
+        lines.append(f"This is a known bug ({case.decisive.note}): see `hip-regress show {id}` first.")
     say("\n".join(lines))
     return 0
 
 
-def _entry(catalogue: Catalogue, run: Run, text: str) -> Entry:
-    if (case := run.cases.get(normal_id(text))) and catalogue.source_of(case.id, case.title) is None:
-        raise UsageError(f"{case.id} is not one of our reproducers; name its folder with --cases")
-    return select_one(catalogue, text)
+def _find(run: Run, text: str, folders: tuple[Path, ...]) -> tuple[str, Catalogue]:
+    """The ID that is meant, and the catalogue: ours alone, if the folders no longer load."""
+    catalogue = Catalogue(folders)
+    if (id := normal_id(text)) not in run.cases:
+        return select_one(catalogue, text).id, catalogue
+    try:
+        catalogue.get(id)
+    except UsageError as error:
+        say(f"hip-regress: {error}", sys.stderr)
+        return id, Catalogue()
+    return id, catalogue

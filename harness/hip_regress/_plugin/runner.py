@@ -15,6 +15,7 @@ from hip_regress._plugin.collection import PLANNED
 from hip_regress._plugin.hooks import MAKE_FIXTURE
 from hip_regress._plugin.message import Message, Start, opening_report, reports_for
 from hip_regress._results.model import Slot
+from hip_regress._results.sources import sources_of, sources_under_pytest
 from hip_regress._session.job import Job
 from hip_regress._session.session import Session
 from hip_regress._session.stack import Stack
@@ -84,6 +85,12 @@ class Runner:
             needs_pytest = not (self._job.covers_catalogue or entry.is_ours)
             arguments = _arguments_for(current.item) if needs_pytest else []
             finished.evidence["command"] = options.command_for(entry.id, arguments)
+            kernels, catalogue = map(Path, finished.evidence.pop("kernels", ())), self._job.catalogue
+            if needs_pytest:
+                file, root = current.item.path, current.item.config.rootpath
+                finished.evidence["sources"] = sources_under_pytest(file, root, catalogue, kernels)
+            elif not entry.is_ours:
+                finished.evidence["sources"] = sources_of(entry, catalogue, kernels)
         notes, self._unsent_notes = self._unsent_notes, []
         return Message(
             entry.id,

@@ -5,28 +5,41 @@ Every member is written anew from cleaned data, so nothing that merely lies in t
 
 import io
 import json
+import stat
 import tarfile
 import time
 import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from hip_regress._calls.symptoms import Symptom
+from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
 from hip_regress._errors import UsageError
 from hip_regress._export import NotExportableError, export_source
-from hip_regress._privacy import Anonymiser, private_names
+from hip_regress._privacy import Anonymiser, private_names, private_places
 from hip_regress._reports.evidence import evidence_files
 from hip_regress._reports.issue import Subject, issue_text
 from hip_regress._reports.outcomes import case_summary
+from hip_regress._reports.packed_case import (
+    absent_entry,
+    checked,
+    cleaned_files,
+    is_as_it_ran,
+    merged,
+    portable_command,
+)
 from hip_regress._results.model import CaseResult, Run, VariantResult
-from hip_regress._results.observation import Evidence, Observed
+from hip_regress._results.observation import Evidence, Observed, Sources
+from hip_regress._results.sources import TOP, sources_of
 from hip_regress._results.stacks import device_of
 from hip_regress._results.stored import TooLargeError, read_json
 from hip_regress._session.evidence import gpu_variables
 
 ISSUE = "issue.md"
+_NOT_AT_HAND = "`hip-regress export {} --cases cases` writes one from the copy of the case in the archive"
 
 
 @dataclass(frozen=True)
@@ -34,41 +47,46 @@ class Bundle:
     files: dict[str, str]
     refusal: str  # why it has no C++ file
     device: str
+    notes: Sequence[str] = ()  # what its sender should know
 
 
-def make_bundle(folder: Path, run: Run, entry: Entry) -> Bundle:
-    case = run.cases[entry.id]
+def make_bundle(folder: Path, run: Run, id: str, catalogue: Catalogue) -> Bundle:
+    """If the case has changed or gone since the run, the copy in the evidence is packed."""
+    case = run.cases[id]
     failed = sorted(
         (each for each in case.variants if each.observed is Observed.FAILED and each.evidence),
         key=lambda each: (each.control, -each.outcome.severity),
     )
     if not failed:
         reason = f" ({summary})" if (summary := case_summary(case)) else ""
-        raise UsageError(f"{entry.id} has no failure to report in {folder}: it is {case.outcome}{reason}")
+        raise UsageError(f"{id} has no failure to report in {folder}: it is {case.outcome}{reason}")
     # In a run on several machines, the report is about one.
     machine = failed[0].machine
     failed = [each for each in failed if each.machine == machine]
     found = {each.name: _read_evidence(folder, each) for each in failed}
-    names = private_names()
-    for evidence in found.values():
-        names |= evidence.pop("private", {})
+    entry, sources, notes = _case_as_it_ran(case, catalogue, list(found.values()))
+    names = _private(folder, list(found.values()), sources)
     anonymiser = Anonymiser(names)
     stored = run.machines.get(machine, run.environment)
     # The device is told before the cleaning, which could change the words that tell it.
     environment = anonymiser.data(_gpu_only(stored)) | {"device": device_of(stored)}
-    cleaned = {name: anonymiser.data(_gpu_only(evidence)) for name, evidence in found.items()}
+    cleaned = {name: _portable(evidence, id, sources, anonymiser) for name, evidence in found.items()}
 
     files: dict[str, str] = {}
     for number, variant in enumerate(failed):
         place = f"evidence/variant-{case.variants.index(variant) + 1}" if number else "evidence"
-        files |= {
-            f"{place}/{k}": text for k, text in evidence_files(cleaned[variant.name], environment).items()
-        }
-    source_name, refusal = f"{entry.id.lower().replace('-', '_')}.cpp", ""
+        own = evidence_files(cleaned[variant.name], environment)
+        if sources:
+            top = "/".join(".." for _ in place.split("/"))
+            own["rerun.sh"] = own["rerun.sh"].replace("\n", f'\ncd "$(dirname "$0")/{top}" || exit 3\n', 1)
+        files |= {f"{place}/{name}": text for name, text in own.items()}
+    source_name, refusal = f"{id.lower().replace('-', '_')}.cpp", ""
     try:
+        if entry is None:
+            raise NotExportableError(_NOT_AT_HAND.format(id))
         source = export_source(entry, failed[0].name or None)
         # Ours are public text, in which a user called "worker" would only break the code.
-        files[source_name] = source if entry.is_ours else anonymiser.text(source)
+        files[source_name] = source if entry.is_ours else anonymiser.source(source)
     except NotExportableError as error:
         refusal = str(error)
     # Cleaned before it is escaped too: Markdown's backslashes could split a name.
@@ -77,11 +95,63 @@ def make_bundle(folder: Path, run: Run, entry: Entry) -> Bundle:
         anonymiser.text(case.title),
         [_cleaned(each, anonymiser) for each in case.variants if each.machine == machine],
     )
-    subject = Subject(entry, told, _cleaned(failed[0], anonymiser), cleaned[failed[0].name], environment)
+    subject = Subject(
+        entry or absent_entry(case),
+        told,
+        _cleaned(failed[0], anonymiser),
+        cleaned[failed[0].name],
+        environment,
+        is_at_hand=entry is not None,
+        lacks=sources["lacks"] if sources else (),
+    )
     files["result.json"] = json.dumps(told.to_json(), indent=1) + "\n"
     issue = issue_text(subject, None if refusal else source_name, refusal, anonymiser.text)
-    files = {ISSUE: issue, **files}
-    return Bundle({anonymiser.text(name): text for name, text in files.items()}, refusal, device_of(stored))
+    files = {anonymiser.text(name): text for name, text in {ISSUE: issue, **files}.items()}
+    if sources:
+        packed, kept = cleaned_files(sources, names)
+        files |= {name: text for name, text in packed.items() if name not in files}
+        notes.insert(0, f"It holds your files {', '.join(packed)}.")
+        notes += [f"It lacks {', '.join(subject.lacks)}, which the case uses."] if subject.lacks else []
+        notes += [f"Your files keep the name {name}, since their code has it too." for name in kept]
+    return Bundle(files, refusal, device_of(stored), notes)
+
+
+def _case_as_it_ran(
+    case: CaseResult, catalogue: Catalogue, found: list[Evidence]
+) -> tuple[Entry | None, Sources | None, list[str]]:
+    """Its entry, unless that has changed or gone; its files, if it is private; and words about them."""
+    entry = catalogue.source_of(case.id, case.title)
+    copies = [each.pop("sources") for each in found if "sources" in each]
+    kernels = [Path(path) for each in found for path in each.pop("kernels", ())]
+    if entry is None or (copies and entry.is_ours):
+        if not copies:
+            raise UsageError(f"{case.id} is not one of our reproducers; name its folder with --cases")
+        return None, merged(copies), ["To add the C++ file, name the case's folder with --cases."]
+    if not copies:
+        return entry, None if entry.is_ours else sources_of(entry, catalogue, kernels), []
+    if is_as_it_ran(entry, catalogue, sources := merged(copies)):
+        return entry, sources, []
+    return None, sources, ["They have changed since the run, and are packed as they were then."]
+
+
+def _private(folder: Path, found: list[Evidence], sources: Sources | None) -> dict[str, str]:
+    """The names and folders of this machine and of the one that ran the case, with their stand-ins."""
+    names = {str(folder.resolve()): "RESULTS"} | private_places() | private_names()
+    for evidence in found:
+        names |= evidence.pop("private", {})
+        if runtime := evidence["variables"].get("ROCM_PATH", "").rstrip("/"):
+            names[runtime] = "ROCM"
+    return names | dict.fromkeys(sources["folders"] if sources else (), TOP)
+
+
+def _portable(evidence: Evidence, id: str, sources: Sources | None, anonymiser: Anonymiser) -> Evidence:
+    record = _gpu_only(evidence)
+    cleaned: Evidence = anonymiser.data(record)
+    cleaned["command"] = portable_command(evidence["command"], id, sources)
+    # A variable that named a local path would now name none.
+    inherited = record.get("inherited", {}).items()
+    cleaned["inherited"] = {name: value for name, value in inherited if value == cleaned["inherited"][name]}
+    return cleaned
 
 
 def write_archive(path: Path, top: str, files: dict[str, str]) -> None:
@@ -92,18 +162,22 @@ def write_archive(path: Path, top: str, files: dict[str, str]) -> None:
         with zipfile.ZipFile(archive, "w") as zipped:
             for name, data in members.items():
                 entry = zipfile.ZipInfo(name, time.localtime()[:6])
-                entry.external_attr = 0o100644 << 16
+                entry.external_attr = (stat.S_IFREG | _mode(name)) << 16
                 zipped.writestr(entry, data, zipfile.ZIP_DEFLATED)
     else:
         with tarfile.open(fileobj=archive, mode="w:gz") as tar:
             for name, data in members.items():
                 info = tarfile.TarInfo(name)
-                info.size, info.mtime = len(data), int(time.time())
+                info.size, info.mtime, info.mode = len(data), int(time.time()), _mode(name)
                 tar.addfile(info, io.BytesIO(data))
     try:
         path.write_bytes(archive.getvalue())
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}; name another file with -o") from error
+
+
+def _mode(name: str) -> int:
+    return 0o755 if name.endswith(".sh") else 0o644
 
 
 def _read_evidence(folder: Path, variant: VariantResult) -> Evidence:
@@ -113,11 +187,14 @@ def _read_evidence(folder: Path, variant: VariantResult) -> Evidence:
     try:
         evidence: Evidence = read_json(path)
         evidence_files(evidence, {})  # reads every part of it
+        portable_command(
+            evidence["command"], "", checked(evidence["sources"]) if "sources" in evidence else None
+        )
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}; run the case again with --out") from error
     except TooLargeError as error:
         raise UsageError(f"cannot read {path}: {error}; run the case again with --out") from error
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise UsageError(f"{path} is damaged ({error!r}); run the case again with --out") from error
     return evidence
 

@@ -1,6 +1,6 @@
 """The text of an upstream report, under the headings of ROCm's issue form."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,6 +32,8 @@ class Subject:
     variant: VariantResult
     evidence: Evidence
     environment: dict[str, Any]
+    is_at_hand: bool = True  # the entry is the case that ran
+    lacks: Sequence[str] = ()  # what a private case uses, but the archive does not hold
 
 
 def issue_text(subject: Subject, source_name: str | None, refusal: str, clean: Callable[[str], str]) -> str:
@@ -85,9 +87,11 @@ def _steps(subject: Subject, source_name: str | None, refusal: str) -> Iterator[
         yield block(f"hipcc -std=c++17 -pthread {source_name} -o reproducer{rocr} && ./reproducer", "sh")
     else:
         yield plain(f"There is no C++ file: {refusal}.")
-    yield "With hip-regress:"
+    yield "With hip-regress" + (":" if subject.entry.is_ours else ", in the unpacked archive's folder:")
     yield block(rerun_command(subject.evidence), "sh")
-    if steps := steps_of(subject.entry, subject.variant.name):
+    if subject.lacks:
+        yield plain(f"The case also uses what the archive does not hold: {', '.join(subject.lacks)}.")
+    if subject.is_at_hand and (steps := steps_of(subject.entry, subject.variant.name)):
         yield "Its steps:"
         yield block(steps, "python")
 
@@ -120,5 +124,5 @@ def _additions(subject: Subject) -> Iterator[str]:
             yield block("\n".join(line[:200] for line in process["stacks"].splitlines()[:_STACK_LINES]))
     yield plain(
         f"The attached archive has all the evidence. Written by hip-regress {get('hip_regress')}, "
-        "with user and host names left out."
+        "with user names, host names and local paths left out."
     )

@@ -49,6 +49,19 @@ class Process(_ProcessExtras):
     stacks: str  # of a hang; of a crash, Python's alone
 
 
+class _SourcesExtras(TypedDict, total=False):
+    pytest: str  # the case's file, if plain pytest ran it
+    import_from: list[str]  # and then the folders from which it imported
+
+
+class Sources(_SourcesExtras):
+    """A private case as it ran. Its files are named as in a bundle."""
+
+    files: dict[str, str]
+    lacks: list[str]  # what it uses, but is not among them
+    folders: list[str]  # where they were
+
+
 class _EvidenceExtras(TypedDict, total=False):
     symptom: str
     kind: str
@@ -56,7 +69,9 @@ class _EvidenceExtras(TypedDict, total=False):
     inherited: dict[str, str]  # those of `variables` that the user had set
     system: str
     cpu: str
-    private: dict[str, str]  # the user and host names that occur above, and what a bundle says instead
+    private: dict[str, str]  # the names and folders that occur above, and what a bundle says instead
+    kernels: list[str]  # the files of the case's own kernels, until `sources` has them
+    sources: Sources
 
 
 class Evidence(_EvidenceExtras):

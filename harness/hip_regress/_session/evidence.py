@@ -12,7 +12,7 @@ from time import monotonic_ns
 
 from hip_regress._calls.symptoms import Crash, Hang, Symptom
 from hip_regress._devices.base import Lease
-from hip_regress._privacy import private_names
+from hip_regress._privacy import private_names, private_places
 from hip_regress._processes.backtraces import ProcessView, ThreadView, look_into, python_backtraces
 from hip_regress._processes.child import Child
 from hip_regress._processes.mappings import libraries_of, libraries_with
@@ -62,7 +62,8 @@ def gather(
         )
     # A bundle may be made elsewhere, by someone else.
     text = json.dumps(evidence, ensure_ascii=False)
-    evidence["private"] = {name: stand_in for name, stand_in in private_names().items() if name in text}
+    private = private_places() | private_names()
+    evidence["private"] = {name: stand_in for name, stand_in in private.items() if name in text}
     return evidence
 
 

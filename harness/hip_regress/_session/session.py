@@ -50,6 +50,7 @@ class Session(Stage):
         self.noisy = False  # the observation is an error that measuring again may cure
         self.other_jobs: list[str] = []
         self.libraries: list[str] = []
+        self._own_kernels: set[str] = set()
         self._warm = warm or needs.exclusive
         self._workers: list[Worker] = []
         self._programs: list[Program] = []
@@ -187,6 +188,7 @@ class Session(Stage):
         return self._departure(worker.name)
 
     def kernel_image(self, name: str, source: Path | None) -> bytes:
+        self._own_kernels |= {str(Path(source).absolute())} if source else set()
         return kernel_image(self.testbed, name, source)
 
     def last_call(self) -> str:
@@ -243,6 +245,7 @@ class Session(Stage):
             if not seen.unsupported:
                 evidence = gather(self.supervisor, self.lease, self._meter, self._origin_ns, seen.symptom)
                 evidence["location"] = incident.location
+                evidence["kernels"] = sorted(self._own_kernels)
                 seen = replace(
                     seen, evidence=evidence, prelude=prelude(self.supervisor.children, seen.symptom)
                 )

@@ -1,0 +1,79 @@
+"""A case as a bundle carries it: its files if it is private, and a command that works on another machine."""
+
+import re
+import shlex
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._catalogue.entry import Entry
+from hip_regress._privacy import Anonymiser, is_public_path
+from hip_regress._results.model import CaseResult
+from hip_regress._results.observation import Sources
+from hip_regress._results.sources import TOP, sources_of, words_of_code
+from hip_regress._session.options import PYTEST_PREFIX, STACK_OPTIONS, Options
+from hip_regress._text import printable
+
+_OF_THIS_MACHINE = ("gpu", "lock_dir")
+_OWN_BUILD = '"${ROCM_PATH:?name your ROCm tree in it}"'
+
+
+def checked(sources: Sources) -> Sources:
+    """A results folder may be someone else's, and its names become those of an archive's members."""
+    for name, text in sources["files"].items():
+        if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts or type(text) is not str:
+            raise ValueError(f"it has a file {name}")
+    return sources
+
+
+def merged(copies: list[Sources]) -> Sources:
+    """Each variant may load its own kernels."""
+    files = {name: text for each in reversed(copies) for name, text in each["files"].items()}
+    return copies[0] | {"files": files, "lacks": sorted({name for each in copies for name in each["lacks"]})}
+
+
+def is_as_it_ran(entry: Entry, catalogue: Catalogue, ran: Sources) -> bool:
+    """Only then may today's case speak for the run, in the C++ file and the steps."""
+    places = (folder / ".." / name for folder in catalogue.folders for name in ran["files"])
+    inside = (folder / name.partition("/")[2] for folder in catalogue.folders for name in ran["files"])
+    kernels = [path for path in (*places, *inside) if path.suffix != ".py" and path.is_file()]
+    return {*sources_of(entry, catalogue, kernels)["files"].values()} <= {*ran["files"].values()}
+
+
+def absent_entry(case: CaseResult) -> Entry:
+    """Stands for a case that has changed or gone. The run's copy is never imported, since it is code."""
+    nothing = dict.fromkeys(("driver", "ipc_mode", "vram", "harmful", "harmful_before", "no_cuda_reference"))
+    return Entry(case.id, lambda: None, Path(TOP), case.title, story="", gpus=1, **nothing)  # type: ignore[arg-type]
+
+
+def cleaned_files(sources: Sources, names: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
+    """The files, and the private names that they keep because the code would not run without."""
+    files = sources["files"]
+    code = " ".join([*files, *(word for name, text in files.items() for word in words_of_code(name, text))])
+    kept = [name for name in names if Anonymiser({name: ""}).text(code) != code]
+    anonymiser = Anonymiser({name: stand_in for name, stand_in in names.items() if name not in kept})
+    return {
+        printable(name): "\f".join(map(printable, anonymiser.source(text).split("\f")))
+        for name, text in files.items()
+    }, kept
+
+
+def portable_command(command: str, id: str, sources: Sources | None) -> str:
+    """The run's command, for the top of the unpacked archive."""
+    words = (word.replace(f"--{PYTEST_PREFIX}", "--", 1) for word in shlex.split(command))
+    options = Options.parse(words, "the command in the evidence")
+    runtime = options.runtime or ""
+    if not (re.fullmatch(r"[0-9.]*|latest", runtime) or is_public_path(runtime)):
+        options = replace(options, runtime=_OWN_BUILD)
+    names = [name for name in (*STACK_OPTIONS, "repeat", "allow_harmful") if name not in _OF_THIS_MACHINE]
+    if sources and "pytest" in sources:
+        start = ["pytest", sources["pytest"], f"--rootdir={TOP}", f"--{PYTEST_PREFIX}id", id]
+        if folders := sources.get("import_from"):
+            start[:0] = "env", f"PYTHONPATH={':'.join(folders)}"
+        flags = options.arguments(PYTEST_PREFIX, names)
+    else:
+        start = ["hip-regress", "run", id]
+        flags = [*options.arguments(names=names), *([f"--cases={TOP}"] if sources else [])]
+    parts = (*start, *(word for flag in flags for word in flag.split("=", 1)))
+    return " ".join(word if word == _OWN_BUILD else shlex.quote(word) for word in parts)
