@@ -19,7 +19,7 @@ from hip_regress._catalogue.entry import ID_PATTERN, Entry
 from hip_regress._catalogue.select import normal_id, select_one
 from hip_regress._catalogue.wording import describe_fix
 from hip_regress._cli.main import explain
-from hip_regress._cli.shared import add_options
+from hip_regress._cli.shared import add_options, compared
 from hip_regress._devices.choice import choose_kind
 from hip_regress._errors import HarnessError, HipRegressError, UsageError
 from hip_regress._processes.workspace import Workspace
@@ -43,6 +43,7 @@ _OLD, _NEW, _SKIP, _ABORT = 0, 1, 125, 128
 class _Point(NamedTuple):
     spec: str  # as --runtime takes it
     release: Release
+    rocm_version: str | None  # if it was given for this one
 
     def __str__(self) -> str:
         return self.spec if self.spec == str(self.release) else f"{self.spec} ({self.release})"
@@ -120,7 +121,8 @@ def _compare(entry: Entry, options: Options, arguments: argparse.Namespace) -> i
     told = []
     with _results_folder(options) as out:
         for number, point in enumerate(points, start=1):
-            seen = _observe(entry, options, point.spec, arguments.runs, out / f"{number}-{point.release}")
+            own = replace(options, rocm_version=point.rocm_version)
+            seen = _observe(entry, own, point.spec, arguments.runs, out / f"{number}-{point.release}")
             say(f"{point!s:<{width}}  {seen}")
             if seen.halted:
                 raise HarnessError("stopped: the GPU cannot be trusted after that run; have it checked")
@@ -165,14 +167,14 @@ def _points(specs: list[str], options: Options) -> list[_Point]:
     if not specs:
         specs = list(_runtimes.PINNED)
         with contextlib.suppress(HipRegressError):
-            specs.append(str(_runtimes.find_system().root))
+            specs.append(str(_runtimes.find_system(options.rocm_version).root))
     points = []
-    for spec in specs:
-        runtime = _runtimes.resolve(spec, options.rocm_version)
+    for own in compared(specs, options):
+        runtime = _runtimes.resolve(spec := str(own.runtime), own.rocm_version)
         if runtime.release is None:
             raise UsageError(f"cannot tell which ROCm release {spec} is; give --rocm-version")
-        is_pinned = not os.path.exists(os.path.expanduser(spec))
-        points.append(_Point(str(runtime.release) if is_pinned else spec, runtime.release))
+        name = spec if runtime.origin == "path" else str(runtime.release)
+        points.append(_Point(name, runtime.release, own.rocm_version))
     if len(set(points)) < 2:
         raise UsageError(f"name two or more runtimes to compare, or add {_GIT_FLAG} to judge one")
     return sorted(dict.fromkeys(points), key=lambda point: point.release)

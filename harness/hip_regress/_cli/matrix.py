@@ -9,7 +9,7 @@ from dataclasses import fields, replace
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.select import choose
 from hip_regress._cli.run import add_parallelism
-from hip_regress._cli.shared import add_options
+from hip_regress._cli.shared import add_options, compared
 from hip_regress._errors import UsageError
 from hip_regress._plugin.front import run_cases
 from hip_regress._reports.grid import grid_lines
@@ -69,7 +69,8 @@ def execute(arguments: argparse.Namespace) -> int:
         if not stacks:
             raise UsageError("none of these runtimes has that --ipc-mode; leave it out")
         for number, (name, each) in enumerate(stacks.items(), 1):
-            say(f"\n[{number}/{len(stacks)}] {name}", sys.stderr)
+            tree = f" ({each.runtime})" if os.path.exists(os.path.expanduser(each.runtime or "")) else ""
+            say(f"\n[{number}/{len(stacks)}] {name}{tree}", sys.stderr)
             status = run_cases(replace(each, out=out / name), sys.stderr, arguments.processes)
             run = folder.read_run(out / name)
             statuses.append(None if status == 3 and _merely_unsupported(run) else status)
@@ -92,8 +93,7 @@ def _stacks(
 ) -> Iterator[tuple[str, Options]]:
     """Each stack's folder name and options. Only trying tells which modes a runtime has."""
     seen: dict[str, list[object]] = {}
-    for runtime in runtimes:
-        own = replace(options, runtime=runtime)
+    for own in compared(runtimes, options):
         with open_stack(replace(own.stack, ipc_mode=None)) as stack:
             environment = stack.environment
         release, builds = environment["rocm_version"], seen.setdefault(environment["rocm_version"], [])

@@ -44,6 +44,8 @@ def describe_stack(environment: dict[str, Any]) -> str:
     parts += [f"{get('ipc_mode') or 'unknown'} IPC"]
     if get("driver") in departures(environment):
         parts.append(f"{get('driver')} driver")
+    if environment.get("borrows_from"):
+        parts.append(f"ROCr from the pinned {get('borrows_from')}")
     if get("build") == "assertions":
         parts.append("assertions on")
     return ", ".join(parts)

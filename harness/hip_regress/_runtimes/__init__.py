@@ -1,6 +1,6 @@
 """HIP runtimes: the pinned releases that we install, and those already on the machine."""
 
-from hip_regress._runtimes.find import find_system, resolve
+from hip_regress._runtimes.find import find_system, resolve, versions_of
 from hip_regress._runtimes.loader import debian_tool
 from hip_regress._runtimes.pinned import DEFAULT, LATEST, PINNED, install_tool, is_installed
 from hip_regress._runtimes.runtime import Runtime
@@ -15,4 +15,5 @@ __all__ = [
     "install_tool",
     "is_installed",
     "resolve",
+    "versions_of",
 ]

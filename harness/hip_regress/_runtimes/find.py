@@ -4,12 +4,14 @@ import importlib.util
 import os
 import re
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from hip_regress._errors import HarnessError, UsageError
 from hip_regress._release import Release
-from hip_regress._runtimes.libraries import HIP, names_of
+from hip_regress._runtimes.libraries import HIP, ROCR, names_of
+from hip_regress._runtimes.mixing import unfound
 from hip_regress._runtimes.pinned import DEFAULT, LATEST, PINNED, install, origin_of
 from hip_regress._runtimes.runtime import Runtime
 
@@ -31,6 +33,22 @@ def resolve(spec: str, rocm_version: str | None = None) -> Runtime:
     runtime = _at(path, "path", stated)
     if runtime is None:
         raise UsageError(f"--runtime: there is no readable {HIP}.so in {path} or its lib folder; {_CHOICES}")
+    return _completed(runtime)
+
+
+def versions_of(specs: Sequence[str], rocm_version: str | None) -> dict[str, str | None]:
+    """Each compared runtime's --rocm-version: it is for the trees that state no release, else all trees."""
+    _stated(rocm_version)
+    runtimes = {spec: resolve(spec) for spec in specs}
+    trees = [spec for spec, runtime in runtimes.items() if runtime.origin == "path"]
+    meant = [spec for spec in trees if runtimes[spec].release is None] or trees or specs
+    return {spec: rocm_version if spec in meant else None for spec in specs}
+
+
+def _completed(runtime: Runtime) -> Runtime:
+    """A build of CLR that finds no ROCr on this machine borrows from its own release, if that is pinned."""
+    if str(runtime.release) in PINNED and any(name.startswith(ROCR) for name in unfound(runtime, os.environ)):
+        return replace(runtime, base=_pinned(str(runtime.release), None))
     return runtime
 
 

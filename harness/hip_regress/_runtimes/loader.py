@@ -23,8 +23,8 @@ _BUILD = (
 _LONGEST_AUDIT_PATH = 254  # glibc ignores a longer one without a word
 
 
-def loader_environment(folder: Path, new_glibc: bool) -> dict[str, str]:
-    variables = {"LD_LIBRARY_PATH": _first_in("LD_LIBRARY_PATH", folder)}
+def loader_environment(*folders: Path, new_glibc: bool) -> dict[str, str]:
+    variables = {"LD_LIBRARY_PATH": _first_in("LD_LIBRARY_PATH", *folders)}
     if new_glibc and _machine_glibc() < _numbers(packages_of(GLIBC)[0].version):
         variables["LD_AUDIT"] = _first_in("LD_AUDIT", _handover())
     return variables
@@ -47,10 +47,11 @@ def debian_tool(name: str) -> DebianTool:
     return DebianTool(install(name))
 
 
-def _first_in(variable: str, path: Path) -> str:
-    if ":" in str(path) or ";" in str(path):
-        raise HarnessError(f"the dynamic loader cannot search {path}; use a path without ':' or ';'")
-    return ":".join(dict.fromkeys([str(path), *filter(None, os.environ.get(variable, "").split(":"))]))
+def _first_in(variable: str, *paths: Path) -> str:
+    for path in paths:
+        if ":" in str(path) or ";" in str(path):
+            raise HarnessError(f"the dynamic loader cannot search {path}; use a path without ':' or ';'")
+    return ":".join(dict.fromkeys([*map(str, paths), *filter(None, os.environ.get(variable, "").split(":"))]))
 
 
 def _machine_glibc() -> list[int]:

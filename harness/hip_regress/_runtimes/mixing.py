@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hip_regress._errors import HarnessError
+from hip_regress._errors import HarnessError, UsageError
 from hip_regress._runtimes.libraries import HIP, ROCM_LIBRARIES, ROCR, linking_of, names_of
 from hip_regress._runtimes.pinned import PINNED
 
@@ -45,6 +45,22 @@ def check_loaded(runtime: Runtime, who: str, loaded: list[str], needed: str = HI
                 f"{who} loaded {' and '.join(theirs) or f'no {library}'} in place of {own[0]}; "
                 "look for another ROCm in LD_PRELOAD or LD_LIBRARY_PATH"
             )
+
+
+def unfound(runtime: Runtime, environment: Mapping[str, str]) -> list[str]:
+    """What the loader cannot find for a tree that has HIP but no ROCr, as a build of CLR alone has."""
+    if own_files(runtime, ROCR):
+        return []
+    return [name for name, path in linking_of(runtime.library, environment).files.items() if path is None]
+
+
+def check_complete(runtime: Runtime, environment: Mapping[str, str]) -> None:
+    if names := unfound(runtime, environment):
+        lends = f"; or, if that is one of {', '.join(PINNED)}, name it with --rocm-version to borrow them"
+        raise UsageError(
+            f"{runtime.root} has HIP, but not the {' and '.join(names)} that it needs; add the library "
+            f"folder of the ROCm that it was built against to LD_LIBRARY_PATH{'' if runtime.base else lends}"
+        )
 
 
 def check_pairing(runtime: Runtime, environment: Mapping[str, str], release_is_stated: bool) -> None:

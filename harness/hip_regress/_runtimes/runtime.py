@@ -24,11 +24,14 @@ class Runtime:
     library: Path  # libamdhip64, with links resolved
     release: Release | None
     origin: str  # "conda-forge", "Debian", "path", "ROCM_PATH", "system", "distribution" or "wheel"
+    base: "Runtime | None" = None  # the pinned release from which a tree with CLR alone takes the rest
 
     def environment(self) -> dict[str, str]:
         """Variables under which hip-python, and any program linked to HIP, loads this runtime."""
-        variables = loader_environment(self._search_folder(), new_glibc=debian.is_tree(self.root))
-        return {"ROCM_PATH": str(self.root), **variables, **debian.relocations(self.root)}
+        rest = self.base or self
+        folders = [each._search_folder() for each in (self, self.base) if each]
+        variables = loader_environment(*folders, new_glibc=debian.is_tree(rest.root))
+        return {"ROCM_PATH": str(self.root), **variables, **debian.relocations(rest.root)}
 
     def command(self, words: Sequence[str], target: str, variables: Mapping[str, str]) -> Command:
         """A command that will load this runtime and no other, or an error that says why it would not.
@@ -50,7 +53,7 @@ class Runtime:
         """SHA-256 of the HIP and ROCr libraries. They tell apart builds that share a version number."""
         files = {HIP: self.library}
         # Someone's own build of HIP uses the ROCr of another tree.
-        rocr = names_of(ROCR, self.library.parent) or [
+        rocr = names_of(ROCR, (self.base or self).library.parent) or [
             path for path in loaded_with([self.library]) if path.name.startswith(ROCR)
         ]
         if rocr:

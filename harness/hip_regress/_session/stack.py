@@ -22,7 +22,7 @@ from hip_regress._processes.worker import Worker
 from hip_regress._processes.workspace import Workspace
 from hip_regress._release import Release
 from hip_regress._runtimes.libraries import build_of
-from hip_regress._runtimes.mixing import check_pairing
+from hip_regress._runtimes.mixing import check_complete, check_pairing
 from hip_regress._session.evidence import gpu_variables
 from hip_regress._session.session import Session
 from hip_regress._session.testbed import Testbed
@@ -88,7 +88,9 @@ def open_stack(options: StackOptions) -> Iterator[Stack]:
         if testbed.runtime and release is None:
             raise UsageError(f"cannot tell which ROCm release {testbed.runtime.root} is; give --rocm-version")
         if testbed.runtime:
-            check_pairing(testbed.runtime, {**os.environ, **testbed.environment}, bool(options.rocm_version))
+            variables = {**os.environ, **testbed.environment}
+            check_complete(testbed.runtime, variables)
+            check_pairing(testbed.runtime, variables, bool(options.rocm_version))
         environment = _survey(testbed)
         if options.ipc_mode not in (None, environment["ipc_mode"]):
             raise UsageError(
@@ -150,6 +152,7 @@ def _survey(testbed: Testbed) -> dict[str, Any]:
         "ipc_mode": ipc_mode and ipc_mode.value,
         "build": build,
         "runtime_origin": runtime.origin if runtime else None,
+        "borrows_from": str(runtime.base.release) if runtime and runtime.base else None,
         "library": libraries[0] if libraries else None,
         "library_hashes": runtime.hashes() if runtime else {},
         "probe": probe,
