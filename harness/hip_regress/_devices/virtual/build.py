@@ -5,7 +5,7 @@ import os
 import platform
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
@@ -35,7 +35,9 @@ def library() -> Path:
     compiler = Compiler("the virtual GPU")
     toolchain = _digest([compiler.run(["--version"]), platform.machine(), *platform.libc_ver(), *_COMPILE])
     sources = sorted(VIRTUAL_GPU_SOURCE.rglob("*.cpp"))
-    keys = {source: _digest([toolchain, *map(Path.read_bytes, _with_headers(source))]) for source in sources}
+    # Every command comes this way, and most headers serve many sources, so each file is read once.
+    read, included = cache(Path.read_bytes), cache(_included)
+    keys = {source: _digest([toolchain, *map(read, _with_headers(source, included))]) for source in sources}
 
     def compile_one(source: Path) -> Path:
         return cached(f"virtual-gpu/objects/{keys[source]}", partial(_compile, compiler, source)) / "unit.o"
@@ -56,15 +58,19 @@ def _compile(compiler: Compiler, source: Path, folder: Path) -> None:
     compiler.run([*_COMPILE, f"-I{VIRTUAL_GPU_SOURCE}", "-c", str(source), *output], folder)
 
 
-def _with_headers(source: Path) -> list[Path]:
-    found = [source]
+def _with_headers(source: Path, included: Callable[[Path], list[Path]]) -> list[Path]:
+    found, seen = [source], {source}
     for file in found:
-        for name in _INCLUDE.findall(file.read_bytes()):
-            places = (folder / os.fsdecode(name) for folder in (file.parent, VIRTUAL_GPU_SOURCE))
-            header = next((place.resolve() for place in places if place.exists()), None)
-            if header and header not in found:
-                found.append(header)
+        found += [header for header in included(file) if header not in seen]
+        seen.update(included(file))
     return found
+
+
+def _included(file: Path) -> list[Path]:
+    names = dict.fromkeys(map(os.fsdecode, _INCLUDE.findall(file.read_bytes())))
+    places = ((os.path.join(top, name) for top in (file.parent, VIRTUAL_GPU_SOURCE)) for name in names)
+    found = (next(filter(os.path.exists, each), None) for each in places)
+    return [Path(os.path.normpath(header)) for header in found if header]
 
 
 def _digest(parts: Iterable[str | bytes]) -> str:
