@@ -115,3 +115,25 @@ def test_every_case_can_be_shown_and_listed(ask, entries):
     listed = json.loads(ask("list", "--json")[1])
     assert [each["id"] for each in listed] == [entry.id for entry in entries]
     assert [each["id"] for each in listed if not each["calls"]] == []
+
+
+@pytest.mark.parametrize(
+    ("words", "found", "not_found"),
+    [
+        (["--symptom", "hang", "--call", "hipMemcpyAsync", "--release", "6.1"], "POOL-001", "IPC-013"),
+        (["--code", "801"], "VMM-001", "VMM-002"),
+        (["--code", "cudaErrorNotSupported"], "VMM-001", "VMM-002"),
+        (["hipErrorNotSupported"], "VMM-001", "VMM-002"),
+        (["invalid device pointer"], "IPC-007", "IPC-001"),
+        (["sleep", "mode", "leaks"], "VMM-009", "IPC-001"),
+        (["pool", "--text", "Deadlock"], "POOL-001", "VMM-023"),
+    ],
+)
+def test_a_search_finds_its_id(ask, words, found, not_found):
+    ids = [each["id"] for each in json.loads(ask("list", "--json", *words)[1])]
+    assert found in ids and not_found not in ids
+
+
+def test_a_misspelt_code_or_id_is_not_searched_for_as_text(ask):
+    assert "did you mean hipErrorInvalidValue?" in ask("list", "--code", "hipErrorInvalidValu")[1]
+    assert "did you mean POOL-001?" in ask("list", "POL-1")[1]

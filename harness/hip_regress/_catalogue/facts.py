@@ -1,11 +1,11 @@
 """What a list of calls shows that its program did, as facts that can be compared between programs.
 
-A case and a stranger's program go through the same reading, which follows each buffer, handle and event from
+A case and a user's program go through the same reading, which follows each buffer, handle and event from
 the call that made it to the call that gave it back.
 """
 
 import re
-from bisect import bisect_right, insort
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
@@ -17,51 +17,47 @@ from hip_regress._calls.description import OPERATIONS, Blob, Kind
 from hip_regress._catalogue.sighting import SeenCall
 from hip_regress._units import GiB, MiB
 
-_LARGE, _SMALL = (
-    2 * GiB,
-    2 * MiB,
-)  # where a size leaves a signed 32-bit number, and where buffers share a block
+# From the one, a size no longer fits a signed 32-bit number. Below the other, buffers share a block.
+_LARGE, _SMALL = 2 * GiB, 2 * MiB
+LARGE, SMALL = "2 GiB or more", "less than 2 MiB"
 _ALIASES = {
     "hipMallocFromPoolAsync": "hipMallocAsync",
-    "hipExtMallocWithFlags": "hipMalloc",
+    "hipExtMalloc": "hipMalloc",
     "hipMallocPitch": "hipMalloc",
     "hipHostAlloc": "hipHostMalloc",
     "hipMallocHost": "hipHostMalloc",
     "hipFreeHost": "hipHostFree",
     "hipDeviceGetMemPool": "hipDeviceGetDefaultMemPool",
 }
-# Any program has some of these, and another would do as well.
 _ROUTINE = re.compile(
-    r"hip(Init|Malloc$|HostMalloc|Get|Set|Memcpy|Memset|Module|.*Launch(Kernel|HostFunc)|StreamCreate|EventCreate"
-    r"|DeviceGet|DeviceCan|RuntimeGet|MemGetInfo|MemGetAllocationGran|GraphGetNodes|GraphCreate"
-    r"|.*(Synchronize|Query|GetAttributes?)$)|hsa_signal|hsa_amd_pointer_info|exit$|read$"
+    r"hip(Init|Malloc$|HostMalloc|Get|Set|Memcpy|Memset|Module|.*Launch(Kernel|HostFunc)|StreamCreate"
+    r"|EventCreate|DeviceGet|DeviceCan|RuntimeGet|MemGetInfo|MemGetAllocationGran|GraphGetNodes|GraphCreate"
+    r"|.*(Synchronize|Query|etAttributes?)$)|hsa_signal|hsa_amd_pointer_info|read$"
 )
-_GIVES_BACK = re.compile(r"hip(Free|.*Free$|.*Destroy|MemRelease|IpcClose)|hsa_.*(detach|destroy)")
+_ENDS_A_LIFE = re.compile(r"hip(Free|.*Free$|.*Destroy|MemRelease|IpcClose)|hsa_.*(detach|destroy)")
+_ON_BARE_ADDRESSES = ("hipMemMap", "hipMemAddressFree", "hipMemAddressReserve")
+_Key = tuple[str, str]  # a process, and a kind of handle
 
 
 class Quality(Enum):
     CALLED = "calls {function}"
     FAILS = "has {function} fail"
     THREADS = "calls HIP from several threads"
-    NULL = "gives {function} a null {argument}"
+    NULL = "gives {function} null as its {argument}"
     VALUE = "gives {function} {detail} as its {argument}"
-    FROM = "gives {function} a {argument} from {detail}"
-    AFTER = "calls {function} on a {argument} that went through {detail}"
-    FREED = "gives {function} a {argument} that was already given back"
-    STRAY = "gives {function} a {argument} that no call had returned"
+    FROM = "gives {function} the {argument} that {detail} gave"
+    AFTER = "calls {function} after {detail}, on the same {argument}"
+    FREED = "calls {function} on what it has already given back"
+    STRAY = "calls {function} on what no call has given it"
     OVERRUN = "gives {function} a range that is not all allocated or mapped"
-    INSIDE = "gives {function} a {argument} inside a buffer"
+    INSIDE = "gives {function} an address inside a range"
     SEVERAL = "gives {function} a range with several mappings"
     MAPPED = "calls {function} on addresses that are still mapped"
     SIZE = "uses {function} on {detail}"
-    KEEPS = "keeps what {function} gave"
-    # These two say only that the reading could tell.
+    KEEPS = "keeps addresses reserved after unmapping them"
+    # These two say only that the reading could tell: an argument's value, and where it came from.
     GIVEN = "given"
     TRACED = "traced"
-
-
-MISUSES = (Quality.FREED, Quality.STRAY, Quality.OVERRUN, Quality.NULL)
-LARGE, SMALL = "2 GiB or more", "less than 2 MiB"
 
 
 class Fact(NamedTuple):
@@ -71,35 +67,44 @@ class Fact(NamedTuple):
     detail: str = ""
 
     def __str__(self) -> str:
-        return self.quality.value.format_map(self._asdict()).replace(" a e", " an e")
+        return self.quality.value.format_map(self._asdict())
+
+    @property
+    def is_misuse(self) -> bool:
+        if self.quality is Quality.NULL:
+            return self.argument not in ("stream", "address")
+        return self.quality in (Quality.FREED, Quality.STRAY, Quality.OVERRUN)
 
 
 @cache
 def family(function: str) -> str:
-    """One name for the calls that do the same for our purposes."""
-    name = re.sub(r"(WithFlags|WithPriority)?(_spt)?$", "", _ALIASES.get(function, function))
+    """One name for the calls that do the same as far as these bugs go."""
+    name = re.sub(r"(WithFlags|WithPriority)?(_spt)?$", "", function)
     return _ALIASES.get(name, name)
 
 
 @cache
 def is_routine(function: str) -> bool:
-    return bool(_ROUTINE.match(family(function))) or family(function) not in _parameters()
+    """Whether any program has such calls, so that another would do as well."""
+    return bool(_ROUTINE.match(family(function))) or not _parameters(family(function))[0]
+
+
+def gives_back(function: str) -> bool:
+    return bool(_ENDS_A_LIFE.match(family(function))) or function == "hipMemUnmap"
 
 
 @cache
-def _parameters() -> dict[str, dict[str, Kind]]:
-    found: dict[str, dict[str, Kind]] = {}
-    for operation in OPERATIONS:
-        named = found.setdefault(family(operation.function), {})
-        named |= {each.name: each.kind for each in operation.outputs}
-        named |= {each.name: each.kind for each in operation.inputs}
-    return found | {"read": {"pointer": kinds.POINTER}}
+def allocates(function: str) -> bool:
+    return any(each.allocates for each in _parameters(family(function))[0])
 
 
 @cache
-def _outputs(function: str) -> dict[str, Kind]:
-    operations = (each for each in OPERATIONS if family(each.function) == function)
-    return {each.name: each.kind for operation in operations for each in operation.outputs}
+def _parameters(function: str) -> tuple[list[Any], dict[str, Kind], dict[str, Kind]]:
+    """A family's operations, their inputs and their outputs."""
+    found = [each for each in OPERATIONS if family(each.function) == function]
+    inputs = {each.name: each.kind for operation in found for each in operation.inputs}
+    outputs = {each.name: each.kind for operation in found for each in operation.outputs}
+    return found, {"pointer": kinds.POINTER} if function == "read" else inputs, outputs
 
 
 def _is_handle(kind: Kind) -> bool:
@@ -114,7 +119,8 @@ class Thing:
     maker: str | None  # None if it was first met as an argument
     size: int = 0
     source: "Thing | None" = None  # the buffer that an IPC handle stands for
-    alive: bool = True
+    limit: int = 0  # of a pool
+    lives: int = 1  # a handle that was retained, or opened twice, is given back more than once
     uses: set[str] = field(default_factory=set)
     mappings: dict[int, int] = field(default_factory=dict)
 
@@ -123,55 +129,60 @@ class History:
     """`of_call[n]` are the facts of the nth call, given those before it. `things[n]` is what it was about."""
 
     def __init__(self, calls: Sequence[SeenCall], is_whole: bool) -> None:
-        self._is_whole = is_whole
-        self._things: dict[tuple[str, str], dict[Any, Thing]] = {}
-        self._starts: dict[str, list[int]] = {}
-        self._untold: set[tuple[str, str]] = set()  # the kinds of which a call made one that we did not see
         self.of_call: list[set[Fact]] = []
         self.things: list[list[Thing]] = []
-        threads: dict[str, set[int]] = {}
+        self.held: list[int] = []  # the bytes that were allocated and not given back, as each call began
+        self._is_whole = is_whole
+        self._known: dict[_Key, dict[Any, Thing]] = {}
+        self._starts: dict[_Key, list[int]] = {}  # of pointers, in order
+        self._untold: set[_Key] = set()  # where a call made one that we did not see
+        self._emptied: set[Thing] = set()  # reservations that were unmapped and are still there
+        self._bytes = 0
         for call in calls:
-            threads.setdefault(call.process, set()).add(call.thread)
             self.things.append([])
+            self.held.append(self._bytes)
             self.of_call.append(set(self._read(call)))
-        self.facts = set[Fact]().union(*self.of_call)
-        if any(len(each) > 1 for each in threads.values()):
-            self.facts.add(Fact(Quality.THREADS))
-        self.facts |= {Fact(Quality.KEEPS, each.maker) for each in self.kept() if each.maker}
+        threads = {(call.process, call.thread) for call in calls}
+        self._overall = {Fact(Quality.THREADS)} if len(threads) > len(dict(threads)) else set()
+        self.facts = self.up_to(len(calls)) | ({Fact(Quality.KEEPS)} if self._emptied else set())
 
-    def kept(self) -> list[Thing]:
-        return [each for group in self._things.values() for each in group.values() if each.alive]
+    def up_to(self, place: int) -> set[Fact]:
+        return self._overall.union(*self.of_call[: place + 1])
+
+    def buffer_at(self, address: int) -> Thing | None:
+        """The one that holds this address in the end, in any process."""
+        found = (self._find(key, address) for key in self._starts)
+        return next((each for each in found if each and each.lives), None)
 
     def _read(self, call: SeenCall) -> Iterator[Fact]:
         function = family(call.function)
+        _, inputs, _ = _parameters(function)
         yield Fact(Quality.CALLED, function)
         if call.code:
             yield Fact(Quality.FAILS, function)
-        parameters = _parameters().get(function, {})
+        if self._emptied and (allocates(function) or function == "hipMemGetInfo"):
+            yield Fact(Quality.KEEPS)
         for name, value in call.arguments.items():
-            kind = parameters.get(name)
+            kind = inputs.get(name)
             yield Fact(Quality.GIVEN, function, name)
-            if value == 0 and (kind is None or _is_handle(kind) or name in _outputs(function)):
+            if value == 0 and name != "count" and (kind is None or _is_handle(kind)):
                 yield Fact(Quality.NULL, function, name)
             elif kind and _is_handle(kind):
                 yield from self._follow(call, name, kind)
-            elif kind and name == "size":
-                yield from _size_facts(function, value)
-            elif kind and kind.element:
-                yield from (Fact(Quality.VALUE, function, name, kind.element.show(each)) for each in value)
-            elif kind and value and name != "fd":
-                shown = [each.name for each in kind.names(value)] or ["a value other than 0"]
-                yield from (Fact(Quality.VALUE, function, name, each) for each in shown)
+            else:
+                yield from _value_facts(function, name, kind, value)
         if call.code == 0:
             self._apply(call, function)
 
     def _follow(self, call: SeenCall, name: str, kind: Kind) -> Iterator[Fact]:
         function, value, key = family(call.function), call.arguments[name], _key(call, kind)
+        if name == "address":  # a wish, which may be anything
+            return
         thing = self._find(key, value)
         if thing is None:
             # Host memory and the special streams come from no call.
-            from_a_call = name not in ("source", "destination", "address") and kind is not kinds.STREAM
-            if call.code == 0:
+            from_a_call = name not in ("source", "destination") and kind is not kinds.STREAM
+            if call.code == 0 and from_a_call:
                 self.things[-1].append(self._add(key, Thing(value, None)))
             elif self._is_whole and from_a_call and key not in self._untold:
                 yield Fact(Quality.STRAY, function, name)
@@ -182,99 +193,99 @@ class History:
             yield Fact(Quality.TRACED, function, name)
             yield Fact(Quality.FROM, function, name, thing.maker)
         yield from (Fact(Quality.AFTER, function, name, each) for each in thing.uses)
-        if not buffer.alive and name != "address":
+        if not buffer.lives:
             yield Fact(Quality.FREED, function, name)
         if "size" not in call.arguments and buffer.size:
-            yield from _size_facts(function, buffer.size)
-        if kind is kinds.POINTER and thing.maker and thing.size:
-            if value != thing.start:
-                yield Fact(Quality.INSIDE, function, name)
+            yield from _value_facts(function, "size", kinds.SIZE, buffer.size)
+        if kind is kinds.POINTER and thing.size:
             yield from self._range_facts(function, thing, value, call.arguments.get("size", 1))
 
     def _range_facts(self, function: str, thing: Thing, start: int, size: int) -> Iterator[Fact]:
-        overlaps = [min(start + size, at + length) - max(start, at) for at, length in thing.mappings.items()]
-        overlaps = [each for each in overlaps if each > 0]
-        if len(overlaps) > 1:
-            yield Fact(Quality.SEVERAL, function)
-        if function == "hipMemAddressFree" and overlaps:
-            yield Fact(Quality.MAPPED, function)
-        needs_mapping = thing.maker == "hipMemAddressReserve" and function not in _ON_BARE_ADDRESSES
-        if start + size > thing.start + thing.size or (
-            needs_mapping and self._is_whole and sum(overlaps) < size
-        ):
-            yield Fact(Quality.OVERRUN, function)
+        parts = (min(start + size, at + length) - max(start, at) for at, length in thing.mappings.items())
+        mapped = [each for each in parts if each > 0]
+        must_be_mapped = thing.maker == "hipMemAddressReserve" and function not in _ON_BARE_ADDRESSES
+        has_hole = must_be_mapped and self._is_whole and sum(mapped) < size
+        qualities = {
+            Quality.INSIDE: start != thing.start,
+            Quality.SEVERAL: len(mapped) > 1,
+            Quality.MAPPED: function == "hipMemAddressFree" and mapped,
+            Quality.OVERRUN: has_hole or start + size > thing.start + thing.size,
+        }
+        return (Fact(quality, function) for quality, holds in qualities.items() if holds)
 
     def _apply(self, call: SeenCall, function: str) -> None:
-        things, size = self.things[-1], call.arguments.get("size", 0)
+        things, size, start = self.things[-1], call.arguments.get("size", 0), call.arguments.get("pointer")
         for thing in things:
             thing.uses.add(function)
-        first = things[0] if things else None
-        subject = next((each for each in things if each.start == call.arguments.get("pointer")), first)
-        if subject and _GIVES_BACK.match(function):
-            # A handle that was retained, or an import that was opened twice, is given back more than once.
-            subject.alive = "again" in subject.uses
-            subject.uses.discard("again")
-        start = call.arguments.get("pointer")
-        if function in ("hipMemMap", "hipMemUnmap") and start:
-            reservation = self._find(_key(call, kinds.POINTER), start)
-            assert reservation is not None
-            held = reservation.mappings
-            if function == "hipMemMap":
-                held[start] = size
-            else:
-                reservation.mappings = {at: held[at] for at in held if not start <= at < start + size}
-        for name, kind in _outputs(function).items():
+        subject = self._find(_key(call, kinds.POINTER), start) if start else next(iter(things), None)
+        if start == 0:
+            subject = None
+        if subject and subject.lives and _ENDS_A_LIFE.match(function):
+            subject.lives -= 1
+            self._bytes -= subject.size if not subject.lives and allocates(subject.maker or "") else 0
+            self._emptied.discard(subject)
+        elif subject and start and function == "hipMemMap":
+            subject.mappings[start] = size
+        elif subject and start and function == "hipMemUnmap":
+            subject.mappings = {at: n for at, n in subject.mappings.items() if not start <= at < start + size}
+            self._emptied.add(subject)
+        for name, kind in _parameters(function)[2].items():
             if _is_handle(kind) and name != "base":
                 self._make(call, name, kind, subject if kind.ctype is Blob else None)
 
     def _make(self, call: SeenCall, name: str, kind: Kind, source: Thing | None) -> None:
-        key, value = _key(call, kind), call.results.get(name)
-        if value is None:
-            # It may have got the address of something that was given back.
+        key, value, function = _key(call, kind), call.results.get(name), family(call.function)
+        known = self._known.setdefault(key, {})
+        if value is None:  # it may be that of something which was given back
             self._untold.add(key)
-            self._things[key] = {at: each for at, each in self._things.get(key, {}).items() if each.alive}
-            return
-        known = self._things.get(key, {}).get(value)
-        if known and known.alive and known.maker and kind.ctype is not Blob:
-            known.uses.add("again")
+            self._known[key] = {at: each for at, each in known.items() if each.lives}
+        elif value in known and known[value].lives and not allocates(function) and kind.ctype is not Blob:
+            known[value].lives += 1
         else:
-            thing = Thing(value, family(call.function), call.arguments.get("size", 0), source)
+            thing = Thing(
+                value, function, call.arguments.get("size", 0), source, call.arguments.get("max_size", 0)
+            )
+            self._bytes += thing.size if allocates(function) else 0
             self.things[-1].append(self._add(key, thing))
 
-    def _add(self, key: tuple[str, str], thing: Thing) -> Thing:
-        things = self._things.setdefault(key, {})
+    def _add(self, key: _Key, thing: Thing) -> Thing:
+        known = self._known.setdefault(key, {})
         if key[1] == kinds.POINTER.python:
-            starts = self._starts.setdefault(key[0], [])
-            first, last = (
-                bisect_right(starts, thing.start - 1),
-                bisect_right(starts, thing.start + thing.size - 1),
-            )
-            for start in starts[first : max(last, bisect_right(starts, thing.start))]:
-                things.pop(start, None)
-                starts.remove(start)
-            insort(starts, thing.start)
-        things[thing.start] = thing
+            starts = self._starts.setdefault(key, [])
+            covered = slice(*(bisect_left(starts, thing.start + each) for each in (0, thing.size or 1)))
+            for start in starts[covered]:
+                known.pop(start, None)
+            starts[covered] = [thing.start]
+        known[thing.start] = thing
         return thing
 
-    def _find(self, key: tuple[str, str], value: Any) -> Thing | None:
-        things = self._things.get(key, {})
-        if value in things or key[1] != kinds.POINTER.python:
-            return things.get(value)
-        starts = self._starts.get(key[0], [])
-        place = bisect_right(starts, value)
-        before = things.get(starts[place - 1]) if place else None
-        return before if before and value < before.start + before.size else None
+    def _find(self, key: _Key, value: Any) -> Thing | None:
+        known, starts = self._known.get(key, {}), self._starts.get(key)
+        if value in known or not starts:
+            return known.get(value)
+        before = known.get(starts[bisect_right(starts, value) - 1])
+        return before if before and before.start < value < before.start + before.size else None
 
 
-_ON_BARE_ADDRESSES = ("hipMemMap", "hipMemAddressFree", "hipMemAddressReserve")
-
-
-def _key(call: SeenCall, kind: Kind) -> tuple[str, str]:
+def _key(call: SeenCall, kind: Kind) -> _Key:
     """An IPC handle means the same in every process."""
     return "" if kind.ctype is Blob else call.process, kind.python
 
 
-def _size_facts(function: str, size: int) -> Iterator[Fact]:
-    yield Fact(Quality.GIVEN, function, "size")
-    if not _SMALL <= size < _LARGE:
-        yield Fact(Quality.SIZE, function, "size", LARGE if size >= _LARGE else SMALL)
+def _value_facts(function: str, name: str, kind: Kind | None, value: Any) -> Iterator[Fact]:
+    if name == "size":
+        yield Fact(Quality.GIVEN, function, name)
+        if not _SMALL <= value < _LARGE:
+            yield Fact(Quality.SIZE, function, name, LARGE if value >= _LARGE else SMALL)
+    elif name == "count":
+        yield Fact(Quality.GIVEN, function, name)
+        if value > 1:
+            yield Fact(Quality.VALUE, function, name, "more than 1")
+    elif kind and kind.element:
+        yield from _value_facts(function, "count", None, len(value))
+        for each in value if kind.element.enum else ():
+            yield Fact(Quality.GIVEN, function, name.removesuffix("s"))
+            yield from _value_facts(function, name.removesuffix("s"), kind.element, each)
+    elif kind and isinstance(value, int) and value and name != "fd":
+        shown = [each.name for each in kind.names(value)] or ["a number other than 0"]
+        yield from (Fact(Quality.VALUE, function, name, each) for each in shown)

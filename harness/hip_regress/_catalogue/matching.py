@@ -1,32 +1,32 @@
-"""Which known bugs fit a failure that someone saw. `diagnose`, private cases, `list` and `hunt` all ask here.
-
-matches = rank(Catalogue(), Sighting.of_program(program, symptom, stack.traits))
-known_as = next((each.id for each in matches if each.is_known), None)
-"""
+"""Which known bugs fit a failure that someone saw. `diagnose`, private cases, `list` and `hunt` all ask here."""
 
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from hip_regress._calls.constants import Code
-from hip_regress._calls.description import OPERATIONS
 from hip_regress._calls.symptoms import Crash, Error, Hang, Symptom, Wrong
 from hip_regress._catalogue.bug import Bug, StackTraits, applies, bugs_of
 from hip_regress._catalogue.entry import Entry
-from hip_regress._catalogue.facts import LARGE, MISUSES, Fact, History, Quality, family, is_routine
-from hip_regress._catalogue.needs import Needs, needs_of
+from hip_regress._catalogue.facts import Fact, Quality, family, is_routine
+from hip_regress._catalogue.needs import Needs, needs_of, needs_to_be_blocked
 from hip_regress._catalogue.records import record_of
 from hip_regress._catalogue.sighting import SeenCall, Sighting
 from hip_regress._catalogue.steps import hip_functions
 from hip_regress._catalogue.variants import Variant
+from hip_regress._catalogue.witness import Witness, is_gpu_call
 from hip_regress._catalogue.wording import describe_fix, describe_range
 
-__all__ = ["Match", "SeenCall", "Sighting", "rank", "shows"]
+__all__ = ["Match", "SeenCall", "Sighting", "may_show", "rank", "shows", "symptoms_of"]
 
-_IN_ROCM = re.compile(r"libamdhip64|libhsa-runtime|libhsakmt|\b(amd|roc|rocr|hip)::")
-_IDENTIFIER = re.compile(r"\b(?!hip[A-Z]|hsa_)[A-Za-z]*[a-z][A-Z]\w{3,}|\b[A-Z]{2,}[A-Z][a-z]{3,}\w*")
+# A name in ROCm's source, such as FreeAsyncCommand or IPCCreate.
+_IDENTIFIER = re.compile(
+    r"\b(?!hip[A-Z]|hsa_)(?:[A-Za-z]{0,40}[a-z][A-Z]\w{3,60}|[A-Z]{3,9}[a-z]{3}\w{0,60})"
+)
+# What programs get for their own mistakes.
 _EVERYDAY_CODES = (Code.hipErrorInvalidValue, Code.hipErrorOutOfMemory, Code.hipErrorIllegalAddress)
-_MOST_LACKING = 1 / 4  # of a case's steps, in a program that still resembles it
+_MOST_LACKING = 1 / 3  # of what a case needs, in a program that still resembles it
+_Answers = dict[str, bool | None]  # for each need in words, whether the program met it; None if nothing tells
 
 
 @dataclass(frozen=True)
@@ -79,9 +79,9 @@ class Match:
 
 def rank(entries: Iterable[Entry], sighting: Sighting) -> list[Match]:
     """At most one match for each ID, the best first. It is empty when nothing fits."""
-    seen, entries = _Seen(sighting), list(entries)
-    found = sorted((match for entry in entries for match in _matches(entry, seen)), key=_order)
-    # A replay stands for the IDs that it is due to, and only the likeliest replay is worth naming.
+    witness = Witness(sighting)
+    found = sorted((match for entry in entries for match in _matches(entry, witness)), key=_order)
+    # A replay stands for the IDs that it is due to. It is named only if the program is most like it.
     found = [each for each in found if not each.bug.due_to or (each.did and not each.lacks)]
     replay = found[0] if found and found[0].bug.due_to else None
     found = [each for each in found if not each.bug.due_to]
@@ -96,175 +96,146 @@ def rank(entries: Iterable[Entry], sighting: Sighting) -> list[Match]:
     return list(best.values())
 
 
+def symptoms_of(bug: Bug) -> Iterable[Symptom]:
+    """How it shows in its own case, and in any other program."""
+    return dict.fromkeys((*bug.symptoms, *bug.blocks))
+
+
 def shows(pattern: Symptom, seen: Symptom) -> bool:
     """Whether `seen`, of which only a part may be known, can be the symptom that is on record."""
+    if type(pattern) is not type(seen):
+        return False
     if isinstance(pattern, Wrong) and isinstance(seen, Wrong):
         # Each case has its own words for a value, but a call that should have failed has one name.
         return pattern.what == seen.what or not {pattern.what, seen.what} & hip_functions()
-    if type(pattern) is not type(seen):
-        return False
-    if isinstance(pattern, Hang | Crash) and isinstance(seen, Hang | Crash):
-        if _is_in_own_code(pattern) and not _is_gpu_call(seen.call) and seen.call != "exit":
-            seen = replace(seen, call=pattern.call)
-        elif pattern.call and not seen.call:
-            return False
+    if isinstance(pattern, Crash) and isinstance(seen, Crash) and _is_in_own_code(pattern):
+        return not is_gpu_call(seen.call) and replace(pattern, call=None).matches(seen)
     for name in pattern.identity:
         expected, answers = getattr(pattern, name), seen._answers(name)
+        is_open = answers == (None,) and not (name == "call" and isinstance(seen, Hang | Crash))
         if name == "call" and expected:
             expected, answers = family(expected), tuple(each and family(str(each)) for each in answers)
-        if expected is not None and answers != (None,) and expected not in answers:
+        if expected is not None and not is_open and expected not in answers:
             return False
     return True
 
 
-class _Seen:
-    def __init__(self, sighting: Sighting) -> None:
-        self.sighting, self.symptom = sighting, sighting.symptom
-        self.history = History(sighting.calls, is_whole=sighting.complete and not sighting.gaps)
-        self.words = set(_IDENTIFIER.findall("\n".join([*sighting.frames, sighting.output])))
-        self.weight = _weight(self.history.facts)
-
-    def failing(self, function: str | None) -> list[int]:
-        """The places of the calls that may be the one that failed."""
-        calls, symptom = self.sighting.calls, self.symptom
-        found = [place for place, call in enumerate(calls) if family(call.function) == function]
-        if isinstance(symptom, Error):
-            return [place for place in found if calls[place].code == symptom.code][:1] or found
-        return [place for place in found if calls[place].code is None] or found
-
-    def has(self, fact: Fact, facts: set[Fact]) -> bool | None:
-        """None if the calls cannot tell."""
-        if fact in facts:
-            return True
-        quality, function, argument, _ = fact
-        if quality in (Quality.NULL, Quality.VALUE, Quality.SIZE):
-            told = Fact(Quality.GIVEN, function, argument) in facts
-        elif quality in (Quality.CALLED, Quality.FAILS, Quality.THREADS):
-            return False if self.sighting.complete else None
-        else:
-            told = Fact(Quality.TRACED, function, argument or "pointer") in facts
-        never_called = Fact(Quality.CALLED, function) not in self.history.facts and self.sighting.complete
-        return False if told or never_called else None
-
-    def is_short_of_memory(self, place: int) -> bool:
-        call, capacity = self.sighting.calls[place], self.sighting.capacity
-        allocating = {family(each.function) for each in OPERATIONS if each.allocates}
-        if call.code != Code.hipErrorOutOfMemory or not capacity or family(call.function) not in allocating:
-            return False
-        held = sum(each.size for each in self.history.kept() if each.maker in allocating)
-        return bool(held + call.arguments.get("size", 0) > 0.9 * capacity)
+def may_show(entry: Entry, bug: Bug, seen: Symptom) -> bool:
+    """For a symptom that someone names. The other threads of a race stop too, in any of its calls."""
+    if any(shows(pattern, seen) for pattern in symptoms_of(bug)):
+        return True
+    if not isinstance(seen, Hang) or not seen.call:
+        return False
+    hangs = [each for each in bug.symptoms if isinstance(each, Hang)]
+    tried = [each for each in entry.variants if bug in bugs_of(entry.known, each)]
+    return any(family(seen.call) in needs_of(entry, each, hang).racing for hang in hangs for each in tried)
 
 
-def _matches(entry: Entry, seen: _Seen) -> Iterator[Match]:
+def _matches(entry: Entry, witness: Witness) -> Iterator[Match]:
+    """The symptom is tested first, since recording a case's steps takes time."""
     for bug in entry.known:
-        for pattern in dict.fromkeys((*bug.symptoms, *bug.blocks)):
-            if not shows(pattern, seen.symptom) or not _says_enough(pattern, seen):
-                continue
-            for variant in entry.variants:
-                if bug in bugs_of(entry.known, variant) and (
-                    match := _compare(entry, bug, variant, pattern, seen)
-                ):
-                    yield match
+        for pattern in symptoms_of(bug):
+            if shows(pattern, witness.symptom) and _points_at_rocm(pattern, witness):
+                tried = (each for each in entry.variants if bug in bugs_of(entry.known, each))
+                yield from filter(None, (_compare(entry, bug, each, pattern, witness) for each in tried))
 
 
-def _says_enough(pattern: Symptom, seen: _Seen) -> bool:
+def _points_at_rocm(pattern: Symptom, witness: Witness) -> bool:
     """A symptom that names no call of HIP's is what any program's own bug looks like."""
-    symptom, frames = seen.symptom, seen.sighting.frames
+    symptom = witness.symptom
     if isinstance(symptom, Error):
         return bool(symptom.call) or symptom.code not in (None, *_EVERYDAY_CODES)
-    if isinstance(symptom, Hang | Crash) and not any(map(_is_gpu_call, (symptom.call, *symptom.other_calls))):
-        if _is_in_own_code(pattern):
-            return bool(seen.sighting.calls)
-        return any(map(_IN_ROCM.search, frames)) if frames else symptom.call == "exit"
-    return isinstance(symptom, Hang | Crash) or bool(seen.sighting.calls) or not seen.sighting.complete
-
-
-def _compare(entry: Entry, bug: Bug, variant: Variant, pattern: Symptom, seen: _Seen) -> Match | None:
-    needs = needs_of(entry, variant, pattern)
-    if pattern in bug.blocks:
-        needs = _needs_to_be_blocked(bug, pattern, needs, seen)
-    facts, places = seen.history.facts, seen.failing(needs.function)
-    # The program's own mistake, unless the case makes it too.
-    sound = [
-        place
-        for place in places
-        if not seen.is_short_of_memory(place)
-        and not any(_is_misuse(each) and each not in needs.allowed for each in seen.history.of_call[place])
-    ]
-    if places and not sound:
-        return None
-    at_call = max(
-        (seen.history.of_call[place] for place in sound),
-        key=lambda each: len(each & needs.of_call),
-        default=set(),
-    )
-    vital = {fact: seen.has(fact, facts) for fact in needs.vital}
-    vital |= {fact: seen.has(fact, at_call) for fact in needs.of_call if needs.function != "read"}
-    steps = {fact: seen.has(fact, facts) for fact in needs.steps}
-    lacking = [fact for fact, has in steps.items() if has is False]
-    if False in vital.values() or len(lacking) > _MOST_LACKING * len(steps):
-        return None
-    answers = {str(fact): has for fact, has in _without_implied(steps | vital).items()}
+    if isinstance(symptom, Hang):
+        return any(map(is_gpu_call, (symptom.call, *symptom.other_calls)))
+    if not isinstance(symptom, Crash):
+        return True
     if _is_in_own_code(pattern):
-        answers |= _reads_the_same_memory(needs, seen)
-        if False in answers.values():
-            return None
-    in_other_words = isinstance(pattern, Wrong) and not pattern.pattern().matches(seen.symptom)
-    if in_other_words and not (places and answers and all(answers.values())):
-        return None
-    if not seen.sighting.calls:
-        answers = {"makes the case's calls": None}
-    traits = seen.sighting.traits
+        return not witness.crashed_in_rocm and bool(witness.sighting.calls)
+    if witness.crashed_in_rocm is None:
+        return any(is_gpu_call(each) or each == "exit" for each in (symptom.call, *symptom.other_calls))
+    return witness.crashed_in_rocm
+
+
+def _compare(entry: Entry, bug: Bug, variant: Variant, pattern: Symptom, witness: Witness) -> Match | None:
+    needs, facts, traits = needs_of(entry, variant, pattern), witness.history.facts, witness.sighting.traits
+    if pattern in bug.blocks:
+        needs = needs_to_be_blocked(bug, pattern, needs, facts)
+    answers = _answers(needs, pattern, witness)
     on_record = None if traits is None else _may_apply(bug, traits)
-    if on_record is False and (lacking or (seen.sighting.calls and not any(answers.values()))):
+    if answers is None or (on_record is False and witness.sighting.calls and not all(answers.values())):
         return None
-    named = sorted(seen.words & set(_IDENTIFIER.findall(bug.cause or "")))
+    named = sorted(set(_IDENTIFIER.findall(bug.cause or "")) & witness.names(_IDENTIFIER))
     remarks = [f"Its cause lies in {_listed(named)}, which the stack or the output names"] if named else []
     if needs.is_refusal:
         remarks.append("The case expects this call to be refused, so the program may be at fault as well")
     shared = _weight(needs.facts & facts)
-    score = shared / (_weight(needs.facts) or 1) + shared / (seen.weight or 1) + 0.2 * min(len(named), 2)
-    score += _measured(entry, bug, variant, traits) + 0.2 * (pattern.pattern() == seen.symptom.pattern())
-    did, lacks, unseen = (
-        tuple(text for text in answers if answers[text] is each) for each in (True, False, None)
-    )
+    score = shared / (_weight(needs.facts) or 1) + shared / (_weight(facts) or 1) + 0.2 * min(len(named), 2)
+    score -= 0.1 * bug.intermittent + 0.02 * sum(each is None for each in answers.values())
+    score += _measured(entry, bug, variant, traits) + 0.2 * (pattern.pattern() == witness.symptom.pattern())
+    did, lacks, unseen = (tuple(t for t in answers if answers[t] is each) for each in (True, False, None))
     return Match(entry, bug, variant, pattern, score, on_record, did, lacks, unseen, tuple(remarks))
 
 
-def _needs_to_be_blocked(bug: Bug, pattern: Symptom, own: Needs, seen: _Seen) -> Needs:
-    """A bug that stops any case needs only what its `blocks` say."""
-    function = family(getattr(pattern, "call", ""))
-    after = [Fact(Quality.CALLED, family(each)) for each in bug.blocks_after]
-    vital = [each for each in after if each in seen.history.facts][:1] or after[:1]
-    of_call = [Fact(Quality.SIZE, function, "size", LARGE)] if bug.blocks_from_size else []
-    of_call += [Fact(Quality.CALLED, function)] if _is_gpu_call(function) else []
-    return Needs(own.facts, frozenset(vital), frozenset(of_call), function=function)
-
-
-def _reads_the_same_memory(needs: Needs, seen: _Seen) -> dict[str, bool | None]:
-    """For a case that crashes in its own code, as any program with a bad pointer does."""
-    address, text = seen.sighting.address, "crashes on memory that HIP gave it"
-    if address is None:
-        return {text: None}
-    made = {each.function for each in needs.facts}
-    buffers = (each for each in seen.history.kept() if each.maker in made and each.size)
-    return {text: any(each.start <= address < each.start + each.size for each in buffers)}
-
-
-def _is_misuse(fact: Fact) -> bool:
-    return fact.quality in MISUSES and not (
-        fact.quality is Quality.NULL and fact.argument in ("stream", "address")
+def _answers(needs: Needs, pattern: Symptom, witness: Witness) -> _Answers | None:
+    """None if the program's failure is not the case's."""
+    symptom = witness.symptom
+    is_open = isinstance(pattern, Error | Hang | Crash) and not pattern.call
+    failed_in = getattr(symptom, "call", None)
+    if is_open and is_gpu_call(failed_in) and Fact(Quality.CALLED, family(str(failed_in))) not in needs.facts:
+        return None
+    places = witness.places_of(needs.function)
+    sound = [each for each in places if not witness.is_own_fault(each, allowed=needs.of_call | needs.steps)]
+    if places and not sound:
+        return None
+    place = max(
+        reversed(sound), key=lambda at: len(witness.history.of_call[at] & needs.of_call), default=None
     )
+    at_call = set() if place is None else witness.history.of_call[place]
+    before = witness.history.up_to(place) if isinstance(symptom, Error) and place else witness.history.facts
+    vital = {fact: witness.shows(fact, before) for fact in needs.vital}
+    if needs.function != "read":
+        vital |= {fact: witness.call_shows(fact, at_call) for fact in needs.of_call}
+    steps = {fact: witness.shows(fact, before) for fact in needs.steps}
+    # An error may be the right answer to a slightly different program. A hang or a leak seldom is.
+    may_be_right = isinstance(symptom, Error) and symptom.code != Code.hipErrorUnknown
+    leeway = 0 if may_be_right else _MOST_LACKING * len(steps | vital)
+    if False in vital.values() or sum(each is False for each in steps.values()) > leeway:
+        return None
+    answers = _in_words(steps, vital)
+    if _is_in_own_code(pattern):
+        answers["crashes on memory that HIP gave it"] = reached = witness.crashed_on(needs.facts)
+        if reached is False or (reached is None and not any(answers.values())):
+            return None
+    elif isinstance(symptom, Crash) and not is_gpu_call(symptom.call):
+        answers["crashes inside ROCm"] = witness.crashed_in_rocm
+    elif isinstance(pattern, Wrong) and not pattern.pattern().matches(symptom):
+        return answers if places and answers and all(answers.values()) else None
+    return answers if witness.sighting.calls else {"makes the case's calls": None}
 
 
-def _is_gpu_call(name: str | None) -> bool:
-    return bool(name and name.startswith(("hip", "hsa_")))
+def _in_words(steps: dict[Fact, bool | None], vital: dict[Fact, bool | None]) -> _Answers:
+    """Of steps that were taken it is enough to name the calls, and those need naming only once."""
+    found: _Answers = {}
+    for answer in (True, False, None):
+        facts = sorted((each for each, has in (steps | vital).items() if has is answer), key=str)
+        brief = [
+            each
+            for each in facts
+            if each.quality is Quality.CALLED
+            or (each in steps and answer is not False and each.quality in (Quality.FROM, Quality.AFTER))
+        ]
+        full = [each for each in facts if each not in brief]
+        calls = {name for each in brief for name in (each.function, each.detail if answer else "") if name}
+        calls -= {name for each in full for name in (each.function, each.detail)}
+        # Without its order or its origin, a call that was seen is not yet the case's step.
+        manner = " as the case does" if answer is None and any(each.detail for each in brief) else ""
+        found |= {f"calls {_listed(sorted(calls))}{manner}": answer} if calls else {}
+        found |= dict.fromkeys(map(str, full), answer)
+    return found
 
 
 def _is_in_own_code(pattern: Symptom) -> bool:
-    return (
-        isinstance(pattern, Crash) and pattern.call not in (None, "exit") and not _is_gpu_call(pattern.call)
-    )
+    return isinstance(pattern, Crash) and pattern.call not in (None, "exit") and not is_gpu_call(pattern.call)
 
 
 def _may_apply(bug: Bug, traits: StackTraits) -> bool:
@@ -288,22 +259,6 @@ def _measured(entry: Entry, bug: Bug, variant: Variant, traits: StackTraits | No
 def _weight(facts: Iterable[Fact]) -> float:
     counted = (each for each in facts if each.quality not in (Quality.GIVEN, Quality.TRACED))
     return sum(0.1 if each.function and is_routine(each.function) else 1 for each in counted)
-
-
-def _without_implied(answers: dict[Fact, bool | None]) -> dict[Fact, bool | None]:
-    """ "Calls f" goes without saying beside "gives f a null stream". The rest is put in a fixed order."""
-    detailed = {
-        (name, has)
-        for fact, has in answers.items()
-        if fact.quality is not Quality.CALLED
-        for name in (fact.function, fact.detail)
-    }
-    kept = (
-        each
-        for each in answers
-        if each.quality is not Quality.CALLED or (each.function, answers[each]) not in detailed
-    )
-    return {each: answers[each] for each in sorted(kept, key=str)}
 
 
 def _with_replay(match: Match, replay: Match) -> Match:

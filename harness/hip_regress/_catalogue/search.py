@@ -4,14 +4,18 @@ import difflib
 import re
 from dataclasses import dataclass
 
-from hip_regress._calls.symptoms import Symptom
+from hip_regress._calls.constants import Code
+from hip_regress._calls.symptoms import Crash, Error, Hang, Symptom
 from hip_regress._catalogue.bug import Bug
+from hip_regress._catalogue.codes import code_of, words_for
 from hip_regress._catalogue.entry import Entry
+from hip_regress._catalogue.matching import may_show, symptoms_of
 from hip_regress._catalogue.steps import calls_of, hip_functions
 from hip_regress._errors import UsageError
 from hip_regress._release import Release
 
 _LAST_PATCH = 999
+_ALSO_CALLED = {"hang": "stuck freeze", "crash": "segfault", "error": "fails failure"}
 
 
 @dataclass(frozen=True)
@@ -21,16 +25,20 @@ class Query:
     call: str | None = None
     symptom: str | None = None
     releases: tuple[Release, Release] | None = None  # the first and the last that it may have been
+    code: int | None = None
 
     @classmethod
-    def parse(cls, call: str | None, symptom: str | None, release: str | None) -> "Query":
+    def parse(cls, call: str | None, symptom: str | None, release: str | None, code: str | None) -> "Query":
         return cls(
-            None if call is None else _function(call), symptom, None if release is None else _span(release)
+            None if call is None else _function(call),
+            symptom,
+            None if release is None else _span(release),
+            None if code is None else _code(code),
         )
 
     def fits(self, entry: Entry) -> bool:
-        like_it = (self._overlaps(bug) and any(map(self._resembles, bug.symptoms)) for bug in entry.known)
-        if (self.symptom or self.releases) and not any(like_it):
+        like_it = (self._overlaps(bug) and self._resembles(entry, bug) for bug in entry.known)
+        if (self.symptom or self.releases or self.code is not None) and not any(like_it):
             return False
         return not self.call or self.call in calls_of(entry)  # last, since it records the case
 
@@ -40,11 +48,34 @@ class Query:
         first, last = self.releases
         return (bug.since is None or bug.since <= last) and (bug.fixed_in is None or first < bug.fixed_in)
 
-    def _resembles(self, symptom: Symptom) -> bool:
-        if not self.symptom:
-            return True
-        call = getattr(symptom, "call", None)
-        return symptom.kind == self.symptom and (not self.call or call in (None, self.call))
+    def _resembles(self, entry: Entry, bug: Bug) -> bool:
+        if self.code is not None:
+            return self.symptom in (None, Error.kind) and may_show(entry, bug, Error(self.call, self.code))
+        if self.call and self.symptom in (Error.kind, Hang.kind, Crash.kind):
+            return may_show(entry, bug, Symptom.from_json({"kind": self.symptom, "call": self.call}))
+        return not self.symptom or any(each.kind == self.symptom for each in bug.symptoms)
+
+
+def mentions(entry: Entry, text: str) -> bool:
+    """Whether each of the words begins a word of what is written about the case, in any letter case."""
+    about = [entry.id, entry.title, entry.story, entry.workaround or ""]
+    about += [entry.workload.name, entry.workload.software] if entry.workload else []
+    for bug in entry.known:
+        about += [bug.cause or "", *map(str, symptoms_of(bug))]
+        about += [words_for(each.code) for each in symptoms_of(bug) if isinstance(each, Error) and each.code]
+        about += [f"{each.kind} {_ALSO_CALLED.get(each.kind, '')}" for each in bug.symptoms]
+    written = " ".join(about).casefold()
+    words = [re.sub(r"(?<=\w{4})(s|ed|ing)$", "", each) for each in re.findall(r"\w+", text.casefold())]
+    return bool(words) and all(re.search(rf"\b{word}", written) for word in words)
+
+
+def _code(text: str) -> int:
+    code = code_of(text)
+    if code is None:
+        close = difflib.get_close_matches(text, Code.__members__, n=1)
+        cure = f"did you mean {close[0]}?" if close else "write it as 1 or hipErrorInvalidValue"
+        raise UsageError(f"--code {text!r} is not an error code; {cure}")
+    return code
 
 
 def _function(text: str) -> str:

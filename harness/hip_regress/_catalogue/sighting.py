@@ -1,5 +1,6 @@
 """A failure as someone saw it, with the calls that led to it: the question that `matching` answers."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
@@ -7,7 +8,7 @@ from typing import Any
 
 from hip_regress._calls.api import Gpu
 from hip_regress._calls.constants import Code
-from hip_regress._calls.description import Operation
+from hip_regress._calls.description import Fixed, In, Operation, Out, Parameter
 from hip_regress._calls.program import Expression, Function, Program, Result, Step
 from hip_regress._calls.symptoms import Symptom
 from hip_regress._catalogue.bug import StackTraits
@@ -32,6 +33,32 @@ class SeenCall:
     results: Mapping[str, Any] = field(default_factory=dict)
     code: int | None = 0  # None if it never returned
 
+    @classmethod
+    def from_text(
+        cls, function: str, given: str, returned: str, process: str, thread: int, code: int | None
+    ) -> "SeenCall":
+        """From a call through hip-python, which leaves the outputs out of the arguments."""
+        operation = described(function)
+        inputs = [each for each in operation.parameters if not isinstance(each, Out)] if operation else []
+        outputs = operation.outputs if operation else ()
+        return cls(function, process, thread, _numbers(inputs, given), _numbers(outputs, returned), code)
+
+
+def _numbers(parameters: Iterable[Parameter], text: str) -> dict[str, int]:
+    pairs = zip(parameters, text.replace("NULL", "0").split(", "), strict=False)
+    return {
+        each.name: int(word, 0)
+        for each, word in pairs
+        if isinstance(each, In | Out) and re.fullmatch(r"0|[1-9][0-9]*|0x[0-9a-f]+", word)
+    }
+
+
+def nulls_of(operation: Operation) -> dict[str, int]:
+    """The outputs and structs that this way of making the call passes as null."""
+    usual = described(operation.name) or operation
+    pairs = zip(usual.parameters, operation.parameters, strict=True)
+    return {one.name: 0 for one, other in pairs if one is not other and not isinstance(one, Fixed)}
+
 
 @dataclass(frozen=True)
 class Sighting:
@@ -43,13 +70,14 @@ class Sighting:
     gaps: bool = False  # some repeats were dropped, so a value's origin may be missing
     frames: Sequence[str] = ()  # native, of the threads that hung or crashed, innermost first
     output: str = ""
+    has_own_code: bool = True  # which may crash by itself; a program of steps has none
     address: int | None = None  # that a crash tried to reach
     capacity: int | None = None  # of the GPU's memory, which tells a real shortage from a false one
 
     @classmethod
     def of_program(cls, program: Program, symptom: Symptom, traits: StackTraits | None = None) -> "Sighting":
         """For a program that ends with the step that failed, or soon after it."""
-        return cls(symptom, planned_calls(program), traits, complete=True)
+        return cls(symptom, planned_calls(program), traits, complete=True, has_own_code=False)
 
 
 @dataclass(frozen=True)
@@ -58,6 +86,7 @@ class PlannedCall(SeenCall):
 
     step: str = ""  # such as "map_handle", if the program does not name the call itself
     inside: tuple[str, ...] = ()  # the blocks around it, such as "under_test"
+    is_repeat: bool = False  # of a loop's first round
     checks: tuple[str, ...] = ()  # the names of the values that are checked right after it
 
 
@@ -77,22 +106,24 @@ class _Rehearsal(Gpu):
         self._numbers = count(1)
         self._now = PlannedCall("")
 
-    def take(self, steps: Iterable[Step], inside: tuple[str, ...], thread: int = 0) -> None:
+    def take(
+        self, steps: Iterable[Step], inside: tuple[str, ...], thread: int = 0, again: bool = False
+    ) -> None:
         for step in steps:
             process = step.process or ""
             if "fork" in inside:
                 process += "'s child"
-            self._now = PlannedCall("", process, thread, inside=inside)
+            self._now = PlannedCall("", process, thread, inside=inside, is_repeat=again)
             within = (*inside, step.operation)
             for function in (each for each in step.inputs if isinstance(each, Function)):
                 threads = min(2, dict(step.keywords).get("threads", 1)) if step.operation in RACES else 0
                 for number in [next(self._numbers) for _ in range(threads)] or [thread]:
-                    self.take(function.steps, within, number)
+                    self.take(function.steps, within, number, again)
             if step.body is None:
                 self._perform(step)
             for number in range(0 if step.body is None else 2 if step.operation == "rounds" else 1):
                 self._values.update(dict.fromkeys(step.results, number))
-                self.take(step.body or (), within, thread)
+                self.take(step.body or (), within, thread, again or number > 0)
 
     def _perform(self, step: Step) -> None:
         name, given = step.operation, tuple(map(self._value, step.arguments))
@@ -142,7 +173,7 @@ class _Rehearsal(Gpu):
         def method(*given: Any, **named: Any) -> Any:
             resolved, values = operation.resolve(given, named)
             inputs = {each.name: value for each, value in zip(resolved.inputs, values, strict=True)}
-            inputs |= dict.fromkeys(named.keys() - inputs.keys(), 0)
+            inputs |= nulls_of(resolved)
             outputs = {
                 each.name: next(self._numbers) * _SPACING if each.kind.python != "int" else _UNKNOWN
                 for each in resolved.outputs

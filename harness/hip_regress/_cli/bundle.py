@@ -48,6 +48,8 @@ def execute(arguments: argparse.Namespace) -> int:
         f"Read it before you send it. {id}/{ISSUE} in it is the text of the report.",
         *bundle.notes,
     ]
+    if alike := case.decisive.resembles:
+        lines.append(f"It may be a duplicate: {case.decisive.note}. See `hip-regress show {alike[0]}` first.")
     if bundle.refusal:
         lines.append(f"It has no C++ file: {bundle.refusal}")
     if bundle.device == DeviceKind.VIRTUAL:

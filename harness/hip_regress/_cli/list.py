@@ -2,24 +2,28 @@
 
 import argparse
 import json
+import re
 import sys
+from collections.abc import Sequence
 from itertools import product
 
 from hip_regress._calls.symptoms import KINDS
 from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._catalogue.codes import code_of
 from hip_regress._catalogue.entry import Entry
-from hip_regress._catalogue.search import Query
-from hip_regress._catalogue.select import select
+from hip_regress._catalogue.search import Query, mentions
+from hip_regress._catalogue.select import find, select
 from hip_regress._catalogue.status import sighting_kinds
 from hip_regress._catalogue.wording import describe_range
 from hip_regress._cli.shared import add_options
+from hip_regress._errors import UsageError
 from hip_regress._reports.profile import to_json
 from hip_regress._reports.screen import row, say, width_of
 from hip_regress._session.options import Options
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("id", nargs="*", metavar="ID|GROUP|WORKLOAD|URL", help="only these")
+    parser.add_argument("id", nargs="*", metavar="ID|GROUP|WORKLOAD|URL|WORDS", help="only these")
     parser.add_argument(
         "--group", action="append", default=[], help="only this group, such as IPC (repeatable)"
     )
@@ -39,18 +43,31 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="X.Y[.Z]",
         help="only those known to fail on this ROCm release (repeat: any)",
     )
+    parser.add_argument(
+        "--code",
+        "--error",
+        action="append",
+        metavar="CODE",
+        help="only those known to give this error, by its number or name (repeat: any)",
+    )
+    parser.add_argument(
+        "--text", action="append", default=[], metavar="WORDS", help="only those that mention all these words"
+    )
     parser.add_argument("--json", action="store_true", help="print a JSON array")
     add_options(parser, ["cases"])
 
 
 def execute(arguments: argparse.Namespace) -> int:
     options = Options.read(arguments)
-    filters = (values or [None] for values in (arguments.call, arguments.symptom, arguments.release))
+    filters = (
+        each or [None] for each in (arguments.call, arguments.symptom, arguments.release, arguments.code)
+    )
     queries = [Query.parse(*each) for each in product(*filters)]
     catalogue = Catalogue(options.cases)
     for note in catalogue.notes:
         say(f"hip-regress: {note}", sys.stderr)
-    chosen = select(catalogue, [*options.id, *arguments.group])
+    chosen = _chosen(list(catalogue), options.id, arguments.group)
+    chosen = [entry for entry in chosen if all(mentions(entry, text) for text in arguments.text)]
     entries = [entry for entry in chosen if _fits(entry, queries)]
     if arguments.json:
         print(json.dumps([to_json(catalogue, entry) for entry in entries], indent=1))
@@ -59,6 +76,27 @@ def execute(arguments: argparse.Namespace) -> int:
     else:
         say("hip-regress: no reproducer fits; try with one filter fewer", sys.stderr)
     return 0
+
+
+def _chosen(entries: list[Entry], typed: Sequence[str], groups: list[str]) -> list[Entry]:
+    """What names no reproducer is searched for, as an error code or else as words."""
+    unknown: dict[str, UsageError] = {}
+    for text in typed:
+        try:
+            find(entries, text)
+        except UsageError as error:
+            unknown[text] = error
+    if not unknown:
+        return select(entries, [*typed, *groups])
+    # Among other words, "pool" is a word and not a group.
+    text = " ".join(typed)
+    code = code_of(text)
+    found = [each for each in entries if (Query(code=code).fits(each) if code else mentions(each, text))]
+    if not (found or (code and not text.isdecimal())) or any(
+        re.fullmatch(r"[A-Za-z]+-[0-9]+", each) for each in unknown
+    ):
+        raise next(iter(unknown.values()))
+    return [each for each in select(entries, groups) if each in found]
 
 
 def _fits(entry: Entry, queries: list[Query]) -> bool:

@@ -63,6 +63,8 @@ def _problem(subject: Subject) -> Iterator[str]:
     yield f"**Expected:** {plain(entry.title)}."
     yield from (plain(paragraph) for paragraph in entry.story.split("\n\n") if paragraph)
     yield f"**Observed:** {plain(f'{variant.symptom}, in {_share(variant)}')}."
+    if variant.resembles:
+        yield f"**This may be a duplicate:** in hip-regress's catalogue, {plain(variant.note)}."
     yield block("\n".join(findings(subject.evidence)))
     if len(subject.case.variants) > 1:
         yield "\n".join(f"- {plain(_variant_line(each))}" for each in subject.case.variants)

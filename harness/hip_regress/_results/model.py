@@ -48,6 +48,7 @@ class VariantResult:
     waiver: str | None = None  # the reason in the baseline's entry that accepts this failure or absence
     deliberate: bool = False  # it failed only in ways that are on record as intended
     due_to: tuple[str, ...] = ()  # the IDs that the catalogue blames for its failure
+    resembles: tuple[str, ...] = ()  # the IDs that fit a private case's unexpected failure, the best first
 
     @property
     def summary(self) -> str:

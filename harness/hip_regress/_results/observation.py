@@ -3,11 +3,12 @@
 `Evidence` is laid out as `evidence.json` stores it. Its times are seconds since the case began.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import TypedDict
 
 from hip_regress._calls.symptoms import Symptom
+from hip_regress._catalogue.sighting import SeenCall
 from hip_regress._errors import Reason
 
 
@@ -90,6 +91,9 @@ class Prelude:
 
     calls: frozenset[str] = frozenset()  # that the failing process had made with success
     size: int = 0  # of the buffer that the failing call was about, if that is known
+    history: tuple[SeenCall, ...] = field(default=(), compare=False)  # of all workers
+    has_gaps: bool = field(default=False, compare=False)
+    has_programs: bool = field(default=False, compare=False)  # whose calls are not logged
 
 
 class Observed(str, Enum):

@@ -40,6 +40,11 @@ class Tally:
     def evidence(self) -> Evidence | None:
         return self._worst[0].evidence if self._worst else None
 
+    @property
+    def decisive(self) -> Observation:
+        assert self._worst is not None
+        return self._worst[0]
+
     def add(self, seen: Observation) -> None:
         self._runs += 1
         seen, verdict = settle(seen, self._expected, self._runs)

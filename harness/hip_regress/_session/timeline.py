@@ -4,6 +4,7 @@ from hip_regress._calls import kinds
 from hip_regress._calls.constants import describe_code
 from hip_regress._calls.description import Blob
 from hip_regress._calls.symptoms import Symptom
+from hip_regress._catalogue.sighting import SeenCall, nulls_of
 from hip_regress._processes.child import Child
 from hip_regress._processes.supervisor import Supervisor
 from hip_regress._results.observation import Prelude, Step
@@ -56,10 +57,24 @@ def prelude(children: list[Child], symptom: Symptom | None) -> Prelude:
     own = calls.get(process, [])
     failing = (call for call in own if call.operation.function == getattr(symptom, "call", None))
     last = next((call for call in failing if not _succeeded(call)), None)
+    threads = [(child.name, thread) for child in children if child.log for thread in child.log.threads()]
+    made = ((call, name, thread.number) for name, thread in threads for call in thread.calls())
     return Prelude(
         frozenset(call.operation.function for call in own if _succeeded(call)),
         _size(calls, process, last) if last else 0,
+        tuple(_seen(*each) for each in sorted(made, key=lambda each: each[0].start_ns)),
+        has_gaps=any(thread.cut for _, thread in threads),
+        has_programs=not all(child.log for child in children),
     )
+
+
+def _seen(call: Call, process: str, thread: int) -> SeenCall:
+    operation, code = call.operation, None if call.end_ns is None else call.code
+    if isinstance(call, OwnCall):
+        return SeenCall.from_text(operation.function, call.arguments, call.result, process, thread, code)
+    arguments = {each.name: value for each, value in zip(operation.inputs, call.inputs, strict=True)}
+    results = {each.name: value for each, value in zip(operation.outputs, call.outputs, strict=False)}
+    return SeenCall(operation.function, process, thread, arguments | nulls_of(operation), results, code)
 
 
 def _calls(child: Child) -> list[Call]:

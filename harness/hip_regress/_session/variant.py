@@ -26,6 +26,7 @@ from hip_regress._results.observation import Evidence, Observation
 from hip_regress._results.tally import Tally
 from hip_regress._session.confirm import Attempt, Plan, observe
 from hip_regress._session.interpret import interpret
+from hip_regress._session.resemblance import with_resemblance
 from hip_regress._session.session import Session
 from hip_regress._session.stack import Stack, gpu_trouble
 from hip_regress._session.testbed import Testbed
@@ -70,6 +71,8 @@ class VariantRunner:
         while tally.wants_more:
             tally.add(self._observe(entry, body))
         result = tally.result(monotonic() - start)
+        vram = self.stack.testbed.device.info.vram_total
+        result = with_resemblance(result, tally.decisive, entry, self.catalogue, self.stack.traits, vram)
         return Finished(result, tally.evidence, tally.halt, tally.stale_entry(result))
 
     def _observe(self, entry: Entry, body: Body) -> Observation:

@@ -1,0 +1,81 @@
+"""A private case that meets a known bug says which, and one with a mistake of its own blames none."""
+
+import sys
+import tarfile
+
+import pytest
+
+from hip_regress import Error, Leak
+from hip_regress._catalogue.bug import StackTraits
+from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._catalogue.codes import MESSAGES
+from hip_regress._catalogue.steps import program_of
+from hip_regress._release import Release
+from hip_regress._session.resemblance import known_as
+
+CASES = """
+    @reproducer("ACME-001")
+    def test_cycle(worker, vram):
+        size = 256 * MiB
+        with under_test(), vram.returns(size):
+            handle = worker.hipMemCreate(size)
+            address = worker.hipMemAddressReserve(size)
+            worker.hipMemMap(address, size, handle)
+            worker.hipMemUnmap(address, size)
+            worker.hipMemRelease(handle)
+            worker.hipMemAddressFree(address, size)
+
+    @reproducer("ACME-002")
+    def test_forgets_to_free(worker, vram):
+        with under_test(), vram.returns(256 * MiB):
+            worker.hipMalloc(256 * MiB)
+
+    @reproducer("ACME-003")
+    def test_frees_twice(worker):
+        buffer = worker.hipMalloc(4 * MiB)
+        worker.hipFree(buffer)
+        worker.hipFree(buffer)
+"""
+
+
+@pytest.fixture(scope="module")
+def folder(write_cases):
+    return write_cases(CASES)
+
+
+def test_a_private_case_and_its_bundle_name_the_known_bug(hip_regress, ask, folder):
+    done = hip_regress("run", "acme", "--cases", folder, "--device", "virtual", "--runtime", "6.1.0")
+    assert set(done.outcomes.values()) == {"regression"}
+    alike = {id: each["variants"][0]["resembles"] for id, each in done.results.items()}
+    assert (alike["ACME-001"][0], alike["ACME-002"], alike["ACME-003"]) == ("VMM-008", [], [])
+    assert "it resembles VMM-008 (fixed in ROCm" in " ".join(done.stdout.split())
+
+    assert "may be a duplicate" not in ask("bundle", done.out, "ACME-003", "--cases", folder)[1]
+    assert "hip-regress show VMM-008" in ask("bundle", done.out, "ACME-001", "--cases", folder)[1]
+    with tarfile.open(done.out / "ACME-001.tar.gz") as archive:
+        assert b"resembles VMM-008" in archive.extractfile("ACME-001/issue.md").read()
+
+
+@pytest.mark.parametrize(
+    ("id", "symptom", "release", "known"),
+    [
+        ("ACME-001", Leak("vram"), "6.1.0", "VMM-008"),
+        ("ACME-001", Leak("vram"), "6.4.3", None),
+        ("ACME-002", Leak("vram"), "6.1.0", None),
+        ("ACME-003", Error("hipFree", 1), "6.1.0", None),
+    ],
+)
+def test_a_program_is_known_only_where_its_bug_is(folder, id, symptom, release, known):
+    entry = Catalogue((folder,)).get(id)
+    stack = StackTraits("virtual", Release.parse(release), "legacy", "amdgpu-dkms", "gfx90a", "release")
+    assert known_as(Catalogue(), program_of(entry, entry.variants[0]), symptom, stack) == known
+
+
+def test_the_messages_are_the_runtimes(hip_regress):
+    script = f"""
+import ctypes
+text = ctypes.CDLL("libamdhip64.so").hipGetErrorString
+text.restype = ctypes.c_char_p
+for code in {list(map(int, MESSAGES.values()))}: print(text(code).decode())"""
+    done = hip_regress("exec", "--runtime", "7.2.4", "--", sys.executable, "-c", script)
+    assert done.stdout.splitlines() == list(MESSAGES)
