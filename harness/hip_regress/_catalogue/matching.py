@@ -1,4 +1,4 @@
-"""Which known bugs fit a failure that someone saw. `diagnose`, private cases, `list` and `hunt` all ask here."""
+"""Which known bugs fit a failure that someone saw. `diagnose`, private cases, `list` and `hunt` ask here."""
 
 import re
 from collections.abc import Iterable, Iterator
