@@ -2,7 +2,6 @@ import ctypes
 import json
 import os
 import re
-import shutil
 import struct
 import subprocess
 import sys
@@ -113,7 +112,7 @@ def test_a_crash_has_its_signal_call_and_libraries(run):
 def test_a_hung_program_and_its_children_have_native_stacks(run):
     stacks = read(run, "ACME-003", "stacks.txt")
     assert "== descendant" in stacks
-    assert re.search("#0 .*nanosleep" if shutil.which("gdb") else "needs gdb", stacks)
+    assert re.search("#0 .*nanosleep", stacks)
 
 
 def test_only_gpu_variables_are_recorded(run):

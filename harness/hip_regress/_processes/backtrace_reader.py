@@ -1,60 +1,156 @@
 """`python backtrace_reader.py SECONDS`: reads a process ID, and prints its threads' stacks in gdb's layout.
 
 It is a process of its own because attaching can block for good, and because under Yama a worker lets only
-the supervisor and its children attach.
+the supervisor and its children attach. It sends no signal, so the threads go on however this process ends.
+pystack reads the Python frames, and the elfutils that come with it read the native ones.
 """
 
+import contextlib
+import ctypes
+import errno
 import os
-import shutil
+import re
 import signal
 import sys
-from typing import Any, NoReturn
+import time
+from collections.abc import Iterator
+from ctypes import POINTER, byref, c_bool, c_char_p, c_int, c_long, c_uint64, c_void_p
+from typing import Any
+
+_MOST_FRAMES = 64
+_PATIENCE = 1  # seconds for which a thread may stay in the kernel, where it cannot be stopped
+_GETREGS, _SETREGS, _DETACH, _SEIZE, _INTERRUPT, _WAIT_ALL = 12, 13, 17, 0x4206, 0x4207, 0x40000000
+_RESULT, _SYSTEM_CALL, _REGISTERS = 10, 15, 27  # places in x86-64's user_regs_struct
+_RESTART_UNLESS_HANDLED = -514
+_GLUE = re.compile(r"libffi|_ctypes|\S+ (_PyEval_|_TAIL_CALL_)")
+_ON_FRAME = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p)
+
+_libc = ctypes.CDLL(None, use_errno=True)
 
 
 def main(seconds: int) -> None:
     signal.alarm(seconds)
-    from pystack.engine import NativeReportingMode, get_process_threads
+    from pystack.engine import get_process_threads
 
     pid = int(input())
-    bases = _load_addresses(pid)
-    if not any("python" in os.path.basename(path) for path in bases):
-        _become_gdb(pid)
-    for thread in get_process_threads(pid, native_mode=NativeReportingMode.ALL):
-        print(f"Thread (LWP {thread.tid})")
-        for number, frame in enumerate(_native(thread, bases) + _python(thread)):
+    unwinder = _Unwinder(pid)
+    python: dict[int, list[str]] = {}
+    with _stopped(pid) as threads:
+        native = {thread: unwinder.addresses(thread) for thread in threads}
+        if any("python" in os.path.basename(path) for path in _load_addresses(pid)):
+            with contextlib.suppress(Exception):  # an interpreter that is starting, or too new
+                python = {each.tid: _python(each) for each in get_process_threads(pid, stop_process=False)}
+    for thread, addresses in native.items():
+        frames = []
+        for frame in map(unwinder.describe, addresses):
+            if python.get(thread) and _GLUE.match(frame):
+                break  # the Python frames say the rest
+            frames.append(f"(C)      {frame}")
+        print(f"Thread (LWP {thread})")
+        for number, frame in enumerate(frames + python.get(thread, [])):
             print(f"#{number:<2} {frame}")
 
 
-def _become_gdb(pid: int) -> NoReturn:
-    """pystack reads only Python processes."""
-    gdb = shutil.which("gdb") or shutil.which("rocgdb")
-    if gdb is None:
-        sys.exit("a program that is not Python needs gdb or rocgdb on PATH")
-    settings = ("-iex=set auto-load off", "-iex=set print frame-arguments none")
-    os.execv(gdb, [gdb, "-nx", "-batch", *settings, f"--pid={pid}", "-ex=thread apply all bt 64"])
+@contextlib.contextmanager
+def _stopped(pid: int) -> Iterator[list[int]]:
+    asked, signals = set(), {}
+    for thread in map(int, os.listdir(f"/proc/{pid}/task")):
+        if _ptrace(_SEIZE, thread) and _ptrace(_INTERRUPT, thread):
+            asked.add(thread)
+    if not asked:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    give_up = time.monotonic() + _PATIENCE
+    while asked and time.monotonic() < give_up:
+        thread, status = os.waitpid(-1, _WAIT_ALL | os.WNOHANG)
+        asked.discard(thread)
+        if not thread:
+            time.sleep(0.001)
+        elif os.WIFSTOPPED(status):
+            # Unless it stopped at our word, it was about to get a signal, and still must.
+            signals[thread] = 0 if status >> 16 else os.WSTOPSIG(status)
+            _undo_interruption(thread)
+    try:
+        yield sorted(signals)
+    finally:
+        for thread, number in signals.items():
+            _ptrace(_DETACH, thread, number)
 
 
-def _load_addresses(pid: int) -> dict[str, int]:
-    bases: dict[str, int] = {}
-    with open(f"/proc/{pid}/maps", errors="replace") as maps:
+def _undo_interruption(thread: int) -> None:
+    """Linux restarts most system calls after a stop, but fails a few, such as epoll_wait, with EINTR."""
+    registers = (c_long * _REGISTERS)()
+    if os.uname().machine == "x86_64":
+        _ptrace(_GETREGS, thread, ctypes.addressof(registers))
+    if registers[_SYSTEM_CALL] >= 0 and registers[_RESULT] == -errno.EINTR:
+        registers[_RESULT] = _RESTART_UNLESS_HANDLED
+        _ptrace(_SETREGS, thread, ctypes.addressof(registers))
+
+
+def _ptrace(request: int, thread: int, data: int = 0) -> bool:
+    return bool(_libc.ptrace(c_long(request), c_long(thread), None, c_void_p(data)) == 0)
+
+
+class _Unwinder:
+    def __init__(self, pid: int) -> None:
+        self._dw = dw = ctypes.CDLL(next(each for each in _load_addresses("self") if "/libdw" in each))
+        self._demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
+        for function in (dw.dwfl_begin, dw.dwfl_addrmodule, dw.dwfl_module_getsrc):
+            function.restype = POINTER(c_int)
+        for function in (dw.dwfl_module_info, dw.dwfl_module_addrname, dw.dwfl_lineinfo, self._demangle):
+            function.restype = c_char_p
+        finders = (dw.dwfl_linux_proc_find_elf, dw.dwfl_standard_find_debuginfo)
+        self._callbacks = (c_void_p * 4)(*(ctypes.cast(each, c_void_p) for each in finders))
+        self._session = dw.dwfl_begin(self._callbacks)
+        self._bases = _load_addresses(pid)
+        # Not dwfl_linux_proc_report, which would open each of the GPU's buffers and devices.
+        for path, (start, end) in self._bases.items():
+            dw.dwfl_report_module(self._session, os.fsencode(path), c_uint64(start), c_uint64(end))
+        dw.dwfl_report_end(self._session, None, None)
+        dw.dwfl_linux_proc_attach(self._session, pid, c_bool(True))
+
+    def addresses(self, thread: int) -> list[int]:
+        found: list[int] = []
+
+        def add(frame: int, _: int) -> bool:
+            address, is_innermost = c_uint64(), c_bool()
+            if self._dw.dwfl_frame_pc(c_void_p(frame), byref(address), byref(is_innermost)):
+                found.append(address.value - (not is_innermost))  # within the call, not after it
+            return len(found) >= _MOST_FRAMES
+
+        self._dw.dwfl_getthread_frames(self._session, thread, _ON_FRAME(add), None)
+        return found
+
+    def describe(self, address: int) -> str:
+        """ROCm's libraries are stripped, so each frame has the offset that addr2line takes."""
+        dw, at, start, line = self._dw, c_uint64(address), c_uint64(), c_int()
+        if not (module := dw.dwfl_addrmodule(self._session, at)):
+            return hex(address)
+        path = os.fsdecode(dw.dwfl_module_info(module, None, byref(start), *[None] * 5))
+        symbol = dw.dwfl_module_addrname(module, at) or b""
+        symbol = (symbol.startswith(b"_Z") and self._demangle(symbol, None, None, None)) or symbol
+        text = f"{os.path.basename(path)}+{address - start.value:#x} {os.fsdecode(symbol)}".rstrip()
+        place = dw.dwfl_module_getsrc(module, at)
+        source = place and dw.dwfl_lineinfo(place, None, byref(line), None, None, None)
+        return f"{text} ({os.fsdecode(source)}:{line.value})" if source and line.value else text
+
+
+def _load_addresses(pid: int | str) -> dict[str, tuple[int, int]]:
+    """Where each file with code begins and ends."""
+    found: dict[str, tuple[int, int]] = {}
+    starts: dict[str, int] = {}
+    with open(f"/proc/{pid}/maps", errors="surrogateescape") as maps:
         for line in maps:
-            if "/" in line:
-                bases.setdefault(line[line.index("/") : -1], int(line.partition("-")[0], 16))
-    return bases
-
-
-def _native(thread: Any, bases: dict[str, int]) -> list[str]:
-    """ROCm's libraries are stripped, so each frame has the offset that addr2line takes."""
-    lines = []
-    for frame in reversed(thread.native_frames):
-        in_glue = os.path.basename(frame.library).startswith(("libffi", "_ctypes"))
-        if thread.frame is not None and (in_glue or frame.symbol.startswith(("_PyEval_", "_TAIL_CALL_"))):
-            break  # the Python frames say the rest
-        base = bases.get(frame.library)
-        place = f"{os.path.basename(frame.library)}+{frame.address - base:#x}" if base else hex(frame.address)
-        source = f" ({frame.path}:{frame.linenumber})" if frame.linenumber else ""
-        lines.append(f"(C)      {place} {frame.symbol.strip('?')}".rstrip() + source)
-    return lines
+            span, access, offset, _, _, *rest = line.rstrip("\n").split(maxsplit=5)
+            path, (start, end) = "".join(rest), (int(each, 16) for each in span.split("-"))
+            if not int(offset, 16):
+                starts[path] = start
+            if "x" in access and path.startswith("/") and path in starts:
+                found.setdefault(path, (starts[path], end))
+            if path in found and found[path][0] == starts[path]:
+                found[path] = starts[path], end
+            if path == "[vdso]":
+                found[f"[vdso: {pid}]"] = start, end
+    return found
 
 
 def _python(thread: Any) -> list[str]:

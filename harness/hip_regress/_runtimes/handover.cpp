@@ -11,6 +11,8 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
+#include "freestanding.h"
+
 extern "C" {
 void enter_program();
 uint64_t finish_handover();
@@ -19,7 +21,6 @@ uint64_t finish_handover();
 namespace {
 
 constexpr char kOwnName[] = "/handover.so";
-constexpr uint64_t kPage = 4096;
 
 // A variable that reads differently while the new loader starts.
 struct Disguise {
@@ -30,40 +31,6 @@ struct Disguise {
 Disguise audit, library_path;
 Elf64_auxv_t* entry_slot;
 uint64_t program_entry;
-
-// Not a template, in which g++ 10 ignores the registers' names.
-long system_call(long call, long a, long b, long c, long d, long e, long f) {
-  register long r10 asm("r10") = d;
-  register long r8 asm("r8") = e;
-  register long r9 asm("r9") = f;
-  asm volatile("syscall"
-               : "+a"(call)
-               : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
-               : "rcx", "r11", "memory");
-  return call;
-}
-
-template <class A, class B = long, class C = long>
-long kernel(long call, A a, B b = 0, C c = 0, long d = 0, long e = 0, long f = 0) {
-  return system_call(call, (long)a, (long)b, (long)c, d, e, f);
-}
-
-const char* end_of(const char* text, char separator = '\0') {
-  while (*text && *text != separator) ++text;
-  return text;
-}
-
-bool starts_with(const char* text, const char* prefix) {
-  while (*prefix && *text == *prefix) ++text, ++prefix;
-  return !*prefix;
-}
-
-// Returns the new end, which is terminated.
-char* append(char* to, const char* from, const char* end = nullptr) {
-  while (*from && from != end) *to++ = *from++;
-  *to = '\0';
-  return to;
-}
 
 long checked(long result) {
   if (result >= 0) return result;
@@ -76,12 +43,6 @@ long checked(long result) {
 char* map(uint64_t address, uint64_t size, long protection, long file = -1, uint64_t offset = 0) {
   const long flags = MAP_PRIVATE | (address ? MAP_FIXED : 0) | (file < 0 ? MAP_ANONYMOUS : 0);
   return (char*)checked(kernel(SYS_mmap, address, size, protection, flags, file, (long)offset));
-}
-
-char** variable(char** environment, const char* prefix) {
-  for (; *environment; ++environment)
-    if (starts_with(*environment, prefix)) return environment;
-  return nullptr;
 }
 
 Elf64_auxv_t* auxiliary(char** environment, uint64_t type) {
@@ -138,10 +99,8 @@ const Elf64_Ehdr* map_loader(const char* path) {
   for (const auto* header = first; header < last; ++header) {
     if (header->p_type != PT_LOAD) continue;
     const uint64_t slack = header->p_vaddr % kPage;
-    const long protection =
-        PROT_READ | (header->p_flags & PF_W ? PROT_WRITE : 0) | (header->p_flags & PF_X ? PROT_EXEC : 0);
     char* start = base + header->p_vaddr;
-    map((uint64_t)start - slack, header->p_filesz + slack, protection, file, header->p_offset - slack);
+    map((uint64_t)start - slack, header->p_filesz + slack, protection_of(*header), file, header->p_offset - slack);
     if (header->p_memsz > header->p_filesz)
       for (char* byte = start + header->p_filesz; (uint64_t)byte % kPage; ++byte) *byte = 0;
   }

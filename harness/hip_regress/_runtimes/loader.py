@@ -1,8 +1,8 @@
 """Makes a process and its children load libraries from a folder, with a newer glibc if those need one."""
 
-import functools
 import hashlib
 import os
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from hip_regress._runtimes.pinned import GLIBC, install, packages_of
 LOADER_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD", "LD_AUDIT")
 
 _SOURCE = Path(__file__).with_name("handover.cpp")
-_LIBRARY = "handover.so"
+_HEADER = Path(__file__).with_name("freestanding.h")
 _BUILD = (
     *("-O1", "-shared", "-fPIC", "-fvisibility=hidden", "-Wl,-z,defs"),
     *("-nostdlib", "-ffreestanding", "-fno-builtin", "-fno-exceptions", "-fno-stack-protector"),
@@ -62,18 +62,33 @@ def _numbers(version: str) -> list[int]:
     return [int(number) for number in version.partition("-")[0].split(".")[:2]]
 
 
-def _handover() -> Path:
-    """The library that moves a starting process over to the pinned glibc, in a folder of links to that."""
-    glibc = install(GLIBC)
-    key = hashlib.sha256(os.fsencode(f"{glibc} {_BUILD}") + _SOURCE.read_bytes()).hexdigest()[:16]
-    library = cached(f"glibc/{key}", functools.partial(_build, glibc / "lib")) / _LIBRARY
-    if len(os.fsencode(library)) > _LONGEST_AUDIT_PATH:
-        raise HarnessError(f"the dynamic loader cannot open {library}; give HIP_REGRESS_CACHE a shorter path")
+def audit_library(
+    product: str, sources: Sequence[Path], *flags: str, fill: Callable[[Path], None] | None = None
+) -> Path:
+    """Builds the first of `sources` for LD_AUDIT. The rest are what else it depends on."""
+    contents = b"".join(path.read_bytes() if path.is_file() else bytes(path) for path in (*sources, _HEADER))
+    key = hashlib.sha256(f"{_BUILD} {flags}".encode() + contents).hexdigest()[:16]
+    name = sources[0].stem
+
+    def build(folder: Path) -> None:
+        Compiler(product).run([*_BUILD, *flags, str(sources[0]), "-o", str(folder / f"{name}.so")], folder)
+        if fill:
+            fill(folder)
+
+    library = cached(f"{name}/{key}", build) / f"{name}.so"
+    if len(os.fsencode(library)) > _LONGEST_AUDIT_PATH or ":" in str(library):
+        raise HarnessError(
+            f"the dynamic loader cannot open {library}; give HIP_REGRESS_CACHE a shorter path, without ':'"
+        )
     return library
 
 
-def _build(glibc: Path, folder: Path) -> None:
-    compiler = Compiler("the start-up code for Debian's newer glibc")
-    compiler.run([*_BUILD, str(_SOURCE), "-o", str(folder / _LIBRARY)], folder)
-    for library in glibc.glob("*.so.*"):
-        (folder / library.name).symlink_to(library)
+def _handover() -> Path:
+    """The library that moves a starting process over to the pinned glibc, in a folder of links to that."""
+    glibc = install(GLIBC) / "lib"
+
+    def link(folder: Path) -> None:
+        for library in glibc.glob("*.so.*"):
+            (folder / library.name).symlink_to(library)
+
+    return audit_library("the start-up code for Debian's newer glibc", [_SOURCE, glibc], fill=link)

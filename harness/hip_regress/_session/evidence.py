@@ -39,32 +39,45 @@ def gather(
     supervisor: Supervisor, lease: Lease, meter: Meter, origin_ns: int, symptom: Symptom | None
 ) -> Evidence:
     supervisor.pump(0)
-    evidence = Evidence(
-        symptom=str(symptom or ""),
-        kind=symptom.kind if symptom else "",
-        culprit=(symptom and symptom.process) or "",
-        location="",
-        timeline=timeline(supervisor, origin_ns),
-        processes=[_process(child) for child in supervisor.children],
-        vram=[(round((time - origin_ns) / 1e9, 4), used) for time, used in list(meter.history)],
-        driver_log=lease.log(),
-        variables=gpu_variables(supervisor.environment),
-        inherited=gpu_variables(os.environ),
-        system=_system(),
-        cpu=_cpu(),
-        command="",
-    )
+    evidence = blank_evidence(supervisor.environment, lease.log(), symptom)
+    evidence["timeline"] = timeline(supervisor, origin_ns)
+    evidence["processes"] = [_process(child) for child in supervisor.children]
+    evidence["vram"] = [(round((time - origin_ns) / 1e9, 4), used) for time, used in list(meter.history)]
     if isinstance(symptom, Hang):
         _add_hang(evidence, supervisor)
     elif isinstance(symptom, Crash):
         _add_crash(
             evidence, supervisor, "libcuda.so.1" if lease.driver == Driver.NVIDIA else "libamdhip64.so"
         )
-    # A bundle may be made elsewhere, by someone else.
+    add_private_names(evidence)
+    return evidence
+
+
+def blank_evidence(
+    environment: Mapping[str, str], driver_log: list[str], symptom: Symptom | None
+) -> Evidence:
+    return Evidence(
+        symptom=str(symptom or ""),
+        kind=symptom.kind if symptom else "",
+        culprit=(symptom and symptom.process) or "",
+        location="",
+        timeline=[],
+        processes=[],
+        vram=[],
+        driver_log=driver_log,
+        variables=gpu_variables(environment),
+        inherited=gpu_variables(os.environ),
+        system=_system(),
+        cpu=_cpu(),
+        command="",
+    )
+
+
+def add_private_names(evidence: Evidence) -> None:
+    """A bundle may be made elsewhere, by someone else."""
     text = json.dumps(evidence, ensure_ascii=False)
     private = private_places() | private_names()
     evidence["private"] = {name: stand_in for name, stand_in in private.items() if name in text}
-    return evidence
 
 
 def _process(child: Child) -> Process:

@@ -1,0 +1,205 @@
+"""The file on which a program's processes report their HIP calls. board.h has the same layout."""
+
+import ctypes
+import mmap
+import os
+import platform
+import re
+import struct
+from collections.abc import Iterator
+from enum import IntEnum, IntFlag
+from pathlib import Path
+from time import monotonic, sleep
+
+from hip_regress._calls.description import OPERATIONS
+from hip_regress._diagnose.decoding import DECODERS, STACK_WORDS, Call, decode
+from hip_regress._errors import HarnessError
+from hip_regress._runtimes.loader import audit_library
+
+QUOTA = 256  # calls of one function that a process reports, unless each of them matters
+_FUNCTIONS, _THREADS, _RECORDS = 2048, 4096, 16384
+_RECORD = struct.Struct(f"QQQIIiHBBII{6 + STACK_WORDS}Q128s")
+_SYS_FUTEX, _FUTEX_WAIT, _FUTEX_WAKE = 202, 0, 1
+
+
+class Role(IntFlag):
+    QUIET = 1
+    GIVES_BACK = 2
+    ALLOCATES = 4
+    ALWAYS = 8
+    FREES_TO_POOL = 16
+    SETTLES_POOL = 32
+    SHARES = 64
+    SETS_DEVICE = 128
+    RETURNS_VALUE = 256
+    NOT_FOLLOWED = 512
+    MEASURED_ALONE = 1024
+    OVERHEAD = 2048
+
+
+class Event(IntEnum):
+    CALL = 0
+    FIRST_CALL = 1
+    EXIT = 2
+    CRASH = 3
+    OVERHEAD_BEGINS = 4
+    OVERHEAD_ENDS = 5
+
+
+_GIVES_BACK = (
+    "hipFree|hipMemRelease|hipMemUnmap|hipMemAddressFree|hipIpcCloseMemHandle|hipDestroyExternalMemory"
+    "|hipMemPoolTrimTo|hipMemPoolDestroy|hipDeviceGraphMemTrim|hipDeviceReset|hsa_amd_ipc_memory_detach"
+)
+_WITH_DESCRIPTOR = (
+    "hipMem(ExportTo|ImportFrom)ShareableHandle|hipMemGetHandleForAddressRange|hipImportExternalMemory"
+    "|hsa_amd_portable_export_dmabuf"
+)
+_ALLOCATES = "hipMalloc(Async|FromPoolAsync)?|hipExtMallocWithFlags|hipMemCreate"
+_NAMES_OF_ROLES = {
+    Role.QUIET: "exit|.*(Synchronize|Query|GetAttributes?)|hip(Get|Set)Device.*|hipMemGetInfo|hipDeviceGet.*"
+    "|hipFreeAsync|hsa_signal_wait.*|hsa_amd_portable_close_dmabuf",
+    Role.GIVES_BACK: _GIVES_BACK,
+    Role.ALLOCATES: _ALLOCATES,
+    Role.ALWAYS: f"{_GIVES_BACK}|{_WITH_DESCRIPTOR}|{_ALLOCATES}|hipFreeAsync|hipMemMap|hipMemRetain.*"
+    "|hipMemAddressReserve|hipIpc.*MemHandle|hsa_amd_ipc.*|hipExternalMemoryGet.*|hipDevice.*MemPool"
+    "|hipMemPool(Create|SetAttribute|.*Pointer)|hipStream(Begin|End)Capture.*",
+    Role.FREES_TO_POOL: "hipFreeAsync",
+    Role.SETTLES_POOL: "hip(Stream|Device)Synchronize|hipGraphLaunch",
+    Role.SHARES: f"{_WITH_DESCRIPTOR}|hipIpc.*EventHandle|hipMemPoolExportToShareableHandle",
+    Role.MEASURED_ALONE: "hipMemCreate",
+    Role.SETS_DEVICE: "hipSetDevice",
+    Role.RETURNS_VALUE: "hsa_signal_wait.*",
+}
+# These return no error code, or only repeat that of an earlier call.
+_NOT_FOLLOWED = (
+    *("hipGetErrorName", "hipGetErrorString", "hipApiName", "hipGetCmdName", "hipCreateChannelDesc"),
+    *("hipKernelNameRef", "hipKernelNameRefByPtr", "hipGetStreamDeviceId", "hipRegisterTracerCallback"),
+    *("hipGetLastError", "hipPeekAtLastError", "hipExtGetLastError"),
+)
+_OVERHEAD = ("hsa_queue_create", "hsa_executable_load_agent_code_object")
+ROLES: dict[str, int] = {
+    name: sum(role for role, names in _NAMES_OF_ROLES.items() if re.fullmatch(f"({names})(_spt)?", name))
+    for name in ("exit", *DECODERS, "hipGetDevicePropertiesR0600")
+}
+ROLES |= dict.fromkeys(_NOT_FOLLOWED, Role.NOT_FOLLOWED) | dict.fromkeys(_OVERHEAD, Role.OVERHEAD)
+PATIENCE = {each.function: each.patience for each in OPERATIONS}
+
+
+class _Function(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char * 76),
+        ("roles", ctypes.c_uint32),
+        ("pauses", ctypes.c_int32),
+        ("pointed", ctypes.c_uint8 * 12),
+    )
+
+
+class _Header(ctypes.Structure):
+    _fields_ = (
+        *((name, ctypes.c_uint32) for name in ("watcher", "asked", "answered", "took", "gave")),
+        *((name, ctypes.c_uint32) for name in ("functions", "threads")),
+        ("", ctypes.c_uint32 * 9),
+        ("written", ctypes.c_uint64),
+        ("", ctypes.c_uint64 * 7),
+        ("read", ctypes.c_uint64),
+        ("", ctypes.c_uint64 * 7),
+        ("function", _Function * _FUNCTIONS),
+    )
+
+
+_THREAD_SIZE, _PID_OFFSET = 320, 24
+_FIRST_THREAD = ctypes.sizeof(_Header)
+_JOURNAL = _FIRST_THREAD + _THREADS * _THREAD_SIZE
+_libc = ctypes.CDLL(None)
+
+
+class Board:
+    def __init__(self, folder: Path) -> None:
+        if platform.machine() != "x86_64":
+            raise HarnessError("a program's calls can be followed only on x86-64; try --log")
+        sources = [Path(__file__).with_name(name) for name in ("follower.cpp", "board.h")]
+        self._follower = audit_library("the follower of HIP calls", sources, "-O2", "-mgeneral-regs-only")
+        self._path = folder / "board"
+        with self._path.open("w+b") as file:
+            os.posix_fallocate(file.fileno(), 0, _JOURNAL + _RECORDS * _RECORD.size)
+            self._memory = mmap.mmap(file.fileno(), 0)
+        self.header = _Header.from_buffer(self._memory)
+        self.header.watcher, self.header.functions = os.getpid(), len(ROLES)
+        for function, (name, roles) in zip(self.header.function, ROLES.items(), strict=False):
+            function.name, function.roles = name.encode(), roles
+            function.pointed[:6] = DECODERS[name].pointed if name in DECODERS else [0] * 6
+        self._names = dict(enumerate(ROLES))
+        measured = Role.GIVES_BACK | Role.ALLOCATES | Role.SETTLES_POOL
+        self._measured = [each for each in self.header.function[: len(ROLES)] if each.roles & measured]
+
+    def environment(self, audit: str) -> dict[str, str]:
+        """`audit` is the program's LD_AUDIT so far, which must come first if it hands the process over."""
+        libraries = ":".join(filter(None, [audit, str(self._follower)]))
+        return {"LD_AUDIT": libraries, "HIP_REGRESS_BOARD": str(self._path)}
+
+    def close(self) -> None:
+        """No process waits for us after this."""
+        self._path.unlink(missing_ok=True)
+
+    def allow_pauses(self, more: int, most: int) -> None:
+        for function in self._measured:
+            function.pauses = min(most, max(0, function.pauses) + more)
+
+    def wait(self, seconds: float) -> int:
+        """Returns early if a thread pauses for us. `answer` takes the result, and lets it go on."""
+        header = self.header
+        if (answered := header.answered) == header.asked and header.written - header.read < _RECORDS // 4:
+            limit = struct.pack("qq", 0, int(seconds * 1e9))
+            self._futex(_Header.asked.offset, _FUTEX_WAIT, answered, limit)
+        return int(header.asked)
+
+    def answer(self, ticket: int) -> None:
+        if ticket != self.header.answered:
+            self.header.answered = ticket
+            self._futex(_Header.answered.offset, _FUTEX_WAKE, _THREADS, None)
+
+    def journal(self) -> Iterator[tuple[int, Call]]:
+        """Each `Event` since the last reading."""
+        header = self.header
+        for place in range(header.read, header.written):
+            offset = _JOURNAL + place % _RECORDS * _RECORD.size
+            fields = _RECORD.unpack_from(self._memory, offset)
+            if fields[0] != place + 1 and not (fields := self._await_entry(offset, place)):
+                header.read = place + 1
+                continue
+            header.read = place + 1
+            yield fields[7], self._call(fields, is_over=True)
+
+    def threads(self) -> list[Call]:
+        """The call that each thread is in, whose code is None, or else its last."""
+        offsets = (
+            _FIRST_THREAD + index * _THREAD_SIZE for index in range(min(self.header.threads, _THREADS))
+        )
+        records = (_RECORD.unpack_from(self._memory, offset) for offset in offsets)
+        return [self._call(each, is_over=each[0] % 2 == 0) for each in records if each[0] and each[3]]
+
+    def forget_threads(self, ended: set[int]) -> None:
+        for index in range(min(self.header.threads, _THREADS)):
+            offset = _FIRST_THREAD + index * _THREAD_SIZE
+            if _RECORD.unpack_from(self._memory, offset)[4] in ended:
+                struct.pack_into("Q", self._memory, offset, 0)
+                struct.pack_into("II", self._memory, offset + _PID_OFFSET, 0, 0)
+
+    def _await_entry(self, offset: int, place: int) -> tuple[int, ...]:
+        """Empty if its writer was killed before it had finished."""
+        give_up = monotonic() + 1
+        while struct.unpack_from("Q", self._memory, offset)[0] != place + 1:
+            if monotonic() > give_up:
+                return ()
+            sleep(1e-4)
+        return _RECORD.unpack_from(self._memory, offset)
+
+    def _call(self, fields: tuple[int, ...], is_over: bool) -> Call:
+        index = fields[6] % _FUNCTIONS
+        if index not in self._names:
+            self._names[index] = self.header.function[index].name.decode(errors="replace")
+        return decode(self._names[index], fields, is_over)
+
+    def _futex(self, offset: int, operation: int, value: int, limit: bytes | None) -> None:
+        address = ctypes.c_void_p(ctypes.addressof(self.header) + offset)
+        _libc.syscall(_SYS_FUTEX, address, operation, ctypes.c_uint32(value), limit)

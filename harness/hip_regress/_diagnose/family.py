@@ -1,0 +1,97 @@
+"""A user's command and all its descendants. They keep our terminal, and get the signals that we get."""
+
+import contextlib
+import ctypes
+import os
+import signal
+import subprocess
+from collections.abc import Iterator, Mapping
+from time import monotonic, sleep
+
+import psutil
+
+from hip_regress._runtimes.command import Command
+from hip_regress._wire import leftovers
+
+_PR_SET_CHILD_SUBREAPER = 36
+_ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_PASSED_ON = (signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
+_FROM_KEYS = (signal.SIGINT, signal.SIGQUIT)
+
+
+class Family:
+    def __init__(self, process: "subprocess.Popen[bytes]", strangers: set[int]) -> None:
+        self.pid = process.pid
+        self._process, self._strangers = process, strangers
+
+    @property
+    def status(self) -> int | None:
+        """The command's own. It is negative for a signal."""
+        return self._process.poll()
+
+    def living(self) -> list[int]:
+        """Orphans come to us, so this finds those too that have left the session."""
+        found = []
+        for child in psutil.Process().children():
+            if child.pid not in (self.pid, *self._strangers):
+                with contextlib.suppress(ChildProcessError):
+                    os.waitpid(child.pid, os.WNOHANG)
+            if child.pid not in self._strangers:
+                with contextlib.suppress(psutil.Error):
+                    found += [child.pid, *(each.pid for each in child.children(recursive=True))]
+        return [pid for pid in found if is_alive(pid)]
+
+    def pass_on(self, number: int) -> None:
+        """A key's signal has gone to the whole foreground job already."""
+        if not (number in _FROM_KEYS and _is_in_foreground()):
+            self._process.send_signal(number)
+
+    def kill(self, scratch: str, patience: float) -> list[int]:
+        """Returns those that could not be killed."""
+        give_up = monotonic() + patience
+        while (pids := self.living()) and monotonic() < give_up:
+            for pid in pids:
+                leftovers.note_dropped_files(pid, scratch)
+                with contextlib.suppress(OSError):
+                    os.kill(pid, signal.SIGKILL)
+            sleep(0.01)
+        self._process.poll()
+        self.living()  # reaps the last orphans
+        return pids
+
+
+@contextlib.contextmanager
+def start(command: Command, variables: Mapping[str, str], signals: list[int]) -> Iterator[Family]:
+    """Meanwhile, each signal that we get is added to `signals` in place of its usual effect."""
+    strangers = {each.pid for each in psutil.Process().children()}
+    with contextlib.ExitStack() as cleanup:
+        _adopt_orphans(True)
+        cleanup.callback(_adopt_orphans, False)
+        for number in (*_ENDING, *_PASSED_ON):
+            if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+                earlier = signal.signal(number, lambda number, _: signals.append(number))
+                cleanup.callback(signal.signal, number, earlier)
+        yield Family(command.start(variables, close_fds=False), strangers)
+
+
+def asks_to_end(number: int) -> bool:
+    return number in _ENDING
+
+
+def is_alive(pid: int) -> bool:
+    """A process whose first thread has ended looks like a zombie while the others run."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as file:
+            fields = file.read().rpartition(b")")[2].split()
+        return fields[0] not in b"ZX" or int(fields[17]) > 1
+    except (OSError, IndexError):
+        return False
+
+
+def _adopt_orphans(wanted: bool) -> None:
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (wanted, 0, 0, 0)))
+
+
+def _is_in_foreground() -> bool:
+    with open("/proc/self/stat", "rb") as file:
+        return int(file.read().rpartition(b")")[2].split()[5]) == os.getpgrp()

@@ -1,0 +1,35 @@
+"""What a thread's native stack says of whose code it is in. Frames are listed from the innermost."""
+
+import re
+from collections.abc import Sequence
+from itertools import dropwhile
+
+_NATIVE = r"#\d+ +\(C\) +"
+_ROCM = re.compile(_NATIVE + r"lib(amdhip64|hsa-runtime|hsakmt|amd_comgr|hiprtc|drm)")
+_SYSTEM = re.compile(
+    _NATIVE + r"(lib(c|m|pthread|stdc\+\+|gcc_s|hip-regress-virtual-gpu)[.-]|ld-linux|\[vdso|follower\.so)"
+)
+_FOLLOWER = re.compile(_NATIVE + r"follower\.so")
+
+
+def is_in_rocm(frames: Sequence[str]) -> bool:
+    return any(map(_ROCM.match, frames))
+
+
+def is_runtimes_own(frames: Sequence[str]) -> bool:
+    return is_in_rocm(frames) and all(_ROCM.match(each) or _SYSTEM.match(each) for each in frames)
+
+
+def runs_callback(frames: Sequence[str]) -> bool:
+    """ROCm has called code that is neither its own nor the system's."""
+    rest = list(dropwhile(lambda each: _ROCM.match(each) or _SYSTEM.match(each), frames))
+    return is_in_rocm(rest)
+
+
+def without_ours(frames: Sequence[str], crashed: bool) -> list[str]:
+    """A crashed thread waits in our handler, above the signal's frame."""
+    if crashed and (ours := [place for place, each in enumerate(frames) if _FOLLOWER.match(each)]):
+        last = next(place for place in ours if place + 1 not in ours)
+        frames = frames[last + 2 :] or frames
+    kept = (each.split(maxsplit=1)[1] for each in frames if not _FOLLOWER.match(each))
+    return [f"#{number:<2} {text}" for number, text in enumerate(kept)]

@@ -1,0 +1,236 @@
+"""`diagnose -- COMMAND`: runs it under a watch, and turns what that saw into a diagnosis."""
+
+import os
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from hip_regress._calls.constants import describe_code
+from hip_regress._calls.symptoms import Crash, Error, Hang, Leak, Symptom
+from hip_regress._catalogue.sighting import Sighting
+from hip_regress._devices.base import Needs
+from hip_regress._diagnose.decoding import Call
+from hip_regress._diagnose.diagnosis import Diagnosis
+from hip_regress._diagnose.frames import is_in_rocm, without_ours
+from hip_regress._diagnose.threads import describe_process, show_threads
+from hip_regress._diagnose.watch import Stop, Watch, signal_name
+from hip_regress._errors import HarnessError, UsageError
+from hip_regress._results.observation import Evidence, Process, Step, Thread
+from hip_regress._session.evidence import add_private_names, blank_evidence
+from hip_regress._session.stack import Stack
+from hip_regress._units import format_bytes
+
+_FATAL = ("SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT", "SIGTRAP", "SIGSYS")
+_MOST_HOLDERS = 8
+
+
+def run_program(stack: Stack, words: Sequence[str], again: str, tell: Callable[[str], None]) -> Diagnosis:
+    """`again` is the command that repeats this, and `tell` shows a line while the program runs."""
+    testbed, device = stack.testbed, stack.testbed.device
+    if testbed.runtime is None:
+        raise UsageError("diagnose follows HIP's calls, not CUDA's; choose --device amd or virtual")
+    scratch = testbed.workspace.new_scratch()
+    with device.lease(Needs(gpus=device.info.gpu_count, exclusive=True), scratch) as lease:
+        with testbed.workspace.owning():  # it may build the follower
+            command = testbed.runtime.command(words, device.info.target, testbed.environment)
+            watch = Watch(device, lease, scratch, testbed.timeout_scale, tell)
+        watch.run(command)
+        if faults := lease.faults():
+            raise HarnessError(
+                f"the virtual GPU failed, so the result means nothing: {'; '.join(faults[:3])}"
+            )
+        evidence = blank_evidence({**command.environment, **lease.environment}, lease.log(), None)
+    if watch.status is not None:
+        command.exit_status(watch.status)  # it explains a program that is built for another HIP
+    evidence["command"] = again
+    return _Account(watch, stack, words).diagnosis(evidence)
+
+
+class _Account:
+    def __init__(self, watch: Watch, stack: Stack, words: Sequence[str]) -> None:
+        self._watch, self._stack, self._words = watch, stack, words
+        self._stops = [each for each in (watch.hang, watch.crash, watch.interruption) if each]
+        for stop in self._stops:
+            for view in stop.views.values():
+                for id, thread in view.threads.items():
+                    thread.frames = without_ours(
+                        thread.frames, crashed=id == stop.thread and bool(stop.signal)
+                    )
+        unfinished = {(each.thread, each.sequence): each for stop in self._stops for each in stop.calls}
+        self._calls = [*watch.trace.calls, *unfinished.values()]
+        self._numbers: dict[int, dict[int, int]] = {}  # of each process's threads, as a timeline has them
+        for call in self._calls:
+            numbers = self._numbers.setdefault(call.pid, {call.pid: 0})
+            numbers.setdefault(call.thread, len(numbers))
+
+    def diagnosis(self, evidence: Evidence) -> Diagnosis:
+        watch = self._watch
+        found = [*self._hang(), *self._crash(), *self._leak(), *self._failed_calls()]
+        background = Sighting(
+            Hang(),
+            [each.seen(self._name(each.pid)) for each in self._calls],
+            self._stack.traits,
+            complete=True,
+            gaps=watch.trace.has_gaps,
+            output="\n".join(evidence["driver_log"]),
+            capacity=self._stack.testbed.device.info.vram_total,
+        )
+        sightings = [
+            replace(background, symptom=symptom, frames=_frames(stop), address=stop.address if stop else None)
+            for symptom, stop, _ in found
+        ]
+        lines = [line for *_, lines in found for line in lines] or [self._all_clear()]
+        if stop := watch.interruption:
+            lines += ["When it was interrupted:", *self._show(stop)]
+        lines += [f"driver: {line}" for line in evidence["driver_log"][:2]]
+        lines += [*self._asides(), *watch.notes, self._ending()]
+        if found:
+            symptom = found[0][0]
+            evidence.update({"symptom": str(symptom), "kind": symptom.kind, "culprit": symptom.process or ""})
+        evidence["timeline"] = [self._step(each) for each in self._calls]
+        evidence["processes"] = [self._process(pid) for pid in self._pids()]
+        evidence["vram"] = [(self._seconds(time), used) for time, used in watch.meter.history]
+        add_private_names(evidence)
+        details = {
+            "command": list(self._words),
+            "exit_status": watch.status if (watch.status or 0) >= 0 else 128 - (watch.status or 0),
+            "interrupted_by": watch.asked_to_end_by,
+            "held": {each.name: sum(each.held.values()) for each in watch.members.values() if each.held},
+        }
+        return Diagnosis(sightings, lines, self._stack.environment, evidence, details)
+
+    def _hang(self) -> Iterator[tuple[Symptom, Stop | None, list[str]]]:
+        if stop := self._watch.hang:
+            call, *others = dict.fromkeys(each.function for each in stop.calls)
+            symptom = Hang(call, other_calls=tuple(others), process=self._name(stop.calls[0].pid))
+            yield symptom, stop, [f"Hang: {symptom}.", *self._show(stop)]
+
+    def _crash(self) -> Iterator[tuple[Symptom, Stop | None, list[str]]]:
+        watch, stop = self._watch, self._watch.crash
+        if stop is None:
+            if (watch.status or 0) < 0 and (name := signal_name(-(watch.status or 0))) in _FATAL:
+                symptom = Crash(signal=name, process=os.path.basename(self._words[0]))
+                yield symptom, None, [f"Crash: {symptom}. It left no stack; it may have run out of it."]
+            return
+        own = [each.function for each in stop.calls if each.thread == stop.thread]
+        frames = _frames(stop)
+        if own == ["exit"] and frames and not is_in_rocm(frames):
+            own = []
+        # A thread of the runtime's dies for what the others asked of it. One of the program's does not.
+        blamed = own or (sorted({each.function for each in stop.calls}) if is_in_rocm(frames) else [])
+        if watch.hang and not is_in_rocm(frames):
+            return  # the watchdog's
+        call, *others = blamed or [""]
+        symptom = Crash(call or None, stop.signal, other_calls=tuple(others), process=self._name(stop.pid))
+        where = "" if blamed or is_in_rocm(frames) else ", outside any HIP call"
+        where += f", at address {stop.address:#x}" if stop.address else ""
+        where += "" if stop.signal else ": it exits from within the call"
+        yield symptom, stop, [f"Crash: {symptom}{where}.", *self._show(stop)]
+
+    def _leak(self) -> Iterator[tuple[Symptom, Stop | None, list[str]]]:
+        if leak := self._watch.leaks and self._watch.leaks.found:
+            symptom = Leak("vram", amount=leak.amount, after=leak.after, process=self._name(leak.pid))
+            used, held = format_bytes(leak.used), format_bytes(leak.held)
+            use = f"VRAM in use was {used}, of which the program held {held}"
+            yield symptom, None, [f"Leak: {symptom} in {symptom.process}, which had given it back. {use}."]
+
+    def _failed_calls(self) -> Iterator[tuple[Symptom, Stop | None, list[str]]]:
+        for call in self._watch.trace.failures:
+            symptom = Error(call.function, call.code, process=self._name(call.pid))
+            yield symptom, None, [f"Failed call: {call} gives {call.outcome} in {symptom.process}."]
+
+    def _all_clear(self) -> str:
+        if not self._watch.members:
+            return (
+                "No HIP call was seen. Calls cannot be followed in a program that is linked statically, "
+                "is setuid, runs in a container of its own, or was started without LD_AUDIT."
+            )
+        return "No hang, crash, failed call or leak was seen."
+
+    def _asides(self) -> Iterator[str]:
+        trace = self._watch.trace
+        for (function, code), _ in trace.recovered.items():
+            yield f"Not a failure: {function} gave {describe_code(code)}, and then succeeded."
+        if answers := [f"{function} gave {describe_code(code)}" for function, code in trace.harmless]:
+            yield f"Answers, not failures: {'; '.join(answers)}."
+        for member in [each for each in self._watch.members.values() if each.held][:_MOST_HOLDERS]:
+            parts = ", ".join(f"{format_bytes(size)} {what}" for what, size in member.held.most_common())
+            yield f"{member.name} still held memory of its own, which is no leak of ROCm's: {parts}."
+
+    def _ending(self) -> str:
+        status, program = self._watch.status, shlex.quote(self._words[0])
+        if status is None:
+            return f"hip-regress ended {program}."
+        return (
+            f"{program} exited with status {status}."
+            if status >= 0
+            else f"{program} died of {signal_name(-status)}."
+        )
+
+    def _show(self, stop: Stop) -> list[str]:
+        lines = []
+        for pid in dict.fromkeys([*(each.pid for each in stop.calls), *stop.views]):
+            view, calls = stop.views.get(pid), [each for each in stop.calls if each.pid == pid]
+            doing = {stop.thread: "crashed"} if stop.pid == pid else {}
+            for call in calls:
+                if stop.thread == call.thread:
+                    doing[call.thread] = f"crashed in {call}"
+                elif not stop.thread:
+                    verb = "in" if call.code is None else "polling"
+                    doing[call.thread] = f"{verb} {call.function} for {stop.waited[call.thread]:.0f} s"
+            if not doing and view and pid in view.threads and stop is self._watch.interruption:
+                doing[pid] = f"{view.threads[pid].activity}, in no HIP call"
+            lines += show_threads(self._name(pid), pid, view, doing)
+        return [f"  {line}" for line in (*lines, *filter(None, [stop.note]))]
+
+    def _pids(self) -> list[int]:
+        return list(
+            dict.fromkeys([*self._watch.members, *(pid for stop in self._stops for pid in stop.views)])
+        )
+
+    def _process(self, pid: int) -> Process:
+        stop = next(
+            (each for each in self._stops if pid in each.views or pid in (c.pid for c in each.calls)), None
+        )
+        callers = {}
+        if stop and stop.pid == pid:
+            callers[stop.thread] = Thread(id=stop.thread, name="", activity="crashed", last_call="")
+        for call in (each for each in (stop.calls if stop else ()) if each.pid == pid):
+            thread = callers.setdefault(
+                call.thread, Thread(id=call.thread, name="", activity="", last_call="")
+            )
+            waited = round(stop.waited.get(call.thread, 0), 1) if stop else 0
+            number = self._numbers[pid][call.thread]
+            thread.update({"last_call": str(call), "number": number, "stuck_seconds": waited})
+        member = self._watch.members.get(pid)
+        view = stop.views.get(pid) if stop else None
+        process = describe_process(self._name(pid), pid, member.libraries if member else [], view, callers)
+        if stop and stop.pid == pid and stop.signal:
+            process["ending"] = stop.signal
+        return process
+
+    def _step(self, call: Call) -> Step:
+        return Step(
+            time=self._seconds(call.start_ns or max(each.end_ns for each in self._calls)),
+            seconds=None if call.code is None else round((call.end_ns - call.start_ns) / 1e9, 6),
+            process=self._name(call.pid),
+            thread=self._numbers[call.pid][call.thread],
+            call=call.function,
+            text=str(call),
+            result=call.outcome,
+        )
+
+    def _seconds(self, time_ns: int) -> float:
+        return round((time_ns - self._watch.origin_ns) / 1e9, 6)
+
+    def _name(self, pid: int) -> str:
+        return self._watch.members[pid].name if pid in self._watch.members else "a process"
+
+
+def _frames(stop: Stop | None) -> list[str]:
+    """Of the thread that crashed, or of those that hang."""
+    if stop is None:
+        return []
+    threads = {id: each for view in stop.views.values() for id, each in view.threads.items()}
+    ids = [stop.thread] if stop.thread else [each.thread for each in stop.calls]
+    return [frame for id in ids if id in threads for frame in threads[id].frames]

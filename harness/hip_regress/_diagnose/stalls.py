@@ -1,0 +1,181 @@
+"""Tells a program that hangs in a HIP call from one that is quiet, idle or slow."""
+
+import contextlib
+import re
+from collections.abc import Collection, Sequence
+from enum import Enum
+from pathlib import Path
+from time import monotonic, monotonic_ns
+
+from hip_regress._calls.constants import Code
+from hip_regress._devices.base import Lease
+from hip_regress._diagnose.board import PATIENCE
+from hip_regress._diagnose.decoding import Call
+from hip_regress._diagnose.frames import is_in_rocm, is_runtimes_own, runs_callback
+from hip_regress._processes.backtraces import ProcessView, look_into
+from hip_regress._processes.threads import StallClock, read_threads
+
+# After one of these, a stream may be waiting for the program's own code.
+_CALLS_BACK = re.compile("hip(LaunchHostFunc|StreamAddCallback|GraphAddHostNode|GraphAddNode)")
+_WAITS_FOR_HOST = re.compile(
+    "hip(StreamWaitValue|StreamBatchMemOp|IpcOpenEventHandle|WaitExternalSemaphores)|hsa_signal_wait"
+)
+_EARLY_LOOK = 1.0  # seconds after which we take stacks, in case that a watchdog ends the program before us
+_GIVEN_UP = 1.5
+_POLLING = 2.0  # seconds between two polls, at most
+_BUSY_ALLOWANCE = 2  # one call may compute for long
+_FUTEX, _ENDLESS_CALLS = "202", ("34", "61", "130", "247")  # pause, wait4, sigsuspend, waitid
+_FEW_FAULTS = 256
+MOST_LOOKED_INTO = 8  # processes; each takes a reader of its own
+
+
+class Excuse(Enum):
+    GPU = "the GPU is at work"
+    PROGRAM = "it may be waiting for the program's own code"
+    STOPPED = "a process is suspended"
+
+
+class Stalls:
+    def __init__(self, lease: Lease, deadline: float) -> None:
+        self.deadline = deadline
+        self.waiting: list[Call] = []  # the longest first
+        self.excuse: Excuse | None = None
+        self.views: dict[int, ProcessView] = {}  # taken during this stall
+        self._looks, self._next_early_look, self._has_looked_late = 0, 0.0, False
+        self._lease = lease
+        self._clock = StallClock()
+        self._since: dict[tuple[int, int], float] = {}  # by thread, and its number of answers
+        self._polled: dict[int, tuple[int, float]] = {}
+        self._signs_of_life = 0
+        self._still_since_ns = 0
+        self._stall: object = None
+        self._counts = (0, 0, 0)
+
+    @property
+    def seconds(self) -> float:
+        """For which nothing has brought the longest call nearer to its end, beyond ROCr's own retries."""
+        patience = PATIENCE.get(self.waiting[0].function, 0) if self.waiting else 0
+        return self._clock.seconds - patience if self.waiting and not self._clock.suspended else 0
+
+    @property
+    def is_hung(self) -> bool:
+        return self._has_looked_late and not self.excuse
+
+    @property
+    def is_overdue(self) -> bool:
+        return self.seconds >= self.deadline * (_BUSY_ALLOWANCE if self._clock.busy else 1)
+
+    @property
+    def stands_still(self) -> bool:
+        """If a program gives up now and ends the process, that was a hang."""
+        return bool(self.waiting) and self.excuse in (None, Excuse.PROGRAM) and self.seconds >= _GIVEN_UP
+
+    def waited(self, call: Call) -> float:
+        return monotonic() - self._since.get((call.thread, call.answers), monotonic())
+
+    def look(self, threads: Sequence[Call], pids: Collection[int], called: Collection[str]) -> None:
+        """`called` are the functions that the program has called so far."""
+        now = monotonic()
+        waiting = {(each.thread, each.answers): each for each in threads if self._waits(each, now)}
+        self._since = {key: self._since.get(key, now) for key in waiting}
+        self.waiting = sorted(waiting.values(), key=lambda each: self._since[each.thread, each.answers])
+        longest = self.waiting[0] if self.waiting else None
+        stall = longest and (longest.thread, longest.answers)
+        is_new, self._stall = stall != self._stall, stall
+        if longest is None or is_new:
+            self.excuse, self.views = None, {}
+            self._restart()
+            self._clock.look((stall, self._signs_of_life), ())
+            return
+        gpu_works = self._gpu_works(pids)
+        # On a loaded machine the virtual GPU may take a while to show that it rests.
+        is_sure = not self._lease.queues or monotonic_ns() - self._still_since_ns > 1e9
+        if self._advances(longest, threads) or (gpu_works and is_sure):
+            self._restart()
+        self._clock.look((stall, self._signs_of_life), pids)
+        self.excuse = Excuse.GPU if gpu_works else Excuse.STOPPED if self._clock.suspended else None
+        if self.excuse:
+            return
+        if self.is_overdue and not self._has_looked_late:
+            self._has_looked_late = True
+            self.take_stacks()
+        elif self._clock.seconds >= _EARLY_LOOK and not self.views and now >= self._next_early_look:
+            self.take_stacks()
+            self._looks += 1
+            self._next_early_look = monotonic() + self._looks**2
+        if self._may_wait_for_program(pids, called):
+            self.excuse = Excuse.PROGRAM
+
+    def take_stacks(self) -> None:
+        pids = list(dict.fromkeys(each.pid for each in self.waiting))[:MOST_LOOKED_INTO]
+        self.views |= {pid: view for pid, view in look_into(pids).items() if view.threads}
+
+    @property
+    def is_in_own_exit_handler(self) -> bool:
+        """Handlers that the program registered before its first call run after ours."""
+        return all(each.function == "exit" and not is_in_rocm(self._frames(each)) for each in self.waiting)
+
+    def _restart(self) -> None:
+        self._signs_of_life += 1
+        self._still_since_ns, self._has_looked_late = monotonic_ns(), False
+
+    def _frames(self, call: Call) -> list[str]:
+        view = self.views[call.pid].threads.get(call.thread) if call.pid in self.views else None
+        return view.frames if view else []
+
+    def _may_wait_for_program(self, pids: Collection[int], called: Collection[str]) -> bool:
+        if self.is_in_own_exit_handler:
+            return True
+        stacks = {id: each.frames for view in self.views.values() for id, each in view.threads.items()}
+        in_callback = {id for id, frames in stacks.items() if runs_callback(frames)}
+        may_call_back = any(map(_CALLS_BACK.match, called)) and (in_callback or not any(stacks.values()))
+        if not may_call_back and not any(map(_WAITS_FOR_HOST.match, called)):
+            return False
+        passed_over = {each.thread for each in self.waiting} - in_callback
+        return self._any_may_go_on(pids, passed_over | {id for id in stacks if is_runtimes_own(stacks[id])})
+
+    def _waits(self, call: Call, now: float) -> bool:
+        if call.code != Code.hipErrorNotReady:
+            return call.code is None
+        sequence, when = self._polled.get(call.thread, (None, now))
+        self._polled[call.thread] = call.sequence, when if sequence == call.sequence else now
+        return now - self._polled[call.thread][1] < _POLLING
+
+    def _advances(self, call: Call, threads: Sequence[Call]) -> bool:
+        """It touches new memory, as a compiler does, or it keeps losing a lock to threads that get on."""
+        task = f"/proc/{call.pid}/task/{call.thread}"
+        faults = sum(map(int, _read(f"{task}/stat").rpartition(")")[2].split()[7:8]))
+        wakings = sum(map(int, re.findall(r"voluntary_ctxt_switches:\s*(\d+)", _read(f"{task}/status"))))
+        answers = sum(each.answers for each in threads if each.pid == call.pid and not _only_asks(each))
+        before, self._counts = self._counts, (faults, wakings, answers)
+        return faults > before[0] + _FEW_FAULTS or (wakings != before[1] and answers != before[2])
+
+    def _gpu_works(self, pids: Collection[int]) -> bool:
+        if queues := self._lease.queues:
+            with contextlib.suppress(OSError, ValueError):  # a process has just ended
+                return not queues.have_rested(pids, self._still_since_ns)
+            return True
+        # A card that does not tell may be at work.
+        loads = (_read(f"/sys/bus/pci/devices/{card}/gpu_busy_percent") for card in self._lease.cards)
+        return any(each.strip() != "0" for each in loads)
+
+    def _any_may_go_on(self, pids: Collection[int], passed_over: set[int]) -> bool:
+        """A thread that sleeps with no time limit must be woken by another."""
+        for pid in pids:
+            passed_over |= self._lease.queues.threads(pid) if self._lease.queues else set()
+            for thread in read_threads(pid).keys() - passed_over:
+                number, *arguments = _read(f"/proc/{pid}/task/{thread}/syscall").split() or [""]
+                if number not in _ENDLESS_CALLS and not (number == _FUTEX and arguments[3] == "0x0"):
+                    return True
+        return False
+
+
+def _only_asks(call: Call) -> bool:
+    return "Get" in call.function or "Query" in call.function
+
+
+def _read(path: str) -> str:
+    try:
+        return Path(path).read_text(errors="replace")
+    except OSError:
+        return ""

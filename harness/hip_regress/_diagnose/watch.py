@@ -1,0 +1,345 @@
+"""Runs a user's program to its end or its hang, and notes what its calls and the GPU's memory do."""
+
+import contextlib
+import os
+import signal
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from time import monotonic, monotonic_ns, sleep
+
+from hip_regress._devices.base import Device, Lease
+from hip_regress._diagnose import family
+from hip_regress._diagnose.board import ROLES, Board, Event, Role
+from hip_regress._diagnose.decoding import Call
+from hip_regress._diagnose.holdings import Holdings
+from hip_regress._diagnose.leaks import Leaks
+from hip_regress._diagnose.stalls import MOST_LOOKED_INTO, Excuse, Stalls
+from hip_regress._diagnose.trace import Trace
+from hip_regress._errors import HarnessError
+from hip_regress._processes.backtraces import ProcessView, look_into
+from hip_regress._processes.mappings import libraries_of
+from hip_regress._runtimes.command import Command
+from hip_regress._session.vram import Meter
+from hip_regress._wire import leftovers
+
+_LOOK_SECONDS = 0.1
+_LOOKS_PER_CENSUS = 5
+_GRACE = 2.0  # seconds for a program to end once it was asked to, and for what it leaves behind
+_PAUSES, _PAUSE_SECONDS = 256, 2.0  # that one function may take for readings at a stretch
+
+
+@dataclass
+class Member:
+    """A process that has called HIP."""
+
+    pid: int
+    name: str
+    libraries: list[str] = field(default_factory=list)
+    has_ended: bool = False
+    held: Counter[str] = field(default_factory=Counter)  # at its end
+
+
+@dataclass
+class Stop:
+    """The threads of a program that hung or crashed, or that was interrupted."""
+
+    calls: list[Call]  # that had not returned, the longest first
+    views: dict[int, ProcessView]
+    waited: dict[int, float] = field(default_factory=dict)  # seconds, by thread
+    pid: int = 0
+    thread: int = 0  # that crashed
+    signal: str | None = None
+    address: int | None = None
+    note: str = ""
+
+
+class Watch:
+    def __init__(
+        self, device: Device, lease: Lease, scratch: Path, scale: float, tell: Callable[[str], None]
+    ) -> None:
+        self.trace, self.holdings = Trace(), Holdings()
+        self.members: dict[int, Member] = {}
+        self.hang: Stop | None = None
+        self.crash: Stop | None = None
+        self.interruption: Stop | None = None
+        self.asked_to_end_by: int | None = None
+        self.status: int | None = None  # None if we ended it
+        self.notes: list[str] = []
+        self.origin_ns = monotonic_ns()
+        self._lease, self._scratch, self._tell = lease, str(scratch), tell
+        self._patience = max(10.0, device.call_deadline * scale)
+        self._board = Board(scratch)
+        self._stalls = Stalls(lease, 2 * device.call_deadline * scale)
+        self.meter = Meter(lease.probe, sleep)
+        start = monotonic()
+        self.leaks: Leaks | None = Leaks(self.holdings, self.meter.read, device.free_deadline * scale)
+        self._reading_seconds = monotonic() - start
+        self._living: set[int] = set()  # of the members
+        self._pids: list[int] = []  # of the whole family, at the last census
+        self._mixed = self._is_exiting = False
+        self._give_up: float | None = None
+        self._told = False
+        self._before_overhead: tuple[object, int] = (None, 0)
+        self._pauses_for_close = _PAUSES
+        self._signalled = -_GRACE
+        self._progress: object = None
+
+    def run(self, command: Command) -> None:
+        signals: list[int] = []
+        variables = {**self._lease.environment, leftovers.OWNER_VARIABLE: self._scratch}
+        variables |= self._board.environment(command.environment.get("LD_AUDIT", ""))
+        self._allow_pauses(_PAUSES)
+        with contextlib.closing(self.meter), family.start(command, variables, signals) as self._family:
+            try:
+                self._follow(signals)
+                self._wind_up()
+            finally:
+                self._board.close()
+                if survivors := self._family.kill(self._scratch, self._patience):
+                    self.notes.append(f"Process {survivors[0]} cannot be killed; the GPU may be wedged.")
+
+    def _follow(self, signals: list[int]) -> None:
+        looks, next_look, next_reading = 0, 0.0, 0.0
+        while not self._stalls.is_hung and (self._give_up is None or monotonic() < self._give_up):
+            ticket = self._board.wait(_LOOK_SECONDS / 2)
+            self._read_journal()
+            is_paused = ticket != self._board.header.answered
+            if is_paused or monotonic() >= next_reading:
+                self._measure(is_paused)
+                next_reading = monotonic() + max(_LOOK_SECONDS, 50 * self._reading_seconds)
+            self._board.answer(ticket)
+            while signals:
+                self._on_signal(signals.pop(0))
+            has_ended = self.status is None and self._family.status is not None
+            if has_ended or monotonic() >= next_look:
+                if looks % _LOOKS_PER_CENSUS == 0 or self._family.status is not None:
+                    self._pids = self._family.living()
+                looks, next_look = looks + 1, monotonic() + _LOOK_SECONDS
+                if not self._look():
+                    return
+        if self._stalls.is_hung:
+            self.hang = self.hang or self._stop()
+
+    def _look(self) -> bool:
+        """False once there is nothing left to watch."""
+        self._note_endings()
+        threads = self._board.threads()
+        gone = {each.thread for each in threads if not os.path.exists(f"/proc/{each.pid}/task/{each.thread}")}
+        gone |= {
+            each.thread for each in threads if each.pid not in self._living and not family.is_alive(each.pid)
+        }
+        if gone:
+            self._board.forget_threads(gone)
+        threads = [each for each in threads if each.thread not in gone and each.pid in self._living]
+        pids = {*self._living, *filter(family.is_alive, self._pids)}
+        self._stalls.look(threads, pids, self.trace.counts.keys() | {each.function for each in threads})
+        self._tell_of_long_wait()
+        self._allow_pauses(1)
+        if self._family.status is None:
+            return True
+        # What the command leaves behind is followed for as long as it goes on calling HIP.
+        progress = [(each.thread, each.sequence) for each in threads]
+        if self.status is None or (
+            not self.asked_to_end_by and (self._stalls.waiting or progress != self._progress)
+        ):
+            self._give_up = monotonic() + _GRACE
+        self.status, self._progress = self._family.status, progress
+        return bool(pids)
+
+    def _wind_up(self) -> None:
+        self._read_journal()
+        self._note_endings()
+        while self.leaks and self.leaks.is_undecided and self._living:
+            sleep(0.01)
+            self._measure(is_paused=False)
+        self._conclude_leak()
+        for pid in self._living:
+            self.members[pid].held = self.holdings.summary(pid)
+        if self.status is not None and not self.hang and (left := self._family.living()):
+            self.notes.append(
+                f"The command left processes behind, which were ended: {', '.join(map(str, left))}."
+            )
+
+    def _read_journal(self) -> None:
+        for event, call in self._board.journal():
+            if event == Event.CALL:
+                self.trace.add(call)
+                self.holdings.add(call)
+                if ROLES.get(call.function, 0) & Role.SHARES:
+                    leftovers.note_dropped_files(call.pid, self._scratch)
+            elif event == Event.FIRST_CALL:
+                self._admit(call.pid)
+            elif event in (Event.OVERHEAD_BEGINS, Event.OVERHEAD_ENDS):
+                self._note_overhead(call.thread, event == Event.OVERHEAD_ENDS)
+            elif event == Event.EXIT and not call.code:
+                self._is_exiting = True
+                self.members[call.pid].libraries = libraries_of(call.pid)
+            elif not self.crash and call.pid in (self._family.pid, *self._living):
+                self._note_crash(call, signal_name(call.code or 0) if event == Event.CRASH else None)
+
+    def _admit(self, pid: int) -> None:
+        if pid in self._living:  # it has become another program
+            self._end(pid)
+        name = "process"
+        with contextlib.suppress(OSError):
+            name = Path(f"/proc/{pid}/comm").read_text(errors="replace").strip()
+        if namesakes := sum(
+            name in (each.name, each.name.rpartition("-")[0]) for each in self.members.values()
+        ):
+            name += f"-{namesakes + 1}"
+        self.members[pid] = Member(pid, name, libraries_of(pid))
+        self._living.add(pid)
+        self._mixed = True
+
+    def _note_crash(self, event: Call, signal: str | None) -> None:
+        if event.pid not in self.members:
+            self._admit(event.pid)
+        self.members[event.pid].libraries = libraries_of(event.pid)
+        leftovers.note_dropped_files(event.pid, self._scratch)
+        calls = [each for each in self._board.threads() if each.pid == event.pid and each.code is None]
+        address = (event.words[0] or None) if signal else None
+        self.crash = Stop(calls, look_into([event.pid]), {}, event.pid, event.thread, signal, address)
+        self._note_giving_up(event.pid, event.thread)
+
+    def _note_endings(self) -> None:
+        for pid in [pid for pid in self._living if not family.is_alive(pid)]:
+            self._read_journal()
+            self._note_giving_up(pid)
+            self._end(pid)
+
+    def _note_giving_up(self, pid: int, crashed_thread: int = 0) -> None:
+        """A watchdog, such as PyTorch's or `timeout`, has ended a process that was stuck."""
+        stalls = self._stalls
+        stuck = {(each.thread, each.sequence) for each in stalls.waiting if each.pid == pid}
+        still_stuck = {(each.thread, each.sequence) for each in self._board.threads()} & stuck
+        if self.hang or self.asked_to_end_by or not stalls.stands_still or stalls.is_in_own_exit_handler:
+            return
+        if still_stuck and crashed_thread not in {thread for thread, _ in stuck}:
+            self.hang = self._stop()
+            self.hang.note = f"{self.members[pid].name} was ended while it was stuck."
+
+    def _end(self, pid: int) -> None:
+        self._conclude_leak()
+        member = self.members[pid]
+        member.has_ended, member.held = True, self.holdings.summary(pid)
+        self.holdings.end(pid)
+        self._living.remove(pid)
+        self._mixed = True
+
+    def _conclude_leak(self) -> None:
+        if self.leaks:
+            self.leaks.conclude()
+            ours = frozenset({*self.members, *self._pids})
+            if self.leaks.found and (others := self._lease.other_jobs(ours)):
+                self.leaks = None
+                self.notes.append(f"No leak can be told, since the GPU is in use by {', '.join(others)}.")
+
+    def _measure(self, is_paused: bool) -> None:
+        header, holdings = self._board.header, self.holdings
+        took, header.gave = header.took, 0
+        if took:
+            header.took = 0
+        if not self.leaks:
+            return
+        self._note_endings()
+        if holdings.only_in_descriptors:
+            holdings.look_at_descriptors({*self._living, *self._pids})
+        before, start = (holdings.held, holdings.given_back), monotonic()
+        try:
+            used = self.meter.read()
+            self._reading_seconds = monotonic() - start
+            if self.leaks and is_paused and not (took or self._mixed or self._is_moving_memory()):
+                used = self.leaks.wait_for_device(used)
+        except HarnessError as error:
+            self.leaks = None
+            self.notes.append(f"No leak can be told: {error}.")
+            return
+        is_moving = self._is_moving_memory()
+        self._read_journal()
+        self._mixed |= bool(took or header.took)
+        is_whole = all(map(family.is_alive, self._living))
+        if self.leaks and is_whole and not is_moving and before == (holdings.held, holdings.given_back):
+            self.leaks.add(used, only_gave_back=not self._mixed)
+            self._mixed = False
+        if self._is_exiting:
+            self._is_exiting = False
+            while self.leaks and self.leaks.is_undecided and not self._is_moving_memory():
+                self._measure(is_paused=False)
+                sleep(0.01)
+            self._conclude_leak()
+        if holdings.only_in_descriptors and self._pauses_for_close:  # which is no call that we follow
+            self._pauses_for_close -= 1
+            header.gave = 1
+
+    def _note_overhead(self, thread: int, has_ended: bool) -> None:
+        """A free may be the first call that needs a queue, and a queue takes much memory."""
+        state, earlier = (thread, self.holdings.calls, len(self._living)), self._before_overhead
+        with contextlib.suppress(HarnessError):  # the next reading reports it
+            self._before_overhead = state, self.meter.read()
+            if self.leaks and has_ended and earlier[0] == state:
+                self.leaks.allow(self._before_overhead[1] - earlier[1])
+        self._mixed |= self._is_moving_memory(but=thread) or (has_ended and earlier[0] != state)
+
+    def _is_moving_memory(self, but: int = 0) -> bool:
+        return any(
+            each.code is None and each.pid in self._living and not ROLES.get(each.function, 0) & Role.QUIET
+            for each in self._board.threads()
+            if each.thread != but
+        )
+
+    def _allow_pauses(self, more: int) -> None:
+        """A slow probe is asked seldom."""
+        most = min(_PAUSES, int(_PAUSE_SECONDS / self._reading_seconds))
+        self._board.allow_pauses(more if more > 1 or most == _PAUSES else 0, max(most, 4))
+
+    def _on_signal(self, number: int) -> None:
+        """Ctrl-C is left to a program that gets on, since it may mean something else there."""
+        stalls = self._stalls
+        is_repeat = monotonic() - self._signalled < _GRACE
+        if family.asks_to_end(number) and not self.asked_to_end_by:
+            self._signalled = monotonic()
+            has_waited = bool(stalls.waiting) and stalls.waited(stalls.waiting[0]) >= _GRACE
+            if number != signal.SIGINT or has_waited or is_repeat:
+                self.asked_to_end_by = number
+                self._interrupt()
+                self._give_up = monotonic() + (_GRACE if has_waited or is_repeat else self._patience)
+        self._family.pass_on(number)
+
+    def _interrupt(self) -> None:
+        stalls = self._stalls
+        others = (self._living or set(self._pids)) - stalls.views.keys()
+        views = look_into(sorted(filter(family.is_alive, others))[:MOST_LOOKED_INTO])
+        stalls.views |= {pid: view for pid, view in views.items() if view.threads}
+        if stalls.stands_still and not stalls.excuse:
+            self.hang = self.hang or self._stop()
+        else:
+            self.interruption = self._stop()
+            if stalls.excuse:
+                self.interruption.note = f"That is no sign of a hang, since {stalls.excuse.value}."
+
+    def _stop(self) -> Stop:
+        stalls = self._stalls
+        for pid in stalls.views.keys() & self._living:
+            self.members[pid].libraries = libraries_of(pid) or self.members[pid].libraries
+        waited = {each.thread: stalls.waited(each) for each in stalls.waiting}
+        return Stop(list(stalls.waiting), dict(stalls.views), waited)
+
+    def _tell_of_long_wait(self) -> None:
+        stalls = self._stalls
+        if stalls.excuse not in (Excuse.GPU, Excuse.PROGRAM) or self._told:
+            return
+        call = stalls.waiting[0]
+        if (seconds := stalls.waited(call)) >= stalls.deadline:
+            self._told, name = True, self.members[call.pid].name
+            self._tell(
+                f"hip-regress: {name} has been in {call.function} for {seconds:.0f} s, "
+                f"but {stalls.excuse.value}. Ctrl-C ends it, and shows its threads."
+            )
+
+
+def signal_name(number: int) -> str:
+    with contextlib.suppress(ValueError):
+        return signal.Signals(number).name
+    return f"signal {number}"

@@ -1,0 +1,150 @@
+// Small programs that behave, or misbehave, as users' do. They need no HIP headers.
+#include <dlfcn.h>
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <map>
+#include <string>
+#include <thread>
+#include <vector>
+
+#define HIP(name, ...) call(#name, ##__VA_ARGS__)
+
+constexpr size_t MiB = 1 << 20, kSize = 256 * MiB;
+void* const kNull = nullptr;
+
+template <class... Arguments>
+int call(const char* name, Arguments... arguments) {
+  static void* library = dlopen("libamdhip64.so", RTLD_NOW);
+  return reinterpret_cast<int (*)(Arguments...)>(dlsym(library, name))(arguments...);
+}
+
+void* allocate(size_t size) {
+  void* pointer = nullptr;
+  HIP(hipMalloc, &pointer, size);
+  return pointer;
+}
+
+void* new_stream() {
+  void* stream = nullptr;
+  HIP(hipStreamCreate, &stream);
+  return stream;
+}
+
+void map_and_release() {
+  for (int round = 0; round < 2; ++round) {
+    const int properties[8] = {1, 0, 1};
+    void *handle, *address;
+    HIP(hipMemCreate, &handle, kSize, properties, 0ULL);
+    HIP(hipMemAddressReserve, &address, kSize, 0ULL, kNull, 0ULL);
+    HIP(hipMemMap, address, kSize, 0ULL, handle, 0ULL);
+    HIP(hipMemUnmap, address, kSize);
+    HIP(hipMemRelease, handle);
+    HIP(hipMemAddressFree, address, kSize);
+  }
+}
+
+// Much memory stays in use, and none of it is ROCm's fault.
+void hold_memory() {
+  HIP(hipFree, allocate(kSize));
+  allocate(kSize);
+  std::vector<void*> small;
+  for (int count = 0; count < 400; ++count) small.push_back(allocate(MiB / 2));
+  for (size_t index = 0; index < small.size(); ++index)
+    if (index % 4) HIP(hipFree, small[index]);
+  void *pool, *pooled, *stream = new_stream();
+  const unsigned long long everything = ~0ULL;
+  HIP(hipDeviceGetDefaultMemPool, &pool, 0);
+  HIP(hipMemPoolSetAttribute, pool, 4, &everything);
+  HIP(hipMallocAsync, &pooled, kSize, stream);
+  HIP(hipFreeAsync, pooled, stream);
+  HIP(hipDeviceSynchronize);
+}
+
+struct Handle {
+  char bytes[64];
+};
+
+// The exporter frees a buffer that the importer has open, and then goes on to close or to keep.
+void share(bool closes) {
+  int there[2], back[2];
+  Handle handle;
+  if (pipe(there) || pipe(back)) abort();
+  if (fork() == 0) {
+    void* buffer = allocate(kSize);
+    HIP(hipIpcGetMemHandle, &handle, buffer);
+    if (write(there[1], &handle, sizeof handle) < 0 || read(back[0], &handle, 1) < 0) abort();
+    HIP(hipFree, buffer);
+    exit(0);
+  }
+  void* mapping;
+  if (read(there[0], &handle, sizeof handle) < 0) abort();
+  HIP(hipIpcOpenMemHandle, &mapping, handle, 1);
+  if (write(back[1], "", 1) < 0) abort();
+  wait(nullptr);
+  if (closes) HIP(hipIpcCloseMemHandle, mapping);
+}
+
+void wait_for_callback(void (*callback)(void*)) {
+  void* stream = new_stream();
+  HIP(hipLaunchHostFunc, stream, callback, kNull);
+  puts("waiting"), fflush(stdout);
+  HIP(hipStreamSynchronize, stream);
+}
+
+void ask_and_retry() {
+  char attributes[64], *host = attributes;
+  void* pointer;
+  HIP(hipPointerGetAttribute, attributes, 2, host);
+  HIP(hipGetLastError);
+  HIP(hipGetErrorString, 1);
+  void* hoard = allocate(40960 * MiB);
+  if (HIP(hipMalloc, &pointer, 40960 * MiB) == 0) abort();
+  HIP(hipFree, hoard);
+  HIP(hipMalloc, &pointer, 40960 * MiB);
+}
+
+void my_own_bug() { *static_cast<volatile int*>(kNull) = 1; }
+
+void crash_beside_a_call() {
+  std::thread([] { wait_for_callback([](void*) { sleep(60); }); }).detach();
+  allocate(MiB), usleep(500000);
+  my_own_bug();
+}
+
+void crash_in_a_child() {
+  if (fork() == 0) allocate(MiB), HIP(hipStreamCreate, reinterpret_cast<void*>(8));
+  wait(nullptr);
+}
+
+void poll_for_input() {
+  allocate(MiB);
+  epoll_event event{EPOLLIN, {}};
+  const int poller = epoll_create1(0);
+  epoll_ctl(poller, EPOLL_CTL_ADD, 0, &event);
+  puts("waiting"), fflush(stdout);
+  printf("epoll_wait gave %d\n", epoll_wait(poller, &event, 1, -1));
+}
+
+int main(int, char** arguments) {
+  const std::map<std::string, void (*)()> scenes = {
+      {"map-and-release", map_and_release},
+      {"hold-memory", hold_memory},
+      {"close-import", [] { share(true); }},
+      {"keep-import", [] { share(false); }},
+      {"slow-callback", [] { wait_for_callback([](void*) { sleep(3); }); }},
+      {"stuck-callback", [] { wait_for_callback([](void*) { pause(); }); }},
+      {"idle", [] { allocate(MiB), sleep(3); }},
+      {"slow-exit", [] { atexit([] { sleep(3); }), allocate(MiB); }},
+      {"ask-and-retry", ask_and_retry},
+      {"bad-device", [] { HIP(hipSetDevice, 99); }},
+      {"crash-beside-a-call", crash_beside_a_call},
+      {"crash-in-a-child", crash_in_a_child},
+      {"poll-for-input", poll_for_input},
+  };
+  scenes.at(arguments[1])();
+}
