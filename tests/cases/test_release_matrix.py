@@ -1,4 +1,4 @@
-"""Each recorded stack does what its record says: two with the whole catalogue, the others with the core."""
+"""Each recorded stack does what its record says. Without --all, most of them run only the core IDs."""
 
 import pytest
 
@@ -31,20 +31,36 @@ def brief(result):
     return "blocked by VMM-012" if "blocked by VMM-012" in result["summary"] else result["outcome"]
 
 
-@pytest.mark.parametrize("stack", STACKS)
-def test_nothing_unexpected(hip_regress, stack):
+def usual_ids(stack):
     ids = [entry.id for entry in Catalogue() if stack in WHOLE or entry.id in CORE]
-    ids = [id for id in ids if id not in RACES or stack in WITH_RACES]
+    return [id for id in ids if id not in RACES or stack in WITH_RACES]
+
+
+def run_as_recorded(hip_regress, stack, ids):
     finished = hip_regress("run", *ids, *flags_of(stack), "--strict", "-n", "2", timeout=1200)
     assert finished.status == 0, finished.stdout + finished.stderr
     assert list(finished.results) == ids
-    run = read_run(finished.out)
-    assert not list(disagreements(Catalogue(), run))
+    assert not list(disagreements(Catalogue(), read_run(finished.out)))
+    return finished
+
+
+@pytest.mark.parametrize("stack", STACKS)
+def test_nothing_unexpected(hip_regress, stack):
+    ids = usual_ids(stack)
+    finished = run_as_recorded(hip_regress, stack, ids)
     is_debians = stack.startswith(("6.4.3", "7.2.4"))
-    assert run.environment["build"] == ("assertions" if is_debians else "release")
+    assert read_run(finished.out).environment["build"] == ("assertions" if is_debians else "release")
     assert ("try --runtime latest" in finished.stdout) == (not stack.startswith("7.2.4"))
     if stack in REPORTED_STACKS:
         column = REPORTED_STACKS.index(stack)
         struck = {id for id in ids if "blocked by IPC-017" in finished.results[id]["summary"]}  # by chance
         due = {id: row[column] for id, row in REPORTED.items() if row[column] and id not in struck}
         assert {id: brief(finished.results[id]) for id in due} == due
+
+
+@pytest.mark.exhaustive
+@pytest.mark.timeout(1300)
+@pytest.mark.parametrize("stack", [stack for stack in STACKS if stack not in WHOLE])
+def test_nothing_unexpected_in_the_rest_of_the_catalogue(hip_regress, stack):
+    usual = usual_ids(stack)
+    run_as_recorded(hip_regress, stack, [entry.id for entry in Catalogue() if entry.id not in usual])

@@ -3,43 +3,25 @@
 import os
 import re
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from hip_regress._package import VIRTUAL_GPU_SOURCE
+from tests.support.native_builds import built
 
 NATIVE = Path(__file__).with_name("native")
 SCENARIOS = re.findall(r"SCENARIO\((\w+)\),", (NATIVE / "scenarios.cpp").read_text())
-# Compiling many files as one is far quicker. These have private names that clash with the others'.
+# These have private names that clash with the others'.
 APART = ("scenarios.cpp", "fuzz_packets.cpp")
 
 
 @pytest.fixture(scope="module", params=["address,undefined", "thread"])
-def program(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("native")
+def program(request):
     parts = [NATIVE, *(VIRTUAL_GPU_SOURCE / part for part in ("base", "memory", "queue", "driver"))]
     sources = [source for part in parts for source in sorted(part.glob("*.cpp"))]
-    compiler = [
-        "g++",
-        "-std=c++20",
-        "-g1",
-        "-pthread",
-        f"-fsanitize={request.param}",
-        "-fno-sanitize-recover=all",
-    ]
-
-    def compile_together(apart):
-        unit = folder / f"{apart}.cpp"
-        unit.write_text("".join(f'#include "{path}"\n' for path in sources if (path.name in APART) == apart))
-        subprocess.run([*compiler, f"-I{VIRTUAL_GPU_SOURCE}", "-c", unit], cwd=folder, check=True)
-        return unit.with_suffix(".o")
-
-    with ThreadPoolExecutor() as pool:
-        objects = list(pool.map(compile_together, [True, False]))
-    subprocess.run([*compiler, *objects, "-o", folder / "scenarios"], check=True)
-    return folder / "scenarios"
+    units = [[path for path in sources if (path.name in APART) == apart] for apart in (True, False)]
+    return built("scenarios", units, ["-g1", f"-fsanitize={request.param}", "-fno-sanitize-recover=all"])
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)

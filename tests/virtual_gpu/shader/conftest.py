@@ -7,13 +7,13 @@ import struct
 import subprocess
 import sys
 from array import array
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
 from hip_regress._runtimes import resolve
+from tests.support.native_builds import built
 
 HERE = Path(__file__).parent
 SOURCE = HERE.parents[2] / "harness" / "virtual_gpu"
@@ -56,7 +56,7 @@ class Gpu:
 
     def command(self, target, *words):
         # ThreadSanitizer cannot start under some kernels' wide address randomisation.
-        fixed_layout = ["setarch", "-R"] if "thread" in self.runner.parent.name else []
+        fixed_layout = ["setarch", "-R"] if "thread" in self.runner.name else []
         return (
             output_of(*fixed_layout, self.runner, str(TARGETS[target]), *map(str, words))
             .decode()
@@ -114,16 +114,12 @@ class Gpu:
 def build(tmp_path_factory):
     @functools.cache
     def build(sanitizer=""):
-        folder = tmp_path_factory.mktemp("shader-" + sanitizer.replace(",", "-"))
         flags = [f"-fsanitize={sanitizer}", "-fno-sanitize-recover=all"] if sanitizer else ["-O2"]
-        compiler = [os.environ.get("CXX", "g++"), "-std=c++20", "-Wall", "-Wextra", "-Werror", *flags]
-        sources = [HERE / "runner.cpp", *(SOURCE / "shader").rglob("*.cpp")]
-        objects = [folder / f"{source.stem}.o" for source in sources]
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            jobs = [["-c", source, "-o", target] for source, target in zip(sources, objects, strict=True)]
-            list(pool.map(lambda job: output_of(*compiler, "-I", SOURCE, *job), jobs))
-        output_of(*compiler, *objects, "-pthread", "-o", folder / "runner")
-        return Gpu(folder / "runner", folder)
+        folders = SOURCE / "shader", SOURCE / "shader/instructions"
+        units = [*(sorted(folder.glob("*.cpp")) for folder in folders), [HERE / "runner.cpp"]]
+        name = f"runner-{sanitizer.partition(',')[0] or 'plain'}"
+        runner = built(name, units, ["-Wall", "-Wextra", "-Werror", *flags])
+        return Gpu(runner, tmp_path_factory.mktemp("shader"))
 
     return build
 

@@ -1,0 +1,39 @@
+"""Sorts the tests into tiers: `--quick` runs fewer than a plain run does, and `--all` runs more."""
+
+import pytest
+
+# These start the command, pytest, workers, a compiler or a browser.
+COSTLY_FIXTURES = {"hip_regress", "project", "testbed", "toolchain", "build", "browser"}
+MARKS = {
+    "quick": "runs under --quick, though it starts a process",
+    "slow": "is left out by --quick, though it seems to start no process",
+    "exhaustive": "runs only under --all",
+}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="only the tests to run between edits")
+    parser.addoption("--all", action="store_true", help="also the whole catalogue on every recorded stack")
+
+
+def pytest_configure(config):
+    if config.getoption("quick") and config.getoption("all"):
+        raise pytest.UsageError("--quick and --all contradict each other; give one")
+    for name, meaning in MARKS.items():
+        config.addinivalue_line("markers", f"{name}: {meaning}")
+
+
+def tier_of(item):
+    """The nearest mark decides. Without one, a test is slow if it seems to start a process."""
+    if marked := next((mark.name for mark in item.iter_markers() if mark.name in MARKS), None):
+        return marked
+    imports_subprocess = hasattr(getattr(item, "module", None), "subprocess")
+    return "slow" if imports_subprocess or COSTLY_FIXTURES & {*getattr(item, "fixturenames", ())} else "quick"
+
+
+def pytest_collection_modifyitems(config, items):
+    wanted = (
+        {"quick"} if config.getoption("quick") else {*MARKS} if config.getoption("all") else {"quick", "slow"}
+    )
+    config.hook.pytest_deselected(items=[item for item in items if tier_of(item) not in wanted])
+    items[:] = [item for item in items if tier_of(item) in wanted]
