@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import io
 import os
 import signal
@@ -10,6 +11,7 @@ import tempfile
 import traceback
 from collections.abc import Sequence
 from importlib import import_module
+from types import ModuleType
 from typing import NoReturn
 
 from hip_regress._errors import HarnessError, HipRegressError, UsageError, describe_fault
@@ -95,7 +97,7 @@ def _dispatch(words: list[str]) -> int:
         overview.parse_args(own)
         overview.print_help(sys.stderr)
         return 2
-    command = import_module(f"hip_regress._cli.{own[0]}")
+    command = _load(f"hip_regress._cli.{own[0]}")
     parser = _Parser(f"hip-regress {own[0]}", command.__doc__)
     command.configure(parser)
     arguments = parser.parse_intermixed_args(own[1:])
@@ -103,6 +105,18 @@ def _dispatch(words: list[str]) -> int:
         parser.error("it takes nothing after --")
     arguments.rest = rest
     return int(command.execute(arguments))
+
+
+def _load(name: str) -> ModuleType:
+    """Modules never become garbage, yet searching them for it would take a fifth of a short run's time."""
+    if name in sys.modules or not gc.isenabled():
+        return import_module(name)
+    gc.disable()
+    try:
+        return import_module(name)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _overview() -> argparse.ArgumentParser:
