@@ -10,6 +10,8 @@ from hip_regress import Bug, Hang, Leak, case_notes, reproducer
 from hip_regress._catalogue.entry import entry_of
 from hip_regress._errors import UsageError
 
+pytestmark = pytest.mark.quick
+
 NOTES = {
     "reports": ["https://example.org/1"],
     "known": [Bug(Leak("vram"))],

@@ -157,5 +157,6 @@ def test_wrong_descriptions_are_refuted():
     assert len(refuted("7.2.4", [claim for each in wrong for claim in claims_of(each)])) == len(wrong)
 
 
+@pytest.mark.quick
 def test_number_alone_says_whose_code_it_is():
     assert not set(Code) & set(RocrStatus)

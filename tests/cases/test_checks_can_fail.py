@@ -14,6 +14,7 @@ def planted(hip_regress):
     return run
 
 
+@pytest.mark.quick
 def test_leak(planted):
     plant = "def hipIpcCloseMemHandle(real, pointer): return 0"
     symptom, shown = planted("IPC-001", plant, "--", "-k", "exits")
@@ -28,6 +29,7 @@ def test_hang(planted):
     assert symptom == {"kind": "hang", "process": "consumer", "call": "hipIpcCloseMemHandle"}
 
 
+@pytest.mark.quick
 def test_crash(planted):
     symptom, _ = planted("IPC-004", "import ctypes\ndef hipIpcOpenMemHandle(real, *_): ctypes.string_at(8)")
     assert symptom == {
@@ -53,6 +55,7 @@ def test_crash_on_one_thread_of_a_race(planted):
     }
 
 
+@pytest.mark.quick
 def test_one_wrong_byte(planted):
     plant = """
         import ctypes

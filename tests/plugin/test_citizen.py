@@ -61,6 +61,7 @@ def test_the_options_offer_what_exists():
     assert settings["--ipc-mode"]["choices"] == tuple(IpcMode)
 
 
+@pytest.mark.quick
 def test_markers_select_by_group_and_by_recorded_symptom(project):
     project.write("test_marked.py", MARKED)
     done = project.pytest("--co", "-q", "--strict-markers", "-Werror", "-m", "leak and not ipc and acme")

@@ -1,6 +1,8 @@
 import json
 from xml.etree import ElementTree
 
+import pytest
+
 from hip_regress import Wrong
 from hip_regress._reports.terminal import case_line
 from hip_regress._results.model import CaseResult
@@ -22,6 +24,7 @@ CASES = """
 """
 
 
+@pytest.mark.quick
 def test_pytests_own_options_work(hip_regress, write_cases, tmp_path):
     done = hip_regress(
         *("run", "ACME-001", "--cases", write_cases(CASES), "--"),

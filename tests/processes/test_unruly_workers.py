@@ -28,6 +28,7 @@ def test_stopped_worker_is_an_error_not_a_hang(run):
     assert "suspended" in run(steps).error
 
 
+@pytest.mark.quick
 def test_worker_killed_from_outside_is_an_error_not_a_crash(run):
     seen = run(lambda worker: worker.call(lambda gpu: os.kill(os.getpid(), signal.SIGKILL)))
     assert "killed from outside by SIGKILL" in seen.error
@@ -45,6 +46,7 @@ def test_flood_of_output_is_cut_and_is_no_progress(run):
     assert "of output cut]" in output
 
 
+@pytest.mark.quick
 def test_death_in_mid_message_is_a_crash(run):
     def half_a_reply(gpu):
         os.write(int(sys.argv[-2]), b"\xff\x00\x00\x00half")
@@ -55,6 +57,7 @@ def test_death_in_mid_message_is_a_crash(run):
     )
 
 
+@pytest.mark.quick
 def test_hang_while_exiting(run):
     seen = run(lambda worker: worker.call(lambda gpu: bool(atexit.register(time.sleep, 1000))))
     assert (seen.symptom, seen.under_test) == (Hang("exit", process="w"), False)
@@ -174,6 +177,7 @@ def test_mistake_in_a_case_is_an_error_not_a_regression(run, steps, words):
         ("true", Wrong("output", expected="'ready'", got="its end", process="p")),
     ],
 )
+@pytest.mark.quick
 def test_supervised_program(testbed, observed, script, symptom):
     def case(session):
         program = session.run(["sh", "-c", script], "p", {}, deadline=0.5)

@@ -22,6 +22,8 @@ from hip_regress._program import vocabulary
 from hip_regress._program.builder import Builder, InvalidProgramError
 from hip_regress._program.recorder import NoProgramError, record
 
+pytestmark = pytest.mark.quick
+
 
 def reread(program, path, text="A printed case", **needs):
     """The entry of `program` printed as a case."""

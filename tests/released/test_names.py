@@ -6,10 +6,14 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 import hip_regress as package
 from hip_regress._calls.description import OPERATIONS
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._cli.main import main
+
+pytestmark = pytest.mark.quick
 
 
 def parameters_of(text):

@@ -13,6 +13,8 @@ from markdown_it import MarkdownIt
 from hip_regress._privacy import Anonymiser
 from hip_regress._reports.markdown import plain
 
+pytestmark = pytest.mark.quick
+
 HOSTILE = "<img src=x> ``` [a](b) *c* _d_ | &amp; @someone"
 CASES = f'''
     import getpass, socket

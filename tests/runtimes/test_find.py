@@ -9,6 +9,8 @@ from hip_regress._errors import HarnessError, UsageError
 from hip_regress._release import Release
 from hip_regress._runtimes import DEFAULT, find_system, resolve
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.fixture(autouse=True)
 def no_rocm_path(monkeypatch):

@@ -73,6 +73,7 @@ def test_late_overhead_of_a_departed_worker_does_not_pass_for_a_release(late, ob
     assert Leak("vram", amount=128 * MiB, after="hipDeviceSynchronize") == observed(late, case, True).symptom
 
 
+@pytest.mark.quick
 def test_leak_is_confirmed_at_a_second_size(testbed, observed):
     sizes = []
 

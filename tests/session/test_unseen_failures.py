@@ -116,6 +116,7 @@ def run(testbed, observed):
         (lambda worker: worker.race(lambda gpu, rounds: gpu.hipGetDevice(), threads=2, rounds=1), None),
     ],
 )
+@pytest.mark.quick
 def test_failure_counts_under_test(run, steps, symptom):
     def case(session):
         worker = session.spawn("w")
