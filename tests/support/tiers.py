@@ -5,8 +5,8 @@ import pytest
 # These start the command, pytest, workers, a compiler or a browser.
 COSTLY_FIXTURES = {"hip_regress", "project", "testbed", "toolchain", "build", "browser"}
 MARKS = {
-    "quick": "runs under --quick, though it starts a process",
-    "slow": "is left out by --quick, though it seems to start no process",
+    "quick": "runs under --quick, though the rule would leave it out",
+    "slow": "is left out by --quick, though the rule would keep it",
     "exhaustive": "runs only under --all",
 }
 
@@ -24,7 +24,7 @@ def pytest_configure(config):
 
 
 def tier_of(item):
-    """The nearest mark decides. Without one, a test is slow if it seems to start a process."""
+    """The nearest mark decides. Without one, what the test uses tells what it costs."""
     if marked := next((mark.name for mark in item.iter_markers() if mark.name in MARKS), None):
         return marked
     imports_subprocess = hasattr(getattr(item, "module", None), "subprocess")
