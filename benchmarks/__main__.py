@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import cuda, overhead, plugin, runs, virtual_gpu
+from benchmarks import cuda, diagnosis, overhead, plugin, runs, virtual_gpu
 
 BENCHMARKS = {
     "case": overhead.two_process_case,
@@ -17,8 +17,9 @@ BENCHMARKS = {
     "parallel": runs.parallel_speedup,
     "unrelated": plugin.unrelated_project,
     "collect": plugin.collection,
+    "log": diagnosis.huge_log,
 }
-ON_REQUEST = {"cuda": cuda.whole_catalogue}
+ON_REQUEST = {"cuda": cuda.whole_catalogue, "diagnose": diagnosis.accuracy}
 ALL = BENCHMARKS | ON_REQUEST
 
 if unknown := set(sys.argv[1:]) - set(ALL):

@@ -161,7 +161,7 @@ def _compare(entry: Entry, bug: Bug, variant: Variant, pattern: Symptom, witness
     if pattern in bug.blocks:
         needs = needs_to_be_blocked(bug, pattern, needs, facts)
     answers = _answers(needs, pattern, witness)
-    on_record = None if traits is None else _may_apply(bug, traits)
+    on_record = _on_record(bug, traits) if traits else None
     if answers is None or (on_record is False and witness.sighting.calls and not all(answers.values())):
         return None
     named = sorted(set(_IDENTIFIER.findall(bug.cause or "")) & witness.names(_IDENTIFIER))
@@ -238,8 +238,8 @@ def _is_in_own_code(pattern: Symptom) -> bool:
     return isinstance(pattern, Crash) and pattern.call not in (None, "exit") and not is_gpu_call(pattern.call)
 
 
-def _may_apply(bug: Bug, traits: StackTraits) -> bool:
-    """What is not known of the stack may be as the bug has it."""
+def _on_record(bug: Bug, traits: StackTraits) -> bool | None:
+    """None if that depends on what is not known of the stack."""
     assumed = replace(
         traits,
         ipc_mode=traits.ipc_mode or bug.ipc_mode,
@@ -247,7 +247,7 @@ def _may_apply(bug: Bug, traits: StackTraits) -> bool:
         target=traits.target or next(iter(bug.target), None),
         build=traits.build or bug.build,
     )
-    return applies(bug, assumed)
+    return applies(bug, traits) or (None if applies(bug, assumed) else False)
 
 
 def _measured(entry: Entry, bug: Bug, variant: Variant, traits: StackTraits | None) -> float:

@@ -73,6 +73,7 @@ class Sighting:
     has_own_code: bool = True  # which may crash by itself; a program of steps has none
     address: int | None = None  # that a crash tried to reach
     capacity: int | None = None  # of the GPU's memory, which tells a real shortage from a false one
+    is_supposed: bool = False  # the evidence allows this symptom, but also a program that was well
 
     @classmethod
     def of_program(cls, program: Program, symptom: Symptom, traits: StackTraits | None = None) -> "Sighting":

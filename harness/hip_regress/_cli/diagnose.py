@@ -7,9 +7,12 @@ import shlex
 import sys
 from pathlib import Path
 
+from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._cli.shared import add_options
 from hip_regress._diagnose.diagnosis import DIAGNOSIS, Diagnosis
+from hip_regress._diagnose.log import STATED, read_log
 from hip_regress._diagnose.program import run_program
+from hip_regress._diagnose.suspects import suspects
 from hip_regress._errors import UsageError
 from hip_regress._reports.screen import say
 from hip_regress._reports.terminal import describe_stack
@@ -21,18 +24,32 @@ from hip_regress._session.stack import Stack, open_stack
 def configure(parser: argparse.ArgumentParser) -> None:
     add_options(parser, [*STACK_OPTIONS, "rocm_log", "cases", "allow_harmful"])
     parser.add_argument("--out", type=_folder, metavar="DIR", help=f"write {DIAGNOSIS} and evidence here")
+    parser.add_argument(
+        "--log", metavar="FILE", help="read ROCm's log or an error message; - is the standard input"
+    )
+    parser.add_argument(
+        "--symptom", type=str.lower, choices=STATED, help="with --log, what you saw the program do"
+    )
     parser.set_defaults(rest=[])
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    if not arguments.rest:
-        raise UsageError("name the program after --, as in: hip-regress diagnose -- ./my_program")
+    if bool(arguments.rest) == (arguments.log is not None):
+        raise UsageError("give either --log FILE or a program, as in: hip-regress diagnose -- ./my_program")
+    if arguments.symptom and arguments.log is None:
+        raise UsageError("--symptom goes with --log; drop it, since a running program shows its own")
     options = Options.read(arguments)
     with contextlib.ExitStack() as cleanup:
         if options.out:
             cleanup.enter_context(hold(options.out))
             if os.path.lexists(options.out / DIAGNOSIS) or runs_in(options.out):
                 raise UsageError(f"--out {options.out} already holds results; choose a new folder")
+        if arguments.log is not None:
+            log = read_log(arguments.log, arguments.symptom)
+            # A log may come from anywhere, so no stack is taken for its own unless the user names one.
+            is_named = options.runtime or options.device != "auto"
+            named = cleanup.enter_context(open_stack(options.stack)) if is_named else None
+            return _conclude(log.diagnosis(named, options.rocm_version), named, options)
         stack = cleanup.enter_context(open_stack(options.stack))
         flags = options.on_this_machine().arguments(names=STACK_OPTIONS)
         again = shlex.join(["hip-regress", "diagnose", *flags, "--", *arguments.rest])
@@ -43,10 +60,13 @@ def execute(arguments: argparse.Namespace) -> int:
 def _conclude(diagnosis: Diagnosis, stack: Stack | None, options: Options) -> int:
     heading = [f"hip-regress: {describe_stack(diagnosis.environment)}"] if diagnosis.environment else []
     say("\n".join([*heading, *diagnosis.lines]))
+    found = suspects(Catalogue(options.cases), diagnosis.sightings, stack, options.allow_harmful)
+    if lines := found.lines():
+        say("\n".join(["", *lines]))
     if options.out:
-        diagnosis.write(options.out, next(iter(diagnosis.sightings), None), [])
+        diagnosis.write(options.out, found.sighting, found.to_json())
         say(f"wrote {options.out / DIAGNOSIS}")
-    if diagnosis.sightings:
+    if found.sighting:
         return 1
     return 128 + number if (number := diagnosis.details.get("interrupted_by")) else 0
 

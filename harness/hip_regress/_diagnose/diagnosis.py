@@ -29,7 +29,11 @@ class Diagnosis:
             "format": FORMAT,
             "symptom": chief and chief.symptom.to_json(),
             "matches": matches,
-            "other_symptoms": [each.symptom.to_json() for each in self.sightings if each is not chief],
+            "other_symptoms": [
+                each.symptom.to_json()
+                for each in self.sightings
+                if each is not chief and not each.is_supposed
+            ],
             **self.details,
             "environment": self.environment,
         }

@@ -1,10 +1,11 @@
 """The calls of a whole program, of which a bounded number is kept, and those among them that failed."""
 
 from collections import Counter, deque
+from collections.abc import Mapping
+from typing import Any, Generic, Protocol, TypeVar
 
 from hip_regress._calls.constants import Code
 from hip_regress._diagnose.board import QUOTA
-from hip_regress._diagnose.decoding import Call
 
 _FIRST, _LAST, _MOST_FAILURES = 5000, 5000, 8
 _MOST_OF_A_FUNCTION = 16  # that are kept even from the middle
@@ -27,7 +28,22 @@ _QUESTIONS = {
 _STICKY = (Code.hipErrorIllegalAddress, Code.hipErrorLaunchFailure, Code.hipErrorAssert)
 
 
-class Trace:
+class _Call(Protocol):
+    """As it was followed in a program, or read from a log."""
+
+    function: str
+    pid: Any
+    code: int | None
+    start_ns: int
+
+    @property
+    def arguments(self) -> Mapping[str, Any]: ...
+
+
+Call = TypeVar("Call", bound=_Call)
+
+
+class Trace(Generic[Call]):
     def __init__(self) -> None:
         self.counts = Counter[str]()
         self.harmless: dict[tuple[str, int], Call] = {}

@@ -59,7 +59,7 @@ class Watch:
     def __init__(
         self, device: Device, lease: Lease, scratch: Path, scale: float, tell: Callable[[str], None]
     ) -> None:
-        self.trace, self.holdings = Trace(), Holdings()
+        self.trace, self.holdings = Trace[Call](), Holdings()
         self.members: dict[int, Member] = {}
         self.hang: Stop | None = None
         self.crash: Stop | None = None

@@ -1,0 +1,166 @@
+"""How often `diagnose` names the right ID for our C++ exports, and what a huge log costs it."""
+
+import os
+import pickle
+import re
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+from benchmarks.exports import Export, exports
+from benchmarks.measure import COMMAND, Figure
+from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._catalogue.entry import Entry
+from hip_regress._catalogue.sighting import Sighting
+from hip_regress._catalogue.variants import Variant
+from hip_regress._devices.choice import DeviceOptions
+from hip_regress._diagnose.program import run_program
+from hip_regress._diagnose.suspects import suspects
+from hip_regress._session.stack import Stack, StackOptions, open_stack
+from hip_regress._session.variant import Finished, VariantRunner
+from hip_regress._units import GiB, MiB
+
+RELEASES = ("6.1.0", "7.2.4")
+_KINDS = ("hang", "crash", "error", "leak")
+_PATIENCE = {"HANG_SECONDS": "8", "FREE_SECONDS": "1"}
+
+
+@dataclass(frozen=True)
+class Trial:
+    export: Export
+    verdict: str  # the program's own: "pass", "none", or the kind of its failure
+    matches: list[dict[str, Any]]
+
+    @property
+    def place(self) -> int | None:
+        """Of its own ID, from 1."""
+        ids = [each["id"] for each in self.matches]
+        return ids.index(self.export.entry.id) + 1 if self.export.entry.id in ids else None
+
+    @property
+    def confirmed(self) -> list[str]:
+        return [each["id"] for each in self.matches if each["confirmed"]]
+
+    def __str__(self) -> str:
+        named = " ".join(each["id"] + "!" * each["confirmed"] for each in self.matches)
+        return f"{self.export}: {self.verdict}; {named or 'no match'}"
+
+
+def accuracy() -> Iterator[Figure]:
+    """Each trial is printed on the standard error, with "!" after a confirmed ID.
+
+    It takes the two steps of `diagnose` in this process, so that each confirming case runs only once. If
+    KEEP_SIGHTINGS names a folder, what the programs did is kept there, and a later run only matches again.
+    """
+    os.environ.update(_PATIENCE)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(os.environ.get("KEEP_SIGHTINGS", scratch))
+        for release in RELEASES:
+            with ExitStack() as stacks, patch.object(VariantRunner, "run", _once(VariantRunner.run)):
+                yield from _figures(release, list(_trials(release, folder, stacks)))
+
+
+def _trials(release: str, folder: Path, stacks: ExitStack) -> Iterator[Trial]:
+    catalogue = Catalogue()
+
+    @cache
+    def stack_for(driver: str | None, ipc_mode: str | None) -> Stack:
+        options = StackOptions(DeviceOptions("virtual", driver=driver), release, ipc_mode=ipc_mode)
+        return stacks.enter_context(open_stack(options))
+
+    for export in exports(release):
+        stack = stack_for(export.entry.driver, None if release == "6.1.0" else export.entry.ipc_mode)
+        kept = folder / f"{export.program.parent.name}.pickle"
+        if not kept.exists():
+            kept.write_bytes(pickle.dumps(_observe(export, stack, kept.with_suffix(".txt"))))
+        verdict, sightings = pickle.loads(kept.read_bytes())
+        trial = Trial(export, verdict, suspects(catalogue, sightings, stack).to_json())
+        print(release, trial, file=sys.stderr, flush=True)
+        yield trial
+
+
+def _observe(export: Export, stack: Stack, said: Path) -> tuple[str, Sequence[Sighting]]:
+    """What the export prints, which names IDs, goes to a file that `diagnose` never sees."""
+    words = ["sh", "-c", 'exec "$0" --allow-harmful > "$1" 2>&1', str(export.program), str(said)]
+    sightings = run_program(stack, words, "", print).sightings
+    if failed := re.search(r"^FAIL \((\w+)", text := said.read_text(), re.MULTILINE):
+        return failed[1], sightings
+    # Without a verdict, `diagnose` has ended it for a hang before it gave up by itself.
+    return "pass" if "PASS" in text else "none" if "NO VERDICT" in text else "hang", sightings
+
+
+def _once(run: Callable[..., Finished]) -> Callable[..., Finished]:
+    """Only a failure is remembered, so that a race still gets its further tries."""
+    failures: dict[object, Finished] = {}
+
+    def remembering(runner: VariantRunner, entry: Entry, variant: Variant) -> Finished:
+        key = runner.stack.traits, entry.id, variant.name
+        finished = failures.get(key) or run(runner, entry, variant)
+        if finished.result.failures:
+            failures[key] = finished
+        return finished
+
+    return remembering
+
+
+def _figures(release: str, trials: list[Trial]) -> Iterator[Figure]:
+    failing = [each for each in trials if each.verdict in _KINDS]
+    missed = [each for each in failing if (each.place or 4) > 3]
+    first = sum(each.place == 1 for each in failing)
+    confirmed = sum(each.export.entry.id in each.confirmed for each in failing)
+    detail = (
+        f"{len(failing) - len(missed)} of {len(failing)}; first {first}, confirmed {confirmed}; "
+        f"missed: {', '.join(str(each.export) for each in missed) or 'none'}"
+    )
+    yield Figure(
+        f"{release}: own ID among the first three", 1 - len(missed) / len(failing), detail, at_least=0.9
+    )
+    verdicts = Counter(each.verdict for each in trials)
+    blamed = [str(each) for each in trials if each.verdict == "pass" and each.confirmed]
+    detail = f"{blamed}; the programs' own verdicts: {dict(verdicts)}"
+    yield Figure(f"{release}: passing programs with a confirmed match", len(blamed), detail, at_most=0)
+
+
+_BUSY = """
+from hip import hip
+_, stream = hip.hipStreamCreate()
+for _ in range(2000):
+    _, buffer = hip.hipMallocAsync(65536, stream)
+    hip.hipMemsetAsync(buffer, 0, 65536, stream)
+    hip.hipFreeAsync(buffer, stream)
+    hip.hipStreamSynchronize(stream)
+"""
+
+
+def huge_log() -> Iterator[Figure]:
+    """A real log, written over and over into a pipe."""
+    command = [*COMMAND, "exec", "--runtime", "6.1.0", "--", sys.executable, "-c", _BUSY]
+    log = subprocess.run(
+        command, env=os.environ | {"AMD_LOG_LEVEL": "3"}, capture_output=True, check=True
+    ).stderr
+    small, _ = _read_repeated(log, 32 * MiB)
+    large, seconds = _read_repeated(log, 2 * GiB)
+    detail = f"{large / MiB:.0f} MiB against {small / MiB:.0f} MiB; {2048 / seconds:.0f} MiB a CPU second"
+    yield Figure("peak memory for a log of 2 GiB / one of 32 MiB", large / small, detail, at_most=1.1)
+
+
+def _read_repeated(log: bytes, size: int) -> tuple[int, float]:
+    """Its peak memory, and its CPU time."""
+    reader = subprocess.Popen(
+        [*COMMAND, "diagnose", "--log", "-"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL
+    )
+    assert reader.stdin
+    with reader.stdin:
+        for _ in range(size // len(log) + 1):
+            reader.stdin.write(log)
+    _, status, usage = os.wait4(reader.pid, 0)
+    assert status == 0
+    return usage.ru_maxrss * 1024, usage.ru_utime + usage.ru_stime

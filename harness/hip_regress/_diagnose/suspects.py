@@ -1,0 +1,143 @@
+"""The known bugs that fit what a program did, and whether this stack really has them.
+
+A match is confirmed only if both halves hold: the program was seen to do what the bug needs, and the bug's
+own case fails here as it is on record.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._catalogue.matching import Match, Sighting, rank
+from hip_regress._results.model import VariantResult
+from hip_regress._results.observation import Observed
+from hip_regress._session.stack import Stack
+from hip_regress._session.variant import VariantRunner
+
+_MOST_LISTED, _MOST_RUN = 5, 3
+_TRIES_OF_A_RACE = 3
+
+
+@dataclass(frozen=True)
+class Suspect:
+    match: Match
+    sighting: Sighting
+    reproduced: bool | None = None  # by its case, on this stack; None if that gave no verdict
+    trial: str = "its case was not run"
+
+    @property
+    def is_confirmed(self) -> bool:
+        return bool(self.reproduced) and self.match.needs_met and not self.sighting.is_supposed
+
+    @property
+    def status(self) -> str:
+        if self.is_confirmed:
+            return "confirmed"
+        return "unlikely" if self.reproduced is False and not self.match.bug.intermittent else "possible"
+
+    def to_json(self) -> dict[str, Any]:
+        match = self.match
+        return {
+            "id": match.id,
+            "title": match.entry.title,
+            "variant": match.variant.name,
+            "explains": self.sighting.symptom.to_json(),
+            "confirmed": self.is_confirmed,
+            "reproduced": self.reproduced,
+            "reason": match.reason,
+            "workaround": match.workaround,
+            "fixed_in": match.fixed_in,
+        }
+
+    def lines(self) -> Iterator[str]:
+        match = self.match
+        yield f"{match.id:<9}  {self.status:<9}  {match.entry.title}"
+        yield f"    why:         {match.reason}"
+        yield f"    here:        {self.trial}"
+        yield f"    status:      {match.fix}"
+        if match.workaround:
+            yield f"    workaround:  {match.workaround}"
+
+
+@dataclass(frozen=True)
+class Suspects:
+    sightings: Sequence[Sighting]  # the worst first
+    found: Sequence[Suspect]  # the best first
+
+    @property
+    def sighting(self) -> Sighting | None:
+        """The one that the best match explains, or else the worst. It is never a supposed one."""
+        candidates = (*(each.sighting for each in self.found), *self.sightings)
+        return next((each for each in candidates if not each.is_supposed), None)
+
+    def to_json(self) -> list[dict[str, Any]]:
+        return [each.to_json() for each in self.found]
+
+    def lines(self) -> list[str]:
+        lines: list[str] = []
+        explained = {id(each.sighting): each.sighting for each in self.found}
+        for sighting in explained.values():
+            lead = "If it is true that" if sighting.is_supposed else "Known bugs that fit"
+            tail = ", these known bugs fit:" if sighting.is_supposed else ":"
+            lines += ["", f"{lead} {_subject(sighting)}{tail}"]
+            lines += [line for each in self.found if each.sighting is sighting for line in each.lines()]
+        rest = [each for each in self.sightings if id(each) not in explained and not each.is_supposed]
+        if rest:
+            lines += ["", f"No known bug fits {' or '.join(map(_subject, rest))}."]
+            lines += ["The cause may be in the program, or be a bug of ROCm's that is not in the catalogue."]
+        elif self.sightings and not self.found:
+            lines += ["", "Even if the program stopped there, no known bug fits."]
+        if self.found:
+            lines += ["", f"`hip-regress show {self.found[0].match.id}` tells more."]
+        return lines[1:]
+
+
+def suspects(
+    catalogue: Catalogue, sightings: Sequence[Sighting], stack: Stack | None, allow_harmful: bool = False
+) -> Suspects:
+    """Without a `stack` it only ranks."""
+    ranked = [Suspect(match, each) for each in sightings for match in rank(catalogue, each)]
+    ranked.sort(key=lambda each: (each.sighting.is_supposed, not each.match.is_known))
+    best: dict[str, Suspect] = {}
+    for each in ranked:
+        best.setdefault(each.match.id, each)
+    found = list(best.values())[:_MOST_LISTED]
+    if stack:
+        found[:_MOST_RUN] = _tried(
+            found[:_MOST_RUN], VariantRunner(stack, catalogue, allow_harmful=allow_harmful)
+        )
+        found.sort(key=lambda each: (not each.is_confirmed, each.status == "unlikely"))
+    return Suspects(sightings, found)
+
+
+def _tried(found: list[Suspect], runner: VariantRunner) -> Iterator[Suspect]:
+    halt = None
+    for suspect in found:
+        entry, bug = suspect.match.entry, suspect.match.bug
+        # The virtual GPU would take on that driver, and so show a bug that the program cannot have met.
+        other_driver = entry.driver not in (None, runner.stack.traits.driver)
+        if why_not := halt or (other_driver and f"it needs the {entry.driver} driver"):
+            yield replace(suspect, trial=f"its case was not run: {why_not}")
+            continue
+        for _ in range(_TRIES_OF_A_RACE):
+            finished = runner.run(entry, suspect.match.variant)
+            result, halt = finished.result, finished.halt
+            if halt or result.observed is not Observed.CORRECT or not (result.race or bug.intermittent):
+                break
+        yield _judged(suspect, result)
+
+
+def _judged(suspect: Suspect, result: VariantResult) -> Suspect:
+    shown = [each for each in result.symptoms if suspect.match.bug.shows_as(each)]
+    if shown and result.under_test:
+        return replace(suspect, reproduced=True, trial=f"its case fails on this stack: {shown[0]}")
+    if result.observed is Observed.CORRECT:
+        by_chance = result.race or suspect.match.bug.intermittent
+        often = f" {_TRIES_OF_A_RACE} times, but the bug does not show every time" if by_chance else ""
+        return replace(suspect, reproduced=False, trial=f"its case passes on this stack{often}")
+    return replace(suspect, trial=f"its case cannot tell: {result.summary}")
+
+
+def _subject(sighting: Sighting) -> str:
+    return f'"{sighting.symptom}"'
