@@ -75,7 +75,7 @@ def test_one_wrong_byte(planted):
 
 def test_kernel_that_never_runs(planted):
     symptom, _ = planted("IPC-004", "def hipModuleLaunchKernel(real, *_): return 0")
-    assert (symptom["kind"], symptom["process"]) == ("wrong", "consumer")
+    assert (symptom["kind"], symptom["what"], symptom["process"]) == ("wrong", "bytes", "consumer")
 
 
 def test_success_where_an_error_is_due(planted):

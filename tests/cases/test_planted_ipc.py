@@ -36,14 +36,6 @@ def test_a_reported_symptom_is_the_known_bug_on_its_release(hip_regress, id, pla
     assert symptom.items() <= result["symptom"].items()
 
 
-OWN_HANDLE_OPENS = """
-    def hipIpcOpenMemHandle(real, *arguments):
-        return 0
-"""
-KERNEL_DOES_NOTHING = """
-    def hipModuleLaunchKernel(real, *arguments):
-        return 0
-"""
 ODD_SIZES_ARE_REFUSED = """
     sizes = {}
     def hipMalloc(real, pointer, size):
@@ -77,13 +69,11 @@ LAST_IMPORTER_LOSES_ITS_HOLD = """
 @pytest.mark.parametrize(
     ("id", "plant", "symptom"),
     [
-        ("IPC-002", OWN_HANDLE_OPENS, {"what": "hipIpcOpenMemHandle", "got": "success"}),
-        ("IPC-004", KERNEL_DOES_NOTHING, {"what": "bytes", "process": "consumer"}),
         ("IPC-008", ODD_SIZES_ARE_REFUSED, {"call": "hipIpcGetMemHandle", "code": 17}),
         ("IPC-009", OPENS_AT_THE_OFFSET, {"what": "bytes at the opened pointer"}),
         ("IPC-016", LAST_IMPORTER_LOSES_ITS_HOLD, {"what": "VRAM held"}),
     ],
-    ids=["IPC-002", "IPC-004", "IPC-008", "IPC-009", "IPC-016"],
+    ids=["IPC-008", "IPC-009", "IPC-016"],
 )
 def test_a_case_that_passes_everywhere_can_fail(hip_regress, id, plant, symptom):
     result = hip_regress("run", id, "--device", "virtual", plant=plant).results[id]

@@ -37,7 +37,8 @@ def usual_ids(stack):
 
 
 def run_as_recorded(hip_regress, stack, ids):
-    finished = hip_regress("run", *ids, *flags_of(stack), "--strict", "-n", "2", timeout=1200)
+    nodes = ["-n", "2"] if len(ids) > len(CORE) else []  # starting them costs as much as a few cases
+    finished = hip_regress("run", *ids, *flags_of(stack), "--strict", *nodes, timeout=1200)
     assert finished.status == 0, finished.stdout + finished.stderr
     assert list(finished.results) == ids
     assert not list(disagreements(Catalogue(), read_run(finished.out)))

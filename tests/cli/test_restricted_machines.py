@@ -1,5 +1,6 @@
 """Machines that only root can make up: another user, a small /dev/shm, a full disk."""
 
+import functools
 import json
 import os
 import shlex
@@ -16,12 +17,17 @@ pytestmark = pytest.mark.skipif(
 )
 
 
+@pytest.fixture(scope="module")
+def fill_cache(hip_regress):
+    return functools.cache(lambda runtime: hip_regress("run", "IPC-004", "--runtime", runtime).status)
+
+
 @pytest.fixture
-def run_after(hip_regress, tmp_path):
+def run_after(fill_cache, tmp_path):
     """Runs IPC-004 in a mount namespace of its own, after `setup`. Returns the status and the output."""
 
     def run(setup, *arguments, prefix="", runtime="6.3.3"):
-        assert hip_regress("run", "IPC-004", "--runtime", runtime).status == 0  # fills the cache
+        assert fill_cache(runtime) == 0
         arguments = f"--runtime={runtime}", *arguments
         command = shlex.join([sys.executable, "-m", "hip_regress", "run", "IPC-004", *map(str, arguments)])
         done = subprocess.run(
