@@ -19,7 +19,14 @@ from hip_regress._results.sources import sources_of, sources_under_pytest
 from hip_regress._session.job import Job
 from hip_regress._session.session import Session
 from hip_regress._session.stack import Stack
-from hip_regress._session.variant import Body, VariantRunner, fixture, location_of, unknown_fixture
+from hip_regress._session.variant import (
+    Body,
+    VariantRunner,
+    fixture,
+    location_of,
+    machine_for,
+    unknown_fixture,
+)
 
 _XFAIL = (
     "xfail would excuse any failure; name the one that you expect instead, "
@@ -76,6 +83,8 @@ class Runner:
         entry = planned.entry
         own, following = (getattr(each, "fixturenames", ()) for each in (current.item, current.following))
         body = Body(partial(_call, current), own, entry.path, following, planned.refusal)
+        if current.following and PLANNED in current.following.stash:
+            body = replace(body, needs_next=machine_for(current.following.stash[PLANNED].entry))
         finished = self._variants.run(entry, planned.variant, body)
         if not current.has_run:
             # Fixtures that earlier tests share with this one must still be torn down.

@@ -1,4 +1,4 @@
-"""Starts a worker's process, which imports what it needs and loads no GPU runtime until it is told to.
+"""Starts a worker's process, which imports what it needs and does not use the GPU until it is told to.
 
 Python takes as long to start as a GPU, so a standby is started while the case before its own still runs.
 It is used only if it has exactly what a process started now would have, so no case can tell.
@@ -26,14 +26,15 @@ class Launch(NamedTuple):
     channel: Channel
 
 
-def launch_worker(name: str, environment: Mapping[str, str], cuda: bool) -> Launch:
+def launch_worker(name: str, environment: Mapping[str, str], cuda: bool, loads_early: bool = False) -> Launch:
     ours, theirs = socket.socketpair()
     with contextlib.ExitStack() as undo:
         undo.enter_context(ours)
         with theirs, open(CallLog.new_descriptor(), "rb") as log_file:
             fds = theirs.fileno(), log_file.fileno()
             backend = "cuda" if cuda else "hip"
-            command = [sys.executable, str(_START), name, backend, *map(str, (os.getpid(), *fds))]
+            numbers = os.getpid(), *fds, int(loads_early)
+            command = [sys.executable, str(_START), name, backend, *map(str, numbers)]
             log = undo.enter_context(contextlib.closing(CallLog(log_file.fileno())))
             child = Child(name, command, environment, fds, log)
         undo.pop_all()
@@ -53,13 +54,14 @@ class Standby:
     def pids(self) -> list[int]:
         return [launch.child.pid for launch in self._waiting.values()]
 
-    def start(self, names: Iterable[str], environment: Mapping[str, str], cuda: bool) -> None:
+    def start(
+        self, names: Iterable[str], environment: Mapping[str, str], cuda: bool, loads_early: bool
+    ) -> None:
+        """With `loads_early` they load the runtime's libraries too, though they make no call."""
         environment = {**environment, **WORKER_ENVIRONMENT}
-        # If the machine is short of something, the case's own start will say so.
-        with contextlib.suppress(OSError):
-            self._inherited = _inheritance(environment)
-            for name in names:
-                self._waiting[name] = launch_worker(name, environment, cuda)
+        self._inherited = _inheritance(environment)
+        for name in names:
+            self._waiting[name] = launch_worker(name, environment, cuda, loads_early)
 
     def take(self, name: str, environment: Mapping[str, str]) -> Launch | None:
         """The caller owns what it gets."""

@@ -1,6 +1,7 @@
 """This process's private temporary folder, and the janitor that clears it if we are killed."""
 
 import contextlib
+import itertools
 import os
 import secrets
 import shutil
@@ -41,10 +42,17 @@ class Workspace:
         self.close()
 
     def new_scratch(self) -> Path:
-        try:
-            return Path(tempfile.mkdtemp(prefix="case-", dir=self.path))
-        except OSError as error:
-            raise _unwritable(self.path.parent, error) from error
+        """Names recur. ROCm's compiler cache, which saves each process 0.3 s, misses under a new TMPDIR."""
+        for number in itertools.count():
+            scratch = self.path / f"case-{number}"
+            try:
+                scratch.mkdir(mode=0o700)
+                break
+            except FileExistsError:
+                continue
+            except OSError as error:
+                raise _unwritable(self.path.parent, error) from error
+        return scratch
 
     @contextlib.contextmanager
     def owning(self) -> Iterator[None]:

@@ -16,7 +16,6 @@ from hip_regress._devices import neighbours
 from hip_regress._devices.base import Needs
 from hip_regress._errors import HarnessError
 from hip_regress._package import CASES
-from hip_regress._processes.launch import Standby
 from hip_regress._processes.program import Program
 from hip_regress._processes.supervisor import Supervisor
 from hip_regress._processes.waits import Waits
@@ -37,6 +36,7 @@ from hip_regress._session.vram import Measurement, MeasurementError, Meter, Tuni
 from hip_regress._wire import leftovers
 
 _LINGER_SECONDS = 1.0
+_ONE_GPU = Needs()
 
 
 class Session(Stage):
@@ -61,18 +61,17 @@ class Session(Stage):
 
     def _open(self, stack: contextlib.ExitStack, needs: Needs, plan: Plan) -> None:
         device, scale = self.testbed.device, self.testbed.timeout_scale
-        standby = (
-            self.testbed.standbys.pop()
-            if self.testbed.standbys
-            else Standby(self.testbed.workspace.new_scratch())
-        )
-        scratch = standby.scratch
+        # On the virtual GPU, nothing is made ready for a run that confirms another.
+        is_expected = self.testbed.successors and (self.testbed.is_hardware or plan == FIRST_RUN)
+        ready = self.testbed.successors.pop() if is_expected else self.testbed.new_successor()
+        scratch = ready.standby.scratch
         stack.callback(leftovers.clear, str(scratch), 0)
-        stack.callback(standby.dismiss)
-        self.lease = stack.enter_context(device.lease(needs, scratch))
+        stack.callback(ready.dismiss)
+        self.lease = stack.enter_context(ready.lease(needs))
         self._origin_ns = time.monotonic_ns()
         deadline = device.call_deadline * scale
-        self.supervisor = Supervisor(standby, self._environment(scratch), deadline, self.lease.queues)
+        environment = self._environment(scratch, self.lease.environment)
+        self.supervisor = Supervisor(ready.standby, environment, deadline, self.lease.queues)
         stack.callback(self.supervisor.kill_all)
         self.waits = Waits(self.supervisor, plan.timings, self._settled_step)
         self._meter = Meter(self.lease.probe, self._pause)
@@ -95,12 +94,12 @@ class Session(Stage):
             self.vram = Vram(self._meter, tuning, self._settled_step, self._note, self._taken_by_others)
             self._holders_before = self.lease.holders()
 
-    def _environment(self, scratch: Path) -> dict[str, str]:
+    def _environment(self, scratch: Path, of_lease: Mapping[str, str]) -> dict[str, str]:
         return {
             **os.environ,
             "TMPDIR": str(scratch),  # a killed runtime leaves its compiler's files there
             **self.testbed.environment,
-            **self.lease.environment,
+            **of_lease,
             leftovers.OWNER_VARIABLE: str(scratch),
         }
 
@@ -119,15 +118,20 @@ class Session(Stage):
     def measurements(self) -> list[Measurement]:
         return self.vram._measurements if self.vram else []
 
-    def prepare_successor(self, names: Collection[str]) -> None:
-        """Starts the workers that the next session will want, if it gets this one's GPUs.
+    def prepare_successor(self, names: Collection[str], needs: Needs = _ONE_GPU) -> None:
+        """Starts the workers that the next session will want, so that it need not wait for them.
 
-        It never gets this virtual GPU.
+        They serve it if it gets this session's real GPUs, or asks for a virtual GPU with these `needs`.
         """
-        if names and self.testbed.is_hardware:
-            standby = Standby(self.testbed.workspace.new_scratch())
-            self.testbed.standbys.append(standby)
-            standby.start(names, self._environment(standby.scratch), cuda=self.testbed.runtime is None)
+        testbed = self.testbed
+        if not names or testbed.successors:
+            return
+        # If the machine is short of something, the next session's own start will say so.
+        with contextlib.suppress(HarnessError, OSError):
+            testbed.successors.append(successor := testbed.new_successor())
+            of_lease = self.lease.environment if testbed.is_hardware else successor.lease_early(needs)
+            environment = self._environment(successor.standby.scratch, of_lease)
+            successor.standby.start(names, environment, testbed.runtime is None, not testbed.is_hardware)
 
     def spawn(self, name: str, environment: Mapping[str, str] | None = None) -> Worker:
         if self.vram and self._workers and all(worker._met for worker in self._workers):

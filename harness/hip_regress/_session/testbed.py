@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from time import monotonic
 
 from hip_regress._devices.base import Device
-from hip_regress._processes.launch import Standby
 from hip_regress._processes.workspace import Workspace
 from hip_regress._runtimes import Runtime
+from hip_regress._session.successor import Successor
 from hip_regress._words import DeviceKind
 
 
@@ -35,12 +35,15 @@ class Testbed:
     environment: Mapping[str, str]  # added to each worker's
     timeout_scale: float = 1.0
     noise: NoiseMemory = field(default_factory=NoiseMemory, init=False)
-    standbys: list[Standby] = field(default_factory=list, init=False)  # for sessions yet to open
+    successors: list[Successor] = field(default_factory=list, init=False)  # for sessions yet to open
 
     @property
     def is_hardware(self) -> bool:
         return self.device.info.kind != DeviceKind.VIRTUAL
 
+    def new_successor(self) -> Successor:
+        return Successor(self.device, self.workspace.new_scratch())
+
     def close(self) -> None:
-        while self.standbys:
-            self.standbys.pop().dismiss()
+        while self.successors:
+            self.successors.pop().dismiss()

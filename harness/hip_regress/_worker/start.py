@@ -1,4 +1,4 @@
-"""A worker's entry point: `start.py NAME hip|cuda PARENT_PID CHANNEL_FD LOG_FD`. The name is for `ps`."""
+"""A worker's entry point: `start.py NAME hip|cuda PARENT CHANNEL_FD LOG_FD LOADS_EARLY`. NAME is for `ps`."""
 
 import contextlib
 import faulthandler
@@ -10,7 +10,7 @@ import socket
 import sys
 
 
-def main(backend: str, parent: int, channel_fd: int, log_fd: int) -> None:
+def main(backend: str, parent: int, channel_fd: int, log_fd: int, loads_early: int) -> None:
     gc.disable()  # modules live for good, so looking for garbage in them only slows the start and exit
     from hip_regress._wire.parent import allow_tracing_by, die_with
 
@@ -31,6 +31,8 @@ def main(backend: str, parent: int, channel_fd: int, log_fd: int) -> None:
     os.close(log_fd)
     with contextlib.suppress(Exception):  # it fails again when the supervisor listens
         BACKENDS[backend].import_bindings()
+        if loads_early:
+            BACKENDS[backend]()
     gc.freeze()
     gc.enable()
     Server(Channel(socket.socket(fileno=channel_fd)), log, BACKENDS[backend]).serve()
