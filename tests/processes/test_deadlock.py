@@ -119,10 +119,13 @@ def test_thread_of_the_case_may_wake_it(run):
     assert run(case).state == "correct"
 
 
-def test_process_that_the_case_started_may_wake_it(run):
+@pytest.mark.parametrize("detached", [False, True])
+def test_process_that_the_case_started_may_wake_it(run, detached):
     def case(session):
         worker = warm(session)
-        with subprocess.Popen(["sh", "-c", f"sleep {PAUSE}; kill -USR2 {worker.pid}"]):
+        with subprocess.Popen(
+            ["sh", "-c", f"sleep {PAUSE}; kill -USR2 {worker.pid}"], start_new_session=detached
+        ):
             worker.call(sleep_until_signalled)
 
     assert run(case).state == "correct"
@@ -142,8 +145,8 @@ def test_stranger_may_post_a_shared_semaphore(run, tmp_path):
             f"import time, hip_regress._wire.gates as g; time.sleep({PAUSE}); g.open_from_outside('{path}')"
         )
         worker.call(lambda gpu: None)
-        with subprocess.Popen([sys.executable, "-c", post], start_new_session=True):
-            worker.call(wait, path)
+        subprocess.run(["setsid", "--fork", sys.executable, "-c", post], check=True)  # so it is no child
+        worker.call(wait, path)
 
     assert run(case).state == "correct"
 

@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import subprocess
+import weakref
 from collections.abc import Mapping, Sequence
 
 from hip_regress._calls.ledger import noted
@@ -14,6 +15,8 @@ from hip_regress._units import KiB, format_bytes
 from hip_regress._wire.call_log import CallLog, OwnCall
 
 _HEAD, _TAIL = 16 * KiB, 240 * KiB
+# By PID. Any other child of this process is a case's own doing.
+OUR_PROCESSES: "weakref.WeakValueDictionary[int, subprocess.Popen[bytes]]" = weakref.WeakValueDictionary()
 
 
 class Output:
@@ -61,6 +64,7 @@ class Child:
         )
         assert self._process.stdin is not None and self._process.stdout is not None
         self.pid = self._process.pid
+        OUR_PROCESSES[self.pid] = self._process
         self.input_fd, self.output_fd = self._process.stdin.fileno(), self._process.stdout.fileno()
         os.set_blocking(self.input_fd, False)
         os.set_blocking(self.output_fd, False)

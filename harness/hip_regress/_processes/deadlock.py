@@ -10,11 +10,12 @@ import re
 import signal
 import struct
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from time import monotonic, monotonic_ns
 
 from hip_regress._devices.base import Queues
+from hip_regress._processes.child import OUR_PROCESSES
 from hip_regress._wire import gates
 
 OBSERVER_THREAD = "vram-sampler"  # ours, which only reads
@@ -40,11 +41,12 @@ class DeadlockProof:
         self._sleepers: _Sleepers = {}
         self._since_ns = 0
 
-    def look(self, pids: Collection[int], idle_workers: Collection[int]) -> bool:
+    def look(self, pids: Iterable[int], idle_workers: Collection[int]) -> bool:
         """Whether this look completes the proof. An idle worker waits for a request, which will not come."""
         try:
             # In this order, so that the threads are seen asleep both before and after the queues' rest.
-            rested = bool(self._sleepers) and self._queues.have_rested(pids, self._since_ns)
+            asleep = {pid for pid, _ in self._sleepers}
+            rested = bool(asleep) and self._queues.have_rested(asleep, self._since_ns)
             sleepers = dict(each for pid in pids for each in self._sleepers_of(pid, pid in idle_workers))
             _require(not _harness_may_act())
         except (OSError, ValueError, struct.error, _MayGoOnError):
@@ -99,8 +101,7 @@ def _harness_may_act() -> bool:
     if any(thread.name != OBSERVER_THREAD for thread in others):
         return True
     lists = (task / "children" for task in Path("/proc/self/task").iterdir())
-    # Each process that we start has a session of its own.
-    return any(os.getsid(int(pid)) == os.getsid(0) for each in lists for pid in each.read_text().split())
+    return not all(int(pid) in OUR_PROCESSES for each in lists for pid in each.read_text().split())
 
 
 def _require(condition: object) -> None:

@@ -4,7 +4,7 @@ import contextlib
 import os
 import select
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from time import monotonic, monotonic_ns
 from typing import NamedTuple
 
@@ -180,7 +180,11 @@ class Supervisor:
         if clock.seconds <= 0 or clock.busy:  # not worth a look
             return False
         idle = [child.pid for child in self.children if child.log and child.step is None]
-        return proof.look([*self.living_pids(), *self.strays()], idle)
+        return proof.look(self._every_pid(), idle)
+
+    def _every_pid(self) -> Iterator[int]:
+        yield from self.living_pids()
+        yield from self.strays()  # slow to find, and most looks end before them
 
     def _limit(self, child: Child, clock: StallClock, deadline: float, racing: bool) -> float:
         if clock.busy and not racing and child.log:

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hip_regress._errors import HarnessError
+from hip_regress._processes.child import OUR_PROCESSES
 from hip_regress._units import GiB
 from hip_regress._wire import leftovers
 
@@ -81,6 +82,7 @@ def _janitor(folder: Path) -> Iterator[None]:
         start_new_session=True,
         env={k: v for k, v in os.environ.items() if k not in (leftovers.OWNER_VARIABLE, "LD_PRELOAD")},
     )
+    OUR_PROCESSES[janitor.pid] = janitor
     assert janitor.stdin is not None
     try:
         # As an argument, other users would see the name and could make the folder before us.
