@@ -1,10 +1,13 @@
-"""On hardware a case's workers start ahead of it, and it cannot tell. TEST_ON_CUDA=1 uses an NVIDIA GPU."""
+"""A case's workers start ahead of it, and it cannot tell. TEST_ON_CUDA=1 uses an NVIDIA GPU."""
 
 import os
 import re
 import sys
 
 import pytest
+
+from hip_regress._devices.base import Needs
+from hip_regress._session.session import Session
 
 FIRST_CASE = """
     import os, pathlib, resource, time
@@ -142,3 +145,41 @@ def test_standby_dies_with_a_killed_run(run):
         done
     """
     assert re.search(r"gone: \d+", run(source, wrapper=["sh", "-c", watch, "sh"]).stdout)
+
+
+def test_standby_on_the_virtual_gpu_has_a_gpu_of_its_own(hip_regress, write_cases, monkeypatch):
+    source = """
+                worker.hipMalloc(GiB)
+
+        @reproducer("ACME-002")
+        def test_second(worker):
+            free, total = worker.hipMemGetInfo()
+            with under_test():
+                assert worker.pid == int(NOTE.read_text())
+                assert total - free < GiB // 2
+
+        @reproducer("ACME-003", gpus=2)
+        def test_third(worker):
+            with under_test():
+                assert worker.hipGetDeviceCount() == 2
+    """
+    monkeypatch.delenv("PYTEST_CURRENT_TEST")
+    cases = write_cases(FIRST_CASE + source.replace("\n    ", "\n"))
+    assert_all_passed(hip_regress("run", "ACME", "--cases", cases, "--device", "virtual"), 3)
+
+
+def test_standby_for_another_virtual_gpu_is_not_used(testbed):
+    with Session(testbed, Needs()) as session:
+        session.prepare_successor(["worker"])
+    with Session(testbed, Needs(gpus=2)) as session:
+        assert session.spawn("worker").hipGetDeviceCount() == 2
+
+
+def test_sessions_that_follow_each_other_share_the_name_of_their_folder_and_nothing_in_it(testbed):
+    """ROCm's compiler cache goes by that name."""
+    with Session(testbed, Needs()) as first, Session(testbed, Needs()) as second:
+        assert first.supervisor.scratch != second.supervisor.scratch
+        (first.supervisor.scratch / "left").touch()
+    with Session(testbed, Needs()) as third:
+        assert third.supervisor.scratch == first.supervisor.scratch
+        assert not (third.supervisor.scratch / "left").exists()
