@@ -1,8 +1,8 @@
 """Threads that free on the null stream do not deadlock.
 
 Each thread allocates two buffers on a stream of its own and uploads to them, then frees one on the null
-stream and one on its own. The report had 4 threads and 4 MiB buffers. More threads and smaller buffers make
-the deadlock come at once, even on one core.
+stream and one on its own. There are 4 threads, as in the report, whose buffers had 4 MiB. They line up
+before the frees, so that the deadlock comes within a few rounds, even on one core.
 """
 
 from collections.abc import Iterator
@@ -24,12 +24,13 @@ def test_free_across_streams(worker: Worker, free_on: str) -> None:
             second = gpu.hipMallocAsync(SIZE, stream)
             gpu.hipMemcpyAsync(first, source, SIZE, stream=stream)
             gpu.hipMemcpyAsync(second, source, SIZE, stream=stream)
+            gpu.line_up()
             gpu.hipFreeAsync(first, NULL if free_on == "null stream" else stream)
             gpu.hipFreeAsync(second, stream)
             gpu.hipStreamSynchronize(stream)
 
     with under_test():
-        worker.race(thread, threads=16, rounds=250)
+        worker.race(thread, threads=4, rounds=250)
 
 
 case_notes(

@@ -96,6 +96,10 @@ class Gpu(HipCalls, ABC):
         self._hipModuleLaunchKernel(kernel, blocks, threads, stream, table)
         self.host_free(table)
 
+    def line_up(self) -> None:
+        """In a race: waits until its other threads are here or have ended, and sets them off together."""
+        self._host("line_up")
+
     def close(self, fd: int) -> None:
         """Closes a descriptor. If it was not open, the failure is `Wrong("close")`."""
         self._host("close", fd)

@@ -193,6 +193,7 @@ WRITERS: dict[str, Writer] = {
     "kill": _kill,
     "launch": _launch,
     "limit_descriptors": calling("limit_descriptors", number),
+    "line_up": calling("line_up"),
     "load_kernel": _load_kernel,
     "meanwhile": _meanwhile,
     "race": _race,

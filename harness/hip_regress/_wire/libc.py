@@ -1,11 +1,15 @@
-"""Linux calls that `os` lacks where Python was built for an old system, as conda-forge's is."""
+"""Linux calls that `os` lacks, always or where Python was built for an old system, as conda-forge's is."""
 
 import ctypes
 import os
+import struct
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _MFD_CLOEXEC = 1
 _SYS_PIDFD_OPEN = 434  # on every architecture; glibc has had a function for it only since 2.36
+_SYS_SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}.get(os.uname().machine)
+_SCHEDULING = struct.Struct("IIQiIQQQ")  # size, policy, flags, nice, priority, slice, deadline, period
+_PR_SET_TIMERSLACK = 29
 
 
 def memfd_create(name: str) -> int:
@@ -14,6 +18,19 @@ def memfd_create(name: str) -> int:
 
 def pidfd_open(pid: int) -> int:
     return _checked(_libc.syscall(*map(ctypes.c_long, (_SYS_PIDFD_OPEN, pid, 0))))
+
+
+def wake_punctually() -> None:
+    """Otherwise this thread's sleeps may end up to 50 microseconds late, together with others."""
+    _libc.prctl(_PR_SET_TIMERSLACK, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+
+
+def set_time_slice(nanoseconds: int) -> None:
+    """Of this thread; 0 is the default. It is a wish, which a kernel may ignore or refuse."""
+    if _SYS_SCHED_SETATTR and os.sched_getscheduler(0) == os.SCHED_OTHER:
+        nice = os.getpriority(os.PRIO_PROCESS, 0)
+        wish = _SCHEDULING.pack(_SCHEDULING.size, os.SCHED_OTHER, 0, nice, 0, nanoseconds, 0, 0)
+        _libc.syscall(_SYS_SCHED_SETATTR, 0, wish, 0)
 
 
 def _checked(result: int) -> int:

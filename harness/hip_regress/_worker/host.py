@@ -7,8 +7,10 @@ import os
 import resource
 import threading
 
+from hip_regress._calls.ledger import noted
 from hip_regress._calls.patterns import Pattern, render
 from hip_regress._calls.symptoms import Failure, Wrong
+from hip_regress._errors import HarnessError
 from hip_regress._wire import gates, leftovers
 from hip_regress._worker.backends import ROCR
 
@@ -83,6 +85,11 @@ def open_gate(gate: int) -> None:
 def open_all_gates() -> None:
     for gate in list(_closed_gates):
         open_gate(gate)
+
+
+def line_up() -> None:
+    """A race's threads have another."""
+    raise noted(HarnessError("line_up() is for the threads of race() and meanwhile(); call it in their body"))
 
 
 def close(fd: int) -> None:

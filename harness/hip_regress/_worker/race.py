@@ -10,10 +10,20 @@ from hip_regress._calls.ledger import in_our_terms, noted, require_ran
 from hip_regress._errors import HarnessError
 from hip_regress._wire.call_log import ThreadLog
 from hip_regress._worker.backends import Backend
+from hip_regress._worker.line_up import LineUp
 from hip_regress._worker.local import LocalGpu
 from hip_regress._worker.thread_logs import ThreadLogs
 
 Body = Callable[[Gpu, Iterator[int]], object]
+
+
+class _RacingGpu(LocalGpu):
+    def __init__(self, backend: Backend, log: ThreadLog, line_up: LineUp) -> None:
+        super().__init__(backend, log)
+        self._line_up = line_up
+
+    def line_up(self) -> None:
+        self._line_up.wait()
 
 
 class Race:
@@ -27,6 +37,7 @@ class Race:
         self._has_looped = rounds in (None, 1)  # then a body needs no loop
         self._endings: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
         self._start = threading.Barrier(len(bodies) + 1)
+        self._line_up = LineUp(len(bodies))
         self._threads = [
             threading.Thread(
                 target=self._run, args=(logs.reserve(), body), name=f"race-{number}", daemon=True
@@ -55,7 +66,7 @@ class Race:
         try:
             self._logs.adopt(log)
             mine = self._logs.mine()
-            gpu = LocalGpu(self._backend, mine)
+            gpu = _RacingGpu(self._backend, mine, self._line_up)
             self._start.wait()
             gpu._attach()
             before = mine.count
@@ -67,6 +78,8 @@ class Race:
             self.stop()
         else:
             self._endings.put(None)
+        finally:
+            self._line_up.leave()
 
     def _counted(self) -> Iterator[int]:
         self._has_looped = True

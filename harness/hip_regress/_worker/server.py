@@ -11,7 +11,7 @@ import threading
 from collections.abc import Callable
 from functools import cached_property
 from time import monotonic
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hip_regress._calls.api import Gpu, explain_unknown_method
 from hip_regress._calls.checks import Stage, staged
@@ -28,8 +28,10 @@ from hip_regress._wire.leftovers import OWNER_VARIABLE
 from hip_regress._worker import host
 from hip_regress._worker.backends import Backend
 from hip_regress._worker.local import AnyThreadGpu, LocalGpu
-from hip_regress._worker.race import Race
 from hip_regress._worker.thread_logs import ThreadLogs
+
+if TYPE_CHECKING:
+    from hip_regress._worker.race import Race
 
 _REPEAT_SECONDS = 0.1  # between replies, which show progress whatever the step does
 
@@ -152,6 +154,8 @@ class Server:
         return run_forked(in_child, self._logs.mine(), _portable)
 
     def start_race(self, search_path: list[str], payload: bytes, rounds: int | None) -> None:
+        from hip_regress._worker.race import Race
+
         if self._race:
             raise HarnessError("a worker runs one race at a time; give `race` several bodies instead")
         self._race = Race(self._backend, self._logs, self._load(search_path, payload), rounds)

@@ -6,19 +6,76 @@ struct Rounds {
   bool include(size_t round) const { return round < count && (round == 0 || !stopped); }
 };
 
+// Threads meet here, and each then sleeps a random few microseconds, so that their next calls overlap in ever
+// new ways. On one core, a thread that wakes interrupts another in the middle of its call.
+class LineUp {
+ public:
+  explicit LineUp(size_t threads) : threads_(threads) {}
+  void wait() {
+    std::unique_lock<std::mutex> lock(mutex_);
+    const size_t meeting = meetings_;
+    ++waiting_;
+    release_if_complete();
+    all_here_.wait(lock, [&] { return meetings_ > meeting; });
+    const auto start = start_ + std::chrono::nanoseconds(random_() % (25000 << meeting % 6));
+    lock.unlock();
+    prctl(PR_SET_TIMERSLACK, 1);
+    set_time_slice(100000);  // since Linux 6.12, the shorter slice interrupts the longer
+    std::this_thread::sleep_until(start);
+    set_time_slice(0);
+  }
+  void leave() {
+    const std::lock_guard<std::mutex> lock(mutex_);
+    --threads_;
+    release_if_complete();
+  }
+ private:
+  void release_if_complete() {
+    if (waiting_ < threads_) return;
+    start_ = std::chrono::steady_clock::now() + std::chrono::microseconds(40 * threads_);
+    waiting_ = 0;
+    ++meetings_;
+    all_here_.notify_all();
+  }
+  static void set_time_slice(uint64_t nanoseconds) {
+    struct {
+      uint32_t size, policy;
+      uint64_t flags;
+      int32_t nice, priority;
+      uint64_t slice, deadline, period;
+    } wish{sizeof wish, SCHED_OTHER, 0, getpriority(PRIO_PROCESS, 0), 0, nanoseconds, 0, 0};
+    if (sched_getscheduler(0) == SCHED_OTHER) syscall(SYS_sched_setattr, 0, &wish, 0);
+  }
+  size_t threads_, waiting_ = 0, meetings_ = 0;
+  std::chrono::steady_clock::time_point start_;
+  std::minstd_rand random_{std::random_device()()};
+  std::mutex mutex_;
+  std::condition_variable all_here_;
+};
+
+thread_local LineUp* own_line_up = nullptr;
+
+void line_up() {
+  require(own_line_up != nullptr, "line_up() is for the threads of a race");
+  own_line_up->wait();
+}
+
 // Runs each body on `copies` threads, which all set off together.
 class Race {
  public:
   using Body = std::function<void(const Rounds&)>;
-  Race(const std::vector<Body>& bodies, size_t copies, size_t rounds) : rounds_{rounds} {
+  Race(const std::vector<Body>& bodies, size_t copies, size_t rounds)
+      : rounds_{rounds}, line_up_(bodies.size() * copies) {
     pthread_barrier_init(&start_, nullptr, bodies.size() * copies + 1);
     for (size_t index = 0; index < bodies.size() * copies; ++index) {
       threads_.emplace_back([this, index, body = bodies[index % bodies.size()]] {
         this_thread = static_cast<int>(index) + 1;
         // Threads that only keep the runtime busy must not hide a hang of the main one.
         counts_as_progress = rounds_.count != kUntilStopped;
+        own_line_up = &line_up_;
         pthread_barrier_wait(&start_);
         body(rounds_);
+        line_up_.leave();
       });
     }
     pthread_barrier_wait(&start_);
@@ -32,6 +89,7 @@ class Race {
   }
  private:
   Rounds rounds_;
+  LineUp line_up_;
   pthread_barrier_t start_;
   std::vector<std::thread> threads_;
 };
