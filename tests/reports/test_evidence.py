@@ -104,6 +104,7 @@ def test_the_files_cover_every_process(run):
 def test_a_crash_has_its_signal_call_and_libraries(run):
     assert "crashes (SIGSEGV) in hipFree" in read(run, "ACME-002", "summary.txt")
     assert "in hipFree" in read(run, "ACME-002", "stacks.txt")
+    assert re.search(r"crashed:\n#0 +\(C\) +\S+\.so\S*\+0x", read(run, "ACME-002", "stacks.txt"))
     libraries = read(run, "ACME-002", "libraries.txt")
     assert json.loads(read(run, "ACME-002", "environment.json"))["library"] in libraries
     assert "it had ended" in libraries

@@ -5,6 +5,7 @@ import re
 import shlex
 from typing import Any
 
+from hip_regress._processes.crash_stack import HEADING
 from hip_regress._reports.terminal import describe_stack, shown_environment
 from hip_regress._results.observation import Evidence, Process, Step, Thread
 from hip_regress._text import printable, printable_command
@@ -96,8 +97,8 @@ def _last_steps(evidence: Evidence) -> list[str]:
 
 
 def _last_words(process: Process) -> list[str]:
-    """Without the backtraces that Python prints as it dies."""
-    said = process["output"].partition("Fatal Python error")[0]
+    """Without the backtraces that it prints as it dies."""
+    said = process["output"].partition("Fatal Python error")[0].partition(HEADING)[0]
     return [line for line in said.splitlines() if line.strip()][-_LAST_OUTPUT:]
 
 

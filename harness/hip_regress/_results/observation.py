@@ -47,7 +47,7 @@ class Process(_ProcessExtras):
     output: str
     libraries: list[str]
     threads: list[Thread]  # of a hang
-    stacks: str  # of a hang; of a crash, Python's alone
+    stacks: str  # of a hang or a crash
 
 
 class _SourcesExtras(TypedDict, total=False):

@@ -15,6 +15,7 @@ from hip_regress._devices.base import Lease
 from hip_regress._privacy import private_names, private_places
 from hip_regress._processes.backtraces import ProcessView, ThreadView, look_into, python_backtraces
 from hip_regress._processes.child import Child
+from hip_regress._processes.crash_stack import stacks_in
 from hip_regress._processes.mappings import libraries_of, libraries_with
 from hip_regress._processes.supervisor import Supervisor
 from hip_regress._results.observation import Evidence, Process, Thread
@@ -149,8 +150,7 @@ def _add_crash(evidence: Evidence, supervisor: Supervisor, runtime_library: str)
         if child.name != evidence["culprit"]:
             continue
         if child.log:
-            _, found, rest = process["output"].rpartition("Fatal Python error")
-            process["stacks"] = (found + rest).partition("\nExtension modules:")[0] if found else ""
+            process["stacks"] = stacks_in(process["output"])
         if not process["libraries"]:
             process["libraries"] = libraries_with(runtime_library, supervisor.environment)
             process["libraries_note"] = (

@@ -17,6 +17,7 @@ from hip_regress._devices.base import Needs
 from hip_regress._devices.choice import DeviceOptions, choose_kind, open_device
 from hip_regress._errors import HarnessError, UsageError, describe_fault
 from hip_regress._package import own_version
+from hip_regress._processes import crash_stack
 from hip_regress._processes.mappings import libraries_of
 from hip_regress._processes.worker import Worker
 from hip_regress._processes.workspace import Workspace
@@ -74,9 +75,8 @@ def open_testbed(options: StackOptions) -> Iterator[Testbed]:
     with Workspace() as workspace:
         with workspace.owning():  # it may build the virtual GPU
             device = open_device(options.device, runtime)
-        testbed = Testbed(
-            device, runtime, workspace, runtime_environment(runtime, options), options.timeout_scale
-        )
+            environment = runtime_environment(runtime, options) | crash_stack.environment()
+        testbed = Testbed(device, runtime, workspace, environment, options.timeout_scale)
         with contextlib.closing(testbed):
             yield testbed
 

@@ -1,6 +1,7 @@
 """A worker's entry point: `start.py NAME hip|cuda PARENT CHANNEL_FD LOG_FD LOADS_EARLY`. NAME is for `ps`."""
 
 import contextlib
+import ctypes
 import faulthandler
 import gc
 import os
@@ -18,6 +19,8 @@ def main(backend: str, parent: int, channel_fd: int, log_fd: int, loads_early: i
     allow_tracing_by(parent)
     # A crash is an expected result here, and a core file of a GPU process can fill a disk.
     resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+    with contextlib.suppress(KeyError, OSError):  # first, so that faulthandler passes a crash on to it
+        ctypes.CDLL(os.environ["HIP_REGRESS_CRASH_STACK"])
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)
     os.set_inheritable(channel_fd, False)
