@@ -7,8 +7,10 @@ from pathlib import Path
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.select import normal_id, select_one
 from hip_regress._cli.shared import add_options
+from hip_regress._diagnose.bundle import bundle_of_diagnosis
+from hip_regress._diagnose.diagnosis import DIAGNOSIS
 from hip_regress._errors import UsageError
-from hip_regress._reports.bundle import ISSUE, make_bundle, write_archive
+from hip_regress._reports.bundle import ISSUE, Bundle, make_bundle, write_archive
 from hip_regress._reports.screen import say
 from hip_regress._results.folder import read_run, runs_in
 from hip_regress._results.model import Run
@@ -18,8 +20,8 @@ from hip_regress._words import DeviceKind
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", type=Path, metavar="DIR", help="a folder made by `run --out`")
-    parser.add_argument("case", metavar="ID")
+    parser.add_argument("folder", type=Path, metavar="DIR", help="the --out of `run` or `diagnose`")
+    parser.add_argument("case", nargs="?", metavar="ID", help="a diagnosis needs none")
     parser.add_argument(
         "-o", "--output", type=Path, metavar="FILE", help="a .tar.gz or .zip (default: DIR/ID.tar.gz)"
     )
@@ -28,9 +30,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     folder: Path = arguments.folder
+    if (folder / DIAGNOSIS).exists():
+        return _pack_diagnosis(folder, arguments)
     if (runs := runs_in(folder)) not in ([], [folder]):
         raise UsageError(f"{folder} holds several runs; choose one: {', '.join(map(str, runs))}")
     run = read_run(folder)
+    if arguments.case is None:
+        raise UsageError(f"name the ID to pack, as in: hip-regress bundle {folder} IPC-001")
     id, catalogue = _find(run, arguments.case, Options.read(arguments).cases)
     if id not in run.cases:
         raise UsageError(f"{folder} has no result for {id}; run it with --out")
@@ -38,26 +44,39 @@ def execute(arguments: argparse.Namespace) -> int:
     environment = case.environment or run.environment
     if environment.get("device") == DeviceKind.CUDA:
         raise UsageError(f"{folder} is a run on CUDA; a bundle is a report to ROCm, so run the case there")
-    path = arguments.output or folder / f"{id}.tar.gz"
-    if not path.name.lower().endswith((".tar.gz", ".tgz", ".zip")):
-        raise UsageError(f"-o {path}: end the name with .tar.gz or .zip")
+    path = _archive(arguments, id)
     bundle = make_bundle(folder, run, id, catalogue)
-    write_archive(path, id, bundle.files)
-    lines = [
-        f"wrote {path}",
-        f"Read it before you send it. {id}/{ISSUE} in it is the text of the report.",
-        *bundle.notes,
-    ]
+    lines = _write(path, id, bundle)
     if alike := case.decisive.resembles:
         lines.append(f"It may be a duplicate: {case.decisive.note}. See `hip-regress show {alike[0]}` first.")
     if bundle.refusal:
         lines.append(f"It has no C++ file: {bundle.refusal}")
-    if bundle.device == DeviceKind.VIRTUAL:
-        lines.append("The evidence is from the virtual GPU, and says so. Confirm it on hardware if you can.")
     if case.outcome is Outcome.KNOWN_BUG:
         lines.append(f"This is a known bug ({case.decisive.note}): see `hip-regress show {id}` first.")
     say("\n".join(lines))
     return 0
+
+
+def _pack_diagnosis(folder: Path, arguments: argparse.Namespace) -> int:
+    id = arguments.case and normal_id(arguments.case)
+    path = _archive(arguments, id or "diagnosis")
+    say("\n".join(_write(path, id or "diagnosis", bundle_of_diagnosis(folder, id))))
+    return 0
+
+
+def _archive(arguments: argparse.Namespace, top: str) -> Path:
+    path: Path = arguments.output or arguments.folder / f"{top}.tar.gz"
+    if not path.name.lower().endswith((".tar.gz", ".tgz", ".zip")):
+        raise UsageError(f"-o {path}: end the name with .tar.gz or .zip")
+    return path
+
+
+def _write(path: Path, top: str, bundle: Bundle) -> list[str]:
+    write_archive(path, top, bundle.files)
+    lines = [f"wrote {path}", f"Read it before you send it. {top}/{ISSUE} in it is the text of the report."]
+    if bundle.device == DeviceKind.VIRTUAL:
+        lines.append("The evidence is from the virtual GPU, and says so. Confirm it on hardware if you can.")
+    return [*lines, *bundle.notes]
 
 
 def _find(run: Run, text: str, folders: tuple[Path, ...]) -> tuple[str, Catalogue]:

@@ -35,6 +35,7 @@ class Diagnosis:
                 if each is not chief and not each.is_supposed
             ],
             **self.details,
+            "report": self.lines,
             "environment": self.environment,
         }
         files = evidence_files(self.evidence, self.environment) if self.evidence else {}

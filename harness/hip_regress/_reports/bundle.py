@@ -65,11 +65,11 @@ def make_bundle(folder: Path, run: Run, id: str, catalogue: Catalogue) -> Bundle
     failed = [each for each in failed if each.machine == machine]
     found = {each.name: _read_evidence(folder, each) for each in failed}
     entry, sources, notes = _case_as_it_ran(case, catalogue, list(found.values()))
-    names = _private(folder, list(found.values()), sources)
+    names = names_to_hide(folder, list(found.values()), sources)
     anonymiser = Anonymiser(names)
     stored = run.machines.get(machine, run.environment)
     # The device is told before the cleaning, which could change the words that tell it.
-    environment = anonymiser.data(_gpu_only(stored)) | {"device": device_of(stored)}
+    environment = anonymiser.data(gpu_only(stored)) | {"device": device_of(stored)}
     cleaned = {name: _portable(evidence, id, sources, anonymiser) for name, evidence in found.items()}
 
     files: dict[str, str] = {}
@@ -134,7 +134,7 @@ def _case_as_it_ran(
     return None, sources, ["They have changed since the run, and are packed as they were then."]
 
 
-def _private(folder: Path, found: list[Evidence], sources: Sources | None) -> dict[str, str]:
+def names_to_hide(folder: Path, found: list[Evidence], sources: Sources | None) -> dict[str, str]:
     """The names and folders of this machine and of the one that ran the case, with their stand-ins."""
     names = {str(folder.resolve()): "RESULTS"} | private_places() | private_names()
     for evidence in found:
@@ -145,7 +145,7 @@ def _private(folder: Path, found: list[Evidence], sources: Sources | None) -> di
 
 
 def _portable(evidence: Evidence, id: str, sources: Sources | None, anonymiser: Anonymiser) -> Evidence:
-    record = _gpu_only(evidence)
+    record = gpu_only(evidence)
     cleaned: Evidence = anonymiser.data(record)
     cleaned["command"] = portable_command(evidence["command"], id, sources)
     # A variable that named a local path would now name none.
@@ -199,7 +199,7 @@ def _read_evidence(folder: Path, variant: VariantResult) -> Evidence:
     return evidence
 
 
-def _gpu_only(record: Any) -> dict[str, Any]:
+def gpu_only(record: Any) -> dict[str, Any]:
     return {
         **record,
         **{key: gpu_variables(record[key]) for key in ("variables", "inherited") if key in record},

@@ -1,6 +1,6 @@
 """The text of an upstream report, under the headings of ROCm's issue form."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,23 +38,38 @@ class Subject:
 
 def issue_text(subject: Subject, source_name: str | None, refusal: str, clean: Callable[[str], str]) -> str:
     """`source_name` is the C++ file's; without one, `refusal` says why. `clean` takes names out."""
-    get = subject.environment.get
-    gpu = f"{get('gpu')} ({get('target')})" + (", not hardware" if is_virtual(subject.environment) else "")
+    title = f"{subject.variant.symptom} (hip-regress {subject.entry.id})"
+    parts = _problem(subject), _steps(subject, source_name, refusal), _on_record(subject.entry)
+    return fill_form(title, *parts, subject.evidence, subject.environment, clean)
+
+
+def fill_form(
+    title: str,
+    problem: Iterable[str],
+    steps: Iterable[str],
+    on_record: Iterable[str],
+    evidence: Evidence,
+    environment: dict[str, Any],
+    clean: Callable[[str], str],
+) -> str:
+    """`problem` and `steps` are paragraphs of Markdown, and `on_record` the items of a list."""
+    get = _told(environment)
+    gpu = f"{get('gpu')} ({get('target')})" + (", not hardware" if is_virtual(environment) else "")
     fields = {
-        "Problem Description": "\n\n".join(_problem(subject)),
-        "Operating System": plain(f"{subject.evidence.get('system', 'Linux')}, kernel {get('kernel')}"),
-        "CPU": plain(subject.evidence.get("cpu", "not recorded")),
+        "Problem Description": "\n\n".join(problem),
+        "Operating System": plain(f"{evidence.get('system', 'Linux')}, kernel {get('kernel')}"),
+        "CPU": plain(evidence.get("cpu", "not recorded")),
         "GPU": plain(gpu),
         "ROCm Version": plain(f"ROCm {get('rocm_version')} (HIP {get('hip_version')})"),
         "ROCm Component": "HIP",
-        "Steps to Reproduce": "\n\n".join(_steps(subject, source_name, refusal)),
+        "Steps to Reproduce": "\n\n".join(steps),
         "(Optional for Linux users) Output of /opt/rocm/bin/rocminfo --support": "Not collected.",
-        "Additional Information": "\n\n".join(_additions(subject)),
+        "Additional Information": "\n\n".join(_additions(on_record, evidence, environment)),
     }
     fields = {name: clean(text) for name, text in fields.items()}
-    if is_virtual(subject.environment):  # after the cleaning, since a host may be called "virtual" or "gpu"
+    if is_virtual(environment):  # after the cleaning, since a host may be called "virtual" or "gpu"
         fields["Problem Description"] = f"{_VIRTUAL}\n\n{fields['Problem Description']}"
-    title = f"# [Issue]: {plain(f'{subject.variant.symptom} (hip-regress {subject.entry.id})')}"
+    title = f"# [Issue]: {plain(title)}"
     return "\n\n".join([clean(title), *(f"### {name}\n\n{text}" for name, text in fields.items())]) + "\n"
 
 
@@ -98,12 +113,8 @@ def _steps(subject: Subject, source_name: str | None, refusal: str) -> Iterator[
         yield block(steps, "python")
 
 
-def _additions(subject: Subject) -> Iterator[str]:
-    entry, get = subject.entry, subject.environment.get
-    facts = [
-        plain(f"Driver: {get('driver')} {get('driver_version')}; {get('ipc_mode') or 'unknown'} IPC"),
-        *(["ROCr was built with assertions on"] if get("build") == Build.ASSERTIONS else []),
-        *(plain(f"SHA-256 of {name}: {digest}") for name, digest in get("library_hashes", {}).items()),
+def _on_record(entry: Entry) -> list[str]:
+    return [
         *(
             plain(
                 f"On record for {describe_range(bug)}: {describe_symptoms(bug)} "
@@ -116,12 +127,29 @@ def _additions(subject: Subject) -> Iterator[str]:
         *([plain(f"Workaround: {entry.workaround}")] if entry.workaround else []),
         *([f"Sources: {', '.join(map(link, entry.reports))}"] if entry.reports else []),
     ]
+
+
+def _told(environment: dict[str, Any]) -> Callable[[str], Any]:
+    return lambda name: environment.get(name) or "unknown"
+
+
+def _additions(on_record: Iterable[str], evidence: Evidence, environment: dict[str, Any]) -> Iterator[str]:
+    get = _told(environment)
+    facts = [
+        plain(f"Driver: {get('driver')} {get('driver_version')}; {get('ipc_mode')} IPC"),
+        *(["ROCr was built with assertions on"] if get("build") == Build.ASSERTIONS else []),
+        *(
+            plain(f"SHA-256 of {name}: {digest}")
+            for name, digest in environment.get("library_hashes", {}).items()
+        ),
+        *on_record,
+    ]
     yield "\n".join(f"- {fact}" for fact in facts)
-    if variables := subject.evidence["variables"]:
+    if variables := evidence["variables"]:
         yield "GPU-related environment variables:"
         yield block("\n".join(f"{name}={value}" for name, value in variables.items()))
-    for process in subject.evidence["processes"]:
-        if process["stacks"] and process["name"] == subject.evidence.get("culprit"):
+    for process in evidence["processes"]:
+        if process["stacks"] and process["name"] == evidence.get("culprit"):
             yield plain(f"The stacks of {process['name']} begin:")
             yield block("\n".join(line[:200] for line in process["stacks"].splitlines()[:_STACK_LINES]))
     yield plain(
