@@ -2,13 +2,14 @@
 
 import sys
 
-from benchmarks import cuda, diagnosis, overhead, plugin, runs, virtual_gpu
+from benchmarks import cuda, diagnosis, following, overhead, plugin, runs, virtual_gpu
 
 BENCHMARKS = {
     "case": overhead.two_process_case,
     "call": overhead.remote_call,
     "race": overhead.race_loop,
     "deadlock": overhead.deadlock_verdict,
+    "follow": following.call_heavy_program,
     "copy": virtual_gpu.copy_speed,
     "idle": virtual_gpu.idle_cost,
     "footprint": runs.footprint_at_30_gib,

@@ -1,29 +1,51 @@
+import contextlib
 import json
 import subprocess
-import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
+
+from hip_regress._devices.choice import DeviceOptions
+from hip_regress._diagnose.program import run_program
+from hip_regress._session.stack import StackOptions, open_stack
 
 PROGRAMS = Path(__file__).parent / "programs"
 
 
 @pytest.fixture(scope="session")
 def scenes(tmp_path_factory):
-    """A C program that loads HIP with dlopen. Its first argument names what it does."""
+    """A C++ program that loads HIP with dlopen. Its first argument names what it does."""
     program = tmp_path_factory.mktemp("programs") / "scenes"
     subprocess.run(["g++", "-g", "-pthread", PROGRAMS / "scenes.cpp", "-o", program, "-ldl"], check=True)
     return program
 
 
-@pytest.fixture
-def diagnose(hip_regress, tmp_path):
-    def run(*command, runtime="6.3.3", options=(), **settings):
-        words = [sys.executable if word == "python" else word for word in command]
-        flags = ["--device", "virtual", "--runtime", runtime, "--out", tmp_path / "out", *options]
-        done = hip_regress("diagnose", *flags, "--", *words, **settings)
+@pytest.fixture(scope="module")
+def watch():
+    """Runs a program from this process, which saves the command's start-up. Gives its symptom and report."""
+    stacks = {}
+
+    def run(*command, runtime="6.3.3", scale=1):
+        if runtime not in stacks:
+            options = StackOptions(DeviceOptions("virtual"), runtime)
+            stacks[runtime] = cleanup.enter_context(open_stack(options))
+        stack = replace(stacks[runtime], testbed=replace(stacks[runtime].testbed, timeout_scale=scale))
+        diagnosis = run_program(stack, list(map(str, command)), "", print)
+        return next((each.symptom for each in diagnosis.sightings), None), "\n".join(diagnosis.lines)
+
+    with contextlib.ExitStack() as cleanup:
+        yield run
+
+
+@pytest.fixture(scope="session")
+def diagnose(hip_regress, tmp_path_factory):
+    def run(*command, runtime="6.3.3", **settings):
+        out = tmp_path_factory.mktemp("diagnosis")
+        flags = ["--device", "virtual", "--runtime", runtime, "--out", out]
+        done = hip_regress("diagnose", *flags, "--", *command, **settings)
         assert done.status in (0, 1), done.stdout + done.stderr
-        done.diagnosis = json.loads((done.out / "diagnosis.json").read_text())
+        done.diagnosis = json.loads((out / "diagnosis.json").read_text())
         done.symptom = done.diagnosis["symptom"]
         assert done.status == bool(done.symptom)
         return done

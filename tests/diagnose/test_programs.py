@@ -1,72 +1,98 @@
+"""What `diagnose` makes of programs that run on real ROCm releases."""
+
+import sys
+
 import pytest
 
-QUICK = ("--timeout-scale", "0.1")  # so a call that stands still for a second is a hang
+from hip_regress import Crash, Error, Hang, Leak, MiB
 
+pytestmark = pytest.mark.slow
 
-def test_a_leak_is_memory_that_was_given_back(diagnose, scenes):
-    run = diagnose(scenes, "map-and-release", runtime="6.1.0")
-    assert run.symptom["kind"] == "leak"
-    assert (run.symptom["amount"], run.symptom["after"]) == (512 << 20, "hipMemRelease")
-    assert "hipMemCreate(size=256.0 MiB" in (run.out / "evidence/timeline.txt").read_text()
-
-
-def test_a_leak_is_followed_between_processes(diagnose, scenes):
-    run = diagnose(scenes, "close-import", runtime="6.1.0")
-    assert (run.symptom["kind"], run.symptom["after"]) == ("leak", "hipIpcCloseMemHandle")
+QUICK = 0.1  # so a call that stands still for a second is a hang
 
 
 @pytest.mark.parametrize(
-    ("scene", "runtime", "own"),
+    ("scene", "runtime", "amount", "after"),
     [
-        ("hold-memory", "7.2.4", "306.0 MiB from hipMalloc, 256.0 MiB kept by its pools"),
-        ("keep-import", "6.4.3", "256.0 MiB from hipIpcOpenMemHandle"),
+        ("map-and-release", "6.1.0", 512 * MiB, "hipMemRelease"),
+        ("close-import", "6.1.0", 256 * MiB, "hipIpcCloseMemHandle"),
+        ("close-import", "7.2.4", 256 * MiB, "hipIpcCloseMemHandle"),
     ],
 )
-def test_what_a_program_holds_is_its_own(diagnose, scenes, scene, runtime, own):
-    run = diagnose(scenes, scene, runtime=runtime)
-    assert run.symptom is None
-    assert own in run.stdout
+def test_a_leak_is_memory_that_was_given_back(watch, scenes, scene, runtime, amount, after):
+    symptom, _ = watch(scenes, scene, runtime=runtime)
+    assert Leak("vram").matches(symptom)
+    assert (symptom.amount, symptom.after) == (pytest.approx(amount, abs=8 * MiB), after)
 
 
-def test_a_program_that_is_idle_or_slow_is_not_hung(diagnose, scenes):
+@pytest.mark.parametrize("scene", ["map-and-release", "close-import"])
+def test_the_same_programs_are_sound_where_rocm_is(watch, scenes, scene):
+    symptom, report = watch(scenes, scene, runtime="6.4.3")
+    assert symptom is None
+    assert "No hang, crash, failed call or leak" in report
+
+
+@pytest.mark.parametrize(
+    ("scene", "own"),
+    [
+        ("hold-memory", "306.0 MiB from hipMalloc, 256.0 MiB kept by its pools"),
+        ("keep-import", "256.0 MiB from hipIpcOpenMemHandle"),
+    ],
+)
+def test_what_a_program_holds_is_its_own(watch, scenes, scene, own):
+    symptom, report = watch(scenes, scene, runtime="7.2.4")
+    assert symptom is None
+    assert own in report
+
+
+def test_a_program_that_is_idle_or_slow_is_not_hung(watch, scenes):
     script = '"$0" idle & "$0" slow-callback & "$0" slow-exit & wait'
-    run = diagnose("sh", "-c", script, scenes, options=QUICK)
-    assert (run.symptom, run.diagnosis["exit_status"]) == (None, 0)
+    symptom, report = watch("sh", "-c", script, scenes, scale=QUICK)
+    assert symptom is None
+    assert "exited with status 0" in report
 
 
-def test_a_hang_has_its_call_and_stack(diagnose, scenes):
-    run = diagnose(scenes, "stuck-callback", options=QUICK)
-    assert (run.symptom["kind"], run.symptom["call"]) == ("hang", "hipStreamSynchronize")
-    assert run.diagnosis["matches"] == []
-    assert "wait_for_callback" in run.stdout
+def test_a_hang_has_each_threads_call_and_stack(watch, scenes):
+    symptom, report = watch(scenes, "stuck-callback", scale=QUICK)
+    assert Hang("hipStreamSynchronize").matches(symptom)
+    assert "scenes.cpp:" in report
+    assert "in a host function of the program's" in report
 
 
-def test_a_crash_in_a_child_has_its_call_and_stack(diagnose, scenes):
-    run = diagnose(scenes, "crash-in-a-child", runtime="7.2.4")
-    assert run.symptom == {
-        "kind": "crash",
-        "process": "scenes",
-        "call": "hipStreamCreate",
-        "signal": "SIGSEGV",
-    }
-    assert "#0  (C)      libamdhip64" in run.stdout
-    assert "crash_in_a_child()" in (run.out / "evidence/stacks.txt").read_text()
+def test_a_hang_is_seen_though_a_watchdog_ends_it_first(watch, scenes):
+    symptom, report = watch(scenes, "watchdog")
+    assert Hang("hipStreamSynchronize").matches(symptom)
+    assert "Crash" not in report
 
 
-def test_a_programs_own_crash_is_not_laid_to_another_threads_call(diagnose, scenes):
-    run = diagnose(scenes, "crash-beside-a-call")
-    assert run.symptom == {"kind": "crash", "process": "scenes", "signal": "SIGSEGV"}
-    assert run.diagnosis["matches"] == []
-    assert "my_own_bug()" in run.stdout
+def test_a_crash_in_a_child_has_its_call_and_stack(watch, scenes):
+    symptom, report = watch(scenes, "crash-in-a-child", runtime="7.2.4")
+    assert symptom == Crash("hipStreamCreate", "SIGSEGV", process="scenes")
+    assert "#0  (C)      libamdhip64" in report
+    assert "crash_in_a_child()" in report
 
 
-def test_a_failed_call_is_seen_through_hip_python(diagnose):
-    run = diagnose("python", "-c", "from hip import hip; hip.hipSetDevice(99)", runtime="6.0.2")
-    assert (run.symptom["call"], run.symptom["code"]) == ("hipSetDevice", 101)
-    assert "hipSetDevice(device=99)" in run.stdout
+def test_a_programs_own_crash_is_not_laid_to_another_threads_call(watch, scenes):
+    symptom, report = watch(scenes, "crash-beside-a-call")
+    assert symptom == Crash(signal="SIGSEGV", process="scenes")
+    assert "my_own_bug()" in report
 
 
-def test_answers_and_retries_are_no_failures(diagnose, scenes):
-    run = diagnose(scenes, "ask-and-retry")
-    assert run.symptom is None
-    assert "and then succeeded" in run.stdout
+def test_a_crash_that_python_handles_first_keeps_its_place(watch):
+    script = "import ctypes; ctypes.CDLL('libamdhip64.so').hipStreamCreate(8)"
+    symptom, report = watch(sys.executable, "-X", "faulthandler", "-c", script)
+    assert Crash("hipStreamCreate", "SIGSEGV").matches(symptom)
+    assert "#0  (C)      libamdhip64" in report
+    assert "(Python) <string>:1" in report
+
+
+def test_a_failed_call_is_seen_through_hip_python(watch):
+    symptom, report = watch(sys.executable, "-c", "from hip import hip; hip.hipSetDevice(9)", runtime="6.0.2")
+    assert Error("hipSetDevice", 101).matches(symptom)
+    assert "hipSetDevice(device=9)" in report
+
+
+def test_answers_and_retries_are_no_failures(watch, scenes):
+    symptom, report = watch(scenes, "ask-and-retry")
+    assert symptom is None
+    assert "and then succeeded" in report

@@ -12,12 +12,14 @@ from hip_regress._cli.shared import add_options
 from hip_regress._diagnose.diagnosis import DIAGNOSIS, Diagnosis
 from hip_regress._diagnose.log import STATED, read_log
 from hip_regress._diagnose.program import run_program
+from hip_regress._diagnose.stuck import look_at
 from hip_regress._diagnose.suspects import suspects
 from hip_regress._errors import UsageError
 from hip_regress._reports.screen import say
 from hip_regress._reports.terminal import describe_stack
 from hip_regress._results.folder import hold, runs_in
-from hip_regress._session.options import STACK_OPTIONS, Options
+from hip_regress._runtimes.find import stated_release
+from hip_regress._session.options import STACK_OPTIONS, Options, positive_count
 from hip_regress._session.stack import Stack, open_stack
 
 
@@ -30,12 +32,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--symptom", type=str.lower, choices=STATED, help="with --log, what you saw the program do"
     )
+    parser.add_argument("--pid", type=positive_count, help="look at a process that is already stuck")
     parser.set_defaults(rest=[])
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    if bool(arguments.rest) == (arguments.log is not None):
-        raise UsageError("give either --log FILE or a program, as in: hip-regress diagnose -- ./my_program")
+    if [arguments.rest or None, arguments.log, arguments.pid].count(None) != 2:
+        raise UsageError(
+            "give either --log FILE, --pid PID or a program, as in: hip-regress diagnose -- ./my_program"
+        )
     if arguments.symptom and arguments.log is None:
         raise UsageError("--symptom goes with --log; drop it, since a running program shows its own")
     options = Options.read(arguments)
@@ -46,10 +51,14 @@ def execute(arguments: argparse.Namespace) -> int:
                 raise UsageError(f"--out {options.out} already holds results; choose a new folder")
         if arguments.log is not None:
             log = read_log(arguments.log, arguments.symptom)
-            # A log may come from anywhere, so no stack is taken for its own unless the user names one.
-            is_named = options.runtime or options.device != "auto"
-            named = cleanup.enter_context(open_stack(options.stack)) if is_named else None
+            named = _named_stack(options, cleanup)
             return _conclude(log.diagnosis(named, options.rocm_version), named, options)
+        if arguments.pid:
+            named = _named_stack(options, cleanup)
+            release = stated_release(options.rocm_version)
+            return _conclude(
+                look_at(arguments.pid, options.stack.timeout_scale, release, named), named, options
+            )
         stack = cleanup.enter_context(open_stack(options.stack))
         flags = options.on_this_machine().arguments(names=STACK_OPTIONS)
         again = shlex.join(["hip-regress", "diagnose", *flags, "--", *arguments.rest])
@@ -57,8 +66,16 @@ def execute(arguments: argparse.Namespace) -> int:
         return _conclude(diagnosis, stack, options)
 
 
+def _named_stack(options: Options, cleanup: contextlib.ExitStack) -> Stack | None:
+    """A log may come from anywhere, and a stuck process may need its GPU, so cases run only if asked for."""
+    is_named = options.runtime or options.device != "auto"
+    return cleanup.enter_context(open_stack(options.stack)) if is_named else None
+
+
 def _conclude(diagnosis: Diagnosis, stack: Stack | None, options: Options) -> int:
-    heading = [f"hip-regress: {describe_stack(diagnosis.environment)}"] if diagnosis.environment else []
+    heading = (
+        [f"hip-regress: {describe_stack(diagnosis.environment)}"] if stack and diagnosis.environment else []
+    )
     say("\n".join([*heading, *diagnosis.lines]))
     found = suspects(Catalogue(options.cases), diagnosis.sightings, stack, options.allow_harmful)
     if lines := found.lines():

@@ -4,10 +4,13 @@ import re
 from collections.abc import Sequence
 from itertools import dropwhile
 
+from hip_regress._processes.backtrace_reader import SIGNAL_FRAME
+
 _NATIVE = r"#\d+ +\(C\) +"
 _ROCM = re.compile(_NATIVE + r"lib(amdhip64|hsa-runtime|hsakmt|amd_comgr|hiprtc|drm)")
 _SYSTEM = re.compile(
-    _NATIVE + r"(lib(c|m|pthread|stdc\+\+|gcc_s|hip-regress-virtual-gpu)[.-]|ld-linux|\[vdso|follower\.so)"
+    _NATIVE
+    + r"(lib(c|m|pthread|stdc\+\+|gcc_s|hip-regress-virtual-gpu)[.-]|ld-linux|\[vdso|follower\.so|<signal)"
 )
 _FOLLOWER = re.compile(_NATIVE + r"follower\.so")
 
@@ -27,9 +30,18 @@ def runs_callback(frames: Sequence[str]) -> bool:
 
 
 def without_ours(frames: Sequence[str], crashed: bool) -> list[str]:
-    """A crashed thread waits in our handler, above the signal's frame."""
-    if crashed and (ours := [place for place, each in enumerate(frames) if _FOLLOWER.match(each)]):
-        last = next(place for place in ours if place + 1 not in ours)
-        frames = frames[last + 2 :] or frames
+    """A crashed thread waits in our handler, to which one of the program's may have passed the signal."""
+    if crashed:
+        handled = [place + 1 for place, each in enumerate(frames) if each.endswith(SIGNAL_FRAME)]
+        frames = frames[max(handled, default=0) :] or frames
     kept = (each.split(maxsplit=1)[1] for each in frames if not _FOLLOWER.match(each))
     return [f"#{number:<2} {text}" for number, text in enumerate(kept)]
+
+
+def outermost_in_rocm(frames: Sequence[str]) -> tuple[str, int, str] | None:
+    """The library, offset and symbol at which the program has entered ROCm, if it has."""
+    places = [place for place, each in enumerate(frames) if _ROCM.match(each)]
+    if not places or all(map(_SYSTEM.match, frames[places[-1] + 1 :])):
+        return None
+    parts = re.match(_NATIVE + r"(.+?)\+(0x[0-9a-f]+) ?(.*)", frames[places[-1]])
+    return (parts[1], int(parts[2], 16), parts[3]) if parts else None

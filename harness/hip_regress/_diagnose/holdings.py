@@ -59,6 +59,10 @@ class _Process:
         self.largest_in_graph = 0
         self.has_allocated = False
 
+    @property
+    def all_pools(self) -> set[_Pool]:
+        return {self.default, self.small, self.graphs, *self.pools.values()}
+
 
 class Holdings:
     def __init__(self) -> None:
@@ -88,7 +92,7 @@ class Holdings:
         for key in list(process.references):
             while self._drop(process, key):
                 continue
-        for pool in (process.default, process.small, process.graphs, *process.pools.values()):
+        for pool in process.all_pools:
             self._shrink(pool, 0)
             pool.is_gone = True
 
@@ -100,6 +104,12 @@ class Holdings:
         for buffer in [each for each in self.only_in_descriptors if not each.files & open_files]:
             self.only_in_descriptors.remove(buffer)
             self._release(buffer)
+
+    @property
+    def may_be_free(self) -> int:
+        """What counts as held, but may go at any time."""
+        pools = {pool for each in self._processes.values() for pool in each.all_pools}
+        return sum(each.cached for each in pools) + sum(each.size for each in self.only_in_descriptors)
 
     def charge_to_last_call(self, taken: int) -> None:
         """It took this much more than it was asked for. Its buffer over again is no overhead."""

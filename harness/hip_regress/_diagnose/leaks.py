@@ -41,13 +41,15 @@ class Leaks:
         """A reading at which no call that moves memory was under way."""
         if self._holdings.calls == self._calls + 1:
             self._holdings.charge_to_last_call(used - self._holdings.held - self._beyond)
-        self._calls = self._holdings.calls
+        had_calls, self._calls = self._calls != self._holdings.calls, self._holdings.calls
         held, waited, self._waited = self._holdings.held, self._waited, 0.0
         change, self._beyond = used - held - self._beyond, used - held
         given, self._given_back = self._holdings.given_back - self._given_back, self._holdings.given_back
         owed = self._owed + min(change, given)
         if not only_gave_back or change <= given // 8:
             owed = min(owed, max(self._owed, 0))
+        if not had_calls and owed < self._owed:  # such as the overhead of a process that ends
+            owed = max(owed, min(self._owed, -self._holdings.may_be_free))
         grew = owed > self._owed
         self._owed = max(-held, min(owed, self._beyond - self._idle))
         if self._owed < _SMALLEST:

@@ -25,7 +25,7 @@ _GIVEN_UP = 1.5
 _POLLING = 2.0  # seconds between two polls, at most
 _BUSY_ALLOWANCE = 2  # one call may compute for long
 _FUTEX, _ENDLESS_CALLS = "202", ("34", "61", "130", "247")  # pause, wait4, sigsuspend, waitid
-_FEW_FAULTS = 256
+FEW_FAULTS = 256
 MOST_LOOKED_INTO = 8  # processes; each takes a reader of its own
 
 
@@ -41,7 +41,8 @@ class Stalls:
         self.waiting: list[Call] = []  # the longest first
         self.excuse: Excuse | None = None
         self.views: dict[int, ProcessView] = {}  # taken during this stall
-        self._looks, self._next_early_look, self._has_looked_late = 0, 0.0, False
+        self._looks, self._next_early_look = 0, 0.0
+        self._has_looked_late = self._is_confirmed = False
         self._lease = lease
         self._clock = StallClock()
         self._since: dict[tuple[int, int], float] = {}  # by thread, and its number of answers
@@ -49,7 +50,7 @@ class Stalls:
         self._signs_of_life = 0
         self._still_since_ns = 0
         self._stall: object = None
-        self._counts = (0, 0, 0)
+        self._faults, self._counts = 0, (0, 0)
 
     @property
     def seconds(self) -> float:
@@ -59,7 +60,7 @@ class Stalls:
 
     @property
     def is_hung(self) -> bool:
-        return self._has_looked_late and not self.excuse
+        return self._is_confirmed and not self.excuse
 
     @property
     def is_overdue(self) -> bool:
@@ -68,7 +69,12 @@ class Stalls:
     @property
     def stands_still(self) -> bool:
         """If a program gives up now and ends the process, that was a hang."""
-        return bool(self.waiting) and self.excuse in (None, Excuse.PROGRAM) and self.seconds >= _GIVEN_UP
+        if not self.waiting or self.excuse not in (None, Excuse.PROGRAM):
+            return False
+        if self._exits_slowly(self.waiting[0]):
+            return False
+        seconds = (monotonic_ns() - self._still_since_ns) / 1e9
+        return seconds >= _GIVEN_UP + PATIENCE.get(self.waiting[0].function, 0)
 
     def waited(self, call: Call) -> float:
         return monotonic() - self._since.get((call.thread, call.answers), monotonic())
@@ -96,10 +102,15 @@ class Stalls:
         self.excuse = Excuse.GPU if gpu_works else Excuse.STOPPED if self._clock.suspended else None
         if self.excuse:
             return
+        self._is_confirmed = self._has_looked_late  # taking the stacks takes time, in which it may go on
         if self.is_overdue and not self._has_looked_late:
             self._has_looked_late = True
             self.take_stacks()
-        elif self._clock.seconds >= _EARLY_LOOK and not self.views and now >= self._next_early_look:
+        elif (
+            monotonic_ns() - self._still_since_ns >= _EARLY_LOOK * 1e9
+            and not self.views
+            and now >= self._next_early_look
+        ):
             self.take_stacks()
             self._looks += 1
             self._next_early_look = monotonic() + self._looks**2
@@ -111,20 +122,27 @@ class Stalls:
         self.views |= {pid: view for pid, view in look_into(pids).items() if view.threads}
 
     @property
-    def is_in_own_exit_handler(self) -> bool:
+    def stuck(self) -> list[Call]:
+        """Without the calls that have only just begun."""
+        least = min(_EARLY_LOOK, self.waited(self.waiting[0]) / 2) if self.waiting else 0
+        return [each for each in self.waiting if self.waited(each) >= least and not self._exits_slowly(each)]
+
+    def _exits_slowly(self, call: Call) -> bool:
         """Handlers that the program registered before its first call run after ours."""
-        return all(each.function == "exit" and not is_in_rocm(self._frames(each)) for each in self.waiting)
+        return call.function == "exit" and not is_in_rocm(self._frames(call))
 
     def _restart(self) -> None:
         self._signs_of_life += 1
-        self._still_since_ns, self._has_looked_late = monotonic_ns(), False
+        self._still_since_ns = monotonic_ns()
+        self._has_looked_late = self._is_confirmed = False
+        self._faults = counts_of(self.waiting[0].pid, self.waiting[0].thread)[0] if self.waiting else 0
 
     def _frames(self, call: Call) -> list[str]:
         view = self.views[call.pid].threads.get(call.thread) if call.pid in self.views else None
         return view.frames if view else []
 
     def _may_wait_for_program(self, pids: Collection[int], called: Collection[str]) -> bool:
-        if self.is_in_own_exit_handler:
+        if self._exits_slowly(self.waiting[0]):
             return True
         stacks = {id: each.frames for view in self.views.values() for id, each in view.threads.items()}
         in_callback = {id for id, frames in stacks.items() if runs_callback(frames)}
@@ -143,12 +161,10 @@ class Stalls:
 
     def _advances(self, call: Call, threads: Sequence[Call]) -> bool:
         """It touches new memory, as a compiler does, or it keeps losing a lock to threads that get on."""
-        task = f"/proc/{call.pid}/task/{call.thread}"
-        faults = sum(map(int, _read(f"{task}/stat").rpartition(")")[2].split()[7:8]))
-        wakings = sum(map(int, re.findall(r"voluntary_ctxt_switches:\s*(\d+)", _read(f"{task}/status"))))
+        faults, wakings = counts_of(call.pid, call.thread)
         answers = sum(each.answers for each in threads if each.pid == call.pid and not _only_asks(each))
-        before, self._counts = self._counts, (faults, wakings, answers)
-        return faults > before[0] + _FEW_FAULTS or (wakings != before[1] and answers != before[2])
+        before, self._counts = self._counts, (wakings, answers)
+        return faults > self._faults + FEW_FAULTS or (wakings != before[0] and answers != before[1])
 
     def _gpu_works(self, pids: Collection[int]) -> bool:
         if queues := self._lease.queues:
@@ -160,14 +176,25 @@ class Stalls:
         return any(each.strip() != "0" for each in loads)
 
     def _any_may_go_on(self, pids: Collection[int], passed_over: set[int]) -> bool:
-        """A thread that sleeps with no time limit must be woken by another."""
         for pid in pids:
             passed_over |= self._lease.queues.threads(pid) if self._lease.queues else set()
             for thread in read_threads(pid).keys() - passed_over:
-                number, *arguments = _read(f"/proc/{pid}/task/{thread}/syscall").split() or [""]
-                if number not in _ENDLESS_CALLS and not (number == _FUTEX and arguments[3] == "0x0"):
+                if not sleeps_until_woken(pid, thread):
                     return True
         return False
+
+
+def sleeps_until_woken(pid: int, thread: int) -> bool:
+    number, *arguments = _read(f"/proc/{pid}/task/{thread}/syscall").split() or [""]
+    return number in _ENDLESS_CALLS or (number == _FUTEX and arguments[3] == "0x0")
+
+
+def counts_of(pid: int, thread: int) -> tuple[int, int]:
+    """Its page faults, and how often it has left a core."""
+    task = f"/proc/{pid}/task/{thread}"
+    faults = _read(f"{task}/stat").rpartition(")")[2].split()[7:8]
+    switches = re.findall(r"voluntary_ctxt_switches:\s*(\d+)", _read(f"{task}/status"))
+    return sum(map(int, faults)), sum(map(int, switches))
 
 
 def _only_asks(call: Call) -> bool:

@@ -4,11 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from hip_regress._diagnose.frames import runs_callback
 from hip_regress._processes.backtraces import ProcessView
 from hip_regress._results.observation import Process, Thread
 from hip_regress._text import counted
 
 _MOST_GROUPS, _MOST_FRAMES, _WIDEST = 6, 12, 150
+_IN_CALLBACK = "in a host function of the program's, for which its stream waits"
 _PREAMBLE = re.compile(r" (_start$|__libc_start|start_thread|(__GI_)?_*clone)|/threading\.py:\d+ (run|_boot)")
 _PARAMETERS = re.compile(r"(?<=\w)\([^()]{30,}\)")
 
@@ -38,7 +40,8 @@ def describe_process(
 def show_threads(name: str, pid: int, view: ProcessView | None, doing: Mapping[int, str]) -> list[str]:
     """Those in `doing`, each with its stack. Threads that do the same in the same place are shown as one."""
     groups: defaultdict[tuple[str, Sequence[str]], list[int]] = defaultdict(list)
-    for id, what in doing.items():
+    callbacks = [id for id, each in view.threads.items() if runs_callback(each.frames)] if view else []
+    for id, what in {**doing, **{id: _IN_CALLBACK for id in callbacks if id not in doing}}.items():
         groups[what, tuple(view.threads[id].frames if view and id in view.threads else ())].append(id)
     lines = []
     for (what, frames), ids in list(groups.items())[:_MOST_GROUPS]:

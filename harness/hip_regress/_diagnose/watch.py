@@ -212,9 +212,9 @@ class Watch:
     def _note_giving_up(self, pid: int, crashed_thread: int = 0) -> None:
         """A watchdog, such as PyTorch's or `timeout`, has ended a process that was stuck."""
         stalls = self._stalls
-        stuck = {(each.thread, each.sequence) for each in stalls.waiting if each.pid == pid}
+        stuck = {(each.thread, each.sequence) for each in stalls.stuck if each.pid == pid}
         still_stuck = {(each.thread, each.sequence) for each in self._board.threads()} & stuck
-        if self.hang or self.asked_to_end_by or not stalls.stands_still or stalls.is_in_own_exit_handler:
+        if self.hang or self.asked_to_end_by or not stalls.stands_still:
             return
         if still_stuck and crashed_thread not in {thread for thread, _ in stuck}:
             self.hang = self._stop()
@@ -324,7 +324,7 @@ class Watch:
         for pid in stalls.views.keys() & self._living:
             self.members[pid].libraries = libraries_of(pid) or self.members[pid].libraries
         waited = {each.thread: stalls.waited(each) for each in stalls.waiting}
-        return Stop(list(stalls.waiting), dict(stalls.views), waited)
+        return Stop(stalls.stuck, dict(stalls.views), waited)
 
     def _tell_of_long_wait(self) -> None:
         stalls = self._stalls

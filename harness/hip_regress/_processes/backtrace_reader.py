@@ -17,7 +17,10 @@ from collections.abc import Iterator
 from ctypes import POINTER, byref, c_bool, c_char_p, c_int, c_long, c_uint64, c_void_p
 from typing import Any
 
+SIGNAL_FRAME = "<signal handler called>"
+
 _MOST_FRAMES = 64
+_SIGRETURN = bytes.fromhex("48c7c00f0000000f05")  # the code to which a handler returns
 _PATIENCE = 1  # seconds for which a thread may stay in the kernel, where it cannot be stopped
 _GETREGS, _SETREGS, _DETACH, _SEIZE, _INTERRUPT, _WAIT_ALL = 12, 13, 17, 0x4206, 0x4207, 0x40000000
 _RESULT, _SYSTEM_CALL, _REGISTERS = 10, 15, 27  # places in x86-64's user_regs_struct
@@ -100,11 +103,12 @@ class _Unwinder:
             function.restype = c_char_p
         finders = (dw.dwfl_linux_proc_find_elf, dw.dwfl_standard_find_debuginfo)
         self._callbacks = (c_void_p * 4)(*(ctypes.cast(each, c_void_p) for each in finders))
+        self._memory = os.open(f"/proc/{pid}/mem", os.O_RDONLY)
         self._session = dw.dwfl_begin(self._callbacks)
-        self._bases = _load_addresses(pid)
         # Not dwfl_linux_proc_report, which would open each of the GPU's buffers and devices.
-        for path, (start, end) in self._bases.items():
-            dw.dwfl_report_module(self._session, os.fsencode(path), c_uint64(start), c_uint64(end))
+        for path, (start, end) in _load_addresses(pid).items():
+            name = f"/proc/{pid}/root{path}" if path.startswith("/") else path  # it may be in a container
+            dw.dwfl_report_module(self._session, os.fsencode(name), c_uint64(start), c_uint64(end))
         dw.dwfl_report_end(self._session, None, None)
         dw.dwfl_linux_proc_attach(self._session, pid, c_bool(True))
 
@@ -123,6 +127,9 @@ class _Unwinder:
     def describe(self, address: int) -> str:
         """ROCm's libraries are stripped, so each frame has the offset that addr2line takes."""
         dw, at, start, line = self._dw, c_uint64(address), c_uint64(), c_int()
+        with contextlib.suppress(OSError, OverflowError):
+            if _SIGRETURN in os.pread(self._memory, len(_SIGRETURN) + 1, address):
+                return SIGNAL_FRAME
         if not (module := dw.dwfl_addrmodule(self._session, at)):
             return hex(address)
         path = os.fsdecode(dw.dwfl_module_info(module, None, byref(start), *[None] * 5))

@@ -21,7 +21,7 @@ _CHOICES = f"give one of {', '.join(PINNED)}, {LATEST}, or the path of a ROCm tr
 
 def resolve(spec: str, rocm_version: str | None = None) -> Runtime:
     """`--runtime`: a pinned release, installed on first use, or the path of any ROCm tree."""
-    stated = _stated(rocm_version)
+    stated = stated_release(rocm_version)
     # A folder named `latest` had this spelling first.
     if spec.strip() == LATEST and not (os.path.exists(spec) and _at(Path(spec), "path", stated)):
         return _pinned(PINNED[-1], stated)
@@ -38,7 +38,7 @@ def resolve(spec: str, rocm_version: str | None = None) -> Runtime:
 
 def versions_of(specs: Sequence[str], rocm_version: str | None) -> dict[str, str | None]:
     """Each compared runtime's --rocm-version: it is for the trees that state no release, else all trees."""
-    _stated(rocm_version)
+    stated_release(rocm_version)
     runtimes = {spec: resolve(spec) for spec in specs}
     trees = [spec for spec, runtime in runtimes.items() if runtime.origin == "path"]
     meant = [spec for spec in trees if runtimes[spec].release is None] or trees or specs
@@ -54,7 +54,7 @@ def _completed(runtime: Runtime) -> Runtime:
 
 def find_system(rocm_version: str | None = None, *, system_root: Path = Path("/")) -> Runtime:
     """The machine's own ROCm, whose release must be known."""
-    stated = _stated(rocm_version)
+    stated = stated_release(rocm_version)
     if chosen := os.environ.get("ROCM_PATH"):
         runtime = _at(Path(chosen), "ROCM_PATH", stated)
         if runtime is None:
@@ -89,7 +89,7 @@ def _pinned(version: str, stated: Release | None) -> Runtime:
     return runtime
 
 
-def _stated(rocm_version: str | None) -> Release | None:
+def stated_release(rocm_version: str | None) -> Release | None:
     try:
         return None if rocm_version is None else Release.parse(rocm_version)
     except ValueError as error:

@@ -108,6 +108,10 @@ void ask_and_retry() {
   HIP(hipMalloc, &pointer, 40960 * MiB);
 }
 
+void abort_when_stuck() {
+  wait_for_callback([](void*) { std::thread([] { sleep(4), abort(); }).join(); });
+}
+
 void my_own_bug() { *static_cast<volatile int*>(kNull) = 1; }
 
 void crash_beside_a_call() {
@@ -141,7 +145,7 @@ int main(int, char** arguments) {
       {"idle", [] { allocate(MiB), sleep(3); }},
       {"slow-exit", [] { atexit([] { sleep(3); }), allocate(MiB); }},
       {"ask-and-retry", ask_and_retry},
-      {"bad-device", [] { HIP(hipSetDevice, 99); }},
+      {"watchdog", abort_when_stuck},
       {"crash-beside-a-call", crash_beside_a_call},
       {"crash-in-a-child", crash_in_a_child},
       {"poll-for-input", poll_for_input},
