@@ -49,7 +49,7 @@ def test_flood_of_output_is_cut_and_is_no_progress(run):
 @pytest.mark.quick
 def test_death_in_mid_message_is_a_crash(run):
     def half_a_reply(gpu):
-        os.write(int(sys.argv[-2]), b"\xff\x00\x00\x00half")
+        os.write(int(sys.argv[4]), b"\xff\x00\x00\x00half")  # CHANNEL_FD of start.py
         os._exit(7)
 
     assert run(lambda worker: worker.call(half_a_reply)).symptom == Crash(
