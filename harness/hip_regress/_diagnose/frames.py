@@ -19,6 +19,11 @@ def is_in_rocm(frames: Sequence[str]) -> bool:
     return any(map(_ROCM.match, frames))
 
 
+def waits_for_gpu(frames: Sequence[str]) -> bool:
+    """HIP does that in ROCr. Without a stack it may."""
+    return not frames or any("libhsa-runtime" in each for each in frames)
+
+
 def is_runtimes_own(frames: Sequence[str]) -> bool:
     return is_in_rocm(frames) and all(_ROCM.match(each) or _SYSTEM.match(each) for each in frames)
 

@@ -1,6 +1,5 @@
 """Tells a program that hangs in a HIP call from one that is quiet, idle or slow."""
 
-import contextlib
 import re
 from collections.abc import Collection, Sequence
 from enum import Enum
@@ -9,9 +8,10 @@ from time import monotonic, monotonic_ns
 
 from hip_regress._calls.constants import Code
 from hip_regress._devices.base import Lease
+from hip_regress._diagnose.activity import cards_work, queues_of, queues_work
 from hip_regress._diagnose.board import PATIENCE
 from hip_regress._diagnose.decoding import Call
-from hip_regress._diagnose.frames import is_in_rocm, is_runtimes_own, runs_callback
+from hip_regress._diagnose.frames import is_in_rocm, is_runtimes_own, runs_callback, waits_for_gpu
 from hip_regress._processes.backtraces import ProcessView, look_into
 from hip_regress._processes.threads import StallClock, read_threads
 
@@ -32,6 +32,7 @@ MOST_LOOKED_INTO = 8  # processes; each takes a reader of its own
 class Excuse(Enum):
     GPU = "the GPU is at work"
     PROGRAM = "it may be waiting for the program's own code"
+    UNKNOWN = "the GPU does not tell whether it is at work"
     STOPPED = "a process is suspended"
 
 
@@ -43,7 +44,8 @@ class Stalls:
         self.views: dict[int, ProcessView] = {}  # taken during this stall
         self._looks, self._next_early_look = 0, 0.0
         self._has_looked_late = self._is_confirmed = False
-        self._lease = lease
+        self._queues = queues_of(lease)
+        self._cards = [Path("/sys/bus/pci/devices", card) for card in lease.cards]
         self._clock = StallClock()
         self._since: dict[tuple[int, int], float] = {}  # by thread, and its number of answers
         self._polled: dict[int, tuple[int, float]] = {}
@@ -95,7 +97,7 @@ class Stalls:
             return
         gpu_works = self._gpu_works(pids)
         # On a loaded machine the virtual GPU may take a while to show that it rests.
-        is_sure = not self._lease.queues or monotonic_ns() - self._still_since_ns > 1e9
+        is_sure = not self._queues or monotonic_ns() - self._still_since_ns > 1e9
         if self._advances(longest, threads) or (gpu_works and is_sure):
             self._restart()
         self._clock.look((stall, self._signs_of_life), pids)
@@ -116,6 +118,8 @@ class Stalls:
             self._next_early_look = monotonic() + self._looks**2
         if self._may_wait_for_program(pids, called):
             self.excuse = Excuse.PROGRAM
+        elif gpu_works is None and any(waits_for_gpu(self._frames(each)) for each in self.waiting):
+            self.excuse = Excuse.UNKNOWN
 
     def take_stacks(self) -> None:
         pids = list(dict.fromkeys(each.pid for each in self.waiting))[:MOST_LOOKED_INTO]
@@ -166,18 +170,14 @@ class Stalls:
         before, self._counts = self._counts, (wakings, answers)
         return faults > self._faults + FEW_FAULTS or (wakings != before[0] and answers != before[1])
 
-    def _gpu_works(self, pids: Collection[int]) -> bool:
-        if queues := self._lease.queues:
-            with contextlib.suppress(OSError, ValueError):  # a process has just ended
-                return not queues.have_rested(pids, self._still_since_ns)
-            return True
-        # A card that does not tell may be at work.
-        loads = (_read(f"/sys/bus/pci/devices/{card}/gpu_busy_percent") for card in self._lease.cards)
-        return any(each.strip() != "0" for each in loads)
+    def _gpu_works(self, pids: Collection[int]) -> bool | None:
+        if self._queues:
+            return queues_work(self._queues, pids, self._still_since_ns)
+        return cards_work(self._cards)
 
     def _any_may_go_on(self, pids: Collection[int], passed_over: set[int]) -> bool:
         for pid in pids:
-            passed_over |= self._lease.queues.threads(pid) if self._lease.queues else set()
+            passed_over |= self._queues.threads(pid) if self._queues else set()
             for thread in read_threads(pid).keys() - passed_over:
                 if not sleeps_until_woken(pid, thread):
                     return True

@@ -16,16 +16,15 @@ import psutil
 from hip_regress._calls.symptoms import Hang
 from hip_regress._catalogue.bug import StackTraits
 from hip_regress._catalogue.sighting import SeenCall, Sighting
-from hip_regress._devices.virtual import observer
-from hip_regress._devices.virtual.queues import VirtualQueues
+from hip_regress._diagnose.activity import VIRTUAL_GPU, cards_of, cards_work, virtual_gpu_works
 from hip_regress._diagnose.board import PATIENCE
 from hip_regress._diagnose.diagnosis import Diagnosis
 from hip_regress._diagnose.entry_points import call_in
 from hip_regress._diagnose.family import is_alive
-from hip_regress._diagnose.frames import runs_callback, without_ours
+from hip_regress._diagnose.frames import runs_callback, waits_for_gpu, without_ours
 from hip_regress._diagnose.stalls import FEW_FAULTS, MOST_LOOKED_INTO, Excuse, counts_of, sleeps_until_woken
 from hip_regress._diagnose.threads import describe_process, show_threads
-from hip_regress._errors import HarnessError, HipRegressError, UsageError
+from hip_regress._errors import HarnessError, UsageError
 from hip_regress._package import own_version
 from hip_regress._processes.backtraces import ProcessView, look_into
 from hip_regress._processes.mappings import libraries_of
@@ -39,7 +38,6 @@ from hip_regress._words import DeviceKind
 
 _SECONDS = 5.0
 _LOOKS_AT_A_RUNNING_THREAD = 3
-_VIRTUAL_GPU = "HIP_REGRESS_VIRTUAL_GPU"
 
 
 @dataclass(frozen=True)
@@ -62,9 +60,9 @@ def look_at(pid: int, scale: float, release: Release | None, stack: Stack | None
     views = _views(pids)
     callers = set(_callers(views))
     seconds = _SECONDS * scale + max((PATIENCE.get(each.function, 0) for each in callers), default=0)
-    stuck, excuse = _those_that_stay(callers, views, seconds, variables.get(_VIRTUAL_GPU))
+    stuck, excuse = _those_that_stay(callers, views, seconds, variables.get(VIRTUAL_GPU))
     rocm = f"ROCm {environment['rocm_version']}" if environment["rocm_version"] else "an unknown ROCm"
-    where = " on a virtual GPU (not hardware)" if _VIRTUAL_GPU in variables else ""
+    where = " on a virtual GPU (not hardware)" if VIRTUAL_GPU in variables else ""
     lines, sightings, symptom = [f"Process {pids[0]} runs {rocm}{where}."], [], None
     if stuck and not excuse:
         call, *others = [*dict.fromkeys(each.function for each in stuck if each.function)] or [""]
@@ -141,14 +139,16 @@ def _those_that_stay(
     pids = sorted({each.pid for each in callers})
     sleep(0.2)  # our look has woken them
     before = {each: counts_of(each.pid, each.thread) for each in callers}
-    since_ns, end, card_works = monotonic_ns(), monotonic() + seconds, False
+    since_ns, end, gpu_works = monotonic_ns(), monotonic() + seconds, None
+    cards = {card for pid in pids for card in cards_of(pid)}
     while monotonic() < end:
-        card_works |= not virtual_gpu and any(map(_card_works, pids))
+        gpu_works = gpu_works or cards_work(cards)
         sleep(0.1)
     after = {each: counts_of(each.pid, each.thread) for each in callers}
     asleep = {each for each in callers if before[each] == after[each] != (0, 0) and _sleeps(each, views)}
     running = {each for each in callers - asleep if after[each][0] <= before[each][0] + FEW_FAULTS}
-    gpu_works = card_works or bool(virtual_gpu and _virtual_gpu_works(Path(virtual_gpu), since_ns))
+    if virtual_gpu:
+        gpu_works = virtual_gpu_works(Path(virtual_gpu), since_ns)
     for _ in range(_LOOKS_AT_A_RUNNING_THREAD if running and not gpu_works else 1 if running else 0):
         running &= set(_callers(look_into(pids)))
     threads = [(pid, id, each) for pid in pids for id, each in views[pid].threads.items()]
@@ -157,27 +157,13 @@ def _those_that_stay(
         excuse = Excuse.STOPPED
     elif any(runs_callback(each.frames) and not sleeps_until_woken(pid, id) for pid, id, each in threads):
         excuse = Excuse.PROGRAM
+    elif gpu_works is None and any(waits_for_gpu(views[it.pid].threads[it.thread].frames) for it in callers):
+        excuse = Excuse.UNKNOWN
     return sorted(asleep | running, key=lambda each: each.thread), excuse
 
 
 def _sleeps(caller: _Caller, views: dict[int, ProcessView]) -> bool:
     return views[caller.pid].threads[caller.thread].activity != "spinning"
-
-
-def _virtual_gpu_works(folder: Path, since_ns: int) -> bool:
-    with contextlib.suppress(OSError, ValueError, HipRegressError):
-        return not VirtualQueues(folder).have_rested(observer.processes(folder), since_ns)
-    return True
-
-
-def _card_works(pid: int) -> bool:
-    """A card that does not tell may be at work."""
-    try:
-        nodes = {path.name for path in map(Path.resolve, Path(f"/proc/{pid}/fd").iterdir())}
-        cards = [Path("/sys/class/drm", node, "device") for node in nodes if node.startswith("renderD")]
-        return any((card / "gpu_busy_percent").read_text().strip() != "0" for card in cards)
-    except OSError:
-        return True
 
 
 def _environment(libraries: list[str], variables: dict[str, str], release: Release | None) -> dict[str, Any]:
@@ -186,7 +172,7 @@ def _environment(libraries: list[str], variables: dict[str, str], release: Relea
     found = (release_of(root, Path(library or "")) for root in roots)
     release = release or next(filter(None, found), None)
     return {
-        "device": str(DeviceKind.VIRTUAL if _VIRTUAL_GPU in variables else DeviceKind.AMD),
+        "device": str(DeviceKind.VIRTUAL if VIRTUAL_GPU in variables else DeviceKind.AMD),
         "rocm_version": release and str(release),
         "driver": "",
         "kernel": platform.release(),

@@ -328,7 +328,7 @@ class Watch:
 
     def _tell_of_long_wait(self) -> None:
         stalls = self._stalls
-        if stalls.excuse not in (Excuse.GPU, Excuse.PROGRAM) or self._told:
+        if not stalls.excuse or stalls.excuse is Excuse.STOPPED or self._told:
             return
         call = stalls.waiting[0]
         if (seconds := stalls.waited(call)) >= stalls.deadline:

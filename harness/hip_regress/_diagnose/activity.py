@@ -1,0 +1,52 @@
+"""Whether the GPU is at work, which makes a long call a slow one."""
+
+import os
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from hip_regress._devices.base import Lease, Queues
+from hip_regress._devices.virtual import observer
+from hip_regress._devices.virtual.queues import VirtualQueues
+from hip_regress._errors import HarnessError
+
+VIRTUAL_GPU = "HIP_REGRESS_VIRTUAL_GPU"
+
+
+def queues_of(lease: Lease) -> Queues | None:
+    """Under `hip-regress exec`, a virtual GPU plays the machine's."""
+    folder = os.environ.get(VIRTUAL_GPU)
+    return lease.queues or (VirtualQueues(Path(folder)) if folder else None)
+
+
+def queues_work(queues: Queues, pids: Collection[int], since_ns: int) -> bool:
+    try:
+        return not queues.have_rested(pids, since_ns)
+    except (OSError, ValueError):  # a process has just ended
+        return True
+
+
+def virtual_gpu_works(folder: Path, since_ns: int) -> bool | None:
+    """Of one that another command has set up. None if it cannot be read."""
+    try:
+        return not VirtualQueues(folder).have_rested(observer.processes(folder), since_ns)
+    except (OSError, ValueError, HarnessError):
+        return None
+
+
+def cards_work(folders: Iterable[Path]) -> bool | None:
+    """Now, by their folders in sysfs. None if one does not tell, as in some virtual machines."""
+    loads = []
+    for folder in folders:
+        try:
+            loads.append(int((folder / "gpu_busy_percent").read_text()))
+        except (OSError, ValueError):
+            loads.append(-1)
+    return True if max(loads, default=0) > 0 else None if min(loads, default=-1) < 0 else False
+
+
+def cards_of(pid: int) -> list[Path]:
+    try:
+        nodes = {path.resolve().name for path in Path(f"/proc/{pid}/fd").iterdir()}
+    except OSError:
+        return []
+    return [Path("/sys/class/drm", node, "device") for node in nodes if node.startswith("renderD")]
