@@ -9,6 +9,7 @@ from pathlib import Path
 
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._cli.shared import add_options
+from hip_regress._devices.virtual.config import MAX_GPUS
 from hip_regress._diagnose.diagnosis import DIAGNOSIS, Diagnosis
 from hip_regress._diagnose.log import STATED, read_log
 from hip_regress._diagnose.program import run_program
@@ -33,6 +34,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--symptom", type=str.lower, choices=STATED, help="with --log, what you saw the program do"
     )
     parser.add_argument("--pid", type=positive_count, help="look at a process that is already stuck")
+    parser.add_argument(
+        "--gpus", type=int, choices=range(1, MAX_GPUS + 1), help="how many virtual GPUs (default: 1)"
+    )
     parser.set_defaults(rest=[])
 
 
@@ -61,8 +65,13 @@ def execute(arguments: argparse.Namespace) -> int:
             )
         stack = cleanup.enter_context(open_stack(options.stack))
         flags = options.on_this_machine().arguments(names=STACK_OPTIONS)
+        if arguments.gpus and stack.testbed.is_hardware:
+            raise UsageError("--gpus sets up virtual GPUs; choose among real ones with --gpu")
+        flags += [f"--gpus={arguments.gpus}"] if arguments.gpus else []
         again = shlex.join(["hip-regress", "diagnose", *flags, "--", *arguments.rest])
-        diagnosis = run_program(stack, arguments.rest, again, lambda text: say(text, sys.stderr))
+        diagnosis = run_program(
+            stack, arguments.rest, again, lambda text: say(text, sys.stderr), arguments.gpus
+        )
         return _conclude(diagnosis, stack, options)
 
 

@@ -24,13 +24,15 @@ _FATAL = ("SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT", "SIGTRAP", "SIGSYS
 _MOST_HOLDERS = 8
 
 
-def run_program(stack: Stack, words: Sequence[str], again: str, tell: Callable[[str], None]) -> Diagnosis:
+def run_program(
+    stack: Stack, words: Sequence[str], again: str, tell: Callable[[str], None], gpus: int | None = None
+) -> Diagnosis:
     """`again` is the command that repeats this, and `tell` shows a line while the program runs."""
     testbed, device = stack.testbed, stack.testbed.device
     if testbed.runtime is None:
         raise UsageError("diagnose follows HIP's calls, not CUDA's; choose --device amd or virtual")
     scratch = testbed.workspace.new_scratch()
-    with device.lease(Needs(gpus=device.info.gpu_count, exclusive=True), scratch) as lease:
+    with device.lease(Needs(gpus=gpus or device.info.gpu_count, exclusive=True), scratch) as lease:
         with testbed.workspace.owning():  # it may build the follower
             command = testbed.runtime.command(words, device.info.target, testbed.environment)
             watch = Watch(device, lease, scratch, testbed.timeout_scale, tell)

@@ -1,7 +1,7 @@
 """A stopped program's threads, as its evidence keeps them and as the terminal shows them."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from hip_regress._diagnose.frames import runs_callback
@@ -9,7 +9,7 @@ from hip_regress._processes.backtraces import ProcessView
 from hip_regress._results.observation import Process, Thread
 from hip_regress._text import counted
 
-_MOST_GROUPS, _MOST_FRAMES, _WIDEST = 6, 12, 150
+_MOST_GROUPS, _MOST_FRAMES, _WIDEST = 4, 12, 150
 _IN_CALLBACK = "in a host function of the program's, for which its stream waits"
 _PREAMBLE = re.compile(r" (_start$|__libc_start|start_thread|(__GI_)?_*clone)|/threading\.py:\d+ (run|_boot)")
 _PARAMETERS = re.compile(r"(?<=\w)\([^()]{30,}\)")
@@ -51,6 +51,6 @@ def show_threads(name: str, pid: int, view: ProcessView | None, doing: Mapping[i
         if len(shown) > _MOST_FRAMES + 1:
             shown[_MOST_FRAMES // 2 : -_MOST_FRAMES // 2] = ["..."]
         lines += [f"    {frame[:_WIDEST]}" for frame in shown]
-    if rest := [(what, ids) for (what, _), ids in list(groups.items())[_MOST_GROUPS:]]:
-        lines += [f"{name} (process {pid}), {counted(len(ids), 'thread')}: {what}" for what, ids in rest]
+    rest = Counter(what for (what, _), ids in list(groups.items())[_MOST_GROUPS:] for _ in ids)
+    lines += [f"{name} (process {pid}), {counted(rest[what], 'more thread')}: {what}" for what in rest]
     return lines + ([f"No native stacks: {view.trouble}."] if view and view.trouble else [])
