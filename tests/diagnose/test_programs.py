@@ -52,6 +52,12 @@ def test_a_program_that_is_idle_or_slow_is_not_hung(watch, scenes):
     assert "exited with status 0" in report
 
 
+def test_a_slow_program_that_runs_out_of_time_is_not_hung(watch, scenes):
+    symptom, report = watch(scenes, "slower-callback")
+    assert symptom is None
+    assert "died of SIGALRM" in report
+
+
 def test_a_hang_has_each_threads_call_and_stack(watch, scenes):
     symptom, report = watch(scenes, "stuck-callback", scale=QUICK)
     assert Hang("hipStreamSynchronize").matches(symptom)
@@ -76,6 +82,12 @@ def test_a_programs_own_crash_is_not_laid_to_another_threads_call(watch, scenes)
     symptom, report = watch(scenes, "crash-beside-a-call")
     assert symptom == Crash(signal="SIGSEGV", process="scenes")
     assert "my_own_bug()" in report
+
+
+def test_a_crash_for_want_of_stack_is_seen_in_a_child_too(watch, scenes):
+    symptom, report = watch("sh", "-c", '"$0" overflow; true', scenes)
+    assert symptom == Crash(signal="SIGSEGV", process="scenes")
+    assert "recurse(int)" in report
 
 
 def test_a_crash_that_python_handles_first_keeps_its_place(watch):

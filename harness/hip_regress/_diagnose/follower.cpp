@@ -33,7 +33,7 @@ uint64_t follow(uint64_t stub, const uint64_t* registers, const StackWords* stac
 
 namespace {
 
-constexpr uint64_t kStubSize = 16;
+constexpr uint64_t kStubSize = 16, kSignalStack = 64 << 10;
 constexpr uint16_t kExitFunction = 0;
 constexpr uint16_t kQuota = 256;  // calls of one function that go into the journal, if nothing else asks it
 constexpr uint64_t kLargeAllocation = 64 << 20;
@@ -72,6 +72,7 @@ struct {
 
 char board_path[kPage];
 Board* board;
+char* signal_stacks;
 bool watcher_gone, exit_hooked;
 
 template <class T>
@@ -109,6 +110,9 @@ bool open_board() {
   const long own = kernel(SYS_mmap, 0, sizeof(Process), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
   kernel(SYS_close, file);
   if (shared < 0 || own < 0 || kernel(SYS_madvise, own, sizeof(Process), MADV_WIPEONFORK) < 0) return false;
+  const long stacks = kernel(SYS_mmap, 0, kThreads * kSignalStack, PROT_READ | PROT_WRITE,
+                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+  signal_stacks = stacks < 0 ? nullptr : (char*)stacks;
   process = (Process*)own;
   board = (Board*)shared;
   return true;
@@ -151,6 +155,14 @@ void announce(Event event, int code = 0, uint64_t detail = 0) {
   pause_for_watcher();
 }
 
+// Without a stack for signals, a thread that has used up its own would die unseen.
+void offer_signal_stack(uint32_t index) {
+  stack_t stack{};
+  if (!signal_stacks || kernel(SYS_sigaltstack, 0, &stack) < 0 || !(stack.ss_flags & SS_DISABLE)) return;
+  stack = {signal_stacks + index * kSignalStack, 0, kSignalStack};
+  kernel(SYS_sigaltstack, &stack);
+}
+
 // Null if all are taken. The watcher frees those of threads that have ended.
 ThreadRecord* own_record() {
   if (self.pid && self.pid == process->pid) return self.record;
@@ -162,6 +174,7 @@ ThreadRecord* own_record() {
     if (load(record.tid) || !__sync_bool_compare_and_swap(&record.tid, 0, self.tid)) continue;
     record.pid = self.pid;
     record.device = 0;
+    offer_signal_stack(index);
     while (load(board->threads) <= index) add(board->threads, 1);
     return self.record = &record;
   }

@@ -91,7 +91,7 @@ class _Account:
             evidence.update({"symptom": str(symptom), "kind": symptom.kind, "culprit": symptom.process or ""})
         evidence["timeline"] = [self._step(each) for each in self._calls]
         evidence["processes"] = [self._process(pid) for pid in self._pids()]
-        evidence["vram"] = [(self._seconds(time), used) for time, used in watch.meter.history]
+        evidence["vram"] = [(self._seconds(time), used) for time, used in watch.gauge.meter.history]
         add_private_names(evidence)
         details = {
             "command": list(self._words),
@@ -112,7 +112,7 @@ class _Account:
         if stop is None:
             if (watch.status or 0) < 0 and (name := signal_name(-(watch.status or 0))) in _FATAL:
                 symptom = Crash(signal=name, process=os.path.basename(self._words[0]))
-                yield symptom, None, [f"Crash: {symptom}. It left no stack; it may have run out of it."]
+                yield symptom, None, [f"Crash: {symptom}. Its stack could not be taken."]
             return
         own = [each.function for each in stop.calls if each.thread == stop.thread]
         frames = _frames(stop)
@@ -130,7 +130,7 @@ class _Account:
         yield symptom, stop, [f"Crash: {symptom}{where}.", *self._show(stop)]
 
     def _leak(self) -> Iterator[tuple[Symptom, Stop | None, list[str]]]:
-        if leak := self._watch.leaks and self._watch.leaks.found:
+        if leak := self._watch.gauge.leak:
             symptom = Leak("vram", amount=leak.amount, after=leak.after, process=self._name(leak.pid))
             used, held = format_bytes(leak.used), format_bytes(leak.held)
             use = f"VRAM in use was {used}, of which the program held {held}"

@@ -1,7 +1,7 @@
 """Tells a program that hangs in a HIP call from one that is quiet, idle or slow."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from enum import Enum
 from pathlib import Path
 from time import monotonic, monotonic_ns
@@ -31,6 +31,7 @@ MOST_LOOKED_INTO = 8  # processes; each takes a reader of its own
 
 class Excuse(Enum):
     GPU = "the GPU is at work"
+    CALLBACK = "a host function of the program's is running"
     PROGRAM = "it may be waiting for the program's own code"
     UNKNOWN = "the GPU does not tell whether it is at work"
     STOPPED = "a process is suspended"
@@ -116,7 +117,9 @@ class Stalls:
             self.take_stacks()
             self._looks += 1
             self._next_early_look = monotonic() + self._looks**2
-        if self._may_wait_for_program(pids, called):
+        if any(map(_CALLS_BACK.match, called)) and runs_a_callback(self.views):
+            self.excuse = Excuse.CALLBACK
+        elif self._may_wait_for_program(pids, called):
             self.excuse = Excuse.PROGRAM
         elif gpu_works is None and any(waits_for_gpu(self._frames(each)) for each in self.waiting):
             self.excuse = Excuse.UNKNOWN
@@ -179,12 +182,20 @@ class Stalls:
         for pid in pids:
             passed_over |= self._queues.threads(pid) if self._queues else set()
             for thread in read_threads(pid).keys() - passed_over:
-                if not sleeps_until_woken(pid, thread):
+                if not _sleeps_until_woken(pid, thread):
                     return True
         return False
 
 
-def sleeps_until_woken(pid: int, thread: int) -> bool:
+def runs_a_callback(views: Mapping[int, ProcessView]) -> bool:
+    """One that computes or sleeps for a time, rather than one that waits for another thread."""
+    threads = (
+        (pid, id) for pid in views for id, each in views[pid].threads.items() if runs_callback(each.frames)
+    )
+    return any(not _sleeps_until_woken(pid, id) for pid, id in threads)
+
+
+def _sleeps_until_woken(pid: int, thread: int) -> bool:
     number, *arguments = _read(f"/proc/{pid}/task/{thread}/syscall").split() or [""]
     return number in _ENDLESS_CALLS or (number == _FUTEX and arguments[3] == "0x0")
 

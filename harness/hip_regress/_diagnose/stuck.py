@@ -21,8 +21,8 @@ from hip_regress._diagnose.board import PATIENCE
 from hip_regress._diagnose.diagnosis import Diagnosis
 from hip_regress._diagnose.entry_points import call_in
 from hip_regress._diagnose.family import is_alive
-from hip_regress._diagnose.frames import runs_callback, waits_for_gpu, without_ours
-from hip_regress._diagnose.stalls import FEW_FAULTS, MOST_LOOKED_INTO, Excuse, counts_of, sleeps_until_woken
+from hip_regress._diagnose.frames import waits_for_gpu, without_ours
+from hip_regress._diagnose.stalls import FEW_FAULTS, MOST_LOOKED_INTO, Excuse, counts_of, runs_a_callback
 from hip_regress._diagnose.threads import describe_process, show_threads
 from hip_regress._errors import HarnessError, UsageError
 from hip_regress._package import own_version
@@ -151,12 +151,11 @@ def _those_that_stay(
         gpu_works = virtual_gpu_works(Path(virtual_gpu), since_ns)
     for _ in range(_LOOKS_AT_A_RUNNING_THREAD if running and not gpu_works else 1 if running else 0):
         running &= set(_callers(look_into(pids)))
-    threads = [(pid, id, each) for pid in pids for id, each in views[pid].threads.items()]
     excuse = Excuse.GPU if gpu_works else None
-    if any(each.activity == "stopped" for *_, each in threads):
+    if any(each.activity == "stopped" for pid in pids for each in views[pid].threads.values()):
         excuse = Excuse.STOPPED
-    elif any(runs_callback(each.frames) and not sleeps_until_woken(pid, id) for pid, id, each in threads):
-        excuse = Excuse.PROGRAM
+    elif runs_a_callback(views):
+        excuse = Excuse.CALLBACK
     elif gpu_works is None and any(waits_for_gpu(views[it.pid].threads[it.thread].frames) for it in callers):
         excuse = Excuse.UNKNOWN
     return sorted(asleep | running, key=lambda each: each.thread), excuse

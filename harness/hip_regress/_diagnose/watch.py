@@ -7,27 +7,23 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from time import monotonic, monotonic_ns, sleep
+from time import monotonic, monotonic_ns
 
 from hip_regress._devices.base import Device, Lease
 from hip_regress._diagnose import family
 from hip_regress._diagnose.board import ROLES, Board, Event, Role
 from hip_regress._diagnose.decoding import Call
-from hip_regress._diagnose.holdings import Holdings
-from hip_regress._diagnose.leaks import Leaks
+from hip_regress._diagnose.gauge import Gauge
 from hip_regress._diagnose.stalls import MOST_LOOKED_INTO, Excuse, Stalls
 from hip_regress._diagnose.trace import Trace
-from hip_regress._errors import HarnessError
 from hip_regress._processes.backtraces import ProcessView, look_into
 from hip_regress._processes.mappings import libraries_of
 from hip_regress._runtimes.command import Command
-from hip_regress._session.vram import Meter
 from hip_regress._wire import leftovers
 
 _LOOK_SECONDS = 0.1
 _LOOKS_PER_CENSUS = 5
 _GRACE = 2.0  # seconds for a program to end once it was asked to, and for what it leaves behind
-_PAUSES, _PAUSE_SECONDS = 256, 2.0  # that one function may take for readings at a stretch
 
 
 @dataclass
@@ -59,7 +55,7 @@ class Watch:
     def __init__(
         self, device: Device, lease: Lease, scratch: Path, scale: float, tell: Callable[[str], None]
     ) -> None:
-        self.trace, self.holdings = Trace[Call](), Holdings()
+        self.trace = Trace[Call]()
         self.members: dict[int, Member] = {}
         self.hang: Stop | None = None
         self.crash: Stop | None = None
@@ -72,26 +68,20 @@ class Watch:
         self._patience = max(10.0, device.call_deadline * scale)
         self._board = Board(scratch)
         self._stalls = Stalls(lease, 2 * device.call_deadline * scale)
-        self.meter = Meter(lease.probe, sleep)
-        start = monotonic()
-        self.leaks: Leaks | None = Leaks(self.holdings, self.meter.read, device.free_deadline * scale)
-        self._reading_seconds = monotonic() - start
         self._living: set[int] = set()  # of the members
         self._pids: list[int] = []  # of the whole family, at the last census
-        self._mixed = self._is_exiting = False
+        self.gauge = Gauge(self._board, lease, device.free_deadline * scale, self._living, self._catch_up)
+        self._is_exiting = self._told = False
         self._give_up: float | None = None
-        self._told = False
-        self._before_overhead: tuple[object, int] = (None, 0)
-        self._pauses_for_close = _PAUSES
-        self._signalled = -_GRACE
+        self._signalled, self._last_signal = -_GRACE, 0
+        self._may_have_been_idle = False  # the process that the program ended while it stood still
         self._progress: object = None
 
     def run(self, command: Command) -> None:
         signals: list[int] = []
         variables = {**self._lease.environment, leftovers.OWNER_VARIABLE: self._scratch}
         variables |= self._board.environment(command.environment.get("LD_AUDIT", ""))
-        self._allow_pauses(_PAUSES)
-        with contextlib.closing(self.meter), family.start(command, variables, signals) as self._family:
+        with contextlib.closing(self.gauge.meter), family.start(command, variables, signals) as self._family:
             try:
                 self._follow(signals)
                 self._wind_up()
@@ -101,30 +91,31 @@ class Watch:
                     self.notes.append(f"Process {survivors[0]} cannot be killed; the GPU may be wedged.")
 
     def _follow(self, signals: list[int]) -> None:
-        looks, next_look, next_reading = 0, 0.0, 0.0
+        looks, next_look = 0, 0.0
         while not self._stalls.is_hung and (self._give_up is None or monotonic() < self._give_up):
             ticket = self._board.wait(_LOOK_SECONDS / 2)
-            self._read_journal()
-            is_paused = ticket != self._board.header.answered
-            if is_paused or monotonic() >= next_reading:
-                self._measure(is_paused)
-                next_reading = monotonic() + max(_LOOK_SECONDS, 50 * self._reading_seconds)
-            self._board.answer(ticket)
             while signals:
                 self._on_signal(signals.pop(0))
+            self._read_journal()
+            self.gauge.look(is_paused=ticket != self._board.header.answered)
+            if self._is_exiting:
+                self._is_exiting = False
+                self.gauge.settle()
+            self._board.answer(ticket)
             has_ended = self.status is None and self._family.status is not None
             if has_ended or monotonic() >= next_look:
                 if looks % _LOOKS_PER_CENSUS == 0 or self._family.status is not None:
                     self._pids = self._family.living()
+                    self.gauge.family = self._pids
                 looks, next_look = looks + 1, monotonic() + _LOOK_SECONDS
                 if not self._look():
                     return
         if self._stalls.is_hung:
-            self.hang = self.hang or self._stop()
+            self.hang, self._may_have_been_idle = self.hang or self._stop(), False
 
     def _look(self) -> bool:
         """False once there is nothing left to watch."""
-        self._note_endings()
+        self._catch_up()
         threads = self._board.threads()
         gone = {each.thread for each in threads if not os.path.exists(f"/proc/{each.pid}/task/{each.thread}")}
         gone |= {
@@ -136,7 +127,6 @@ class Watch:
         pids = {*self._living, *filter(family.is_alive, self._pids)}
         self._stalls.look(threads, pids, self.trace.counts.keys() | {each.function for each in threads})
         self._tell_of_long_wait()
-        self._allow_pauses(1)
         if self._family.status is None:
             return True
         # What the command leaves behind is followed for as long as it goes on calling HIP.
@@ -149,14 +139,16 @@ class Watch:
         return bool(pids)
 
     def _wind_up(self) -> None:
-        self._read_journal()
-        self._note_endings()
-        while self.leaks and self.leaks.is_undecided and self._living:
-            sleep(0.01)
-            self._measure(is_paused=False)
-        self._conclude_leak()
+        self._catch_up()
+        self.gauge.settle()
+        if self.gauge.trouble:
+            self.notes.append(f"No leak can be told: {self.gauge.trouble}.")
+        if self.hang and self._may_have_been_idle and self.status == 0:
+            self.hang = None
+        if self.status and self._last_signal in (-self.status, self.status - 128):
+            self.asked_to_end_by = self._last_signal
         for pid in self._living:
-            self.members[pid].held = self.holdings.summary(pid)
+            self.members[pid].held = self.gauge.holdings.summary(pid)
         if self.status is not None and not self.hang and (left := self._family.living()):
             self.notes.append(
                 f"The command left processes behind, which were ended: {', '.join(map(str, left))}."
@@ -166,13 +158,13 @@ class Watch:
         for event, call in self._board.journal():
             if event == Event.CALL:
                 self.trace.add(call)
-                self.holdings.add(call)
+                self.gauge.holdings.add(call)
                 if ROLES.get(call.function, 0) & Role.SHARES:
                     leftovers.note_dropped_files(call.pid, self._scratch)
             elif event == Event.FIRST_CALL:
                 self._admit(call.pid)
             elif event in (Event.OVERHEAD_BEGINS, Event.OVERHEAD_ENDS):
-                self._note_overhead(call.thread, event == Event.OVERHEAD_ENDS)
+                self.gauge.note_overhead(call.thread, event == Event.OVERHEAD_ENDS)
             elif event == Event.EXIT and not call.code:
                 self._is_exiting = True
                 self.members[call.pid].libraries = libraries_of(call.pid)
@@ -191,7 +183,7 @@ class Watch:
             name += f"-{namesakes + 1}"
         self.members[pid] = Member(pid, name, libraries_of(pid))
         self._living.add(pid)
-        self._mixed = True
+        self.gauge.admit()
 
     def _note_crash(self, event: Call, signal: str | None) -> None:
         if event.pid not in self.members:
@@ -203,7 +195,8 @@ class Watch:
         self.crash = Stop(calls, look_into([event.pid]), {}, event.pid, event.thread, signal, address)
         self._note_giving_up(event.pid, event.thread)
 
-    def _note_endings(self) -> None:
+    def _catch_up(self) -> None:
+        self._read_journal()
         for pid in [pid for pid in self._living if not family.is_alive(pid)]:
             self._read_journal()
             self._note_giving_up(pid)
@@ -217,89 +210,21 @@ class Watch:
         if self.hang or self.asked_to_end_by or not stalls.stands_still:
             return
         if still_stuck and crashed_thread not in {thread for thread, _ in stuck}:
-            self.hang = self._stop()
+            self.hang, self._may_have_been_idle = self._stop(), bool(stalls.excuse)
             self.hang.note = f"{self.members[pid].name} was ended while it was stuck."
 
     def _end(self, pid: int) -> None:
-        self._conclude_leak()
         member = self.members[pid]
-        member.has_ended, member.held = True, self.holdings.summary(pid)
-        self.holdings.end(pid)
+        member.has_ended, member.held = True, self.gauge.holdings.summary(pid)
+        self.gauge.end(pid)
         self._living.remove(pid)
-        self._mixed = True
-
-    def _conclude_leak(self) -> None:
-        if self.leaks:
-            self.leaks.conclude()
-            ours = frozenset({*self.members, *self._pids})
-            if self.leaks.found and (others := self._lease.other_jobs(ours)):
-                self.leaks = None
-                self.notes.append(f"No leak can be told, since the GPU is in use by {', '.join(others)}.")
-
-    def _measure(self, is_paused: bool) -> None:
-        header, holdings = self._board.header, self.holdings
-        took, header.gave = header.took, 0
-        if took:
-            header.took = 0
-        if not self.leaks:
-            return
-        self._note_endings()
-        if holdings.only_in_descriptors:
-            holdings.look_at_descriptors({*self._living, *self._pids})
-        before, start = (holdings.held, holdings.given_back), monotonic()
-        try:
-            used = self.meter.read()
-            self._reading_seconds = monotonic() - start
-            if self.leaks and is_paused and not (took or self._mixed or self._is_moving_memory()):
-                used = self.leaks.wait_for_device(used)
-        except HarnessError as error:
-            self.leaks = None
-            self.notes.append(f"No leak can be told: {error}.")
-            return
-        is_moving = self._is_moving_memory()
-        self._read_journal()
-        self._mixed |= bool(took or header.took)
-        is_whole = all(map(family.is_alive, self._living))
-        if self.leaks and is_whole and not is_moving and before == (holdings.held, holdings.given_back):
-            self.leaks.add(used, only_gave_back=not self._mixed)
-            self._mixed = False
-        if self._is_exiting:
-            self._is_exiting = False
-            while self.leaks and self.leaks.is_undecided and not self._is_moving_memory():
-                self._measure(is_paused=False)
-                sleep(0.01)
-            self._conclude_leak()
-        if holdings.only_in_descriptors and self._pauses_for_close:  # which is no call that we follow
-            self._pauses_for_close -= 1
-            header.gave = 1
-
-    def _note_overhead(self, thread: int, has_ended: bool) -> None:
-        """A free may be the first call that needs a queue, and a queue takes much memory."""
-        state, earlier = (thread, self.holdings.calls, len(self._living)), self._before_overhead
-        with contextlib.suppress(HarnessError):  # the next reading reports it
-            self._before_overhead = state, self.meter.read()
-            if self.leaks and has_ended and earlier[0] == state:
-                self.leaks.allow(self._before_overhead[1] - earlier[1])
-        self._mixed |= self._is_moving_memory(but=thread) or (has_ended and earlier[0] != state)
-
-    def _is_moving_memory(self, but: int = 0) -> bool:
-        return any(
-            each.code is None and each.pid in self._living and not ROLES.get(each.function, 0) & Role.QUIET
-            for each in self._board.threads()
-            if each.thread != but
-        )
-
-    def _allow_pauses(self, more: int) -> None:
-        """A slow probe is asked seldom."""
-        most = min(_PAUSES, int(_PAUSE_SECONDS / self._reading_seconds))
-        self._board.allow_pauses(more if more > 1 or most == _PAUSES else 0, max(most, 4))
 
     def _on_signal(self, number: int) -> None:
         """Ctrl-C is left to a program that gets on, since it may mean something else there."""
         stalls = self._stalls
         is_repeat = monotonic() - self._signalled < _GRACE
         if family.asks_to_end(number) and not self.asked_to_end_by:
-            self._signalled = monotonic()
+            self._signalled, self._last_signal = monotonic(), number
             has_waited = bool(stalls.waiting) and stalls.waited(stalls.waiting[0]) >= _GRACE
             if number != signal.SIGINT or has_waited or is_repeat:
                 self.asked_to_end_by = number

@@ -120,6 +120,8 @@ void crash_beside_a_call() {
   my_own_bug();
 }
 
+int recurse(int depth) { return depth < 0 ? 0 : recurse(depth + 1) + 1; }
+
 void crash_in_a_child() {
   if (fork() == 0) allocate(MiB), HIP(hipStreamCreate, reinterpret_cast<void*>(8));
   wait(nullptr);
@@ -141,6 +143,7 @@ int main(int, char** arguments) {
       {"close-import", [] { share(true); }},
       {"keep-import", [] { share(false); }},
       {"slow-callback", [] { wait_for_callback([](void*) { sleep(3); }); }},
+      {"slower-callback", [] { wait_for_callback([](void*) { alarm(3), sleep(60); }); }},
       {"stuck-callback", [] { wait_for_callback([](void*) { pause(); }); }},
       {"idle", [] { allocate(MiB), sleep(3); }},
       {"slow-exit", [] { atexit([] { sleep(3); }), allocate(MiB); }},
@@ -148,6 +151,7 @@ int main(int, char** arguments) {
       {"watchdog", abort_when_stuck},
       {"crash-beside-a-call", crash_beside_a_call},
       {"crash-in-a-child", crash_in_a_child},
+      {"overflow", [] { allocate(MiB), recurse(0); }},
       {"poll-for-input", poll_for_input},
   };
   scenes.at(arguments[1])();
