@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
 
-from hip_regress._cache import cached
+from hip_regress._cache import cached, is_cached
 from hip_regress._compiler import Compiler
 from hip_regress._package import VIRTUAL_GPU_SOURCE
 
@@ -28,24 +28,36 @@ _LINK = (
 # Templates from the standard headers ignore -fvisibility, and would replace ROCm's own instances.
 _HIDE_CXX_SYMBOLS = "{ local: _Z*; };"
 _INCLUDE = re.compile(rb'^#include "(.+)"', re.MULTILINE)
+_STANDARD_INCLUDE = re.compile(rb"#include <\w+>\n")
+_WORTH_PRECOMPILING = 4  # sources
 
 
 @cache
 def library() -> Path:
     compiler = Compiler("the virtual GPU")
-    toolchain = _digest([compiler.run(["--version"]), platform.machine(), *platform.libc_ver(), *_COMPILE])
     sources = sorted(VIRTUAL_GPU_SOURCE.rglob("*.cpp"))
     # Every command comes this way, and most headers serve many sources, so each file is read once.
     read, included = cache(Path.read_bytes), cache(_included)
-    keys = {source: _digest([toolchain, *map(read, _with_headers(source, included))]) for source in sources}
-
-    def compile_one(source: Path) -> Path:
-        return cached(f"virtual-gpu/objects/{keys[source]}", partial(_compile, compiler, source)) / "unit.o"
+    texts = {source: [*map(read, _with_headers(source, included))] for source in sources}
+    standard = _standard_includes({text for each in texts.values() for text in each})
+    host = compiler.run(["--version"]), platform.machine(), *platform.libc_ver()
+    toolchain = _digest([*host, *_COMPILE, standard])
+    keys = {source: _digest([toolchain, *texts[source]]) for source in sources}
+    names = {source: f"virtual-gpu/objects/{key}" for source, key in keys.items()}
 
     def link(folder: Path) -> None:
         print("hip-regress: building the virtual GPU (once, under a minute)", file=sys.stderr, flush=True)
+        header, precompiled = folder / "standard.h", folder / "standard.h.gch"
+        header.write_bytes(standard)
+        if sum(not is_cached(name) for name in names.values()) >= _WORTH_PRECOMPILING:
+            compiler.run([*_COMPILE, "-x", "c++-header", str(header), "-o", str(precompiled)], folder)
+
+        def compile_one(source: Path) -> Path:
+            return cached(names[source], partial(_compile, compiler, header, source)) / "unit.o"
+
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             objects = list(pool.map(compile_one, sources))
+        precompiled.unlink(missing_ok=True)
         (folder / "symbols").write_text(_HIDE_CXX_SYMBOLS)
         hide = ("-Xlinker", f"--version-script={folder / 'symbols'}")
         compiler.run([*map(str, objects), *_LINK, *hide, "-o", str(folder / _LIBRARY)], folder)
@@ -53,9 +65,14 @@ def library() -> Path:
     return cached(f"virtual-gpu/{_digest([*keys.values(), *_LINK, _HIDE_CXX_SYMBOLS])}", link) / _LIBRARY
 
 
-def _compile(compiler: Compiler, source: Path, folder: Path) -> None:
-    output = ("-o", str(folder / "unit.o"))
-    compiler.run([*_COMPILE, f"-I{VIRTUAL_GPU_SOURCE}", "-c", str(source), *output], folder)
+def _standard_includes(texts: Iterable[bytes]) -> bytes:
+    """Of the C++ library. Reading them anew for each source would take half of the build."""
+    return b"".join(sorted({line for text in texts for line in _STANDARD_INCLUDE.findall(text)}))
+
+
+def _compile(compiler: Compiler, header: Path, source: Path, folder: Path) -> None:
+    headers = (f"-I{VIRTUAL_GPU_SOURCE}", "-include", str(header))
+    compiler.run([*_COMPILE, *headers, "-c", str(source), "-o", str(folder / "unit.o")], folder)
 
 
 def _with_headers(source: Path, included: Callable[[Path], list[Path]]) -> list[Path]:
