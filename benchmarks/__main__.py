@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import cuda, diagnosis, following, overhead, plugin, runs, virtual_gpu
+from benchmarks import cuda, diagnosis, following, overhead, plugin, release, runs, verdicts, virtual_gpu
 
 BENCHMARKS = {
     "case": overhead.two_process_case,
@@ -10,6 +10,9 @@ BENCHMARKS = {
     "race": overhead.race_loop,
     "deadlock": overhead.deadlock_verdict,
     "follow": following.call_heavy_program,
+    "finds": verdicts.races_find_their_bugs,
+    "released": release.released_ids,
+    "build": release.first_build,
     "copy": virtual_gpu.copy_speed,
     "idle": virtual_gpu.idle_cost,
     "footprint": runs.footprint_at_30_gib,
@@ -20,7 +23,7 @@ BENCHMARKS = {
     "collect": plugin.collection,
     "log": diagnosis.huge_log,
 }
-ON_REQUEST = {"cuda": cuda.whole_catalogue, "diagnose": diagnosis.accuracy}
+ON_REQUEST = {"cuda": cuda.whole_catalogue, "diagnose": diagnosis.accuracy, "load": verdicts.same_under_load}
 ALL = BENCHMARKS | ON_REQUEST
 
 if unknown := set(sys.argv[1:]) - set(ALL):

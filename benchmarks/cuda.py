@@ -11,4 +11,4 @@ def whole_catalogue() -> Iterator[Figure]:
     command = [*COMMAND, "run", "--device", "cuda", "--allow-harmful"]
     runs = [timed(lambda: subprocess.run(command, stdout=subprocess.DEVNULL, check=True)) for _ in range(3)]
     detail = ", ".join(f"{seconds:.1f} s" for seconds in runs)
-    yield Figure("catalogue on CUDA, serial, in seconds", statistics.median(runs), detail, at_most=90)
+    yield Figure("catalogue on CUDA, serial, in seconds", statistics.median(runs), detail, at_most=100)

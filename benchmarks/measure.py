@@ -1,11 +1,17 @@
 """What every benchmark shares."""
 
+import json
+import resource
 import statistics
+import subprocess
 import sys
-from collections.abc import Callable, Iterator
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from time import perf_counter
+from typing import Any, NamedTuple
 
 from hip_regress._devices.base import Needs
 from hip_regress._devices.choice import DeviceOptions
@@ -46,6 +52,38 @@ def timed(action: Callable[[], object]) -> float:
     start = perf_counter()
     action()
     return perf_counter() - start
+
+
+class Cost(NamedTuple):
+    seconds: float
+    processor_seconds: float  # which other load on the machine changes least
+
+
+def cost_of(command: Sequence[str], environment: Mapping[str, str] | None = None) -> Cost:
+    def processor_seconds() -> float:
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return usage.ru_utime + usage.ru_stime
+
+    before, start = processor_seconds(), perf_counter()
+    with tempfile.TemporaryDirectory() as folder:
+        done = subprocess.run(
+            command, env=environment, cwd=folder, capture_output=True, text=True, check=False
+        )
+    if done.returncode:
+        sys.exit(f"{done.stdout}{done.stderr}a command that was being timed failed")
+    return Cost(perf_counter() - start, processor_seconds() - before)
+
+
+def variants_of(command: Sequence[str], environment: Mapping[str, str] | None = None) -> dict[str, Any]:
+    """The results of a `run` command, by "ID [variant]"."""
+    with tempfile.TemporaryDirectory() as folder:
+        position = command.index("run") + 1
+        words = [*command[:position], "--out", folder, *command[position:]]
+        done = subprocess.run(words, env=environment, capture_output=True, text=True, check=False)
+        if done.returncode > 1:
+            print(done.stdout + done.stderr, file=sys.stderr)
+        results = json.loads(Path(folder, "results.json").read_text())["results"]
+    return {f"{case['id']} [{each['name']}]": each for case in results for each in case["variants"]}
 
 
 def side_by_side(

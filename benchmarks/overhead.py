@@ -1,6 +1,5 @@
 """What the harness costs over the scripts that it replaces."""
 
-import json
 import os
 import socket
 import subprocess
@@ -8,12 +7,14 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
-from benchmarks.measure import COMMAND, Figure, side_by_side, timed, virtual_session
+from benchmarks.measure import COMMAND, Figure, side_by_side, timed, variants_of, virtual_session
+from benchmarks.release import COMMIT, installed_release
 from hip_regress import KiB
 from hip_regress._calls.symptoms import Failure
 from hip_regress._catalogue.catalogue import Catalogue
@@ -32,29 +33,26 @@ SIZE = 64 * KiB
 def two_process_case() -> Iterator[Figure]:
     runs = 5
 
-    def ours() -> float:
+    def case(release: str, environment: Mapping[str, str]) -> float:
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "test_exchange.py").write_text(EXCHANGE)
-            options = (
-                "--device",
-                "virtual",
-                "--cases",
-                folder,
-                "--out",
-                f"{folder}/out",
-                "--repeat",
-                str(runs),
-            )
-            subprocess.run([*COMMAND, "run", "BENCH", *options], capture_output=True, check=True)
-            results = json.loads(Path(folder, "out/results.json").read_text())["results"]
-            return results[0]["variants"][0]["seconds"] / runs
+            options = "--device", "virtual", "--runtime", release, "--cases", folder, "--repeat", str(runs)
+            (result,) = variants_of([*COMMAND, "run", "BENCH", *options], environment).values()
+        assert result["outcome"] == "passed", result
+        return result["seconds"] / runs
 
-    def bare() -> float:
+    def bare(release: str) -> float:
         script = sys.executable, Path(__file__).with_name("bare_exchange.py"), str(runs)
-        return float(subprocess.check_output([*COMMAND, "exec", "--", *script])) / runs
+        return float(subprocess.check_output([*COMMAND, "exec", "--runtime", release, "--", *script])) / runs
 
-    a, b = side_by_side(ours, bare, turns=3)
-    yield Figure("two-process case / bare script", a / b, f"{a:.3f} s, {b:.3f} s", at_most=1.1)
+    with installed_release() as (released, _):
+        for name, release, environment, at_most in (
+            ("two-process case", "6.3.3", os.environ, 0.75),
+            (f"the same with {COMMIT}", "6.3.3", released, None),
+            ("the same on 7.2.4", "7.2.4", os.environ, None),
+        ):
+            a, b = side_by_side(partial(case, release, environment), partial(bare, release), turns=3)
+            yield Figure(f"{name} / bare script", a / b, f"{a:.3f} s, {b:.3f} s", at_most=at_most)
 
 
 def remote_call() -> Iterator[Figure]:
@@ -158,17 +156,20 @@ def race_loop() -> Iterator[Figure]:
 
 
 def deadlock_verdict() -> Iterator[Figure]:
+    def seconds_to_verdict(proving: bool) -> float:
+        with virtual_session("6.1.0") as session:
+            if not proving:
+                session.supervisor._queues = None
+            worker = session.spawn("worker")
+            try:
+                entry.function(worker, **entry.variants[0].arguments)
+                raise SystemExit("POOL-001 did not deadlock")
+            except Failure as failure:
+                last_progress = max(thread.last().start_ns for thread in worker._child.log.threads())
+                session.fail(failure)
+            assert "hipFreeAsync" in session.finish().evidence["processes"][0]["stacks"]
+            return (time.monotonic_ns() - last_progress) / 1e9
+
     entry = Catalogue().get("POOL-001")
-    with virtual_session("6.1.0") as session:
-        worker = session.spawn("worker")
-        try:
-            entry.function(worker, **entry.variants[0].arguments)
-            raise SystemExit("POOL-001 did not deadlock this time; run it again")
-        except Failure as failure:
-            last_progress = max(thread.last().start_ns for thread in worker._child.log.threads())
-            session.fail(failure)
-        stacks = session.finish().evidence["processes"][0]["stacks"]
-        seconds = (time.monotonic_ns() - last_progress) / 1e9
-    yield Figure(
-        "deadlock to verdict, in seconds", seconds, f"{len(stacks.splitlines())} lines of stacks", at_most=6
-    )
+    a, b = side_by_side(partial(seconds_to_verdict, True), partial(seconds_to_verdict, False), turns=3)
+    yield Figure("deadlock to verdict, in seconds", a, f"{b:.1f} s if it is waited out", at_most=2)
