@@ -85,6 +85,11 @@ class Builder(Stage):
             self.refuse(f"it never enters {self._unentered[0].operation}(); put `with` before it")
         return Program(tuple(self._levels[0].steps))
 
+    @property
+    def length(self) -> int:
+        """How many steps it has so far, not counting those inside others."""
+        return len(self._levels[0].steps)
+
     def spawn(self, name: str, env: Mapping[str, Any] | None = None) -> Any:
         if name in self._living:
             self.refuse(f"it starts two processes called {name}")

@@ -24,7 +24,7 @@ def as_case(program: Program) -> Callable[..., None]:
     """A test function that asks for the program's fixtures, and runs it. Give it to `reproducer`."""
 
     def test_program(**fixtures: Any) -> None:
-        _Interpreter(fixtures).run(program.steps)
+        Interpreter(fixtures).run(program.steps)
 
     names = ["workers", *sorted(program.fixtures)]
     parameters = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in names]
@@ -33,7 +33,9 @@ def as_case(program: Program) -> Callable[..., None]:
 
 
 @dataclass
-class _Interpreter:
+class Interpreter:
+    """`fixtures` holds "workers", and those that the program names."""
+
     fixtures: dict[str, Any]
     workers: dict[str, Any] = field(default_factory=dict)
     values: dict[int, Any] = field(default_factory=dict)  # by the result's number
@@ -41,7 +43,7 @@ class _Interpreter:
 
     def run(self, steps: Iterable[Step]) -> None:
         for step in steps:
-            given = self._begin(step)
+            given = self.begin(step)
             if step.operation == "rounds":
                 for number in given:
                     self.values[step.results[0].number] = number
@@ -53,7 +55,7 @@ class _Interpreter:
                 values = given if len(step.results) > 1 else [given]
                 self.values.update(zip([each.number for each in step.results], values, strict=True))
 
-    def _begin(self, step: Step) -> Any:
+    def begin(self, step: Step) -> Any:
         arguments = [self._value(each, step) for each in step.arguments]
         keywords = {name: self._value(each, step) for name, each in step.keywords}
         if step.process and step.operation == "spawn":
@@ -87,7 +89,7 @@ def _callable(function: Function, process: str, values: dict[int, Any]) -> Calla
     """It is sent to the worker, so it holds plain values and no fixture."""
 
     def body(gpu: Any, rounds: Iterable[int] = ()) -> None:
-        _Interpreter({}, {process: gpu}, dict(values), rounds).run(function.steps)
+        Interpreter({}, {process: gpu}, dict(values), rounds).run(function.steps)
 
     body.__name__ = function.name
     return body

@@ -1,0 +1,147 @@
+"""Plain device memory, and what the runtime must say of any pointer."""
+
+from collections.abc import Iterator
+
+from hip_regress._calls.checks import expect
+from hip_regress._calls.constants import MemoryType, PointerAttribute
+from hip_regress._calls.handles import NULL
+from hip_regress._hunt.move import Pick, Role, move, only_if
+from hip_regress._hunt.things import Origin, Ticket, Unit, View
+from hip_regress._hunt.world import World, is_finished
+
+PLAIN_UNITS = (Unit.PAGE, Unit.ODD, Unit.MEBIBYTE, Unit.HUGE_PAGE)
+
+
+def pick_size(world: World, pick: Pick, *small: Unit) -> tuple[Unit, int]:
+    unit = pick.way("unit", world.units(*small))
+    return unit, pick.way("count", [1] if unit is Unit.LARGE else [1, 1, 2, 3])
+
+
+def own_buffers(world: World, origin: Origin) -> list[View]:
+    return [each for each in world.all(View) if each.memory.origin is origin and each.is_own]
+
+
+def freeable(world: World, origin: Origin) -> list[View]:
+    """Every importer must let go before the exporter frees."""
+    return [each for each in own_buffers(world, origin) if len(world.views(each.memory)) == 1]
+
+
+def void_tickets(world: World, view: View) -> None:
+    for ticket in world.all(Ticket):
+        if ticket.content is view.memory:
+            world.drop(ticket)
+
+
+@move(Role.MAKES, "cudaMalloc", weight=2)
+def malloc(world: World, pick: Pick) -> Iterator[None]:
+    """hipMalloc gives memory on the current device."""
+    process, device = pick.way("process", world.living), pick.way("device", world.devices)
+    unit, count = pick_size(world, pick, *PLAIN_UNITS)
+    yield
+    world.switch(process, device)
+    memory = world.new_memory(Origin.MALLOC, process, device, unit, count)
+    world.add(View(process, process.gpu.hipMalloc(world.size(memory)), memory, {device: True}))
+
+
+@move(Role.ENDS, "cudaFree")
+def free(world: World, pick: Pick) -> Iterator[None]:
+    """hipFree gives back memory that no other process has open."""
+    view = pick.thing("view", freeable(world, Origin.MALLOC))
+    yield
+    world.settle(view.memory.uses)
+    void_tickets(world, view)
+    with world.giving_up(view):
+        view.gpu.hipFree(view.value)
+
+
+@move(Role.USES, "cudaDeviceEnablePeerAccess", weight=0.5)
+def switch_peer_access(world: World, pick: Pick) -> Iterator[None]:
+    """While a device has peer access, it can use all that hipMalloc has made on the other."""
+    only_if(world.ground.gpus > 1)
+    # Opening an IPC handle may enable peer access by itself.
+    process = pick.way("process", [each for each in world.living if "opened" not in each.at_hand])
+    device = pick.way("device", world.devices)
+    yield
+    world.synchronize_device(process, device)
+    if device in process.peers:
+        process.gpu.hipDeviceDisablePeerAccess(1 - device)
+    else:
+        process.gpu.hipDeviceEnablePeerAccess(1 - device)
+    process.peers ^= {device}
+
+
+def _settled_views(world: World) -> list[View]:
+    """A pool's or a graph's memory is there only once its stream has come that far."""
+    views = (each for each in world.all(View) if each.devices())
+    return [each for each in views if each.memory.origin is Origin.MALLOC or is_finished(each.memory.uses)]
+
+
+@move(Role.LOOKS, "cuMemGetAddressRange")
+def ask_range(world: World, pick: Pick) -> Iterator[None]:
+    """hipMemGetAddressRange gives the base and size of the allocation. Either output may be null."""
+    view = pick.thing("view", [each for each in _settled_views(world) if each.memory.origin is not Origin.GRAPH])
+    cell, asked = pick.way("cell", view.memory.cells), pick.way("outputs", ["both"] * 6 + ["base", "size"])
+    yield
+    address, size = world.address(view, cell), world.size(view.memory)
+    if asked == "both":
+        base, got = view.gpu.hipMemGetAddressRange(address)
+    elif asked == "base":
+        base = view.gpu.hipMemGetAddressRange(address, size=NULL)
+    else:
+        got = view.gpu.hipMemGetAddressRange(address, base=NULL)
+    if asked != "size":
+        expect("the range's base", base, equals=view.value)
+    if asked != "base":
+        expect("the range's size", got, at_least=size)
+
+
+@move(Role.LOOKS, "cudaPointerGetAttributes")
+def ask_device(world: World, pick: Pick) -> Iterator[None]:
+    """hipPointerGetAttributes names the device on which the memory was allocated."""
+    view = pick.thing("view", [each for each in _settled_views(world) if each.memory.device in each.devices()])
+    cell = pick.way("cell", view.memory.cells)
+    yield
+    got = view.gpu.hipPointerGetAttributes(world.address(view, cell))
+    expect("the pointer's device", got, equals=view.memory.device)
+
+
+@move(Role.LOOKS, "cuPointerGetAttribute", weight=1.5)
+def ask_attribute(world: World, pick: Pick) -> Iterator[None]:
+    """hipPointerGetAttribute describes the allocation that a pointer lies in, wherever in it that is."""
+    view = pick.thing("view", _settled_views(world))
+    cell, memory = pick.way("cell", view.memory.cells), view.memory
+    address = world.address(view, cell)
+    answers = {
+        PointerAttribute.HIP_POINTER_ATTRIBUTE_MEMORY_TYPE: MemoryType.hipMemoryTypeDevice,
+        PointerAttribute.HIP_POINTER_ATTRIBUTE_DEVICE_POINTER: address,
+        PointerAttribute.HIP_POINTER_ATTRIBUTE_IS_MANAGED: 0,
+        PointerAttribute.HIP_POINTER_ATTRIBUTE_MAPPED: 1,
+    }
+    if memory.device in view.devices():
+        answers[PointerAttribute.HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL] = memory.device
+    if memory.origin is Origin.MALLOC:
+        answers[PointerAttribute.HIP_POINTER_ATTRIBUTE_RANGE_START_ADDR] = view.value
+    if memory.origin is Origin.MALLOC and view.is_own:
+        answers[PointerAttribute.HIP_POINTER_ATTRIBUTE_RANGE_SIZE] = world.size(memory)
+    attribute, device = pick.way("attribute", answers), pick.way("device", view.devices())
+    yield
+    world.switch(view.process, device)
+    got = view.gpu.hipPointerGetAttribute(attribute, address)
+    expect(attribute.name.removeprefix("HIP_POINTER_ATTRIBUTE_"), got, equals=answers[attribute])
+
+
+@move(Role.LOOKS, "cuPointerGetAttribute", weight=0.5)
+def compare_buffers(world: World, pick: Pick) -> Iterator[None]:
+    """Two allocations of one process have different buffer IDs, and do not overlap."""
+    own = [each for each in _settled_views(world) if each.memory.origin in (Origin.MALLOC, Origin.POOL)]
+    one = pick.thing("view", own)
+    others = [each for each in own if each.process is one.process and each.memory is not one.memory]
+    other = pick.thing("other", others)
+    yield
+    is_below, is_above = (a.value + world.size(a.memory) <= b.value for a, b in ((one, other), (other, one)))
+    expect("whether two buffers lie apart", is_below | is_above, equals=True)
+    first, second = (
+        one.gpu.hipPointerGetAttribute(PointerAttribute.HIP_POINTER_ATTRIBUTE_BUFFER_ID, each.value)
+        for each in (one, other)
+    )
+    expect("the second buffer's ID", second, differs_from=first)

@@ -1,0 +1,94 @@
+"""Processes that end, and the checks that a program which has given everything back has left nothing."""
+
+from collections.abc import Iterator
+
+from hip_regress._hunt.move import Pick, Role, move, only_if
+from hip_regress._hunt.moves.pools import default_pool
+from hip_regress._hunt.moves.streams import retire
+from hip_regress._hunt.things import Event, Held, Memory, Pool, Process, Signal, Ticket, View
+from hip_regress._hunt.world import World, is_finished
+
+
+def is_tidy(world: World) -> bool:
+    return all(isinstance(each, Pool) and each.pool.is_default for each in world.things)
+
+
+def _used(world: World) -> list[Process]:
+    names = {step.process for step in world.build.program if step.operation != "spawn"}
+    return [each for each in world.living if each.label in names]
+
+
+def _come_to_rest(world: World, process: Process) -> None:
+    streams = [*world.streams(process), *(each for at in world.devices for each in process.at_hand.get(("gone", at), ()))]
+    for device in sorted({each.device for each in streams if not is_finished(each.after)}):
+        world.synchronize_device(process, device)
+
+
+@move(Role.USES, "cuMemRelease", weight=0.3)
+def end_process(world: World, pick: Pick) -> Iterator[None]:
+    """What a process held goes with it, however it ends. What others have imported by descriptor stays good."""
+    only_if(len(world.living) > 1)
+    process = pick.thing("thing", [each for each in world.things if isinstance(each, Held)]).process
+    is_killed = pick.flag("killed")
+    own = [each for each in world.things if isinstance(each, Held) and each.process is process]
+    pick.things += own
+    yield
+    _come_to_rest(world, process)
+    for thing in world.things:
+        if isinstance(thing, View) and thing.memory.owner is process:
+            world.settle(thing.memory.uses)
+        if isinstance(thing, Event) and thing.signal.owner is process:
+            world.settle(thing.signal.uses)
+    for thing in list(world.things):
+        if isinstance(thing, Event) and thing.signal.owner is process:
+            retire(world, thing.signal)
+    for ticket in world.all(Ticket):
+        if isinstance(ticket.content, Memory | Signal) and ticket.content.owner is process:
+            world.drop(ticket)
+    with world.giving_up(*own):
+        process.gpu.kill() if is_killed else process.gpu.exit()
+    process.is_alive = False
+
+
+def _empty_caches(world: World, process: Process) -> None:
+    _come_to_rest(world, process)
+    if world.may_cache_large:
+        world.synchronize_device(process, 0)
+        pool = default_pool(process, 0)
+        process.gpu.hipMemPoolTrimTo(pool.value or process.gpu.hipDeviceGetDefaultMemPool(), 0)
+        if "graphs" in process.at_hand:
+            process.gpu.hipDeviceGraphMemTrim()
+
+
+@move(Role.AUDITS, "cudaFree")
+def vram_returns(world: World, pick: Pick) -> Iterator[None]:
+    """When all is freed, released, closed and trimmed, the device has its memory back."""
+    only_if(is_tidy(world) and world.larges)
+    yield
+    used = _used(world)
+    with world.build.vram.returns(world.large):
+        for process in used:
+            _empty_caches(world, process)
+
+
+@move(Role.AUDITS, "cuMemExportToShareableHandle")
+def descriptors_return(world: World, pick: Pick) -> Iterator[None]:
+    """Steps that give everything back take no more descriptors when they are taken a second time."""
+    only_if(is_tidy(world) and len(world.living) == len(world.processes) and not world.larges)
+    process = pick.way("process", _used(world))
+    yield
+    with world.build.resources.returns(process.gpu, "descriptors"):
+        _come_to_rest(world, process)
+
+
+@move(Role.AUDITS, "cudaEventDestroy")
+def files_go(world: World, pick: Pick) -> Iterator[None]:
+    """When all is destroyed and the processes have exited, the runtime has left no file behind."""
+    # CUDA does leave one, so this holds HIP to its own word that an event's resources are freed.
+    only_if(is_tidy(world) and world.ground.is_rocm and len(world.living) == len(world.processes))
+    used = _used(world)
+    only_if(used)
+    yield
+    for process in used:
+        process.gpu.exit()
+    world.build.resources.expect_no_files()

@@ -1,0 +1,291 @@
+"""Stream-ordered allocation: pools, their counters, and sharing them between processes."""
+
+from collections.abc import Iterator
+
+from hip_regress._calls.checks import expect
+from hip_regress._calls.constants import Access, HandleType, PoolAttribute
+from hip_regress._calls.handles import NULL
+from hip_regress._hunt.move import Pick, Role, move, only_if
+from hip_regress._hunt.moves.buffers import PLAIN_UNITS, freeable, own_buffers, pick_size, void_tickets
+from hip_regress._hunt.things import Descriptor, Memory, Origin, Pool, Process, Store, Ticket, View
+from hip_regress._hunt.world import World, merge
+from hip_regress._units import MiB
+
+_ALL = (1 << 64) - 1
+_ROUNDING = 2 * MiB  # that a pool may count on top of a block
+_POLICIES = (
+    PoolAttribute.hipMemPoolReuseFollowEventDependencies,
+    PoolAttribute.hipMemPoolReuseAllowOpportunistic,
+    PoolAttribute.hipMemPoolReuseAllowInternalDependencies,
+)
+
+
+def default_pool(process: Process, device: int) -> Pool:
+    """It is among the world's things only once the program has asked for its handle."""
+    fresh = Pool(process, None, Store(device, process, is_default=True), {device})
+    found: Pool = process.at_hand.setdefault(("default pool", device), fresh)
+    return found
+
+
+def current_pool(process: Process, device: int) -> Pool:
+    found: Pool = process.at_hand.get(("current pool", device)) or default_pool(process, device)
+    return found
+
+
+def own_pools(world: World) -> list[Pool]:
+    return [each for each in world.all(Pool) if each.is_own]
+
+
+def _blocks(world: World, store: Store) -> list[Memory]:
+    return [each.memory for each in own_buffers(world, Origin.POOL) if each.memory.pool is store]
+
+
+def _least_bytes(memory: Memory) -> int:
+    unit = memory.unit.value
+    return memory.count * (unit if isinstance(unit, int) else 32 * MiB)
+
+
+@move(Role.MAKES, "cudaMemPoolCreate", weight=1.5)
+def create_pool(world: World, pick: Pick) -> Iterator[None]:
+    """A new pool is on the device that it names."""
+    process, device = pick.way("process", world.living), pick.way("device", world.devices)
+    is_shareable = pick.flag("shareable")
+    yield
+    named = {"handle_type": HandleType.hipMemHandleTypePosixFileDescriptor} if is_shareable else {}
+    value = process.gpu.hipMemPoolCreate(**named, **({"device": device} if device else {}))
+    world.add(Pool(process, value, Store(device, process, is_shareable), {device}))
+
+
+@move(Role.MAKES, "cudaDeviceGetDefaultMemPool")
+def find_default_pool(world: World, pick: Pick) -> Iterator[None]:
+    """Each device has a default pool."""
+    pool = default_pool(pick.way("process", world.living), pick.way("device", world.devices))
+    only_if(pool not in world.things)
+    yield
+    pool.value = pool.gpu.hipDeviceGetDefaultMemPool(pool.pool.device)
+    world.add(pool)
+
+
+@move(Role.USES, "cudaDeviceSetMemPool", weight=0.7)
+def make_current(world: World, pick: Pick) -> Iterator[None]:
+    """hipMallocAsync takes from the pool that was last made current on its stream's device."""
+    pool = pick.thing("pool", own_pools(world))
+    yield
+    pool.gpu.hipDeviceSetMemPool(pool.pool.device, pool.value)
+    pool.process.at_hand["current pool", pool.pool.device] = pool
+
+
+@move(Role.LOOKS, "cudaMemPoolDestroy", weight=0.5)
+def ask_current(world: World, pick: Pick) -> Iterator[None]:
+    """A device's current pool is the one that was set, or the default one once that is destroyed."""
+    pools = own_pools(world)
+    pool = pick.thing("pool", [each for each in pools if each is current_pool(each.process, each.pool.device)])
+    yield
+    expect("the current pool", pool.gpu.hipDeviceGetMemPool(pool.pool.device), equals=pool.value)
+
+
+def _allocate(world: World, pick: Pick, named: Pool | None) -> Iterator[None]:
+    process = named.process if named else pick.way("process", world.living)
+    stream = pick.way("stream", world.streams(process, sorted(named.devices) if named else None))
+    unit, count = pick_size(world, pick, *PLAIN_UNITS)
+    pool = named or current_pool(process, stream.device)
+    pick.things.append(pool)
+    yield
+    store = pool.pool
+    memory = world.new_memory(Origin.POOL, process, store.device, unit, count)
+    memory.pool, size = store, world.size(memory)
+    with world.queueing(stream, memory.uses):
+        if named:
+            pointer = process.gpu.hipMallocFromPoolAsync(size, pool.value, stream.value)
+        else:
+            pointer = process.gpu.hipMallocAsync(size, stream.value)
+    merge(store.uses, memory.uses)
+    world.add(View(process, pointer, memory, {}, through=pool))
+    store.peak = max(store.peak, _least_bytes(memory))
+    store.kept = max(store.kept, _least_bytes(memory) if store.keeps_all else 0)
+
+
+@move(Role.MAKES, "cudaMallocAsync", weight=2, is_prompt=True)
+def malloc_async(world: World, pick: Pick) -> Iterator[None]:
+    """hipMallocAsync returns at once, with memory that its stream's later work can use."""
+    yield from _allocate(world, pick, None)
+
+
+@move(Role.MAKES, "cudaMallocFromPoolAsync", weight=3, is_prompt=True)
+def malloc_from_pool(world: World, pick: Pick) -> Iterator[None]:
+    """hipMallocFromPoolAsync returns at once, with memory that its stream's later work can use."""
+    yield from _allocate(world, pick, pick.thing("pool", own_pools(world)))
+
+
+def _given_back(world: World) -> list[View]:
+    imports = [each for each in world.all(View) if each.memory.origin is Origin.POOL and not each.is_own]
+    return [*freeable(world, Origin.POOL), *freeable(world, Origin.GRAPH), *imports]
+
+
+def _forget(world: World, view: View) -> None:
+    world.drop(view)
+    if view.is_own:
+        void_tickets(world, view)
+    if view.memory.pool:
+        merge(view.memory.pool.uses, view.memory.uses)
+
+
+@move(Role.ENDS, "cudaFreeAsync", weight=3, is_prompt=True)
+def free_async(world: World, pick: Pick) -> Iterator[None]:
+    """hipFreeAsync returns at once, on any stream that comes after the memory's last use."""
+    view = pick.thing("view", _given_back(world))
+    stream = pick.way("stream", world.streams(view.process, view.devices() or [view.memory.device]))
+    yield
+    with world.queueing(stream, view.memory.uses):
+        view.gpu.hipFreeAsync(view.value, stream.value)
+    _forget(world, view)
+
+
+@move(Role.ENDS, "cudaFree")
+def free_now(world: World, pick: Pick) -> Iterator[None]:
+    """hipFree takes a pool's or a graph's memory too, once all its use is over."""
+    view = pick.thing("view", _given_back(world))
+    yield
+    world.settle(view.memory.uses)
+    view.gpu.hipFree(view.value)
+    _forget(world, view)
+
+
+@move(Role.USES, "cudaFreeAsync", weight=0.2)
+def free_nothing(world: World, pick: Pick) -> Iterator[None]:
+    """Freeing a null pointer does nothing."""
+    process = pick.way("process", world.living)
+    yield
+    process.gpu.hipFreeAsync(NULL)
+
+
+@move(Role.USES, "cudaMemPoolSetAttribute")
+def tune_pool(world: World, pick: Pick) -> Iterator[None]:
+    """A pool's release threshold and its reuse policies read back as they were set."""
+    pool = pick.thing("pool", own_pools(world))
+    attribute = pick.way("attribute", [PoolAttribute.hipMemPoolAttrReleaseThreshold] * 3 + [*_POLICIES])
+    value = pick.way("value", [0, 1] if attribute in _POLICIES else [_ALL, 0, 64 * MiB])
+    yield
+    pool.gpu.hipMemPoolSetAttribute(pool.value, attribute, value)
+    expect(attribute.name, pool.gpu.hipMemPoolGetAttribute(pool.value, attribute), equals=value)
+    if attribute not in _POLICIES:
+        pool.pool.keeps_all, pool.pool.kept = value == _ALL, 0
+
+
+@move(Role.LOOKS, "cudaMemPoolGetAttribute", weight=2)
+def ask_usage(world: World, pick: Pick) -> Iterator[None]:
+    """A pool counts as used what is allocated, and as reserved at least that. Its marks are the most so far."""
+    pool = pick.thing("pool", own_pools(world))
+    asked = pick.way("asked", ["used memory", "reserved memory", "most used", "most reserved"])
+    yield
+    store, blocks = pool.pool, _blocks(world, pool.pool)
+    world.settle(store.uses)
+    total = sum(map(world.size, blocks))
+    attribute, bounds = {
+        "used memory": ("UsedMemCurrent", {"at_least": total, "at_most": total + len(blocks) * _ROUNDING}),
+        "reserved memory": ("ReservedMemCurrent", {"at_least": total if blocks else store.kept}),
+        "most used": ("UsedMemHigh", {"at_least": store.peak}),
+        "most reserved": ("ReservedMemHigh", {"at_least": store.peak}),
+    }[asked]
+    got = pool.gpu.hipMemPoolGetAttribute(pool.value, PoolAttribute[f"hipMemPoolAttr{attribute}"])
+    expect(asked, got, **bounds)
+
+
+@move(Role.USES, "cudaMemPoolSetAttribute", weight=0.4)
+def reset_mark(world: World, pick: Pick) -> Iterator[None]:
+    """Setting a high-water mark to 0 brings it down to the present figure."""
+    pool = pick.thing("pool", own_pools(world))
+    name = pick.way("mark", ["Used", "Reserved"])
+    yield
+    mark, now = (PoolAttribute[f"hipMemPoolAttr{name}Mem{each}"] for each in ("High", "Current"))
+    world.settle(pool.pool.uses)
+    pool.gpu.hipMemPoolSetAttribute(pool.value, mark, 0)
+    got, present = (pool.gpu.hipMemPoolGetAttribute(pool.value, each) for each in (mark, now))
+    expect("the mark after a reset", got, at_most=present)
+    pool.pool.peak = 0
+
+
+@move(Role.USES, "cudaMemPoolTrimTo")
+def trim(world: World, pick: Pick) -> Iterator[None]:
+    """A trim leaves live blocks alone, and empties a pool whose frees the host has seen finished."""
+    pool = pick.thing("pool", own_pools(world))
+    is_idle = not pick.flag("at once")
+    yield
+    if is_idle:
+        world.settle(pool.pool.uses)
+    pool.gpu.hipMemPoolTrimTo(pool.value, 0)
+    pool.pool.kept = 0
+    if is_idle and not (_blocks(world, pool.pool) or pool.pool.is_shareable):
+        got = pool.gpu.hipMemPoolGetAttribute(pool.value, PoolAttribute.hipMemPoolAttrReservedMemCurrent)
+        expect("reserved memory", got, equals=0)
+
+
+@move(Role.USES, "cudaMemPoolSetAccess", weight=0.7)
+def share_with_peer(world: World, pick: Pick) -> Iterator[None]:
+    """The other GPU's access to a pool covers all its blocks, old and new, and reads back as it was set."""
+    only_if(world.ground.gpus > 1)
+    pool = pick.thing("pool", [each for each in world.all(Pool) if each.pool.owner.is_alive])
+    yield
+    peer = 1 - pool.pool.device
+    for device in world.devices:
+        world.synchronize_device(pool.process, device)
+    pool.devices ^= {peer}
+    access = Access.hipMemAccessFlagsProtReadWrite if peer in pool.devices else Access.hipMemAccessFlagsProtNone
+    pool.gpu.hipMemPoolSetAccess(pool.value, access, peer)
+    expect("pool's access", pool.gpu.hipMemPoolGetAccess(pool.value, peer), equals=access)
+
+
+@move(Role.ENDS, "cudaMemPoolDestroy", weight=0.7)
+def destroy_pool(world: World, pick: Pick) -> Iterator[None]:
+    """A pool can be destroyed, and its memory goes when the last of its blocks is freed."""
+    pool = pick.thing("pool", [each for each in world.all(Pool) if not each.pool.is_default])
+    in_use = any(each.through is pool for each in world.all(View))
+    is_shared = any(pool.pool in each.kin() for each in world.things if getattr(each, "process", pool.process) is not pool.process)
+    only_if(not in_use or (world.ground.is_virtual and pool.is_own and not is_shared))
+    only_if(not (pool.is_own and is_shared))
+    yield
+    world.upsets_cuda |= in_use
+    world.settle(pool.pool.uses)
+    pool.gpu.hipMemPoolDestroy(pool.value)
+    world.drop(pool)
+    pool.pool.is_gone |= pool.is_own
+    if current_pool(pool.process, pool.pool.device) is pool:
+        del pool.process.at_hand["current pool", pool.pool.device]
+
+
+def _is_on_offer(store: Store | None) -> bool:
+    return bool(store and store.is_shareable and store.owner.is_alive and not store.is_gone)
+
+
+@move(Role.MAKES, "cudaMemPoolExportToShareableHandle", weight=1.5)
+def export_pool(world: World, pick: Pick) -> Iterator[None]:
+    """A shareable pool gives a descriptor, which is the caller's to close."""
+    pool = pick.thing("pool", [each for each in own_pools(world) if each.pool.is_shareable])
+    yield
+    world.add(Descriptor(pool.process, pool.gpu.hipMemPoolExportToShareableHandle(pool.value), pool.pool))
+
+
+@move(Role.MAKES, "cudaMemPoolImportFromShareableHandle", weight=3)
+def import_pool(world: World, pick: Pick) -> Iterator[None]:
+    """Another process can import the pool, and keeps the descriptor."""
+    offers = (each for each in world.all(Descriptor) if isinstance(each.content, Store))
+    descriptor = pick.thing("descriptor", [each for each in offers if each.content.owner is not each.process])
+    store, process = descriptor.content, descriptor.process
+    assert isinstance(store, Store)
+    only_if(_is_on_offer(store) and all(each.pool is not store for each in world.all(Pool, process)))
+    yield
+    world.add(Pool(process, process.gpu.hipMemPoolImportFromShareableHandle(descriptor.value), store, {store.device}))
+
+
+@move(Role.MAKES, "cudaMemPoolImportPointer", weight=4)
+def share_block(world: World, pick: Pick) -> Iterator[None]:
+    """A block of a shared pool can be exported, and imported by a process that has the pool."""
+    pool = pick.thing("pool", [each for each in world.all(Pool) if not each.is_own and _is_on_offer(each.pool)])
+    known = [each.memory for each in world.all(View, pool.process)]
+    blocks = (each for each in own_buffers(world, Origin.POOL) if each.memory.pool is pool.pool)
+    view = pick.thing("view", [each for each in blocks if each.memory not in known])
+    yield
+    world.settle(view.memory.uses)
+    ticket = world.add(Ticket(view.gpu.hipMemPoolExportPointer(view.value), view.memory))
+    pointer = pool.gpu.hipMemPoolImportPointer(pool.value, ticket.value)
+    world.add(View(pool.process, pointer, view.memory, {}, through=pool))

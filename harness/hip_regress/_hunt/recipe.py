@@ -1,0 +1,138 @@
+"""A recipe is a list of moves with their choices. Playing it through the model gives a program.
+
+Any part of a recipe can be played. The model leaves out the moves that are no longer possible and works out
+anew what the others must give, so a shrunk program is as valid as the one that it came from.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from random import Random
+
+from hip_regress._calls.program import Program, Step, walk
+from hip_regress._hunt import moves  # noqa: F401  (they register themselves)
+from hip_regress._hunt.move import MOVES, Impossible, Move, Pick
+from hip_regress._hunt.things import Stream, Thing
+from hip_regress._hunt.world import Ground, World
+
+
+@dataclass(frozen=True)
+class Turn:
+    serial: int
+    name: str
+    choices: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def move(self) -> Move:
+        return MOVES[self.name]
+
+
+Recipe = list[Turn]
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A move that has made its choices, and has not acted yet."""
+
+    turn: Turn
+    features: tuple[str, ...]  # its name, and each way in which it is not plain
+    subjects: tuple[str, ...]  # the names of the choices that have no plain form
+    things: tuple[Thing, ...]
+    past: frozenset[int]  # the moves that have dealt with those
+    rest: Iterator[None]
+
+
+class Game:
+    """A recipe as it is played. While it is entered, the checks of its moves go into its program."""
+
+    def __init__(self, ground: Ground) -> None:
+        self.world = World(ground)
+        self.drafts: dict[int, Draft] = {}  # those that were played, by serial
+        self.features: Counter[str] = Counter()  # of all of them
+        self._starts: list[tuple[int, int]] = []  # where each one's steps begin, and its serial
+        self._prelude = self.world.build.length
+        self._again = 0  # where the steps begin that are taken a second time
+
+    def __enter__(self) -> "Game":
+        self.world.build.__enter__()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.world.build.__exit__()
+
+    @property
+    def recipe(self) -> Recipe:
+        return [each.turn for each in self.drafts.values()]
+
+    def draft(self, serial: int, name: str, source: Random | Mapping[str, str]) -> Draft | None:
+        pick = Pick(source)
+        rest = MOVES[name].function(self.world, pick)
+        try:
+            next(rest)
+        except Impossible:
+            return None
+        marks = [*pick.marks, "held"] if self.world.gate and MOVES[name].is_prompt else pick.marks
+        things = tuple(kin for each in pick.things for kin in each.kin())
+        past = frozenset().union(*(each.history for each in things))
+        features = (name, *(f"{name} {mark}" for mark in marks))
+        return Draft(Turn(serial, name, pick.choices), features, tuple(pick.subjects), things, past, rest)
+
+    def play(self, draft: Draft) -> None:
+        if draft.turn.name == "descriptors_return":
+            self._play_again()
+        self._act(draft)
+        self.drafts[draft.turn.serial] = draft
+        self.features.update(draft.features)
+
+    def features_of(self, serials: Iterable[int]) -> Counter[str]:
+        return Counter(feature for each in serials for feature in self.drafts[each].features)
+
+    @property
+    def is_played_twice(self) -> bool:
+        return self._again > 0
+
+    def program(self, as_case: bool = False) -> Program:
+        """Each step's location is its move's serial. In a case, the last move is the step under test."""
+        steps = list(self.world.build.program.steps)
+        for (start, serial), (end, _) in pairwise([*self._starts, (len(steps), 0)]):
+            steps[start:end] = [replace(step, location=str(serial)) for step in steps[start:end]]
+        last = self._starts[-1][0] if self._starts else len(steps)
+        if last < len(steps) and steps[last].operation.endswith(".returns"):
+            # An audit measures the whole program, or the whole of its second playing.
+            first, audit = self._again or self._prelude, steps[last]
+            steps[first : last + 1] = [replace(audit, body=(*steps[first:last], *(audit.body or ())))]
+            last = first
+        if as_case:
+            steps[last:] = [Step(None, "under_test", body=tuple(steps[last:]))]
+        prelude, body = steps[: self._prelude], steps[self._prelude :]
+        needed = {need for step in walk(body) for need in step.needs}
+        return Program((*(step for step in prelude if step.makes & needed), *body))
+
+    def _act(self, draft: Draft) -> None:
+        world, serial = self.world, draft.turn.serial
+        world.serial, world.made = serial, []
+        self._starts.append((world.build.length, serial))
+        if not draft.turn.move.is_prompt:
+            world.open_gate()
+        next(draft.rest, None)
+        for thing in world.made:
+            for kin in thing.kin():
+                kin.history |= {serial, *draft.past} if kin is thing else {serial}
+        for thing in draft.things:
+            if not isinstance(thing, Stream):  # which would tie everything to everything
+                thing.history.add(serial)
+
+    def _play_again(self) -> None:
+        self._again, self.world.larges = self.world.build.length, 0
+        for turn in self.recipe:
+            if draft := self.draft(turn.serial, turn.name, turn.choices):
+                self._act(draft)
+
+
+def played(recipe: Iterable[Turn], ground: Ground) -> Game:
+    with Game(ground) as game:
+        for turn in recipe:
+            if draft := game.draft(turn.serial, turn.name, turn.choices):
+                game.play(draft)
+    return game

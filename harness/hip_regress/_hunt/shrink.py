@@ -1,0 +1,109 @@
+"""Cuts a failing recipe down, until no move can go and no choice can be plainer."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from hip_regress._hunt.recipe import Game, Recipe, Turn, played
+from hip_regress._hunt.world import Ground
+
+# The serial of the move in which a game fails in the same way, or None if it does not.
+Oracle = Callable[[Game], int | None]
+
+
+def shrink(game: Game, serial: int, fails: Oracle) -> Game:
+    """`game` is known to fail in the move `serial`."""
+    shrinker = _Shrinker(game, fails)
+    shrinker.stop_at(serial)
+    shrinker.keep_related()
+    shrinker.cut_runs()
+    while shrinker.simplify() | shrinker.cut_singly():
+        pass
+    return shrinker.best
+
+
+class _Shrinker:
+    def __init__(self, game: Game, fails: Oracle) -> None:
+        self.best = game
+        self._fails = fails
+        self._tried: set[object] = set()
+
+    def stop_at(self, serial: int) -> None:
+        """In a recipe that is played twice, any move may need all the others."""
+        if not self.best.is_played_twice:
+            kept = [each for each in self.best.recipe if each.serial <= serial]
+            self.best = played(kept, self.best.world.ground)
+
+    def keep_related(self) -> None:
+        """Most failures need only the moves that dealt with the same things as the last."""
+        *_, last = self.best.drafts.values()
+        related = {last.turn.serial, *last.past}
+        for serial, draft in reversed(self.best.drafts.items()):
+            if serial in related:
+                related |= draft.past
+        self._adopt([each for each in self.best.recipe if each.serial in related])
+
+    def cut_runs(self) -> None:
+        """First all moves of one name at a time, which takes few runs. Then ever shorter stretches."""
+        for name in dict.fromkeys(each.name for each in self.best.recipe[-2::-1]):
+            if len(self.best.recipe) > 12:
+                *earlier, last = self.best.recipe
+                self._adopt([*(each for each in earlier if each.name != name), last])
+        length = len(self.best.recipe) // 2
+        while length > 1:
+            for start in range(len(self.best.recipe) - 1 - length, -length, -length):
+                recipe = self.best.recipe
+                self._adopt(recipe[: max(start, 0)] + recipe[min(start + length, len(recipe) - 1) :])
+            length //= 2
+
+    def cut_singly(self) -> bool:
+        """What used a move's product goes with it, or else takes another thing in its place."""
+        before = len(self.best.recipe)
+        for turn in self.best.recipe[::-1]:
+            rest = [each for each in self.best.recipe if each.serial != turn.serial]
+            if len(rest) < len(self.best.recipe) and not self._adopt(rest):
+                self._adopt(list(_rebound(rest, turn.serial)))
+        return len(self.best.recipe) < before
+
+    def simplify(self) -> bool:
+        before = self.best
+        ground = self.best.world.ground
+        self._adopt([replace(each, choices=self._essential(each.serial)) for each in self.best.recipe])
+        self._adopt(self.best.recipe, replace(ground, gpus=1))
+        for processes in range(ground.processes - 1, 0, -1):
+            self._adopt(self.best.recipe, replace(self.best.world.ground, processes=processes))
+        for turn in self.best.recipe:
+            for name in sorted(turn.choices.keys() - self._essential(turn.serial).keys()):
+                self._adopt([_without(each, name) if each.serial == turn.serial else each for each in self.best.recipe])
+        return self.best is not before
+
+    def _essential(self, serial: int) -> dict[str, str]:
+        draft = self.best.drafts.get(serial)
+        return {name: draft.turn.choices[name] for name in draft.subjects} if draft else {}
+
+    def _adopt(self, recipe: Recipe, ground: Ground | None = None) -> bool:
+        game = played(recipe, ground or self.best.world.ground)
+        key = game.world.ground.gpus, game.program().renumbered()
+        # A recipe that has lost its last move is most unlikely to fail.
+        is_hopeful = game.recipe and (game.recipe[-1].name == recipe[-1].name)
+        if not is_hopeful or key in self._tried or _cost(game) >= _cost(self.best):
+            return False
+        self._tried.add(key)
+        if (serial := self._fails(game)) is None:
+            return False
+        self.best = game
+        self.stop_at(serial)
+        return True
+
+
+def _cost(game: Game) -> tuple[int, ...]:
+    ground = game.world.ground
+    return len(game.recipe), ground.gpus + ground.processes + sum(len(each.choices) for each in game.recipe)
+
+
+def _without(turn: Turn, name: str) -> Turn:
+    return replace(turn, choices={key: value for key, value in turn.choices.items() if key != name})
+
+
+def _rebound(recipe: Recipe, lost: int) -> Iterator[Turn]:
+    for turn in recipe:
+        yield replace(turn, choices={k: v for k, v in turn.choices.items() if not v.startswith(f"{lost}.")})

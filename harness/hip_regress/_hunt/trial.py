@@ -1,0 +1,88 @@
+"""Runs a generated program in fresh processes: quickly, to explore and shrink, or with a case's full care."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any
+
+from hip_regress._calls.program import Program, Step
+from hip_regress._calls.symptoms import Failure, Symptom
+from hip_regress._devices.base import Needs
+from hip_regress._errors import HarnessError, UnsupportedError
+from hip_regress._program.interpreter import Interpreter
+from hip_regress._program.vocabulary import calls_behind
+from hip_regress._results.observation import Observation
+from hip_regress._session.confirm import FIRST_RUN, Plan
+from hip_regress._session.session import Session
+from hip_regress._session.testbed import Testbed
+from hip_regress._session.variant import Body, fixture, observe_body
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The program behaved as the model says, unless one of `symptom`, `lack` and `trouble` is set."""
+
+    calls: int = 0  # that were made and checked, without those of a race's threads
+    serial: int | None = None  # of the last move that was begun
+    symptom: Symptom | None = None
+    lack: str | None = None  # what the runtime does not have
+    trouble: str | None = None  # of ours or the virtual GPU's, which leaves no verdict
+
+
+class _Counter(Interpreter):
+    calls = 0
+    serial: int | None = None
+
+    def begin(self, step: Step) -> Any:
+        if step.location:
+            self.serial = int(step.location)
+        if step.process and step.body is None:
+            self.calls += len(calls_behind(step.operation))
+        return super().begin(step)
+
+
+def _fixtures(session: Session, names: Collection[str]) -> dict[str, Any]:
+    return {name: fixture(session, name) for name in ("workers", *names)}
+
+
+def _needs(program: Program, gpus: int) -> Needs:
+    return Needs(gpus, exclusive="vram" in program.fixtures)
+
+
+def try_out(testbed: Testbed, program: Program, gpus: int, plan: Plan = FIRST_RUN) -> Trial:
+    """It gathers no evidence and measures only once, so its failure is no more than a suspicion."""
+    counter = _Counter({})
+    try:
+        with Session(testbed, _needs(program, gpus), "resources" in program.fixtures, plan) as session:
+            counter.fixtures = _fixtures(session, program.fixtures)
+            trial = _run(session, counter, program)
+            if faults := session.lease.faults():
+                trial = Trial(trouble=f"the device failed: {faults[0]}")
+            timings = session.waits.timings
+    except HarnessError as error:
+        trial, timings = Trial(trouble=str(error)), {}
+    if timings and plan is FIRST_RUN and not trial.trouble:
+        return try_out(testbed, program, gpus, Plan(timings=timings))
+    return replace(trial, calls=counter.calls, serial=counter.serial)
+
+
+def _run(session: Session, counter: _Counter, program: Program) -> Trial:
+    try:
+        try:
+            counter.run(program.steps)
+        finally:
+            session.supervisor.check_alive()  # a death explains whatever its peers saw
+    except Failure as failure:
+        return Trial(symptom=failure.symptom)
+    except UnsupportedError as error:
+        return Trial(lack=str(error))
+    seen = session.finish()
+    return Trial(symptom=seen.symptom, trouble=seen.halt or seen.error)
+
+
+def observe(testbed: Testbed, program: Program, gpus: int) -> Observation:
+    """As `run` would observe the program as a case."""
+
+    def call(session: Session) -> None:
+        Interpreter(_fixtures(session, program.fixtures)).run(program.steps)
+
+    return observe_body(testbed, _needs(program, gpus), Body(call, program.fixtures))

@@ -1,0 +1,255 @@
+"""The model's state as a program grows, and the steps that keep a program valid: switching and ordering."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from hip_regress._calls.handles import NULL
+from hip_regress._hunt.things import (
+    CELL,
+    Clock,
+    Descriptor,
+    Event,
+    Handle,
+    Held,
+    Memory,
+    Origin,
+    Process,
+    Stream,
+    Thing,
+    Unit,
+    View,
+)
+from hip_regress._program.builder import Builder
+from hip_regress._program.vocabulary import WORKER_FIXTURES
+from hip_regress._units import MiB
+
+_LARGE = 512 * MiB  # a check of VRAM allows an eighth of it, for what streams and kernels take
+_MOST_LARGE = 4  # in one program, so that it stays within 2 GiB or so
+
+T = TypeVar("T", bound=Thing)
+
+
+@dataclass(frozen=True)
+class Ground:
+    """What a program may use."""
+
+    gpus: int
+    is_virtual: bool  # so mistakes can do no harm
+    is_rocm: bool = True
+    processes: int = 3
+
+
+@dataclass(frozen=True)
+class Gate:
+    """It holds up a stream's work from the piece with that `number` on."""
+
+    stream: Stream
+    number: int
+    value: Any
+
+
+class World:
+    def __init__(self, ground: Ground) -> None:
+        self.ground = ground
+        self.build = Builder()
+        self.processes = [Process(name, self.build.spawn(name)) for name in WORKER_FIXTURES[: ground.processes]]
+        self.large = self.build.vram.size(_LARGE)
+        self.things: list[Thing] = []
+        self.gate: Gate | None = None
+        self.larges = 0
+        self.may_cache_large = False  # a pool or a graph has had such memory, and may free it at any time
+        self.upsets_cuda = False  # the program does what the manual allows and CUDA does not survive
+        self.serial = 0  # of the move that is being made
+        self.made: list[Thing] = []  # by that move
+        self._granule: Any = None
+
+    @property
+    def living(self) -> list[Process]:
+        return [each for each in self.processes if each.is_alive]
+
+    @property
+    def devices(self) -> list[int]:
+        return list(range(self.ground.gpus))
+
+    @property
+    def byte(self) -> int:
+        """A value that earlier moves are unlikely to have written, and that shrinking leaves as it is."""
+        return 1 + self.serial * 37 % 251
+
+    def all(self, kind: type[T], process: Process | None = None) -> list[T]:
+        found = (each for each in self.things if type(each) is kind)
+        return [each for each in found if process is None or getattr(each, "process", None) is process]
+
+    def add(self, thing: T) -> T:
+        thing.label = f"{self.serial}.{len(self.made)}"
+        self.things.append(thing)
+        self.made.append(thing)
+        return thing
+
+    def drop(self, thing: Thing) -> None:
+        self.things.remove(thing)
+
+    def units(self, *small: Unit) -> list[Unit]:
+        return [*small, Unit.LARGE] if self.larges < _MOST_LARGE else list(small)
+
+    def new_memory(self, origin: Origin, owner: Process, device: int, unit: Unit, count: int = 1) -> Memory:
+        if unit is Unit.LARGE:
+            self.larges += 1
+            self.may_cache_large |= origin in (Origin.POOL, Origin.GRAPH)
+        if origin is Origin.GRAPH:
+            owner.at_hand["graphs"] = True
+        return Memory(origin, owner, device, unit, count)
+
+    def need_vmm(self, process: Process) -> None:
+        if self._granule is None:
+            self.open_gate()
+            self._granule = process.gpu.require_vmm()
+
+    def span(self, unit: Unit, count: int) -> Any:
+        return count * {Unit.GRANULE: self._granule, Unit.LARGE: self.large}.get(unit, unit.value)
+
+    def size(self, memory: Memory) -> Any:
+        return self.span(memory.unit, memory.count)
+
+    def address(self, view: View, cell: int) -> Any:
+        unit, is_last = divmod(cell, 2)
+        start = view.value + self.span(view.memory.unit, unit + is_last)
+        return start - CELL if is_last else start
+
+    def views(self, memory: Memory) -> list[View]:
+        return [each for each in self.all(View) if each.memory is memory]
+
+    def holders(self, memory: Memory) -> list[Held]:
+        """All that keeps it in being."""
+        ways = (each for each in self.things if isinstance(each, View | Handle | Descriptor))
+        return [each for each in ways if memory in each.kin()]
+
+    @contextmanager
+    def giving_up(self, *things: Held) -> Iterator[None]:
+        """Around the call that ends them. Large memory that nothing else holds must then come back."""
+        memories = {kin: None for each in things for kin in each.kin() if isinstance(kin, Memory)}
+        for thing in things:
+            self.drop(thing)
+        large = [each for each in memories if each.unit is Unit.LARGE and not each.device]
+        freed = [each for each in large if not self.holders(each)]
+        is_plain = freed and not self.may_cache_large
+        with self.build.vram.releases(len(freed) * self.large) if is_plain else nullcontext():
+            yield
+
+    def switch(self, process: Process, device: int) -> None:
+        if process.device != device:
+            self.open_gate()  # a device's first use may wait for anything
+            process.gpu.hipSetDevice(device)
+            process.device = device
+
+    def null_stream(self, process: Process, device: int) -> Stream:
+        fresh = Stream(process, NULL, device, is_null=True, label=f"null{device}")
+        found: Stream = process.at_hand.setdefault(("null", device), fresh)
+        return found
+
+    def streams(self, process: Process, devices: list[int] | None = None) -> list[Stream]:
+        devices = self.devices if devices is None else devices
+        own = [each for each in self.all(Stream, process) if each.device in devices]
+        return [*(self.null_stream(process, each) for each in devices), *own]
+
+    def prepare(self, stream: Stream, *earlier: Clock) -> None:
+        """Makes the stream's next piece of work come after `earlier`, by an event if one is at hand."""
+        for clock in earlier:
+            for other, number in list(clock.items()):
+                if number > max(other.done, stream.after.get(other, 0)) and not _implies(other, stream):
+                    self._link(other, stream)
+        self.switch(stream.process, stream.device)
+
+    @contextmanager
+    def queueing(self, stream: Stream, *uses: Clock) -> Iterator[None]:
+        """Around a call that adds work to the stream. The call must not wait for a held stream."""
+        self.prepare(stream, *uses)
+        with self.promptly(stream.process):
+            yield
+        for clock in uses:
+            merge(stream.after, {each: number for each, number in clock.items() if _implies(each, stream)})
+        stream.after[stream] = stream.after.get(stream, 0) + 1
+        for clock in uses:
+            clock[stream] = stream.after[stream]
+
+    def promptly(self, process: Process) -> AbstractContextManager[None]:
+        return process.gpu.does_not_wait_for(self.gate.value) if self.gate else nullcontext()
+
+    def record(self, event: Event, stream: Stream) -> None:
+        with self.queueing(stream):
+            event.gpu.hipEventRecord(event.value, stream.value)
+        event.signal.after = dict(stream.after)
+        merge(event.signal.uses, stream.after)
+
+    def wait(self, stream: Stream, event: Event) -> None:
+        with self.queueing(stream):
+            event.gpu.hipStreamWaitEvent(stream.value, event.value)
+        merge(stream.after, event.signal.after)
+        merge(event.signal.uses, stream.after)
+
+    def is_held(self, clock: Clock) -> bool:
+        return self.gate is not None and clock.get(self.gate.stream, 0) >= self.gate.number
+
+    def open_gate(self) -> None:
+        if self.gate:
+            self.gate.stream.gpu.release(self.gate.value)
+            self.gate = None
+
+    def settle(self, clock: Clock) -> None:
+        """Has the host wait for that work."""
+        for stream, number in list(clock.items()):
+            if number > stream.done:
+                self.synchronize(stream)
+
+    def synchronize(self, stream: Stream) -> None:
+        if not (stream.is_null or stream in self.things):
+            self.synchronize_device(stream.process, stream.device)
+            return
+        self.open_gate()
+        self.switch(stream.process, stream.device)
+        stream.gpu.hipStreamSynchronize(stream.value)
+        finish(stream.after)
+
+    def synchronize_device(self, process: Process, device: int) -> None:
+        self.open_gate()
+        self.switch(process, device)
+        process.gpu.hipDeviceSynchronize()
+        for stream in (*self.streams(process, [device]), *process.at_hand.get(("gone", device), ())):
+            finish(stream.after)
+
+    def _link(self, earlier: Stream, later: Stream) -> None:
+        events = [each for each in self.all(Event) if not each.signal.is_gone]
+        pairs = (
+            (sender, receiver)
+            for sender in events
+            if sender.process is earlier.process and sender.signal.device == earlier.device
+            for receiver in events
+            if receiver.process is later.process and receiver.signal is sender.signal
+        )
+        pair = next(pairs, None) if earlier.is_null or earlier in self.things else None
+        if pair is None:
+            self.synchronize(earlier)
+        else:
+            self.record(pair[0], earlier)
+            self.wait(later, pair[1])
+
+
+def merge(clock: Clock, other: Clock) -> None:
+    clock |= {stream: number for stream, number in other.items() if number > clock.get(stream, 0)}
+
+
+def finish(clock: Clock) -> None:
+    for stream, number in clock.items():
+        stream.done = max(stream.done, number)
+
+
+def is_finished(clock: Clock) -> bool:
+    return all(number <= stream.done for stream, number in clock.items())
+
+
+def _implies(one: Stream, other: Stream) -> bool:
+    """The null stream waits for the blocking streams of its device, and they wait for it."""
+    is_near = one.process is other.process and one.device == other.device
+    return is_near and one.follows_null and other.follows_null and (one.is_null or other.is_null)
