@@ -30,6 +30,7 @@ _COMMANDS = {
     "bisect": "find the releases between which a behaviour changes",
     "export": "write a reproducer as standalone C++",
     "bundle": "pack a failure for an upstream report",
+    "hunt": "generate programs, to find bugs that nobody has reported",
     "matrix": "run across runtimes and IPC modes",
     "diff": "compare two runs",
     "gate": "say whether a new stack may replace an old one",

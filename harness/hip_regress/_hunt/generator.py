@@ -1,14 +1,14 @@
 """Makes a random recipe. It knows the model's moves, and nothing of any bug."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection
 from dataclasses import replace
 from random import Random
 
 from hip_regress._hunt.move import MOVES, Move, Role
 from hip_regress._hunt.moves.endings import is_tidy
 from hip_regress._hunt.recipe import Draft, Game
-from hip_regress._hunt.steering import Trap
+from hip_regress._hunt.steering import Lore, Trap
 from hip_regress._hunt.world import Ground
 
 _BASICS = ("buffers", "contents", "streams", "endings")
@@ -23,15 +23,15 @@ def situation(draft: Draft, game: Game) -> str:
     return ", ".join([*draft.features[-2:], *latest])
 
 
-def generate(seed: str, ground: Ground, traps: Sequence[Trap], reached: Mapping[str, int]) -> Game:
-    """The same arguments give the same recipe. `reached` counts the situations that earlier ones met."""
-    random = Random(seed)
+def generate(seed: str, ground: Ground, lore: Lore) -> Game:
+    """The same arguments give the same recipe."""
+    random, traps = Random(seed), list(lore.traps.values())
     gpus, processes = random.choice([1, 1, ground.gpus]), random.choice([1, 2, 2, 2, 3])
     ground = replace(ground, gpus=gpus, processes=processes)
     # Now and then one trap is left open, as it may keep programs from more than its own failure.
     spared = random.choice(traps) if traps and random.random() < 0.2 else None
     with Game(ground) as game:
-        player = _Player(game, random, [each for each in traps if each is not spared], Counter(reached))
+        player = _Player(game, random, [each for each in traps if each is not spared], Counter(lore.reached))
         player.play(_repertoire(random, ground), turns=random.choice([80, 200, 400]))
         if random.random() < 0.7:
             player.tidy_up()
@@ -58,7 +58,9 @@ class _Player:
     def play(self, moves: list[Move], turns: int) -> None:
         for _ in range(turns):
             world = self._game.world
-            fitting = [each for each in moves if each.is_prompt] if world.gate and self._chance(0.85) else moves
+            fitting = (
+                [each for each in moves if each.is_prompt] if world.gate and self._chance(0.85) else moves
+            )
             if len(world.things) > _CROWD:
                 fitting = [each for each in fitting if each.role is not Role.MAKES or self._chance(0.2)]
             self._play_one(fitting)
@@ -85,7 +87,9 @@ class _Player:
         if not drafts:
             return False
         is_curious = self._chance(0.5)
-        draft = min(drafts, key=lambda each: self._reached[situation(each, game)]) if is_curious else drafts[0]
+        draft = (
+            min(drafts, key=lambda each: self._reached[situation(each, game)]) if is_curious else drafts[0]
+        )
         self._reached[situation(draft, game)] += 1
         game.play(draft)
         self._serial += 1

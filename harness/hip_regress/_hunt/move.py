@@ -51,7 +51,9 @@ class Move:
 MOVES: dict[str, Move] = {}
 
 
-def move(role: Role, cites: str, weight: float = 1, is_prompt: bool = False) -> Callable[[Function], Function]:
+def move(
+    role: Role, cites: str, weight: float = 1, is_prompt: bool = False
+) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
         MOVES[function.__name__] = Move(function.__name__, function, role, cites, weight, is_prompt)
         return function

@@ -73,7 +73,12 @@ class _Shrinker:
             self._adopt(self.best.recipe, replace(self.best.world.ground, processes=processes))
         for turn in self.best.recipe:
             for name in sorted(turn.choices.keys() - self._essential(turn.serial).keys()):
-                self._adopt([_without(each, name) if each.serial == turn.serial else each for each in self.best.recipe])
+                self._adopt(
+                    [
+                        _without(each, name) if each.serial == turn.serial else each
+                        for each in self.best.recipe
+                    ]
+                )
         return self.best is not before
 
     def _essential(self, serial: int) -> dict[str, str]:

@@ -54,13 +54,15 @@ class World:
     def __init__(self, ground: Ground) -> None:
         self.ground = ground
         self.build = Builder()
-        self.processes = [Process(name, self.build.spawn(name)) for name in WORKER_FIXTURES[: ground.processes]]
+        self.processes = [
+            Process(name, self.build.spawn(name)) for name in WORKER_FIXTURES[: ground.processes]
+        ]
         self.large = self.build.vram.size(_LARGE)
         self.things: list[Thing] = []
         self.gate: Gate | None = None
         self.larges = 0
         self.may_cache_large = False  # a pool or a graph has had such memory, and may free it at any time
-        self.upsets_cuda = False  # the program does what the manual allows and CUDA does not survive
+        self.unlike_cuda: str | None = None  # why CUDA cannot be asked about this program
         self.serial = 0  # of the move that is being made
         self.made: list[Thing] = []  # by that move
         self._granule: Any = None

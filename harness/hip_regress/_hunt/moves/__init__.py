@@ -13,4 +13,15 @@ from hip_regress._hunt.moves import (
     vmm,
 )
 
-__all__ = ["buffers", "contents", "endings", "graphs", "ipc", "mistakes", "pools", "streams", "threads", "vmm"]
+__all__ = [
+    "buffers",
+    "contents",
+    "endings",
+    "graphs",
+    "ipc",
+    "mistakes",
+    "pools",
+    "streams",
+    "threads",
+    "vmm",
+]

@@ -79,7 +79,9 @@ def _settled_views(world: World) -> list[View]:
 @move(Role.LOOKS, "cuMemGetAddressRange")
 def ask_range(world: World, pick: Pick) -> Iterator[None]:
     """hipMemGetAddressRange gives the base and size of the allocation. Either output may be null."""
-    view = pick.thing("view", [each for each in _settled_views(world) if each.memory.origin is not Origin.GRAPH])
+    view = pick.thing(
+        "view", [each for each in _settled_views(world) if each.memory.origin is not Origin.GRAPH]
+    )
     cell, asked = pick.way("cell", view.memory.cells), pick.way("outputs", ["both"] * 6 + ["base", "size"])
     yield
     address, size = world.address(view, cell), world.size(view.memory)
@@ -98,7 +100,9 @@ def ask_range(world: World, pick: Pick) -> Iterator[None]:
 @move(Role.LOOKS, "cudaPointerGetAttributes")
 def ask_device(world: World, pick: Pick) -> Iterator[None]:
     """hipPointerGetAttributes names the device on which the memory was allocated."""
-    view = pick.thing("view", [each for each in _settled_views(world) if each.memory.device in each.devices()])
+    view = pick.thing(
+        "view", [each for each in _settled_views(world) if each.memory.device in each.devices()]
+    )
     cell = pick.way("cell", view.memory.cells)
     yield
     got = view.gpu.hipPointerGetAttributes(world.address(view, cell))

@@ -19,7 +19,10 @@ def _used(world: World) -> list[Process]:
 
 
 def _come_to_rest(world: World, process: Process) -> None:
-    streams = [*world.streams(process), *(each for at in world.devices for each in process.at_hand.get(("gone", at), ()))]
+    streams = [
+        *world.streams(process),
+        *(each for at in world.devices for each in process.at_hand.get(("gone", at), ())),
+    ]
     for device in sorted({each.device for each in streams if not is_finished(each.after)}):
         world.synchronize_device(process, device)
 
@@ -89,6 +92,7 @@ def files_go(world: World, pick: Pick) -> Iterator[None]:
     used = _used(world)
     only_if(used)
     yield
+    world.unlike_cuda = "CUDA leaves a file too"
     for process in used:
         process.gpu.exit()
     world.build.resources.expect_no_files()

@@ -56,7 +56,9 @@ def instantiate(world: World, pick: Pick) -> Iterator[None]:
     yield
     world.switch(graph.process, graph.device)
     flags = [InstantiateFlag.hipGraphInstantiateFlagAutoFreeOnLaunch] if frees else []
-    world.add(Executable(graph.process, graph.gpu.hipGraphInstantiateWithFlags(graph.value, *flags), graph, frees))
+    world.add(
+        Executable(graph.process, graph.gpu.hipGraphInstantiateWithFlags(graph.value, *flags), graph, frees)
+    )
     graph.is_instantiated = True
 
 
@@ -106,5 +108,11 @@ def trim_graph_memory(world: World, pick: Pick) -> Iterator[None]:
     process.gpu.hipDeviceGraphMemTrim(device)
     near = (each for each in own_buffers(world, Origin.GRAPH) if each.process is process)
     total = sum(world.size(each.memory) for each in near if each.memory.device == device)
-    got = process.gpu.hipDeviceGetGraphMemAttribute(device, GraphMemoryAttribute.hipGraphMemAttrReservedMemCurrent)
-    expect("graphs' reserved memory", got, **{"equals" if isinstance(total, int) and not total else "at_least": total})
+    got = process.gpu.hipDeviceGetGraphMemAttribute(
+        device, GraphMemoryAttribute.hipGraphMemAttrReservedMemCurrent
+    )
+    expect(
+        "graphs' reserved memory",
+        got,
+        **{"equals" if isinstance(total, int) and not total else "at_least": total},
+    )

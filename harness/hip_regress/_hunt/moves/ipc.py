@@ -44,7 +44,9 @@ def open_buffer(world: World, pick: Pick) -> Iterator[None]:
 def close_buffer(world: World, pick: Pick) -> Iterator[None]:
     """Each opening is closed once. That leaves the memory to its other holders, or frees it if there are none."""
     views = world.all(View)
-    view = pick.thing("view", [each for each in views if each.memory.origin is Origin.MALLOC and not each.is_own])
+    view = pick.thing(
+        "view", [each for each in views if each.memory.origin is Origin.MALLOC and not each.is_own]
+    )
     yield
     world.settle(view.memory.uses)
     world.switch(view.process, *view.access)

@@ -119,7 +119,9 @@ def set_access_to_nothing(world: World, pick: Pick) -> Iterator[None]:
 @move(Role.ERRS, "cuMemAddressFree")
 def free_mapped_addresses(world: World, pick: Pick) -> Iterator[None]:
     """Addresses at which something is mapped cannot be freed."""
-    reservation = pick.thing("reservation", [each for each in world.all(Reservation) if mappings(world, each)])
+    reservation = pick.thing(
+        "reservation", [each for each in world.all(Reservation) if mappings(world, each)]
+    )
     yield
     with fails_with(Code.hipErrorInvalidValue):
         reservation.gpu.hipMemAddressFree(reservation.value, world.span(reservation.unit, reservation.slots))
@@ -189,7 +191,9 @@ def allocate_from_an_import(world: World, pick: Pick) -> Iterator[None]:
 def raise_a_mark(world: World, pick: Pick) -> Iterator[None]:
     """A high-water mark can be set only to 0."""
     pool = pick.thing("pool", own_pools(world))
-    mark = pick.way("mark", [PoolAttribute.hipMemPoolAttrUsedMemHigh, PoolAttribute.hipMemPoolAttrReservedMemHigh])
+    mark = pick.way(
+        "mark", [PoolAttribute.hipMemPoolAttrUsedMemHigh, PoolAttribute.hipMemPoolAttrReservedMemHigh]
+    )
     yield
     with fails_with():
         pool.gpu.hipMemPoolSetAttribute(pool.value, mark, CELL)

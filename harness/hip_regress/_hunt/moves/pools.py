@@ -79,7 +79,9 @@ def make_current(world: World, pick: Pick) -> Iterator[None]:
 def ask_current(world: World, pick: Pick) -> Iterator[None]:
     """A device's current pool is the one that was set, or the default one once that is destroyed."""
     pools = own_pools(world)
-    pool = pick.thing("pool", [each for each in pools if each is current_pool(each.process, each.pool.device)])
+    pool = pick.thing(
+        "pool", [each for each in pools if each is current_pool(each.process, each.pool.device)]
+    )
     yield
     expect("the current pool", pool.gpu.hipDeviceGetMemPool(pool.pool.device), equals=pool.value)
 
@@ -230,7 +232,9 @@ def share_with_peer(world: World, pick: Pick) -> Iterator[None]:
     for device in world.devices:
         world.synchronize_device(pool.process, device)
     pool.devices ^= {peer}
-    access = Access.hipMemAccessFlagsProtReadWrite if peer in pool.devices else Access.hipMemAccessFlagsProtNone
+    access = (
+        Access.hipMemAccessFlagsProtReadWrite if peer in pool.devices else Access.hipMemAccessFlagsProtNone
+    )
     pool.gpu.hipMemPoolSetAccess(pool.value, access, peer)
     expect("pool's access", pool.gpu.hipMemPoolGetAccess(pool.value, peer), equals=access)
 
@@ -240,11 +244,16 @@ def destroy_pool(world: World, pick: Pick) -> Iterator[None]:
     """A pool can be destroyed, and its memory goes when the last of its blocks is freed."""
     pool = pick.thing("pool", [each for each in world.all(Pool) if not each.pool.is_default])
     in_use = any(each.through is pool for each in world.all(View))
-    is_shared = any(pool.pool in each.kin() for each in world.things if getattr(each, "process", pool.process) is not pool.process)
+    is_shared = any(
+        pool.pool in each.kin()
+        for each in world.things
+        if getattr(each, "process", pool.process) is not pool.process
+    )
     only_if(not in_use or (world.ground.is_virtual and pool.is_own and not is_shared))
     only_if(not (pool.is_own and is_shared))
     yield
-    world.upsets_cuda |= in_use
+    if in_use:
+        world.unlike_cuda = "CUDA may crash after a pool with live blocks is destroyed"
     world.settle(pool.pool.uses)
     pool.gpu.hipMemPoolDestroy(pool.value)
     world.drop(pool)
@@ -274,13 +283,19 @@ def import_pool(world: World, pick: Pick) -> Iterator[None]:
     assert isinstance(store, Store)
     only_if(_is_on_offer(store) and all(each.pool is not store for each in world.all(Pool, process)))
     yield
-    world.add(Pool(process, process.gpu.hipMemPoolImportFromShareableHandle(descriptor.value), store, {store.device}))
+    world.add(
+        Pool(
+            process, process.gpu.hipMemPoolImportFromShareableHandle(descriptor.value), store, {store.device}
+        )
+    )
 
 
 @move(Role.MAKES, "cudaMemPoolImportPointer", weight=4)
 def share_block(world: World, pick: Pick) -> Iterator[None]:
     """A block of a shared pool can be exported, and imported by a process that has the pool."""
-    pool = pick.thing("pool", [each for each in world.all(Pool) if not each.is_own and _is_on_offer(each.pool)])
+    pool = pick.thing(
+        "pool", [each for each in world.all(Pool) if not each.is_own and _is_on_offer(each.pool)]
+    )
     known = [each.memory for each in world.all(View, pool.process)]
     blocks = (each for each in own_buffers(world, Origin.POOL) if each.memory.pool is pool.pool)
     view = pick.thing("view", [each for each in blocks if each.memory not in known])

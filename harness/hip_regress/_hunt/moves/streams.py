@@ -36,7 +36,9 @@ def create_stream(world: World, pick: Pick) -> Iterator[None]:
     yield
     world.switch(process, device)
     gpu = process.gpu
-    value = gpu.hipStreamCreateWithFlags(StreamFlag.hipStreamNonBlocking) if is_apart else gpu.hipStreamCreate()
+    value = (
+        gpu.hipStreamCreateWithFlags(StreamFlag.hipStreamNonBlocking) if is_apart else gpu.hipStreamCreate()
+    )
     world.add(Stream(process, value, device, follows_null=not is_apart))
 
 

@@ -68,7 +68,9 @@ def _trim(gpu: Any, byte: int) -> None:
     gpu.hipDeviceSynchronize()
 
 
-_CYCLES = {each.__name__[1:]: each for each in (_malloc, _null_stream, _own_stream, _map, _export, _event, _trim)}
+_CYCLES = {
+    each.__name__[1:]: each for each in (_malloc, _null_stream, _own_stream, _map, _export, _event, _trim)
+}
 
 
 def _body(name: str, byte: int) -> Callable[[Any, Iterator[int]], None]:

@@ -66,7 +66,9 @@ def create(world: World, pick: Pick) -> Iterator[None]:
     memory = world.new_memory(Origin.VMM, process, device, unit, count)
     memory.is_shareable = is_shareable
     named = ({"handle_type": _BY_DESCRIPTOR} if is_shareable else {}) | ({"device": device} if device else {})
-    world.add(Handle(process, process.gpu.hipMemCreate(world.size(memory), **named), memory, is_original=True))
+    world.add(
+        Handle(process, process.gpu.hipMemCreate(world.size(memory), **named), memory, is_original=True)
+    )
 
 
 @move(Role.ENDS, "cuMemRelease")
@@ -150,7 +152,9 @@ def unmap(world: World, pick: Pick) -> Iterator[None]:
     for each in views:
         world.settle(each.memory.uses)
     with world.giving_up(*views), world.build.vram.keeps(world.large) if is_watched else nullcontext():
-        view.gpu.hipMemUnmap(view.value, world.span(view.memory.unit, sum(each.memory.count for each in views)))
+        view.gpu.hipMemUnmap(
+            view.value, world.span(view.memory.unit, sum(each.memory.count for each in views))
+        )
 
 
 @move(Role.USES, "cuMemMap")
@@ -202,7 +206,9 @@ def export_allocation(world: World, pick: Pick) -> Iterator[None]:
     handles = world.all(Handle)
     handle = pick.thing("handle", [each for each in handles if each.memory.is_shareable and each.is_original])
     yield
-    world.add(Descriptor(handle.process, handle.gpu.hipMemExportToShareableHandle(handle.value), handle.memory))
+    world.add(
+        Descriptor(handle.process, handle.gpu.hipMemExportToShareableHandle(handle.value), handle.memory)
+    )
 
 
 @move(Role.MAKES, "cuMemImportFromShareableHandle", weight=3)
@@ -223,7 +229,11 @@ def send(world: World, pick: Pick) -> Iterator[None]:
     process = pick.way("process", [each for each in world.living if each is not descriptor.process])
     only_if(all(each.content is not descriptor.content for each in world.all(Descriptor, process)))
     yield
-    world.add(Descriptor(process, descriptor.gpu.send_descriptor(descriptor.value, to=process.gpu), descriptor.content))
+    world.add(
+        Descriptor(
+            process, descriptor.gpu.send_descriptor(descriptor.value, to=process.gpu), descriptor.content
+        )
+    )
 
 
 @move(Role.ENDS, "cuMemExportToShareableHandle")

@@ -1,0 +1,144 @@
+"""Keeps the hunters busy until the time is up, and learns from what they report.
+
+Tasks end in any order, but their reports are learnt from in the order in which the tasks were made, and each
+program is made from what was known a fixed number of tasks earlier. So the programs follow from the seed and
+the runtime's answers, and not from the number of cores or from timing.
+"""
+
+import multiprocessing
+import os
+import re
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from contextlib import contextmanager
+from dataclasses import dataclass
+from time import monotonic
+
+from hip_regress._hunt import hunter
+from hip_regress._hunt.findings import Finding, Folder
+from hip_regress._hunt.hunter import Orders, Report, Task
+from hip_regress._hunt.investigation import Suspicion
+from hip_regress._hunt.steering import Trap
+
+_AHEAD = 64  # tasks; enough to keep the other hunters busy during an investigation
+_SAVE_SECONDS = 5
+
+
+@dataclass(eq=False)
+class _Slot:
+    task: Task
+    is_started: bool = False
+    report: Report | None = None
+
+
+class Campaign:
+    def __init__(
+        self,
+        folder: Folder,
+        orders: Orders,
+        on_finding: Callable[[Finding], None],
+        on_tick: Callable[[], None],
+    ) -> None:
+        self._folder = folder
+        self._orders = orders
+        self._on_finding = on_finding
+        self._on_tick = on_tick
+        self._slots = deque(map(_Slot, folder.state.open))
+        self._busy_keys = {each.key for each in folder.state.open}
+        self._passed_over: dict[str, int] = {}
+
+    def run(self, hunters: int) -> None:
+        running: dict[Future[Report], _Slot] = {}
+        summary = self._folder.summary
+        began, saved = monotonic() - summary.seconds, monotonic()
+        try:
+            with _pool(hunters) as pool:
+                while running or monotonic() < self._orders.deadline:
+                    self._advance()
+                    waiting = (each for each in self._slots if not each.is_started)
+                    # Investigations go first, since programs that meet a bug again are wasted.
+                    for slot in sorted(waiting, key=lambda each: not isinstance(each.task, Suspicion)):
+                        if len(running) < hunters and monotonic() < self._orders.deadline:
+                            slot.is_started = True
+                            running[pool.submit(hunter.work, self._orders, slot.task)] = slot
+                    for future in wait(running, 1, FIRST_COMPLETED).done:
+                        self._take(running.pop(future), future.result())
+                    summary.seconds = round(monotonic() - began, 1)
+                    self._on_tick()
+                    if monotonic() > saved + _SAVE_SECONDS:
+                        self._folder.save()
+                        saved = monotonic()
+        finally:
+            for slot in list(self._slots):
+                if slot.report:
+                    self._learn(slot.task, slot.report)
+            self._folder.save()
+
+    def _take(self, slot: _Slot, report: Report) -> None:
+        """What need not wait for its turn."""
+        summary = self._folder.summary
+        summary.calls += report.calls
+        if report.is_cut_off:
+            return
+        slot.report = report
+        if not isinstance(slot.task, Suspicion):
+            summary.programs += 1
+        else:
+            self._folder.state.open.remove(slot.task)
+            summary.unconfirmed += not report.discovery
+        if report.trouble:
+            reason = re.sub(r"0x[0-9a-f]+|\d+(\.\d+)?( [KMG]iB)?", "N", report.trouble)
+            summary.without_verdict[reason] = summary.without_verdict.get(reason, 0) + 1
+        if report.discovery and (finding := self._folder.add(report.discovery)):
+            self._on_finding(finding)
+
+    def _advance(self) -> None:
+        """A hunt starts with a short queue, so that its first lessons take effect soon."""
+        state = self._folder.state
+        while True:
+            while len(self._slots) < min(_AHEAD, 8 + state.drawn // 2):
+                self._slots.append(_Slot((f"{self._folder.summary.seed} {state.drawn}", state.lore.copy())))
+                state.drawn += 1
+            if not (report := self._slots[0].report):
+                return
+            self._learn(self._slots.popleft().task, report)
+
+    def _learn(self, task: Task, report: Report) -> None:
+        state = self._folder.state
+        state.lore.add_reached(report.reached)
+        if report.lacking:
+            state.lore.add_trap("unsupported", Trap((report.lacking,), {}, {}))
+        if report.suspicion and self._is_worth_a_look(report.suspicion.key):
+            self._busy_keys.add(report.suspicion.key)
+            self._slots.append(_Slot(report.suspicion))
+            state.open.append(report.suspicion)
+        if isinstance(task, Suspicion):
+            self._busy_keys.discard(task.key)
+            found, before = report.discovery, dict(state.lore.traps)
+            if found and found.trap:
+                state.lore.add_trap(found.cause, found.trap)
+            if state.lore.traps == before:
+                state.fruitless[task.key] = state.fruitless.get(task.key, 0) + 1
+
+    def _is_worth_a_look(self, key: str) -> bool:
+        """Each look at a kind of failure that teaches nothing doubles the wait for the next."""
+        if key in self._busy_keys:
+            return False
+        passed_over = self._passed_over.pop(key, 0)
+        if passed_over + 1 >= 2 ** self._folder.state.fruitless.get(key, 0):
+            return True
+        self._passed_over[key] = passed_over + 1
+        return False
+
+
+@contextmanager
+def _pool(hunters: int) -> Iterator[ProcessPoolExecutor]:
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(hunters, context, hunter.start, (os.getpid(),)) as pool:
+        try:
+            yield pool
+        except BaseException:
+            for process in multiprocessing.active_children():
+                process.kill()  # its janitor clears up
+            raise

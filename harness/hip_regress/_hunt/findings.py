@@ -1,0 +1,158 @@
+"""A hunt's folder: findings.json, a case for each finding, and what the hunt needs to go on."""
+
+import json
+import textwrap
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from hip_regress._calls.symptoms import Symptom
+from hip_regress._errors import UsageError
+from hip_regress._export.python import python_case
+from hip_regress._export.text import WIDTH
+from hip_regress._hunt.investigation import Discovery, Suspicion, is_in_exit, shows_late
+from hip_regress._hunt.move import MOVES
+from hip_regress._hunt.steering import Lore
+from hip_regress._reports.terminal import describe_stack
+from hip_regress._results.folder import write_files
+from hip_regress._results.sameness import same_failure
+from hip_regress._results.stored import read_json
+
+FINDINGS = "findings.json"
+_STATE = "state.json"
+_FORMAT = 1
+_STACK = ("device", "gpu", "driver", "rocm_version", "cuda_version", "ipc_mode", "library_hashes")
+
+
+@dataclass
+class Finding:
+    id: str
+    symptom: dict[str, Any]
+    known_as: str | None
+    steps: int
+    failures: int  # of `runs`, each in fresh processes
+    runs: int
+    case: str  # its file, in the folder
+    rule: str  # of the model, which the runtime broke
+    cites: str
+    moves: list[str]
+
+    def has_the_cause_of(self, discovery: Discovery) -> bool:
+        if self.known_as or discovery.known_as:
+            return self.known_as == discovery.known_as
+        symptom = discovery.symptom
+        if not same_failure(Symptom.from_json(self.symptom), symptom):
+            return False
+        if shows_late(symptom):
+            return set(self.moves) <= set(discovery.moves) or set(discovery.moves) <= set(self.moves)
+        return self.moves[-1] == discovery.moves[-1]
+
+
+@dataclass
+class Summary:
+    """As findings.json holds it."""
+
+    format: int
+    environment: dict[str, Any]
+    seed: int
+    seconds: float = 0
+    programs: int = 0
+    calls: int = 0
+    unconfirmed: int = 0  # failures that did not come again
+    without_verdict: dict[str, int] = field(default_factory=dict)  # programs, by the reason
+    findings: list[Finding] = field(default_factory=list)
+
+
+@dataclass
+class State:
+    """Only the hunt reads it. One from another version is dropped, and no finding is lost by that."""
+
+    version: str
+    drawn: int = 0  # programs, including those that were never run
+    lore: Lore = field(default_factory=Lore)
+    fruitless: dict[str, int] = field(default_factory=dict)  # investigations, by the suspicion's key
+    open: list[Suspicion] = field(default_factory=list)
+
+
+class Folder:
+    def __init__(self, path: Path, environment: dict[str, Any], seed: int | None, new_seed: int) -> None:
+        self.path = path
+        self.summary = Summary(_FORMAT, environment, new_seed if seed is None else seed)
+        self.state = State(environment["hip_regress"])
+        self.is_resumed = (path / FINDINGS).exists()
+        if self.is_resumed:
+            self._resume(environment, seed)
+        elif any(not each.name.startswith(".") for each in path.iterdir()):
+            raise UsageError(f"--out {path} holds files that are no hunt's; choose a new or empty folder")
+
+    def _resume(self, environment: dict[str, Any], seed: int | None) -> None:
+        try:
+            self.summary = msgspec.convert(read_json(self.path / FINDINGS), Summary)
+            if self.summary.format != _FORMAT:
+                raise ValueError(f"it has format {self.summary.format}, which needs a newer hip-regress")
+        except (OSError, ValueError, msgspec.ValidationError) as error:
+            raise UsageError(f"cannot read {self.path / FINDINGS}: {error}; choose a new --out") from error
+        before = self.summary.environment
+        if any(before.get(name) != environment.get(name) for name in _STACK):
+            raise UsageError(
+                f"--out {self.path} holds a hunt on another stack ({describe_stack(before)}); "
+                "give the options that it had, or choose a new folder"
+            )
+        if seed not in (None, self.summary.seed):
+            raise UsageError(
+                f"--out {self.path} holds a hunt with seed {self.summary.seed}; "
+                "leave --seed out to go on with it, or choose a new folder"
+            )
+        self.state.drawn = self.summary.programs
+        try:
+            state = msgspec.convert(read_json(self.path / _STATE), State)
+        except (OSError, ValueError, msgspec.ValidationError):
+            return
+        names = {turn.name for each in state.open for turn in each.recipe}
+        if state.version == self.state.version and names <= MOVES.keys():
+            self.state = state
+
+    def save(self) -> None:
+        summary = json.dumps(msgspec.to_builtins(self.summary), indent=1) + "\n"
+        write_files(self.path, {FINDINGS: summary, _STATE: json.dumps(msgspec.to_builtins(self.state))})
+
+    def add(self, discovery: Discovery) -> Finding | None:
+        """None if an earlier finding has the same cause."""
+        findings = self.summary.findings
+        if any(each.has_the_cause_of(discovery) for each in findings):
+            return None
+        number = 1 + max((int(each.id.rpartition("-")[2]) for each in findings), default=0)
+        move = MOVES[discovery.moves[-1]]
+        is_late = is_in_exit(discovery.symptom)
+        finding = Finding(
+            f"HUNT-{number:03}",
+            discovery.symptom.to_json(),
+            discovery.known_as,
+            discovery.steps,
+            discovery.failures,
+            discovery.runs,
+            f"cases/test_hunt_{number:03}.py",
+            "A process can exit, whatever it still holds." if is_late else move.rule,
+            "cudaDeviceReset" if is_late else move.cites,
+            list(discovery.moves),
+        )
+        text = self._story(finding, discovery.symptom)
+        write_files(
+            self.path, {finding.case: python_case(discovery.program, finding.id, text, **discovery.needs)}
+        )
+        findings.append(finding)
+        self.save()
+        return finding
+
+    def _story(self, finding: Finding, symptom: Symptom) -> str:
+        title, _, rest = finding.rule.partition(". ")
+        story = [
+            rest,
+            f"The rule comes from the manual's page on {finding.cites}.",
+            f"A hunt on {describe_stack(self.summary.environment)} saw this in {finding.failures} of "
+            f"{finding.runs} runs: {symptom}.",
+            f"That is {finding.known_as}." if finding.known_as else "",
+        ]
+        return f"{title.removesuffix('.')}.\n\n{textwrap.fill(' '.join(filter(None, story)), WIDTH)}"

@@ -1,0 +1,104 @@
+"""One of a hunt's processes. It has a stack of its own, and explores or investigates as it is told."""
+
+import atexit
+import signal
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from time import monotonic
+
+from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._hunt.generator import generate, situation
+from hip_regress._hunt.investigation import Discovery, Suspicion, investigate
+from hip_regress._hunt.recipe import Game
+from hip_regress._hunt.steering import Lore
+from hip_regress._hunt.trial import Trial, try_out
+from hip_regress._hunt.world import Ground
+from hip_regress._session.stack import StackOptions, open_stack
+from hip_regress._wire.parent import die_with
+from hip_regress._words import DeviceKind
+
+
+@dataclass(frozen=True)
+class Orders:
+    stack: StackOptions
+    cases: tuple[Path, ...]  # whose bugs are known too
+    deadline: float  # on the monotonic clock, which all processes share
+
+
+@dataclass(frozen=True)
+class Report:
+    """What one task came to."""
+
+    calls: int = 0
+    reached: tuple[str, ...] = ()
+    suspicion: Suspicion | None = None  # that a new program raised
+    lacking: str | None = None  # a move that the runtime does not support
+    trouble: str | None = None
+    halt: str | None = None
+    discovery: Discovery | None = None
+    is_cut_off: bool = False
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+class _Hunter:
+    def __init__(self, orders: Orders) -> None:
+        opened = ExitStack()
+        atexit.register(opened.close)
+        self.stack = opened.enter_context(open_stack(orders.stack))
+        self.catalogue = Catalogue(orders.cases)
+        self.deadline = orders.deadline
+        self.calls = 0
+        testbed = self.stack.testbed
+        is_virtual = testbed.device.info.kind == DeviceKind.VIRTUAL
+        gpus = 2 if is_virtual else min(2, testbed.device.info.gpu_count)
+        self.ground = Ground(gpus, is_virtual, is_rocm=testbed.runtime is not None)
+
+    def try_out(self, game: Game) -> Trial:
+        if monotonic() > self.deadline:
+            raise _OutOfTime
+        trial = try_out(self.stack.testbed, game.program(), game.world.ground.gpus)
+        self.calls += trial.calls
+        return trial
+
+    def explore(self, seed: str, lore: Lore) -> Report:
+        game = generate(seed, self.ground, lore)
+        if not game.recipe:
+            return Report()
+        trial = self.try_out(game)
+        last = -1 if trial.serial is None else trial.serial
+        reached = tuple(situation(each, game) for serial, each in game.drafts.items() if serial <= last)
+        if trial.serial is None:
+            return Report(trouble=trial.trouble or str(trial.symptom or trial.lack))
+        suspicion = trial.symptom and Suspicion(game.recipe, game.world.ground, last, trial.symptom.to_json())
+        if suspicion and lore.explains(suspicion.key, game, last):
+            suspicion = None
+        lacking = game.drafts[last].turn.name if trial.lack else None
+        return Report(self.calls, reached, suspicion, lacking, trial.trouble)
+
+    def investigate(self, suspicion: Suspicion) -> Report:
+        discovery = investigate(suspicion, self.stack, self.catalogue, self.try_out)
+        return Report(self.calls, discovery=discovery)
+
+
+Task = tuple[str, Lore] | Suspicion
+_hunters: list[_Hunter] = []  # this process's one
+
+
+def start(parent: int) -> None:
+    die_with(parent)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the hunt ends us itself
+
+
+def work(orders: Orders, task: Task) -> Report:
+    if not _hunters:
+        _hunters.append(_Hunter(orders))
+    hunter = _hunters[0]
+    hunter.calls = 0
+    try:
+        return hunter.investigate(task) if isinstance(task, Suspicion) else hunter.explore(*task)
+    except _OutOfTime:
+        return Report(hunter.calls, is_cut_off=True)
