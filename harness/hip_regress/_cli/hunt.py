@@ -116,9 +116,8 @@ def _conclude(folder: Folder) -> int:
     if summary.unconfirmed:
         say(f"Not counted: {counted(summary.unconfirmed, 'failure')} that did not come again.")
     if folder.state.open:
-        say(
-            f"The time ran out with {counted(len(folder.state.open), 'failure')} yet to look into; run it again to go on."
-        )
+        left = counted(len(folder.state.open), "failure")
+        say(f"The time ran out with {left} yet to look into; run it again to go on.")
     say(f"Findings: {folder.path / FINDINGS}")
     if any(each.known_as is None for each in summary.findings):
         return 1

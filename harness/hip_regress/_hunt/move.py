@@ -1,8 +1,8 @@
 """A move is one rule of the model: a few calls, when they are valid, and what must then hold.
 
 It is a generator function. First it chooses what to work on, and changes nothing. Then it yields, so that it
-can be passed over. Then it adds its steps to the program and brings the model up to date. Its docstring is the
-rule, in our words, and `cites` names the page of HIP's or CUDA's manual that the rule comes from.
+can be passed over. Then it adds its steps to the program and brings the model up to date. Its docstring is
+the rule, in our words, and `cites` names the page of HIP's or CUDA's manual that the rule comes from.
 """
 
 import inspect

@@ -55,12 +55,12 @@ def try_out(testbed: Testbed, program: Program, gpus: int, plan: Plan = FIRST_RU
         with Session(testbed, _needs(program, gpus), "resources" in program.fixtures, plan) as session:
             counter.fixtures = _fixtures(session, program.fixtures)
             trial = _run(session, counter, program)
-            if faults := session.lease.faults():
-                trial = Trial(trouble=f"the device failed: {faults[0]}")
             timings = session.waits.timings
+            if faults := session.lease.faults():
+                trial, timings = Trial(trouble=f"the device failed: {faults[0]}"), {}
     except HarnessError as error:
         trial, timings = Trial(trouble=str(error)), {}
-    if timings and plan is FIRST_RUN and not trial.trouble:
+    if timings and plan is FIRST_RUN:  # a call stood still, and only a second run tells if it was waiting
         return try_out(testbed, program, gpus, Plan(timings=timings))
     return replace(trial, calls=counter.calls, serial=counter.serial)
 
@@ -75,6 +75,8 @@ def _run(session: Session, counter: _Counter, program: Program) -> Trial:
         return Trial(symptom=failure.symptom)
     except UnsupportedError as error:
         return Trial(lack=str(error))
+    except HarnessError as error:
+        return Trial(trouble=str(error))
     seen = session.finish()
     return Trial(symptom=seen.symptom, trouble=seen.halt or seen.error)
 

@@ -54,9 +54,8 @@ class World:
     def __init__(self, ground: Ground) -> None:
         self.ground = ground
         self.build = Builder()
-        self.processes = [
-            Process(name, self.build.spawn(name)) for name in WORKER_FIXTURES[: ground.processes]
-        ]
+        names = WORKER_FIXTURES[: ground.processes] if ground.processes > 1 else ["worker"]
+        self.processes = [Process(name, self.build.spawn(name)) for name in names]
         self.large = self.build.vram.size(_LARGE)
         self.things: list[Thing] = []
         self.gate: Gate | None = None

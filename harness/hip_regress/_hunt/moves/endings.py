@@ -29,7 +29,7 @@ def _come_to_rest(world: World, process: Process) -> None:
 
 @move(Role.USES, "cuMemRelease", weight=0.3)
 def end_process(world: World, pick: Pick) -> Iterator[None]:
-    """What a process held goes with it, however it ends. What others have imported by descriptor stays good."""
+    """What a process held goes with it, however it ends. What others imported by descriptor stays good."""
     only_if(len(world.living) > 1)
     process = pick.thing("thing", [each for each in world.things if isinstance(each, Held)]).process
     is_killed = pick.flag("killed")

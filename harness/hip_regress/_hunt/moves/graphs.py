@@ -109,7 +109,7 @@ def trim_graph_memory(world: World, pick: Pick) -> Iterator[None]:
     near = (each for each in own_buffers(world, Origin.GRAPH) if each.process is process)
     total = sum(world.size(each.memory) for each in near if each.memory.device == device)
     got = process.gpu.hipDeviceGetGraphMemAttribute(
-        device, GraphMemoryAttribute.hipGraphMemAttrReservedMemCurrent
+        GraphMemoryAttribute.hipGraphMemAttrReservedMemCurrent, device
     )
     expect(
         "graphs' reserved memory",

@@ -42,7 +42,7 @@ def open_buffer(world: World, pick: Pick) -> Iterator[None]:
 
 @move(Role.ENDS, "cudaIpcCloseMemHandle")
 def close_buffer(world: World, pick: Pick) -> Iterator[None]:
-    """Each opening is closed once. That leaves the memory to its other holders, or frees it if there are none."""
+    """Each opening is closed once. That leaves the memory to its other holders, or else frees it."""
     views = world.all(View)
     view = pick.thing(
         "view", [each for each in views if each.memory.origin is Origin.MALLOC and not each.is_own]

@@ -31,7 +31,7 @@ def free_twice(world: World, pick: Pick) -> Iterator[None]:
 
 @move(Role.ERRS, "cudaFree")
 def free_a_mapping(world: World, pick: Pick) -> Iterator[None]:
-    """hipFree takes only what an allocating call has returned, and so no address that hipMemMap has mapped."""
+    """hipFree takes only what an allocating call has returned, and so no address from hipMemMap."""
     view = pick.thing("view", mappings(world))
     yield
     with fails_with():
@@ -184,7 +184,7 @@ def allocate_from_an_import(world: World, pick: Pick) -> Iterator[None]:
         if directly:
             pool.gpu.hipMallocFromPoolAsync(CELL, pool.value)
         else:
-            pool.gpu.hipDeviceSetMemPool(pool.pool.device, pool.value)
+            pool.gpu.hipDeviceSetMemPool(pool.value, pool.pool.device)
 
 
 @move(Role.ERRS, "cudaMemPoolSetAttribute")

@@ -71,7 +71,7 @@ def make_current(world: World, pick: Pick) -> Iterator[None]:
     """hipMallocAsync takes from the pool that was last made current on its stream's device."""
     pool = pick.thing("pool", own_pools(world))
     yield
-    pool.gpu.hipDeviceSetMemPool(pool.pool.device, pool.value)
+    pool.gpu.hipDeviceSetMemPool(pool.value, pool.pool.device)
     pool.process.at_hand["current pool", pool.pool.device] = pool
 
 
@@ -176,7 +176,7 @@ def tune_pool(world: World, pick: Pick) -> Iterator[None]:
 
 @move(Role.LOOKS, "cudaMemPoolGetAttribute", weight=2)
 def ask_usage(world: World, pick: Pick) -> Iterator[None]:
-    """A pool counts as used what is allocated, and as reserved at least that. Its marks are the most so far."""
+    """A pool counts as used what is allocated, and as reserved at least that. Its marks never lag."""
     pool = pick.thing("pool", own_pools(world))
     asked = pick.way("asked", ["used memory", "reserved memory", "most used", "most reserved"])
     yield

@@ -30,7 +30,7 @@ def retire(world: World, signal: Signal) -> None:
 
 @move(Role.MAKES, "cudaStreamCreateWithFlags", weight=1.5)
 def create_stream(world: World, pick: Pick) -> Iterator[None]:
-    """A new stream is on the current device. Unless it is non-blocking, it keeps in step with the null one."""
+    """A new stream is on the current device. Unless it is non-blocking, it syncs with the null one."""
     process, device = pick.way("process", world.living), pick.way("device", world.devices)
     is_apart = pick.flag("non-blocking")
     yield

@@ -109,7 +109,7 @@ def map_apart(world: World, pick: Pick) -> Iterator[None]:
 
 @move(Role.USES, "cuMemSetAccess", weight=4)
 def set_access(world: World, pick: Pick) -> Iterator[None]:
-    """Access can be set for any device on whole mappings, one or several in a row. Other devices keep theirs."""
+    """Access can be set for any device on whole mappings, one or several in a row. Others keep theirs."""
     view = pick.thing("view", mappings(world))
     views = [view, *(_next_to(world, view) if pick.flag("with the next") else ())]
     devices = pick.way("devices", [[0], [1], [0, 1]] if world.ground.gpus > 1 else [[0]])
@@ -136,7 +136,7 @@ def ask_access(world: World, pick: Pick) -> Iterator[None]:
     unit = pick.way("unit", range(view.memory.count))
     yield
     access = {None: _NO_ACCESS, False: _READ, True: _READ_WRITE}[view.access.get(device)]
-    got = view.gpu.hipMemGetAccess(device=device, pointer=world.address(view, 2 * unit))
+    got = view.gpu.hipMemGetAccess(world.address(view, 2 * unit), device)
     expect("access", got, equals=access)
 
 
