@@ -1,7 +1,8 @@
 """Turns a suspicion into a discovery: shrinks it, confirms it in fresh processes, and asks if it is known."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from hip_regress._calls.program import Program, Step
@@ -76,32 +77,27 @@ def investigate(
 ) -> Discovery | None:
     """None if the failure does not come again, when it is measured as a case's is."""
     suspected = Symptom.from_json(suspicion.symptom)
-    tries = _TRIES_IF_INTERMITTENT
 
-    def fails(game: Game) -> int | None:
-        nonlocal suspected
-        for _ in range(tries):
-            trial = try_out(game)
-            if trial.symptom and same_failure(trial.symptom, suspected):
-                suspected = replace(suspected, process=trial.symptom.process)
-                return trial.serial
-        return None
+    def fails(game: Game, tries: int) -> int | None:
+        trials = (try_out(game) for _ in range(tries))
+        return next((each.serial for each in trials if same_failure(each.symptom, suspected)), None)
 
-    game = played(suspicion.recipe, suspicion.ground)
-    if (serial := fails(game)) is None:
-        return None
-    tries = 1
-    game = shrink(game, serial, fails)
-    seen = _confirm(stack, game, suspected, _RUNS)
-    runs = _RUNS
-    if len(seen) < runs:
-        tries, runs = _TRIES_IF_INTERMITTENT, _RUNS_IF_INTERMITTENT
-        if (serial := fails(game)) is None:
+    def is_repeatable(game: Game) -> bool:
+        return fails(game, _TRIES_IF_INTERMITTENT) is not None
+
+    game: Game | None = played(suspicion.recipe, suspicion.ground)
+    serial = suspicion.serial
+    for tries, runs in ((1, _RUNS), (_TRIES_IF_INTERMITTENT, _RUNS_IF_INTERMITTENT)):
+        game = game and shrink(game, serial, partial(fails, tries=tries), is_repeatable)
+        if game is None:
             return None
-        game = shrink(game, serial, fails)
         seen = _confirm(stack, game, suspected, runs)
-    if not seen:
+        if len(seen) in (0, runs):
+            break
+        serial = game.recipe[-1].serial
+    if game is None or not seen:
         return None
+    suspected = seen[0]
     program = _as_case(game, suspected)
     return Discovery(
         seen[0],
@@ -118,7 +114,7 @@ def investigate(
 def _confirm(stack: Stack, game: Game, suspected: Symptom, runs: int) -> list[Symptom]:
     seen: list[Symptom] = []
     for _ in range(runs):
-        observation = observe(stack.testbed, _as_case(game, suspected), game.world.ground.gpus)
+        observation = observe(stack.testbed, game.program(as_case=True), game.world.ground.gpus)
         symptoms = (each.symptom for each in observation.failures if each.symptom and not observation.error)
         seen += [each for each in symptoms if same_failure(each, suspected)][:1]
     return seen

@@ -72,9 +72,10 @@ class Game:
             next(rest)
         except Impossible:
             return None
-        marks = [*pick.marks, "held"] if self.world.gate and MOVES[name].is_prompt else pick.marks
+        gate = self.world.gate if MOVES[name].is_prompt else None
+        marks = [*pick.marks, "held"] if gate else pick.marks
         things = tuple(kin for each in pick.things for kin in each.kin())
-        past = frozenset().union(*(each.history for each in things))
+        past = frozenset([gate.serial] if gate else ()).union(*(each.history for each in things))
         features = (name, *(f"{name} {mark}" for mark in marks))
         return Draft(Turn(serial, name, pick.choices), features, tuple(pick.subjects), things, past, rest)
 

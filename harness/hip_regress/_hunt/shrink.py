@@ -10,13 +10,15 @@ from hip_regress._hunt.world import Ground
 Oracle = Callable[[Game], int | None]
 
 
-def shrink(game: Game, serial: int, fails: Oracle) -> Game:
-    """`game` is known to fail in the move `serial`."""
+def shrink(game: Game, serial: int, fails: Oracle, is_repeatable: Callable[[Game], bool]) -> Game | None:
+    """`game` has failed in the move `serial`. None if it does not do so again."""
     shrinker = _Shrinker(game, fails)
     shrinker.stop_at(serial)
-    shrinker.keep_related()
+    if not (shrinker.keep_related() or is_repeatable(shrinker.best)):
+        return None
+    shrinker.narrow_ground()
     shrinker.cut_runs()
-    while shrinker.simplify() | shrinker.cut_singly():
+    while shrinker.simplify() | shrinker.cut_singly() | shrinker.narrow_ground():
         pass
     return shrinker.best
 
@@ -25,7 +27,7 @@ class _Shrinker:
     def __init__(self, game: Game, fails: Oracle) -> None:
         self.best = game
         self._fails = fails
-        self._tried: set[object] = set()
+        self._passed: set[object] = set()
 
     def stop_at(self, serial: int) -> None:
         """In a recipe that is played twice, any move may need all the others."""
@@ -33,14 +35,26 @@ class _Shrinker:
             kept = [each for each in self.best.recipe if each.serial <= serial]
             self.best = played(kept, self.best.world.ground)
 
-    def keep_related(self) -> None:
-        """Most failures need only the moves that dealt with the same things as the last."""
-        *_, last = self.best.drafts.values()
-        related = {last.turn.serial, *last.past}
-        for serial, draft in reversed(self.best.drafts.items()):
-            if serial in related:
-                related |= draft.past
-        self._adopt([each for each in self.best.recipe if each.serial in related])
+    def keep_related(self) -> bool:
+        """Most failures need only the moves that dealt with the same things as the last, or the last few."""
+        drafts = list(self.best.drafts.values())
+        for few in (1, 4, 16):
+            related = {each.turn.serial for each in drafts[-few:]}
+            for draft in reversed(drafts):
+                if draft.turn.serial in related:
+                    related |= draft.past
+            if self._adopt([each.turn for each in drafts if each.turn.serial in related]):
+                return True
+        return False
+
+    def narrow_ground(self) -> bool:
+        """Starting processes is most of what a run costs."""
+        before = self.best
+        for fewer in ({"processes": 1, "gpus": 1}, {"processes": 1}, {"processes": 2}, {"gpus": 1}):
+            ground = self.best.world.ground
+            if all(getattr(ground, name) >= count for name, count in fewer.items()):
+                self._adopt(self.best.recipe, replace(ground, **fewer))  # type: ignore[arg-type]
+        return self.best is not before
 
     def cut_runs(self) -> None:
         """First all moves of one name at a time, which takes few runs. Then ever shorter stretches."""
@@ -66,11 +80,7 @@ class _Shrinker:
 
     def simplify(self) -> bool:
         before = self.best
-        ground = self.best.world.ground
         self._adopt([replace(each, choices=self._essential(each.serial)) for each in self.best.recipe])
-        self._adopt(self.best.recipe, replace(ground, gpus=1))
-        for processes in range(ground.processes - 1, 0, -1):
-            self._adopt(self.best.recipe, replace(self.best.world.ground, processes=processes))
         for turn in self.best.recipe:
             for name in sorted(turn.choices.keys() - self._essential(turn.serial).keys()):
                 self._adopt(
@@ -90,10 +100,11 @@ class _Shrinker:
         key = game.world.ground.gpus, game.program().renumbered()
         # A recipe that has lost its last move is most unlikely to fail.
         is_hopeful = game.recipe and (game.recipe[-1].name == recipe[-1].name)
-        if not is_hopeful or key in self._tried or _cost(game) >= _cost(self.best):
+        if not is_hopeful or _cost(game) >= _cost(self.best) or key in self._passed:
             return False
-        self._tried.add(key)
-        if (serial := self._fails(game)) is None:
+        is_same = key[1] == self.best.program().renumbered() and key[0] == self.best.world.ground.gpus
+        if (serial := game.recipe[-1].serial if is_same else self._fails(game)) is None:
+            self._passed.add(key)
             return False
         self.best = game
         self.stop_at(serial)

@@ -11,7 +11,7 @@ from hip_regress._errors import HarnessError, UnsupportedError
 from hip_regress._program.interpreter import Interpreter
 from hip_regress._program.vocabulary import calls_behind
 from hip_regress._results.observation import Observation
-from hip_regress._session.confirm import FIRST_RUN, Plan
+from hip_regress._session.confirm import Plan
 from hip_regress._session.session import Session
 from hip_regress._session.testbed import Testbed
 from hip_regress._session.variant import Body, fixture, observe_body
@@ -48,20 +48,21 @@ def _needs(program: Program, gpus: int) -> Needs:
     return Needs(gpus, exclusive="vram" in program.fixtures)
 
 
-def try_out(testbed: Testbed, program: Program, gpus: int, plan: Plan = FIRST_RUN) -> Trial:
+def try_out(testbed: Testbed, program: Program, gpus: int) -> Trial:
     """It gathers no evidence and measures only once, so its failure is no more than a suspicion."""
     counter = _Counter({})
+    # A case is run twice to tell a call that waits from a slow one. Here a guess of its time must do.
+    blocks = sum(step.body is not None for step in program)
+    guess = testbed.device.call_deadline * testbed.timeout_scale / 100
+    plan = Plan(timings=dict.fromkeys(range(blocks), guess))
     try:
         with Session(testbed, _needs(program, gpus), "resources" in program.fixtures, plan) as session:
             counter.fixtures = _fixtures(session, program.fixtures)
             trial = _run(session, counter, program)
-            timings = session.waits.timings
             if faults := session.lease.faults():
-                trial, timings = Trial(trouble=f"the device failed: {faults[0]}"), {}
+                trial = Trial(trouble=f"the device failed: {faults[0]}")
     except HarnessError as error:
-        trial, timings = Trial(trouble=str(error)), {}
-    if timings and plan is FIRST_RUN:  # a call stood still, and only a second run tells if it was waiting
-        return try_out(testbed, program, gpus, Plan(timings=timings))
+        trial = Trial(trouble=str(error))
     return replace(trial, calls=counter.calls, serial=counter.serial)
 
 

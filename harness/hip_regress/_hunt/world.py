@@ -48,6 +48,7 @@ class Gate:
     stream: Stream
     number: int
     value: Any
+    serial: int  # of the move that shut it
 
 
 class World:

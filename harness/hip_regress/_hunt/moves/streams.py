@@ -72,7 +72,7 @@ def hold(world: World, pick: Pick) -> Iterator[None]:
     yield
     with world.queueing(stream):
         gate = stream.gpu.hold(stream.value)
-    world.gate = Gate(stream, stream.after[stream], gate)
+    world.gate = Gate(stream, stream.after[stream], gate, world.serial)
 
 
 @move(Role.LOOKS, "cudaStreamQuery", is_prompt=True)
