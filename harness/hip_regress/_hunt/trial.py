@@ -1,6 +1,7 @@
 """Runs a generated program in fresh processes: quickly, to explore and shrink, or with a case's full care."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -37,7 +38,15 @@ class _Counter(Interpreter):
             self.serial = int(step.location)
         if step.process and step.body is None:
             self.calls += len(calls_behind(step.operation))
-        return super().begin(step)
+        given = super().begin(step)
+        return self._auditing(given, self.serial) if step.operation.endswith(".returns") else given
+
+    @contextmanager
+    def _auditing(self, check: AbstractContextManager[None], serial: int | None) -> Iterator[None]:
+        """It judges at its end, after the other moves' steps that are inside it."""
+        with check:
+            yield
+            self.serial = serial
 
 
 def _fixtures(session: Session, names: Collection[str]) -> dict[str, Any]:
