@@ -25,7 +25,7 @@ from hip_regress._program.builder import Builder
 from hip_regress._program.vocabulary import WORKER_FIXTURES
 from hip_regress._units import MiB
 
-_LARGE = 512 * MiB  # a check of VRAM allows an eighth of it, for what streams and kernels take
+_LARGE = 512 * MiB
 _MOST_LARGE = 4  # in one program, so that it stays within 2 GiB or so
 
 T = TypeVar("T", bound=Thing)

@@ -55,12 +55,12 @@ def end_process(world: World, pick: Pick) -> Iterator[None]:
 
 def _empty_caches(world: World, process: Process) -> None:
     _come_to_rest(world, process)
-    if world.may_cache_large:
+    if "pools" in process.at_hand or "graphs" in process.at_hand:
         world.synchronize_device(process, 0)
         pool = default_pool(process, 0)
         process.gpu.hipMemPoolTrimTo(pool.value or process.gpu.hipDeviceGetDefaultMemPool(), 0)
-        if "graphs" in process.at_hand:
-            process.gpu.hipDeviceGraphMemTrim()
+    if "graphs" in process.at_hand:
+        process.gpu.hipDeviceGraphMemTrim()
 
 
 @move(Role.AUDITS, "cudaFree")
@@ -69,7 +69,8 @@ def vram_returns(world: World, pick: Pick) -> Iterator[None]:
     only_if(is_tidy(world) and world.larges)
     yield
     used = _used(world)
-    with world.build.vram.returns(world.large):
+    # The check allows an eighth of this, or half a large buffer, for what streams and kernels have taken.
+    with world.build.vram.returns(4 * world.large):
         for process in used:
             _empty_caches(world, process)
 

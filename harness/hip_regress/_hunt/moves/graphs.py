@@ -6,6 +6,7 @@ from hip_regress._calls.checks import expect
 from hip_regress._calls.constants import GraphMemoryAttribute, InstantiateFlag
 from hip_regress._hunt.move import Pick, Role, move, only_if
 from hip_regress._hunt.moves.buffers import PLAIN_UNITS, own_buffers, pick_size
+from hip_regress._hunt.moves.pools import current_pool
 from hip_regress._hunt.things import CELL, Executable, Graph, Origin, Stream, View
 from hip_regress._hunt.world import World
 
@@ -29,6 +30,7 @@ def build_graph(world: World, pick: Pick) -> Iterator[None]:
 def capture_graph(world: World, pick: Pick) -> Iterator[None]:
     """While a stream is captured, hipMallocAsync and hipFreeAsync make nodes, and nothing is run."""
     stream = pick.thing("stream", world.all(Stream))
+    only_if(not current_pool(stream.process, stream.device).pool.is_shareable)  # a graph's memory is private
     unit, count = pick_size(world, pick, *PLAIN_UNITS)
     near = (each for each in own_buffers(world, Origin.MALLOC) if each.process is stream.process)
     target = pick.way("target", [None, *(each for each in near if each.memory.device == stream.device)])

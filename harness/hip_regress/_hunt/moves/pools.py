@@ -40,6 +40,13 @@ def _blocks(world: World, store: Store) -> list[Memory]:
     return [each.memory for each in own_buffers(world, Origin.POOL) if each.memory.pool is store]
 
 
+def _let_it_catch_up(world: World, pool: Pool) -> None:
+    """A pool takes note of its frees when the host synchronises, and not when they are merely done."""
+    world.settle({stream: at for stream, at in pool.pool.uses.items() if stream.process is not pool.process})
+    for device in sorted({stream.device for stream in pool.pool.uses if stream.process is pool.process}):
+        world.synchronize_device(pool.process, device)
+
+
 def _least_bytes(memory: Memory) -> int:
     unit = memory.unit.value
     return memory.count * (unit if isinstance(unit, int) else 32 * MiB)
@@ -102,6 +109,7 @@ def _allocate(world: World, pick: Pick, named: Pool | None) -> Iterator[None]:
         else:
             pointer = process.gpu.hipMallocAsync(size, stream.value)
     merge(store.uses, memory.uses)
+    process.at_hand["pools"] = True
     world.add(View(process, pointer, memory, {}, through=pool))
     store.peak = max(store.peak, _least_bytes(memory))
     store.kept = max(store.kept, _least_bytes(memory) if store.keeps_all else 0)
@@ -181,7 +189,7 @@ def ask_usage(world: World, pick: Pick) -> Iterator[None]:
     asked = pick.way("asked", ["used memory", "reserved memory", "most used", "most reserved"])
     yield
     store, blocks = pool.pool, _blocks(world, pool.pool)
-    world.settle(store.uses)
+    _let_it_catch_up(world, pool)
     total = sum(map(world.size, blocks))
     attribute, bounds = {
         "used memory": ("UsedMemCurrent", {"at_least": total, "at_most": total + len(blocks) * _ROUNDING}),
@@ -200,7 +208,7 @@ def reset_mark(world: World, pick: Pick) -> Iterator[None]:
     name = pick.way("mark", ["Used", "Reserved"])
     yield
     mark, now = (PoolAttribute[f"hipMemPoolAttr{name}Mem{each}"] for each in ("High", "Current"))
-    world.settle(pool.pool.uses)
+    _let_it_catch_up(world, pool)
     pool.gpu.hipMemPoolSetAttribute(pool.value, mark, 0)
     got, present = (pool.gpu.hipMemPoolGetAttribute(pool.value, each) for each in (mark, now))
     expect("the mark after a reset", got, at_most=present)
@@ -214,7 +222,7 @@ def trim(world: World, pick: Pick) -> Iterator[None]:
     is_idle = not pick.flag("at once")
     yield
     if is_idle:
-        world.settle(pool.pool.uses)
+        _let_it_catch_up(world, pool)
     pool.gpu.hipMemPoolTrimTo(pool.value, 0)
     pool.pool.kept = 0
     if is_idle and not (_blocks(world, pool.pool) or pool.pool.is_shareable):

@@ -191,7 +191,8 @@ def retain(world: World, pick: Pick) -> Iterator[None]:
 def ask_properties(world: World, pick: Pick) -> Iterator[None]:
     """A handle has the properties with which its allocation was made."""
     handle = pick.thing("handle", world.all(Handle))
-    asked = pick.way("asked", ["device", "handle type"])
+    # CUDA gives no handle type for an import.
+    asked = pick.way("asked", ["device", "handle type"] if handle.is_original else ["device"])
     yield
     handle_type, device = handle.gpu.hipMemGetAllocationPropertiesFromHandle(handle.value)
     if asked == "device":
