@@ -56,6 +56,21 @@ hip-regress-nightly:
     reports:
       junit: hip-regress-night/junit.xml
 
+# It needs no GPU either. Each night has a new seed, which the log and findings.json give.
+hip-regress-hunt:
+  extends: .hip-regress
+  image: python:3.12-bookworm
+  timeout: 90m
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "schedule"
+  script:
+    # Once a finding is among your own reproducers, --cases DIR makes it known.
+    - hip-regress hunt --device virtual --runtime 7.2.4 --minutes 60 --out hip-regress-findings
+  artifacts:
+    when: always
+    expire_in: 30 days
+    paths: [hip-regress-findings]
+
 # Start a pipeline with ROCM_NEW set to the path of the ROCm to move to.
 hip-regress-upgrade-gate:
   extends: .hip-regress

@@ -43,7 +43,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--cases": "count the bugs of your own reproducers as known (repeatable)",
     }
     for flag, settings in declarations(names=["out", "cases"]):
-        parser.add_argument(flag, **settings | {"help": helps[flag], "required": flag == "--out"})
+        settings.update(help=helps[flag], required=flag == "--out")
+        parser.add_argument(flag, **settings)
     parser.add_argument("--minutes", type=_minutes, default=10, metavar="M", help="how long (default: 10)")
     parser.add_argument(
         "--seed", type=int, metavar="S", help="gives the same programs again (default: random)"

@@ -13,6 +13,7 @@ from hip_regress._hunt.world import Ground
 
 _BASICS = ("buffers", "contents", "streams", "endings")
 _SPECIALS = ("ipc", "vmm", "pools", "graphs", "threads", "mistakes")
+_LENGTHS = (100, 300, 600)  # in moves; long programs make up for the cost of starting processes
 _CANDIDATES = 3  # of which the least explored is played
 _CROWD = 24  # things, beyond which a program makes no more until it has given some back
 
@@ -32,7 +33,7 @@ def generate(seed: str, ground: Ground, lore: Lore) -> Game:
     spared = random.choice(traps) if traps and random.random() < 0.2 else None
     with Game(ground) as game:
         player = _Player(game, random, [each for each in traps if each is not spared], Counter(lore.reached))
-        player.play(_repertoire(random, ground), turns=random.choice([80, 200, 400]))
+        player.play(_repertoire(random, ground), turns=random.choice(_LENGTHS))
         if random.random() < 0.7:
             player.tidy_up()
     return game

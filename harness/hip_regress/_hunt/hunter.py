@@ -35,7 +35,6 @@ class Report:
     suspicion: Suspicion | None = None  # that a new program raised
     lacking: str | None = None  # a move that the runtime does not support
     trouble: str | None = None
-    halt: str | None = None
     discovery: Discovery | None = None
     is_cut_off: bool = False
 
@@ -47,7 +46,7 @@ class _OutOfTime(Exception):
 class _Hunter:
     def __init__(self, orders: Orders) -> None:
         opened = ExitStack()
-        atexit.register(opened.close)
+        self.close = opened.close
         self.stack = opened.enter_context(open_stack(orders.stack))
         self.catalogue = Catalogue(orders.cases)
         self.deadline = orders.deadline
@@ -73,7 +72,8 @@ class _Hunter:
         reached = tuple(situation(each, game) for serial, each in game.drafts.items() if serial <= last)
         if trial.serial is None:
             return Report(trouble=trial.trouble or str(trial.symptom or trial.lack))
-        suspicion = trial.symptom and Suspicion(game.recipe, game.world.ground, last, trial.symptom.to_json())
+        symptom, ground = trial.symptom, game.world.ground
+        suspicion = Suspicion(game.recipe, ground, last, symptom.to_json()) if symptom else None
         if suspicion and lore.explains(suspicion.key, game, last):
             suspicion = None
         lacking = game.drafts[last].turn.name if trial.lack else None
@@ -96,6 +96,7 @@ def start(parent: int) -> None:
 def work(orders: Orders, task: Task) -> Report:
     if not _hunters:
         _hunters.append(_Hunter(orders))
+        atexit.register(_hunters[0].close)
     hunter = _hunters[0]
     hunter.calls = 0
     try:

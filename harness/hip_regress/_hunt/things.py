@@ -83,6 +83,7 @@ class Store(Thing):
     is_shareable: bool = False
     is_default: bool = False
     is_gone: bool = False
+    is_exact: bool = True  # CUDA goes on counting a block as used after cudaFree has freed it
     keeps_all: bool = False  # its release threshold is the highest
     kept: int = 0  # what it must still have reserved, for that reason
     peak: int = 0  # of the bytes in use, since the high-water mark was reset

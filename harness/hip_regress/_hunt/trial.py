@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from hip_regress._calls.program import Program, Step
-from hip_regress._calls.symptoms import Failure, Symptom
+from hip_regress._calls.symptoms import Crash, Failure, Hang, Symptom
 from hip_regress._devices.base import Needs
 from hip_regress._errors import HarnessError, UnsupportedError
 from hip_regress._program.interpreter import Interpreter
@@ -14,6 +14,7 @@ from hip_regress._program.vocabulary import calls_behind
 from hip_regress._results.observation import Observation
 from hip_regress._session.confirm import Plan
 from hip_regress._session.session import Session
+from hip_regress._session.stack import gpu_trouble
 from hip_regress._session.testbed import Testbed
 from hip_regress._session.variant import Body, fixture, observe_body
 
@@ -64,14 +65,17 @@ def try_out(testbed: Testbed, program: Program, gpus: int) -> Trial:
     blocks = sum(step.body is not None for step in program)
     guess = testbed.device.call_deadline * testbed.timeout_scale / 100
     plan = Plan(timings=dict.fromkeys(range(blocks), guess))
+    cards: tuple[str, ...] = ()
     try:
         with Session(testbed, _needs(program, gpus), "resources" in program.fixtures, plan) as session:
-            counter.fixtures = _fixtures(session, program.fixtures)
+            counter.fixtures, cards = _fixtures(session, program.fixtures), session.lease.cards
             trial = _run(session, counter, program)
             if faults := session.lease.faults():
                 trial = Trial(trouble=f"the device failed: {faults[0]}")
     except HarnessError as error:
         trial = Trial(trouble=str(error))
+    if trial.trouble or isinstance(trial.symptom, Crash | Hang):
+        _stop_if(next(filter(None, (gpu_trouble(testbed, card) for card in cards)), None))
     return replace(trial, calls=counter.calls, serial=counter.serial)
 
 
@@ -97,4 +101,11 @@ def observe(testbed: Testbed, program: Program, gpus: int) -> Observation:
     def call(session: Session) -> None:
         Interpreter(_fixtures(session, program.fixtures)).run(program.steps)
 
-    return observe_body(testbed, _needs(program, gpus), Body(call, program.fixtures))
+    seen = observe_body(testbed, _needs(program, gpus), Body(call, program.fixtures))
+    _stop_if(seen.halt)
+    return seen
+
+
+def _stop_if(wedged: str | None) -> None:
+    if wedged:
+        raise HarnessError(f"the hunt stops, with its findings kept: {wedged}")

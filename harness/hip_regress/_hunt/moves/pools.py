@@ -158,6 +158,8 @@ def free_now(world: World, pick: Pick) -> Iterator[None]:
     yield
     world.settle(view.memory.uses)
     view.gpu.hipFree(view.value)
+    if view.memory.pool:
+        view.memory.pool.is_exact = False
     _forget(world, view)
 
 
@@ -191,14 +193,17 @@ def ask_usage(world: World, pick: Pick) -> Iterator[None]:
     store, blocks = pool.pool, _blocks(world, pool.pool)
     _let_it_catch_up(world, pool)
     total = sum(map(world.size, blocks))
-    attribute, bounds = {
-        "used memory": ("UsedMemCurrent", {"at_least": total, "at_most": total + len(blocks) * _ROUNDING}),
-        "reserved memory": ("ReservedMemCurrent", {"at_least": total if blocks else store.kept}),
-        "most used": ("UsedMemHigh", {"at_least": store.peak}),
-        "most reserved": ("ReservedMemHigh", {"at_least": store.peak}),
+    attribute, least = {
+        "used memory": ("UsedMemCurrent", total),
+        "reserved memory": ("ReservedMemCurrent", total if blocks else store.kept),
+        "most used": ("UsedMemHigh", store.peak),
+        "most reserved": ("ReservedMemHigh", store.peak),
     }[asked]
     got = pool.gpu.hipMemPoolGetAttribute(pool.value, PoolAttribute[f"hipMemPoolAttr{attribute}"])
-    expect(asked, got, **bounds)
+    if least != 0:
+        expect(asked, got, at_least=least)
+    if asked == "used memory" and store.is_exact:
+        expect(asked, got, at_most=total + len(blocks) * _ROUNDING)
 
 
 @move(Role.USES, "cudaMemPoolSetAttribute", weight=0.4)

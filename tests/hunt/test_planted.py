@@ -1,0 +1,125 @@
+"""Each kind of fault, planted between the workers and a real ROCm, is found, shrunk and confirmed."""
+
+import math
+import textwrap
+
+import pytest
+
+from hip_regress import Crash, Error, Hang, Leak, Wrong
+from hip_regress._hunt import generator
+from hip_regress._hunt.hunter import Orders, _Hunter
+from hip_regress._hunt.move import MOVES
+from hip_regress._hunt.steering import Lore
+from hip_regress._hunt.world import Ground
+from hip_regress._session.options import Options
+from tests.conftest import PLANTING
+
+pytestmark = pytest.mark.slow
+
+# For each: the moves to which the hunt is kept, so that it is quick; the fault; and how that must show.
+FAULTS = {
+    "error": (
+        "malloc export_buffer open_buffer close_buffer",
+        "def hipIpcCloseMemHandle(real, pointer): return 1",
+        Error("hipIpcCloseMemHandle", 1),
+    ),
+    "bytes": (
+        "malloc upload fill copy read",
+        "def hipMemcpyAsync(real, *arguments): return 0",
+        Wrong("bytes"),
+    ),
+    "attribute": (
+        "create map_apart ask_access",
+        "def hipMemGetAccess(real, flags, *rest): flags[0] = 1; return 0",
+        Wrong("access"),
+    ),
+    "order": (
+        "create_stream hold create_event record query_event",
+        "def hipEventRecord(real, event, stream): return 0",
+        Wrong("hipEventQuery"),
+    ),
+    "crash": (
+        "create_event record destroy_event",
+        "import os\ndef hipEventDestroy(real, event): os.abort()",
+        Crash("hipEventDestroy", "SIGABRT"),
+    ),
+    "hang": (
+        "malloc create_stream hold fill",
+        """
+        import ctypes
+        def hipMemsetAsync(real, *arguments):
+            from hip import hip
+            hip.hipDeviceSynchronize()
+            return real(*arguments)
+        """,
+        Hang(),
+    ),
+    "vram": ("create release", "def hipMemRelease(real, handle): return 0", Leak("vram")),
+    "descriptors": (
+        "create_stream destroy_stream",
+        """
+        import os
+        def hipStreamDestroy(real, stream):
+            os.open(os.devnull, os.O_RDONLY)
+            return real(stream)
+        """,
+        Leak("descriptors"),
+    ),
+    "mistake": (
+        "find_default_pool destroy_the_default_pool",
+        "def hipMemPoolDestroy(real, pool): return 0",
+        Wrong("hipMemPoolDestroy"),
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def hunter():
+    made = _Hunter(Orders(Options(device="virtual", runtime="6.3.3").stack, (), math.inf))
+    made.ground = Ground(1, is_virtual=True)
+    yield made
+    made.close()
+
+
+def keep_to(monkeypatch, names):
+    monkeypatch.setattr(generator, "_repertoire", lambda *_: [MOVES[each] for each in names.split()])
+    monkeypatch.setattr(generator, "_LENGTHS", [30])
+
+
+@pytest.mark.parametrize("kind", FAULTS)
+def test_a_planted_fault_is_found(hunter, monkeypatch, kind):
+    names, fault, expected = FAULTS[kind]
+    keep_to(monkeypatch, names)
+    monkeypatch.setenv("PYTHONPATH", str(PLANTING))
+    monkeypatch.setenv("PLANTED_SOURCE", textwrap.dedent(fault))
+    suspicion = next(filter(None, (hunter.explore(str(seed), Lore()).suspicion for seed in range(30))))
+    found = hunter.investigate(suspicion).discovery
+    assert expected.matches(found.symptom), found.symptom
+    assert found.steps <= 12
+    assert found.failures == found.runs == 3
+    assert found.known_as is None
+
+
+def test_without_a_fault_the_same_moves_raise_no_suspicion(hunter, monkeypatch):
+    for names, _, _ in FAULTS.values():
+        keep_to(monkeypatch, names)
+        report = hunter.explore("0", Lore())
+        assert report.calls and not report.trouble
+        assert not report.suspicion or not hunter.investigate(report.suspicion).discovery
+
+
+def test_a_fault_of_the_virtual_gpu_is_no_finding(hunter, monkeypatch):
+    keep_to(monkeypatch, "create_event destroy_event")
+    monkeypatch.setenv("PYTHONPATH", str(PLANTING))
+    fault = """
+    import fcntl, os
+    def hipEventDestroy(real, event):
+        try:
+            fcntl.ioctl(os.open("/dev/kfd", os.O_RDWR), 0xC0084B7F, bytearray(8))
+        except OSError:
+            return 1
+    """
+    monkeypatch.setenv("PLANTED_SOURCE", textwrap.dedent(fault))
+    report = hunter.explore("0", Lore())
+    assert report.trouble.startswith("the device failed")
+    assert report.suspicion is None
