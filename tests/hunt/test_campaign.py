@@ -64,7 +64,7 @@ def tasks_of_a_hunt(path, monkeypatch, hunters):
     monkeypatch.setattr(hunter, "work", work)
     monkeypatch.setattr(campaign, "_pool", ThreadPoolExecutor)
     with pytest.raises(Enough):
-        campaign.Campaign(folder_at(path), Orders(None, (), time.monotonic() + 600), list().append, stop).run(
+        campaign.Campaign(folder_at(path), Orders(None, (), time.monotonic() + 600), [].append, stop).run(
             hunters
         )
     return [seen[number] for number in range(190)]

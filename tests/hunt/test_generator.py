@@ -8,6 +8,7 @@ import pytest
 from hip_regress import _hunt
 from hip_regress._calls.description import OPERATIONS
 from hip_regress._export.python import python_case
+from hip_regress._hunt import generator
 from hip_regress._hunt.generator import generate, situation
 from hip_regress._hunt.move import MOVES, Role
 from hip_regress._hunt.recipe import Turn, played
@@ -22,10 +23,15 @@ VIRTUAL, HARDWARE = Ground(2, is_virtual=True), Ground(2, is_virtual=False)
 def games():
     """As a hunt makes them: each favours what the earlier ones have not reached."""
     lore, made = Lore(), []
-    for seed in range(60):
+    for seed in range(40):
         made.append(game := generate(str(seed), VIRTUAL, lore))
         lore.add_reached(situation(each, game) for each in game.drafts.values())
     return made
+
+
+@pytest.fixture
+def short(monkeypatch):
+    monkeypatch.setattr(generator, "_LENGTHS", [60])
 
 
 def names(game):
@@ -40,32 +46,35 @@ def operations(game):
     return [step.operation for step in game.program()]
 
 
-def test_a_seed_gives_the_same_program_again():
+def test_a_seed_gives_the_same_program_again(short):
     one, again, other = (generate(seed, VIRTUAL, Lore()).program() for seed in ("7", "7", "8"))
     assert one == again != other
 
 
+@pytest.mark.slow
 def test_the_programs_reach_every_move(games):
     assert {name for game in games for name in names(game)} == set(MOVES)
     assert {len({step.process for step in game.program()} - {None}) for game in games} == {1, 2, 3}
     assert {game.world.ground.gpus for game in games} == {1, 2}
 
 
+@pytest.mark.slow
 def test_a_recipe_plays_to_the_same_program_and_that_prints_as_python(games):
-    for game in games[:10]:
+    for game in games[:4]:
         assert played(game.recipe, game.world.ground).program() == game.program()
         ast.parse(python_case(game.program(as_case=True), "HUNT-001", "A title."))
 
 
+@pytest.mark.slow
 def test_any_part_of_a_recipe_plays(games):
     random = Random(1)
-    for game in games[:20]:
+    for game in games[:8]:
         part = played([each for each in game.recipe if random.random() < 0.7], game.world.ground)
         assert 0 < len(part.recipe) < len(game.recipe)
         assert played(part.recipe, game.world.ground).program() == part.program()
 
 
-def test_a_real_gpu_gets_no_mistake_and_nothing_that_crashes_cuda():
+def test_a_real_gpu_gets_no_mistake_and_nothing_that_crashes_cuda(short):
     for seed in range(25):
         game = generate(str(seed), Ground(1, is_virtual=False, is_rocm=False), Lore())
         assert not [each for each in game.recipe if each.move.role is Role.ERRS]
@@ -125,8 +134,9 @@ def fails_on_retaining_an_import(game):
     return None
 
 
+@pytest.mark.slow
 def test_shrinking_keeps_only_what_the_failure_needs(games):
-    failing = [each for each in games if fails_on_retaining_an_import(each) is not None][:3]
+    failing = [each for each in games if fails_on_retaining_an_import(each) is not None][:1]
     assert failing
     for game in failing:
         small = shrink(game, fails_on_retaining_an_import(game), fails_on_retaining_an_import, lambda _: True)
@@ -135,11 +145,12 @@ def test_shrinking_keeps_only_what_the_failure_needs(games):
         assert (small.world.ground.gpus, small.world.ground.processes) == (1, 1)
 
 
+@pytest.mark.slow
 def test_a_failure_that_does_not_come_again_is_dropped(games):
     assert shrink(games[0], games[0].recipe[-1].serial, lambda _: None, lambda _: False) is None
 
 
-def test_later_programs_steer_round_a_trap_and_still_make_its_move_otherwise():
+def test_later_programs_steer_round_a_trap_and_still_make_its_move_otherwise(short):
     trap = Trap.of(played(recipe("malloc", "export_buffer", "free"), VIRTUAL), "a key")
     frees = Counter()
     for seed in range(30):

@@ -28,7 +28,7 @@ def generate(seed: str, ground: Ground, lore: Lore) -> Game:
     """The same arguments give the same recipe."""
     random, traps = Random(seed), list(lore.traps.values())
     gpus, processes = random.choice([1, 1, ground.gpus]), random.choice([1, 2, 2, 2, 3])
-    ground = replace(ground, gpus=gpus, processes=processes)
+    ground = replace(ground, gpus=gpus, processes=processes, larges=random.choice([0, ground.larges]))
     # Now and then one trap is left open, as it may keep programs from more than its own failure.
     spared = random.choice(traps) if traps and random.random() < 0.2 else None
     with Game(ground) as game:
@@ -78,19 +78,16 @@ class _Player:
         return self._random.random() < probability
 
     def _play_one(self, moves: list[Move]) -> bool:
-        game, drafts = self._game, []
+        game, drafts, wanted = self._game, [], self._random.choice([1, _CANDIDATES])
         for move in self._random.choices(moves, [each.weight for each in moves], k=20) if moves else ():
             draft = game.draft(self._serial, move.name, self._random)
             if draft and not any(each.is_sprung_by(draft, game) for each in self._traps[move.name]):
                 drafts.append(draft)
-            if len(drafts) == _CANDIDATES:
+            if len(drafts) == wanted:
                 break
         if not drafts:
             return False
-        is_curious = self._chance(0.5)
-        draft = (
-            min(drafts, key=lambda each: self._reached[situation(each, game)]) if is_curious else drafts[0]
-        )
+        draft = min(drafts, key=lambda each: self._reached[situation(each, game)])
         self._reached[situation(draft, game)] += 1
         game.play(draft)
         self._serial += 1

@@ -26,7 +26,6 @@ from hip_regress._program.vocabulary import WORKER_FIXTURES
 from hip_regress._units import MiB
 
 _LARGE = 512 * MiB
-_MOST_LARGE = 4  # in one program, so that it stays within 2 GiB or so
 
 T = TypeVar("T", bound=Thing)
 
@@ -39,6 +38,7 @@ class Ground:
     is_virtual: bool  # so mistakes can do no harm
     is_rocm: bool = True
     processes: int = 3
+    larges: int = 4  # allocations that VRAM checks can see; they make a program slower
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class World:
         self.things.remove(thing)
 
     def units(self, *small: Unit) -> list[Unit]:
-        return [*small, Unit.LARGE] if self.larges < _MOST_LARGE else list(small)
+        return [*small, Unit.LARGE] if self.larges < self.ground.larges else list(small)
 
     def new_memory(self, origin: Origin, owner: Process, device: int, unit: Unit, count: int = 1) -> Memory:
         if unit is Unit.LARGE:
