@@ -19,9 +19,9 @@ pytestmark = pytest.mark.slow
 # For each: the moves to which the hunt is kept, so that it is quick; the fault; and how that must show.
 FAULTS = {
     "error": (
-        "malloc export_buffer open_buffer close_buffer",
-        "def hipIpcCloseMemHandle(real, pointer): return 1",
-        Error("hipIpcCloseMemHandle", 1),
+        "create export_allocation send import_allocation",
+        "def hipMemImportFromShareableHandle(real, *arguments): return 1",
+        Error("hipMemImportFromShareableHandle", 1),
     ),
     "bytes": (
         "malloc upload fill copy read",
