@@ -154,11 +154,11 @@ def test_actionlint_accepts_the_workflows(tmp_path):
     extract(archive, tmp_path)
     workflows = sorted(CI.glob("github/*.yml"))
     done = run(tmp_path / "bin/actionlint", *workflows)
-    assert len(workflows) == 3 and done.returncode == 0, done.stdout + done.stderr
+    assert len(workflows) == 4 and done.returncode == 0, done.stdout + done.stderr
 
 
 def test_shellcheck_accepts_the_scripts_and_gitlabs_jobs():
     jobs = yaml.safe_load((CI / "gitlab/hip-regress.yml").read_text()).values()
     scripts = ["\n".join(["(", *job[key], ")"]) for job in jobs for key in job if key.endswith("script")]
     done = run("shellcheck", "--shell=bash", *CI.glob("*.sh"), "-", input="\n".join(scripts))
-    assert len(scripts) == 5 and done.returncode == 0, done.stdout
+    assert len(scripts) == 6 and done.returncode == 0, done.stdout
