@@ -30,7 +30,7 @@ RECIPE = [Turn(0, "malloc"), Turn(1, "free")]
 
 def discovery(symptom, moves=("malloc", "free"), known_as=None):
     program = played(RECIPE, GROUND).program(as_case=True)
-    return Discovery(symptom, program, moves, {}, 3, 3, known_as, Trap(("free",), {}, {}))
+    return Discovery(symptom, program, moves, (), {}, 3, 3, known_as, Trap(("free",), {}, {}))
 
 
 def folder_at(path, seed=None, **changes):

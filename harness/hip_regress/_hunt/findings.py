@@ -38,6 +38,7 @@ class Finding:
     rule: str  # of the model, which the runtime broke
     cites: str
     moves: list[str]
+    marks: list[str] = field(default_factory=list)
 
     def has_the_cause_of(self, discovery: Discovery) -> bool:
         if self.known_as or discovery.known_as:
@@ -137,6 +138,7 @@ class Folder:
             "A process can exit, whatever it still holds." if is_late else move.rule,
             "cudaDeviceReset" if is_late else move.cites,
             list(discovery.moves),
+            list(discovery.marks),
         )
         text = self._story(finding, discovery.symptom)
         write_files(

@@ -10,12 +10,12 @@ from hip_regress._calls.symptoms import Crash, Hang, Leak, Symptom, Wrong
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._hunt.recipe import Game, Recipe, played
 from hip_regress._hunt.shrink import shrink
+from hip_regress._hunt.signatures import name_of
 from hip_regress._hunt.steering import Trap
 from hip_regress._hunt.trial import Trial, observe
 from hip_regress._hunt.world import Ground
 from hip_regress._program.vocabulary import ENDINGS
 from hip_regress._results.sameness import same_failure
-from hip_regress._session.resemblance import known_as
 from hip_regress._session.stack import Stack
 
 _RUNS = 3  # that confirm a failure which comes every time
@@ -45,6 +45,7 @@ class Discovery:
     symptom: Symptom
     program: Program
     moves: tuple[str, ...]
+    marks: tuple[str, ...]  # the ways in which they are not plain
     needs: dict[str, Any]  # for `reproducer`
     failures: int
     runs: int
@@ -103,10 +104,11 @@ def investigate(
         seen[0],
         program,
         tuple(each.name for each in game.recipe),
+        tuple(mark for each in game.drafts.values() for mark in each.features[1:]),
         _needs(game),
         len(seen),
         runs,
-        known_as(catalogue, program, seen[0], stack.traits),
+        name_of(program, game.features, seen[0], catalogue, stack.traits),
         None if _fails_after_its_end(game, suspected) else Trap.of(game, suspicion.key),
     )
 
