@@ -1,8 +1,8 @@
 """Frees on the null stream are safe while streams come and go.
 
 This is the loop of the report behind POOL-001: 4 MiB buffers, and a new stream in every round. It runs on 16
-threads where the report had 4, so that it deadlocks on busy cores too. The failures on 6.3 and 7.2 are our
-own findings.
+threads where the report had 4, so that it deadlocks on one core too. They are not lined up: the failures on
+6.3 and 7.2, which are our own findings, need many threads at different points of the loop.
 """
 
 from collections.abc import Iterator

@@ -35,7 +35,7 @@ class LineUp:
         libc.wake_punctually()
         # Since Linux 6.12, a thread that wakes interrupts one with a longer slice.
         libc.set_time_slice(_SHORTEST_SLICE_NS)
-        sleep(max(0, self._start + delay - monotonic()))
+        sleep(max(0, self._start - monotonic()) + delay)  # on busy cores the moment may have passed
         libc.set_time_slice(0)
 
     def leave(self) -> None:

@@ -17,7 +17,8 @@ class LineUp {
     ++waiting_;
     release_if_complete();
     all_here_.wait(lock, [&] { return meetings_ > meeting; });
-    const auto start = start_ + std::chrono::nanoseconds(random_() % (25000 << meeting % 6));
+    const std::chrono::nanoseconds delay(random_() % (25000 << meeting % 6));
+    const auto start = std::max(start_, std::chrono::steady_clock::now()) + delay;
     lock.unlock();
     prctl(PR_SET_TIMERSLACK, 1);
     set_time_slice(100000);  // since Linux 6.12, the shorter slice interrupts the longer
