@@ -44,6 +44,7 @@ def test_both_halves_are_needed(stack):
     assert best(seen, stack) == ("VMM-001", "confirmed", True)
     assert best(seen, None) == ("VMM-001", "possible", None)
     assert best(replace(seen, calls=(), complete=False), stack) == ("VMM-001", "possible", True)
+    assert best(replace(seen, is_tolerated=True), stack) == ("VMM-001", "possible", True)
     assert best(replace(seen, is_supposed=True), stack) == ("VMM-001", "possible", True)
 
 

@@ -93,6 +93,8 @@ def rank(entries: Iterable[Entry], sighting: Sighting) -> list[Match]:
     # Once a bug of this stack explains it all, those of other stacks and other programs are only noise.
     if any(each.is_known for each in best.values()):
         return [each for each in best.values() if each.applies and not each.lacks]
+    if any(each.applies is not False and each.did and not each.lacks for each in best.values()):
+        return [each for each in best.values() if each.applies is not False]
     return list(best.values())
 
 

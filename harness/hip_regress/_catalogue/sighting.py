@@ -74,6 +74,7 @@ class Sighting:
     address: int | None = None  # that a crash tried to reach
     capacity: int | None = None  # of the GPU's memory, which tells a real shortage from a false one
     is_supposed: bool = False  # the evidence allows this symptom, but also a program that was well
+    is_tolerated: bool = False  # a call failed, but the program went on to succeed
 
     @classmethod
     def of_program(cls, program: Program, symptom: Symptom, traits: StackTraits | None = None) -> "Sighting":

@@ -11,7 +11,7 @@ from hip_regress._catalogue.sighting import Sighting
 from hip_regress._units import TiB
 
 _IN_ROCM = re.compile(r"libamdhip64|libhsa-runtime|libhsakmt|libamd_comgr|\b(amd|roc|rocr|hip)::")
-_IN_SYSTEM = re.compile(r"\b(libc|libpthread|libstdc\+\+|libgcc_s|ld-linux[\w-]*|vdso)[.\]-]")
+_IN_SYSTEM = re.compile(r"\b(libc|libpthread|libstdc\+\+|libgcc_s|ld-linux[\w-]*|vdso|libhip-regress)[.\]-]")
 _ADDRESS_SPACE = 64 * TiB  # half of a process's; no reservation that large is likely to find room
 _FULL = 0.9  # of a GPU's memory; the runtime takes some of the rest
 

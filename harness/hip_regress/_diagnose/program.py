@@ -81,6 +81,10 @@ class _Account:
             replace(background, symptom=symptom, frames=_frames(stop), address=stop.address if stop else None)
             for symptom, stop, _ in found
         ]
+        sightings = [
+            replace(each, is_tolerated=watch.status == 0 and isinstance(each.symptom, Error))
+            for each in sightings
+        ]
         lines = [line for *_, lines in found for line in lines] or [self._all_clear()]
         if stop := watch.interruption:
             lines += ["When it was interrupted:", *self._show(stop)]

@@ -28,7 +28,8 @@ class Suspect:
 
     @property
     def is_confirmed(self) -> bool:
-        return bool(self.reproduced) and self.match.needs_met and not self.sighting.is_supposed
+        has_failed = not (self.sighting.is_supposed or self.sighting.is_tolerated)
+        return has_failed and self.match.needs_met and bool(self.reproduced)
 
     @property
     def status(self) -> str:
@@ -78,9 +79,7 @@ class Suspects:
         lines: list[str] = []
         explained = {id(each.sighting): each.sighting for each in self.found}
         for sighting in explained.values():
-            lead = "If it is true that" if sighting.is_supposed else "Known bugs that fit"
-            tail = ", these known bugs fit:" if sighting.is_supposed else ":"
-            lines += ["", f"{lead} {_subject(sighting)}{tail}"]
+            lines += ["", _heading(sighting)]
             lines += [line for each in self.found if each.sighting is sighting for line in each.lines()]
         rest = [each for each in self.sightings if id(each) not in explained and not each.is_supposed]
         if rest:
@@ -137,6 +136,13 @@ def _judged(suspect: Suspect, result: VariantResult) -> Suspect:
         often = f" {_TRIES_OF_A_RACE} times, but the bug does not show every time" if by_chance else ""
         return replace(suspect, reproduced=False, trial=f"its case passes on this stack{often}")
     return replace(suspect, trial=f"its case cannot tell: {result.summary}")
+
+
+def _heading(sighting: Sighting) -> str:
+    if sighting.is_supposed:
+        return f"If this is a {sighting.symptom.kind}, these known bugs fit:"
+    though = ", though the program succeeded all the same" if sighting.is_tolerated else ""
+    return f"These known bugs fit {_subject(sighting)}{though}:"
 
 
 def _subject(sighting: Sighting) -> str:
