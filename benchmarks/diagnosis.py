@@ -30,7 +30,7 @@ from hip_regress._units import GiB, MiB
 
 RELEASES = ("6.1.0", "7.2.4")
 _KINDS = ("hang", "crash", "error", "leak")
-_PATIENCE = {"HANG_SECONDS": "8", "FREE_SECONDS": "1"}
+_PATIENCE = {"FREE_SECONDS": "1"}
 
 
 @dataclass(frozen=True)

@@ -51,6 +51,7 @@ class Quality(Enum):
     STRAY = "calls {function} on what no call has given it"
     OVERRUN = "gives {function} a range that is not all allocated or mapped"
     INSIDE = "gives {function} an address inside a range"
+    PART = "gives {function} only a part of a reservation"
     SEVERAL = "gives {function} a range with several mappings"
     MAPPED = "calls {function} on addresses that are still mapped"
     SIZE = "uses {function} on {detail}"
@@ -207,6 +208,7 @@ class History:
         has_hole = must_be_mapped and self._is_whole and sum(mapped) < size
         qualities = {
             Quality.INSIDE: start != thing.start,
+            Quality.PART: function == "hipMemSetAccess" and size < thing.size,
             Quality.SEVERAL: len(mapped) > 1,
             Quality.MAPPED: function == "hipMemAddressFree" and mapped,
             Quality.OVERRUN: has_hole or start + size > thing.start + thing.size,

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from hip_regress._calls.constants import Code
-from hip_regress._calls.symptoms import Crash, Error, Hang, Symptom, Wrong
+from hip_regress._calls.symptoms import Crash, Error, Hang, Leak, Symptom, Wrong
 from hip_regress._catalogue.bug import Bug, StackTraits, applies, bugs_of
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.facts import Fact, Quality, family, is_routine
@@ -185,6 +185,14 @@ def _answers(needs: Needs, pattern: Symptom, witness: Witness) -> _Answers | Non
     failed_in = getattr(symptom, "call", None)
     if is_open and is_gpu_call(failed_in) and Fact(Quality.CALLED, family(str(failed_in))) not in needs.facts:
         return None
+    leaking = {each.function for each in needs.steps if each.quality is Quality.FAILS}
+    if (
+        isinstance(symptom, Leak)
+        and leaking
+        and is_gpu_call(symptom.after)
+        and family(str(symptom.after)) not in leaking
+    ):
+        return None  # the case loses memory in a call that fails, and the program lost it elsewhere
     places = witness.places_of(needs.function)
     sound = [each for each in places if not witness.is_own_fault(each, allowed=needs.of_call | needs.steps)]
     if places and not sound:
@@ -267,6 +275,10 @@ def _with_replay(match: Match, replay: Match) -> Match:
     if match.id not in replay.bug.due_to or match.applies != replay.applies:
         return match
     remark = f"The program is like {replay.id}, whose failure is due to this"
+    if (
+        replay.needs_met and not match.needs_met and len(replay.bug.due_to) == 1
+    ):  # another way to the same bug
+        match = replace(match, did=replay.did, lacks=(), unseen=())
     return replace(match, score=max(match.score, replay.score + 0.01), remarks=(*match.remarks, remark))
 
 

@@ -54,6 +54,10 @@ def needs_of(entry: Entry, variant: Variant, symptom: Symptom) -> Needs:
     else:
         of_call = _telling(set.intersection(*(history.of_call[place] for place in failing)))
         steps |= _telling(history.of_call[end])
+        if (
+            Fact(Quality.PART, function or "") in of_call
+        ):  # unless a control shows it, the first part fails too
+            steps.discard(Fact(Quality.INSIDE, function or ""))
     if not calls[end].code:  # which pool it is matters only where one is refused
         of_call, steps = ({each for each in facts if each.argument != "pool"} for facts in (of_call, steps))
     return Needs(
@@ -139,7 +143,12 @@ def _telling(facts: set[Fact]) -> set[Fact]:
                 return fact.argument in ("attribute", "alignment", "count", "mode")
             case Quality.NULL | Quality.FROM:
                 return fact.argument not in ("stream", "address")
-        return fact.is_misuse or fact.quality in (Quality.INSIDE, Quality.SEVERAL, Quality.MAPPED)
+        return fact.is_misuse or fact.quality in (
+            Quality.INSIDE,
+            Quality.PART,
+            Quality.SEVERAL,
+            Quality.MAPPED,
+        )
 
     return set(filter(tells, facts))
 

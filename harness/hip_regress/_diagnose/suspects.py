@@ -96,10 +96,13 @@ def suspects(
     catalogue: Catalogue, sightings: Sequence[Sighting], stack: Stack | None, allow_harmful: bool = False
 ) -> Suspects:
     """Without a `stack` it only ranks."""
-    ranked = [Suspect(match, each) for each in sightings for match in rank(catalogue, each)]
-    ranked.sort(key=lambda each: (each.sighting.is_supposed, not each.match.is_known))
+    # Each symptom's best match comes before any symptom's second best.
+    ranked = [
+        (at, Suspect(match, each)) for each in sightings for at, match in enumerate(rank(catalogue, each))
+    ]
+    ranked.sort(key=lambda pair: (pair[1].sighting.is_supposed, not pair[1].match.is_known, pair[0]))
     best: dict[str, Suspect] = {}
-    for each in ranked:
+    for _, each in ranked:
         best.setdefault(each.match.id, each)
     found = list(best.values())[:_MOST_LISTED]
     if stack:
