@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from hip_regress import Error
+from hip_regress import Crash, Error, Leak, MiB
+from hip_regress._catalogue.bug import StackTraits
 from hip_regress._catalogue.catalogue import Catalogue
-from hip_regress._catalogue.sighting import Sighting
+from hip_regress._catalogue.sighting import SeenCall, Sighting
 from hip_regress._catalogue.steps import program_of
 from hip_regress._devices.choice import DeviceOptions
 from hip_regress._diagnose.suspects import suspects
@@ -58,3 +59,42 @@ def test_a_bug_whose_case_passes_here_is_unlikely(stack):
 def test_a_case_that_would_change_the_virtual_driver_confirms_nothing(stack):
     seen = as_in("IPC-007", Error("hipIpcOpenMemHandle", 17), replace(stack.traits, driver="mainline"))
     assert best(seen, stack) == ("IPC-007", "possible", None)
+
+
+def named(release, symptom, *calls):
+    traits = StackTraits("amd", Release.parse(release), "legacy", "amdgpu-dkms", "gfx90a", "release")
+    seen = Sighting(symptom, calls, traits, complete=True, gpus=1)
+    return [each.match.id for each in suspects(CATALOGUE, [seen], None).found]
+
+
+@pytest.mark.parametrize(("release", "id"), [("6.1.0", "VMM-012"), ("7.2.4", "VMM-010")])
+@pytest.mark.parametrize(
+    "mistake",
+    [{}, {"device": 9}, {"flags": 77}, {"location": 7}, {"size": 0}, {"size": 100}, {"size": 40 * MiB}],
+    ids=str,
+)
+def test_a_call_that_was_bound_to_fail_is_not_laid_to_rocm(release, id, mistake):
+    base, size = 1 << 40, 4 * MiB
+    calls = [SeenCall("hipMemAddressReserve", arguments={"size": 2 * size}, results={"pointer": base})]
+    for handle, start in enumerate((base, base + size), 1):
+        access = {"pointer": start, "size": size, "device": 0, "flags": 3, "location": 1}
+        calls += [
+            SeenCall("hipMemCreate", arguments={"size": size}, results={"handle": handle}),
+            SeenCall("hipMemMap", arguments={"pointer": start, "size": size, "handle": handle}),
+            SeenCall("hipMemSetAccess", arguments=access),
+        ]
+    calls[-1] = replace(calls[-1], arguments=access | mistake, code=1)
+    assert named(release, Error("hipMemSetAccess", 1), *calls)[:1] == ([] if mistake else [id])
+
+
+@pytest.mark.parametrize(("base", "ids"), [({"base": 0}, ["VMM-006"]), ({}, [])])
+def test_a_crash_on_a_wild_output_is_not_the_crash_on_a_null_one(base, ids):
+    made = SeenCall("hipMalloc", arguments={"size": 4 * MiB}, results={"pointer": 1 << 40})
+    asked = SeenCall("hipMemGetAddressRange", arguments={"pointer": 1 << 40, **base}, code=None)
+    assert named("6.1.0", Crash("hipMemGetAddressRange", "SIGSEGV"), made, asked) == ids
+
+
+@pytest.mark.parametrize(("after", "fits"), [("hipMallocAsync", True), ("hipStreamSynchronize", False)])
+def test_a_leak_in_a_failing_call_is_told_from_one_beside_it(after, fits):
+    failed = SeenCall("hipMallocAsync", arguments={"size": 1 << 40}, code=2)
+    assert ("POOL-010" in named("7.2.4", Leak("vram", after=after), failed)) == fits

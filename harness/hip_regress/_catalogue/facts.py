@@ -36,6 +36,9 @@ _ROUTINE = re.compile(
 )
 _ENDS_A_LIFE = re.compile(r"hip(Free|.*Free$|.*Destroy|MemRelease|IpcClose)|hsa_.*(detach|destroy)")
 _ON_BARE_ADDRESSES = ("hipMemMap", "hipMemAddressFree", "hipMemAddressReserve")
+_IN_PAGES = (*_ON_BARE_ADDRESSES, "hipMemCreate", "hipMemSetAccess", "hipMemUnmap")
+_PAGE = 4096
+_HIGHEST = {kinds.ACCESS: 3, kinds.LOCATION_TYPE: 4}  # of the constants that any release has
 _Key = tuple[str, str]  # a process, and a kind of handle
 
 
@@ -50,6 +53,7 @@ class Quality(Enum):
     FREED = "calls {function} on what it has already given back"
     STRAY = "calls {function} on what no call has given it"
     OVERRUN = "gives {function} a range that is not all allocated or mapped"
+    INVALID = "gives {function} an impossible {argument}"
     INSIDE = "gives {function} an address inside a range"
     PART = "gives {function} only a part of a reservation"
     SEVERAL = "gives {function} a range with several mappings"
@@ -74,7 +78,7 @@ class Fact(NamedTuple):
     def is_misuse(self) -> bool:
         if self.quality is Quality.NULL:
             return self.argument not in ("stream", "address")
-        return self.quality in (Quality.FREED, Quality.STRAY, Quality.OVERRUN)
+        return self.quality in (Quality.FREED, Quality.STRAY, Quality.OVERRUN, Quality.INVALID)
 
 
 @cache
@@ -106,6 +110,10 @@ def _parameters(function: str) -> tuple[list[Any], dict[str, Kind], dict[str, Ki
     inputs = {each.name: each.kind for operation in found for each in operation.inputs}
     outputs = {each.name: each.kind for operation in found for each in operation.outputs}
     return found, {"pointer": kinds.POINTER} if function == "read" else inputs, outputs
+
+
+def is_input(function: str, argument: str) -> bool:
+    return argument in _parameters(function)[1]
 
 
 def _is_handle(kind: Kind) -> bool:
@@ -166,6 +174,8 @@ class History:
         for name, value in call.arguments.items():
             kind = inputs.get(name)
             yield Fact(Quality.GIVEN, function, name)
+            if _is_impossible(function, name, kind, value):
+                yield Fact(Quality.INVALID, function, name)
             if value == 0 and name != "count" and (kind is None or _is_handle(kind)):
                 yield Fact(Quality.NULL, function, name)
             elif kind and _is_handle(kind):
@@ -272,6 +282,14 @@ class History:
 def _key(call: SeenCall, kind: Kind) -> _Key:
     """An IPC handle means the same in every process."""
     return "" if kind.ctype is Blob else call.process, kind.python
+
+
+def _is_impossible(function: str, name: str, kind: Kind | None, value: Any) -> bool:
+    if name == "size" and function in _IN_PAGES:
+        return not value or bool(value % _PAGE)
+    if name == "alignment":
+        return bool(value & (value - 1))
+    return kind in _HIGHEST and not 0 <= value <= _HIGHEST[kind]
 
 
 def _value_facts(function: str, name: str, kind: Kind | None, value: Any) -> Iterator[Fact]:

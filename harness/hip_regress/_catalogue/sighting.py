@@ -73,6 +73,7 @@ class Sighting:
     has_own_code: bool = True  # which may crash by itself; a program of steps has none
     address: int | None = None  # that a crash tried to reach
     capacity: int | None = None  # of the GPU's memory, which tells a real shortage from a false one
+    gpus: int | None = None  # how many there are
     is_supposed: bool = False  # the evidence allows this symptom, but also a program that was well
     is_tolerated: bool = False  # a call failed, but the program went on to succeed
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from hip_regress._calls.constants import Code
 from hip_regress._calls.symptoms import Error
-from hip_regress._catalogue.facts import Fact, History, Quality, allocates, family
+from hip_regress._catalogue.facts import Fact, History, Quality, allocates, family, is_input
 from hip_regress._catalogue.sighting import Sighting
 from hip_regress._units import TiB
 
@@ -74,6 +74,8 @@ class Witness:
         quality, function, argument, _ = fact
         if fact in facts:
             return True
+        if quality is Quality.NULL and facts and self.sighting.complete and not is_input(function, argument):
+            return False  # an output or a struct is mentioned only if it is null
         if quality in (Quality.NULL, Quality.VALUE, Quality.SIZE):
             return False if Fact(Quality.GIVEN, function, argument) in facts else None
         return False if Fact(Quality.TRACED, function, argument or "pointer") in facts else None
@@ -83,7 +85,10 @@ class Witness:
         if any(each.is_misuse and each not in allowed for each in self.history.of_call[place]):
             return True
         call, capacity = self.sighting.calls[place], self.sighting.capacity
-        size = call.arguments.get("size", 0)
+        size, gpus = call.arguments.get("size", 0), self.sighting.gpus
+        devices = (*call.arguments.get("devices", ()), call.arguments.get("device", 0))
+        if gpus and not all(0 <= each < gpus for each in devices):
+            return True
         if call.code != Code.hipErrorOutOfMemory:
             return False
         if not allocates(call.function):

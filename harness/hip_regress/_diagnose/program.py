@@ -75,6 +75,7 @@ class _Account:
             complete=True,
             gaps=watch.trace.has_gaps,
             output="\n".join(evidence["driver_log"]),
+            gpus=self._stack.testbed.device.info.gpu_count,
             capacity=self._stack.testbed.device.info.vram_total,
         )
         sightings = [

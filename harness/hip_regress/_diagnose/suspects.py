@@ -145,7 +145,7 @@ def _heading(sighting: Sighting) -> str:
     if sighting.is_supposed:
         return f"If this is a {sighting.symptom.kind}, these known bugs fit:"
     though = ", though the program succeeded all the same" if sighting.is_tolerated else ""
-    return f"These known bugs fit {_subject(sighting)}{though}:"
+    return f"Known bugs that fit {_subject(sighting)}{though}:"
 
 
 def _subject(sighting: Sighting) -> str:
