@@ -1,7 +1,8 @@
-// Repeats a round of HIP calls for two seconds, and prints how long one took.
+// Repeats a round of HIP calls for a second, and prints the processor time of one, here and in the parent.
 #include <dlfcn.h>
+#include <time.h>
+#include <unistd.h>
 
-#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <functional>
@@ -11,6 +12,17 @@
 template <class... Arguments>
 void call(void* function, Arguments... arguments) {
   if (reinterpret_cast<int (*)(Arguments...)>(function)(arguments...) != 0) exit(2);
+}
+
+double processor_seconds() {
+  double sum = 0;
+  for (const pid_t pid : {getpid(), getppid()}) {
+    clockid_t clock;
+    timespec time;
+    if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &time) != 0) exit(2);
+    sum += time.tv_sec + time.tv_nsec / 1e9;
+  }
+  return sum;
 }
 
 int main(int, char** arguments) {
@@ -28,11 +40,12 @@ int main(int, char** arguments) {
       {"pool", [&] { HIP(hipMallocAsync, &other, kSize, stream); HIP(hipFreeAsync, other, stream); }},
   };
   const auto& round = rounds.at(arguments[1]);
-  round();
-  const auto start = std::chrono::steady_clock::now();
-  std::chrono::duration<double> took{};
+  // The first few hundred frees wait for a reading of VRAM use.
+  for (int index = 0; index < 500; ++index) round();
+  const double start = processor_seconds();
   long count = 0;
-  for (; took.count() < 2; count += 100, took = std::chrono::steady_clock::now() - start)
-    for (int index = 0; index < 100; ++index) round();
-  printf("%f us a round\n", took.count() * 1e6 / count);
+  for (; processor_seconds() - start < 1; count += 1000)
+    for (int index = 0; index < 1000; ++index) round();
+  usleep(500000);  // for the parent to catch up
+  printf("%f us a round\n", (processor_seconds() - start) * 1e6 / count);
 }

@@ -16,8 +16,21 @@ class Program:
     def call(self, function, moves, pid=1, device=0, results=(), **arguments):
         """`moves` is what the call does to the VRAM in use."""
         self.now += 2
-        call = Call(function, pid, pid, 0, self.now, self.now + 1, device, 0, 0, (), b"", 0)
-        call._values = arguments, dict(results)
+        call = Call(
+            function,
+            pid,
+            pid,
+            0,
+            self.now,
+            self.now + 1,
+            device,
+            0,
+            0,
+            (),
+            b"",
+            0,
+            (arguments, dict(results)),
+        )
         self.holdings.add(call)
         self.read(moves, only_gave_back="Malloc" not in function and "Create" not in function)
 

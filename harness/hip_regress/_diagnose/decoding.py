@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
 from typing import Any, NamedTuple
 
 from hip_regress._calls import kinds
@@ -78,7 +78,7 @@ class Decoder:
                     yield is_result, name, _read(kind, pointed, start)
 
 
-@dataclass
+@dataclass(slots=True)
 class Call:
     function: str
     pid: int
@@ -92,22 +92,22 @@ class Call:
     words: Sequence[int]
     _pointed: bytes
     _copied: int
+    _decoded: tuple[dict[str, Any], dict[str, Any]] | None = None
 
-    @cached_property
-    def _values(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        found: tuple[dict[str, Any], dict[str, Any]] = ({}, {})
+    def _decode(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        self._decoded = ({}, {})
         if decoder := DECODERS.get(self.function):
             for is_result, name, value in decoder.values(self.words, self._pointed, self._copied):
-                found[is_result][name] = value
-        return found
+                self._decoded[is_result][name] = value
+        return self._decoded
 
     @property
     def arguments(self) -> dict[str, Any]:
-        return self._values[0]
+        return (self._decoded or self._decode())[0]
 
     @property
     def results(self) -> dict[str, Any]:
-        return self._values[1] if self.code == 0 else {}
+        return (self._decoded or self._decode())[1] if self.code == 0 else {}
 
     def seen(self, process: str) -> SeenCall:
         return SeenCall(self.function, process, self.thread, self.arguments, self.results, self.code)
@@ -159,6 +159,7 @@ def _fields(signature: Sequence[Parameter]) -> Iterator[_Field]:
         word += 2 if isinstance(each, Array) else 1
 
 
+@cache
 def _size(kind: Kind) -> int:
     special = {kinds.ROCR_MEMORY_HANDLE: 32, kinds.FD_BY_VERSION: 4}
     return special.get(kind) or ctypes.sizeof((kind.element or kind).ctype)

@@ -23,6 +23,7 @@ from hip_regress._wire import leftovers
 
 _LOOK_SECONDS = 0.1
 _LOOKS_PER_CENSUS = 5
+_SHARING = {name for name, roles in ROLES.items() if roles & Role.SHARES}
 _GRACE = 2.0  # seconds for a program to end once it was asked to, and for what it leaves behind
 
 
@@ -159,7 +160,7 @@ class Watch:
             if event == Event.CALL:
                 self.trace.add(call)
                 self.gauge.holdings.add(call)
-                if ROLES.get(call.function, 0) & Role.SHARES:
+                if call.function in _SHARING:
                     leftovers.note_dropped_files(call.pid, self._scratch)
             elif event == Event.FIRST_CALL:
                 self._admit(call.pid)
