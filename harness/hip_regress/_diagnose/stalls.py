@@ -31,7 +31,7 @@ MOST_LOOKED_INTO = 8  # processes; each takes a reader of its own
 
 class Excuse(Enum):
     GPU = "the GPU is at work"
-    CALLBACK = "a host function of the program's is running"
+    CALLBACK = "a host function of the program's may be running"
     PROGRAM = "it may be waiting for the program's own code"
     UNKNOWN = "the GPU does not tell whether it is at work"
     STOPPED = "a process is suspended"
@@ -42,7 +42,7 @@ class Stalls:
         self.deadline = deadline
         self.waiting: list[Call] = []  # the longest first
         self.excuse: Excuse | None = None
-        self.views: dict[int, ProcessView] = {}  # taken during this stall
+        self.views: dict[int, ProcessView] = {}  # taken since the last sign of life
         self._looks, self._next_early_look = 0, 0.0
         self._has_looked_late = self._is_confirmed = False
         self._queues = queues_of(lease)
@@ -54,6 +54,8 @@ class Stalls:
         self._still_since_ns = 0
         self._stall: object = None
         self._faults, self._counts = 0, (0, 0)
+        self._last_fault = (0, 0.0)  # the count, and when it was first seen
+        self._unchanged_seconds = 0.0  # from then to the last look, by the wall clock
 
     @property
     def seconds(self) -> float:
@@ -76,8 +78,7 @@ class Stalls:
             return False
         if self._exits_slowly(self.waiting[0]):
             return False
-        seconds = (monotonic_ns() - self._still_since_ns) / 1e9
-        return seconds >= _GIVEN_UP + PATIENCE.get(self.waiting[0].function, 0)
+        return self._unchanged_seconds >= _GIVEN_UP + PATIENCE.get(self.waiting[0].function, 0)
 
     def waited(self, call: Call) -> float:
         return monotonic() - self._since.get((call.thread, call.answers), monotonic())
@@ -92,7 +93,7 @@ class Stalls:
         stall = longest and (longest.thread, longest.answers)
         is_new, self._stall = stall != self._stall, stall
         if longest is None or is_new:
-            self.excuse, self.views = None, {}
+            self.excuse = None
             self._restart()
             self._clock.look((stall, self._signs_of_life), ())
             return
@@ -117,7 +118,8 @@ class Stalls:
             self.take_stacks()
             self._looks += 1
             self._next_early_look = monotonic() + self._looks**2
-        if any(map(_CALLS_BACK.match, called)) and runs_a_callback(self.views):
+        # Without stacks, we cannot rule it out.
+        if any(map(_CALLS_BACK.match, called)) and (runs_a_callback(self.views) or not self._frames(longest)):
             self.excuse = Excuse.CALLBACK
         elif self._may_wait_for_program(pids, called):
             self.excuse = Excuse.PROGRAM
@@ -143,6 +145,7 @@ class Stalls:
         self._still_since_ns = monotonic_ns()
         self._has_looked_late = self._is_confirmed = False
         self._faults = counts_of(self.waiting[0].pid, self.waiting[0].thread)[0] if self.waiting else 0
+        self.views, self._last_fault, self._unchanged_seconds = {}, (self._faults, monotonic()), 0.0
 
     def _frames(self, call: Call) -> list[str]:
         view = self.views[call.pid].threads.get(call.thread) if call.pid in self.views else None
@@ -153,7 +156,7 @@ class Stalls:
             return True
         stacks = {id: each.frames for view in self.views.values() for id, each in view.threads.items()}
         in_callback = {id for id, frames in stacks.items() if runs_callback(frames)}
-        may_call_back = any(map(_CALLS_BACK.match, called)) and (in_callback or not any(stacks.values()))
+        may_call_back = any(map(_CALLS_BACK.match, called)) and in_callback
         if not may_call_back and not any(map(_WAITS_FOR_HOST.match, called)):
             return False
         passed_over = {each.thread for each in self.waiting} - in_callback
@@ -169,6 +172,9 @@ class Stalls:
     def _advances(self, call: Call, threads: Sequence[Call]) -> bool:
         """It touches new memory, as a compiler does, or it keeps losing a lock to threads that get on."""
         faults, wakings = counts_of(call.pid, call.thread)
+        if faults != self._last_fault[0]:
+            self._last_fault = faults, monotonic()
+        self._unchanged_seconds = monotonic() - self._last_fault[1]
         answers = sum(each.answers for each in threads if each.pid == call.pid and not _only_asks(each))
         before, self._counts = self._counts, (wakings, answers)
         return faults > self._faults + FEW_FAULTS or (wakings != before[0] and answers != before[1])

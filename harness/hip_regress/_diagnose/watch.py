@@ -194,7 +194,7 @@ class Watch:
         calls = [each for each in self._board.threads() if each.pid == event.pid and each.code is None]
         address = (event.words[0] or None) if signal else None
         self.crash = Stop(calls, look_into([event.pid]), {}, event.pid, event.thread, signal, address)
-        self._note_giving_up(event.pid, event.thread)
+        self._note_giving_up(event.pid)
 
     def _catch_up(self) -> None:
         self._read_journal()
@@ -203,14 +203,14 @@ class Watch:
             self._note_giving_up(pid)
             self._end(pid)
 
-    def _note_giving_up(self, pid: int, crashed_thread: int = 0) -> None:
+    def _note_giving_up(self, pid: int) -> None:
         """A watchdog, such as PyTorch's or `timeout`, has ended a process that was stuck."""
         stalls = self._stalls
         stuck = {(each.thread, each.sequence) for each in stalls.stuck if each.pid == pid}
         still_stuck = {(each.thread, each.sequence) for each in self._board.threads()} & stuck
         if self.hang or self.asked_to_end_by or not stalls.stands_still:
             return
-        if still_stuck and crashed_thread not in {thread for thread, _ in stuck}:
+        if still_stuck and not (self.crash and self.crash.thread in {thread for thread, _ in stuck}):
             self.hang, self._may_have_been_idle = self._stop(), bool(stalls.excuse)
             self.hang.note = f"{self.members[pid].name} was ended while it was stuck."
 

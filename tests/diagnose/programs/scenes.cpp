@@ -109,7 +109,7 @@ void ask_and_retry() {
 }
 
 void abort_when_stuck() {
-  wait_for_callback([](void*) { std::thread([] { sleep(4), abort(); }).join(); });
+  wait_for_callback([](void*) { std::thread([] { sleep(6), abort(); }).join(); });
 }
 
 void my_own_bug() { *static_cast<volatile int*>(kNull) = 1; }
