@@ -20,11 +20,11 @@ _CALLS_BACK = re.compile("hip(LaunchHostFunc|StreamAddCallback|GraphAddHostNode|
 _WAITS_FOR_HOST = re.compile(
     "hip(StreamWaitValue|StreamBatchMemOp|IpcOpenEventHandle|WaitExternalSemaphores)|hsa_signal_wait"
 )
-_EARLY_LOOK = 1.0  # seconds after which we take stacks, in case that a watchdog ends the program before us
-_GIVEN_UP = 1.5
+_GIVEN_UP = 1.5  # seconds of standing still, after which a process that is ended has hung
 _POLLING = 2.0  # seconds between two polls, at most
 _BUSY_ALLOWANCE = 2  # one call may compute for long
-_FUTEX, _ENDLESS_CALLS = "202", ("34", "61", "130", "247")  # pause, wait4, sigsuspend, waitid
+_IOCTL, _FUTEX = "16", "202"
+_ENDLESS_CALLS = ("34", "61", "130", "247")  # pause, wait4, sigsuspend, waitid
 FEW_FAULTS = 256
 MOST_LOOKED_INTO = 8  # processes; each takes a reader of its own
 
@@ -106,34 +106,39 @@ class Stalls:
         self.excuse = Excuse.GPU if gpu_works else Excuse.STOPPED if self._clock.suspended else None
         if self.excuse:
             return
-        self._is_confirmed = self._has_looked_late  # taking the stacks takes time, in which it may go on
-        if self.is_overdue and not self._has_looked_late:
-            self._has_looked_late = True
-            self.take_stacks()
-        elif (
-            monotonic_ns() - self._still_since_ns >= _EARLY_LOOK * 1e9
-            and not self.views
-            and now >= self._next_early_look
-        ):
-            self.take_stacks()
-            self._looks += 1
-            self._next_early_look = monotonic() + self._looks**2
-        # Without stacks, we cannot rule it out.
-        if any(map(_CALLS_BACK.match, called)) and (runs_a_callback(self.views) or not self._frames(longest)):
+        if any(map(_CALLS_BACK.match, called)) and self._may_run_a_callback(longest):
             self.excuse = Excuse.CALLBACK
         elif self._may_wait_for_program(pids, called):
             self.excuse = Excuse.PROGRAM
         elif gpu_works is None and any(waits_for_gpu(self._frames(each)) for each in self.waiting):
             self.excuse = Excuse.UNKNOWN
+        # Last, since taking the stacks takes time, in which the program may go on or end.
+        self._is_confirmed = self._has_looked_late
+        if self.is_overdue and not self._has_looked_late:
+            self._has_looked_late = True
+            self._take_stacks()
+        elif self._unchanged_seconds >= _GIVEN_UP and not self.views and now >= self._next_early_look:
+            self._take_stacks()  # in case that a watchdog ends the program before we do
+            self._looks += 1
+            self._next_early_look = monotonic() + self._looks**2
 
-    def take_stacks(self) -> None:
+    def _may_run_a_callback(self, call: Call) -> bool:
+        """Without stacks, any thread may do so that is not asleep in the way of the runtime's own."""
+        if self._frames(call):
+            return runs_a_callback(self.views)
+        others = read_threads(call.pid).keys() - {each.thread for each in self.waiting}
+        others -= self._queues.threads(call.pid) if self._queues else set()
+        calls = (_read(f"/proc/{call.pid}/task/{each}/syscall").partition(" ")[0] for each in others)
+        return any(each not in (_FUTEX, _IOCTL, *_ENDLESS_CALLS) for each in calls)
+
+    def _take_stacks(self) -> None:
         pids = list(dict.fromkeys(each.pid for each in self.waiting))[:MOST_LOOKED_INTO]
         self.views |= {pid: view for pid, view in look_into(pids).items() if view.threads}
 
     @property
     def stuck(self) -> list[Call]:
         """Without the calls that have only just begun."""
-        least = min(_EARLY_LOOK, self.waited(self.waiting[0]) / 2) if self.waiting else 0
+        least = min(_GIVEN_UP, self.waited(self.waiting[0]) / 2) if self.waiting else 0
         return [each for each in self.waiting if self.waited(each) >= least and not self._exits_slowly(each)]
 
     def _exits_slowly(self, call: Call) -> bool:
@@ -156,7 +161,7 @@ class Stalls:
             return True
         stacks = {id: each.frames for view in self.views.values() for id, each in view.threads.items()}
         in_callback = {id for id, frames in stacks.items() if runs_callback(frames)}
-        may_call_back = any(map(_CALLS_BACK.match, called)) and in_callback
+        may_call_back = any(map(_CALLS_BACK.match, called)) and (in_callback or not any(stacks.values()))
         if not may_call_back and not any(map(_WAITS_FOR_HOST.match, called)):
             return False
         passed_over = {each.thread for each in self.waiting} - in_callback
