@@ -12,8 +12,9 @@ from hip_regress._hunt.generator import generate, situation
 from hip_regress._hunt.investigation import Discovery, Suspicion, investigate
 from hip_regress._hunt.recipe import Game
 from hip_regress._hunt.steering import Lore
-from hip_regress._hunt.trial import Trial, try_out
+from hip_regress._hunt.trial import Trial, observe, try_out
 from hip_regress._hunt.world import Ground
+from hip_regress._results.observation import Observation
 from hip_regress._session.stack import StackOptions, open_stack
 from hip_regress._wire.parent import die_with
 from hip_regress._words import DeviceKind
@@ -57,11 +58,14 @@ class _Hunter:
         self.ground = Ground(gpus, is_virtual, is_rocm=testbed.runtime is not None)
 
     def try_out(self, game: Game) -> Trial:
-        if monotonic() > self.deadline:
-            raise _OutOfTime
+        self._mind_the_time()
         trial = try_out(self.stack.testbed, game.program(), game.world.ground.gpus)
         self.calls += trial.calls
         return trial
+
+    def observe(self, game: Game) -> Observation:
+        self._mind_the_time()
+        return observe(self.stack.testbed, game.program(as_case=True), game.world.ground.gpus)
 
     def explore(self, seed: str, lore: Lore) -> Report:
         game = generate(seed, self.ground, lore)
@@ -80,8 +84,12 @@ class _Hunter:
         return Report(self.calls, reached, suspicion, lacking, trial.trouble)
 
     def investigate(self, suspicion: Suspicion) -> Report:
-        discovery = investigate(suspicion, self.stack, self.catalogue, self.try_out)
+        discovery = investigate(suspicion, self)
         return Report(self.calls, discovery=discovery)
+
+    def _mind_the_time(self) -> None:
+        if monotonic() > self.deadline:
+            raise _OutOfTime
 
 
 Task = tuple[str, Lore] | Suspicion

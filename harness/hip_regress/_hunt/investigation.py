@@ -1,9 +1,9 @@
 """Turns a suspicion into a discovery: shrinks it, confirms it in fresh processes, and asks if it is known."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from itertools import islice
+from typing import Any, Protocol
 
 from hip_regress._calls.program import Program, Step
 from hip_regress._calls.symptoms import Crash, Hang, Leak, Symptom, Wrong
@@ -12,14 +12,16 @@ from hip_regress._hunt.recipe import Game, Recipe, played
 from hip_regress._hunt.shrink import shrink
 from hip_regress._hunt.signatures import name_of
 from hip_regress._hunt.steering import Trap
-from hip_regress._hunt.trial import Trial, observe
+from hip_regress._hunt.trial import Trial
 from hip_regress._hunt.world import Ground
 from hip_regress._program.vocabulary import ENDINGS
+from hip_regress._results.observation import Observation
 from hip_regress._results.sameness import same_failure
 from hip_regress._session.stack import Stack
 
 _RUNS = 3  # that confirm a failure which comes every time
 _RUNS_IF_INTERMITTENT = 10
+_MOST_TRIES = 200  # after which the recipe is as short as it will get
 _TRIES_IF_INTERMITTENT = 4  # for each smaller recipe
 
 
@@ -73,30 +75,37 @@ def is_in_exit(symptom: Symptom) -> bool:
     return isinstance(symptom, Crash | Hang) and symptom.call == "exit"
 
 
-def investigate(
-    suspicion: Suspicion, stack: Stack, catalogue: Catalogue, try_out: Callable[[Game], Trial]
-) -> Discovery | None:
+class Runner(Protocol):
+    stack: Stack
+    catalogue: Catalogue
+
+    def try_out(self, game: Game) -> Trial: ...
+    def observe(self, game: Game) -> Observation: ...
+
+
+def investigate(suspicion: Suspicion, runner: Runner) -> Discovery | None:
     """None if the failure does not come again, when it is measured as a case's is."""
     suspected = Symptom.from_json(suspicion.symptom)
 
+    allowance = iter(range(_MOST_TRIES))
+
     def fails(game: Game, tries: int) -> int | None:
-        trials = (try_out(game) for _ in range(tries))
+        trials = (runner.try_out(game) for _ in islice(allowance, tries))
         return next((each.serial for each in trials if same_failure(each.symptom, suspected)), None)
 
     def is_repeatable(game: Game) -> bool:
         return fails(game, _TRIES_IF_INTERMITTENT) is not None
 
-    game: Game | None = played(suspicion.recipe, suspicion.ground)
-    serial = suspicion.serial
-    for tries, runs in ((1, _RUNS), (_TRIES_IF_INTERMITTENT, _RUNS_IF_INTERMITTENT)):
-        game = game and shrink(game, serial, partial(fails, tries=tries), is_repeatable)
-        if game is None:
-            return None
-        seen = _confirm(stack, game, suspected, runs)
-        if len(seen) in (0, runs):
-            break
-        serial = game.recipe[-1].serial
-    if game is None or not seen:
+    first = played(suspicion.recipe, suspicion.ground)
+    game = shrink(first, suspicion.serial, partial(fails, tries=1), is_repeatable)
+    if game is None:
+        return None
+    runs, seen = _RUNS, _confirm(runner, game, suspected, _RUNS)
+    if 0 < len(seen) < runs:
+        patiently = partial(fails, tries=_TRIES_IF_INTERMITTENT)
+        game = shrink(game, game.recipe[-1].serial, patiently, lambda _: True) or game
+        runs, seen = _RUNS_IF_INTERMITTENT, _confirm(runner, game, suspected, _RUNS_IF_INTERMITTENT)
+    if not seen:
         return None
     suspected = seen[0]
     program = _as_case(game, suspected)
@@ -108,15 +117,15 @@ def investigate(
         _needs(game),
         len(seen),
         runs,
-        name_of(program, game.features, seen[0], catalogue, stack.traits),
+        name_of(program, game.features, seen[0], runner.catalogue, runner.stack.traits),
         None if _fails_after_its_end(game, suspected) else Trap.of(game, suspicion.key),
     )
 
 
-def _confirm(stack: Stack, game: Game, suspected: Symptom, runs: int) -> list[Symptom]:
+def _confirm(runner: Runner, game: Game, suspected: Symptom, runs: int) -> list[Symptom]:
     seen: list[Symptom] = []
     for _ in range(runs):
-        observation = observe(stack.testbed, game.program(as_case=True), game.world.ground.gpus)
+        observation = runner.observe(game)
         symptoms = (each.symptom for each in observation.failures if each.symptom and not observation.error)
         seen += [each for each in symptoms if same_failure(each, suspected)][:1]
     return seen

@@ -1,7 +1,9 @@
 """Cuts a failing recipe down, until no move can go and no choice can be plainer."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from operator import attrgetter
 
 from hip_regress._hunt.recipe import Game, Recipe, Turn, played
 from hip_regress._hunt.world import Ground
@@ -57,11 +59,12 @@ class _Shrinker:
         return self.best is not before
 
     def cut_runs(self) -> None:
-        """First all moves of one name at a time, which takes few runs. Then ever shorter stretches."""
-        for name in dict.fromkeys(each.name for each in self.best.recipe[-2::-1]):
-            if len(self.best.recipe) > 12:
-                *earlier, last = self.best.recipe
-                self._adopt([*(each for each in earlier if each.name != name), last])
+        """First all moves of one kind at a time, which takes few runs. Then ever shorter stretches."""
+        for kind_of in (attrgetter("move.role"), attrgetter("move.family"), attrgetter("name")):
+            for kind, _ in Counter(map(kind_of, self.best.recipe[:-1])).most_common():
+                if len(self.best.recipe) > 12:
+                    *earlier, last = self.best.recipe
+                    self._adopt([*(each for each in earlier if kind_of(each) != kind), last])
         length = len(self.best.recipe) // 2
         while length > 1:
             for start in range(len(self.best.recipe) - 1 - length, -length, -length):
@@ -97,18 +100,21 @@ class _Shrinker:
 
     def _adopt(self, recipe: Recipe, ground: Ground | None = None) -> bool:
         game = played(recipe, ground or self.best.world.ground)
-        key = game.world.ground.gpus, game.program().renumbered()
         # A recipe that has lost its last move is most unlikely to fail.
         is_hopeful = game.recipe and (game.recipe[-1].name == recipe[-1].name)
-        if not is_hopeful or _cost(game) >= _cost(self.best) or key in self._passed:
+        if not is_hopeful or _cost(game) >= _cost(self.best) or (key := _identity(game)) in self._passed:
             return False
-        is_same = key[1] == self.best.program().renumbered() and key[0] == self.best.world.ground.gpus
+        is_same = key == _identity(self.best)
         if (serial := game.recipe[-1].serial if is_same else self._fails(game)) is None:
             self._passed.add(key)
             return False
         self.best = game
         self.stop_at(serial)
         return True
+
+
+def _identity(game: Game) -> object:
+    return game.world.ground.gpus, game.program()
 
 
 def _cost(game: Game) -> tuple[int, ...]:
