@@ -154,5 +154,11 @@ def test_upgrade_is_not_offered_as_a_cure_where_the_next_release_fails_too():
     assert describe_fix(first) == "from ROCm 6.2 it fails another way"
 
 
+def test_upgrade_is_offered_where_only_another_variant_goes_on_failing():
+    imported, never_exported, _ = Catalogue().get("EVENT-009").known
+    assert describe_fix(imported) == "from ROCm 7.14 it fails another way"
+    assert describe_fix(never_exported) == "fixed in ROCm 7.14"
+
+
 def test_no_known_bug_excuses_a_control():
     assert outcome_of(SEEN, stack(), Leak("vram"), variant=1) == "regression"

@@ -126,7 +126,8 @@ class Bug:
 def link_successors(bugs: tuple[Bug, ...]) -> None:
     """Where one range begins as another ends, an upgrade is no cure, and must not be offered as one."""
     for bug in bugs:
-        bug._is_succeeded = any(other.since and other.since == bug.fixed_in for other in bugs)
+        alongside = [other for other in bugs if not bug.variant or other.variant in (None, bug.variant)]
+        bug._is_succeeded = any(other.since and other.since == bug.fixed_in for other in alongside)
 
 
 def applies(bug: Bug, traits: StackTraits) -> bool:
