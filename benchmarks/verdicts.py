@@ -12,6 +12,7 @@ from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._wire.parent import die_with
 
 RUN = [*COMMAND, "run", "--device", "virtual"]
+_EXPECTED = ("passed", "known-bug", "not-reproduced", "unsupported")
 
 
 def races_find_their_bugs() -> Iterator[Figure]:
@@ -31,24 +32,33 @@ def same_under_load() -> Iterator[Figure]:
     quiet, differing = variants_of(job), 0
     with _busy_cores():
         for number in range(1, runs + 1):
-            busy = variants_of(job)
-            names = [name for name in {**quiet, **busy} if _verdict(quiet, name) != _verdict(busy, name)]
-            detail = "; ".join(
-                f"{name}: {_verdict(quiet, name)}, now {_verdict(busy, name)}" for name in names
-            )
-            differing += bool(names)
-            yield Figure(f"verdicts that differ in busy run {number}", len(names), detail)
+            changes = differences(quiet, variants_of(job))
+            differing += bool(changes)
+            yield Figure(f"verdicts that differ in busy run {number}", len(changes), "; ".join(changes))
     yield Figure(f"busy runs of {runs} that differ from a quiet one", differing, "", at_most=0)
 
 
-def _verdict(results: dict[str, Any], name: str) -> object:
-    if (result := results.get(name)) is None:
-        return "no result"
-    is_intermittent = any(bug.intermittent for bug in Catalogue().get(name.split()[0]).known)
-    if is_intermittent and result["outcome"] in ("known-bug", "not-reproduced"):
-        return "an intermittent bug"
+def differences(quiet: dict[str, Any], busy: dict[str, Any]) -> list[str]:
+    intermittent = {entry.id for entry in Catalogue() if any(bug.intermittent for bug in entry.known)}
+
+    def is_chance(name: str, result: dict[str, Any]) -> bool:
+        if result["outcome"] in ("known-bug", "not-reproduced"):
+            return name.split()[0] in intermittent
+        return result["blocked_by"] in intermittent  # as when IPC-017 strikes another case's exporter
+
+    changes = [f"{name} has no result" for name in quiet.keys() - busy.keys()]
+    for name in quiet.keys() & busy.keys():
+        pair = quiet[name], busy[name]
+        before, after = map(_verdict, pair)
+        is_expected = all(each["outcome"] in _EXPECTED for each in pair)
+        if before != after and not (is_expected and any(is_chance(name, each) for each in pair)):
+            changes.append(f"{name} was {before}, and is {after}")
+    return sorted(changes)
+
+
+def _verdict(result: dict[str, Any]) -> str:
     symptom = result["symptom"] or {}
-    return result["outcome"], symptom.get("kind"), symptom.get("call")
+    return " ".join(filter(None, (result["outcome"], symptom.get("kind"), symptom.get("call"))))
 
 
 @contextmanager
