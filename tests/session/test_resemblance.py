@@ -5,7 +5,7 @@ import tarfile
 
 import pytest
 
-from hip_regress import Error, Leak
+from hip_regress import Crash, Error, Leak, Wrong
 from hip_regress._catalogue.bug import StackTraits
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.codes import MESSAGES
@@ -35,6 +35,23 @@ CASES = """
         buffer = worker.hipMalloc(4 * MiB)
         worker.hipFree(buffer)
         worker.hipFree(buffer)
+
+    @reproducer("MORE-001")
+    def test_one_gpu(worker):
+        address = worker.map_handle(worker.hipMemCreate(2 * MiB), 2 * MiB)
+        worker.write(address, 2 * MiB, 1)
+        worker.expect_bytes(address, 2 * MiB, 1)
+
+    @reproducer("MORE-002")
+    def test_second_chunk_alone(worker):
+        address = worker.hipMemAddressReserve(8 * MiB)
+        worker.hipMemMap(address, 2 * MiB, worker.hipMemCreate(2 * MiB))
+        worker.hipMemMap(address + 2 * MiB, 6 * MiB, worker.hipMemCreate(6 * MiB))
+        worker.hipMemSetAccess(address + 2 * MiB, 6 * MiB)
+
+    @reproducer("MORE-003")
+    def test_other_output_is_null(worker):
+        worker.hipMemGetAddressRange(worker.hipMalloc(4 * MiB), size=NULL)
 """
 
 
@@ -63,6 +80,9 @@ def test_a_private_case_and_its_bundle_name_the_known_bug(hip_regress, ask, fold
         ("ACME-001", Leak("vram"), "6.4.3", None),
         ("ACME-002", Leak("vram"), "6.1.0", None),
         ("ACME-003", Error("hipFree", 1), "6.1.0", None),
+        ("MORE-001", Wrong("bytes"), "10.0", None),
+        ("MORE-002", Error("hipMemSetAccess", 1), "7.2.4", "VMM-010"),
+        ("MORE-003", Crash("hipMemGetAddressRange", "SIGSEGV"), "7.2.4", "VMM-006"),
     ],
 )
 def test_a_program_is_known_only_where_its_bug_is(folder, id, symptom, release, known):

@@ -46,6 +46,7 @@ class Quality(Enum):
     CALLED = "calls {function}"
     FAILS = "has {function} fail"
     THREADS = "calls HIP from several threads"
+    PEER = "uses a second GPU"
     NULL = "gives {function} null as its {argument}"
     VALUE = "gives {function} {detail} as its {argument}"
     FROM = "gives {function} the {argument} that {detail} gave"
@@ -112,6 +113,11 @@ def _parameters(function: str) -> tuple[list[Any], dict[str, Kind], dict[str, Ki
     return found, {"pointer": kinds.POINTER} if function == "read" else inputs, outputs
 
 
+def devices_of(call: SeenCall) -> list[int]:
+    named = (value for name, value in call.arguments.items() if name.endswith(("device", "peer")))
+    return [*named, *call.arguments.get("devices", ())]
+
+
 def is_input(function: str, argument: str) -> bool:
     return argument in _parameters(function)[1]
 
@@ -165,10 +171,12 @@ class History:
 
     def _read(self, call: SeenCall) -> Iterator[Fact]:
         function = family(call.function)
-        _, inputs, _ = _parameters(function)
+        _, inputs, outputs = _parameters(function)
         yield Fact(Quality.CALLED, function)
         if call.code:
             yield Fact(Quality.FAILS, function)
+        if any(devices_of(call)):
+            yield Fact(Quality.PEER)
         if self._emptied and (allocates(function) or function == "hipMemGetInfo"):
             yield Fact(Quality.KEEPS)
         for name, value in call.arguments.items():
@@ -177,7 +185,7 @@ class History:
             if _is_impossible(function, name, kind, value):
                 yield Fact(Quality.INVALID, function, name)
             if value == 0 and name != "count" and (kind is None or _is_handle(kind)):
-                yield Fact(Quality.NULL, function, name)
+                yield Fact(Quality.NULL, function, "output" if name in outputs and not kind else name)
             elif kind and _is_handle(kind):
                 yield from self._follow(call, name, kind)
             else:

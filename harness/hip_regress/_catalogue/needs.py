@@ -47,6 +47,7 @@ def needs_of(entry: Entry, variant: Variant, symptom: Symptom) -> Needs:
     reach = max(at for at, call in enumerate(calls) if "under_test" in call.inside) if is_race else end
     vital = _beyond_controls(entry, history.up_to(reach), function)
     vital |= history.facts & {_THREADS} if is_race else set()
+    vital |= history.facts & {Fact(Quality.PEER)}
     steps = _steps(reading, reach, failing)
     of_call: set[Fact] = set()
     if is_leak:
@@ -167,11 +168,11 @@ def _beyond_controls(entry: Entry, facts: set[Fact], failing: str | None) -> set
             return False
         return fact.quality not in (Quality.GIVEN, Quality.TRACED, Quality.FAILS)
 
-    controls = [
-        found[1].facts for each in entry.variants if each.is_control and (found := _read(entry, each))
-    ]
+    controls = [read[1].facts for each in entry.variants if each.is_control and (read := _read(entry, each))]
     nearest = min(controls, key=lambda control: len(facts - control), default=facts)
-    return {each for each in facts - nearest if counts(each, nearest)}
+    found = {each for each in facts - nearest if counts(each, nearest)}
+    # That a call is repeated matters only if nothing else sets the case apart.
+    return {each for each in found if (each.quality, each.detail) != (Quality.AFTER, each.function)} or found
 
 
 def _read(entry: Entry, variant: Variant) -> _Reading | None:

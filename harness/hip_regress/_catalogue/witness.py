@@ -6,7 +6,7 @@ from functools import cached_property
 
 from hip_regress._calls.constants import Code
 from hip_regress._calls.symptoms import Error
-from hip_regress._catalogue.facts import Fact, History, Quality, allocates, family, is_input
+from hip_regress._catalogue.facts import Fact, History, Quality, allocates, devices_of, family, is_input
 from hip_regress._catalogue.sighting import Sighting
 from hip_regress._units import TiB
 
@@ -63,6 +63,8 @@ class Witness:
         """Whether some call shows it. `facts` are those of the part of the history in which it should be."""
         if fact in facts or not self.sighting.complete:
             return fact in facts or None
+        if fact.quality is Quality.PEER:  # each of a program's processes may see its own GPU as the first
+            return None if self.sighting.has_own_code and self.sighting.gpus != 1 else False
         if fact.quality is Quality.KEEPS:
             return None if self.sighting.gaps else False
         if fact.quality in (Quality.CALLED, Quality.FAILS, Quality.THREADS):
@@ -86,8 +88,7 @@ class Witness:
             return True
         call, capacity = self.sighting.calls[place], self.sighting.capacity
         size, gpus = call.arguments.get("size", 0), self.sighting.gpus
-        devices = (*call.arguments.get("devices", ()), call.arguments.get("device", 0))
-        if gpus and not all(0 <= each < gpus for each in devices):
+        if gpus and not all(0 <= each < gpus for each in devices_of(call)):
             return True
         if call.code != Code.hipErrorOutOfMemory:
             return False
