@@ -7,25 +7,21 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 from benchmarks.exports import Export, exports
 from benchmarks.measure import COMMAND, Figure
 from hip_regress._catalogue.catalogue import Catalogue
-from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.sighting import Sighting
-from hip_regress._catalogue.variants import Variant
 from hip_regress._devices.choice import DeviceOptions
 from hip_regress._diagnose.program import run_program
 from hip_regress._diagnose.suspects import suspects
 from hip_regress._session.stack import Stack, StackOptions, open_stack
-from hip_regress._session.variant import Finished, VariantRunner
 from hip_regress._units import GiB, MiB
 
 RELEASES = ("6.1.0", "7.2.4")
@@ -46,6 +42,12 @@ class Trial:
         return ids.index(self.export.entry.id) + 1 if self.export.entry.id in ids else None
 
     @property
+    def names_its_cause(self) -> bool:
+        """Whether the first match is an ID that a replay's failure is due to."""
+        causes = {id for bug in self.export.entry.known for id in bug.due_to}
+        return any(each["id"] in causes for each in self.matches[:1])
+
+    @property
     def confirmed(self) -> list[str]:
         return [each["id"] for each in self.matches if each["confirmed"]]
 
@@ -57,14 +59,14 @@ class Trial:
 def accuracy() -> Iterator[Figure]:
     """Each trial is printed on the standard error, with "!" after a confirmed ID.
 
-    It takes the two steps of `diagnose` in this process, so that each confirming case runs only once. If
+    It takes the two steps of `diagnose` in this process, and runs cases only for programs that pass. If
     KEEP_SIGHTINGS names a folder, what the programs did is kept there, and a later run only matches again.
     """
     os.environ.update(_PATIENCE)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(os.environ.get("KEEP_SIGHTINGS", scratch))
         for release in RELEASES:
-            with ExitStack() as stacks, patch.object(VariantRunner, "run", _once(VariantRunner.run)):
+            with ExitStack() as stacks:
                 yield from _figures(release, list(_trials(release, folder, stacks)))
 
 
@@ -82,7 +84,8 @@ def _trials(release: str, folder: Path, stacks: ExitStack) -> Iterator[Trial]:
         if not kept.exists():
             kept.write_bytes(pickle.dumps(_observe(export, stack, kept.with_suffix(".txt"))))
         verdict, sightings = pickle.loads(kept.read_bytes())
-        trial = Trial(export, verdict, suspects(catalogue, sightings, stack).to_json())
+        found = suspects(catalogue, sightings, stack if verdict == "pass" else None)
+        trial = Trial(export, verdict, found.to_json())
         print(release, trial, file=sys.stderr, flush=True)
         yield trial
 
@@ -97,27 +100,13 @@ def _observe(export: Export, stack: Stack, said: Path) -> tuple[str, Sequence[Si
     return "pass" if "PASS" in text else "none" if "NO VERDICT" in text else "hang", sightings
 
 
-def _once(run: Callable[..., Finished]) -> Callable[..., Finished]:
-    """Only a failure is remembered, so that a race still gets its further tries."""
-    failures: dict[object, Finished] = {}
-
-    def remembering(runner: VariantRunner, entry: Entry, variant: Variant) -> Finished:
-        key = runner.stack.traits, entry.id, variant.name
-        finished = failures.get(key) or run(runner, entry, variant)
-        if finished.result.failures:
-            failures[key] = finished
-        return finished
-
-    return remembering
-
-
 def _figures(release: str, trials: list[Trial]) -> Iterator[Figure]:
     failing = [each for each in trials if each.verdict in _KINDS]
     missed = [each for each in failing if (each.place or 4) > 3]
     first = sum(each.place == 1 for each in failing)
-    confirmed = sum(each.export.entry.id in each.confirmed for each in failing)
+    by_cause = sum(each.names_its_cause for each in missed)
     detail = (
-        f"{len(failing) - len(missed)} of {len(failing)}; first {first}, confirmed {confirmed}; "
+        f"{len(failing) - len(missed)} of {len(failing)}; {first} first; {by_cause} more by their cause; "
         f"missed: {', '.join(str(each.export) for each in missed) or 'none'}"
     )
     yield Figure(

@@ -26,6 +26,7 @@ _IDENTIFIER = re.compile(
 # What programs get for their own mistakes.
 _EVERYDAY_CODES = (Code.hipErrorInvalidValue, Code.hipErrorOutOfMemory, Code.hipErrorIllegalAddress)
 _MOST_LACKING = 1 / 3  # of what a case needs, in a program that still resembles it
+_CLOSE = 0.3  # a difference in score
 _Answers = dict[str, bool | None]  # for each need in words, whether the program met it; None if nothing tells
 
 
@@ -81,9 +82,9 @@ def rank(entries: Iterable[Entry], sighting: Sighting) -> list[Match]:
     """At most one match for each ID, the best first. It is empty when nothing fits."""
     witness = Witness(sighting)
     found = sorted((match for entry in entries for match in _matches(entry, witness)), key=_order)
-    # A replay stands for the IDs that it is due to. It is named only if the program is most like it.
+    # A replay stands for the IDs that it is due to. It is named only if the program is about as like it.
     found = [each for each in found if not each.bug.due_to or (each.did and not each.lacks)]
-    replay = found[0] if found and found[0].bug.due_to else None
+    replay = next((each for each in found if each.bug.due_to and _rivals(each, found[0])), None)
     found = [each for each in found if not each.bug.due_to]
     if replay:
         found = [_with_replay(each, replay) for each in found] + [replay]
@@ -269,6 +270,11 @@ def _measured(entry: Entry, bug: Bug, variant: Variant, traits: StackTraits | No
 def _weight(facts: Iterable[Fact]) -> float:
     counted = (each for each in facts if each.quality not in (Quality.GIVEN, Quality.TRACED))
     return sum(0.1 if each.function and is_routine(each.function) else 1 for each in counted)
+
+
+def _rivals(replay: Match, best: Match) -> bool:
+    is_close = replay.needs_met and best.id in replay.bug.due_to and replay.score > best.score - _CLOSE
+    return replay is best or is_close
 
 
 def _with_replay(match: Match, replay: Match) -> Match:
