@@ -4,19 +4,28 @@ A caching allocator leaves its memory for the exit to clean up. On 6.4, one mapp
 can crash the process after all its work is done, with either driver and in either IPC mode. Whether it does
 depends on what is left in freed memory, so the process starts with MALLOC_PERTURB_ set, which makes the C
 library overwrite what it frees. Set that variable for the exported program too.
+
+A graph's allocation is such a mapping, so a program that makes no VMM call of its own can crash as well.
 """
 
 from hip_regress import Bug, Crash, Workers, case_notes, control, reproducer, under_test, variants
 
 
 @reproducer("VMM-032")
-@variants(mapping=["left", control("unmapped")])
+@variants(mapping=["left", "left by a graph", control("unmapped")])
 def test_exit_is_clean(workers: Workers, mapping: str) -> None:
     worker = workers.spawn("worker", env={"MALLOC_PERTURB_": "165"})
     size = worker.require_vmm()
-    address = worker.map_handle(worker.hipMemCreate(size), size)
-    if mapping == "unmapped":
-        worker.hipMemUnmap(address, size)
+    if mapping == "left by a graph":
+        stream = worker.hipStreamCreate()
+        worker.hipStreamBeginCapture(stream)
+        worker.hipMallocAsync(size, stream)
+        worker.hipGraphLaunch(worker.hipGraphInstantiateWithFlags(worker.hipStreamEndCapture(stream)), stream)
+        worker.hipStreamSynchronize(stream)
+    else:
+        address = worker.map_handle(worker.hipMemCreate(size), size)
+        if mapping == "unmapped":
+            worker.hipMemUnmap(address, size)
     with under_test():
         worker.exit()
 
@@ -36,5 +45,6 @@ case_notes(
             blocks_after="hipMemSetAccess",
         )
     ],
-    workaround="Unmap everything before the exit, or end the process with _exit.",
+    workaround="Before the exit, unmap everything and free what graphs have allocated. Or end the process "
+    "with _exit.",
 )
