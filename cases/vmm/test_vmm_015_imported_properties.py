@@ -2,6 +2,9 @@
 
 A producer creates an allocation on the second GPU. A consumer, whose current device is the first, imports it
 and asks for its properties, to learn where the memory lies.
+
+CUDA is no reference for the "handle type" variant: on an H100 it gave type 0 for a handle that was imported
+from a descriptor. That variant holds HIP to its own fix.
 """
 
 from hip_regress import Bug, Worker, Wrong

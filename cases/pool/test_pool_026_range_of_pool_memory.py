@@ -1,0 +1,40 @@
+"""A pointer into pool memory leads to its allocation's base and size.
+
+A communication library is given part of a buffer, and asks for the whole allocation in order to register it.
+The answer must be the same wherever the pointer lies in the allocation.
+Our hunt found this, and we know of no public report.
+"""
+
+from hip_regress import Bug, KiB, MiB, Worker, Wrong
+from hip_regress import case_notes, control, expect, reproducer, under_test, variants
+
+SIZE = 64 * MiB
+
+
+@reproducer("POOL-026")
+@variants(offset={"40 MiB in": 40 * MiB, "1 KiB in": control(KiB)})
+def test_range_is_the_allocation(worker: Worker, offset: int) -> None:
+    buffer = worker.hipMallocAsync(SIZE)
+    worker.hipDeviceSynchronize()
+    with under_test():
+        base, size = worker.hipMemGetAddressRange(buffer + offset)
+        expect("the range's base", base, equals=buffer)
+        expect("the range's size", size, at_least=SIZE)
+    worker.hipFreeAsync(buffer)
+    worker.hipDeviceSynchronize()
+
+
+case_notes(
+    test_range_is_the_allocation,
+    known=[
+        Bug(
+            Wrong("the range's base"),
+            since="7.0",
+            cause="VmHeap backs a pool with chunks of 32 MiB, and MemObjMap lists the chunks among the "
+            "allocations. FindMemObj takes the nearest entry at or below the pointer, which past a chunk's "
+            "start is the chunk. hipPointerGetAttribute gives the same wrong range.",
+            checked_to="7.2.4",
+        )
+    ],
+    workaround="Set DEBUG_HIP_MEM_POOL_VMHEAP=0, or keep each allocation's base and size yourself.",
+)
