@@ -2,7 +2,7 @@
 
 One thread makes allocations for several GPUs, and names each GPU in the properties without making it current.
 If the memory comes from the current GPU, that one fills up, and the other reaches the memory as a peer.
-Our hunt found this, and we know of no public report.
+We found this in the source while tracing a finding of our hunt, and we know of no public report.
 """
 
 from hip_regress import Bug, MiB, Vram, Worker, Wrong

@@ -2,7 +2,8 @@
 
 A buffer's owner mistakes a mapping for hipMalloc memory, or frees one granule of a larger reservation. The
 call must be refused, and the right calls must still work afterwards.
-Our hunt found this, and we know of no public report.
+Our hunt found this, and we know of no public report. The linked pull request is about graph memory, but one
+of its checks should refuse this hipFree too.
 """
 
 from hip_regress import Bug, Worker, Wrong, case_notes, fails_with, reproducer, under_test, variants
@@ -26,6 +27,7 @@ def test_wrong_free_is_refused(worker: Worker, mistake: str) -> None:
 
 case_notes(
     test_wrong_free_is_refused,
+    reports=["https://github.com/ROCm/rocm-systems/pull/11120"],
     known=[
         Bug(
             Wrong("hipFree"),
