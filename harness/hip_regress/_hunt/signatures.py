@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from hip_regress._calls.constants import Code
 from hip_regress._calls.program import Program
-from hip_regress._calls.symptoms import Crash, Error, Symptom
+from hip_regress._calls.symptoms import Crash, Error, Symptom, Wrong
 from hip_regress._catalogue.bug import StackTraits, applies
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._session.resemblance import known_as
@@ -31,10 +31,19 @@ class Signature:
 
 SIGNATURES = (
     Signature("EVENT-004", ("export_event", "record times"), Error("hipStreamWaitEvent", _INVALID)),
+    Signature("EVENT-009", ("export_event", "wait_for_event"), Error("hipStreamWaitEvent", _INVALID)),
     Signature("VMM-004", ("retain", "release")),
     Signature("VMM-006", ("ask_range",), Crash("hipMemGetAddressRange", "SIGSEGV")),
     Signature("VMM-010", ("map_into", "map_into", "set_access"), Error("hipMemSetAccess", _INVALID)),
     Signature("VMM-021", ("free_mapped_addresses",), Error("hipMemAddressFree", Code.hipErrorUnknown)),
+    Signature("VMM-035", ("race",), Crash("hipMemAddressFree", "SIGSEGV")),
+    Signature("VMM-037", ("free_a_mapping",), Wrong("hipFree")),
+    Signature("VMM-037", ("free_part_of_the_addresses",), Wrong("hipMemAddressFree")),
+    Signature("VMM-039", ("map_over_a_mapping",), Wrong("hipMemMap")),
+    Signature("POOL-025", ("export_pool", "export_pool")),
+    Signature("POOL-028", ("share_with_peer",) * 2, Error("hipMemPoolSetAccess", Code.hipErrorInvalidDevice)),
+    Signature("GRAPH-005", ("instantiate free on launch", "launch_graph", "launch_graph")),
+    Signature("GRAPH-006", ("launch_graph", "launch_graph"), Error("hipGraphLaunch", _INVALID)),
 )
 
 
