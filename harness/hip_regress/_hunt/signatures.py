@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from hip_regress._calls.constants import Code
 from hip_regress._calls.program import Program
-from hip_regress._calls.symptoms import Crash, Error, Symptom, Wrong
+from hip_regress._calls.symptoms import Crash, Error, Hang, Leak, Symptom, Wrong
 from hip_regress._catalogue.bug import StackTraits, applies
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._session.resemblance import known_as
@@ -28,20 +28,46 @@ class Signature:
     def fits(self, features: Counter[str], symptom: Symptom) -> bool:
         return Counter(self.features) <= features and (not self.symptom or self.symptom.matches(symptom))
 
+    def is_on(self, stack: StackTraits, catalogue: Catalogue) -> bool:
+        """Whether the stack is known to have its bug. Of an ID's several, that is one with this symptom."""
+        entry = catalogue.get(self.id)
+        bugs = entry.known if entry else ()
+        alike = [bug for bug in bugs if self.symptom and self.symptom.kind in (s.kind for s in bug.symptoms)]
+        return any(applies(bug, stack) for bug in alike or bugs)
+
 
 SIGNATURES = (
+    Signature("EVENT-003", ("export_event", "destroy_event held"), Hang("hipEventDestroy")),
     Signature("EVENT-004", ("export_event", "record times"), Error("hipStreamWaitEvent", _INVALID)),
     Signature("EVENT-009", ("export_event", "wait_for_event"), Error("hipStreamWaitEvent", _INVALID)),
     Signature("VMM-004", ("retain", "release")),
     Signature("VMM-006", ("ask_range",), Crash("hipMemGetAddressRange", "SIGSEGV")),
     Signature("VMM-010", ("map_into", "map_into", "set_access"), Error("hipMemSetAccess", _INVALID)),
     Signature("VMM-021", ("free_mapped_addresses",), Error("hipMemAddressFree", Code.hipErrorUnknown)),
+    Signature("VMM-034", ("create current",)),
     Signature("VMM-035", ("race",), Crash("hipMemAddressFree", "SIGSEGV")),
+    Signature("VMM-036", ("switch_peer_access", "ask_access"), Wrong("access")),
+    Signature("VMM-036", ("copy", "ask_access"), Wrong("access")),
     Signature("VMM-037", ("free_a_mapping",), Wrong("hipFree")),
     Signature("VMM-037", ("free_part_of_the_addresses",), Wrong("hipMemAddressFree")),
     Signature("VMM-039", ("map_over_a_mapping",), Wrong("hipMemMap")),
+    Signature("VMM-041", ("create device", "copy"), Error(code=Code.hipErrorIllegalAddress)),
+    Signature("VMM-041", ("create device", "copy"), Crash(signal="SIGABRT")),
+    Signature("VMM-038", ("create device",), Crash("hipMemcpy", "SIGABRT")),
+    Signature("POOL-019", ("create_pool device", "import_pool")),
+    # A free may unmap a chunk, and waits for that as an allocation waits for its mapping.
+    Signature("POOL-020", ("free_async held",), Hang("hipFreeAsync")),
     Signature("POOL-025", ("export_pool", "export_pool")),
+    # The chunk that is taken for the allocation is on no device.
+    *(
+        Signature("POOL-026", (move,), Wrong(what))
+        for move in ("malloc_async", "malloc_from_pool")
+        for what in ("the range's base", "the range's size", "the pointer's device", "DEVICE_ORDINAL")
+    ),
     Signature("POOL-028", ("share_with_peer",) * 2, Error("hipMemPoolSetAccess", Code.hipErrorInvalidDevice)),
+    Signature("POOL-029", ("reset_mark",), Wrong("most reserved")),
+    Signature("POOL-029", ("reset_mark",), Wrong("most used")),
+    Signature("GRAPH-004", ("launch_graph",), Leak("vram")),
     Signature("GRAPH-005", ("instantiate free on launch", "launch_graph", "launch_graph")),
     Signature("GRAPH-006", ("launch_graph", "launch_graph"), Error("hipGraphLaunch", _INVALID)),
 )
@@ -50,7 +76,6 @@ SIGNATURES = (
 def name_of(
     program: Program, features: Counter[str], symptom: Symptom, catalogue: Catalogue, stack: StackTraits
 ) -> str | None:
-    """A signature counts only on a stack that is known to have its bug."""
-    entries = (catalogue.get(each.id) for each in SIGNATURES if each.fits(features, symptom))
-    present = (each.id for each in entries if each and any(applies(bug, stack) for bug in each.known))
+    fitting = (each for each in SIGNATURES if each.fits(features, symptom))
+    present = (each.id for each in fitting if each.is_on(stack, catalogue))
     return known_as(catalogue, program, symptom, stack) or next(present, None)

@@ -55,6 +55,7 @@ class Stream(Held):
     is_null: bool = False
     after: Clock = field(default_factory=dict)  # what its next piece of work comes after
     done: int = 0  # how much of its work some host has seen finished
+    synchronized: int = 0  # and how much by waiting for this very stream, or its device
 
 
 @dataclass(eq=False)

@@ -212,14 +212,14 @@ class World:
         self.open_gate()
         self.switch(stream.process, stream.device)
         stream.gpu.hipStreamSynchronize(stream.value)
-        finish(stream.after)
+        _drained(stream)
 
     def synchronize_device(self, process: Process, device: int) -> None:
         self.open_gate()
         self.switch(process, device)
         process.gpu.hipDeviceSynchronize()
         for stream in (*self.streams(process, [device]), *process.at_hand.get(("gone", device), ())):
-            finish(stream.after)
+            _drained(stream)
 
     def _link(self, earlier: Stream, later: Stream) -> None:
         events = [each for each in self.all(Event) if not each.signal.is_gone]
@@ -245,6 +245,11 @@ def merge(clock: Clock, other: Clock) -> None:
 def finish(clock: Clock) -> None:
     for stream, number in clock.items():
         stream.done = max(stream.done, number)
+
+
+def _drained(stream: Stream) -> None:
+    finish(stream.after)
+    stream.synchronized = stream.after.get(stream, 0)
 
 
 def is_finished(clock: Clock) -> bool:

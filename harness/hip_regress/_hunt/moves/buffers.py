@@ -7,7 +7,7 @@ from hip_regress._calls.constants import MemoryType, PointerAttribute
 from hip_regress._calls.handles import NULL
 from hip_regress._hunt.move import Pick, Role, move, only_if
 from hip_regress._hunt.things import Origin, Ticket, Unit, View
-from hip_regress._hunt.world import World, is_finished
+from hip_regress._hunt.world import World
 
 PLAIN_UNITS = (Unit.PAGE, Unit.ODD, Unit.MEBIBYTE, Unit.HUGE_PAGE)
 
@@ -70,20 +70,25 @@ def switch_peer_access(world: World, pick: Pick) -> Iterator[None]:
     process.peers ^= {device}
 
 
-def _settled_views(world: World) -> list[View]:
+def _usable_views(world: World) -> list[View]:
+    return [each for each in world.all(View) if each.devices()]
+
+
+def _let_it_arrive(world: World, view: View) -> None:
     """A pool's or a graph's memory is there only once its stream has come that far."""
-    views = (each for each in world.all(View) if each.devices())
-    return [each for each in views if each.memory.origin is Origin.MALLOC or is_finished(each.memory.uses)]
+    if view.memory.origin in (Origin.POOL, Origin.GRAPH):
+        world.settle(view.memory.uses)
 
 
 @move(Role.LOOKS, "cuMemGetAddressRange")
 def ask_range(world: World, pick: Pick) -> Iterator[None]:
     """hipMemGetAddressRange gives the base and size of the allocation. Either output may be null."""
     view = pick.thing(
-        "view", [each for each in _settled_views(world) if each.memory.origin is not Origin.GRAPH]
+        "view", [each for each in _usable_views(world) if each.memory.origin is not Origin.GRAPH]
     )
     cell, asked = pick.way("cell", view.memory.cells), pick.way("outputs", ["both"] * 6 + ["base", "size"])
     yield
+    _let_it_arrive(world, view)
     address, size = world.address(view, cell), world.size(view.memory)
     if asked == "both":
         base, got = view.gpu.hipMemGetAddressRange(address)
@@ -100,11 +105,10 @@ def ask_range(world: World, pick: Pick) -> Iterator[None]:
 @move(Role.LOOKS, "cudaPointerGetAttributes")
 def ask_device(world: World, pick: Pick) -> Iterator[None]:
     """hipPointerGetAttributes names the device on which the memory was allocated."""
-    view = pick.thing(
-        "view", [each for each in _settled_views(world) if each.memory.device in each.devices()]
-    )
+    view = pick.thing("view", [each for each in _usable_views(world) if each.memory.device in each.devices()])
     cell = pick.way("cell", view.memory.cells)
     yield
+    _let_it_arrive(world, view)
     got = view.gpu.hipPointerGetAttributes(world.address(view, cell))
     expect("the pointer's device", got, equals=view.memory.device)
 
@@ -112,7 +116,7 @@ def ask_device(world: World, pick: Pick) -> Iterator[None]:
 @move(Role.LOOKS, "cuPointerGetAttribute", weight=1.5)
 def ask_attribute(world: World, pick: Pick) -> Iterator[None]:
     """hipPointerGetAttribute describes the allocation that a pointer lies in, wherever in it that is."""
-    view = pick.thing("view", _settled_views(world))
+    view = pick.thing("view", _usable_views(world))
     cell, memory = pick.way("cell", view.memory.cells), view.memory
     address = world.address(view, cell)
     answers = {
@@ -129,6 +133,7 @@ def ask_attribute(world: World, pick: Pick) -> Iterator[None]:
         answers[PointerAttribute.HIP_POINTER_ATTRIBUTE_RANGE_SIZE] = world.size(memory)
     attribute, device = pick.way("attribute", answers), pick.way("device", view.devices())
     yield
+    _let_it_arrive(world, view)
     world.switch(view.process, device)
     got = view.gpu.hipPointerGetAttribute(attribute, address)
     expect(attribute.name.removeprefix("HIP_POINTER_ATTRIBUTE_"), got, equals=answers[attribute])
@@ -137,11 +142,13 @@ def ask_attribute(world: World, pick: Pick) -> Iterator[None]:
 @move(Role.LOOKS, "cuPointerGetAttribute", weight=0.5)
 def compare_buffers(world: World, pick: Pick) -> Iterator[None]:
     """Two allocations of one process have different buffer IDs, and do not overlap."""
-    own = [each for each in _settled_views(world) if each.memory.origin in (Origin.MALLOC, Origin.POOL)]
+    own = [each for each in _usable_views(world) if each.memory.origin in (Origin.MALLOC, Origin.POOL)]
     one = pick.thing("view", own)
     others = [each for each in own if each.process is one.process and each.memory is not one.memory]
     other = pick.thing("other", others)
     yield
+    for each in one, other:
+        _let_it_arrive(world, each)
     is_below, is_above = (a.value + world.size(a.memory) <= b.value for a, b in ((one, other), (other, one)))
     expect("whether two buffers lie apart", is_below | is_above, equals=True)
     first, second = (

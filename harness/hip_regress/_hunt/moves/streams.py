@@ -77,7 +77,7 @@ def hold(world: World, pick: Pick) -> Iterator[None]:
 
 @move(Role.LOOKS, "cudaStreamQuery", is_prompt=True)
 def query_stream(world: World, pick: Pick) -> Iterator[None]:
-    """A stream is not ready while it waits for held work, and is ready once it was seen to finish."""
+    """A stream is not ready while it waits for held work, and is ready once it was synchronised."""
     streams = world.all(Stream)
     stream = pick.thing("stream", [each for each in streams if world.is_held(each.after) or _is_idle(each)])
     yield
@@ -90,7 +90,8 @@ def query_stream(world: World, pick: Pick) -> Iterator[None]:
 
 
 def _is_idle(stream: Stream) -> bool:
-    return is_finished(stream.after) and not stream.follows_null
+    """An event is not enough: it may be seen complete while its stream is still finishing the record."""
+    return stream.synchronized == stream.after.get(stream, 0) and not stream.follows_null
 
 
 @move(Role.MAKES, "cudaEventCreateWithFlags")

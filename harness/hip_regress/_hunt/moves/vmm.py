@@ -61,8 +61,10 @@ def create(world: World, pick: Pick) -> Iterator[None]:
     process, device = pick.way("process", world.living), pick.way("device", world.devices)
     unit, count = pick_size(world, pick, *_UNITS)
     is_shareable = pick.way("shareable", [False, True, True])
+    current = pick.way("current", [device, *world.devices])
     yield
     world.need_vmm(process)
+    world.switch(process, current)
     memory = world.new_memory(Origin.VMM, process, device, unit, count)
     memory.is_shareable = is_shareable
     named = ({"handle_type": _BY_DESCRIPTOR} if is_shareable else {}) | ({"device": device} if device else {})

@@ -1,0 +1,43 @@
+"""After a reset, a pool's high-water marks still count the memory that it holds.
+
+A program measures the peak of each phase, and resets the mark in between. If a phase only uses a buffer that
+it already has, the peak is that buffer. Our hunt found this, and we know of no public report.
+"""
+
+from hip_regress import Bug, Error, MiB, Worker, Wrong
+from hip_regress import case_notes, control, expect, reproducer, under_test, variants
+from hip_regress import hipErrorInvalidValue, hipMemPoolAttrReservedMemHigh, hipMemPoolAttrUsedMemHigh
+
+SIZE = 64 * MiB
+
+
+@reproducer("POOL-029")
+@variants(phase=["reserved", "used", control("used, in a phase that allocates")])
+def test_mark_covers_what_is_held(worker: Worker, phase: str) -> None:
+    mark = hipMemPoolAttrReservedMemHigh if phase == "reserved" else hipMemPoolAttrUsedMemHigh
+    pool = worker.hipMemPoolCreate()
+    buffer = worker.hipMallocFromPoolAsync(SIZE, pool)
+    worker.hipDeviceSynchronize()
+    with under_test():
+        worker.hipMemPoolSetAttribute(pool, mark, 0)
+        if "allocates" in phase:
+            worker.hipMallocFromPoolAsync(MiB, pool)
+        worker.write(buffer, MiB, 0xA1)
+        expect("the phase's peak", worker.hipMemPoolGetAttribute(pool, mark), at_least=SIZE)
+
+
+TOO_LOW = Wrong("the phase's peak")
+CAUSE = (
+    "MemoryPool::SetAttribute sets the mark to 0, and not to the present figure. Only a later allocation "
+    "raises it again."
+)
+
+case_notes(
+    test_mark_covers_what_is_held,
+    known=[
+        Bug(TOO_LOW, variant="reserved", since="6.2", cause=CAUSE, checked_to="10.0"),
+        Bug(TOO_LOW, variant="used", cause=CAUSE, checked_to="10.0"),
+    ],
+    blocked_by={"POOL-017": Error("hipMemPoolSetAttribute", hipErrorInvalidValue)},
+    workaround="Take the larger of the mark and the present figure, read at the reset.",
+)

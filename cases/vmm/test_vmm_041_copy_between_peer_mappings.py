@@ -1,0 +1,47 @@
+"""A GPU can copy between two mappings of another GPU's memory, to which it alone has access.
+
+One GPU borrows memory from a second, and copies within it. This is VMM-038's bug in a path that its fix left
+out. Our hunt found it, and we know of no public report.
+"""
+
+from hip_regress import Bug, Crash, Error, KiB, Worker, Wrong
+from hip_regress import case_notes, control, hipErrorIllegalAddress, reproducer, under_test, variants
+
+OWNER = 1
+
+
+@reproducer("VMM-041", gpus=2, harmful="it ends in a GPU memory fault")
+@variants(access=["the peer alone", control("the owner too")])
+def test_copy_stays_on_its_gpu(worker: Worker, access: str) -> None:
+    size = worker.require_vmm()
+    worker.hipSetDevice(OWNER)
+    handles = [worker.hipMemCreate(size, device=OWNER) for _ in range(2)]
+    worker.hipSetDevice(0)
+    source, destination = (worker.map_handle(each, size) for each in handles)
+    if access == "the owner too":
+        for address in source, destination:
+            worker.hipMemSetAccess(address, size, device=OWNER)
+    worker.stamp(source, KiB, 0xA1)
+    with under_test():
+        worker.hipMemcpy(destination, source, KiB)
+        worker.hipDeviceSynchronize()
+        worker.expect_stamps(destination, KiB, 0xA1)
+    for address in source, destination:
+        worker.hipMemUnmap(address, size)
+
+
+case_notes(
+    test_copy_stays_on_its_gpu,
+    known=[
+        Bug(
+            Error(code=hipErrorIllegalAddress),
+            Crash(signal="SIGABRT"),
+            since="6.2",
+            cause="If both buffers are one GPU's, ihipMemcpyCommand moves the copy onto that GPU's null "
+            "stream. That GPU has no access to the mappings, and faults. Its other branches exempt mappings.",
+            checked_to="10.0",
+        )
+    ],
+    blocked_by={"VMM-024": Wrong("bytes")},
+    workaround="Give the memory's own GPU access too.",
+)
