@@ -98,6 +98,16 @@ def test_a_crash_that_python_handles_first_keeps_its_place(watch):
     assert "(Python) <string>:1" in report
 
 
+@pytest.mark.parametrize(
+    ("child", "is_seen"),
+    [("ctypes.string_at(int(pinned), 1)", True), ("os.execlp('sh', 'sh', '-c', 'kill -SEGV $$')", False)],
+)
+def test_a_forked_childs_crash_counts_until_it_becomes_another_program(watch, child, is_seen):
+    script = "import ctypes, os; from hip import hip; _, pinned = hip.hipHostMalloc(65536, 0); "
+    symptom, _ = watch(sys.executable, "-c", f"{script} os.wait() if os.fork() else {child}")
+    assert Crash(signal="SIGSEGV").matches(symptom) if is_seen else symptom is None
+
+
 def test_a_failed_call_is_seen_through_hip_python(watch):
     symptom, report = watch(sys.executable, "-c", "from hip import hip; hip.hipSetDevice(9)", runtime="6.0.2")
     assert Error("hipSetDevice", 101).matches(symptom)

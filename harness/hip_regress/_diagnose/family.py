@@ -5,7 +5,7 @@ import ctypes
 import os
 import signal
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from time import monotonic, sleep
 
 import psutil
@@ -14,6 +14,7 @@ from hip_regress._runtimes.command import Command
 from hip_regress._wire import leftovers
 
 _PR_SET_CHILD_SUBREAPER = 36
+_FORKED_WITHOUT_EXEC = 0x40  # among the flags in /proc/PID/stat
 _ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _PASSED_ON = (signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
 _FROM_KEYS = (signal.SIGINT, signal.SIGQUIT)
@@ -81,9 +82,17 @@ def asks_to_end(number: int) -> bool:
 def is_alive(pid: int) -> bool:
     """A process whose first thread has ended looks like a zombie while the others run."""
     try:
-        with open(f"/proc/{pid}/stat", "rb") as file:
-            fields = file.read().rpartition(b")")[2].split()
+        fields = _stat(pid)
         return fields[0] not in b"ZX" or int(fields[17]) > 1
+    except (OSError, IndexError):
+        return False
+
+
+def is_fork_of(pid: int, parents: Collection[int]) -> bool:
+    """Whether it is a child of one of those, and has not become another program."""
+    try:
+        fields = _stat(pid)
+        return int(fields[1]) in parents and bool(int(fields[6]) & _FORKED_WITHOUT_EXEC)
     except (OSError, IndexError):
         return False
 
@@ -93,5 +102,10 @@ def _adopt_orphans(wanted: bool) -> None:
 
 
 def _is_in_foreground() -> bool:
-    with open("/proc/self/stat", "rb") as file:
-        return int(file.read().rpartition(b")")[2].split()[5]) == os.getpgrp()
+    return int(_stat(os.getpid())[5]) == os.getpgrp()
+
+
+def _stat(pid: int) -> list[bytes]:
+    """The fields after its name."""
+    with open(f"/proc/{pid}/stat", "rb") as file:
+        return file.read().rpartition(b")")[2].split()

@@ -169,8 +169,12 @@ class Watch:
             elif event == Event.EXIT and not call.code:
                 self._is_exiting = True
                 self.members[call.pid].libraries = libraries_of(call.pid)
-            elif not self.crash and call.pid in (self._family.pid, *self._living):
+            elif not self.crash and self._is_of_interest(call.pid):
                 self._note_crash(call, signal_name(call.code or 0) if event == Event.CRASH else None)
+
+    def _is_of_interest(self, pid: int) -> bool:
+        """A forked child, such as a data loader, has its parent's HIP memory without making a call."""
+        return pid in (self._family.pid, *self._living) or family.is_fork_of(pid, self._living)
 
     def _admit(self, pid: int) -> None:
         if pid in self._living:  # it has become another program
