@@ -22,9 +22,12 @@ def test_copy_stays_on_its_gpu(worker: Worker, access: str) -> None:
         for address in source, destination:
             worker.hipMemSetAccess(address, size, device=OWNER)
     worker.stamp(source, KiB, 0xA1)
+    stream = worker.hipStreamCreate()
+    gate = worker.hold(stream)  # so that a fault always shows in the same call
     with under_test():
-        worker.hipMemcpy(destination, source, KiB)
-        worker.hipDeviceSynchronize()
+        worker.hipMemcpyAsync(destination, source, KiB, stream=stream)
+        worker.release(gate)
+        worker.hipStreamSynchronize(stream)
         worker.expect_stamps(destination, KiB, 0xA1)
     for address in source, destination:
         worker.hipMemUnmap(address, size)
