@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hip_regress import NULL, MiB, Resources, Vram, Worker, expect, fails_with, rounds, under_test
-from hip_regress._calls.program import Expression, Function, Operator, Program, Result, Step
+from hip_regress._calls.program import Expression, Operator, Program, Result, Step
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import entry_of
 from hip_regress._catalogue.steps import program_of
@@ -47,19 +47,6 @@ def test_every_variant_is_the_same_after_being_printed_as_python(tmp_path):
     assert without_program == {"IPC-017"}
 
 
-def sharing():
-    with Builder() as build:
-        producer, consumer = build.spawn("producer"), build.spawn("consumer")
-        stream = consumer.hipStreamCreate()
-        buffer = producer.hipMalloc(2 * MiB)
-        with under_test():
-            mapping = consumer.hipIpcOpenMemHandle(producer.hipIpcGetMemHandle(buffer))
-            for number in rounds(3):
-                consumer.hipMemsetAsync(mapping + number * 8, 0xA1, 8, stream)
-            consumer.hipStreamSynchronize(stream)
-    return build.program
-
-
 def test_a_program_is_plain_data():
     buffer = Result(0, "Pointer")
     steps = (
@@ -74,34 +61,6 @@ def test_a_program_is_plain_data():
             worker.hipFree(allocated + 8)
 
     assert {record(case), pickle.loads(pickle.dumps(record(case)))} == {Program(steps)}
-
-
-@pytest.mark.parametrize(
-    ("cut", "left"),
-    [
-        ("hipStreamCreate", "hipMalloc under_test hipIpcGetMemHandle hipIpcOpenMemHandle rounds"),
-        ("hipMalloc", "hipStreamCreate under_test rounds hipStreamSynchronize"),
-        ("under_test", "hipStreamCreate hipMalloc"),
-    ],
-)
-def test_a_cut_takes_what_depends_on_it(cut, left):
-    program = sharing()
-    shorter = program.without([[step.operation for step in program].index(cut)])
-    assert [step.operation for step in shorter] == ["spawn", "spawn", *left.split()]
-
-
-def test_a_cut_reaches_threads_and_takes_a_processs_steps():
-    def thread(gpu, rounds):
-        for _ in rounds:
-            gpu.hipFree(gpu.hipMalloc(1))
-            gpu.hipDeviceSynchronize()
-
-    with Builder() as build:
-        build.spawn("first").race(thread, rounds=5)
-        build.spawn("second").hipDeviceSynchronize()
-    shorter = build.program.without([3, 6])
-    assert [step.operation for step in shorter] == ["spawn", "race", "rounds", "hipDeviceSynchronize"]
-    assert isinstance(shorter.steps[1].arguments[0], Function)
 
 
 def test_the_builder_refuses_what_could_not_run():
@@ -192,11 +151,10 @@ def test_a_fixture_is_recorded_with_its_own_parameters(name, real):
 
 def test_the_pages_example():
     page = (Path(__file__).parents[2] / "docs/programs.md").read_text()
-    building, printed, cutting = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    building, printed = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     names = {}
-    exec(building + cutting, names)
+    exec(building, names)
     assert names["source"] == printed
-    assert [step.operation for step in names["shorter"]] == ["spawn", "spawn", "hipMalloc", "under_test"]
 
 
 def test_a_worker_starts_without_the_form():

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import yaml
 
-from hip_regress import _runtimes
+from hip_regress import _diagnose, _runtimes
 from hip_regress._cli import runtimes
 from hip_regress._cli.main import main
 
 GITLAB = Path(__file__).parents[2] / "ci/gitlab/hip-regress.yml"
 
 
-def test_key_changes_with_the_virtual_gpu_the_pins_and_the_caches_path(tmp_path, monkeypatch, capsys):
+def test_key_changes_with_any_cpp_source_the_pins_and_the_caches_path(tmp_path, monkeypatch, capsys):
     def key():
         assert main(["runtimes", "--cache-key"]) == 0
         return capsys.readouterr().out
@@ -22,13 +22,14 @@ def test_key_changes_with_the_virtual_gpu_the_pins_and_the_caches_path(tmp_path,
     installer = shutil.copytree(Path(_runtimes.__file__).parent, tmp_path / "installer")
     monkeypatch.setattr(runtimes, "VIRTUAL_GPU_SOURCE", gpu)
     monkeypatch.setattr(_runtimes, "__file__", str(installer / "__init__.py"))
+    follower = shutil.copytree(Path(_diagnose.__file__).parent, tmp_path / "diagnose") / "follower.cpp"
     keys = [key()]
     assert key() == keys[0]
-    for file in (next(gpu.rglob("*.cpp")), next(gpu.rglob("*.h")), *installer.glob("*.lock.json")):
+    for file in (next(gpu.rglob("*.cpp")), next(gpu.rglob("*.h")), follower, *installer.glob("*.lock.json")):
         file.write_text(file.read_text() + "\n")
         keys.append(key())
     monkeypatch.setenv("HIP_REGRESS_CACHE", str(tmp_path / "cache"))
-    assert len({*keys, key()}) == 6 and not (tmp_path / "cache").exists()
+    assert len({*keys, key()}) == 7 and not (tmp_path / "cache").exists()
 
 
 def test_gitlabs_job_keeps_a_current_cache_and_empties_an_outdated_one(tmp_path):

@@ -5,10 +5,9 @@ and `_export/` prints them. Workers start without this module.
 """
 
 import operator
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, is_dataclass, replace
 from enum import Enum
-from itertools import count
 from typing import Any
 
 
@@ -168,24 +167,6 @@ class Program:
     def __iter__(self) -> Iterator[Step]:
         return walk(self.steps)
 
-    def without(self, positions: Collection[int]) -> "Program":
-        """Cuts the steps at those positions in `list(self)`, all inside them, and all that depend on them."""
-        position, lost = count(), set[Result | Process]()
-
-        def cut(steps: Iterable[Step]) -> tuple[Step, ...]:
-            kept = []
-            for step in steps:
-                if next(position) in positions or step.needs & lost:
-                    lost.update(step.makes)
-                    for inner in walk(_inside(step)):
-                        next(position)
-                        lost.update(inner.makes)
-                else:
-                    kept.append(_with_inner_steps(step, cut))
-            return tuple(kept)
-
-        return replace(self, steps=cut(self.steps))
-
     def renumbered(self) -> "Program":
         """With its results numbered in order, so that programs that do the same are equal."""
         return replace(self, steps=renumbered(self.steps))
@@ -234,11 +215,3 @@ def _parts_of(value: Any) -> Iterator[Any]:
 def _inside(step: Step) -> list[Step]:
     functions = (each for each in step.inputs if isinstance(each, Function))
     return [*(inner for function in functions for inner in function.steps), *(step.body or ())]
-
-
-def _with_inner_steps(step: Step, change: Callable[[Iterable[Step]], tuple[Step, ...]]) -> Step:
-    arguments, keywords = substituted(
-        (step.arguments, step.keywords), Function, lambda each: replace(each, steps=change(each.steps))
-    )
-    body = None if step.body is None else change(step.body)
-    return replace(step, arguments=arguments, keywords=keywords, body=body)

@@ -5,7 +5,6 @@ import contextlib
 import os
 import shlex
 import sys
-from pathlib import Path
 
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._cli.shared import add_options
@@ -25,8 +24,12 @@ from hip_regress._session.stack import Stack, open_stack
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_options(parser, [*STACK_OPTIONS, "rocm_log", "cases", "allow_harmful"])
-    parser.add_argument("--out", type=_folder, metavar="DIR", help=f"write {DIAGNOSIS} and evidence here")
+    add_options(
+        parser,
+        [*STACK_OPTIONS, "rocm_log", "cases", "allow_harmful", "out"],
+        rocm_log="turn ROCm's own logging on; it goes to the program's standard error",
+        out=f"write {DIAGNOSIS} and evidence here",
+    )
     parser.add_argument(
         "--log", metavar="FILE", help="read ROCm's log or an error message; - is the standard input"
     )
@@ -95,7 +98,3 @@ def _conclude(diagnosis: Diagnosis, stack: Stack | None, options: Options) -> in
     if found.sighting:
         return 1
     return 128 + number if (number := diagnosis.details.get("interrupted_by")) else 0
-
-
-def _folder(text: str) -> Path:
-    return Path(os.path.expanduser(text)).absolute()

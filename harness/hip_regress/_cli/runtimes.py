@@ -64,11 +64,12 @@ def _cache_key() -> str:
     files = [
         Path(build.__file__),
         *installer.glob("*.*"),
+        *(each for kind in ("cpp", "h") for each in installer.parent.glob(f"*/*.{kind}")),
         *VIRTUAL_GPU_SOURCE.rglob("*.*"),
         *KERNELS.glob("*.*"),
     ]
     toolchain = Compiler("the virtual GPU").run(["--version"]), platform.machine(), platform.libc_ver()
     digest = hashlib.sha256(os.fsencode(f"{cache_root()} {toolchain}"))
-    for path in sorted(files):
+    for path in sorted(set(files)):
         digest.update(hashlib.sha256(path.read_bytes()).digest())
     return digest.hexdigest()[:16]

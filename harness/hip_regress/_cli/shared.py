@@ -8,9 +8,10 @@ from dataclasses import replace
 from hip_regress._session.options import Options, declarations
 
 
-def add_options(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:
-    """Read them back with `Options.read(arguments)`."""
+def add_options(parser: argparse.ArgumentParser, names: Iterable[str], **helps: str) -> None:
+    """Read them back with `Options.read(arguments)`. `helps` has the command's own words for some of them."""
     for flag, settings in declarations(names=names):
+        settings["help"] = helps.get(flag.removeprefix("--").replace("-", "_"), settings["help"])
         parser.add_argument(flag, **settings)
 
 
