@@ -9,7 +9,11 @@ from hip_regress import Bug, Worker, Wrong
 from hip_regress import case_notes, fails_with, hipMemAccessFlagsProtRead, reproducer, under_test
 
 
-@reproducer("VMM-040", harmful="where the bug is fixed, it ends in a GPU memory fault")
+@reproducer(
+    "VMM-040",
+    harmful="where the bug is fixed, it ends in a GPU memory fault",
+    no_cuda_reference="its kernel would fault the reference GPU on purpose",
+)
 def test_write_is_caught(worker: Worker) -> None:
     size = worker.require_vmm()
     address = worker.hipMemAddressReserve(size)
