@@ -1,3 +1,5 @@
+from collections import Counter
+
 import pytest
 
 from hip_regress import Error, Leak, Wrong
@@ -5,7 +7,7 @@ from hip_regress._catalogue.bug import StackTraits
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._hunt.move import MOVES
 from hip_regress._hunt.recipe import Turn, played
-from hip_regress._hunt.signatures import SIGNATURES, name_of
+from hip_regress._hunt.signatures import SIGNATURES, Signature, name_of
 from hip_regress._hunt.world import Ground
 from hip_regress._release import Release
 
@@ -34,3 +36,10 @@ def test_a_bug_is_named_only_by_its_moves_and_symptom_on_a_stack_that_has_it(mov
     game = played([Turn(*each) for each in enumerate(moves.split())], Ground(1, is_virtual=True))
     stack = StackTraits("virtual", Release.parse(release), "dmabuf", "amdgpu-dkms", "gfx90a")
     assert name_of(game.program(as_case=True), game.features, symptom, CATALOGUE, stack) == id
+
+
+def test_a_leak_must_show_after_the_call_that_its_signature_names():
+    signature, moves = Signature("VMM-009", ("unmap",), Leak("vram", after="hipMemUnmap")), Counter(["unmap"])
+    assert signature.fits(moves, Leak("vram", after="hipMemUnmap"))
+    assert not signature.fits(moves, Leak("vram", after="hipMemAddressFree"))
+    assert not signature.fits(moves, Wrong("bytes"))

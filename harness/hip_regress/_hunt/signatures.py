@@ -26,6 +26,11 @@ class Signature:
     symptom: Symptom | None = None  # none for a bug that corrupts the runtime, and may then show in any way
 
     def fits(self, features: Counter[str], symptom: Symptom) -> bool:
+        if isinstance(self.symptom, Leak) and self.symptom.after not in (
+            None,
+            getattr(symptom, "after", None),
+        ):
+            return False
         return Counter(self.features) <= features and (not self.symptom or self.symptom.matches(symptom))
 
     def is_on(self, stack: StackTraits, catalogue: Catalogue) -> bool:
@@ -42,6 +47,7 @@ SIGNATURES = (
     Signature("EVENT-009", ("export_event", "wait_for_event"), Error("hipStreamWaitEvent", _INVALID)),
     Signature("VMM-004", ("retain", "release")),
     Signature("VMM-006", ("ask_range",), Crash("hipMemGetAddressRange", "SIGSEGV")),
+    Signature("VMM-009", ("unmap",), Leak("vram", after="hipMemUnmap")),  # the addresses are still reserved
     Signature("VMM-010", ("map_into", "map_into", "set_access"), Error("hipMemSetAccess", _INVALID)),
     Signature("VMM-021", ("free_mapped_addresses",), Error("hipMemAddressFree", Code.hipErrorUnknown)),
     Signature("VMM-034", ("create current",)),
@@ -54,6 +60,7 @@ SIGNATURES = (
     Signature("VMM-041", ("create device", "copy"), Error(code=Code.hipErrorIllegalAddress)),
     Signature("VMM-041", ("create device", "copy"), Crash(signal="SIGABRT")),
     Signature("VMM-038", ("create device",), Crash("hipMemcpy", "SIGABRT")),
+    Signature("POOL-011", ("malloc_async", "free_now"), Leak("vram")),
     Signature("POOL-019", ("create_pool device", "import_pool")),
     # A free may unmap a chunk, and waits for that as an allocation waits for its mapping.
     Signature("POOL-020", ("free_async held",), Hang("hipFreeAsync")),
@@ -67,6 +74,9 @@ SIGNATURES = (
     Signature("POOL-028", ("share_with_peer",) * 2, Error("hipMemPoolSetAccess", Code.hipErrorInvalidDevice)),
     Signature("POOL-029", ("reset_mark",), Wrong("most reserved")),
     Signature("POOL-029", ("reset_mark",), Wrong("most used")),
+    Signature("POOL-030", ("allocate_from_an_import",), Wrong("hipMallocFromPoolAsync")),
+    Signature("POOL-030", ("allocate_from_an_import",), Wrong("hipDeviceSetMemPool")),
+    Signature("POOL-031", ("export_pool",), Leak("files")),
     Signature("GRAPH-004", ("launch_graph",), Leak("vram")),
     Signature("GRAPH-005", ("instantiate free on launch", "launch_graph", "launch_graph")),
     Signature("GRAPH-006", ("launch_graph", "launch_graph"), Error("hipGraphLaunch", _INVALID)),
