@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from hip_regress import Error, Leak, Wrong
+from hip_regress import Crash, Error, Leak, Wrong
 from hip_regress._catalogue.bug import StackTraits
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._hunt.move import MOVES
@@ -28,6 +28,8 @@ def test_each_signature_names_a_bug_and_moves_that_exist():
         ("create map_apart upload read", Wrong("bytes"), "7.2.4", None),
         ("create map_apart free_mapped_addresses", Error("hipMemAddressFree", 999), "7.2.4", "VMM-021"),
         ("create map_apart free_mapped_addresses", Error("hipMemAddressFree", 2), "7.2.4", None),
+        ("race", Crash("hipMemAddressFree", "SIGSEGV"), "6.4.3", "VMM-035"),
+        ("race", Crash("hipMemAddressFree", "SIGSEGV"), "6.1.0", None),
         ("build_graph instantiate launch_graph", Leak("vram"), "7.2.4", "GRAPH-004"),
         ("build_graph instantiate launch_graph", Leak("vram"), "6.4.3", None),
     ],

@@ -37,7 +37,7 @@ class Signature:
         """Whether the stack is known to have its bug. Of an ID's several, that is one with this symptom."""
         entry = catalogue.get(self.id)
         bugs = entry.known if entry else ()
-        alike = [bug for bug in bugs if self.symptom and self.symptom.kind in (s.kind for s in bug.symptoms)]
+        alike = [bug for bug in bugs if self.symptom and any(map(self.symptom.matches, bug.symptoms))]
         return any(applies(bug, stack) for bug in alike or bugs)
 
 
