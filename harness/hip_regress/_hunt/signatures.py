@@ -60,6 +60,8 @@ SIGNATURES = (
     Signature("VMM-041", ("create device", "copy"), Error(code=Code.hipErrorIllegalAddress)),
     Signature("VMM-041", ("create device", "copy"), Crash(signal="SIGABRT")),
     Signature("VMM-038", ("create device",), Crash("hipMemcpy", "SIGABRT")),
+    # The same function takes a mapping for host memory, and moves a copy onto the other buffer's GPU.
+    Signature("VMM-038", ("switch_peer_access", "copy"), Crash(signal="SIGABRT")),
     Signature("POOL-011", ("malloc_async", "free_now"), Leak("vram")),
     Signature("POOL-019", ("create_pool device", "import_pool")),
     # A free may unmap a chunk, and waits for that as an allocation waits for its mapping.
