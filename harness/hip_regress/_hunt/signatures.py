@@ -42,9 +42,11 @@ class Signature:
 
 
 SIGNATURES = (
+    Signature("EVENT-001", ("export_event", "hold"), Wrong("bytes")),
     Signature("EVENT-003", ("export_event", "destroy_event held"), Hang("hipEventDestroy")),
     Signature("EVENT-004", ("export_event", "record times"), Error("hipStreamWaitEvent", _INVALID)),
     Signature("EVENT-009", ("export_event", "wait_for_event"), Error("hipStreamWaitEvent", _INVALID)),
+    Signature("VMM-002", ("unmap_a_part",), Wrong("hipMemUnmap")),
     Signature("VMM-004", ("retain", "release")),
     Signature("VMM-006", ("ask_range",), Crash("hipMemGetAddressRange", "SIGSEGV")),
     Signature("VMM-009", ("unmap",), Leak("vram", after="hipMemUnmap")),  # the addresses are still reserved
@@ -64,6 +66,8 @@ SIGNATURES = (
     Signature("VMM-038", ("switch_peer_access", "copy"), Crash(signal="SIGABRT")),
     Signature("POOL-011", ("malloc_async", "free_now"), Leak("vram")),
     Signature("POOL-019", ("create_pool device", "import_pool")),
+    Signature("POOL-032", ("destroy_pool", "free_async held"), Hang("hipFreeAsync")),
+    Signature("POOL-032", ("destroy_pool", "free_async"), Crash("hipFreeAsync", "SIGSEGV")),
     # A free may unmap a chunk, and waits for that as an allocation waits for its mapping.
     Signature("POOL-020", ("free_async held",), Hang("hipFreeAsync")),
     Signature("POOL-025", ("export_pool", "export_pool")),

@@ -1,0 +1,45 @@
+"""Freeing the last buffer of a destroyed pool does not wait for the stream.
+
+The manual lets a program destroy a pool that still has buffers, and the pool then goes with the last of them.
+That free is queued on a busy stream, and must return at once as any other does.
+Our hunt found this, and we know of no public report.
+"""
+
+from hip_regress import Bug, Crash, Hang, KiB, Worker
+from hip_regress import case_notes, control, hipStreamNonBlocking, reproducer, under_test, variants
+
+
+@reproducer("POOL-032", no_cuda_reference="CUDA may crash after a pool with live blocks is destroyed")
+@variants(is_destroyed={"destroyed pool": True, "living pool": control(False)})
+def test_last_free_is_asynchronous(worker: Worker, is_destroyed: bool) -> None:
+    pool, stream = worker.hipMemPoolCreate(), worker.hipStreamCreateWithFlags(hipStreamNonBlocking)
+    buffer = worker.hipMallocFromPoolAsync(4 * KiB, pool, stream)
+    worker.hipStreamSynchronize(stream)
+    if is_destroyed:
+        worker.hipMemPoolDestroy(pool)
+    gate = worker.hold(stream)
+    with under_test(), worker.does_not_wait_for(gate):
+        worker.hipFreeAsync(buffer, stream)
+    worker.release(gate)
+    worker.hipStreamSynchronize(stream)
+
+
+case_notes(
+    test_last_free_is_asynchronous,
+    known=[
+        Bug(
+            Hang("hipFreeAsync"),
+            cause="MemoryPool::FreeMemory drops the pool's last reference in the calling thread, and "
+            "~MemoryPool waits until the stream has reached the free.",
+            checked_to="7.2.4",
+        ),
+        Bug(
+            Crash("hipFreeAsync", "SIGSEGV"),
+            since="6.1",
+            fixed_in="6.2",
+            cause="After that wait, Event::synchronize releases the pools' freed memory, and so erases the "
+            "block that ~MemoryPool is about to erase.",
+        ),
+    ],
+    workaround="Free a pool's buffers before you destroy it.",
+)
