@@ -47,6 +47,7 @@ SIGNATURES = (
     Signature("EVENT-004", ("export_event", "record times"), Error("hipStreamWaitEvent", _INVALID)),
     Signature("EVENT-009", ("export_event", "wait_for_event"), Error("hipStreamWaitEvent", _INVALID)),
     Signature("VMM-002", ("unmap_a_part",), Wrong("hipMemUnmap")),
+    Signature("VMM-002", ("unmap with the next",)),  # everything stays mapped
     Signature("VMM-004", ("retain", "release")),
     Signature("VMM-006", ("ask_range",), Crash("hipMemGetAddressRange", "SIGSEGV")),
     Signature("VMM-009", ("unmap",), Leak("vram", after="hipMemUnmap")),  # the addresses are still reserved
