@@ -137,7 +137,7 @@ class Wrong(Symptom):
 
     def __str__(self) -> str:
         if self.got is None:
-            return f"wrong {self.what or 'value'}"
+            return f"wrong {(self.what or 'value').removeprefix('the ')}"
         return f"{self.what}: got {self.got}" + (f", expected {self.expected}" if self.expected else "")
 
 
