@@ -65,8 +65,9 @@ def test_a_hang_has_each_threads_call_and_stack(watch, scenes):
     assert "in a host function of the program's" in report
 
 
-def test_a_hang_is_seen_though_a_watchdog_ends_it_first(watch, scenes):
-    symptom, report = watch(scenes, "watchdog")
+@pytest.mark.parametrize("scene", ["watchdog", "slow-death"])
+def test_a_hang_is_seen_though_a_watchdog_ends_it_first(watch, scenes, scene):
+    symptom, report = watch(scenes, scene)
     assert Hang("hipStreamSynchronize").matches(symptom)
     assert "Crash" not in report
 

@@ -10,11 +10,12 @@ from time import monotonic, sleep
 
 import psutil
 
+from hip_regress._processes.threads import read_threads
 from hip_regress._runtimes.command import Command
 from hip_regress._wire import leftovers
 
 _PR_SET_CHILD_SUBREAPER = 36
-_FORKED_WITHOUT_EXEC = 0x40  # among the flags in /proc/PID/stat
+_FORKED_WITHOUT_EXEC, _EXITING, _SIGNALLED = 0x40, 0x4, 0x400  # among the flags in /proc/PID/stat
 _ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _PASSED_ON = (signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
 _FROM_KEYS = (signal.SIGINT, signal.SIGQUIT)
@@ -88,6 +89,17 @@ def is_alive(pid: int) -> bool:
         return False
 
 
+def is_dying(pid: int) -> bool:
+    """None of its threads will run its code again. Taking its memory down may still take seconds."""
+    for thread in read_threads(pid):
+        with contextlib.suppress(OSError, IndexError):
+            fields = _stat(f"{pid}/task/{thread}")
+            is_killed = int(fields[28]) >> (signal.SIGKILL - 1) & 1
+            if not is_killed and not int(fields[6]) & (_EXITING | _SIGNALLED):
+                return False
+    return True
+
+
 def is_fork_of(pid: int, parents: Collection[int]) -> bool:
     """Whether it is a child of one of those, and has not become another program."""
     try:
@@ -105,7 +117,7 @@ def _is_in_foreground() -> bool:
     return int(_stat(os.getpid())[5]) == os.getpgrp()
 
 
-def _stat(pid: int) -> list[bytes]:
+def _stat(pid: int | str) -> list[bytes]:
     """The fields after its name."""
     with open(f"/proc/{pid}/stat", "rb") as file:
         return file.read().rpartition(b")")[2].split()

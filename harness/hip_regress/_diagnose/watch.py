@@ -1,6 +1,7 @@
 """Runs a user's program to its end or its hang, and notes what its calls and the GPU's memory do."""
 
 import contextlib
+import copy
 import os
 import signal
 from collections import Counter
@@ -112,7 +113,7 @@ class Watch:
                 if not self._look():
                     return
         if self._stalls.is_hung:
-            self.hang, self._may_have_been_idle = self.hang or self._stop(), False
+            self.hang, self._may_have_been_idle = self.hang or self._stop(self._stalls), False
 
     def _look(self) -> bool:
         """False once there is nothing left to watch."""
@@ -122,11 +123,15 @@ class Watch:
         gone |= {
             each.thread for each in threads if each.pid not in self._living and not family.is_alive(each.pid)
         }
-        if gone:
-            self._board.forget_threads(gone)
         threads = [each for each in threads if each.thread not in gone and each.pid in self._living]
         pids = {*self._living, *filter(family.is_alive, self._pids)}
+        before = copy.copy(self._stalls)
         self._stalls.look(threads, pids, self.trace.counts.keys() | {each.function for each in threads})
+        if before.stands_still:  # a process that is killed loses its threads first, which looks like progress
+            for pid in filter(family.is_dying, self._living):
+                self._note_giving_up(pid, before)
+        if gone:
+            self._board.forget_threads(gone)
         self._tell_of_long_wait()
         if self._family.status is None:
             return True
@@ -198,24 +203,23 @@ class Watch:
         calls = [each for each in self._board.threads() if each.pid == event.pid and each.code is None]
         address = (event.words[0] or None) if signal else None
         self.crash = Stop(calls, look_into([event.pid]), {}, event.pid, event.thread, signal, address)
-        self._note_giving_up(event.pid)
+        self._note_giving_up(event.pid, self._stalls)
 
     def _catch_up(self) -> None:
         self._read_journal()
         for pid in [pid for pid in self._living if not family.is_alive(pid)]:
             self._read_journal()
-            self._note_giving_up(pid)
+            self._note_giving_up(pid, self._stalls)
             self._end(pid)
 
-    def _note_giving_up(self, pid: int) -> None:
+    def _note_giving_up(self, pid: int, stalls: Stalls) -> None:
         """A watchdog, such as PyTorch's or `timeout`, has ended a process that was stuck."""
-        stalls = self._stalls
         stuck = {(each.thread, each.sequence) for each in stalls.stuck if each.pid == pid}
         still_stuck = {(each.thread, each.sequence) for each in self._board.threads()} & stuck
         if self.hang or self.asked_to_end_by or not stalls.stands_still:
             return
         if still_stuck and not (self.crash and self.crash.thread in {thread for thread, _ in stuck}):
-            self.hang, self._may_have_been_idle = self._stop(), bool(stalls.excuse)
+            self.hang, self._may_have_been_idle = self._stop(stalls), bool(stalls.excuse)
             self.hang.note = f"{self.members[pid].name} was ended while it was stuck."
 
     def _end(self, pid: int) -> None:
@@ -243,14 +247,13 @@ class Watch:
         views = look_into(sorted(filter(family.is_alive, others))[:MOST_LOOKED_INTO])
         stalls.views |= {pid: view for pid, view in views.items() if view.threads}
         if stalls.stands_still and not stalls.excuse:
-            self.hang = self.hang or self._stop()
+            self.hang = self.hang or self._stop(stalls)
         else:
-            self.interruption = self._stop()
+            self.interruption = self._stop(stalls)
             if stalls.excuse:
                 self.interruption.note = f"That is no sign of a hang, since {stalls.excuse.value}."
 
-    def _stop(self) -> Stop:
-        stalls = self._stalls
+    def _stop(self, stalls: Stalls) -> Stop:
         for pid in stalls.views.keys() & self._living:
             self.members[pid].libraries = libraries_of(pid) or self.members[pid].libraries
         waited = {each.thread: stalls.waited(each) for each in stalls.waiting}

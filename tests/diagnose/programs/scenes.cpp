@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <signal.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -112,6 +113,13 @@ void abort_when_stuck() {
   wait_for_callback([](void*) { std::thread([] { sleep(6), abort(); }).join(); });
 }
 
+// Its threads go at once, but the process stays until its memory has been taken down.
+void die_slowly_when_stuck() {
+  mmap(nullptr, 2048 * MiB, PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+  std::thread(wait_for_callback, [](void*) { alarm(5), pause(); }).detach();
+  for (;;) sleep(1);
+}
+
 void my_own_bug() { *static_cast<volatile int*>(kNull) = 1; }
 
 void crash_beside_a_call() {
@@ -149,6 +157,7 @@ int main(int, char** arguments) {
       {"slow-exit", [] { atexit([] { sleep(3); }), allocate(MiB); }},
       {"ask-and-retry", ask_and_retry},
       {"watchdog", abort_when_stuck},
+      {"slow-death", die_slowly_when_stuck},
       {"crash-beside-a-call", crash_beside_a_call},
       {"crash-in-a-child", crash_in_a_child},
       {"overflow", [] { allocate(MiB), recurse(0); }},
