@@ -28,6 +28,7 @@ def test_each_signature_names_a_bug_and_moves_that_exist():
         ("create map_apart upload read", Wrong("bytes"), "7.2.4", None),
         ("create map_apart free_mapped_addresses", Error("hipMemAddressFree", 999), "7.2.4", "VMM-021"),
         ("create map_apart free_mapped_addresses", Error("hipMemAddressFree", 2), "7.2.4", None),
+        ("reserve create map_more_than_there_is", Wrong("hipMemMap"), "7.2.4", "VMM-039"),
         ("race", Crash("hipMemAddressFree", "SIGSEGV"), "6.4.3", "VMM-035"),
         ("race", Crash("hipMemAddressFree", "SIGSEGV"), "6.1.0", None),
         ("build_graph instantiate launch_graph", Leak("vram"), "7.2.4", "GRAPH-004"),

@@ -52,6 +52,11 @@ SIGNATURES = (
     Signature("VMM-006", ("ask_range",), Crash("hipMemGetAddressRange", "SIGSEGV")),
     Signature("VMM-009", ("unmap",), Leak("vram", after="hipMemUnmap")),  # the addresses are still reserved
     Signature("VMM-010", ("map_into", "map_into", "set_access"), Error("hipMemSetAccess", _INVALID)),
+    # An import is put on the importer's current device, and so is every mapping of it.
+    *(
+        Signature("VMM-015", ("import_allocation",), Wrong(what))
+        for what in ("the pointer's device", "DEVICE_ORDINAL")
+    ),
     Signature("VMM-021", ("free_mapped_addresses",), Error("hipMemAddressFree", Code.hipErrorUnknown)),
     Signature("VMM-034", ("create current",)),
     Signature("VMM-035", ("race",), Crash("hipMemAddressFree", "SIGSEGV")),
@@ -60,6 +65,7 @@ SIGNATURES = (
     Signature("VMM-037", ("free_a_mapping",), Wrong("hipFree")),
     Signature("VMM-037", ("free_part_of_the_addresses",), Wrong("hipMemAddressFree")),
     Signature("VMM-039", ("map_over_a_mapping",), Wrong("hipMemMap")),
+    Signature("VMM-039", ("map_more_than_there_is",), Wrong("hipMemMap")),  # ROCr refuses this too
     Signature("VMM-041", ("create device", "copy"), Error(code=Code.hipErrorIllegalAddress)),
     Signature("VMM-041", ("create device", "copy"), Crash(signal="SIGABRT")),
     Signature("VMM-038", ("create device",), Crash("hipMemcpy", "SIGABRT")),
@@ -84,6 +90,8 @@ SIGNATURES = (
     Signature("POOL-030", ("allocate_from_an_import",), Wrong("hipMallocFromPoolAsync")),
     Signature("POOL-030", ("allocate_from_an_import",), Wrong("hipDeviceSetMemPool")),
     Signature("POOL-031", ("export_pool",), Leak("files")),
+    Signature("POOL-033", ("switch_peer_access", "share_with_peer"), Error(code=Code.hipErrorIllegalAddress)),
+    Signature("POOL-033", ("switch_peer_access", "share_with_peer"), Crash(signal="SIGABRT")),
     Signature("GRAPH-004", ("launch_graph",), Leak("vram")),
     Signature("GRAPH-005", ("instantiate free on launch", "launch_graph", "launch_graph")),
     Signature("GRAPH-006", ("launch_graph", "launch_graph"), Error("hipGraphLaunch", _INVALID)),
