@@ -17,6 +17,7 @@ from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._session.resemblance import known_as
 
 _INVALID = Code.hipErrorInvalidValue
+_INVALID_DEVICE = Code.hipErrorInvalidDevice
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,10 @@ SIGNATURES = (
         for move in ("malloc_async", "malloc_from_pool")
         for what in ("the range's base", "the range's size", "the pointer's device", "DEVICE_ORDINAL")
     ),
-    Signature("POOL-028", ("share_with_peer",) * 2, Error("hipMemPoolSetAccess", Code.hipErrorInvalidDevice)),
+    *(
+        Signature("POOL-028", ("share_with_peer", again), Error("hipMemPoolSetAccess", _INVALID_DEVICE))
+        for again in ("share_with_peer", "descriptors_return")  # the latter repeats the earlier moves
+    ),
     Signature("POOL-029", ("reset_mark",), Wrong("most reserved")),
     Signature("POOL-029", ("reset_mark",), Wrong("most used")),
     Signature("POOL-030", ("allocate_from_an_import",), Wrong("hipMallocFromPoolAsync")),
