@@ -45,7 +45,7 @@ def with_probe(testbed, wrap):
         def lease(self, needs, scratch):
             with super().lease(needs, scratch) as lease:
                 real = lease.probe
-                lease.probe = SimpleNamespace(name="test", used=lambda: wrap(real.used()))
+                lease.probes = [SimpleNamespace(name="test", used=lambda: wrap(real.used()))]
                 yield lease
 
     return replace(testbed, device=Device())

@@ -66,11 +66,16 @@ class Lease(ABC):
     """One case's hold on its GPUs. Workers see them as devices 0 and up."""
 
     environment: Mapping[str, str]  # added to each worker's
-    probe: VramProbe  # watches device 0
+    probes: Sequence[VramProbe]  # one for each device; partitions of a card have the very same one
     driver: Driver
     cards: tuple[str, ...] = ()  # the PCI addresses of real ones
     largest_allocation: int | None = None
     queues: Queues | None = None  # a real GPU does not show them
+
+    @property
+    def probe(self) -> VramProbe:
+        """That of device 0."""
+        return self.probes[0]
 
     def faults(self) -> list[str]:
         """What the device itself failed to do. Any entry voids the case's verdict."""
@@ -84,12 +89,12 @@ class Lease(ABC):
         return Overhead()
 
     def holders(self) -> Sequence[tuple[int, int]]:
-        """The processes that the driver lists on a card that others may share, each with its bytes."""
+        """The processes that the driver lists on cards that others may share, each with its bytes."""
         return ()
 
     @abstractmethod
     def other_jobs(self, own_pids: frozenset[int]) -> list[str]:
-        """Other processes known to use the card, in words. Empty does not prove that there are none."""
+        """Other processes known to use the cards, in words. Empty does not prove that there are none."""
 
 
 class Device(ABC):

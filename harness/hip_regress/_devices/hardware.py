@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,7 +42,7 @@ def select(visible: Sequence[G], numbers: Sequence[int]) -> list[G]:
 @dataclass
 class _HardwareLease(Lease):
     environment: Mapping[str, str]
-    probe: VramProbe
+    probes: Sequence[VramProbe]
     driver: Driver
     kernel: kernel_log.KernelLog
     users: Callable[[], Sequence[neighbours.User]]
@@ -84,16 +84,28 @@ class HardwareDevice(Device, Generic[G]):
             kernel_log.follow(self._root, self._log_pattern, held) as log,
         ):
             gpus = [gpu for gpu in self.gpus if gpu.pci_address in held][: needs.gpus]
+            one_of_each = {gpu.pci_address: gpu for gpu in gpus}
+            probes = {address: self._probe(gpu) for address, gpu in one_of_each.items()}
             yield _HardwareLease(
                 self._environment(gpus),
-                self._probe(gpus[0]),
+                [probes[gpu.pci_address] for gpu in gpus],
                 self.info.driver,
                 log,
-                lambda: self._users(gpus[0]),
+                lambda: self._users_of_all(one_of_each.values()),
                 self._root,
                 tuple(held),
                 None if needs.harm_allowed else self._largest_unasked,
             )
+
+    def _users_of_all(self, gpus: Iterable[G]) -> list[neighbours.User]:
+        """A sandbox may list all its processes under one PID, so only other cards' entries are merged."""
+        sizes: Counter[tuple[int, int]] = Counter()
+        for gpu in gpus:
+            listed: Counter[int] = Counter()
+            for pid, size in self._users(gpu):
+                listed[pid] += 1
+                sizes[pid, listed[pid]] += size
+        return [(pid, size) for (pid, _), size in sizes.items()]
 
     @abstractmethod
     def _environment(self, gpus: Sequence[G]) -> dict[str, str]:

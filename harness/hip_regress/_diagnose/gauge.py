@@ -10,7 +10,7 @@ from hip_regress._diagnose.family import is_alive
 from hip_regress._diagnose.holdings import Holdings
 from hip_regress._diagnose.leaks import Leaks, Shortfall
 from hip_regress._errors import HarnessError
-from hip_regress._session.vram import Meter
+from hip_regress._session.meter import Meter
 
 _INTERVAL = 0.1
 _PAUSES, _PAUSE_SECONDS = 256, 2.0  # that one function may take for readings at a stretch

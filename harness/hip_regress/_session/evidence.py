@@ -19,8 +19,8 @@ from hip_regress._processes.crash_stack import stacks_in
 from hip_regress._processes.mappings import libraries_of, libraries_with
 from hip_regress._processes.supervisor import Supervisor
 from hip_regress._results.observation import Evidence, Process, Thread
+from hip_regress._session.meter import Meter
 from hip_regress._session.timeline import describe_call, timeline
-from hip_regress._session.vram import Meter
 from hip_regress._words import Driver
 
 _GPU_VARIABLE = re.compile(

@@ -29,10 +29,11 @@ from hip_regress._session.evidence import gather
 from hip_regress._session.incidents import Incident, Incidents, Sighting, counts, summed_up
 from hip_regress._session.interpret import interpret, lack_of_room
 from hip_regress._session.kernels import kernel_image
+from hip_regress._session.meter import MeasurementError, Meter
 from hip_regress._session.resources import Resources
 from hip_regress._session.testbed import Testbed
 from hip_regress._session.timeline import prelude
-from hip_regress._session.vram import Measurement, MeasurementError, Meter, Tuning, Vram
+from hip_regress._session.vram import Measurement, Tuning, Vram
 from hip_regress._wire import leftovers
 
 _LINGER_SECONDS = 1.0

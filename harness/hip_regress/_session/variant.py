@@ -26,11 +26,11 @@ from hip_regress._results.observation import Evidence, Observation
 from hip_regress._results.tally import Tally
 from hip_regress._session.confirm import Attempt, Plan, observe
 from hip_regress._session.interpret import interpret
+from hip_regress._session.meter import MeasurementError
 from hip_regress._session.resemblance import with_resemblance
 from hip_regress._session.session import Session
 from hip_regress._session.stack import Stack, gpu_trouble
 from hip_regress._session.testbed import Testbed
-from hip_regress._session.vram import MeasurementError
 from hip_regress._session.workers import Workers
 from hip_regress._words import DeviceKind
 

@@ -1,101 +1,17 @@
 """Checks that device memory comes back, or stays, from a probe's readings outside the workers."""
 
-import contextlib
-import math
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from time import monotonic, monotonic_ns
 from typing import NamedTuple
 
 from hip_regress._calls.api import Gpu
 from hip_regress._calls.ledger import noted, tracked
 from hip_regress._calls.symptoms import Failure, Leak, Wrong
-from hip_regress._devices.base import VramProbe
 from hip_regress._errors import HarnessError
-from hip_regress._processes.deadlock import OBSERVER_THREAD
+from hip_regress._session.meter import MeasurementError, Meter
 from hip_regress._units import GiB, MiB, format_bytes
-
-_PAUSE = 0.005
-_MAX_HISTORY = 2000
-
-
-class MeasurementError(HarnessError):
-    """The readings cannot be trusted this time. Measuring again may help."""
-
-
-class Meter:
-    def __init__(self, probe: VramProbe, pause: Callable[[float], object]) -> None:
-        self.name = probe.name
-        self.history: list[tuple[int, int]] = []  # time in ns, bytes
-        self._probe = probe
-        self._pause = pause
-        self._lock = threading.Lock()
-        self._stop = threading.Event()
-        self._sampler = threading.Thread(target=self._sample, name=OBSERVER_THREAD, daemon=True)
-        self._sampler.start()
-
-    def read(self) -> int:
-        with self._lock:
-            used = self._probe.used()
-            if [level for _, level in self.history[-2:]] == [used, used]:
-                self.history.pop()  # a flat stretch needs only its ends
-            if len(self.history) == _MAX_HISTORY:
-                del self.history[1::2]
-            self.history.append((monotonic_ns(), used))
-        return used
-
-    def wait_until(
-        self, holds: Callable[[int], bool], deadline: float, band: float = math.inf
-    ) -> float | None:
-        """The seconds that it took for a reading to satisfy `holds`, or None if none did in time."""
-        for waited, used in self._watch(band):
-            if holds(used):
-                return waited
-            if waited > deadline:
-                break
-        return None
-
-    def settle(self, band: int, window: float, deadline: float) -> int:
-        """The reading, once it has stayed within `band` for `window` seconds."""
-        level, since = None, 0.0
-        for waited, used in self._watch(band):
-            if level is None or used < level - band:
-                level, since = used, waited
-            elif waited - since >= window:
-                return used
-            if since > deadline:
-                break
-        raise MeasurementError("VRAM use kept falling while the case stood still")
-
-    def _watch(self, band: float) -> Iterator[tuple[float, int]]:
-        """Readings while the case stands still. Memory may be freed late, but a rise is someone else's."""
-        start, lowest = monotonic(), math.inf
-        while True:
-            waited, used = monotonic() - start, self.read()
-            if used > lowest + band:
-                raise MeasurementError(
-                    f"VRAM use rose by {format_bytes(used - lowest)} while the case stood still"
-                )
-            lowest = min(lowest, used)
-            yield waited, used
-            self._pause(_PAUSE)
-
-    def close(self) -> None:
-        self._stop.set()
-        self._sampler.join()
-
-    def _sample(self) -> None:
-        """For the evidence only. A slow probe is read seldom, so that sampling costs about 2% of a core."""
-        interval = 0.1
-        with contextlib.suppress(HarnessError, OSError):
-            while not self._stop.wait(interval):
-                start = monotonic()
-                self.read()
-                interval = max(0.1, 50 * (monotonic() - start))
-
 
 _SMALLEST = 32 * MiB  # the runtime's own pools move by a few MiB
 _STEP = 4 * MiB  # a multiple of every device's granule

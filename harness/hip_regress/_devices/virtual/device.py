@@ -65,11 +65,13 @@ class ProbedVirtualDevice(VirtualDevice):
 
     def lease(self, needs: Needs, scratch: Path) -> VirtualGpu:
         gpu = super().lease(needs, scratch)
-        address, environment = gpu.pci_address(0), {**self._environment, **gpu.environment}
-        if self._kind:
-            gpu.probe = self._kind(self._command, address, environment=environment, witness=gpu.probe)
-        else:
-            gpu.probe = _SysfsFromInside(address, environment)
+        environment = {**self._environment, **gpu.environment}
+        gpu.probes = [
+            self._kind(self._command, gpu.pci_address(number), environment=environment, witness=own)
+            if self._kind
+            else _SysfsFromInside(gpu.pci_address(number), environment)
+            for number, own in enumerate(gpu.probes)
+        ]
         return gpu
 
 

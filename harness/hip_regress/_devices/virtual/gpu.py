@@ -42,7 +42,7 @@ class VirtualGpu(Lease):
             "LD_PRELOAD": ":".join(filter(None, preloads)),
             "HIP_REGRESS_VIRTUAL_GPU": str(self.folder),
         }
-        self.probe = observer.VirtualProbe(self.folder)
+        self.probes = [observer.VirtualProbe(self.folder, gpu) for gpu in range(config.gpus)]
         self.queues = VirtualQueues(self.folder)
 
     def __enter__(self) -> "VirtualGpu":
