@@ -14,6 +14,7 @@ import socket
 import struct
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 VRAM, GTT, USERPTR, DOORBELL, WRITABLE = 1, 2, 4, 8, 1 << 31
 SIGNAL_EVENT, HARDWARE_EVENT, MEMORY_EVENT = 0, 3, 8
@@ -151,12 +152,38 @@ def query(number, *arguments):
     return words[:]
 
 
-def gem_map(handle, address, size, offset=0, writable=True, operation=1):
-    drm(0x48, "IIIIQQQ", handle, 0, operation, 6 if writable else 2, address, offset, size)
+def gem_map(handle, address, size, offset=0, writable=True, operation=1, timeline=0, point=0):
+    change = handle, 0, operation, 6 if writable else 2, address, offset, size
+    drm(0x48, "IIIIQQQQIIQ", *change, point, timeline, 0, 0)
 
 
-def gem_unmap(handle, address):
-    gem_map(handle, address, 0, operation=2)
+def gem_unmap(handle, address, **fence):
+    gem_map(handle, address, 0, operation=2, **fence)
+
+
+def drm_version():
+    return drm(0x00, "3i52x", 0, 0, 0)
+
+
+def create_timeline(flags=0):
+    return drm(0xBF, "II", 0, flags)[0]
+
+
+def destroy_timeline(timeline):
+    drm(0xC0, "II", timeline, 0)
+
+
+def wait_points(points, flags=0, until_ns=0):
+    """Takes a point for each timeline, and gives the index of the first that was reached."""
+    timelines = (ctypes.c_uint32 * len(points))(*points)
+    values = (ctypes.c_uint64 * len(points))(*points.values())
+    return drm(
+        0xCA, "QQq4I", *map(ctypes.addressof, (timelines, values)), until_ns, len(points), flags, 9, 0
+    )[5]
+
+
+def in_background(action):
+    return ThreadPoolExecutor().submit(action)
 
 
 def create_event(kind=SIGNAL_EVENT):
@@ -181,6 +208,10 @@ def pinned(size=PAGE, gpu=0):
     return address
 
 
+def halves(*addresses):
+    return [half for address in addresses for half in (address & 0xFFFFFFFF, address >> 32)]
+
+
 class CopyQueue:
     def __init__(self, gpu=0, kind=1, engine=0):
         self.ring = pinned(2 * PAGE, gpu)
@@ -199,7 +230,7 @@ class CopyQueue:
         return self
 
     def copy(self, to, source, size):
-        return self.submit(1, size - 1, 0, *struct.unpack("4I", struct.pack("QQ", source, to)))
+        return self.submit(1, size - 1, 0, *halves(source, to))
 
     def finish(self):
         while self.done.value != self.written.value:
@@ -260,4 +291,4 @@ if __name__ == "__main__":
     channel, outbox, inbox = (socket.socket(fileno=int(fd)) for fd in sys.argv[1:])
     connect()
     while line := channel.recv(4096):
-        answer(lambda: eval(line))
+        answer(lambda: eval(line, globals()))

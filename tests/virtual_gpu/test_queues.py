@@ -24,6 +24,21 @@ def test_a_copy_crosses_adjacent_mappings_that_the_cpu_cannot_see(client):
     assert client.peek(host + 100, 6) == "across"
 
 
+def test_a_broadcast_copies_to_both_targets(gpu, client):
+    host = client.pinned()
+    client.poke(host, "both")
+    broadcast = f"submit(1 | 1 << 27, 3, 0, *halves({host}, {host + 64}, {host + 128}))"
+    client(f"CopyQueue().{broadcast}.copy({host + 192}, {host}, 4).finish()")
+    assert [client.peek(host + offset, 5) for offset in (64, 128, 192)] == ["both\0"] * 3
+    assert gpu.faults() == []
+
+
+def test_a_write_stores_the_words_that_follow_it(client):
+    host = client.pinned()
+    client(f"CopyQueue().submit(2, *halves({host}), 1, 0x64636261, 0x68676665).finish()")
+    assert client.peek(host, 9) == "abcdefgh\0"
+
+
 @pytest.mark.parametrize("config", [{"gpus": 2}], indirect=True)
 def test_a_peer_reaches_a_buffer_only_once_it_is_mapped_there(client):
     handle, offset = client.allocate(MiB, ADDRESS)

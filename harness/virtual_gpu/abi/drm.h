@@ -40,6 +40,35 @@ constexpr std::uint32_t kPageResidency = 1U << 4;
 struct GemVa {
   std::uint32_t handle, pad, operation, flags;
   std::uint64_t address, offset, size;
+  std::uint64_t timeline_point;
+  std::uint32_t timeline, input_count;
+  std::uint64_t inputs;
+};
+
+// The first minor version of amdgpu's interface that reads the last four fields of GemVa.
+constexpr std::uint32_t kTimelineMinor = 64;
+
+constexpr std::uint32_t kCreateSignalled = 1U << 0;
+
+struct SyncCreate {
+  std::uint32_t handle, flags;
+};
+
+struct SyncDestroy {
+  std::uint32_t handle, pad;
+};
+
+constexpr std::uint32_t kWaitAll = 1U << 0;
+constexpr std::uint32_t kWaitForSubmit = 1U << 1;
+constexpr std::uint32_t kWaitAvailable = 1U << 2;
+constexpr std::uint32_t kWaitDeadline = 1U << 3;
+
+// The times are moments on CLOCK_MONOTONIC.
+struct SyncWait {
+  std::uint64_t handles, points;
+  std::int64_t timeout_ns;
+  std::uint32_t count, flags, first_signalled, pad;
+  std::uint64_t deadline_ns;
 };
 
 constexpr std::uint32_t kSetMetadata = 1;

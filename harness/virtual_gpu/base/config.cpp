@@ -68,6 +68,7 @@ Config Config::read(const std::string& folder) {
   take("gtt", config.gtt);
   take("gfx_target_version", config.gfx_target_version);
   take("legacy_ipc", config.legacy_ipc);
+  take("drm_minor", config.drm_minor);
   take("free_delay_ns", config.free_delay_ns);
   take("device_id", config.model.device_id);
   take("pci_revision", config.model.pci_revision);

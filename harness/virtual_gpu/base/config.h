@@ -34,6 +34,7 @@ struct Config {
   // As in the topology: 90010 is gfx90a, and 90402 is gfx942.
   std::uint32_t gfx_target_version = 90010;
   bool legacy_ipc = true;
+  std::uint32_t drm_minor = 0;
   std::uint64_t free_delay_ns = 0;
   Model model{};
   std::vector<Card> cards;

@@ -19,8 +19,8 @@ RenderNode& Process::render_node(const RenderFile& file) {
 }
 
 void Process::render_ioctl(const RenderFile& file, const Request& request) {
-  const std::lock_guard lock(mutex_);
-  render_node(file).ioctl(request);
+  std::unique_lock lock(mutex_);
+  render_node(file).ioctl(request, lock);
 }
 
 void* Process::kfd_mmap(const MmapCall& call) {

@@ -61,7 +61,7 @@ class Process {
   Context context_;
   IdentifyRenderFile identify_;
   CpuMappings cpu_mappings_;
-  // Guards all below but the scheduler. Queues and waits for events never take it.
+  // Guards all below but the scheduler. Queues never take it, and no wait holds it.
   std::mutex mutex_;
   std::map<std::uint64_t, RenderNode> render_nodes_;
   Allocations allocations_{context_};

@@ -15,6 +15,9 @@ enum DrmNumber : std::uint8_t {
   kGemMetadata = 0x46,
   kGemVa = 0x48,
   kGemOp = 0x50,
+  kSyncCreate = 0xBF,
+  kSyncDestroy = 0xC0,
+  kSyncTimelineWait = 0xCA,
 };
 
 // AMDGPU_VA_RESERVED_BOTTOM
@@ -31,15 +34,6 @@ std::string drm_ioctl_name(unsigned number) {
 void put(drm::Text& text, std::string_view value) {
   if (text.address != 0) value.copy(user_pointer<char>(text.address), text.length);
   text.length = value.size();
-}
-
-void drm_version(drm::Version& request) {
-  request.major = 3;
-  request.minor = 57;
-  request.patch = 0;
-  put(request.name, "amdgpu");
-  put(request.date, "20150101");
-  put(request.description, "AMD GPU");
 }
 
 drm::DeviceInfo device_info(const Model& model) {
@@ -83,10 +77,10 @@ void reply(const drm::Info& request, const T& value) {
 
 }  // namespace
 
-void RenderNode::ioctl(const Request& request) {
+void RenderNode::ioctl(const Request& request, std::unique_lock<std::mutex>& lock) {
   switch (request.number()) {
     case kVersion:
-      return request.answer<drm::Version>(drm_version);
+      return request.answer(*this, &RenderNode::version);
     case kInfo:
       return request.answer(*this, &RenderNode::info);
     case kPrimeFdToHandle:
@@ -103,6 +97,13 @@ void RenderNode::ioctl(const Request& request) {
       return request.answer(*this, &RenderNode::operate);
     case kGemVa:
       return request.answer(*this, &RenderNode::change_mapping);
+    case kSyncCreate:
+      return request.answer(sync_objects_, &SyncObjects::create);
+    case kSyncDestroy:
+      return request.answer(sync_objects_, &SyncObjects::destroy);
+    case kSyncTimelineWait:
+      lock.unlock();
+      return request.answer(sync_objects_, &SyncObjects::wait);
     default:
       unimplemented(drm_ioctl_name(request.number()));
   }
@@ -112,6 +113,15 @@ RenderNode::GemHandle& RenderNode::find(std::uint32_t handle, int error_if_missi
   const auto found = handles_.find(handle);
   require(found != handles_.end(), error_if_missing);
   return found->second;
+}
+
+void RenderNode::version(drm::Version& request) {
+  request.major = 3;
+  request.minor = static_cast<std::int32_t>(context_.config.drm_minor);
+  request.patch = 0;
+  put(request.name, "amdgpu");
+  put(request.date, "20150101");
+  put(request.description, "AMD GPU");
 }
 
 void RenderNode::info(drm::Info& request) {
@@ -206,12 +216,27 @@ void RenderNode::change_mapping(drm::GemVa& request) {
     unimplemented(format("operation %u of DRM_IOCTL_AMDGPU_GEM_VA", request.operation));
   }
   GemHandle& handle = find(request.handle, ENOENT);
-  if (request.operation == drm::kVaUnmap) {
-    // amdgpu_vm_bo_unmap goes by the start alone, and ignores the size.
-    const std::uint64_t start = request.address / kPageSize * kPageSize;
-    require(handle.mapped_at.erase(start) == 1, ENOENT);
-    return space_.table.unmap(start);
+  // An older driver takes the longer request all the same, and never reads its end.
+  const bool has_timelines = context_.config.drm_minor >= drm::kTimelineMinor;
+  if (has_timelines && request.input_count != 0) unimplemented("an input fence of DRM_IOCTL_AMDGPU_GEM_VA");
+  const auto timeline =
+      has_timelines && request.timeline != 0 ? sync_objects_.find(request.timeline) : nullptr;
+  if (request.operation == drm::kVaMap) {
+    map(handle, request);
+  } else {
+    unmap(handle, request.address);
   }
+  if (timeline) sync_objects_.add_fence(timeline, request.timeline_point);
+}
+
+// amdgpu_vm_bo_unmap goes by the start alone, and ignores the size.
+void RenderNode::unmap(GemHandle& handle, std::uint64_t address) {
+  const std::uint64_t start = address / kPageSize * kPageSize;
+  require(handle.mapped_at.erase(start) == 1, ENOENT);
+  space_.table.unmap(start);
+}
+
+void RenderNode::map(GemHandle& handle, const drm::GemVa& request) {
   require(request.size != 0 && request.size % kPageSize == 0 && request.offset % kPageSize == 0, EINVAL);
   require(request.offset < handle.buffer->size && request.size <= handle.buffer->size - request.offset,
           EINVAL);

@@ -43,6 +43,9 @@ class Engine {
   virtual Step step(const Port& port) = 0;
 };
 
+// The comparisons that SDMA's and PM4's polls share.
+bool poll_holds(std::uint32_t function, std::uint32_t value, std::uint32_t wanted);
+
 std::unique_ptr<Engine> make_aql_engine(const Ring& ring, const Config& config);
 std::unique_ptr<Engine> make_sdma_engine(const Ring& ring);
 

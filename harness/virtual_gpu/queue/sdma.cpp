@@ -1,152 +1,159 @@
 // The copy engine: SDMA 4.4 packets.
 #include <array>
 
-#include "base/errors.h"
 #include "base/config.h"
+#include "base/errors.h"
+#include "base/fields.h"
 #include "queue/engine.h"
 
 namespace vgpu {
 namespace {
 
-// The opcode, with the sub-opcode in the second byte.
-enum Operation : std::uint16_t {
-  kNop = 0x0000,
-  kCopyLinear = 0x0001,
-  kCopyRectangle = 0x0401,
-  kFence = 0x0005,
-  kTrap = 0x0006,
-  kPoll = 0x0008,
-  kAtomic = 0x000A,
-  kFill = 0x000B,
-  kTimestamp = 0x020D,
-};
+using SdmaPacket = Fields<13>;
 
+constexpr unsigned kBroadcastBit = 27;
 constexpr std::uint32_t kAtomicAdd64 = 47;
 constexpr std::uint32_t kRetryForever = 0xFFF;
 constexpr std::uint64_t kLongWorkBytes = 256 << 10;
-
-struct SdmaPacket {
-  std::array<std::uint32_t, 13> words{};
-
-  std::uint32_t field(std::size_t word, unsigned first, unsigned width) const {
-    return words.at(word) >> first & ((1U << width) - 1);
-  }
-  std::uint64_t pair(std::size_t word) const {
-    return std::uint64_t{words.at(word + 1)} << 32 | words.at(word);
-  }
-  std::uint32_t operation() const { return field(0, 0, 16); }
-};
-
-// In words. A NOP's padding is not counted.
-std::size_t length_of(std::uint32_t operation) {
-  switch (operation) {
-    case kNop:
-      return 1;
-    case kTrap:
-      return 2;
-    case kTimestamp:
-      return 3;
-    case kFence:
-      return 4;
-    case kFill:
-      return 5;
-    case kPoll:
-      return 6;
-    case kCopyLinear:
-      return 7;
-    case kAtomic:
-      return 8;
-    case kCopyRectangle:
-      return 13;
-    default:
-      unimplemented(format("SDMA opcode %u, sub-opcode %u,", operation & 0xFF, operation >> 8));
-  }
-}
+constexpr const char* kNoCaches = "cache policy: there are no caches";
 
 void announce(std::uint64_t bytes, const Port& port) {
   if (bytes >= kLongWorkBytes) port.before_long_work();
 }
 
-void copy_linear(const SdmaPacket& packet, const Port& port) {
-  if (packet.field(2, 16, 2) != 0 || packet.field(2, 24, 2) != 0)
-    unimplemented("an SDMA copy that swaps bytes");
-  const std::uint64_t size = packet.field(1, 0, 30) + 1;
+bool copy_linear(SdmaPacket& packet, const Port& port) {
+  const std::uint64_t size = packet.take(1, 0, 30) + 1;
+  for (const unsigned first : {10U, 18U, 26U}) packet.ignore(2, first, 3, kNoCaches);
+  const std::uint64_t source = packet.pair(3);
+  const std::uint64_t target = packet.pair(5);
+  const bool broadcast = packet.flag(0, kBroadcastBit);
+  const std::uint64_t second_target = packet.pair(7);
+  packet.finish("SDMA's linear copy");
+  if (broadcast && (target - second_target) % 32 != 0)
+    unimplemented("an SDMA broadcast to addresses that are aligned differently");
   announce(size, port);
-  port.memory.copy(packet.pair(5), packet.pair(3), size);
+  port.memory.copy(target, source, size);
+  if (broadcast) port.memory.copy(second_target, source, size);
+  return true;
 }
 
-void copy_rectangle(const SdmaPacket& packet, const Port& port) {
-  const std::uint64_t element = 1U << packet.field(0, 29, 3);
-  // The source's five words start at 1, and the target's at 6.
-  const auto row = [&](std::size_t side, std::uint64_t y, std::uint64_t z) {
-    const std::uint64_t pitch = packet.field(side + 3, 13, 19) + 1;
-    const std::uint64_t slice = packet.field(side + 4, 0, 28) + 1;
-    return packet.pair(side) +
-           element * (packet.field(side + 2, 0, 14) + (packet.field(side + 2, 16, 14) + y) * pitch +
-                      (packet.field(side + 3, 0, 11) + z) * slice);
-  };
+// One side of a rectangle's copy, in bytes.
+struct Surface {
+  Surface(SdmaPacket& packet, std::size_t word, std::uint64_t element)
+      : pitch(element * (packet.take(word + 3, 13, 19) + 1)),
+        slice(element * (packet.take(word + 4, 0, 28) + 1)),
+        corner(packet.pair(word) + element * packet.take(word + 2, 0, 14) +
+               pitch * packet.take(word + 2, 16, 14) + slice * packet.take(word + 3, 0, 11)) {}
+
+  std::uint64_t row(std::uint64_t y, std::uint64_t z) const { return corner + y * pitch + z * slice; }
+
+  std::uint64_t pitch, slice, corner;
+};
+
+bool copy_rectangle(SdmaPacket& packet, const Port& port) {
+  const std::uint32_t element = 1U << packet.take(0, 29, 3);
+  const Surface source(packet, 1, element);
+  const Surface target(packet, 6, element);
+  const std::uint64_t width = element * (packet.take(11, 0, 14) + 1);
+  const std::uint32_t last_row = packet.take(11, 16, 14);
+  const std::uint32_t last_slice = packet.take(12, 0, 11);
+  packet.finish("SDMA's copy of a rectangle");
+  if (element > 16) unimplemented(format("an SDMA copy of elements of %u bytes", element));
   port.before_long_work();
-  for (std::uint64_t z = 0; z <= packet.field(12, 0, 11) && !port.stop; ++z) {
-    for (std::uint64_t y = 0; y <= packet.field(11, 16, 14); ++y) {
-      port.memory.copy(row(6, y, z), row(1, y, z), element * (packet.field(11, 0, 14) + 1));
-    }
-  }
-}
-
-void fill(const SdmaPacket& packet, const Port& port) {
-  const std::uint32_t unit = 1U << packet.field(0, 30, 2);
-  if (unit != 1 && unit != 4) unimplemented(format("an SDMA fill in units of %u bytes", unit));
-  const std::uint64_t size = packet.field(4, 0, 30) / unit * unit + unit;
-  announce(size, port);
-  port.memory.fill(packet.pair(1) / unit * unit,
-                   unit == 4 ? packet.words[3] : packet.field(3, 0, 8) * 0x01010101, size);
-}
-
-bool poll(const SdmaPacket& packet, Access& memory) {
-  const std::uint32_t function = packet.field(0, 28, 3);
-  // "Always" is how the runtime flushes the host data path.
-  if (function == 0) return true;
-  if (packet.field(0, 31, 1) == 0) unimplemented("an SDMA poll of a register");
-  if (function == 7) unimplemented("function 7 of the SDMA poll");
-  if (packet.field(5, 16, 12) != kRetryForever) unimplemented("an SDMA poll that gives up");
-  const std::uint32_t value = memory.load<std::uint32_t>(packet.pair(1)) & packet.words[4];
-  const std::uint32_t wanted = packet.words[3];
-  const std::array holds{(value < wanted),  (value <= wanted), (value == wanted),
-                         (value != wanted), (value >= wanted), (value > wanted)};
-  return holds.at(function - 1);
-}
-
-bool execute(const SdmaPacket& packet, const Port& port) {
-  switch (packet.operation()) {
-    case kPoll:
-      return poll(packet, port.memory);
-    case kCopyLinear:
-      copy_linear(packet, port);
-      break;
-    case kCopyRectangle:
-      copy_rectangle(packet, port);
-      break;
-    case kFill:
-      fill(packet, port);
-      break;
-    case kFence:
-      port.memory.store(packet.pair(1), packet.words[3]);
-      break;
-    case kTimestamp:
-      port.memory.store(packet.pair(1), gpu_clock());
-      break;
-    case kTrap:
-      port.interrupt(packet.field(1, 0, 28));
-      break;
-    case kAtomic:
-      if (packet.field(0, 25, 7) != kAtomicAdd64)
-        unimplemented(format("SDMA atomic %u", packet.field(0, 25, 7)));
-      port.memory.add(packet.pair(1), packet.pair(3));
-      break;
-    default:
-      break;
+  for (std::uint64_t z = 0; z <= last_slice && !port.stop; ++z) {
+    for (std::uint64_t y = 0; y <= last_row; ++y) port.memory.copy(target.row(y, z), source.row(y, z), width);
   }
   return true;
+}
+
+bool fill(SdmaPacket& packet, const Port& port) {
+  const std::uint32_t unit = 1U << packet.take(0, 30, 2);
+  if (unit != 1 && unit != 4) unimplemented(format("an SDMA fill in units of %u bytes", unit));
+  const std::uint64_t target = packet.pair(1, unit);
+  const std::uint32_t pattern = unit == 4 ? packet.take(3) : (packet.take(3) & 0xFF) * 0x01010101;
+  const std::uint64_t size = packet.take(4, 0, 30) / unit * unit + unit;
+  packet.finish("SDMA's fill");
+  announce(size, port);
+  port.memory.fill(target, pattern, size);
+  return true;
+}
+
+bool poll(SdmaPacket& packet, const Port& port) {
+  packet.ignore(0, 26, 1, "flush of the host data path: the CPU's writes are never held back");
+  packet.ignore(5, 0, 16, "interval between tries: it changes only the timing");
+  const std::uint32_t function = packet.take(0, 28, 3);
+  const bool in_memory = packet.flag(0, 31);
+  const std::uint64_t address = packet.pair(1, 4);
+  const std::uint32_t wanted = packet.take(3);
+  const std::uint32_t mask = packet.take(4);
+  const std::uint32_t retries = packet.take(5, 16, 12);
+  packet.finish("SDMA's poll");
+  // "Always" is how the runtime flushes the host data path.
+  if (function == 0) return true;
+  if (!in_memory) unimplemented("an SDMA poll of a register");
+  if (retries != kRetryForever) unimplemented("an SDMA poll that gives up");
+  return poll_holds(function, port.memory.load<std::uint32_t>(address) & mask, wanted);
+}
+
+bool fence(SdmaPacket& packet, const Port& port) {
+  const std::uint64_t address = packet.pair(1, 4);
+  const std::uint32_t value = packet.take(3);
+  packet.finish("SDMA's fence");
+  port.memory.store(address, value);
+  return true;
+}
+
+bool timestamp(SdmaPacket& packet, const Port& port) {
+  const std::uint64_t address = packet.pair(1, 8);
+  packet.finish("SDMA's timestamp");
+  port.memory.store(address, gpu_clock());
+  return true;
+}
+
+bool trap(SdmaPacket& packet, const Port& port) {
+  const std::uint32_t event = packet.take(1, 0, 28);
+  packet.finish("SDMA's trap");
+  port.interrupt(event);
+  return true;
+}
+
+bool atomic(SdmaPacket& packet, const Port& port) {
+  const std::uint32_t operation = packet.take(0, 25, 7);
+  if (operation != kAtomicAdd64) unimplemented(format("SDMA atomic %u", operation));
+  const std::uint64_t address = packet.pair(1, 8);
+  const std::uint64_t addend = packet.pair(3);
+  packet.finish("SDMA's atomic");
+  port.memory.add(address, addend);
+  return true;
+}
+
+// The opcode, with the sub-opcode in the second byte.
+constexpr std::uint32_t kNop = 0x0000;
+constexpr std::uint32_t kCopyLinear = 0x0001;
+constexpr std::uint32_t kWrite = 0x0002;
+
+struct Operation {
+  std::uint32_t code;
+  std::size_t words;
+  // Returns false if the packet has to wait. Null for those that data or padding follows.
+  bool (*execute)(SdmaPacket&, const Port&);
+};
+
+const Operation& operation_of(std::uint32_t header) {
+  static constexpr std::array<Operation, 10> kOperations{{{kNop, 1, nullptr},
+                                                          {kWrite, 4, nullptr},
+                                                          {kCopyLinear, 7, copy_linear},
+                                                          {0x0401, 13, copy_rectangle},
+                                                          {0x0005, 4, fence},
+                                                          {0x0006, 2, trap},
+                                                          {0x0008, 6, poll},
+                                                          {0x000A, 8, atomic},
+                                                          {0x000B, 5, fill},
+                                                          {0x020D, 3, timestamp}}};
+  for (const Operation& operation : kOperations) {
+    if (operation.code == (header & 0xFFFF)) return operation;
+  }
+  unimplemented(format("SDMA opcode %u, sub-opcode %u,", header & 0xFF, header >> 8 & 0xFF));
 }
 
 class SdmaEngine final : public Engine {
@@ -156,14 +163,30 @@ class SdmaEngine final : public Engine {
   Step step(const Port& port) override {
     const auto written = port.memory.load<std::uint64_t>(ring_.write_pointer);
     if (written <= position_) return Step::kEmpty;
-    SdmaPacket packet;
-    packet.words[0] = word(0, port.memory);
-    const std::size_t length = length_of(packet.operation());
-    const std::uint64_t bytes = (length + (packet.operation() == kNop ? packet.field(0, 16, 14) : 0)) * 4;
-    if (written - position_ < bytes) return Step::kBlocked;
-    for (std::size_t index = 1; index < length; ++index) packet.words.at(index) = word(index, port.memory);
-    if (!execute(packet, port)) return Step::kBlocked;
-    position_ += bytes;
+    const std::uint64_t ready = (written - position_) / 4;
+    SdmaPacket::Array words{word(0, port.memory)};
+    const Operation& operation = operation_of(words[0]);
+    const bool broadcast = operation.code == kCopyLinear && (words[0] >> kBroadcastBit & 1) != 0;
+    std::size_t length = operation.words + (broadcast ? 2 : 0);
+    if (ready < length) return Step::kBlocked;
+    for (std::size_t index = 1; index < length; ++index) words.at(index) = word(index, port.memory);
+    SdmaPacket packet(words);
+    packet.take(0, 0, 16);
+    if (operation.code == kNop) length += packet.take(0, 16, 14);
+    if (operation.code == kWrite) length += packet.take(3, 0, 20) + 1;
+    if (ready < length) return Step::kBlocked;
+
+    if (operation.code == kNop) {
+      packet.finish("SDMA's NOP");
+    } else if (operation.code == kWrite) {
+      const std::uint64_t target = packet.pair(1, 4);
+      packet.finish("SDMA's write");
+      for (std::size_t index = operation.words; index < length; ++index)
+        port.memory.store(target + (index - operation.words) * 4, word(index, port.memory));
+    } else if (!operation.execute(packet, port)) {
+      return Step::kBlocked;
+    }
+    position_ += length * 4;
     port.memory.store(ring_.read_pointer, position_);
     return Step::kAdvanced;
   }
@@ -178,6 +201,18 @@ class SdmaEngine final : public Engine {
 };
 
 }  // namespace
+
+bool poll_holds(std::uint32_t function, std::uint32_t value, std::uint32_t wanted) {
+  const std::array holds{true,
+                         (value < wanted),
+                         (value <= wanted),
+                         (value == wanted),
+                         (value != wanted),
+                         (value >= wanted),
+                         (value > wanted)};
+  if (function >= holds.size()) unimplemented(format("comparison %u of a poll", function));
+  return holds.at(function);
+}
 
 std::unique_ptr<Engine> make_sdma_engine(const Ring& ring) { return std::make_unique<SdmaEngine>(ring); }
 

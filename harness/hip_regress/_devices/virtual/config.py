@@ -116,6 +116,8 @@ DEFAULT_MODEL = "mi210"
 MAX_GPUS = 8
 MIN_VRAM = 16 * MiB
 DKMS_VERSION = "6.10.5"
+# The version of the render node's interface is 3 and this. From 64 on, a mapping can signal a sync object.
+DRM_MINOR = 64
 
 
 @dataclass(frozen=True)
@@ -147,6 +149,7 @@ class VirtualConfig:
     # Seconds for which freed memory still shows in the usage counters.
     free_delay: float = 0
     model: str = DEFAULT_MODEL
+    drm_minor: int = DRM_MINOR
 
     def __post_init__(self) -> None:
         if self.model not in MODELS:

@@ -30,7 +30,7 @@ def write_folder(folder: Path, config: VirtualConfig) -> None:
         (folder / name).write_text("\n")
     figures = {name: value for name, value in asdict(config.description).items() if isinstance(value, int)}
     figures |= {"vram": config.vram, "gtt": gtt, "legacy_ipc": int(config.driver == Driver.DKMS)}
-    figures |= {"free_delay_ns": round(config.free_delay * 1e9)}
+    figures |= {"drm_minor": config.drm_minor, "free_delay_ns": round(config.free_delay * 1e9)}
     (folder / "config").write_text(
         "".join(f"{name} {value}\n" for name, value in figures.items())
         + "".join(f"gpu {card.gpu_id} {card.render_minor} {card.pci_address}\n" for card in config.cards)
