@@ -9,8 +9,9 @@ from hip_regress._cli.run import add_parallelism
 from hip_regress._errors import HipRegressError, UsageError, describe_fault
 from hip_regress._results.recording import disagreements, file_name, runs_under
 from hip_regress._session.options import positive_count
+from hip_regress._words import IPC_MODES
 from tools.docs import ROOT, generated_files
-from tools.measure import STACKS, measure, new_records, renewed_records, unmeasured, vanished
+from tools.measure import STACKS, SourceBuild, measure, new_records, renewed_records, unmeasured, vanished
 from tools.reference import reference_files
 from tools.typed_api import typed_files
 
@@ -32,10 +33,21 @@ def _parser() -> argparse.ArgumentParser:
         help=f"only these of {', '.join(STACKS)}",
     )
     runs.add_argument("--rounds", type=positive_count, default=3, metavar="N", help="of each (default: 3)")
+    runs.add_argument("--ipc-mode", choices=IPC_MODES, help="of each --build (default: its own)")
+    runs.add_argument("--model", help="the virtual GPU of each --build")
     add_parallelism(runs)
     record = commands.add_parser("record", help="rewrite the records of these runs' stacks, and the docs")
     record.add_argument("sources", nargs="+", type=Path, metavar="DIR|FILE")
     record.add_argument("--renew", action="store_true", help="replace only these runs' IDs in the records")
+    for command in (runs, record):
+        command.add_argument(
+            "--build",
+            nargs=4,
+            action="append",
+            default=[],
+            metavar=("FOLDER", "VERSION", "COMMIT", "|".join(records.SOURCE_KINDS)),
+            help="our own build of AMD's source, at that commit of rocm-systems (repeatable)",
+        )
     check = commands.add_parser("check", help="compare runs with the records of their stacks")
     check.add_argument("sources", nargs="+", type=Path, metavar="DIR")
     return parser
@@ -43,9 +55,13 @@ def _parser() -> argparse.ArgumentParser:
 
 def main() -> int:
     arguments, catalogue = _parser().parse_args(), Catalogue()
+    builds = [SourceBuild.parse(*words) for words in getattr(arguments, "build", ())]
     if arguments.command == "measure":
+        if (arguments.ipc_mode or arguments.model) and not builds:
+            raise UsageError("--ipc-mode and --model are for --build; name a pinned stack with --stack")
+        built = dict(build.stack(arguments.ipc_mode, arguments.model) for build in builds)
         return measure(
-            arguments.folder, arguments.stack, arguments.rounds, arguments.processes, arguments.ids
+            arguments.folder, arguments.stack, arguments.rounds, arguments.processes, arguments.ids, built
         )
     if arguments.command == "check":
         runs = runs_under(arguments.sources).items()
@@ -57,7 +73,13 @@ def main() -> int:
             "this rewrites files of the repository; run it from an editable install of a checkout"
         )
     if arguments.command == "record":
-        for record in (renewed_records if arguments.renew else new_records)(catalogue, arguments.sources):
+        sources = arguments.sources
+        made = (
+            renewed_records(catalogue, sources)
+            if arguments.renew
+            else new_records(catalogue, sources, builds)
+        )
+        for record in made:
             _write(records.FOLDER / file_name(record.stack), record.text())
         records.read_folder.cache_clear()
         for line in (*vanished(catalogue), *unmeasured(catalogue)):

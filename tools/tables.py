@@ -4,12 +4,14 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.records import Record, records
 from hip_regress._catalogue.status import hardware_name, on_cuda, status_of
+from hip_regress._catalogue.wording import describe_sources
 from hip_regress._reports.markdown import plain, table
 from hip_regress._results.model import WorkloadVerdict
 from hip_regress._results.remedies import missing_feature, on_record
@@ -17,6 +19,7 @@ from hip_regress._results.stacks import departures
 from hip_regress._words import DeviceKind
 
 _DEPARTURES = {"mi300x": "MI300X", "mainline": "mainline driver"}
+_BUILT = "†"
 
 # By heading. A column holds one record for each IPC mode.
 Columns = dict[str, list[Record]]
@@ -27,8 +30,18 @@ def by_release(machine: Iterable[str] = ()) -> Columns:
     columns: Columns = {}
     for record in records(DeviceKind.VIRTUAL):
         if departures(record.stack) == list(machine):
-            columns.setdefault(str(record.traits.release), []).append(record)
+            columns.setdefault(_heading(record), []).append(record)
     return columns
+
+
+def _heading(record: Record) -> str:
+    return f"{record.release}{_BUILT if record.source else ''}"
+
+
+def _with_sources(text: str, shown: Iterable[Record]) -> str:
+    """A table, and under it what each of our own builds was made from."""
+    sentences = describe_sources(record.release for record in shown)
+    return f"{text}\n\n{_BUILT} {plain(' '.join(sentences))}" if sentences else text
 
 
 def _linked(entry: Entry, here: Path) -> str:
@@ -40,7 +53,8 @@ def matrix(entries: Iterable[Entry], columns: Columns, here: Path) -> str:
         cells = [_by_mode(column, partial(_status, entry)) for column in columns.values()]
         return [_linked(entry, here), plain(entry.title), *cells, cuda_cell(entry)]
 
-    return table(["ID", "Correct behaviour", *columns, "CUDA"], map(row, entries))
+    text = table(["ID", "Correct behaviour", *columns, "CUDA"], map(row, entries))
+    return _with_sources(text, chain(*columns.values()))
 
 
 def workload_matrix(catalogue: Catalogue, columns: Columns, here: Path, *, names_risks: bool) -> str:
@@ -69,7 +83,7 @@ def workload_matrix(catalogue: Catalogue, columns: Columns, here: Path, *, names
         for entry in catalogue
         if entry.workload
     )
-    return table(["Workload", "Replay", *columns], rows)
+    return _with_sources(table(["Workload", "Replay", *columns], rows), chain(*columns.values()))
 
 
 def on_other_stacks(entries: list[Entry], here: Path) -> Iterator[str]:
@@ -86,7 +100,7 @@ def on_other_stacks(entries: list[Entry], here: Path) -> Iterator[str]:
 def _differences(entries: list[Entry], machine: tuple[str, ...], here: Path) -> Iterator[str]:
     usual = {(r.traits.release, r.traits.ipc_mode): r for rs in by_release().values() for r in rs}
     own = [record for column in by_release(machine).values() for record in column]
-    headings = [f"{record.traits.release} {record.traits.ipc_mode}" for record in own]
+    headings = [f"{_heading(record)} {record.traits.ipc_mode}" for record in own]
 
     def cell(entry: Entry, record: Record) -> str:
         other = usual.get((record.traits.release, record.traits.ipc_mode))
@@ -101,7 +115,7 @@ def _differences(entries: list[Entry], machine: tuple[str, ...], here: Path) -> 
     yield f"This was measured on the virtual GPU with {', '.join(headings)}. " + (
         f"An empty cell, and an ID that is left out, {rest}" if rows else f"Every cell {rest}"
     )
-    yield table(["ID", *headings], rows) if rows else ""
+    yield _with_sources(table(["ID", *headings], rows) if rows else "", own).lstrip()
 
 
 def _status(entry: Entry, record: Record) -> str:

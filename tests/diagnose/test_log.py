@@ -223,7 +223,22 @@ def test_a_match_in_a_log_is_tried_only_on_a_stack_that_the_user_names(log_of, f
 def test_a_log_is_not_judged_on_another_release_than_its_own(log_of, ask, tmp_path):
     (tmp_path / "log").write_text(log_of("7.2.4"))
     status, said = ask("diagnose", "--log", tmp_path / "log", "--device", "virtual", "--runtime", "6.1.0")
-    assert status == 2 and "is from ROCm 7.2" in said
+    assert status == 2 and "is from HIP 7.2" in said
+
+
+@pytest.mark.parametrize(
+    ("line", "release"),
+    [
+        ("HIP Version: 6.4.43484", "6.4.x"),
+        ("HIP Version: 7.2.53150", "None"),
+        ("HIP Library Path: /opt/rocm/core-10.0/lib/libamdhip64.so.7", "10.0.x"),
+        ("HIP Library Path: /opt/rocm-7.2.4/lib/libamdhip64.so.7", "7.2.4"),
+        ("ROCm version : 7.14.0a20260520", "7.14.0a20260520"),
+        ("ROCm version : 6.4.3.0-128-abcdef", "6.4.3"),
+    ],
+)
+def test_a_log_is_given_only_a_release_that_it_shows(line, release):
+    assert str(Log([f"{line}\n"]).messages.release) == release
 
 
 @pytest.mark.parametrize(

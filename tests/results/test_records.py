@@ -18,8 +18,9 @@ from hip_regress._results.model import CaseResult, Run, VariantResult
 from hip_regress._results.observation import Observation, Observed
 from hip_regress._results.recording import disagreements
 from hip_regress._results.verdict import Outcome, judge
-from tools.docs import generated_files
-from tools.measure import flags_of, measure, new_records, renewed_records, unmeasured
+from hip_regress._runtimes import resolve
+from tools.docs import ROOT, generated_files
+from tools.measure import SourceBuild, flags_of, measure, new_records, renewed_records, unmeasured
 
 CATALOGUE = Catalogue()
 HARDWARE = {
@@ -346,3 +347,44 @@ def test_what_a_record_lacks_is_named(record):
     assert not list(unmeasured(CATALOGUE))
     del records.records("cuda")[0].results["IPC-002"]
     assert list(unmeasured(CATALOGUE)) == ["cuda.json still lacks IPC-002"]
+
+
+@pytest.fixture
+def built(tmp_path, monkeypatch):
+    """The record of a build of AMD's source that leaks in IPC-001. It is then the only record."""
+    library = tmp_path / "build/lib/libamdhip64.so.7"
+    for path in (library, library.with_name("libhsa-runtime64.so.1")):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(path.name)
+    build = SourceBuild.parse(tmp_path / "build", "7.13", "79e85e1468", "tag")
+    hashes = resolve(str(build.folder)).hashes()
+    environment = VIRTUAL | {"rocm_version": "7.13.0", "ipc_mode": "dmabuf", "library_hashes": hashes}
+    write_run(tmp_path / "runs/1", whole_run(LEAK, environment))
+    (made,) = new_records(CATALOGUE, [tmp_path / "runs"], [build])
+    monkeypatch.setattr(records, "FOLDER", tmp_path)
+    (tmp_path / "built.json").write_text(made.text())
+    return made, build, environment
+
+
+def test_our_own_build_is_named_as_such_and_does_not_speak_for_amds(built, ask):
+    made, _, environment = built
+    assert (
+        made.stack["source"] == {"kind": "tag", "commit": "79e85e1468"} and made.stack["ipc_mode_is_default"]
+    )
+    assert outcome_of_a_pass(environment) is Outcome.NOT_REPRODUCED
+    page = " ".join(ask("show", "IPC-001")[1].split())
+    assert "with our build of AMD's source for 7.13.0" in page and "79e85e1468), not AMD's release" in page
+    assert "--runtime 7.13" not in page
+    assert "7.13.0†" in generated_files(CATALOGUE)[ROOT / "docs/catalogue/ipc.md"]
+
+
+def test_a_build_is_recorded_only_with_its_source_and_its_own_libraries(built, tmp_path):
+    _, build, _ = built
+    with pytest.raises(UsageError, match="add --build"):
+        new_records(CATALOGUE, [tmp_path / "runs"])
+    assert renewed_records(CATALOGUE, [tmp_path / "runs"])[0].source == build.source
+    with pytest.raises(UsageError, match="that day's nightly"):
+        SourceBuild.parse(build.folder, "7.14", "cd52904912", "branch-point")
+    (build.folder / "lib/libamdhip64.so.7").write_text("another")
+    with pytest.raises(UsageError, match="other libraries"):
+        new_records(CATALOGUE, [tmp_path / "runs"], [build])

@@ -27,7 +27,9 @@ KNOWNS = st.lists(st.builds(Known, st.tuples(SYMPTOMS), st.just("note"), st.bool
     tuple
 )
 EXPECTATIONS = st.builds(Expectation, KNOWNS, KNOWNS, KNOWNS)
-RELEASES = st.builds(Release, st.integers(5, 11), st.integers(0, 15), st.integers(0, 11))
+# The series from 7.9 on have rules of their own, which test_releases.py has.
+MINORS = st.integers(0, 8) | st.integers(12, 14)
+RELEASES = st.builds(Release, st.integers(5, 11), MINORS, st.integers(0, 11))
 
 
 @seeded

@@ -1,4 +1,5 @@
 import hashlib
+import json
 import os
 import subprocess
 import sys
@@ -7,7 +8,7 @@ import pytest
 
 from hip_regress._errors import HarnessError, UsageError
 from hip_regress._release import Release
-from hip_regress._runtimes import DEFAULT, find_system, resolve
+from hip_regress._runtimes import DEFAULT, find_system, release_of_library, resolve
 
 pytestmark = pytest.mark.quick
 
@@ -27,6 +28,10 @@ def tree(root, library="lib/libamdhip64.so.6", files=()):
 HEADER = "#define ROCM_VERSION_MAJOR   6\n#define ROCM_VERSION_MINOR   4\n#define ROCM_VERSION_PATCH   1\n"
 
 
+def therock(**manifest):
+    return {".info/version": "7.13.0", "share/therock/therock_manifest.json": json.dumps(manifest)}
+
+
 @pytest.mark.parametrize(
     ("library", "files", "release"),
     [
@@ -39,12 +44,33 @@ HEADER = "#define ROCM_VERSION_MAJOR   6\n#define ROCM_VERSION_MINOR   4\n#defin
             {"conda-meta/hip-runtime-amd-6.1.0-h5_0.json": "", ".info/version": "7.0.2"},
             "6.1.0",
         ),
+        ("libamdhip64.so.7", therock(rocm_package_version="7.13.0a20260430"), "7.13.0a20260430"),
+        ("libamdhip64.so.7", therock(submodules=[{"pin_sha": "79e85e1468f96a86"}]), "7.13.0"),
+        ("libamdhip64.so.7", therock(submodules=[{"pin_sha": "0123456789abcdef"}]), "7.13.0.dev0"),
+        ("libamdhip64.so.7", therock(rocm_package_version=7), "7.13.0.dev0"),
+        ("libamdhip64.so.7.2.53150", {}, "None"),
         ("libamdhip64.so.6.1.40091", {}, "None"),
         ("libamdhip64.so.6", {".info/version": "6.2"}, "None"),
     ],
 )
 def test_release_is_known_to_the_patch_or_not_at_all(tmp_path, library, files, release):
     assert str(resolve(str(tree(tmp_path, f"lib/{library}", files))).release) == release
+
+
+@pytest.mark.parametrize(
+    ("package", "metadata", "release"),
+    [
+        ("_rocm_sdk_core", "rocm_sdk_core-7.14.0a20260520", "7.14.0a20260520"),
+        ("torch", "torch-2.6.0+rocm6.2.4", "6.2.4"),
+        ("torch", "torch-2.8.0+rocm6.4", "6.4.x"),
+        ("torch", "torch-2.8.0+rocm7.0.2.lw.git245bf6ed", "7.0.2"),
+        ("torch", "torch-2.8.0", "None"),
+    ],
+)
+def test_a_loaded_library_tells_its_wheels_release(tmp_path, package, metadata, release):
+    library = f"{package}/lib/libamdhip64.so"
+    tree(tmp_path, library, {f"{metadata}.dist-info/METADATA": ""})
+    assert str(release_of_library(tmp_path / library)) == release
 
 
 @pytest.mark.parametrize("part", [".", "lib", "lib/libamdhip64.so.6"])
@@ -107,7 +133,7 @@ def test_amd_wheels_are_found_without_importing_them(tmp_path, monkeypatch):
     (tmp_path / "rocm_sdk_core-7.10.0a20251120.dist-info").mkdir()
     monkeypatch.syspath_prepend(tmp_path)
     runtime = find_system(system_root=tmp_path)
-    assert (runtime.origin, runtime.release) == ("wheel", Release(7, 10, 0))
+    assert (runtime.origin, runtime.release) == ("wheel", Release.parse("7.10.0a20251120"))
 
 
 def test_unknown_system_release_must_be_stated(tmp_path):

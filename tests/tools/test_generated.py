@@ -34,7 +34,9 @@ def test_the_generated_files_are_current(catalogue):
 
 def test_every_stack_has_a_record_of_every_variant(catalogue):
     variants = [key(entry.id, variant.name) for entry in catalogue for variant in entry.variants]
-    whole = {folder_name(record.stack) for record in records("virtual") if list(record.results) == variants}
+    # CI cannot measure our builds of AMD's source again, so their records may lack a case.
+    pinned = (record for record in records("virtual") if not record.source)
+    whole = {folder_name(record.stack) for record in pinned if list(record.results) == variants}
     assert whole == set(STACKS), "see docs/records.md"
     assert {stack["rocm_version"] for stack in STACKS.values()} == set(PINNED)
 

@@ -118,9 +118,14 @@ class Bug:
         return any(symptom.matches(seen) for symptom in self.symptoms)
 
     def _spans(self, release: Release) -> bool:
-        return (self.since is None or self.since <= release) and (
-            self.fixed_in is None or release < self.fixed_in
-        )
+        """Whether the release has the bug, or may have it."""
+        has_begun = self.since is None or release.includes(self.since) is not False
+        return has_begun and not (self.fixed_in and release.includes(self.fixed_in))
+
+    def _is_open_on(self, release: Release | None) -> bool:
+        """Whether the range leaves open if the release has the bug, as for a nightly of the fix's cycle."""
+        ends = filter(None, (self.since, self.fixed_in))
+        return bool(release and self._spans(release) and None in map(release.includes, ends))
 
 
 def link_successors(bugs: tuple[Bug, ...]) -> None:
@@ -131,6 +136,7 @@ def link_successors(bugs: tuple[Bug, ...]) -> None:
 
 
 def applies(bug: Bug, traits: StackTraits) -> bool:
+    """Also where it only may, as on a pre-release of a release at which its range begins or ends."""
     return (
         traits.release is not None
         and bug._spans(traits.release)

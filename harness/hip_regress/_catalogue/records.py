@@ -44,6 +44,26 @@ class Measured:
         return replace(cls(**data), symptoms=symptoms, reason=data.get("reason") and Reason(data["reason"]))
 
 
+# The points in AMD's history at which we build its source.
+SOURCE_KINDS = {
+    "tag": "the release's tag",
+    "branch-point": "the release's branch point",
+    "nightly": "a nightly",
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    """What a runtime was made from, where that is our own build of AMD's source and not AMD's release."""
+
+    kind: str  # one of SOURCE_KINDS
+    commit: str  # of ROCm/rocm-systems
+
+    def __str__(self) -> str:
+        where = f"{SOURCE_KINDS[self.kind]} (rocm-systems {self.commit[:10]})"
+        return f"our build of AMD's source at {where}, not AMD's release"
+
+
 @dataclass(frozen=True)
 class Record:
     stack: Mapping[str, Any]  # a part of the results' environment, and the date
@@ -56,6 +76,10 @@ class Record:
     @property
     def release(self) -> Release:
         return self.traits.release or Release(0, 0)  # CUDA has none
+
+    @property
+    def source(self) -> Source | None:
+        return Source(**self.stack["source"]) if "source" in self.stack else None
 
     @property
     def dates(self) -> str:
@@ -104,10 +128,21 @@ def read_folder(folder: Path) -> list[Record]:
 
 
 def record_of(stack: StackTraits) -> Record | None:
+    """The record that speaks for this very stack. One of our own builds does not speak for AMD's."""
+    record = record_named_like(stack)
+    return None if record is None or record.source else record
+
+
+def record_named_like(stack: StackTraits) -> Record | None:
     """There is one record for CUDA, whatever the GPU."""
     return next(
         (r for r in records(stack.device) if stack.device == DeviceKind.CUDA or r.traits == stack), None
     )
+
+
+def our_builds() -> dict[Release, Source]:
+    """The releases that the virtual GPU ran only as our own builds of AMD's source."""
+    return {record.release: record.source for record in records(DeviceKind.VIRTUAL) if record.source}
 
 
 def seen_on(device: DeviceKind, entry: Entry, bug: Bug) -> list[Release]:

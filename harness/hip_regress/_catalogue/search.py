@@ -14,7 +14,7 @@ from hip_regress._catalogue.steps import calls_of, hip_functions
 from hip_regress._errors import UsageError
 from hip_regress._release import Release
 
-_LAST_PATCH = 999
+_LAST = 999
 _ALSO_CALLED = {"hang": "stuck freeze", "crash": "segfault", "error": "fails failure"}
 
 
@@ -46,7 +46,8 @@ class Query:
         if self.releases is None:
             return True
         first, last = self.releases
-        return (bug.since is None or bug.since <= last) and (bug.fixed_in is None or first < bug.fixed_in)
+        has_begun = bug.since is None or last.includes(bug.since) is not False
+        return has_begun and not (bug.fixed_in and first.includes(bug.fixed_in))
 
     def _resembles(self, entry: Entry, bug: Bug) -> bool:
         if self.code is not None:
@@ -99,5 +100,6 @@ def _span(text: str) -> tuple[Release, Release]:
         first = Release.parse(bare if "." in bare else f"{bare}.0")
     except ValueError:
         raise UsageError(f"--release {text!r} is not a ROCm release; write it as 6.2 or 6.2.4") from None
-    given = bare.count(".") + 1
-    return first, Release(*first[:given], *[_LAST_PATCH] * (3 - given))
+    if first.suffix or bare.count(".") == 2:
+        return first, first
+    return first, Release(first.major, first.minor if "." in bare else _LAST, _LAST)

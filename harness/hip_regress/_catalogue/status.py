@@ -36,7 +36,7 @@ def status_of(entry: Entry, record: Record) -> Status:
         return Status(f"{partly}n/a")
     if len(found) < len(entry.variants):
         return Status("partly run")
-    if any(record.trials(entry, bug) for bug in entry.known):
+    if any(record.trials(entry, bug) and not bug._is_open_on(record.release) for bug in entry.known):
         return Status("not reproduced")
     return Status("ok")
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from hip_regress._catalogue.bug import Bug
 from hip_regress._catalogue.entry import Entry
-from hip_regress._catalogue.records import seen_on
+from hip_regress._catalogue.records import our_builds, seen_on
 from hip_regress._release import Release
 from hip_regress._units import format_bytes
 from hip_regress._words import DeviceKind
@@ -14,7 +14,22 @@ BUILDS = {"assertions": "in a build with assertions on", "release": "in a build 
 
 
 def short(release: Release) -> str:
-    return str(release).removesuffix(".0")
+    return str(release) if release.suffix else str(release).removesuffix(".0")
+
+
+def describe_sources(releases: Iterable[Release]) -> list[str]:
+    """A sentence for each of these recorded releases that is our own build."""
+    sources = our_builds()
+    return [f"{release} is {sources[release]}." for release in sorted(set(releases) & sources.keys())]
+
+
+def name_recorded(releases: Iterable[Release]) -> str:
+    """As in "7.2.4, and our builds of AMD's source for 7.11.0, 7.13.0"."""
+    releases, sources = list(releases), our_builds()
+    pinned = ", ".join(str(release) for release in releases if release not in sources)
+    built = [str(release) for release in releases if release in sources]
+    ours = f"our build{'s' * (len(built) > 1)} of AMD's source for {', '.join(built)}" if built else ""
+    return ", and ".join(filter(None, [pinned, ours]))
 
 
 def describe_fix(bug: Bug) -> str:
@@ -44,7 +59,8 @@ def describe_sightings(entry: Entry, bug: Bug) -> str:
         names = ", ".join(map(str, releases))
         return [f"{label} {names}"] if names else []
 
-    parts = listed("seen on the virtual GPU with", seen_on(DeviceKind.VIRTUAL, entry, bug))
+    virtual = name_recorded(seen_on(DeviceKind.VIRTUAL, entry, bug))
+    parts = [f"seen on the virtual GPU with {virtual}"] if virtual else []
     parts += listed("seen on hardware with", seen_on(DeviceKind.AMD, entry, bug))
     parts += listed("reported on" if parts else "only reported, on", bug.reported_on)
     parts = parts or ["only reported" + (", or read in the source" if bug.cause else "")]

@@ -206,7 +206,13 @@ def _change(before: Behaviour, after: Behaviour) -> str:
 
 
 def _on_record(entry: Entry, old: _Point, new: _Point, after: Behaviour) -> str:
-    fixed = [bug for bug in entry.known if bug.fixed_in and old.release < bug.fixed_in <= new.release]
+    fixed = [
+        bug
+        for bug in entry.known
+        if bug.fixed_in
+        and not old.release.includes(bug.fixed_in)
+        and new.release.includes(bug.fixed_in) is not False
+    ]
     if not fixed or after.state is Observed.UNSUPPORTED:
         return ""
     return f"; on record: {describe_fix(fixed[0])}" + (f" by {fixed[0].fix}" if fixed[0].fix else "")

@@ -94,12 +94,16 @@ class Log:
     def diagnosis(self, stack: Stack | None, rocm_version: str | None) -> Diagnosis:
         """`stack` and `rocm_version` are the user's word on where the log is from."""
         told, lines, traits = self.messages.release, self._lines(), stack.traits if stack else None
-        name = ".".join(map(str, told or ()))
-        if traits and told and (traits.release or ())[:2] != told[:2]:
-            raise UsageError(f"the log is from ROCm {name}; choose such a --runtime, or name no stack")
+        if traits and told and (traits.release and traits.release.series) != told.series:
+            raise UsageError(f"the log is from ROCm {told}; choose such a --runtime, or name no stack")
+        hip = None if told else self.messages.hip
+        if hip and stack and not str(stack.environment["hip_version"]).startswith(f"{hip}."):
+            raise UsageError(f"the log is from HIP {hip}; choose such a --runtime, or name no stack")
+        if hip and not (stack or rocm_version):
+            lines.append(f"It is from HIP {hip}, which does not tell the ROCm release; give --rocm-version.")
         if not traits and (rocm_version or told):
-            traits = StackTraits(DeviceKind.AMD, checked_release(rocm_version or name), None, "")
-            exact = "" if rocm_version or len(told or ()) == 3 else "; --rocm-version X.Y.Z corrects that"
+            traits = StackTraits(DeviceKind.AMD, checked_release(rocm_version or str(told)), None, "")
+            exact = "; --rocm-version X.Y.Z corrects that" if str(traits.release).endswith(".x") else ""
             lines.append(f"It is taken to be from ROCm {traits.release}{exact}.")
         sightings = [replace(each, traits=traits) for each in self.sightings]
         if sightings and not stack:

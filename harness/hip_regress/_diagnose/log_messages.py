@@ -9,6 +9,7 @@ from hip_regress._calls.constants import Code
 from hip_regress._calls.description import OPERATIONS
 from hip_regress._calls.symptoms import Error
 from hip_regress._catalogue.codes import MESSAGES, code_of
+from hip_regress._release import Release
 
 _MOST_ERRORS, _LINES_KEPT = 8, 60
 _NEARBY = 4  # lines, within which a message and the call that it is about are printed
@@ -54,11 +55,13 @@ _FATAL = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT)
 _TIME_OUT = re.compile(
     r"Watchdog caught collective operation timeout|watchdog got stuck|\bTimeout \(\d+:\d\d:\d\d\)!"
 )
+_HIP = re.compile(r"HIP [Vv]ersion *: *([0-9]{1,2}\.[0-9]{1,2})\.[0-9]")
 # The most trustworthy first. PyTorch's wheels bring their own ROCm, whatever is under /opt.
 _RELEASES = (
-    re.compile(r"ROCm version *: *(\d{1,2})\.(\d{1,2})\.(\d{1,2})\b"),
-    re.compile(r"HIP Library Path: \S*/rocm-(\d{1,2})\.(\d{1,2})\.(\d{1,2})/"),
-    re.compile(r"HIP [Vv]ersion *: *([56]|7(?=\.[0-2]\.))\.(\d)\.\d{5}"),  # later ones are numbered apart
+    re.compile(r"ROCm version *: *([0-9]{1,2}\.[0-9]{1,2}\.[0-9]{1,2}(?![0-9])\S*)"),
+    re.compile(r"HIP Library Path: \S*/(?:rocm-|rocm/core-)([0-9]{1,2}(?:\.[0-9]{1,2}){1,2})/"),
+    # Later ones name no release: HIP 7.1 is also in ROCm 7.9, 7.2 in ROCm 7.11, and 7.15 in ROCm 10.0.
+    re.compile(r"HIP [Vv]ersion *: *([56]\.[0-9]|7\.0)\.[0-9]{5}"),
 )
 
 
@@ -78,19 +81,24 @@ class Messages:
         self.death: tuple[str, Said] | None = None  # the first, with its signal
         self.time_out: Said | None = None
         self.latest: deque[str] = deque(maxlen=_LINES_KEPT)
-        self._releases: dict[int, tuple[int, ...]] = {}
+        self.hip: str | None = None  # as in "7.2"
+        self._releases: dict[int, Release] = {}
         self._named: tuple[str, Said] | None = None  # the last call that a line showed by itself
         self._unnamed: tuple[Error, Said] | None = None
 
     @property
-    def release(self) -> tuple[int, ...] | None:
-        """Without its patch number, if only HIP's version is given."""
+    def release(self) -> Release | None:
+        """Only a series, such as 6.4.x, if the log gives no patch number."""
         return self._releases[min(self._releases)] if self._releases else None
 
     def read_release(self, text: str) -> None:
+        if not self.hip and (found := _HIP.search(text)):
+            self.hip = found[1]
         for trust, pattern in enumerate(_RELEASES):
             if found := pattern.search(text):
-                self._releases.setdefault(trust, tuple(map(int, found.groups())))
+                self._releases.setdefault(
+                    trust, Release.at_start_of(found[1]) or Release.parse(f"{found[1]}.x")
+                )
 
     def read(self, text: str, line: int, source: str) -> None:
         self.latest.append(text)

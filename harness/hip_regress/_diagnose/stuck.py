@@ -30,7 +30,7 @@ from hip_regress._processes.backtraces import ProcessView, look_into
 from hip_regress._processes.mappings import libraries_of
 from hip_regress._release import Release
 from hip_regress._results.observation import Thread
-from hip_regress._runtimes.find import release_of
+from hip_regress._runtimes.identify import release_of
 from hip_regress._runtimes.libraries import HIP, ROCR, build_of
 from hip_regress._session.evidence import add_private_names, blank_evidence
 from hip_regress._session.stack import Stack

@@ -18,6 +18,7 @@ from hip_regress._catalogue.wording import (
     describe_fix,
     describe_range,
     describe_sightings,
+    describe_sources,
     describe_symptoms,
 )
 from hip_regress._export import steps_of
@@ -124,7 +125,7 @@ def to_json(catalogue: Catalogue, entry: Entry) -> dict[str, Any]:
 
 
 def _measured_json(entry: Entry, record: Record) -> dict[str, Any]:
-    fields = ("device", "gpu", "target", "rocm_version", "ipc_mode", "driver", "build", "date")
+    fields = ("device", "gpu", "target", "rocm_version", "ipc_mode", "driver", "build", "date", "source")
     found = {variant.name: record.of(entry, variant) for variant in entry.variants}
     return {
         **{name: record.stack.get(name) for name in fields},
@@ -195,6 +196,7 @@ def _by_stack(entry: Entry, words: Callable[[Record], object]) -> Iterator[str]:
         names = [" ".join([str(r.release), r.stack["ipc_mode"], *departures(r.stack)]) for r in virtual]
         for name, record in zip(names, virtual, strict=True):
             yield f"ROCm {name:<{max(map(len, names))}}  {words(record)}"
+        yield from describe_sources(record.release for record in virtual)
     if hardware := _records(entry, DeviceKind.AMD):
         yield "on hardware:"
         yield from (f"{hardware_name(record)}: {words(record)}" for record in hardware)
@@ -219,7 +221,7 @@ def _sightings(entry: Entry, bug: Bug) -> Iterator[tuple[Release, str | None, li
     mode = bug.ipc_mode or entry.ipc_mode
     yield from ((release, mode, []) for release in bug.seen_virtual if str(release) in PINNED)
     for record in records(DeviceKind.VIRTUAL):
-        if record.shows(entry, bug):
+        if record.shows(entry, bug) and not record.source:
             own = [name for name in ("model", "driver") if record.stack[name] in departures(record.stack)]
             flags = [word for name in own for word in (f"--{name}", record.stack[name])]
             others = (

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 from hip_regress._catalogue.catalogue import Catalogue
-from hip_regress._catalogue.records import records
 from hip_regress._release import Release
 from hip_regress._reports.outcomes import case_summary, paint, remarks, tally
 from hip_regress._reports.screen import fit, row
@@ -17,6 +16,7 @@ from hip_regress._results.journal import Journal
 from hip_regress._results.model import CaseResult, Run, Slot
 from hip_regress._results.nights import night_of
 from hip_regress._results.stacks import departures, device_of, label
+from hip_regress._runtimes import PINNED
 from hip_regress._text import one_line, printable
 from hip_regress._words import DeviceKind
 
@@ -53,9 +53,9 @@ def describe_stack(environment: dict[str, Any]) -> str:
 
 def header_lines(environment: dict[str, Any]) -> list[str]:
     lines = [describe_stack(environment)]
-    own, measured = environment.get("rocm_version"), records(DeviceKind.VIRTUAL)
-    if own and measured and Release.parse(own) < measured[-1].release:
-        lines.append(f"a newer release, ROCm {measured[-1].release}, is measured too; try --runtime latest")
+    own = environment.get("rocm_version")
+    if own and Release.parse(own) < Release.parse(PINNED[-1]):
+        lines.append(f"a newer release, ROCm {PINNED[-1]}, is measured too; try --runtime latest")
     return [f"hip-regress: {line}" for line in lines]
 
 

@@ -179,7 +179,8 @@ def _from_records(workload: WorkloadResult, remedies: Remedies, mode_is_suggeste
     if best is None and workload.verdict is WorkloadVerdict.BROKEN:
         best = remedies.nearest(WorkloadVerdict.AT_RISK)
     if best:
-        place = f"ROCm {best.record.release} with {best.record.traits.ipc_mode} IPC"
+        built = " (our build of AMD's source)" if best.record.source else ""
+        place = f"ROCm {best.record.release}{built} with {best.record.traits.ipc_mode} IPC"
         yield f"nearest release, {_SEEN}: on {place}, {_how_it_does(best)}"
     elif remedies.has_trials:
         yield "it was not seen to work on any other release"

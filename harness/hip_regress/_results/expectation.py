@@ -125,6 +125,8 @@ def _blocking(blocker: Blocker, traits: StackTraits) -> Known:
 
 
 def _caveats(entry: Entry, bug: Bug, traits: StackTraits) -> Iterator[str]:
+    if bug._is_open_on(traits.release):
+        yield f"ROCm {traits.release} may or may not have this bug"
     if bug.build:
         yield f"only {BUILDS[bug.build]}"
     last = None if bug.fixed_in else last_checked(entry, bug)

@@ -13,7 +13,7 @@ from hip_regress._calls.symptoms import Symptom
 from hip_regress._catalogue.bug import Bug, StackTraits, applies, bugs_of, for_case
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
-from hip_regress._catalogue.records import Measured, Record, key, record_of
+from hip_regress._catalogue.records import Measured, Record, key, record_named_like
 from hip_regress._catalogue.variants import Variant
 from hip_regress._errors import UsageError
 from hip_regress._privacy import Anonymiser, private_names
@@ -97,7 +97,7 @@ def unexplained(catalogue: Catalogue, record: Record) -> Iterator[str]:
 def disagreements(catalogue: Catalogue, run: Run) -> Iterator[str]:
     """Where a run did not do what the record of its stack says. Bugs that come and go are allowed to."""
     stack = StackTraits.of(run.environment)
-    record = record_of(stack)
+    record = record_named_like(stack)
     if record is None:
         raise UsageError(f"there is no record {file_name(run.environment)} to compare that run with")
     if record.stack.get("library_hashes", {}) != portable_hashes(run.environment):
@@ -106,7 +106,7 @@ def disagreements(catalogue: Catalogue, run: Run) -> Iterator[str]:
         if result := _result(run, entry, variant):
             before, now = record.of(entry, variant), _measured(catalogue, entry, variant, stack, [result])
             doubt = _objection(catalogue, entry, variant, stack, result)
-            agrees = before is not None and _agrees(catalogue, entry, variant, stack, before, now)
+            agrees = _agrees(catalogue, entry, variant, stack, before, now) if before else bool(record.source)
             won_a_race = result.race and result.outcome is Outcome.NOT_REPRODUCED
             if doubt or not (agrees or (won_a_race and before and before.runs)):
                 said = before.to_json() if before else "nothing"

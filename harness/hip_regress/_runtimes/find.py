@@ -3,19 +3,18 @@
 import importlib.util
 import os
 import re
-import subprocess
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from hip_regress._errors import HarnessError, UsageError
 from hip_regress._release import Release
+from hip_regress._runtimes.identify import LIBRARY_FOLDERS, release_of, root_of
 from hip_regress._runtimes.libraries import HIP, ROCR, names_of
 from hip_regress._runtimes.mixing import unfound
 from hip_regress._runtimes.pinned import DEFAULT, LATEST, PINNED, install, origin_of
 from hip_regress._runtimes.runtime import Runtime
 
-_LIBRARY_FOLDERS = ("lib", "lib64", f"lib/{os.uname().machine}-linux-gnu")
 _CHOICES = f"give one of {', '.join(PINNED)}, {LATEST}, or the path of a ROCm tree such as /opt/rocm"
 
 
@@ -115,59 +114,9 @@ def _at(path: Path, origin: str, stated: Release | None) -> Runtime | None:
     if os.path.isfile(path):
         found = [path] if path.name.startswith(f"{HIP}.so") else []
     else:
-        folders = [*(path / name for name in _LIBRARY_FOLDERS), path]
+        folders = [*(path / name for name in LIBRARY_FOLDERS), path]
         found = [name for folder in folders if os.access(folder, os.R_OK) for name in names_of(HIP, folder)]
     if not found:
         return None
-    folder, library = found[0].parent, found[0].resolve()
-    name = next((name for name in _LIBRARY_FOLDERS if folder.match(name)), None)
-    root = folder.parents[name.count("/")] if name else folder
+    root, library = root_of(found[0].parent), found[0].resolve()
     return Runtime(root, library, stated or release_of(root, library), origin)
-
-
-_NUMBER = r"([0-9]{1,3})\.([0-9]{1,3})\.([0-9]{1,3})(?![0-9])"
-
-
-def release_of(root: Path, library: Path) -> Release | None:
-    """The release down to the patch, or None. A guess would turn known bugs into regressions."""
-    for text in _claims(root, library):
-        if match := re.match(rf"\s*(?:[0-9]+:)?{_NUMBER}", text):
-            return Release(*map(int, match.groups()))
-    return None
-
-
-def _claims(root: Path, library: Path) -> Iterator[str]:
-    """Version strings, beginning with those that describe the library rather than the tree around it."""
-    # AMD's packages spell the release in the last number: libamdhip64.so.6.2.60204 is from 6.2.4.
-    if match := re.search(r"\.so\.([0-9]+)\.([0-9]+)\.\1([0-9]{2})([0-9]{2})$", library.name):
-        major, minor, release_minor, patch = map(int, match.groups())
-        if minor == release_minor:
-            yield f"{major}.{minor}.{patch}"
-    for record in root.glob("conda-meta/hip-runtime-amd-*.json"):
-        yield record.name.removeprefix("hip-runtime-amd-")
-    if root.name.startswith("_rocm_sdk_"):
-        for record in root.parent.glob("rocm_sdk_core-*.dist-info"):
-            yield record.name.removeprefix("rocm_sdk_core-")
-    yield _text(root / ".info/version")
-    for header in ("include/rocm-core/rocm_version.h", "include/rocm_version.h"):
-        numbers = dict(re.findall(r"#define\s+ROCM_VERSION_([A-Z]+)\s+([0-9]+)", _text(root / header)))
-        yield ".".join(numbers.get(part, "") for part in ("MAJOR", "MINOR", "PATCH"))
-    if owner := _ask("dpkg-query", "--search", str(library)):
-        yield _ask("dpkg-query", "--show", "--showformat=${Version}", owner.partition(": ")[0])
-    yield _ask("rpm", "--query", "--file", "--queryformat=%{VERSION}", str(library))
-    yield _ask("pacman", "--query", "--owns", str(library)).rpartition(" ")[2]
-
-
-def _text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig", errors="replace")
-    except OSError:
-        return ""
-
-
-def _ask(*command: str) -> str:
-    try:
-        done = subprocess.run(command, capture_output=True, timeout=30, check=True)
-    except (OSError, subprocess.SubprocessError):
-        return ""
-    return os.fsdecode(done.stdout).strip()

@@ -115,7 +115,7 @@ def _ipc(stack: Stack) -> Finding:
 
 def mainline_cure(release: Release | None) -> str:
     # ROCr 6.1 and 6.2 read the variable, but use legacy IPC whatever it says.
-    switch = "use" if release and release >= (6, 3) else "move to ROCm 6.3 or later and use"
+    switch = "use" if release and release >= Release(6, 3) else "move to ROCm 6.3 or later and use"
     return f"{switch} --ipc-mode dmabuf ({IPC_MODE_VARIABLE}=0), or install amdgpu-dkms"
 
 
