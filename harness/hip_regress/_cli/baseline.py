@@ -6,11 +6,11 @@ from pathlib import Path
 
 from hip_regress._cli.shared import add_options
 from hip_regress._errors import UsageError
+from hip_regress._files import write_files
 from hip_regress._reports.changes import incompleteness
 from hip_regress._reports.screen import say
 from hip_regress._reports.terminal import describe_stack
 from hip_regress._results.baseline_file import baseline_text
-from hip_regress._results.folder import write_files
 from hip_regress._results.nights import Column, Night, read_night
 from hip_regress._results.observation import Observed
 
@@ -37,9 +37,10 @@ def execute(arguments: argparse.Namespace) -> int:
     path = (arguments.output or arguments.folder / "baseline.toml").resolve()
     if path.exists() and not path.is_file():
         raise UsageError(f"{path} is not a file; name one with -o")
-    if path.exists() and path.read_bytes() not in (b"", text.encode()) and not arguments.force:
-        raise UsageError(f"{path} exists, and may hold your edits; name another file with -o, or add --force")
-    write_files(path.parent, {path.name: text})
+    try:
+        write_files(path.parent, {path.name: text}, replace=arguments.force)
+    except UsageError as error:
+        raise UsageError(f"{error} with -o, or add --force") from None
     if not arguments.output and not sys.stdout.isatty():
         sys.stdout.write(text)
     if why := incompleteness(run):

@@ -9,12 +9,13 @@ import sys
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._cli.shared import add_options
 from hip_regress._devices.virtual.config import MAX_GPUS
-from hip_regress._diagnose.diagnosis import DIAGNOSIS, Diagnosis
+from hip_regress._diagnose.diagnosis import DIAGNOSIS, EVIDENCE, Diagnosis
 from hip_regress._diagnose.log import STATED, read_log
 from hip_regress._diagnose.program import run_program
 from hip_regress._diagnose.stuck import look_at
 from hip_regress._diagnose.suspects import suspects
 from hip_regress._errors import UsageError
+from hip_regress._files import check_free
 from hip_regress._reports.screen import say
 from hip_regress._reports.terminal import describe_stack
 from hip_regress._results.folder import hold, runs_in
@@ -56,6 +57,7 @@ def execute(arguments: argparse.Namespace) -> int:
             cleanup.enter_context(hold(options.out))
             if os.path.lexists(options.out / DIAGNOSIS) or runs_in(options.out):
                 raise UsageError(f"--out {options.out} already holds results; choose a new folder")
+            check_free(options.out, [EVIDENCE])
         if arguments.log is not None:
             log = read_log(arguments.log, arguments.symptom)
             named = _named_stack(options, cleanup)

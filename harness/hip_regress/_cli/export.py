@@ -7,8 +7,8 @@ from pathlib import Path
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.select import select_one
 from hip_regress._cli.shared import add_options
-from hip_regress._errors import UsageError
 from hip_regress._export import export_source
+from hip_regress._files import CPP_COMMENT, sealed, write_file
 from hip_regress._session.options import Options
 
 
@@ -23,14 +23,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     entry = select_one(Catalogue(Options.read(arguments).cases), arguments.id)
-    source = export_source(entry, arguments.variant).encode()
+    source = sealed(export_source(entry, arguments.variant), CPP_COMMENT)
     if arguments.output == "-":
-        sys.stdout.buffer.write(source)
-        return 0
-    try:
-        Path(arguments.output).write_bytes(source)
-    except OSError as error:
-        raise UsageError(
-            f"cannot write {arguments.output}: {error.strerror}; give -o another file"
-        ) from error
+        sys.stdout.buffer.write(source.encode())
+    else:
+        write_file(Path(arguments.output), source)
     return 0

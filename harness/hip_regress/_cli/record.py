@@ -6,9 +6,9 @@ from pathlib import Path
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._cli.shared import add_options
 from hip_regress._errors import UsageError
+from hip_regress._files import write_files
 from hip_regress._reports.screen import say
 from hip_regress._reports.terminal import describe_stack
-from hip_regress._results.folder import write_files
 from hip_regress._results.recording import file_name, records_from, runs_under
 
 _INSTEAD = (
@@ -33,9 +33,8 @@ def execute(arguments: argparse.Namespace) -> int:
     except UsageError as error:
         names_a_case = any(f": {id}" in str(error) for run in runs.values() for id in run.cases)
         raise UsageError(f"{error}\n{_INSTEAD}" if names_a_case else str(error)) from None
+    write_files(arguments.output, {file_name(record.stack): record.text() for record in records})
     for record in records:
-        name = file_name(record.stack)
-        write_files(arguments.output, {name: record.text()})
-        say(f"wrote {arguments.output / name}\n  {describe_stack(dict(record.stack))}")
+        say(f"wrote {arguments.output / file_name(record.stack)}\n  {describe_stack(dict(record.stack))}")
     say("Read it before you send it, as an attachment to an issue in hip-regress's repository.")
     return 0

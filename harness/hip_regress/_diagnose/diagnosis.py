@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from hip_regress._catalogue.sighting import Sighting
+from hip_regress._files import write_files
 from hip_regress._reports.evidence import evidence_files
-from hip_regress._results.folder import write_files
 from hip_regress._results.observation import Evidence
 
 DIAGNOSIS, EVIDENCE = "diagnosis.json", "evidence"
@@ -39,5 +39,5 @@ class Diagnosis:
             "environment": self.environment,
         }
         files = evidence_files(self.evidence, self.environment) if self.evidence else {}
-        write_files(folder / EVIDENCE, files)
-        write_files(folder, {DIAGNOSIS: json.dumps(record, indent=1) + "\n"})
+        files = {f"{EVIDENCE}/{name}": text for name, text in files.items()}
+        write_files(folder, files | {DIAGNOSIS: json.dumps(record, indent=1) + "\n"})

@@ -1,6 +1,7 @@
 """A hunt's folder: findings.json, a case for each finding, and what the hunt needs to go on."""
 
 import json
+import os
 import textwrap
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,16 +13,17 @@ from hip_regress._calls.symptoms import Symptom
 from hip_regress._errors import UsageError
 from hip_regress._export.python import python_case
 from hip_regress._export.text import WIDTH
+from hip_regress._files import write_files
 from hip_regress._hunt.investigation import Discovery, Suspicion, is_in_exit, shows_late
 from hip_regress._hunt.move import MOVES
 from hip_regress._hunt.steering import Lore
 from hip_regress._reports.terminal import describe_stack
-from hip_regress._results.folder import write_files
 from hip_regress._results.sameness import same_failure
 from hip_regress._results.stored import read_json
 
 FINDINGS = "findings.json"
 _STATE = "state.json"
+_CASE = "cases/test_hunt_{:03}.py"
 _FORMAT = 1
 _STACK = ("device", "gpu", "driver", "rocm_version", "cuda_version", "ipc_mode", "library_hashes")
 
@@ -117,7 +119,8 @@ class Folder:
 
     def save(self) -> None:
         summary = json.dumps(msgspec.to_builtins(self.summary), indent=1) + "\n"
-        write_files(self.path, {FINDINGS: summary, _STATE: json.dumps(msgspec.to_builtins(self.state))})
+        state = json.dumps(msgspec.to_builtins(self.state))
+        write_files(self.path, {FINDINGS: summary, _STATE: state}, replace=True)
 
     def add(self, discovery: Discovery) -> Finding | None:
         """None if an earlier finding has the same cause."""
@@ -125,6 +128,8 @@ class Folder:
         if any(each.has_the_cause_of(discovery) for each in findings):
             return None
         number = 1 + max((int(each.id.rpartition("-")[2]) for each in findings), default=0)
+        while os.path.lexists(self.path / _CASE.format(number)):  # The user may have put a case there.
+            number += 1
         move = MOVES[discovery.moves[-1]]
         is_late = is_in_exit(discovery.symptom)
         finding = Finding(
@@ -134,7 +139,7 @@ class Folder:
             discovery.steps,
             discovery.failures,
             discovery.runs,
-            f"cases/test_hunt_{number:03}.py",
+            _CASE.format(number),
             "A process can exit, whatever it still holds." if is_late else move.rule,
             "cudaDeviceReset" if is_late else move.cites,
             list(discovery.moves),

@@ -166,7 +166,7 @@ class Recorder:
     def _save(self, evidence: dict[str, str]) -> None:
         try:
             self._journal.save(evidence)
-        except HarnessError as error:
+        except HipRegressError as error:
             self._halt(str(error))
 
     def _halt(self, reason: str) -> None:

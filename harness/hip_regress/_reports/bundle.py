@@ -3,6 +3,7 @@
 Every member is written anew from cleaned data, so nothing that merely lies in the results folder gets in.
 """
 
+import gzip
 import io
 import json
 import stat
@@ -19,6 +20,7 @@ from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
 from hip_regress._errors import UsageError
 from hip_regress._export import NotExportableError, export_source
+from hip_regress._files import write_file
 from hip_regress._privacy import Anonymiser, private_names, private_places
 from hip_regress._reports.evidence import evidence_files
 from hip_regress._reports.issue import Subject, issue_text
@@ -39,6 +41,7 @@ from hip_regress._results.stored import TooLargeError, read_json
 from hip_regress._session.evidence import gpu_variables
 
 ISSUE = "issue.md"
+_MEMBERS_TIME = 946_684_800  # The year 2000, since tar warns of a time of 0 and zip cannot hold it.
 _NOT_AT_HAND = "`hip-regress export {} --cases cases` writes one from the copy of the case in the archive"
 
 
@@ -155,25 +158,28 @@ def _portable(evidence: Evidence, id: str, sources: Sources | None, anonymiser: 
 
 
 def write_archive(path: Path, top: str, files: dict[str, str]) -> None:
-    """A zip file if the name says so, else a gzipped tar. Its members have no owner."""
+    """A zip file if the name says so, else a gzipped tar.
+
+    Its members have no owner and no time of their own, so the same evidence always gives the same file.
+    """
     members = {f"{top}/{name}": text.encode(errors="backslashreplace") for name, text in files.items()}
     archive = io.BytesIO()
     if path.suffix.lower() == ".zip":
         with zipfile.ZipFile(archive, "w") as zipped:
             for name, data in members.items():
-                entry = zipfile.ZipInfo(name, time.localtime()[:6])
+                entry = zipfile.ZipInfo(name, time.gmtime(_MEMBERS_TIME)[:6])
                 entry.external_attr = (stat.S_IFREG | _mode(name)) << 16
                 zipped.writestr(entry, data, zipfile.ZIP_DEFLATED)
     else:
-        with tarfile.open(fileobj=archive, mode="w:gz") as tar:
+        with (
+            gzip.GzipFile(fileobj=archive, mode="wb", mtime=0) as packed,
+            tarfile.open(fileobj=packed, mode="w") as tar,
+        ):
             for name, data in members.items():
                 info = tarfile.TarInfo(name)
-                info.size, info.mtime, info.mode = len(data), int(time.time()), _mode(name)
+                info.size, info.mtime, info.mode = len(data), _MEMBERS_TIME, _mode(name)
                 tar.addfile(info, io.BytesIO(data))
-    try:
-        path.write_bytes(archive.getvalue())
-    except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror}; name another file with -o") from error
+    write_file(path, archive.getvalue())
 
 
 def _mode(name: str) -> int:

@@ -1,15 +1,15 @@
 """A results folder: results.json, and evidence under each ID."""
 
 import contextlib
+import fcntl
 import json
 import os
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
-from hip_regress._errors import HarnessError, UsageError
+from hip_regress._errors import UsageError
+from hip_regress._files import write_files
 from hip_regress._results.model import FORMAT, Run
 from hip_regress._results.stored import TooLargeError, format_of, read_json, run_from
 
@@ -19,20 +19,23 @@ RESULTS = "results.json"
 @contextlib.contextmanager
 def hold(folder: Path) -> Iterator[None]:
     """Makes `folder`, and keeps other runs out of it. The lock goes with the process, however that ends."""
-    lock = FileLock(folder / ".lock", timeout=0)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout:
-        raise UsageError(f"another run is writing to --out {folder}; wait, or choose a new folder") from None
-    except OSError as error:
-        raise UsageError(
-            f"cannot write to --out {folder}: {error.strerror}; choose another folder"
-        ) from error
-    try:
+    with contextlib.ExitStack() as cleanup:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            # A file of that name may be the user's, so it is neither emptied nor removed.
+            lock = os.open(folder / ".lock", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+            cleanup.callback(os.close, lock)
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UsageError(
+                f"another run is writing to --out {folder}; wait, or choose a new folder"
+            ) from None
+        except OSError as error:
+            raise UsageError(
+                f"cannot write to --out {folder}: {error.strerror}; choose another folder"
+            ) from error
+        cleanup.callback(fcntl.flock, lock, fcntl.LOCK_UN)  # A forked child may have the descriptor too.
         yield
-    finally:
-        lock.release()
 
 
 def runs_in(folder: Path) -> list[Path]:
@@ -56,37 +59,7 @@ def write_run(folder: Path, run: Run, case_texts: dict[str, str] | None = None) 
         texts[id] = textwrap.indent(json.dumps(run.cases[id].to_json(), indent=1), "  ")
     heading = json.dumps(run.heading(), indent=1).removesuffix("\n}")
     cases = ",\n".join(texts[case.id] for case in run.results)
-    write_files(folder, {RESULTS: f'{heading},\n "results": [\n{cases}\n ]\n}}\n'})
-
-
-def write_files(folder: Path, files: Mapping[str, str]) -> None:
-    """Each file appears whole or not at all, even across a power cut."""
-    for name, text in files.items():
-        path = folder / name
-        partial = path.with_name(f".{path.name}.partial")
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with partial.open("w", encoding="utf-8", errors="backslashreplace") as file:
-                file.write(text)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
-        except OSError as error:
-            with contextlib.suppress(OSError):
-                partial.unlink()
-            raise HarnessError(
-                f"cannot write {path}: {error.strerror}; check that folder's free space and permissions"
-            ) from error
-        _sync_names(path.parent)
-
-
-def _sync_names(folder: Path) -> None:
-    with contextlib.suppress(OSError):  # some network file systems cannot
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+    write_files(folder, {RESULTS: f'{heading},\n "results": [\n{cases}\n ]\n}}\n'}, replace=True)
 
 
 def read_run(folder: Path) -> Run:

@@ -1,13 +1,17 @@
 """A run in progress. What it is doing, and all that it has found, is always on disk."""
 
 import contextlib
+import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime, timezone
 from pathlib import Path
 
 from hip_regress._catalogue.catalogue import Catalogue, id_order
+from hip_regress._catalogue.entry import ID_PATTERN
 from hip_regress._errors import UsageError
+from hip_regress._files import check_free, write_files
 from hip_regress._results import folder, stacks
 from hip_regress._results.model import CaseResult, Environment, Run, Slot, VariantResult, WorkloadResult
 from hip_regress._results.nights import night_of
@@ -112,7 +116,7 @@ class Journal:
         self._judge_workloads()
         if self.out:
             try:
-                folder.write_files(self.out, evidence or {})
+                write_files(self.out, evidence or {}, replace=True)
             finally:
                 folder.write_run(self.out, self.run, self._case_texts)
 
@@ -134,12 +138,15 @@ def open_journal(out: Path | None, resume: bool) -> Iterator[Journal]:
         yield Journal()
         return
     with folder.hold(out):
-        used = (out / folder.RESULTS).exists()
+        used = os.path.lexists(out / folder.RESULTS)
         if used and not resume and not _is_only_announced(out):
             raise UsageError(
                 f"--out {out} already holds a run; choose a new folder, or finish it with --resume"
             )
         journal = Journal(out, folder.read_run(out) if used and resume else None)
+        # Evidence goes into folders that are named after IDs, so all such names must be the run's own.
+        ids = {path.name for path in out.iterdir() if re.fullmatch(ID_PATTERN, path.name)}
+        check_free(out, sorted(ids - {*journal.run.planned, *journal.run.cases}))
         try:
             yield journal
         except KeyboardInterrupt:
