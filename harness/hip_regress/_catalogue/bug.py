@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from hip_regress._calls.hip import HipCalls
 from hip_regress._calls.symptoms import RESOURCES, Crash, Error, Hang, Leak, Symptom
 from hip_regress._catalogue.variants import Variant
+from hip_regress._drm import DrmVersion, checked_limit, is_before
 from hip_regress._errors import UsageError
 from hip_regress._release import Release
-from hip_regress._words import AMD_DRIVERS, Build, DeviceKind, IpcMode, Word
+from hip_regress._words import AMD_DRIVERS, Build, IpcMode, Word
 
 _REPORTED = r"(?:[0-9.]+ to )?([0-9]{1,3}(?:\.[0-9]{1,3}){1,2})\b"  # "7.2.1 nightly", "5.6 to 6.0.2"
 Chosen = TypeVar("Chosen", bound=Word)
@@ -26,14 +27,17 @@ class StackTraits:
     driver: str
     target: str | None = None
     build: str | None = None
+    # One record serves all versions: a bug that depends on this has a case that asks for it.
+    drm: DrmVersion | None = field(default=None, compare=False)
 
     @classmethod
     def of(cls, environment: Mapping[str, Any]) -> "StackTraits":
         get = environment.get
         release = Release.parse(environment["rocm_version"]) if get("rocm_version") else None
         target = (get("target") or "").partition(":")[0] or None  # without features, such as xnack
+        drm = DrmVersion.parse(environment["drm_version"]) if get("drm_version") else None
         return cls(
-            environment["device"], release, get("ipc_mode"), environment["driver"], target, get("build")
+            environment["device"], release, get("ipc_mode"), environment["driver"], target, get("build"), drm
         )
 
 
@@ -58,6 +62,7 @@ class Bug:
         reported_on: Iterable[str] = (),
         ipc_mode: str | None = None,
         driver: str | None = None,
+        drm_before: str | None = None,
         variant: str | None = None,
         intermittent: bool = False,
         depends_on_driver: bool = False,
@@ -81,6 +86,7 @@ class Bug:
         self.reported_on = as_tuple(reported_on)  # as the report words it
         self.ipc_mode = one_of("ipc_mode", ipc_mode, IpcMode)
         self.driver = one_of("driver", driver, AMD_DRIVERS)
+        self.drm_before = checked_limit(drm_before)
         self.variant = variant
         self.intermittent = intermittent
         self.depends_on_driver = depends_on_driver
@@ -142,14 +148,10 @@ def applies(bug: Bug, traits: StackTraits) -> bool:
         and bug._spans(traits.release)
         and bug.ipc_mode in (None, traits.ipc_mode)
         and bug.driver in (None, traits.driver)
+        and is_before(traits.drm, bug.drm_before)
         and bug.build in (None, traits.build)
         and (not bug.target or traits.target in bug.target)
     )
-
-
-def for_case(driver: str | None, stack: StackTraits) -> StackTraits:
-    """The virtual GPU takes on the driver that a case needs."""
-    return replace(stack, driver=driver) if driver and stack.device == DeviceKind.VIRTUAL else stack
 
 
 def bugs_of(known: Iterable[Bug], variant: Variant) -> list[Bug]:

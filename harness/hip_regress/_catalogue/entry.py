@@ -22,10 +22,11 @@ from hip_regress._catalogue.bug import (
 )
 from hip_regress._catalogue.variants import Case, Variant, variants_of
 from hip_regress._catalogue.workload import Workload
+from hip_regress._drm import DrmVersion, checked_limit, is_before
 from hip_regress._errors import UsageError
 from hip_regress._package import CASES
 from hip_regress._release import Release
-from hip_regress._words import AMD_DRIVERS, Driver, IpcMode
+from hip_regress._words import AMD_DRIVERS, DeviceKind, Driver, IpcMode
 
 ID_PATTERN = r"[A-Z][A-Z0-9]*-[0-9]{3,}"
 RESERVED_GROUPS = ("IPC", "EVENT", "VMM", "POOL")
@@ -49,6 +50,7 @@ class Entry:
     harmful: str | None
     harmful_before: Release | None
     no_cuda_reference: str | None
+    drm_before: DrmVersion | None = None
     reports: tuple[str, ...] = ()
     known: tuple[Bug, ...] = ()
     blocked_by: Mapping[str, Symptom] = field(default_factory=dict)
@@ -63,6 +65,22 @@ class Entry:
     @property
     def group(self) -> str:
         return self.id.partition("-")[0]
+
+    @property
+    def needed_driver(self) -> str:
+        """In words; empty if any will do."""
+        kind = f"the {self.driver} driver" if self.driver else "a driver" if self.drm_before else ""
+        return kind + (f" with DRM before {self.drm_before}" if self.drm_before else "")
+
+    def has_its_driver(self, stack: StackTraits) -> bool:
+        return self.driver in (None, stack.driver) and is_before(stack.drm, self.drm_before)
+
+    def runs_on(self, stack: StackTraits) -> StackTraits:
+        """The stack as this case gets it: the virtual GPU takes on the driver that a case needs."""
+        if stack.device != DeviceKind.VIRTUAL:
+            return stack
+        drm = self.drm_before.previous if self.drm_before else stack.drm
+        return replace(stack, driver=self.driver or stack.driver, drm=drm)
 
     def may_harm(self, stack: StackTraits) -> bool:
         """Whether it could harm a machine that has this stack on a real GPU."""
@@ -93,6 +111,7 @@ def reproducer(
     workaround: str | None = None,
     gpus: int = 1,
     driver: str | None = None,
+    drm_before: str | None = None,
     ipc_mode: str | None = None,
     vram: int | None = None,
     harmful: str | None = None,
@@ -101,13 +120,14 @@ def reproducer(
 ) -> Callable[[Case], Case]:
     """Makes a test function a reproducer. Its docstring, or else its module's, is the title and the story.
 
-    `gpus`, `driver`, `ipc_mode` and `vram` are what the case needs. `harmful` says why real GPUs run it only
-    on request, and `harmful_before` limits that to the ROCm releases before the one it names. The other
-    keywords but `no_cuda_reference` can stand below the function, in `case_notes`.
+    `gpus`, `driver`, `drm_before`, `ipc_mode` and `vram` are what the case needs. `harmful` says why real
+    GPUs run it only on request, and `harmful_before` limits that to the ROCm releases before the one it
+    names. The other keywords but `no_cuda_reference` can stand below the function, in `case_notes`.
     """
     _check_id(id)
     if harmful_before and not harmful:
         raise UsageError(f"harmful_before narrows `harmful`; say there what harm {id} can do")
+    drm_limit = checked_limit(drm_before)
     notes = _checked_notes(id, reports, known, blocked_by, workaround)
 
     def decorate(case: Case) -> Case:
@@ -127,6 +147,7 @@ def reproducer(
             harmful=harmful,
             harmful_before=None if harmful_before is None else checked_release(harmful_before),
             no_cuda_reference=no_cuda_reference,
+            drm_before=drm_limit,
             **notes,
         )
         setattr(case, _ATTRIBUTE, entry)

@@ -257,6 +257,7 @@ def _on_record(bug: Bug, traits: StackTraits) -> bool | None:
         driver=traits.driver or bug.driver or "",
         target=traits.target or next(iter(bug.target), None),
         build=traits.build or bug.build,
+        drm=traits.drm or (bug.drm_before and bug.drm_before.previous),
     )
     return applies(bug, traits) or (None if applies(bug, assumed) else False)
 

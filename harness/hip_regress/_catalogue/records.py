@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hip_regress._calls.symptoms import Symptom
-from hip_regress._catalogue.bug import Bug, StackTraits, applies, bugs_of, for_case
+from hip_regress._catalogue.bug import Bug, StackTraits, applies, bugs_of
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.variants import Variant
 from hip_regress._errors import Reason
@@ -92,7 +92,7 @@ class Record:
 
     def trials(self, entry: Entry, bug: Bug) -> list[Measured]:
         """The variants that reached a verdict here, and in which the bug could have shown."""
-        if not applies(bug, for_case(entry.driver, self.traits)):
+        if not applies(bug, entry.runs_on(self.traits)):
             return []
         found = (self.of(entry, each) for each in entry.variants if bug in bugs_of(entry.known, each))
         return [each for each in found if each and each.runs]

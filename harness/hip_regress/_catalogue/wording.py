@@ -50,6 +50,7 @@ def describe_range(bug: Bug) -> str:
     text = f"ROCm {' to '.join(ends)}" if ends else "every ROCm release"
     text += f" with {bug.ipc_mode} IPC" if bug.ipc_mode else ""
     text += f" on the {bug.driver} driver" if bug.driver else ""
+    text += f" with DRM before {bug.drm_before}" if bug.drm_before else ""
     text += f" on {' or '.join(bug.target)}" if bug.target else ""
     return text + (f" {BUILDS[bug.build]}" if bug.build else "")
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from hip_regress._drm import DrmVersion
 from hip_regress._words import DeviceKind, Driver
 
 
@@ -34,9 +35,10 @@ class Needs:
     gpus: int = 1
     # It reads device memory, so nothing else may use the card meanwhile.
     exclusive: bool = False
-    # The virtual GPU takes these two on; hardware that differs makes the case unsupported (driver)
+    # The virtual GPU takes these three on; hardware that differs makes the case unsupported (the driver)
     # or runs it as it is (vram).
     driver: Driver | None = None
+    drm_before: DrmVersion | None = None
     vram: int | None = None
     card: str | None = None  # this one of a lease's `cards`, rather than any
     harm_allowed: bool = False  # so an APU lets it take as much of the host's RAM as it likes
@@ -52,6 +54,7 @@ class DeviceInfo:
     vram_total: int
     gpu_count: int
     model: str | None = None  # the virtual GPU's, as --model names it
+    drm_version: DrmVersion | None = None  # AMD's only
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from typing import Generic, TypeVar
 from hip_regress._devices import kernel_log, neighbours
 from hip_regress._devices.base import Device, Lease, Needs, VramProbe
 from hip_regress._devices.locks import CardLocks
+from hip_regress._drm import is_before
 from hip_regress._errors import UnsupportedError, UsageError
 from hip_regress._words import Driver
 
@@ -76,6 +77,11 @@ class HardwareDevice(Device, Generic[G]):
     def lease(self, needs: Needs, scratch: Path) -> Iterator[Lease]:
         if needs.driver not in (None, self.info.driver):
             raise UnsupportedError(f"needs the {needs.driver} driver; this machine has {self.info.driver}")
+        if not is_before(self.info.drm_version, needs.drm_before):
+            has = self.info.drm_version or "none that can be read"
+            raise UnsupportedError(
+                f"needs a driver with DRM before {needs.drm_before}; this machine has {has}"
+            )
         if needs.gpus > len(self.gpus):
             raise UnsupportedError(f"needs {needs.gpus} GPUs; this run has {len(self.gpus)}")
         cards = Counter(gpu.pci_address for gpu in self.gpus if needs.card in (None, gpu.pci_address))

@@ -118,8 +118,8 @@ def _tried(found: list[Suspect], runner: VariantRunner) -> Iterator[Suspect]:
     for suspect in found:
         entry, bug = suspect.match.entry, suspect.match.bug
         # The virtual GPU would take on that driver, and so show a bug that the program cannot have met.
-        other_driver = entry.driver not in (None, runner.stack.traits.driver)
-        if why_not := halt or (other_driver and f"it needs the {entry.driver} driver"):
+        other_driver = not entry.has_its_driver(runner.stack.traits)
+        if why_not := halt or (other_driver and f"it needs {entry.needed_driver}"):
             yield replace(suspect, trial=f"its case was not run: {why_not}")
             continue
         for _ in range(_TRIES_OF_A_RACE):

@@ -73,8 +73,8 @@ def _facts(entry: Entry, variant: Variant) -> Iterator[str]:
         yield f"Workaround: {entry.workaround}"
     if entry.gpus > 1:
         yield f"Needs: {entry.gpus} GPUs"
-    if entry.driver:
-        yield f"Needs: the {entry.driver} driver"
+    if entry.needed_driver:
+        yield f"Needs: {entry.needed_driver}"
     if entry.ipc_mode:
         yield f"Needs: a runtime that has {entry.ipc_mode} IPC"
     if entry.harmful:

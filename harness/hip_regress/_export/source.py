@@ -103,6 +103,9 @@ def _main(entry: Entry, fixtures: frozenset[str], listing: Listing, code: str) -
         lines.append(
             f'  require(kernel_driver() == "{entry.driver}", "this case needs the {entry.driver} driver");'
         )
+    if entry.drm_before:
+        why = f"this case needs a driver with DRM before {entry.drm_before}"
+        lines.append(f'  require(drm_is_before({entry.drm_before.minor}), "{why}");')
     if "vram" not in fixtures and ("resources" in fixtures or entry.vram):
         lines.append("  hooks.start = initialize_and_warm_up;")
     lines.append(f"  const Verdict verdict = {'run_measuring_vram' if 'vram' in fixtures else 'run'}({{")
@@ -116,12 +119,12 @@ def _main(entry: Entry, fixtures: frozenset[str], listing: Listing, code: str) -
 
 
 def _blocker_rows(entry: Entry, catalogue: Catalogue, steps: str) -> list[str]:
-    """A bug that is tied to a target, a build or a size excuses nothing, since the program does not look."""
+    """A bug that is tied to a target, a build, a size or DRM excuses nothing: the program does not look."""
     rows = []
     for other, bug, symptom, after, least_size in blockers(catalogue, entry):
         subject = getattr(symptom, symptom.identity[0]) or ""
         can_come = other.id in entry.blocked_by or any(call in steps for call in after or [subject])
-        if bug.target or bug.build or least_size or not can_come:
+        if bug.target or bug.build or bug.drm_before or least_size or not can_come:
             continue
         texts = ", ".join(map(string_literal, (other.id, symptom.kind, subject)))
         code = symptom.code or 0 if isinstance(symptom, Error) else 0

@@ -21,6 +21,7 @@ _HEADERS = {
     "pthread.h": "pthread_barrier_t",
     "sched.h": "SCHED_OTHER",
     "semaphore.h": "sem_t",
+    "sys/ioctl.h": "ioctl",
     "sys/mman.h": "mmap",
     "sys/prctl.h": "prctl",
     "sys/resource.h": "rlimit getpriority",

@@ -114,7 +114,13 @@ def to_json(catalogue: Catalogue, entry: Entry) -> dict[str, Any]:
         "blocked_by": list(dict.fromkeys([*entry.blocked_by, *reaching])),
         "workaround": entry.workaround,
         "workload": entry.workload and asdict(entry.workload),
-        "needs": {"gpus": entry.gpus, "driver": entry.driver, "ipc_mode": entry.ipc_mode, "vram": entry.vram},
+        "needs": {
+            "gpus": entry.gpus,
+            "driver": entry.driver,
+            "drm_before": entry.drm_before and str(entry.drm_before),
+            "ipc_mode": entry.ipc_mode,
+            "vram": entry.vram,
+        },
         "harmful": entry.harmful,
         "measured": [
             _measured_json(entry, record) for record in _records(entry, DeviceKind.VIRTUAL, DeviceKind.AMD)
@@ -147,6 +153,7 @@ def _bug_json(entry: Entry, bug: Bug) -> dict[str, Any]:
         "symptoms": [symptom.to_json() for symptom in bug.symptoms],
         "since": bug.since and str(bug.since),
         "fixed_in": bug.fixed_in and str(bug.fixed_in),
+        "drm_before": bug.drm_before and str(bug.drm_before),
         "evidence": sighting_kinds(entry, bug),
         "seen_virtual": list(map(str, seen_on(DeviceKind.VIRTUAL, entry, bug))),
         "seen_hardware": list(map(str, seen_on(DeviceKind.AMD, entry, bug))),
@@ -179,8 +186,8 @@ def _bug(entry: Entry, bug: Bug) -> Iterator[str]:
 def _needs(entry: Entry) -> Iterator[str]:
     if entry.gpus > 1:
         yield f"{entry.gpus} GPUs"
-    if entry.driver:
-        yield f"the {entry.driver} driver"
+    if entry.needed_driver:
+        yield entry.needed_driver
     if entry.ipc_mode:
         yield f"{entry.ipc_mode} IPC"
     if entry.vram:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from hip_regress._calls.symptoms import Symptom
-from hip_regress._catalogue.bug import Bug, StackTraits, applies, bugs_of, for_case
+from hip_regress._catalogue.bug import Bug, StackTraits, applies, bugs_of
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.records import Measured, last_checked, record_of
@@ -60,7 +60,7 @@ class Blocker(NamedTuple):
 def expectation(catalogue: Catalogue, entry: Entry, variant: Variant, stack: StackTraits) -> Expectation:
     record = record_of(stack)
     measured = record.of(entry, variant) if record else None
-    traits = for_case(entry.driver, stack)
+    traits = entry.runs_on(stack)
     bugs = bugs_of(entry.known, variant)
     blocking = (each for each in blockers(catalogue, entry) if _may_apply(each.bug, traits))
     return Expectation(

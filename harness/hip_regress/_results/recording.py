@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from hip_regress._calls.symptoms import Symptom
-from hip_regress._catalogue.bug import Bug, StackTraits, applies, bugs_of, for_case
+from hip_regress._catalogue.bug import Bug, StackTraits, applies, bugs_of
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.records import Measured, Record, key, record_named_like
@@ -170,6 +170,7 @@ class _Recordable:
     target: str | None = None
     ipc_mode: str | None = None
     build: str | None = None
+    drm_version: str | None = None
     injected: list[str] = field(default_factory=list)
     variables: dict[str, str] = field(default_factory=dict)
 
@@ -239,6 +240,9 @@ def _doubt(
 def _record(catalogue: Catalogue, runs: list[Run]) -> Record:
     environment, anonymous = runs[0].environment, Anonymiser(private_names()).text
     stack: Environment = {name: environment[name] for name in _KEPT if environment.get(name)}
+    # The virtual GPU gives each case the version that it asks for, so only hardware has one of its own.
+    if environment["device"] == DeviceKind.AMD and environment.get("drm_version"):
+        stack["drm_version"] = environment["drm_version"]
     if hashes := portable_hashes(environment):
         stack["library_hashes"] = hashes
     stack |= {"variables": _settings(runs[0])} if _settings(runs[0]) else {}
@@ -284,11 +288,11 @@ def _explains(bug: Bug, seen: Symptom, stack: StackTraits) -> bool:
 
 
 def _bugs(entry: Entry, variant: Variant, stack: StackTraits) -> list[Bug]:
-    return [bug for bug in bugs_of(entry.known, variant) if applies(bug, for_case(entry.driver, stack))]
+    return [bug for bug in bugs_of(entry.known, variant) if applies(bug, entry.runs_on(stack))]
 
 
 def _blockers(catalogue: Catalogue, entry: Entry, stack: StackTraits) -> list[Blocker]:
-    return [each for each in blockers(catalogue, entry) if applies(each.bug, for_case(entry.driver, stack))]
+    return [each for each in blockers(catalogue, entry) if applies(each.bug, entry.runs_on(stack))]
 
 
 def _variants(catalogue: Catalogue) -> Iterator[tuple[Entry, Variant]]:

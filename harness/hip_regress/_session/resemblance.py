@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from hip_regress._calls.program import Program
 from hip_regress._calls.symptoms import Crash, Hang, Symptom
-from hip_regress._catalogue.bug import StackTraits, for_case
+from hip_regress._catalogue.bug import StackTraits
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.matching import Match, SeenCall, Sighting, rank
@@ -38,7 +38,7 @@ def with_resemblance(
     if sighting is None:
         return result
     others = (each for each in catalogue if each.id != entry.id)
-    matches = rank(others, replace(sighting, traits=for_case(entry.driver, stack), capacity=vram))[:_MOST]
+    matches = rank(others, replace(sighting, traits=entry.runs_on(stack), capacity=vram))[:_MOST]
     if not matches:
         return result
     notes = [each for each in result.note.split("; ") if each and each != "no failure is on record"]

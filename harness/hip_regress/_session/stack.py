@@ -145,6 +145,7 @@ def _survey(testbed: Testbed) -> dict[str, Any]:
         "target": info.target,
         "driver": str(info.driver),
         "driver_version": info.driver_version,
+        "drm_version": info.drm_version and str(info.drm_version),
         "kernel": platform.release(),
         "rocm_version": str(runtime.release) if runtime else None,
         "hip_version": hip_version if runtime else None,

@@ -111,7 +111,7 @@ def _needs_of(entry: Entry, stack: Stack, measures_vram: bool, allow_harmful: bo
 
 
 def machine_for(entry: Entry) -> Needs:
-    return Needs(entry.gpus, driver=entry.driver, vram=entry.vram)
+    return Needs(entry.gpus, driver=entry.driver, drm_before=entry.drm_before, vram=entry.vram)
 
 
 def observe_body(testbed: Testbed, needs: Needs, body: Body) -> Observation:

@@ -46,7 +46,8 @@ def _describe(stack: Stack) -> Iterator[Finding]:
     yield Finding(
         "device", f"{device_of(seen)}: {gpus}{info.name}, {info.target}, {format_bytes(info.vram_total)}"
     )
-    yield Finding("driver", f"{info.driver} ({info.driver_version}), Linux {seen['kernel']}")
+    drm = f", DRM {info.drm_version}" if info.drm_version else ""
+    yield Finding("driver", f"{info.driver} ({info.driver_version}){drm}, Linux {seen['kernel']}")
     if stack.testbed.runtime:
         yield Finding(
             "runtime", f"ROCm {seen['rocm_version']} (HIP {seen['hip_version']}), {seen['library']}"

@@ -1,6 +1,8 @@
 """`--device amd`."""
 
+import fcntl
 import os
+import struct
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,9 +15,12 @@ from hip_regress._devices.amd.visibility import environment_for, visible_gpus
 from hip_regress._devices.base import DeviceInfo, VramProbe
 from hip_regress._devices.hardware import HardwareDevice, select
 from hip_regress._devices.neighbours import User
+from hip_regress._drm import DrmVersion
 from hip_regress._runtimes import Runtime
 from hip_regress._units import GiB
 from hip_regress._words import DeviceKind, Driver
+
+_DRM_IOCTL_VERSION = 0xC0406400
 
 
 class AmdDevice(HardwareDevice[AmdGpu]):
@@ -43,7 +48,13 @@ class AmdDevice(HardwareDevice[AmdGpu]):
         # Under `hip-regress exec` the virtual GPU plays the machine's. Results must not pass for hardware's.
         name = f"virtual {first.name}" if "HIP_REGRESS_VIRTUAL_GPU" in os.environ else first.name
         self.info = DeviceInfo(
-            DeviceKind.AMD, name, first.target, *_driver(root), first.vram_total, len(gpus)
+            DeviceKind.AMD,
+            name,
+            first.target,
+            *_driver(root),
+            first.vram_total,
+            len(gpus),
+            drm_version=_drm_version(first.render_node),
         )
 
     def _environment(self, gpus: Sequence[AmdGpu]) -> dict[str, str]:
@@ -66,3 +77,12 @@ def _driver(root: Path) -> tuple[Driver, str]:
     """Only AMD's out-of-tree module declares a version; the kernel's own goes by the kernel's."""
     version = text(root / "sys/module/amdgpu/version")
     return (Driver.DKMS, version) if version else (Driver.MAINLINE, os.uname().release)
+
+
+def _drm_version(render_node: Path) -> DrmVersion | None:
+    """No file in sysfs has it. With no room for the driver's names, the answer holds only the numbers."""
+    try:
+        with render_node.open("rb", buffering=0) as node:
+            return DrmVersion(*struct.unpack_from("2i", fcntl.ioctl(node, _DRM_IOCTL_VERSION, bytes(64))))
+    except OSError:
+        return None

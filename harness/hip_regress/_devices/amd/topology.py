@@ -24,6 +24,7 @@ class AmdGpu(PhysicalGpu):
     node: int  # as the thunk counts: CPUs too, but no GPU that this process may not open
     unique_id: int
     folder: Path  # the card's, in sysfs
+    render_node: Path
     apu: bool
     card_gpu_ids: tuple[int, ...]  # KFD's names for all the card's partitions
 
@@ -65,7 +66,9 @@ def usable_gpus(root: Path = Path("/")) -> list[AmdGpu]:
     counted = [
         folder for folder in _node_folders(root) if folder in (*cpus, *(node.folder for node in opened))
     ]
-    return [_describe(node, index, counted.index(node.folder), cards) for index, node in enumerate(opened)]
+    return [
+        _describe(root, node, index, counted.index(node.folder), cards) for index, node in enumerate(opened)
+    ]
 
 
 def as_overridden(gpu: AmdGpu, release: Release | None) -> AmdGpu:
@@ -93,7 +96,9 @@ def _nodes(root: Path) -> list[_Node]:
     return [node for node in nodes if node.gpu_id and node.properties.get("simd_count")]
 
 
-def _describe(node: _Node, index: int, node_number: int, cards: dict[int, tuple[str, Path]]) -> AmdGpu:
+def _describe(
+    root: Path, node: _Node, index: int, node_number: int, cards: dict[int, tuple[str, Path]]
+) -> AmdGpu:
     address, folder = cards[node.gpu_id]
     version = node.properties.get("gfx_target_version", 0)
     if not version:
@@ -114,6 +119,7 @@ def _describe(node: _Node, index: int, node_number: int, cards: dict[int, tuple[
         node=node_number,
         unique_id=node.properties.get("unique_id", 0),
         folder=folder,
+        render_node=root / "dev/dri" / node.render_node,
         apu=apu,
         card_gpu_ids=tuple(gpu_id for gpu_id, card in cards.items() if card[0] == address),
     )

@@ -12,6 +12,7 @@ from hip_regress._devices.base import Device, DeviceInfo, Needs
 from hip_regress._devices.virtual import observer
 from hip_regress._devices.virtual.config import DKMS_VERSION, VirtualConfig
 from hip_regress._devices.virtual.gpu import VirtualGpu
+from hip_regress._drm import DrmVersion
 from hip_regress._errors import HarnessError
 from hip_regress._runtimes import debian_tool
 from hip_regress._words import DeviceKind, Driver
@@ -32,6 +33,7 @@ class VirtualDevice(Device):
             vram_total=config.vram,
             gpu_count=config.gpus,
             model=config.model,
+            drm_version=DrmVersion(3, config.drm_minor),
         )
         self.call_deadline = 5.0
         self.free_deadline = 0.25 + config.free_delay
@@ -41,6 +43,7 @@ class VirtualDevice(Device):
             self._config,
             gpus=max(needs.gpus, self._config.gpus),
             driver=needs.driver or self._config.driver,
+            drm_minor=needs.drm_before.previous.minor if needs.drm_before else self._config.drm_minor,
             vram=needs.vram or self._config.vram,
         )
         return VirtualGpu(scratch, config)

@@ -257,6 +257,20 @@ Verdict run(const Roles& roles) {
 // Only AMD's out-of-tree module declares a version.
 std::string kernel_driver() { return std::ifstream("/sys/module/amdgpu/version") ? "amdgpu-dkms" : "mainline"; }
 
+// Whether amdgpu's interface is older than 3.`minor`. The request is DRM_IOCTL_VERSION.
+bool drm_is_before(int minor) {
+  for (int node = 128; node < 256; ++node) {
+    const int fd = open(text_of("/dev/dri/renderD%d", node).c_str(), O_RDWR | O_CLOEXEC);
+    if (fd < 0) continue;
+    char name[8] = {};
+    struct { int numbers[4]; size_t size; char* name; size_t others[4]; } version{{}, sizeof name - 1, name, {}};
+    const bool is_amdgpu = ioctl(fd, _IOWR('d', 0, version), &version) == 0 && !strcmp(name, "amdgpu");
+    close(fd);
+    if (is_amdgpu) return version.numbers[1] < minor;
+  }
+  return false;
+}
+
 // From HIP 7.2 on, the default depends on the build.
 bool may_use_ipc_mode(const std::string& mode, int version) {
   const char* variable = getenv("HSA_ENABLE_IPC_MODE_LEGACY");
