@@ -33,6 +33,15 @@ def test_import_outlives_the_exporters_event(producer: Worker, consumer: Worker)
 case_notes(
     test_import_outlives_the_exporters_event,
     reports=["https://github.com/LMCache/LMCache/pull/4640"],
-    known=[Bug(Crash(signal="SIGABRT"), since="7.14", reported_on=["7.14.0"], intermittent=True)],
+    known=[
+        # ROCr aborts at the fault, in whichever of these calls is under way as the GPU begins its wait.
+        Bug(
+            Crash("hipStreamWaitEvent", "SIGABRT"),
+            Crash("hipStreamSynchronize", "SIGABRT"),
+            since="7.14",
+            reported_on=["7.14.0"],
+            intermittent=True,
+        )
+    ],
     workaround="Keep the exported event until every importer has said that it is done with it.",
 )

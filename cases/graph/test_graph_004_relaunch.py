@@ -6,8 +6,8 @@ frees it. After one launch its idle memory is trimmed. Further launches must the
 and leave alone a buffer that the program has allocated since. The leak on 7.2 is our own finding.
 """
 
-from hip_regress import Bug, Crash, Error, Leak, MiB, Vram, Workers, Wrong
-from hip_regress import case_notes, hipErrorIllegalAddress, reproducer, under_test, variants
+from hip_regress import Bug, Leak, MiB, Vram, Workers, Wrong
+from hip_regress import case_notes, reproducer, under_test, variants
 
 WITHOUT_VMM = {"HIP_VMEM_MANAGE_SUPPORT": "0", "DEBUG_HIP_MEM_POOL_VMHEAP": "0"}  # 7.x needs both
 
@@ -45,8 +45,7 @@ def test_relaunch(workers: Workers, vram: Vram, launch: str) -> None:
             worker.expect_bytes(own, MiB, 0xB2, what="the program's own buffer")
 
 
-# The stale address is either the program's new buffer or nobody's, which faults.
-STALE = Wrong("the program's own buffer"), Crash(signal="SIGABRT"), Error(code=hipErrorIllegalAddress)
+STALE = Wrong("the program's own buffer")
 CAUSE = (
     "Without VMM, GraphMemAllocNode::Execute allocates anew if its block is gone. It only logs that the "
     "address differs, and the other nodes keep the old one."
@@ -56,8 +55,8 @@ case_notes(
     test_relaunch,
     reports=["https://github.com/ROCm/clr/issues/280"],
     known=[
-        Bug(*STALE, variant="beside a new buffer", fixed_in="6.2", cause=f"{CAUSE} VMM is off by default."),
-        Bug(*STALE, variant="beside one, without VMM", cause=CAUSE, reported_on=["7.0"], checked_to="10.0"),
+        Bug(STALE, variant="beside a new buffer", fixed_in="6.2", cause=f"{CAUSE} VMM is off by default."),
+        Bug(STALE, variant="beside one, without VMM", cause=CAUSE, reported_on=["7.0"], checked_to="10.0"),
         Bug(
             Leak("vram"),
             variant="repeated",

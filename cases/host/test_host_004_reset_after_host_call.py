@@ -32,7 +32,7 @@ case_notes(
     ],
     known=[
         Bug(
-            Crash("exit"),
+            Crash("exit", "SIGSEGV"),
             variant="malloc",
             since="7.0",  # 6.4.3 keeps no list of these blocks
             fixed_in="7.1.1",
@@ -41,7 +41,7 @@ case_notes(
             reported_on=["7.1"],
         ),
         Bug(
-            Crash("exit"),
+            Crash("exit", "SIGSEGV"),
             variant="malloc",
             since="7.2",
             fixed_in="7.13",  # or in 7.12: the fix was merged about when that branched

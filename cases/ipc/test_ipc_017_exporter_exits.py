@@ -39,7 +39,7 @@ case_notes(
     test_exporter_exits_cleanly,
     known=[
         Bug(
-            Crash("exit"),
+            Crash("exit", "SIGABRT"),
             since="6.3",
             fixed_in="7.13",  # or in 7.12, which branched while the fix was in review
             fix="https://github.com/ROCm/rocm-systems/pull/3256",
@@ -47,7 +47,7 @@ case_notes(
             "thread then clears ipc_sock_server_conns_, which Runtime::Release may have freed already.",
             ipc_mode="dmabuf",
             intermittent=True,
-            blocks=[Crash("exit")],
+            blocks=[Crash("exit", "SIGABRT")],
             blocks_after=["hipIpcGetMemHandle", "hipMemPoolExportPointer"],
         )
     ],

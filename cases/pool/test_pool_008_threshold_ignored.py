@@ -1,14 +1,14 @@
 """With the threshold at its maximum, a pool keeps all that is freed.
 
 Programs raise the threshold so that later allocations cost nothing. Three blocks are freed one by one, each
-after the stream has gone idle, and all three must stay reserved.
+after the stream has gone idle, and all three must stay reserved. A pool gives back only whole chunks, so the
+case measures those, and makes each block several chunks long.
 """
 
 from hip_regress import Bug, MiB, Worker, Wrong
 from hip_regress import case_notes, expect, reproducer, under_test
 from hip_regress import hipMemPoolAttrReleaseThreshold, hipMemPoolAttrReservedMemCurrent
 
-SIZE = 64 * MiB
 BLOCKS = 3
 
 
@@ -16,13 +16,16 @@ BLOCKS = 3
 def test_threshold_keeps_freed_blocks(worker: Worker) -> None:
     pool, stream = worker.hipDeviceGetDefaultMemPool(), worker.hipStreamCreate()
     worker.hipMemPoolSetAttribute(pool, hipMemPoolAttrReleaseThreshold, 2**64 - 1)
-    blocks = [worker.hipMallocAsync(SIZE, stream) for _ in range(BLOCKS)]
+    worker.hipMallocAsync(MiB, stream)
+    chunk = worker.hipMemPoolGetAttribute(pool, hipMemPoolAttrReservedMemCurrent)
+    size = 64 * MiB + 2 * chunk
+    blocks = [worker.hipMallocAsync(size, stream) for _ in range(BLOCKS)]
     with under_test():
         for block in blocks:
             worker.hipFreeAsync(block, stream)
             worker.hipStreamSynchronize(stream)
         reserved = worker.hipMemPoolGetAttribute(pool, hipMemPoolAttrReservedMemCurrent)
-        expect("reserved memory", reserved, at_least=BLOCKS * SIZE)
+        expect("reserved memory", reserved, at_least=BLOCKS * size)
 
 
 case_notes(

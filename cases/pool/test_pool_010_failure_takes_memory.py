@@ -31,7 +31,8 @@ case_notes(
     known=[
         Bug(
             Leak("vram"),
-            Crash("exit"),
+            Crash("exit", "SIGSEGV"),
+            Crash("exit", "SIGABRT"),
             since="7.0",
             cause="When VmHeap::AllocBlock cannot map a block, it leaves mapped the chunks that it did get, "
             "and frees a record that ~VmHeap frees again.",

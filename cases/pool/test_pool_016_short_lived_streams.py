@@ -43,8 +43,8 @@ case_notes(
             reported_on=["5.6 to 6.0.2"],
         ),
         Bug(
-            Crash(),
-            Hang(),
+            Crash("hipFreeAsync", "SIGSEGV"),
+            Hang("hipFreeAsync"),
             since="6.3.1",
             fixed_in="6.4.1",
             fix="https://github.com/ROCm/clr/commit/23be678c1",
@@ -53,7 +53,8 @@ case_notes(
             intermittent=True,
         ),
         Bug(
-            Crash("hipFreeAsync"),
+            Crash("hipFreeAsync", "SIGSEGV"),
+            Crash("hipFreeAsync", "SIGABRT"),
             since="7.0",  # 6.4.3 lets go of the streams as early, but its marker does not look inside them
             fixed_in="7.14",  # or in 7.13: the fix was in review before that branched
             fix="https://github.com/ROCm/rocm-systems/pull/4087",

@@ -1,25 +1,28 @@
 """A pointer into pool memory leads to its allocation's base and size.
 
 A communication library is given part of a buffer, and asks for the whole allocation in order to register it.
-The answer must be the same wherever the pointer lies in the allocation.
+The answer must be the same wherever the pointer lies in the allocation. The case measures the chunks by which
+the pool grows, and makes its allocation two of them long.
 Our hunt found this, and we know of no public report.
 """
 
 from hip_regress import Bug, KiB, MiB, Worker, Wrong
 from hip_regress import case_notes, control, expect, reproducer, under_test, variants
-
-SIZE = 64 * MiB
+from hip_regress import hipMemPoolAttrReservedMemCurrent
 
 
 @reproducer("POOL-026")
-@variants(offset={"40 MiB in": 40 * MiB, "1 KiB in": control(KiB)})
-def test_range_is_the_allocation(worker: Worker, offset: int) -> None:
-    buffer = worker.hipMallocAsync(SIZE)
+@variants(chunks_in={"a chunk in": 1, "1 KiB in": control(0)})
+def test_range_is_the_allocation(worker: Worker, chunks_in: int) -> None:
+    pool = worker.hipDeviceGetDefaultMemPool()
+    worker.hipMallocAsync(MiB)
+    chunk = worker.hipMemPoolGetAttribute(pool, hipMemPoolAttrReservedMemCurrent)
+    buffer = worker.hipMallocAsync(2 * chunk)
     worker.hipDeviceSynchronize()
     with under_test():
-        base, size = worker.hipMemGetAddressRange(buffer + offset)
+        base, size = worker.hipMemGetAddressRange(buffer + chunks_in * chunk + KiB)
         expect("the range's base", base, equals=buffer)
-        expect("the range's size", size, at_least=SIZE)
+        expect("the range's size", size, at_least=2 * chunk)
     worker.hipFreeAsync(buffer)
     worker.hipDeviceSynchronize()
 
@@ -30,9 +33,9 @@ case_notes(
         Bug(
             Wrong("the range's base"),
             since="7.0",
-            cause="VmHeap backs a pool with chunks of 32 MiB, and MemObjMap lists the chunks among the "
-            "allocations. FindMemObj takes the nearest entry at or below the pointer, which past a chunk's "
-            "start is the chunk. hipPointerGetAttribute gives the same wrong range.",
+            cause="VmHeap backs a pool with chunks of 32 MiB, or of 128 MiB from 7.13, and MemObjMap lists "
+            "the chunks among the allocations. FindMemObj takes the nearest entry at or below the pointer, "
+            "which past a chunk's start is the chunk. hipPointerGetAttribute gives the same wrong range.",
             checked_to="7.2.4",
         )
     ],

@@ -1,27 +1,32 @@
 """A pool never hands out memory that another allocation still has.
 
-ROCm 7 backs a pool with chunks of 32 MiB. The first allocation here has the size that puts a small one at the
-very start of the third chunk. The small one is freed, and a large one is allocated and filled. The small
-one's neighbour must keep its bytes. Any mix of sizes that adds up to a chunk's start will do the same.
+ROCm 7 backs a pool with chunks, whose size the first allocation here reveals. The second has the size that
+puts a small one at the very start of the third chunk. The small one is freed, and a whole chunk is allocated
+and written to. The small one's neighbour must keep its bytes. Any mix of sizes that adds up to a chunk's
+start will do the same.
 
 The public report is a fix of the faulty test that was never merged. It does not say that data is lost.
 """
 
 from hip_regress import Bug, MiB, Worker, Wrong, case_notes, control, reproducer, under_test, variants
+from hip_regress import hipMemPoolAttrReservedMemCurrent
 
-CHUNK = 32 * MiB
+FIRST = 4 * MiB
 PADDING = 256  # what the pool adds to each allocation
 
 
 @reproducer("POOL-027")
-@variants(start={"at a chunk's start": 2 * CHUNK, "inside a chunk": control(2 * CHUNK + MiB)})
-def test_neighbour_keeps_its_bytes(worker: Worker, start: int) -> None:
-    worker.hipMallocAsync(start - PADDING)
+@variants(offset={"at a chunk's start": 0, "inside a chunk": control(MiB)})
+def test_neighbour_keeps_its_bytes(worker: Worker, offset: int) -> None:
+    pool = worker.hipDeviceGetDefaultMemPool()
+    worker.hipMallocAsync(FIRST)
+    chunk = worker.hipMemPoolGetAttribute(pool, hipMemPoolAttrReservedMemCurrent)
+    worker.hipMallocAsync(2 * chunk + offset - FIRST - 2 * PADDING)
     small, neighbour = worker.hipMallocAsync(MiB), worker.hipMallocAsync(MiB)
     worker.write(neighbour, MiB, 0xA1)
     with under_test():
         worker.hipFreeAsync(small)
-        worker.hipMemsetAsync(worker.hipMallocAsync(CHUNK), 0xB2, CHUNK)
+        worker.hipMemsetAsync(worker.hipMallocAsync(chunk), 0xB2, FIRST)
         worker.expect_bytes(neighbour, MiB, 0xA1)
 
 

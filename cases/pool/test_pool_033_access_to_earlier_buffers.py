@@ -1,7 +1,7 @@
 """A peer's access to a pool covers the buffers that were allocated before it was given.
 
 The pool's GPU has peer access to a second GPU, but not the other way round. The program then gives that
-second GPU access to the pool, and a kernel there reads a buffer that already exists.
+second GPU access to the pool, and a kernel there writes to a buffer that already exists.
 Our hunt found this, and we know of no public report.
 """
 
@@ -14,7 +14,7 @@ PEER = 1
 
 @reproducer("POOL-033", gpus=2, harmful="it ends in a GPU memory fault")
 @variants(is_enabled={"peer access the other way": True, "no peer access": control(False)})
-def test_peer_reads_an_earlier_buffer(worker: Worker, is_enabled: bool) -> None:
+def test_peer_reaches_an_earlier_buffer(worker: Worker, is_enabled: bool) -> None:
     if is_enabled:
         worker.hipDeviceEnablePeerAccess(PEER)
     pool = worker.hipMemPoolCreate()
@@ -24,15 +24,20 @@ def test_peer_reads_an_earlier_buffer(worker: Worker, is_enabled: bool) -> None:
     with under_test():
         worker.hipMemPoolSetAccess(pool, hipMemAccessFlagsProtReadWrite, PEER)
         worker.hipSetDevice(PEER)
-        worker.expect_stamps(buffer, KiB, 0xA1)
+        stamp, stream = worker.load_kernel("stamp"), worker.hipStreamCreate()
+        gate = worker.hold(stream)  # so that a fault always shows in the same call
+        worker.launch(stamp, 1, KiB // 4, buffer, 1, 0xB2B2B2B2, stream=stream)
+        with worker.waits_for(gate):
+            worker.hipStreamSynchronize(stream)
+        worker.expect_stamps(buffer, KiB, 0xB2)
 
 
 case_notes(
-    test_peer_reads_an_earlier_buffer,
+    test_peer_reaches_an_earlier_buffer,
     known=[
         Bug(
-            Error(code=hipErrorIllegalAddress),
-            Crash(signal="SIGABRT"),
+            Error("hipStreamSynchronize", hipErrorIllegalAddress),
+            Crash("hipStreamSynchronize", "SIGABRT"),
             cause="Heap::SetAccess skips a buffer whose view on the peer is marked as open to peers. "
             "Device::createMemory marks every new view so, once some GPU has peer access to that peer.",
             checked_to="7.2.4",

@@ -35,7 +35,9 @@ case_notes(
     known=[
         Bug(
             Wrong("hipMemGetAddressRange"),
-            Crash(),  # in a comment on the report behind VMM-011
+            # A comment on the report behind VMM-011 has a crash in one of these two calls.
+            Crash("hipMemUnmap", "SIGSEGV"),
+            Crash("hipMemAddressFree", "SIGSEGV"),
             since="6.2",
             fixed_in="6.3",
             cause="The unmap fails as in 6.3, and hipMemAddressFree hides its own failure too.",

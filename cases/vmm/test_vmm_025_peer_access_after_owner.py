@@ -5,7 +5,7 @@ to corrupt the mapping on 7.14, and tries the other order. AMD's fix says that t
 pages.
 """
 
-from hip_regress import Bug, Crash, Worker, Wrong
+from hip_regress import Bug, Worker, Wrong
 from hip_regress import case_notes, control, reproducer, require, under_test, variants
 
 OWNER, PEER = 0, 1
@@ -34,10 +34,8 @@ case_notes(
     test_both_gpus_can_use_the_mapping,
     reports=["https://github.com/openxla/xla/pull/46576", "https://github.com/ROCm/rocm-systems/pull/9908"],
     known=[
-        # A broken mapping gives wrong data, or a GPU fault at which ROCr aborts.
         Bug(
             Wrong("bytes"),
-            Crash(signal="SIGABRT"),
             since="7.14",
             fixed_in="10.2",  # or in 10.1, which branched while the fix may have been in review
             fix="https://github.com/ROCm/rocm-systems/pull/9908",

@@ -26,8 +26,8 @@ def test_copy_stays_on_its_gpu(worker: Worker, access: str) -> None:
     gate = worker.hold(stream)  # so that a fault always shows in the same call
     with under_test():
         worker.hipMemcpyAsync(destination, source, KiB, stream=stream)
-        worker.release(gate)
-        worker.hipStreamSynchronize(stream)
+        with worker.waits_for(gate):
+            worker.hipStreamSynchronize(stream)
         worker.expect_stamps(destination, KiB, 0xA1)
     for address in source, destination:
         worker.hipMemUnmap(address, size)
@@ -37,8 +37,8 @@ case_notes(
     test_copy_stays_on_its_gpu,
     known=[
         Bug(
-            Error(code=hipErrorIllegalAddress),
-            Crash(signal="SIGABRT"),
+            Error("hipStreamSynchronize", hipErrorIllegalAddress),
+            Crash("hipStreamSynchronize", "SIGABRT"),
             since="6.2",
             cause="If both buffers are one GPU's, ihipMemcpyCommand moves the copy onto that GPU's null "
             "stream. That GPU has no access to the mappings, and faults. Its other branches exempt mappings.",

@@ -108,10 +108,11 @@ def test_an_assertions_abort_is_known_only_in_a_build_that_has_them():
     assert verdict("IPC-010", abort, build="release").outcome == "regression"
 
 
-def test_no_case_is_blocked_by_a_wildcard():
+def test_no_symptom_of_ours_is_a_wildcard():
     for entry in CATALOGUE:
-        for symptom in entry.blocked_by.values():
-            assert all(getattr(symptom, name) for name in symptom.identity), entry.id
+        of_bugs = [symptom for bug in entry.known for symptom in (*bug.symptoms, *bug.blocks)]
+        for symptom in (*of_bugs, *entry.blocked_by.values()):
+            assert all(getattr(symptom, name) for name in symptom.identity), f"{entry.id}: {symptom}"
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ def hipHostMalloc(real, pointer, size, flags):
     return real(pointer, size, flags)
 """
 
-RESET_ABORTS_THE_EXIT_AFTER_A_MALLOC = """
+RESET_CRASHES_THE_EXIT_AFTER_A_MALLOC = """
 import ctypes
 names = []
 def hipModuleGetFunction(real, function, module, name):
@@ -35,7 +35,7 @@ def hipModuleGetFunction(real, function, module, name):
 def hipDeviceReset(real):
     if b"store_through_heap" in names:
         libc = ctypes.CDLL(None)
-        libc.on_exit(libc.abort, None)
+        libc.on_exit(libc.strlen, None)  # it takes the exit status, 0, for an address
     return real()
 """
 
@@ -43,7 +43,7 @@ def hipDeviceReset(real):
 PLANTED = [
     ("GRAPH-001", "7.14", DESTROY_FREES_CAPTURED_MEMORY, "regression", ["crash", None]),
     ("HOST-003", "7.14", KEEPS_SHARED_PAGES, "known-bug", [None, "leak"]),
-    ("HOST-004", "7.1", RESET_ABORTS_THE_EXIT_AFTER_A_MALLOC, "known-bug", ["crash", None, None]),
+    ("HOST-004", "7.1", RESET_CRASHES_THE_EXIT_AFTER_A_MALLOC, "known-bug", ["crash", None, None]),
 ]
 
 

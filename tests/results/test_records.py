@@ -259,7 +259,7 @@ def test_a_bug_that_comes_and_goes_contradicts_nothing(record):
     stack = HARDWARE | {"rocm_version": "6.3.3", "ipc_mode": "dmabuf"}
     record(whole_run(environment=stack))
     struck = {
-        ("IPC-017", ""): failed(Crash("exit")),
+        ("IPC-017", ""): failed(Crash("exit", "SIGABRT")),
         ("IPC-002", ""): stopped("blocked by IPC-017 (a title)", blocked_by="IPC-017"),
     }
     assert not list(disagreements(CATALOGUE, whole_run(struck, stack)))
