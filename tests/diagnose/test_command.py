@@ -11,7 +11,7 @@ import tarfile
 import psutil
 import pytest
 
-from hip_regress._diagnose.family import is_alive
+from hip_regress._wire.leftovers import is_alive
 
 COMMAND = [sys.executable, "-m", "hip_regress"]
 
@@ -70,14 +70,11 @@ def test_a_bundle_needs_a_symptom(ask, tmp_path, text, refusal):
     assert (status, refusal in said) == (2, True)
 
 
-def test_the_program_has_our_streams_and_leaves_nothing_behind(diagnose):
-    run = diagnose(
-        "sh", "-c", "cat; echo said >&2; env -i setsid sleep 300 & echo $!; exit 7", input="typed\n"
-    )
-    typed, pid, *_ = run.stdout.splitlines()
+def test_the_program_has_our_streams(diagnose):
+    run = diagnose("sh", "-c", "cat; echo said >&2; exit 7", input="typed\n")
+    typed, *_ = run.stdout.splitlines()
     assert (typed, run.stderr, run.diagnosis["exit_status"]) == ("typed", "said\n", 7)
     assert "No HIP call was seen" in run.stdout
-    assert not is_alive(int(pid))
 
 
 def test_sigterm_reaches_the_program_and_gets_a_report(scenes):

@@ -1,18 +1,22 @@
 """Runs any HIP program on a fresh virtual GPU, with ROCM_PATH set: hip-regress exec -- COMMAND."""
 
 import argparse
+import sys
 from dataclasses import replace
 
 from hip_regress._cli.shared import add_options
 from hip_regress._devices.virtual import VirtualGpu
 from hip_regress._devices.virtual.config import MAX_GPUS
 from hip_regress._errors import HarnessError, UsageError
+from hip_regress._processes import family
 from hip_regress._processes.workspace import Workspace
+from hip_regress._reports.screen import say
 from hip_regress._session.options import Options, positive_count
 from hip_regress._session.stack import find_runtime, runtime_environment
 from hip_regress._units import MiB
-from hip_regress._wire.leftovers import OWNER_VARIABLE
 from hip_regress._words import DeviceKind
+
+_PATIENCE = 10.0  # seconds for the program to end once it was asked to
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -39,9 +43,14 @@ def execute(arguments: argparse.Namespace) -> int:
     with Workspace() as workspace, workspace.owning():
         scratch = workspace.new_scratch()
         with VirtualGpu(scratch, config) as gpu:
-            returncode = command.start({**gpu.environment, OWNER_VARIABLE: str(scratch)}).wait()
+            with family.start(command, gpu.environment, scratch, _PATIENCE, _tell) as program:
+                returncode = program.wait()
             if faults := gpu.faults():
                 raise HarnessError(
                     f"the virtual GPU failed, so the result means nothing: {'; '.join(faults[:3])}"
                 )
     return command.exit_status(returncode)
+
+
+def _tell(text: str) -> None:
+    say(text, sys.stderr)

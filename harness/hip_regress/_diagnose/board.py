@@ -65,7 +65,7 @@ _NAMES_OF_ROLES = {
     "|hipMemPool(Create|SetAttribute|.*Pointer)|hipStream(Begin|End)Capture.*",
     Role.FREES_TO_POOL: "hipFreeAsync",
     Role.SETTLES_POOL: "hip(Stream|Device)Synchronize|hipGraphLaunch",
-    Role.SHARES: f"{_WITH_DESCRIPTOR}|hipIpc.*EventHandle|hipMemPoolExportToShareableHandle",
+    Role.SHARES: _WITH_DESCRIPTOR,
     Role.MEASURED_ALONE: "hipMemCreate",
     Role.SETS_DEVICE: "hipSetDevice",
     Role.RETURNS_VALUE: "hsa_signal_wait.*",

@@ -6,11 +6,11 @@ from time import monotonic, sleep
 
 from hip_regress._devices.base import Lease
 from hip_regress._diagnose.board import ROLES, Board, Role
-from hip_regress._diagnose.family import is_alive
 from hip_regress._diagnose.holdings import Holdings
 from hip_regress._diagnose.leaks import Leaks, Shortfall
 from hip_regress._errors import HarnessError
 from hip_regress._session.meter import Meter
+from hip_regress._wire.leftovers import is_alive
 
 _INTERVAL = 0.1
 _PAUSES, _PAUSE_SECONDS = 256, 2.0  # that one function may take for readings at a stretch

@@ -20,7 +20,6 @@ from hip_regress._diagnose.activity import VIRTUAL_GPU, cards_of, cards_work, vi
 from hip_regress._diagnose.board import PATIENCE
 from hip_regress._diagnose.diagnosis import Diagnosis
 from hip_regress._diagnose.entry_points import call_in
-from hip_regress._diagnose.family import is_alive
 from hip_regress._diagnose.frames import waits_for_gpu, without_ours
 from hip_regress._diagnose.stalls import FEW_FAULTS, MOST_LOOKED_INTO, Excuse, counts_of, runs_a_callback
 from hip_regress._diagnose.threads import describe_process, show_threads
@@ -34,6 +33,7 @@ from hip_regress._runtimes.identify import release_of
 from hip_regress._runtimes.libraries import HIP, ROCR, build_of
 from hip_regress._session.evidence import add_private_names, blank_evidence
 from hip_regress._session.stack import Stack
+from hip_regress._wire.leftovers import is_alive
 from hip_regress._words import DeviceKind
 
 _SECONDS = 5.0

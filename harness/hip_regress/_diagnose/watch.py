@@ -11,21 +11,18 @@ from pathlib import Path
 from time import monotonic, monotonic_ns
 
 from hip_regress._devices.base import Device, Lease
-from hip_regress._diagnose import family
-from hip_regress._diagnose.board import ROLES, Board, Event, Role
+from hip_regress._diagnose.board import Board, Event
 from hip_regress._diagnose.decoding import Call
 from hip_regress._diagnose.gauge import Gauge
 from hip_regress._diagnose.stalls import MOST_LOOKED_INTO, Excuse, Stalls
 from hip_regress._diagnose.trace import Trace
+from hip_regress._processes import family
 from hip_regress._processes.backtraces import ProcessView, look_into
 from hip_regress._processes.mappings import libraries_of
 from hip_regress._runtimes.command import Command
-from hip_regress._wire import leftovers
+from hip_regress._wire.leftovers import is_alive
 
 _LOOK_SECONDS = 0.1
-_LOOKS_PER_CENSUS = 5
-_SHARING = {name for name, roles in ROLES.items() if roles & Role.SHARES}
-_GRACE = 2.0  # seconds for a program to end once it was asked to, and for what it leaves behind
 
 
 @dataclass
@@ -66,7 +63,7 @@ class Watch:
         self.status: int | None = None  # None if we ended it
         self.notes: list[str] = []
         self.origin_ns = monotonic_ns()
-        self._lease, self._scratch, self._tell = lease, str(scratch), tell
+        self._lease, self._scratch, self._tell = lease, scratch, tell
         self._patience = max(10.0, device.call_deadline * scale)
         self._board = Board(scratch)
         self._stalls = Stalls(lease, 2 * device.call_deadline * scale)
@@ -74,30 +71,29 @@ class Watch:
         self._pids: list[int] = []  # of the whole family, at the last census
         self.gauge = Gauge(self._board, lease, device.free_deadline * scale, self._living, self._catch_up)
         self._is_exiting = self._told = False
-        self._give_up: float | None = None
-        self._signalled, self._last_signal = -_GRACE, 0
         self._may_have_been_idle = False  # the process that the program ended while it stood still
-        self._progress: object = None
 
     def run(self, command: Command) -> None:
-        signals: list[int] = []
-        variables = {**self._lease.environment, leftovers.OWNER_VARIABLE: self._scratch}
-        variables |= self._board.environment(command.environment.get("LD_AUDIT", ""))
-        with contextlib.closing(self.gauge.meter), family.start(command, variables, signals) as self._family:
-            try:
-                self._follow(signals)
-                self._wind_up()
-            finally:
-                self._board.close()
-                if survivors := self._family.kill(self._scratch, self._patience):
-                    self.notes.append(f"Process {survivors[0]} cannot be killed; the GPU may be wedged.")
+        audit = command.environment.get("LD_AUDIT", "")
+        variables = {**self._lease.environment, **self._board.environment(audit)}
+        with (
+            contextlib.closing(self.gauge.meter),
+            family.start(command, variables, self._scratch, self._patience, self._tell) as self._family,
+            contextlib.closing(self._board),
+        ):
+            self._follow()
+            self._wind_up()
+        self.notes += self._family.notes
 
-    def _follow(self, signals: list[int]) -> None:
-        looks, next_look = 0, 0.0
-        while not self._stalls.is_hung and (self._give_up is None or monotonic() < self._give_up):
+    def _follow(self) -> None:
+        next_look = 0.0
+        while not self._stalls.is_hung:
             ticket = self._board.wait(_LOOK_SECONDS / 2)
-            while signals:
-                self._on_signal(signals.pop(0))
+            if self._family.signals:
+                waiting = self._stalls.waiting
+                self._family.pass_signals_on(
+                    self._stalls.waited(waiting[0]) if waiting else 0, self._interrupt
+                )
             self._read_journal()
             self.gauge.look(is_paused=ticket != self._board.header.answered)
             if self._is_exiting:
@@ -106,25 +102,22 @@ class Watch:
             self._board.answer(ticket)
             has_ended = self.status is None and self._family.status is not None
             if has_ended or monotonic() >= next_look:
-                if looks % _LOOKS_PER_CENSUS == 0 or self._family.status is not None:
-                    self._pids = self._family.living()
-                    self.gauge.family = self._pids
-                looks, next_look = looks + 1, monotonic() + _LOOK_SECONDS
-                if not self._look():
+                self.status, next_look = self._family.status, monotonic() + _LOOK_SECONDS
+                self.gauge.family = self._pids = self._family.living()
+                self._look()
+                if not self._family.goes_on():
+                    self.status = self._family.status
                     return
         if self._stalls.is_hung:
             self.hang, self._may_have_been_idle = self.hang or self._stop(self._stalls), False
 
-    def _look(self) -> bool:
-        """False once there is nothing left to watch."""
+    def _look(self) -> None:
         self._catch_up()
         threads = self._board.threads()
         gone = {each.thread for each in threads if not os.path.exists(f"/proc/{each.pid}/task/{each.thread}")}
-        gone |= {
-            each.thread for each in threads if each.pid not in self._living and not family.is_alive(each.pid)
-        }
+        gone |= {each.thread for each in threads if each.pid not in self._living and not is_alive(each.pid)}
         threads = [each for each in threads if each.thread not in gone and each.pid in self._living]
-        pids = {*self._living, *filter(family.is_alive, self._pids)}
+        pids = {*self._living, *filter(is_alive, self._pids)}
         before = copy.copy(self._stalls)
         self._stalls.look(threads, pids, self.trace.counts.keys() | {each.function for each in threads})
         if before.stands_still:  # a process that is killed loses its threads first, which looks like progress
@@ -133,16 +126,6 @@ class Watch:
         if gone:
             self._board.forget_threads(gone)
         self._tell_of_long_wait()
-        if self._family.status is None:
-            return True
-        # What the command leaves behind is followed for as long as it goes on calling HIP.
-        progress = [(each.thread, each.sequence) for each in threads]
-        if self.status is None or (
-            not self.asked_to_end_by and (self._stalls.waiting or progress != self._progress)
-        ):
-            self._give_up = monotonic() + _GRACE
-        self.status, self._progress = self._family.status, progress
-        return bool(pids)
 
     def _wind_up(self) -> None:
         self._catch_up()
@@ -151,22 +134,15 @@ class Watch:
             self.notes.append(f"No leak can be told: {self.gauge.trouble}.")
         if self.hang and self._may_have_been_idle and self.status == 0:
             self.hang = None
-        if self.status and self._last_signal in (-self.status, self.status - 128):
-            self.asked_to_end_by = self._last_signal
+        self.asked_to_end_by = self._family.ended_by
         for pid in self._living:
             self.members[pid].held = self.gauge.holdings.summary(pid)
-        if self.status is not None and not self.hang and (left := self._family.living()):
-            self.notes.append(
-                f"The command left processes behind, which were ended: {', '.join(map(str, left))}."
-            )
 
     def _read_journal(self) -> None:
         for event, call in self._board.journal():
             if event == Event.CALL:
                 self.trace.add(call)
                 self.gauge.holdings.add(call)
-                if call.function in _SHARING:
-                    leftovers.note_dropped_files(call.pid, self._scratch)
             elif event == Event.FIRST_CALL:
                 self._admit(call.pid)
             elif event in (Event.OVERHEAD_BEGINS, Event.OVERHEAD_ENDS):
@@ -199,7 +175,6 @@ class Watch:
         if event.pid not in self.members:
             self._admit(event.pid)
         self.members[event.pid].libraries = libraries_of(event.pid)
-        leftovers.note_dropped_files(event.pid, self._scratch)
         calls = [each for each in self._board.threads() if each.pid == event.pid and each.code is None]
         address = (event.words[0] or None) if signal else None
         self.crash = Stop(calls, look_into([event.pid]), {}, event.pid, event.thread, signal, address)
@@ -207,7 +182,7 @@ class Watch:
 
     def _catch_up(self) -> None:
         self._read_journal()
-        for pid in [pid for pid in self._living if not family.is_alive(pid)]:
+        for pid in [pid for pid in self._living if not is_alive(pid)]:
             self._read_journal()
             self._note_giving_up(pid, self._stalls)
             self._end(pid)
@@ -216,7 +191,7 @@ class Watch:
         """A watchdog, such as PyTorch's or `timeout`, has ended a process that was stuck."""
         stuck = {(each.thread, each.sequence) for each in stalls.stuck if each.pid == pid}
         still_stuck = {(each.thread, each.sequence) for each in self._board.threads()} & stuck
-        if self.hang or self.asked_to_end_by or not stalls.stands_still:
+        if self.hang or self._family.ended_by or not stalls.stands_still:
             return
         if still_stuck and not (self.crash and self.crash.thread in {thread for thread, _ in stuck}):
             self.hang, self._may_have_been_idle = self._stop(stalls), bool(stalls.excuse)
@@ -228,23 +203,10 @@ class Watch:
         self.gauge.end(pid)
         self._living.remove(pid)
 
-    def _on_signal(self, number: int) -> None:
-        """Ctrl-C is left to a program that gets on, since it may mean something else there."""
-        stalls = self._stalls
-        is_repeat = monotonic() - self._signalled < _GRACE
-        if family.asks_to_end(number) and not self.asked_to_end_by:
-            self._signalled, self._last_signal = monotonic(), number
-            has_waited = bool(stalls.waiting) and stalls.waited(stalls.waiting[0]) >= _GRACE
-            if number != signal.SIGINT or has_waited or is_repeat:
-                self.asked_to_end_by = number
-                self._interrupt()
-                self._give_up = monotonic() + (_GRACE if has_waited or is_repeat else self._patience)
-        self._family.pass_on(number)
-
     def _interrupt(self) -> None:
         stalls = self._stalls
         others = (self._living or set(self._pids)) - stalls.views.keys()
-        views = look_into(sorted(filter(family.is_alive, others))[:MOST_LOOKED_INTO])
+        views = look_into(sorted(filter(is_alive, others))[:MOST_LOOKED_INTO])
         stalls.views |= {pid: view for pid, view in views.items() if view.threads}
         if stalls.stands_still and not stalls.excuse:
             self.hang = self.hang or self._stop(stalls)

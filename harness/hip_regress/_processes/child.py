@@ -11,7 +11,9 @@ from collections.abc import Mapping, Sequence
 from hip_regress._calls.ledger import noted
 from hip_regress._calls.symptoms import Crash, Failure, Hang
 from hip_regress._errors import HarnessError
+from hip_regress._processes import dropped_files
 from hip_regress._units import KiB, format_bytes
+from hip_regress._wire import leftovers
 from hip_regress._wire.call_log import CallLog, OwnCall
 
 _HEAD, _TAIL = 16 * KiB, 240 * KiB
@@ -53,15 +55,16 @@ class Child:
         self.output = Output()
         self.step: str | None = None  # what it was asked to do, for when it is in no GPU call
         self.may_end = False
-        self._process = subprocess.Popen(
-            command,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            env=environment,
-            pass_fds=pass_fds,
-            start_new_session=True,
-        )
+        with leftovers.marking(environment.get(leftovers.OWNER_VARIABLE)):
+            self._process = subprocess.Popen(
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                env=dropped_files.watched(environment),
+                pass_fds=pass_fds,
+                start_new_session=True,
+            )
         assert self._process.stdin is not None and self._process.stdout is not None
         self.pid = self._process.pid
         OUR_PROCESSES[self.pid] = self._process

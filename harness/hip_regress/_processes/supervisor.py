@@ -165,8 +165,6 @@ class Supervisor:
     def kill_all(self) -> list[int]:
         """Returns the processes that could not be killed."""
         self._standby.dismiss()
-        for pid in self.living_pids():
-            leftovers.note_dropped_files(pid, str(self.scratch))
         for child in self.children:
             child.kill_group()
         # The driver may take long to tear down a process that holds much memory.

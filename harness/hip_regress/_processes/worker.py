@@ -22,7 +22,6 @@ from hip_regress._calls.symptoms import Failure
 from hip_regress._errors import HarnessError, UnsupportedError
 from hip_regress._processes.supervisor import Supervisor
 from hip_regress._processes.waits import HeldGate, Waits
-from hip_regress._wire import leftovers
 from hip_regress._wire.call_log import MAX_THREADS
 
 _START_ALLOWANCE = 6  # deadlines; a cold start reads hundreds of megabytes of libraries
@@ -333,7 +332,6 @@ class Worker(Gpu):
 
     def _mark_ending(self, how: str) -> None:
         self._supervisor.check_alive()
-        leftovers.note_dropped_files(self.pid, str(self._supervisor.scratch))
         self._supervisor.note(self.name, how)
         self._owner.last_step = f"{self.name} {how}"
         self._child.may_end = True

@@ -73,15 +73,16 @@ class Workspace:
 
 @contextlib.contextmanager
 def _janitor(folder: Path) -> Iterator[None]:
-    janitor = subprocess.Popen(
-        [sys.executable, "-I", "-S", leftovers.__file__],
-        bufsize=0,
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-        env={k: v for k, v in os.environ.items() if k not in (leftovers.OWNER_VARIABLE, "LD_PRELOAD")},
-    )
+    with leftovers.marking(None):  # If we run under `exec`, its janitor must leave ours to finish.
+        janitor = subprocess.Popen(
+            [sys.executable, "-I", "-S", leftovers.__file__],
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+            env={k: v for k, v in os.environ.items() if k not in (leftovers.OWNER_VARIABLE, "LD_PRELOAD")},
+        )
     OUR_PROCESSES[janitor.pid] = janitor
     assert janitor.stdin is not None
     try:

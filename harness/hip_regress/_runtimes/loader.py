@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,6 +46,13 @@ class DebianTool:
 
 def debian_tool(name: str) -> DebianTool:
     return DebianTool(install(name))
+
+
+def preloadable(path: Path, cleanup: ExitStack) -> str:
+    """The loader splits LD_PRELOAD at spaces and colons, expands dollars, and has no quoting."""
+    if not any(character.isspace() or character in ":$" for character in str(path)):
+        return str(path)
+    return f"/proc/{os.getpid()}/fd/{cleanup.enter_context(path.open('rb')).fileno()}"
 
 
 def _first_in(variable: str, *paths: Path) -> str:

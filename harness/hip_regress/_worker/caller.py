@@ -5,7 +5,6 @@ is between calls, and a general `*args, **kwargs` wrapper holds it twice as long
 """
 
 import ctypes
-import os
 import struct
 from collections.abc import Callable, Sequence
 from functools import cache, partial
@@ -30,14 +29,15 @@ from hip_regress._calls.description import (
 from hip_regress._calls.symptoms import Error, Failure
 from hip_regress._errors import Reason, UnsupportedError
 from hip_regress._units import format_bytes
+from hip_regress._wire import leftovers
 from hip_regress._wire.call_log import ThreadLog
-from hip_regress._worker import host
 from hip_regress._worker.backends import Backend
 
 _TEMPLATE = """
 def {name}({signature}):
     try:
         {prepare}
+        {beforehand}
         _at = _enter(({inputs}))
     except _MISFITS as _error:
         return _refit(({inputs}), _error)
@@ -70,7 +70,8 @@ def caller(operation: Operation, backend: Backend, log: ThreadLog) -> Callable[.
         "_leave": leave,
         "_refit": refit,
         "_fail": fail,
-        "_note_files": lambda: host.note_new_files(os.getpid()),
+        "_shared_files": leftovers.shared_files,
+        "_note_files": leftovers.note_created_files,
         **plan.names,
     }
     exec(_compiled(operation, plan.prepare, plan.arguments, plan.outputs), names)
@@ -90,7 +91,8 @@ def _compiled(operation: Operation, prepare: str, arguments: str, outputs: str) 
         prepare=prepare,
         arguments=arguments,
         outputs=outputs,
-        afterwards="_note_files()" if operation.drops_files else "",
+        beforehand="_files = _shared_files()" if operation.drops_files else "",
+        afterwards="_note_files(_files)" if operation.drops_files else "",
         result={0: "None", 1: "_outputs[0]"}.get(len(operation.outputs), "_outputs"),
     )
     return compile(source, f"<{operation.name}>", "exec")

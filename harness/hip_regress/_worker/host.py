@@ -18,7 +18,6 @@ _libc = ctypes.CDLL(None)
 _libc.malloc.restype = ctypes.c_void_p
 _SEMAPHORE_SIZE = 64
 _closed_gates: set[int] = set()
-_shared_memory_seen: list[str] = []
 _ballast = contextlib.ExitStack()
 
 
@@ -118,13 +117,6 @@ def export_into(file: str, pointer: int, size: int) -> None:
     with open(file, "r+b") as opened, mmap.mmap(opened.fileno(), 0) as handle:
         address = ctypes.addressof(ctypes.c_char.from_buffer(handle))
         export(ctypes.c_void_p(pointer), ctypes.c_size_t(size), ctypes.c_void_p(address))
-
-
-def note_new_files(pid: int) -> None:
-    with contextlib.suppress(OSError):
-        if (present := os.listdir("/dev/shm")) != _shared_memory_seen:
-            _shared_memory_seen[:] = present
-            leftovers.note_dropped_files(pid, os.environ[leftovers.OWNER_VARIABLE])
 
 
 def trim_heap() -> None:

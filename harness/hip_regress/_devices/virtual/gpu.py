@@ -13,6 +13,7 @@ from hip_regress._devices.virtual.config import VirtualConfig
 from hip_regress._devices.virtual.folder import write_folder
 from hip_regress._devices.virtual.queues import VirtualQueues
 from hip_regress._errors import HarnessError
+from hip_regress._runtimes.loader import preloadable
 
 
 class VirtualGpu(Lease):
@@ -30,7 +31,7 @@ class VirtualGpu(Lease):
                 self.folder = Path(mkdtemp(prefix="gpu-", dir=folder)).resolve()
                 cleanup.callback(shutil.rmtree, self.folder, ignore_errors=True)
                 write_folder(self.folder, config)
-                preloads = [os.environ.get("LD_PRELOAD", ""), _preloadable(library(), cleanup)]
+                preloads = [os.environ.get("LD_PRELOAD", ""), preloadable(library(), cleanup)]
             except OSError as error:
                 raise HarnessError(
                     f"cannot set up a virtual GPU in {folder}: {error.strerror}; "
@@ -77,10 +78,3 @@ class VirtualGpu(Lease):
             return [line for line in (self.folder / name).read_text(errors="replace").splitlines() if line]
         except OSError as error:
             raise HarnessError(f"the virtual GPU's folder {self.folder} is gone: {error.strerror}") from error
-
-
-def _preloadable(path: Path, cleanup: ExitStack) -> str:
-    """The loader splits LD_PRELOAD at spaces and colons, expands dollars, and has no quoting."""
-    if not any(character.isspace() or character in ":$" for character in str(path)):
-        return str(path)
-    return f"/proc/{os.getpid()}/fd/{cleanup.enter_context(path.open('rb')).fileno()}"
