@@ -15,6 +15,9 @@ pytest_plugins = ["tests.support.made_up_results", "tests.support.sessions", "te
 
 PLANTING = Path(__file__).parent / "support/planting"
 
+# No test may reach AMD's index, whatever release it names. This folder has no wheel.
+os.environ["HIP_REGRESS_ROCM_INDEX"] = str(PLANTING)
+
 # A background job ignores SIGINT, and so would the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

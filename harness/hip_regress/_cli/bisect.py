@@ -58,7 +58,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         default=[],
         metavar="VERSION|PATH",
-        help="the runtimes to compare (default: all that `hip-regress runtimes` lists)",
+        help="the runtimes to compare (default: the pinned releases, and the system's)",
     )
     parser.add_argument(
         "--repeat",

@@ -28,8 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--install",
         nargs="*",
         metavar="VERSION",
-        choices=(*_runtimes.PINNED, _runtimes.LATEST),
-        help="install these (default: all) now, for later use without a network",
+        help="install these (default: the pinned ones) now, for later use without a network",
     )
     action.add_argument(
         "--cache-key",
@@ -43,14 +42,20 @@ def execute(arguments: argparse.Namespace) -> int:
     if arguments.cache_key:
         print(_cache_key())
         return 0
+    runtimes = {}
     if arguments.install is not None:
         for version in arguments.install or _runtimes.PINNED:
-            _runtimes.resolve(version).prepare()
+            runtimes[version] = _runtimes.resolve(version)
+            runtimes[version].prepare()
     for version in _runtimes.PINNED:
         state = (
             _runtimes.resolve(version).root if _runtimes.is_installed(version) else "installs on first use"
         )
         say(f"{version:<8}  {state}{_REMARKS.get(version, '')}")
+    for runtime in runtimes.values():
+        if str(runtime.release) not in _runtimes.PINNED:
+            say(f"{runtime.release!s:<8}  {runtime.root}")
+    say("7.9 on    AMD's own wheel, such as 10.0 or a nightly, installs on first use")
     with contextlib.suppress(HipRegressError):
         system = _runtimes.find_system()
         say(f"{system.release!s:<8}  {system.root} (the system's, and the default with an AMD GPU)")

@@ -9,30 +9,85 @@ from pathlib import Path
 
 from hip_regress._errors import HarnessError, UsageError
 from hip_regress._release import Release
+from hip_regress._runtimes import archives, wheels
 from hip_regress._runtimes.identify import LIBRARY_FOLDERS, release_of, root_of
 from hip_regress._runtimes.libraries import HIP, ROCR, names_of
 from hip_regress._runtimes.mixing import unfound
 from hip_regress._runtimes.pinned import DEFAULT, LATEST, PINNED, install, origin_of
 from hip_regress._runtimes.runtime import Runtime
 
-_CHOICES = f"give one of {', '.join(PINNED)}, {LATEST}, or the path of a ROCm tree such as /opt/rocm"
+_CHOICES = (
+    f"give one of {', '.join(PINNED)}, {LATEST}, a release from 7.9 on, or the path of a ROCm tree such as "
+    "/opt/rocm, of a venv, or of AMD's wheel or tarball"
+)
+# Where a venv, a site-packages folder or an unpacked wheel has AMD's runtime.
+_WHEEL_PLACES = ("_rocm_sdk_core*", "lib*/python*/*-packages/_rocm_sdk_core*")
 
 
 def resolve(spec: str, rocm_version: str | None = None) -> Runtime:
-    """`--runtime`: a pinned release, installed on first use, or the path of any ROCm tree."""
-    stated = stated_release(rocm_version)
-    # A folder named `latest` had this spelling first.
-    if spec.strip() == LATEST and not (os.path.exists(spec) and _at(Path(spec), "path", stated)):
+    """`--runtime`: a release, which is installed on first use, or the path of a ROCm tree or an archive."""
+    stated, path, word = stated_release(rocm_version), Path(os.path.expanduser(spec)), spec.strip()
+    # A folder named `latest`, or after a nightly, had that spelling first.
+    is_tree = bool(spec) and os.path.isdir(path) and _within(path, stated) is not None
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)*", word) or (_is_version(word) and not is_tree):
+        return _release(word, stated, is_tree)
+    if word == LATEST and not is_tree:
         return _pinned(PINNED[-1], stated)
-    if re.fullmatch(r"[0-9]+(\.[0-9]+)*", spec.strip()):
-        return _pinned(spec.strip(), stated)
-    path = Path(os.path.expanduser(spec))
     if not spec or not os.path.exists(path):
         raise UsageError(f"--runtime {spec!r} is neither a release nor a path that exists; {_CHOICES}")
-    runtime = _at(path, "path", stated)
+    is_archive = os.path.isfile(path) and path.name.endswith(archives.SUFFIXES)
+    runtime = _in_archive(path, stated) if is_archive else _within(path, stated)
     if runtime is None:
         raise UsageError(f"--runtime: there is no readable {HIP}.so in {path} or its lib folder; {_CHOICES}")
     return _completed(runtime)
+
+
+def _is_version(text: str) -> bool:
+    try:
+        Release.parse(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _release(version: str, stated: Release | None, is_also_tree: bool) -> Runtime:
+    """A pinned one, or else AMD's own wheel."""
+    matches = [pinned for pinned in PINNED if f"{pinned}.".startswith(f"{version}.")]
+    if len(matches) == 1:
+        return _pinned(matches[0], stated)
+    if is_also_tree:
+        raise UsageError(f"--runtime {version} is not a pinned release; for the folder, write ./{version}")
+    if not (_is_version(version) and wheels.has_wheel(release := Release.parse(version))):
+        hint = f" (for the folder, write ./{version})" if os.path.isdir(version) else ""
+        raise UsageError(f"--runtime {version} is not a release that can be installed{hint}; {_CHOICES}")
+    _check_agrees(stated, release)
+    folder = wheels.install(release)
+    runtime = _within(folder, release)
+    if runtime is None:
+        raise HarnessError(
+            f"the wheel of ROCm {release} has no {HIP}.so; delete {folder.parent} and try another index"
+        )
+    return replace(runtime, origin=wheels.ORIGIN)
+
+
+def _within(path: Path, stated: Release | None) -> Runtime | None:
+    """The runtime at the path, or the one that it holds as /opt/rocm or a venv does."""
+    if runtime := _at(path, "path", stated) or _at(path / "core", "path", stated):
+        return runtime
+    places = [*(place for pattern in _WHEEL_PLACES for place in path.glob(pattern)), *path.glob("core-*")]
+    found = {runtime.root: runtime for place in places if (runtime := _at(place, "path", stated))}
+    if len(found) > 1:
+        raise UsageError(f"{path} holds several runtimes; name one of {', '.join(map(str, sorted(found)))}")
+    return next(iter(found.values()), None)
+
+
+def _in_archive(archive: Path, stated: Release | None) -> Runtime | None:
+    # AMD makes a release's tarball by renaming its last candidate's, so the name knows best.
+    if named := re.match(r"therock-dist-.*?-([0-9]+\.[0-9]+\.[0-9]+.*)", archive.name):
+        stated = stated or Release.at_start_of(named[1])
+    folder = archives.unpacked(archive)
+    tops = [*folder.iterdir()]
+    return _within(folder, stated) or (_within(tops[0], stated) if len(tops) == 1 else None)
 
 
 def versions_of(specs: Sequence[str], rocm_version: str | None) -> dict[str, str | None]:
@@ -73,16 +128,15 @@ def find_system(rocm_version: str | None = None, *, system_root: Path = Path("/"
     return runtime
 
 
-def _pinned(version: str, stated: Release | None) -> Runtime:
-    matches = [pinned for pinned in PINNED if f"{pinned}.".startswith(f"{version}.")]
-    if len(matches) != 1:
-        hint = f" (for the folder, write ./{version})" if os.path.isdir(version) else ""
-        raise UsageError(f"--runtime {version} is not a release that can be installed{hint}; {_CHOICES}")
-    release = Release.parse(matches[0])
+def _check_agrees(stated: Release | None, release: Release) -> None:
     if stated not in (None, release):
         raise UsageError(f"--rocm-version {stated} contradicts --runtime {release}; leave it out")
-    prefix = install(matches[0])
-    runtime = _at(prefix, origin_of(matches[0]), release)
+
+
+def _pinned(version: str, stated: Release | None) -> Runtime:
+    _check_agrees(stated, release := Release.parse(version))
+    prefix = install(version)
+    runtime = _at(prefix, origin_of(version), release)
     if runtime is None:
         raise HarnessError(f"the cached runtime has lost its {HIP}.so; delete {prefix} and run again")
     return runtime

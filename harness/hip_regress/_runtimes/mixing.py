@@ -78,7 +78,9 @@ def check_pairing(runtime: Runtime, environment: Mapping[str, str], release_is_s
     hip = re.search(r"\.so\.([0-9]+)\.([0-9]+)\.", runtime.library.name)
     found = re.search(r"\.so\.1\.([0-9]+)\.", rocr.name)
     wanted = hip and ROCR_OF_HIP.get((int(hip[1]), int(hip[2])))
-    if wanted and found and int(found[1]) != wanted and not release_is_stated:
+    # From ROCm 7.9 on, one version of HIP comes with several of ROCr.
+    is_later = runtime.release is not None and runtime.release.series >= (7, 9)
+    if wanted and found and int(found[1]) != wanted and not (release_is_stated or is_later):
         raise HarnessError(
             f"HIP and ROCr are of different releases: {runtime.library} came with ROCr 1.{wanted}, but finds "
             f"{rocr}; {cure}, or say with --rocm-version which release to take the mixture for"

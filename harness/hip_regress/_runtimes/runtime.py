@@ -23,7 +23,7 @@ class Runtime:
     root: Path
     library: Path  # libamdhip64, with links resolved
     release: Release | None
-    origin: str  # "conda-forge", "Debian", "path", "ROCM_PATH", "system", "distribution" or "wheel"
+    origin: str  # conda-forge, Debian, index, path, ROCM_PATH, system, distribution or wheel
     base: "Runtime | None" = None  # the pinned release from which a tree with CLR alone takes the rest
 
     def environment(self) -> dict[str, str]:

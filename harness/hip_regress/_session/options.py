@@ -63,10 +63,12 @@ class Options:
         choices=("amdgpu-dkms", "mainline"),
     )
     runtime: str | None = _option(
-        None, "a release that `hip-regress runtimes` lists, latest, or a ROCm tree", metavar="VERSION|PATH"
+        None, "a release, latest, or a ROCm tree, a venv, or AMD's wheel or tarball", metavar="VERSION|PATH"
     )
     rocm_version: str | None = _option(
-        None, "the runtime's ROCm release, if it does not say", metavar="X.Y.Z"
+        None,
+        "the runtime's ROCm release, if it does not say, such as 6.2.4 or 7.14.0a20260520",
+        metavar="VERSION",
     )
     ipc_mode: str | None = _option(
         None, "how ROCr shares memory (default: its own)", choices=("legacy", "dmabuf")
