@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hip_regress._calls.constants import Code
 from hip_regress._calls.symptoms import Crash, Error, Hang, Symptom
@@ -26,6 +26,7 @@ class Query:
     symptom: str | None = None
     releases: tuple[Release, Release] | None = None  # the first and the last that it may have been
     code: int | None = None
+    target: str | None = None  # of the GPU, as in "gfx942"
 
     @classmethod
     def parse(cls, call: str | None, symptom: str | None, release: str | None, code: str | None) -> "Query":
@@ -37,12 +38,19 @@ class Query:
         )
 
     def fits(self, entry: Entry) -> bool:
-        like_it = (self._overlaps(bug) and self._resembles(entry, bug) for bug in entry.known)
-        if (self.symptom or self.releases or self.code is not None) and not any(like_it):
+        if (self.symptom or self.releases or self.target or self.code is not None) and not self.bugs(entry):
             return False
         return not self.call or self.call in calls_of(entry)  # last, since it records the case
 
-    def _overlaps(self, bug: Bug) -> bool:
+    def bugs(self, entry: Entry) -> list[Bug]:
+        return [bug for bug in entry.known if self.is_in_range(bug) and self._resembles(entry, bug)]
+
+    def covers(self, release: Release) -> bool:
+        return self.releases is None or self.releases[0] <= release <= self.releases[1]
+
+    def is_in_range(self, bug: Bug) -> bool:
+        if self.target and bug.target and self.target not in bug.target:
+            return False
         if self.releases is None:
             return True
         first, last = self.releases
@@ -102,4 +110,6 @@ def _span(text: str) -> tuple[Release, Release]:
         raise UsageError(f"--release {text!r} is not a ROCm release; write it as 6.2 or 6.2.4") from None
     if first.suffix or bare.count(".") == 2:
         return first, first
+    # AMD finished no 7.15, so that series begins with its earliest builds.
+    first = replace(first, suffix=".dev0") if first.is_prerelease else first
     return first, Release(first.major, first.minor if "." in bare else _LAST, _LAST)

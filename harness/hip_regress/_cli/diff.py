@@ -1,29 +1,38 @@
-"""Says what changed between two runs or matrices. Exits 1 if something got worse, or else 3 if a case
-newly has no verdict."""
+"""Says what changed between two runs, matrices or ROCm releases: `diff 7.2.4 7.13` installs nothing.
+Exits 1 if something got worse, or else 3 if a case newly has no verdict."""
 
 import argparse
 import sys
-from pathlib import Path
 
-from hip_regress._cli.shared import add_options
+from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._cli.shared import add_options, add_release_options, release_stack
 from hip_regress._reports.changes import diff_lines
-from hip_regress._reports.screen import say
+from hip_regress._reports.screen import say, width_of
+from hip_regress._reports.upgrade import upgrade_lines
 from hip_regress._results.changes import compare
 from hip_regress._results.gate import NO, NO_VERDICT, YES
-from hip_regress._results.nights import read_night
 from hip_regress._results.observation import Observed
+from hip_regress._results.release_runs import read_nights
+from hip_regress._results.upgrade import upgrades
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("old", type=Path, metavar="OLD_DIR", help="the --out of an earlier run or matrix")
-    parser.add_argument("new", type=Path, metavar="NEW_DIR", help="that of a later one")
+    parser.add_argument("old", metavar="OLD", help="the --out of an earlier run or matrix, or a release")
+    parser.add_argument("new", metavar="NEW", help="that of a later one, or a release")
+    add_release_options(parser)
     add_options(parser, ["cases"])
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    comparisons = compare(read_night(arguments.old), read_night(arguments.new))
-    for line in diff_lines(comparisons, sys.stdout.isatty()):
-        say(line)
+    catalogue = Catalogue()  # Records have no private case.
+    old, new = read_nights(catalogue, [arguments.old, arguments.new], release_stack(arguments))
+    if found := upgrades(catalogue, old, new):
+        comparisons = [upgrade.comparison for upgrade in found]
+        print(*upgrade_lines(found, catalogue, width_of(sys.stdout)), sep="\n")
+    else:
+        comparisons = compare(old, new)
+        for line in diff_lines(comparisons, sys.stdout.isatty()):
+            say(line)
     if any(comparison.worse for comparison in comparisons):
         return NO
     # Copies of the first upgrade-gate.sh take this status for the gate's answer.

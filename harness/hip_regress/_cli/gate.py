@@ -13,6 +13,7 @@ from hip_regress._reports.workloads import workload_lines
 from hip_regress._results.changes import compare
 from hip_regress._results.gate import gate
 from hip_regress._results.nights import Night, read_night
+from hip_regress._results.release_runs import release_named
 from hip_regress._session.options import Options
 
 
@@ -29,6 +30,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    for side in filter(None, (arguments.old, arguments.new)):
+        if release_named(str(side)):
+            raise UsageError(
+                f"the gate decides only on runs, and {side} is a release; make a run on it with `hip-regress "
+                "run --out DIR`, or see what our records say with `hip-regress diff`"
+            )
     old = read_night(arguments.old)
     if arguments.new is None:
         _check_not_cut_off(old)

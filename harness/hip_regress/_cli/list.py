@@ -5,17 +5,19 @@ import json
 import re
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product
 
 from hip_regress._calls.symptoms import KINDS
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.codes import code_of
 from hip_regress._catalogue.entry import Entry
+from hip_regress._catalogue.evidence import describe_evidence
 from hip_regress._catalogue.search import Query, mentions
 from hip_regress._catalogue.select import find, select
-from hip_regress._catalogue.status import sighting_kinds
 from hip_regress._catalogue.wording import describe_range
 from hip_regress._cli.shared import add_options
+from hip_regress._devices.virtual.config import MODELS
 from hip_regress._errors import UsageError
 from hip_regress._reports.profile import to_json
 from hip_regress._reports.screen import row, say, width_of
@@ -54,7 +56,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--text", action="append", default=[], metavar="WORDS", help="only those that mention all these words"
     )
     parser.add_argument("--json", action="store_true", help="print a JSON array")
-    add_options(parser, ["cases"])
+    add_options(parser, ["model", "cases"], model="only those known to fail on this GPU")
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -62,7 +64,8 @@ def execute(arguments: argparse.Namespace) -> int:
     filters = (
         each or [None] for each in (arguments.call, arguments.symptom, arguments.release, arguments.code)
     )
-    queries = [Query.parse(*each) for each in product(*filters)]
+    target = MODELS[options.model].target if options.model else None
+    queries = [replace(Query.parse(*each), target=target) for each in product(*filters)]
     catalogue = Catalogue(options.cases)
     for note in catalogue.notes:
         say(f"hip-regress: {note}", sys.stderr)
@@ -72,7 +75,7 @@ def execute(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print(json.dumps([to_json(catalogue, entry) for entry in entries], indent=1))
     elif entries:
-        print(*map(_line, entries), sep="\n")
+        print(*(_line(entry, queries) for entry in entries), sep="\n")
     else:
         say("hip-regress: no reproducer fits; try with one filter fewer", sys.stderr)
     return 0
@@ -104,11 +107,11 @@ def _fits(entry: Entry, queries: list[Query]) -> bool:
     return makes_every_call and any(each.fits(entry) for each in queries)
 
 
-def _line(entry: Entry) -> str:
+def _line(entry: Entry, queries: list[Query]) -> str:
     ranges: dict[str, dict[str, None]] = {}
-    for bug in entry.known:
+    for bug in (bug for bug in entry.known if any(query.is_in_range(bug) for query in queries)):
         kinds = ["differs from CUDA"] if bug.deliberate else [symptom.kind for symptom in bug.symptoms]
-        where = f"{describe_range(bug)} ({' and '.join(sighting_kinds(entry, bug))})"
+        where = f"{describe_range(bug)} ({describe_evidence(entry, bug, queries)})"
         ranges.setdefault(where, {}).update(dict.fromkeys(kinds))
     known = "; ".join(f"{' or '.join(kinds)} in {releases}" for releases, kinds in ranges.items())
     title = f"{entry.workload.name}: {entry.title}" if entry.workload else entry.title

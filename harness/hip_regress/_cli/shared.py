@@ -7,12 +7,29 @@ from dataclasses import replace
 
 from hip_regress._session.options import Options, declarations
 
+_OF_A_RELEASE = ("ipc_mode", "model", "driver")
+
 
 def add_options(parser: argparse.ArgumentParser, names: Iterable[str], **helps: str) -> None:
     """Read them back with `Options.read(arguments)`. `helps` has the command's own words for some of them."""
     for flag, settings in declarations(names=names):
         settings["help"] = helps.get(flag.removeprefix("--").replace("-", "_"), settings["help"])
         parser.add_argument(flag, **settings)
+
+
+def add_release_options(parser: argparse.ArgumentParser) -> None:
+    """For commands that take a release in the place of a results folder. `release_stack` reads them."""
+    add_options(
+        parser,
+        _OF_A_RELEASE,
+        ipc_mode="compare releases in this IPC mode (default: each one's own)",
+        model="compare releases on this GPU (default: a run's, or mi210)",
+        driver="compare releases on this driver (default: a run's, or amdgpu-dkms)",
+    )
+
+
+def release_stack(arguments: argparse.Namespace) -> dict[str, str | None]:
+    return {name: getattr(arguments, name) for name in _OF_A_RELEASE}
 
 
 def compared(specs: Sequence[str], options: Options) -> list[Options]:

@@ -6,6 +6,7 @@ from hip_regress._catalogue.catalogue import id_order
 from hip_regress._reports.changes import incompleteness
 from hip_regress._reports.outcomes import case_summary, remarks, variant_summary
 from hip_regress._reports.terminal import describe_stack, shown_environment
+from hip_regress._reports.upgrade import describe_side
 from hip_regress._results.gate import NO, Decision, Objection
 from hip_regress._results.model import CaseResult, VariantResult
 from hip_regress._results.nights import Column, Night
@@ -31,7 +32,8 @@ def _suite(root: Element, night: Night, column: Column, decision: Decision) -> N
     plain = {
         key: value for key, value in shown_environment(run.environment).items() if isinstance(value, str)
     }
-    _properties(suite, {"stack": describe_stack(run.environment), **plain})
+    stack = describe_side(column) if column.basis else describe_stack(run.environment)
+    _properties(suite, {"stack": stack, **plain})
     cases, excluded = (run.cases, run.excluded) if column in night.columns else ({}, [])
     objections: dict[str, list[Objection]] = {}
     for each in decision.objections:

@@ -5,14 +5,16 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.wording import link_name
+from hip_regress._reports import upgrade as upgrade_words
 from hip_regress._reports.changes import incompleteness, verdict, what_changed
 from hip_regress._reports.grid import rows
 from hip_regress._reports.outcomes import headline, remarks, tally
 from hip_regress._reports.terminal import describe_stack
 from hip_regress._reports.workloads import CAVEAT, WorkloadRow, brief_verdict, workload_tables
 from hip_regress._results.changes import Change, Comparison
-from hip_regress._results.gate import Decision
+from hip_regress._results.gate import WORSE, Decision, Objection
 from hip_regress._results.nights import Night
+from hip_regress._results.upgrade import Upgrade
 from hip_regress._text import one_line, printable
 
 
@@ -56,15 +58,48 @@ def markdown(
         if why := incompleteness(column.run):
             lines.append(f"  - **The run {_text(why)}**")
         lines += [f"  - {_text(note)}" for note in remarks(column.run)]
-    if decision.objections:
-        objections = ((each.id, night.heading(each.column), each.words) for each in decision.objections)
-        lines += ["", "### What needs attention", *_table(("ID", "Stack", "What happened"), objections)]
+    lines += _attention(night, decision.objections)
     if comparisons is not None:
         lines += _changes(comparisons)
+    return "\n".join([*lines, *_all_results(night)]) + "\n"
+
+
+def upgrade_markdown(
+    night: Night, upgrades: Sequence[Upgrade], decision: Decision, catalogue: Catalogue
+) -> str:
+    lines = [
+        f"## hip-regress: {_text(f'{upgrade_words.title(upgrades)}: {upgrade_words.summary(upgrades)}')}"
+    ]
+    for upgrade in upgrades:
+        lines += ["", f"- **From** {_text(upgrade_words.describe_side(upgrade.old))}"]
+        lines += [f"- **To** {_text(upgrade_words.describe_side(upgrade.new))}"]
+        lines += [f"- Note: {_text(note)}" for note in upgrade_words.notes_on(upgrade)]
+        if moves := upgrade_words.moves(upgrade, catalogue):
+            lines += ["", f"### Workloads{', as expected' * upgrade.is_expected}", ""]
+            lines += [f"{CAVEAT[0].upper()}{CAVEAT[1:]}.", ""]
+            lines.append(table(("Workload", "Trend", "Before", "After", "What to do"), map(_move_row, moves)))
+        for section in upgrade_words.sections(upgrade):
+            lines += ["", f"### {section.heading.capitalize()}"]
+            items = ((item.id, item.title, item.kind, item.words) for item in section.items)
+            lines += _table(("ID", "Correct behaviour", "Kind", "Failure"), items)
+    lines += _attention(night, [each for each in decision.objections if each.topic != WORSE])
+    return "\n".join([*lines, *_all_results(night)]) + "\n"
+
+
+def _move_row(move: upgrade_words.Move) -> list[str]:
+    cells = (move.new.name, move.trend, brief_verdict(move.old), brief_verdict(move.new))
+    return [*map(_text, cells), "<br>".join(map(_text, move.advice))]
+
+
+def _attention(night: Night, objections: Sequence[Objection]) -> list[str]:
+    body = [(each.id, night.heading(each.column), each.words) for each in objections]
+    return ["", "### What needs attention", *_table(("ID", "Stack", "What happened"), body)] if body else []
+
+
+def _all_results(night: Night) -> list[str]:
     headings = ("ID", "Correct behaviour", *map(night.heading, night.columns))
     grid = ((row.id, row.title, *map(str, row.cells)) for row in rows(night))
-    lines += ["", "<details><summary>All results</summary>", *_table(headings, grid), "", "</details>"]
-    return "\n".join(lines) + "\n"
+    return ["", "<details><summary>All results</summary>", *_table(headings, grid), "", "</details>"]
 
 
 def _workload_row(row: WorkloadRow) -> list[str]:

@@ -3,12 +3,14 @@
 import base64
 import hashlib
 from collections import Counter
+from collections.abc import Sequence
 from importlib.resources import files
 
 import jinja2
 
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._reports import exhibit as geometry
+from hip_regress._reports import upgrade as upgrade_words
 from hip_regress._reports.changes import incompleteness
 from hip_regress._reports.exhibit import exhibit
 from hip_regress._reports.grid import rows
@@ -16,10 +18,11 @@ from hip_regress._reports.outcomes import brief, count_reasons, headline, remark
 from hip_regress._reports.terminal import describe_stack, shown_environment
 from hip_regress._reports.workloads import CAVEAT, LOOKS, brief_verdict, workload_tables
 from hip_regress._results.changes import Comparison
-from hip_regress._results.gate import Decision
+from hip_regress._results.gate import WORSE, Decision
 from hip_regress._results.model import CaseResult, VariantResult
 from hip_regress._results.nights import Column, Night, pair
 from hip_regress._results.stacks import Difference, all_differences, device_of
+from hip_regress._results.upgrade import Upgrade
 from hip_regress._results.verdict import Outcome
 from hip_regress._text import printable
 from hip_regress._words import DeviceKind
@@ -46,7 +49,11 @@ _DEVICES: dict[str, str] = {
 
 
 def page(
-    nights: list[Night], comparisons: list[Comparison] | None, decision: Decision, catalogue: Catalogue
+    nights: list[Night],
+    comparisons: list[Comparison] | None,
+    decision: Decision,
+    catalogue: Catalogue,
+    upgrades: Sequence[Upgrade] = (),
 ) -> str:
     night = nights[-1]
     templates = jinja2.Environment(
@@ -75,6 +82,9 @@ def page(
     cases = [case for column in night.columns for case in column.run.results]
     of_other_cases = {case.id for case in cases if not catalogue.source_of(case.id, case.title)}
     counts = Counter(case.outcome for case in cases)
+    devices = {kind: _DEVICES.get(kind, "Unknown device") for kind in kinds}
+    if any(column.basis and column.basis.is_expected for column in night.columns):
+        devices = {DeviceKind.VIRTUAL.value: "Expected, not run"}
     html = templates.get_template("report.html").render(
         night=night,
         rows=rows(night),
@@ -82,15 +92,20 @@ def page(
         caveat=CAVEAT,
         looks=LOOKS,
         entries={entry.id: entry for entry in catalogue if entry.id not in of_other_cases},
-        devices={kind: _DEVICES.get(kind, "Unknown device") for kind in kinds},
+        devices=devices,
         counts={outcome: counts[outcome] for outcome in reversed(Outcome) if counts[outcome]},
         reasons=count_reasons(cases),
         decision=decision,
         headline=headline(decision, comparisons is not None),
+        # An upgrade has a section for what got worse.
+        objections=[each for each in decision.objections if not upgrades or each.topic != WORSE],
+        upgrades=upgrades,
+        words=upgrade_words,
+        catalogue=catalogue,
         objected={each.id for each in decision.objections},
         comparisons=comparisons,
         changed={change.id for comparison in comparisons or () for change in comparison.changes},
-        history=_history(nights),
+        history=_history(nights) if len(nights) > 1 + bool(upgrades) else None,
         style=_source("report.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -129,6 +144,8 @@ def _exhibited(case: CaseResult) -> list[VariantResult]:
 
 
 def _when(column: Column) -> str:
+    if column.basis:
+        return "expected, not run" if column.basis.is_expected else f"recorded {column.basis.record.dates}"
     started = column.run.started
     return (
         f"{started[:16].replace('T', ' ')} UTC"

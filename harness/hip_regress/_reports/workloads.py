@@ -1,11 +1,13 @@
 """Workloads in words: each verdict with its cause, and what to do about it."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from hip_regress._catalogue.bug import StackTraits
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
+from hip_regress._catalogue.wording import short
 from hip_regress._errors import Reason
 from hip_regress._release import Release
 from hip_regress._reports.outcomes import paint
@@ -13,7 +15,7 @@ from hip_regress._reports.screen import fit
 from hip_regress._results.model import Run, WorkloadResult, WorkloadVerdict
 from hip_regress._results.nights import Column, Night
 from hip_regress._results.observation import Observed
-from hip_regress._results.remedies import Remedies, Trial
+from hip_regress._results.remedies import Remedies, Trial, fixing_release
 from hip_regress._results.verdict import Outcome
 from hip_regress._text import one_line
 from hip_regress._words import IPC_MODE_VARIABLE, IpcMode
@@ -97,7 +99,8 @@ def _advice(workload: WorkloadResult, run: Run, catalogue: Catalogue) -> Iterato
         remedies = _remedies(workload, run, catalogue)
         suggested = [] if lacks_feature else [*_from_cases(workload, run, catalogue)]
         mode_is_suggested = any(IPC_MODE_VARIABLE in each for each in suggested)
-        yield from _from_records(workload, remedies, mode_is_suggested) if remedies else ()
+        if remedies:
+            yield from _from_records(workload, remedies, mode_is_suggested, _fixes(workload, run, catalogue))
         mode_was_tried = bool(remedies and remedies.other_mode)
         yield from (each for each in suggested if not (mode_was_tried and IPC_MODE_VARIABLE in each))
         if workload.turn_off:
@@ -165,25 +168,46 @@ def _remedies(workload: WorkloadResult, run: Run, catalogue: Catalogue) -> Remed
     return Remedies(catalogue, replay, workload, stack) if replay and replay.workload and stack else None
 
 
-def _from_records(workload: WorkloadResult, remedies: Remedies, mode_is_suggested: bool) -> Iterator[str]:
+def _from_records(
+    workload: WorkloadResult, remedies: Remedies, mode_is_suggested: bool, fixes: list[str]
+) -> Iterator[str]:
     if (same := remedies.same_stack) and remedies.is_better(same):
-        yield f"{_SEEN}: with this same release and IPC mode, {_how_it_does(same)}"
+        yield f"{_seen(same)}: with this same release and IPC mode, {_how_it_does(same)}"
     if other := remedies.other_mode:
         mode = other.record.traits.ipc_mode
         if remedies.is_better(other):
             switch = f"{IPC_MODE_VARIABLE}={int(mode == IpcMode.LEGACY)}"
-            yield f"workaround, {_SEEN}: with {mode} IPC ({switch}), {_how_it_does(other)}"
+            yield f"workaround, {_seen(other)}: with {mode} IPC ({switch}), {_how_it_does(other)}"
         elif mode_is_suggested and workload.verdict is WorkloadVerdict.BROKEN:
-            yield f"{_SEEN}: {mode} IPC does not help"
-    best = remedies.nearest(WorkloadVerdict.WORKS)
-    if best is None and workload.verdict is WorkloadVerdict.BROKEN:
-        best = remedies.nearest(WorkloadVerdict.AT_RISK)
-    if best:
-        built = " (our build of AMD's source)" if best.record.source else ""
-        place = f"ROCm {best.record.release}{built} with {best.record.traits.ipc_mode} IPC"
-        yield f"nearest release, {_SEEN}: on {place}, {_how_it_does(best)}"
-    elif remedies.has_trials:
+            yield f"{_seen(other)}: {mode} IPC does not help"
+    if fixes:
+        yield f"the fix: {'; '.join(fixes)}"
+    best = remedies.nearest()
+    # Going back a release is no advice for a mere risk that an upgrade will end.
+    if best and not (fixes and remedies.is_older(best) and workload.verdict is WorkloadVerdict.AT_RISK):
+        place = f"ROCm {best.record.release} with {best.record.traits.ipc_mode} IPC"
+        yield f"nearest release, {_seen(best)}: on {place}, {_how_it_does(best)}"
+    elif remedies.has_trials and not best:
         yield "it was not seen to work on any other release"
+
+
+def _fixes(workload: WorkloadResult, run: Run, catalogue: Catalogue) -> list[str]:
+    """By the bugs' ranges, as in "ROCm 7.13 fixes IPC-011". Empty if no release fixes any of them."""
+    stack = _rocm_stack(run)
+    by_release: dict[Release | None, list[str]] = defaultdict(list)
+    for id in workload.because:
+        entry = _case_behind(id, run, catalogue)
+        by_release[fixing_release(entry, stack) if entry and stack else None].append(id)
+    unfixed = by_release.pop(None, [])
+    fixes = [
+        f"ROCm {short(release)} fixes {', '.join(by_release[release])}"
+        for release in sorted(filter(None, by_release))
+    ]
+    return [*fixes, f"no release is known to fix {', '.join(unfixed)}"] if fixes and unfixed else fixes
+
+
+def _seen(trial: Trial) -> str:
+    return f"{_SEEN} with our build of AMD's source" if trial.record.source else _SEEN
 
 
 def _how_it_does(trial: Trial) -> str:

@@ -6,10 +6,20 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from hip_regress._catalogue.records import Record
 from hip_regress._results.folder import read_run, runs_in
 from hip_regress._results.model import Environment, Run
 from hip_regress._results.stacks import departures, label, stack_differences
 from hip_regress._results.workloads import judge_workloads
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Where the results of a release come from, when it stands in the place of a run."""
+
+    record: Record
+    is_expected: bool  # the record is only the nearest one, and nothing was run on this stack
+    is_default_mode: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,10 +27,15 @@ class Column:
     folder: Path  # where its evidence is
     run: Run  # this stack's results alone
     name: str = ""  # its folder in a matrix, or its machines
+    basis: Basis | None = None
 
     @property
     def label(self) -> str:
-        return label(self.run.environment)
+        words = label(self.run.environment)
+        if self.basis is None:
+            return words
+        recorded = "recorded on our build of AMD's source" if self.basis.record.source else "recorded"
+        return f"{words}, {'expected' if self.basis.is_expected else recorded}"
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from hip_regress._catalogue.bug import StackTraits
+from hip_regress._catalogue.bug import StackTraits, applies
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.records import Measured, Record, records
 from hip_regress._catalogue.variants import Variant
 from hip_regress._errors import Reason
+from hip_regress._release import Release
 from hip_regress._results.expectation import expectation, explain
 from hip_regress._results.model import VariantResult, WorkloadResult, WorkloadVerdict
 from hip_regress._results.observation import Observed
@@ -23,7 +24,7 @@ def on_record(catalogue: Catalogue, replay: Entry, record: Record) -> WorkloadRe
     entries = [replay, *filter(None, (catalogue.named_by(replay, each.id) for each in workload.depends_on))]
     results = {
         entry.id: [
-            _as_result(catalogue, entry, variant, record, measured)
+            as_result(catalogue, entry, variant, record, measured)
             for variant in entry.variants
             if (measured := record.of(entry, variant))
         ]
@@ -39,19 +40,23 @@ def missing_feature(replay: Entry, record: Record) -> str | None:
     return notes[0].removeprefix("this runtime has ") if len(notes) == len(found) else None
 
 
-def _as_result(
+def as_result(
     catalogue: Catalogue, entry: Entry, variant: Variant, record: Record, measured: Measured
 ) -> VariantResult:
     known = expectation(catalogue, entry, variant, record.traits).known
     result = VariantResult(variant.name, variant.is_control, Outcome.PASSED, Observed.CORRECT)
+    if measured.runs:
+        coming_and_going = (symptom for each in known if each.intermittent for symptom in each.symptoms)
+        result = replace(result, intermittent=tuple(coming_and_going))
     if measured.failures:
         first, *others = measured.symptoms
         deliberate, due_to = explain(measured.symptoms, known)
-        result = replace(result, outcome=Outcome.KNOWN_BUG, observed=Observed.FAILED, symptom=first)
+        result = replace(
+            result, outcome=Outcome.KNOWN_BUG, observed=Observed.FAILED, symptom=first, failures=1
+        )
         return replace(result, other_symptoms=tuple(others), deliberate=deliberate, due_to=due_to)
     if measured.runs:
-        coming_and_going = (symptom for each in known if each.intermittent for symptom in each.symptoms)
-        return replace(result, intermittent=tuple(coming_and_going))
+        return result
     return replace(
         result,
         outcome=Outcome.UNSUPPORTED,
@@ -95,18 +100,38 @@ class Remedies:
     def is_better(self, trial: Trial) -> bool:
         return trial.result.verdict.severity < self._now.verdict.severity
 
-    def nearest(self, verdict: WorkloadVerdict) -> Trial | None:
-        """On another release. Of two that are equally near it takes the newer, and then the same IPC mode."""
+    def is_older(self, trial: Trial) -> bool:
+        return self._stack.release is not None and trial.record.release < self._stack.release
+
+    def nearest(self) -> Trial | None:
+        """The first newer release that does better, or else the last older one.
+
+        Of those on one side, one on which it works goes before a nearer one on which it is at risk.
+        """
         own = self._stack.release
         assert own is not None
         releases = sorted({own, *(each.record.release for each in self._trials)})
 
-        def distance(trial: Trial) -> tuple[int, bool, bool]:
+        def distance(trial: Trial) -> tuple[bool, int, int, bool]:
             steps = releases.index(trial.record.release) - releases.index(own)
-            return abs(steps), steps < 0, trial.record.traits.ipc_mode != self._stack.ipc_mode
+            is_other_mode = trial.record.traits.ipc_mode != self._stack.ipc_mode
+            return steps < 0, trial.result.verdict.severity, abs(steps), is_other_mode
 
-        found = (t for t in self._trials if t.result.verdict is verdict and t.record.release != own)
+        found = (trial for trial in self._trials if self.is_better(trial) and trial.record.release != own)
         return min(found, key=distance, default=None)
+
+
+def fixing_release(entry: Entry, stack: StackTraits) -> Release | None:
+    """The first later release on which none of the case's bugs is left, for this kind of stack."""
+
+    def has_bug(release: Release | None) -> bool:
+        traits = replace(entry.runs_on(stack), release=release)
+        # A stored run need not tell its build.
+        return any(applies(bug, replace(traits, build=traits.build or bug.build)) for bug in entry.known)
+
+    ends = sorted(bug.fixed_in for bug in entry.known if bug.fixed_in)
+    later = (end for end in ends if stack.release and end > stack.release and not has_bug(end))
+    return next(later, None) if has_bug(stack.release) else None
 
 
 def _comparable(stack: StackTraits) -> Iterator[Record]:

@@ -1,0 +1,163 @@
+"""What a move from one release to another brings, in words. Every form of report takes them from here."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from hip_regress._catalogue.catalogue import Catalogue, id_order
+from hip_regress._reports.changes import incompleteness
+from hip_regress._reports.screen import fit, row
+from hip_regress._reports.terminal import describe_stack
+from hip_regress._reports.workloads import CAVEAT, brief_verdict, workload_rows
+from hip_regress._results.changes import Change, ChangeKind, describe
+from hip_regress._results.model import WorkloadResult, WorkloadVerdict
+from hip_regress._results.nights import Column
+from hip_regress._results.observation import Observed
+from hip_regress._results.upgrade import Upgrade
+from hip_regress._text import one_line
+
+_MOST_NAMED = 12
+
+
+class Move(NamedTuple):
+    """One workload on both sides."""
+
+    old: WorkloadResult
+    new: WorkloadResult
+    trend: str  # "better", "worse" or empty
+    advice: list[str]  # for the new side, where it is broken
+
+
+class Item(NamedTuple):
+    id: str
+    title: str
+    kind: str  # of the failure, such as "leak"
+    words: str
+
+
+class Section(NamedTuple):
+    name: str  # "fixed", "new" or "other"
+    heading: str
+    items: list[Item]
+
+
+def describe_side(column: Column) -> str:
+    """The stack, and whether it was run, is on record, or is only expected."""
+    basis, get = column.basis, column.run.environment.get
+    if basis is None:
+        unfinished = incompleteness(column.run)
+        return f"the run in {column.folder}: {describe_stack(column.run.environment)}" + (
+            f"; it {unfinished}" if unfinished else ""
+        )
+    stack = f"ROCm {get('rocm_version')} with {get('ipc_mode')} IPC{' (its default)' * basis.is_default_mode}"
+    record = basis.record
+    build = record.source or f"a build with assertions {'on' if get('build') == 'assertions' else 'off'}"
+    if not basis.is_expected:
+        return f"{stack}, as recorded on the {record.stack.get('gpu', 'virtual GPU')}, not hardware; {build}"
+    nearest = (
+        f"{record.release} with {record.traits.ipc_mode} IPC on the {record.stack.get('gpu', 'virtual GPU')}"
+    )
+    return (
+        f"{stack} is EXPECTED, NOT RUN: it comes from the bugs' ranges and the nearest record, {nearest}"
+        + (f", which is {record.source}" if record.source else "")
+        + ". It cannot show a bug that nobody has reported."
+    )
+
+
+def notes_on(upgrade: Upgrade) -> Iterator[str]:
+    old, new = (side.run.environment.get("ipc_mode") for side in (upgrade.old, upgrade.new))
+    if old and new and old != new:
+        yield f"the IPC mode changes too, from {old} to {new}; to keep it, add --ipc-mode {old}"
+    if ids := upgrade.uncompared:
+        named = ", ".join(ids) if len(ids) <= _MOST_NAMED else f"{len(ids)} IDs"
+        yield f"not compared, since one side did not run them: {named}"
+
+
+def moves(upgrade: Upgrade, catalogue: Catalogue) -> list[Move]:
+    advice = {each.result.name: each.advice for each in workload_rows(upgrade.new.run, catalogue)}
+    return [
+        Move(old, new, _trend(old, new), advice[new.name] if new.verdict is WorkloadVerdict.BROKEN else [])
+        for old, new in upgrade.workloads
+    ]
+
+
+def _trend(old: WorkloadResult, new: WorkloadResult) -> str:
+    if old.verdict is new.verdict or WorkloadVerdict.UNKNOWN in (old.verdict, new.verdict):
+        return ""
+    return "better" if new.verdict.severity < old.verdict.severity else "worse"
+
+
+def sections(upgrade: Upgrade) -> list[Section]:
+    """Those that have something in them."""
+    expected = "expected to be " * upgrade.is_expected
+    found = (
+        Section("fixed", f"{expected}fixed", [*map(_item, upgrade.fixed)]),
+        Section("new", f"{expected}new or worse", [*map(_item, upgrade.worse)]),
+        Section("other", f"{expected}gone, though not known to be fixed", [*map(_item, upgrade.avoided)]),
+        Section("other", f"other {'expected ' * upgrade.is_expected}changes", [*map(_item, upgrade.other)]),
+    )
+    return [section for section in found if section.items]
+
+
+def _item(change: Change) -> Item:
+    symptom = next((side.symptom for side in (change.new, change.old) if side and side.symptom), None)
+    ways = (change, *change.others)
+    words = "; also ".join(_one_way(way, way.kind is change.kind) for way in ways)
+    return Item(change.id, change.title, symptom.kind if symptom else "", words)
+
+
+def _one_way(change: Change, is_as_headed: bool) -> str:
+    """Where a failure comes or goes, the section's heading says which, and the failure is enough."""
+    sides = [side for side in (change.old, change.new) if not side or side.observed is not Observed.CORRECT]
+    is_plain = is_as_headed and len(sides) == 1 and change.kind is not ChangeKind.CHANCE
+    words = (
+        describe(sides[0])
+        if is_plain and sides[0] and sides[0].symptom
+        else f"{change.before} -> {change.after}"
+    )
+    return "; ".join(filter(None, ["".join(f"[{name}] " for name in change.variants) + words, change.note]))
+
+
+def summary(upgrades: Sequence[Upgrade]) -> str:
+    """As in "31 fixed, 4 new or worse; workloads: 6 better, 1 worse, 2 broken"."""
+    fixed = {change.id for upgrade in upgrades for change in upgrade.fixed}
+    worse = {change.id for upgrade in upgrades for change in upgrade.worse}
+    pairs = [sides for upgrade in upgrades for sides in upgrade.workloads]
+    trends = Counter(_trend(*sides) for sides in pairs)
+    stuck = sum(old.verdict is new.verdict is WorkloadVerdict.BROKEN for old, new in pairs)
+    text = f"{len(fixed)} fixed, {len(worse)} new or worse"
+    if pairs:
+        text += f"; workloads: {trends['better']} better, {trends['worse']} worse, {stuck} still broken"
+    return f"expected, not run: {text}" if any(upgrade.is_expected for upgrade in upgrades) else text
+
+
+def title(upgrades: Sequence[Upgrade]) -> str:
+    olds, news = zip(*((upgrade.old, upgrade.new) for upgrade in upgrades), strict=True)
+    old, new = (
+        " and ".join(dict.fromkeys(str(column.run.environment.get("rocm_version")) for column in side))
+        for side in (olds, news)
+    )
+    return f"ROCm {old} -> {new}"
+
+
+def upgrade_lines(upgrades: Sequence[Upgrade], catalogue: Catalogue, width: int | None) -> Iterator[str]:
+    for upgrade in upgrades:
+        yield row("from  ", describe_side(upgrade.old), "", width)
+        yield row("to    ", describe_side(upgrade.new), "", width)
+        yield from (row("note  ", note, "", width) for note in notes_on(upgrade))
+        if found := moves(upgrade, catalogue):
+            yield from ("", fit(f"workloads{', as expected' * upgrade.is_expected} ({CAVEAT}):", width))
+            room = max(len(move.new.name) for move in found)
+            for old, new, trend, _ in found:
+                before, after = brief_verdict(old), brief_verdict(new)
+                words = f"still {after}" if before == after else f"{before} -> {after}"
+                yield row(f"  {one_line(new.name):<{room}}  {trend:<6}  ", words, "", width)
+        for section in sections(upgrade):
+            yield from ("", f"{section.heading} ({len(section.items)}):")
+            for item in section.items:
+                yield row(f"  {item.id:<9}  {item.kind:<5}  ", item.title, item.words, width)
+        yield ""
+    yield fit(f"{title(upgrades)}: {summary(upgrades)}", width)
+    if worse := sorted({id for upgrade in upgrades for id in upgrade.comparison.worse}, key=id_order):
+        expected = "expected to be " * any(upgrade.is_expected for upgrade in upgrades)
+        yield fit(f"{expected}worse: {', '.join(worse)}", width)
