@@ -61,6 +61,11 @@ class Release:
     def is_prerelease(self) -> bool:
         return self.suffix not in ("", _ANY_PATCH) or self.series in _RENAMED
 
+    @property
+    def was_skipped(self) -> bool:
+        """AMD went from 7.2 to 7.9, and from 7.15 to 10.0."""
+        return (7, 2) < self.series < (7, 9) or (7, 15) < self.series < (10, 0)
+
     def includes(self, other: "Release") -> bool | None:
         """Whether it has a fix or a bug that came with the other. None if it may or may not.
 

@@ -1,8 +1,8 @@
 """What a move from one release to another brings, in words. Every form of report takes them from here."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from hip_regress._catalogue.catalogue import Catalogue, id_order
 from hip_regress._reports.changes import incompleteness
@@ -13,8 +13,10 @@ from hip_regress._results.changes import Change, ChangeKind, describe
 from hip_regress._results.model import WorkloadResult, WorkloadVerdict
 from hip_regress._results.nights import Column
 from hip_regress._results.observation import Observed
+from hip_regress._results.stacks import departures, is_virtual
 from hip_regress._results.upgrade import Upgrade
 from hip_regress._text import one_line
+from hip_regress._words import Build
 
 _MOST_NAMED = 12
 
@@ -36,38 +38,43 @@ class Item(NamedTuple):
 
 
 class Section(NamedTuple):
-    name: str  # "fixed", "new" or "other"
     heading: str
     items: list[Item]
+    is_worse: bool = False
 
 
 def describe_side(column: Column) -> str:
     """The stack, and whether it was run, is on record, or is only expected."""
-    basis, get = column.basis, column.run.environment.get
+    basis, environment = column.basis, column.run.environment
     if basis is None:
-        unfinished = incompleteness(column.run)
-        return f"the run in {column.folder}: {describe_stack(column.run.environment)}" + (
-            f"; it {unfinished}" if unfinished else ""
-        )
-    stack = f"ROCm {get('rocm_version')} with {get('ipc_mode')} IPC{' (its default)' * basis.is_default_mode}"
-    record = basis.record
-    build = record.source or f"a build with assertions {'on' if get('build') == 'assertions' else 'off'}"
+        unfinished = f"; it {why}" if (why := incompleteness(column.run)) else ""
+        return f"the run in {column.folder}: {describe_stack(environment)}{unfinished}"
+    record, stack = basis.record, _stack(environment, basis.is_default_mode)
+    place = f"on the {record.stack.get('gpu', 'virtual GPU')}, not hardware"
+    if record.source:
+        place += f"; {record.source}"
+    elif record.traits.build == Build.ASSERTIONS:
+        place += "; a build with assertions on"
     if not basis.is_expected:
-        return f"{stack}, as recorded on the {record.stack.get('gpu', 'virtual GPU')}, not hardware; {build}"
-    nearest = (
-        f"{record.release} with {record.traits.ipc_mode} IPC on the {record.stack.get('gpu', 'virtual GPU')}"
-    )
+        return f"{stack}, as recorded {place}"
     return (
-        f"{stack} is EXPECTED, NOT RUN: it comes from the bugs' ranges and the nearest record, {nearest}"
-        + (f", which is {record.source}" if record.source else "")
-        + ". It cannot show a bug that nobody has reported."
+        f"{stack} is EXPECTED, NOT RUN, so it lacks any bug that nobody has reported. It comes from the bugs' "
+        f"ranges and the nearest record: {_stack(record.stack, False)}, {place}"
     )
+
+
+def _stack(environment: Mapping[str, Any], is_default_mode: bool) -> str:
+    mode = f"{environment['ipc_mode']} IPC{' (its default)' * is_default_mode}"
+    return ", ".join([f"ROCm {environment['rocm_version']} with {mode}", *departures(environment)])
 
 
 def notes_on(upgrade: Upgrade) -> Iterator[str]:
     old, new = (side.run.environment.get("ipc_mode") for side in (upgrade.old, upgrade.new))
     if old and new and old != new:
-        yield f"the IPC mode changes too, from {old} to {new}; to keep it, add --ipc-mode {old}"
+        kept = old if upgrade.new.basis else new  # A run's mode cannot be chosen afterwards.
+        yield f"the IPC mode changes too, from {old} to {new}; to compare in one, add --ipc-mode {kept}"
+    if is_virtual(upgrade.old.run.environment) != is_virtual(upgrade.new.run.environment):
+        yield "one side is hardware and the other the virtual GPU, so a change may come from that alone"
     if ids := upgrade.uncompared:
         named = ", ".join(ids) if len(ids) <= _MOST_NAMED else f"{len(ids)} IDs"
         yield f"not compared, since one side did not run them: {named}"
@@ -91,10 +98,10 @@ def sections(upgrade: Upgrade) -> list[Section]:
     """Those that have something in them."""
     expected = "expected to be " * upgrade.is_expected
     found = (
-        Section("fixed", f"{expected}fixed", [*map(_item, upgrade.fixed)]),
-        Section("new", f"{expected}new or worse", [*map(_item, upgrade.worse)]),
-        Section("other", f"{expected}gone, though not known to be fixed", [*map(_item, upgrade.avoided)]),
-        Section("other", f"other {'expected ' * upgrade.is_expected}changes", [*map(_item, upgrade.other)]),
+        Section(f"{expected}fixed", [*map(_item, upgrade.fixed)]),
+        Section(f"{expected}new or worse", [*map(_item, upgrade.worse)], is_worse=True),
+        Section(f"{expected}gone, though not known to be fixed", [*map(_item, upgrade.avoided)]),
+        Section(f"other {'expected ' * upgrade.is_expected}changes", [*map(_item, upgrade.other)]),
     )
     return [section for section in found if section.items]
 

@@ -63,6 +63,8 @@ def read_nights(catalogue: Catalogue, named: Sequence[str], chosen: Environment)
 
 def _stack(release: Release, like: Environment, chosen: Environment) -> Environment:
     """A run that left the IPC mode to ROCm would get the other release's own default."""
+    if release.was_skipped:
+        raise UsageError(f"AMD made no ROCm {release}; after 7.2 come 7.9 to 7.15, and then 10.0")
     if like.get("device") == DeviceKind.CUDA:
         raise UsageError(f"a run on CUDA cannot be compared with ROCm {release}; name a run on ROCm")
     target = str(like.get("target")).partition(":")[0]

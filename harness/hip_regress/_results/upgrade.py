@@ -3,6 +3,7 @@
 import contextlib
 from dataclasses import dataclass, replace
 
+from hip_regress._calls.symptoms import Wrong
 from hip_regress._catalogue.bug import Bug, StackTraits
 from hip_regress._catalogue.catalogue import Catalogue, id_order
 from hip_regress._catalogue.wording import BUILDS, describe_fix
@@ -106,9 +107,13 @@ def _is_gone(change: Change) -> bool:
     return change.kind is ChangeKind.FIXED and bool(change.old and change.old.observed is Observed.FAILED)
 
 
-def _harm(result: VariantResult | None) -> int:
-    kinds = [symptom.kind for symptom in result.symptoms] if result else []
-    return min(map(_MOST_HARMFUL_FIRST.index, kinds), default=len(_MOST_HARMFUL_FIRST))
+def _harm(result: VariantResult | None) -> tuple[bool, int, bool]:
+    """The worst has the lowest. Wrong bytes go before other wrong answers, and what AMD intends goes last."""
+    symptoms = result.symptoms if result else ()
+    rank = min(
+        (_MOST_HARMFUL_FIRST.index(symptom.kind) for symptom in symptoms), default=len(_MOST_HARMFUL_FIRST)
+    )
+    return bool(result and result.deliberate), rank, not any(map(Wrong("bytes").matches, symptoms))
 
 
 def _bugs_behind(catalogue: Catalogue, change: Change, before: StackTraits, after: StackTraits) -> list[Bug]:

@@ -42,8 +42,7 @@ _KEPT_SETTINGS = (
 
 
 def has_wheel(release: Release) -> bool:
-    """AMD's wheels begin with 7.9, and it went from 7.15 to 10.0."""
-    return release.suffix != ".x" and ((7, 9) <= release.series <= (7, 15) or release.major >= 10)
+    return release.series >= (7, 9) and not release.was_skipped and release.suffix != ".x"
 
 
 def install(release: Release) -> Path:
