@@ -54,7 +54,7 @@ def test_symmetric_memory(workers: Workers, vram: Vram) -> None:
             rank.stamp(blocks[own, 1 - own][0] + PAD, tensor, 0xA0 + own)
             ranks[1 - own].expect_stamps(blocks[1 - own, 1 - own][0] + PAD, tensor, 0xA0 + own)
 
-        with vram.releases(tensor):  # it watches GPU 0
+        with vram.releases(tensor, device=[0, 1]):
             for (own, _), (address, handle) in blocks.items():
                 ranks[own].hipMemUnmap(address, size)
                 ranks[own].hipMemAddressFree(address, size)

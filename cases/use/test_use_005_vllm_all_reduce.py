@@ -63,7 +63,7 @@ def test_all_reduce(workers: Workers, vram: Vram) -> None:
             peer.hipIpcCloseMemHandle(mapping)
         for rank, buffer in buffers:
             rank.hipFree(buffer)
-        with vram.releases(size):  # it watches GPU 0
+        with vram.releases(size, device=[0, 1]):
             for own, rank, _ in pairs:
                 rank.hipFree(blocks[own])
 

@@ -48,7 +48,7 @@ def test_connect_and_destroy(workers: Workers, vram: Vram) -> None:
         for number, (owner, _, buffer, _, _) in enumerate(exports):
             owner.expect_bytes(buffer, KiB, 0xA0 + number)
 
-        with vram.releases(sum(SIZES)):  # it watches GPU 0
+        with vram.releases(sum(SIZES), device=[0, 1]):
             for peer, mapping in mappings:
                 peer.hipIpcCloseMemHandle(mapping)
             for owner, _, buffer, _, _ in exports:

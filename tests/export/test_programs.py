@@ -198,3 +198,20 @@ def test_harmful_case_runs_only_on_request(toolchain, exported):
     refused = toolchain.run(program)
     assert (refused.returncode, "--allow-harmful" in refused.stdout) == (77, True)
     assert toolchain.run(program, arguments=["--allow-harmful"]).returncode == 1
+
+
+@pytest.mark.parametrize(
+    ("device", "status", "words"), [(0, 0, "PASS"), ([0, 1], 1, "FAIL (leak)"), (None, 77, "several GPUs")]
+)
+def test_a_leak_check_covers_every_gpu(toolchain, exported, device, status, words):
+    def frees_on_gpu_0_alone(worker, vram):
+        size = vram.size(128 * MiB)
+        first = worker.hipMalloc(size)
+        worker.hipSetDevice(1)
+        worker.hipMalloc(size)
+        with under_test(), vram.releases(size, device):
+            worker.hipFree(first)
+
+    program = toolchain.build(f"two_gpus_{status}", exported(frees_on_gpu_0_alone, gpus=2))
+    done = toolchain.run(program, "6.3.3", "--gpus", "2")
+    assert (done.returncode, words in done.stdout) == (status, True), done.stdout + done.stderr

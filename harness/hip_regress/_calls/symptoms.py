@@ -70,6 +70,7 @@ class Leak(Symptom):
     resource: str | None = None
     amount: int | None = field(default=None, kw_only=True)
     after: str | None = field(default=None, kw_only=True)
+    gpus: tuple[int, ...] = field(default=(), kw_only=True)  # that lost the VRAM, if several were watched
 
     def __str__(self) -> str:
         one, many = _RESOURCES.get(self.resource or "", ("", "something"))
@@ -82,6 +83,8 @@ class Leak(Symptom):
         else:
             what = f"{self.amount} {one if self.amount == 1 else many}"
         state = "left behind" if self.resource in ("files", "children") else "still held"
+        if self.gpus:
+            state += f" on GPU{'s' * (len(self.gpus) > 1)} {' and '.join(map(str, self.gpus))}"
         return f"{what} {state}" + (f" after {self.after}" if self.after else "")
 
 

@@ -55,8 +55,11 @@ def _vram_size(out: Translator, step: Step, nominal: Any) -> Value:
     return out.listing.define(Anyone.NEXT, "size", "const size_t", f"size_that_fits({number(nominal)})")
 
 
-def _check_vram(function: str, out: Translator, step: Step, size: Any) -> None:
-    before = out.listing.define(Anyone.NEXT, "vram_before", "const VramReading", f"read_vram({number(size)})")
+def _check_vram(function: str, out: Translator, step: Step, size: Any, device: Any = None) -> None:
+    devices = device if isinstance(device, list | tuple) else [device]
+    where = "" if device is None else f", /*devices=*/{{{', '.join(map(number, devices))}}}"
+    reading = f"read_vram({number(size)}{where})"
+    before = out.listing.define(Anyone.NEXT, "vram_before", "const VramReading", reading)
     out.write(step.body)
     out.listing.call(Anyone.PREVIOUS, function, before.code, number(size))
 

@@ -1,7 +1,9 @@
 """Assembles the C++ file: header comment, support code, one function a process, and main()."""
 
+import signal
+
 from hip_regress._calls.program import Program
-from hip_regress._calls.symptoms import Error
+from hip_regress._calls.symptoms import Crash, Error, Symptom
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.variants import Variant
@@ -39,7 +41,7 @@ def write_source(entry: Entry, variant: Variant, program: Program) -> str:
     paragraphs = [
         "\n".join(header(entry, variant, features)),
         _preamble(features, "\n".join([*support, *case])),
-        _constants(listing, "".join(functions)),
+        _constants(listing, "".join(functions), entry.gpus),
         _rule(f"Support code. The case itself begins at {listing.processes[0].function}(), below."),
         *support,
         _rule("The case. Its processes take turns." if len(functions) > 1 else "The case."),
@@ -80,12 +82,13 @@ def _preamble(features: Features, code: str) -> str:
     return "\n".join(lines)
 
 
-def _constants(listing: Listing, steps: str) -> str:
+def _constants(listing: Listing, steps: str, gpus: int) -> str:
     releases = ", ".join(f"{{{major}, {minor}, {rocr}}}" for (major, minor), rocr in ROCR_OF_HIP.items())
     names = ", ".join(string_literal(process.name) for process in listing.processes)
     return (
         f"enum Process {{ {', '.join(process.constant for process in listing.processes)}, kProcessCount }};\n"
         f"const char* const kProcessNames[] = {{{names}}};\n"
+        f"constexpr int kGpuCount = {gpus:d};\n"
         f"constexpr int kMaxThreads = {listing.threads};\n"
         f"constexpr bool kHasStepUnderTest = {str('step_under_test_begins' in steps).lower()};\n"
         "// HIP's major and minor version, and the minor version of the ROCr that came with it.\n"
@@ -121,13 +124,13 @@ def _main(entry: Entry, fixtures: frozenset[str], listing: Listing, code: str) -
 def _blocker_rows(entry: Entry, catalogue: Catalogue, steps: str) -> list[str]:
     """A bug that is tied to a target, a build, a size or DRM excuses nothing: the program does not look."""
     rows = []
-    for other, bug, symptom, after, least_size in blockers(catalogue, entry):
+    for other, bug, symptom, after, least_size, _ in blockers(catalogue, entry):
         subject = getattr(symptom, symptom.identity[0]) or ""
         can_come = other.id in entry.blocked_by or any(call in steps for call in after or [subject])
         if bug.target or bug.build or bug.drm_before or least_size or not can_come:
             continue
         texts = ", ".join(map(string_literal, (other.id, symptom.kind, subject)))
-        code = symptom.code or 0 if isinstance(symptom, Error) else 0
+        code = _code_of(symptom)
         # HIP's version does not tell patch releases apart.
         since = 100 * bug.since.major + bug.since.minor + bool(bug.since.patch) if bug.since else 0
         fixed_in = 100 * bug.fixed_in.major + bug.fixed_in.minor if bug.fixed_in else 9999
@@ -135,3 +138,10 @@ def _blocker_rows(entry: Entry, catalogue: Catalogue, steps: str) -> list[str]:
         tail = f", {', '.join(ties)}" if bug.driver or bug.ipc_mode else ""
         rows.append(f"      {{{texts}, {code:d}, /*since=*/{since}, /*fixed_in=*/{fixed_in}{tail}}},")
     return list(dict.fromkeys(rows))
+
+
+def _code_of(symptom: Symptom) -> int:
+    """As the program's verdict has it: an error's code, or the signal of a crash. 0 is any."""
+    if isinstance(symptom, Crash) and symptom.signal:
+        return signal.Signals.__members__.get(symptom.signal, -1)
+    return symptom.code or 0 if isinstance(symptom, Error) else 0

@@ -30,6 +30,7 @@ _HEADERS = {
     "sys/wait.h": "waitpid",
     "unistd.h": "fork",
     "algorithm": "find min max mismatch fill_n max_element",
+    "array": "array",
     "atomic": "atomic",
     "cctype": "isdigit tolower",
     "cerrno": "errno",

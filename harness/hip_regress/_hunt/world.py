@@ -134,11 +134,21 @@ class World:
         memories = {kin: None for each in things for kin in each.kin() if isinstance(kin, Memory)}
         for thing in things:
             self.drop(thing)
-        large = [each for each in memories if each.unit is Unit.LARGE and not each.device]
-        freed = [each for each in large if not self.holders(each)]
-        is_plain = freed and not self.may_cache_large
-        with self.build.vram.releases(len(freed) * self.large) if is_plain else nullcontext():
+        freed = [memory for memory in memories if memory.unit is Unit.LARGE and not self.holders(memory)]
+        if not freed or self.may_cache_large:
             yield
+        elif self.ground.gpus == 1:
+            with self.build.vram.releases(len(freed) * self.large):
+                yield
+        else:
+            with self.build.vram.releases(self.large, device=[memory.device for memory in freed]):
+                yield
+
+    def keeping(self, memory: Memory) -> AbstractContextManager[None]:
+        """Around a call after which that large memory must still be in use."""
+        where = {"device": memory.device} if self.ground.gpus > 1 else {}
+        check: AbstractContextManager[None] = self.build.vram.keeps(self.large, **where)
+        return check
 
     def switch(self, process: Process, device: int) -> None:
         if process.device != device:

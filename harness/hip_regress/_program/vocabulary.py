@@ -37,9 +37,10 @@ _OUTPUTS = {
 
 class _Vram:
     def size(self, nominal: int = GiB) -> int: ...  # type: ignore[empty-body]
-    def releases(self, size: int) -> Iterator[None]: ...  # type: ignore[empty-body]
+    def releases(self, size: int, device: int | list[int] | None = None) -> Iterator[None]: ...  # type: ignore[empty-body]
+    def returns(self, size: int) -> Iterator[None]: ...  # type: ignore[empty-body]
 
-    returns = keeps = releases
+    keeps = releases
 
 
 class _Resources:

@@ -1,9 +1,9 @@
-"""Reads one card's VRAM use over time, and tells a reading that stands still from noise."""
+"""Reads VRAM use over time, and tells a reading that stands still from noise."""
 
 import contextlib
 import math
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from time import monotonic, monotonic_ns
 
 from hip_regress._devices.base import VramProbe
@@ -17,6 +17,20 @@ _MAX_HISTORY = 2000
 
 class MeasurementError(HarnessError):
     """The readings cannot be trusted this time. Measuring again may help."""
+
+
+class Cards:
+    """The probes of several devices, read as one. Devices that are partitions of a card share a reading."""
+
+    def __init__(self, probes: Sequence[VramProbe]) -> None:
+        self._probes = list({id(probe): probe for probe in probes}.values())
+        self.name = probes[0].name
+        self.of_device = [list(map(id, self._probes)).index(id(probe)) for probe in probes]
+        self.latest = [0] * len(self._probes)  # each card's part of the last reading
+
+    def used(self) -> int:
+        self.latest = [probe.used() for probe in self._probes]
+        return sum(self.latest)
 
 
 class Meter:

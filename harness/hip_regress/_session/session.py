@@ -29,7 +29,7 @@ from hip_regress._session.evidence import gather
 from hip_regress._session.incidents import Incident, Incidents, Sighting, counts, summed_up
 from hip_regress._session.interpret import interpret, lack_of_room
 from hip_regress._session.kernels import kernel_image
-from hip_regress._session.meter import MeasurementError, Meter
+from hip_regress._session.meter import Cards, MeasurementError, Meter
 from hip_regress._session.resources import Resources
 from hip_regress._session.testbed import Testbed
 from hip_regress._session.timeline import prelude
@@ -75,7 +75,8 @@ class Session(Stage):
         self.supervisor = Supervisor(ready.standby, environment, deadline, self.lease.queues)
         stack.callback(self.supervisor.kill_all)
         self.waits = Waits(self.supervisor, plan.timings, self._settled_step)
-        self._meter = Meter(self.lease.probe, self._pause)
+        self._cards = Cards(self.lease.probes)
+        self._meter = Meter(self._cards, self._pause)
         stack.callback(self._meter.close)
         stack.enter_context(staged(self))
         self._incidents = Incidents(self.supervisor)
@@ -92,7 +93,9 @@ class Session(Stage):
         )
         self.vram = None
         if needs.exclusive:
-            self.vram = Vram(self._meter, tuning, self._settled_step, self._note, self._taken_by_others)
+            self.vram = Vram(
+                self._cards, self._meter, tuning, self._settled_step, self._note, self._taken_by_others
+            )
             self._holders_before = self.lease.holders()
 
     def _environment(self, scratch: Path, of_lease: Mapping[str, str]) -> dict[str, str]:
@@ -135,6 +138,10 @@ class Session(Stage):
             successor.standby.start(names, environment, testbed.runtime is None, not testbed.is_hardware)
 
     def spawn(self, name: str, environment: Mapping[str, str] | None = None) -> Worker:
+        # Workers that warm up side by side are charged equal shares, but this one may see other GPUs.
+        is_apart = bool(self.vram and environment and len(self.lease.probes) > 1)
+        if is_apart and self._workers:
+            self.meet_workers()
         if self.vram and self._workers and all(worker._met for worker in self._workers):
             self.vram._expect_arrivals()
         worker = Worker(
@@ -146,6 +153,8 @@ class Session(Stage):
             largest=self.lease.largest_allocation,
         )
         self._workers.append(worker)
+        if is_apart:
+            self.meet_workers()
         return worker
 
     def run(
@@ -321,7 +330,8 @@ class Session(Stage):
 
     def _gpu_is_full(self) -> bool:
         with contextlib.suppress(HarnessError):
-            return self._meter.read() > self.testbed.device.info.vram_total * 0.9
+            self._meter.read()
+            return max(self._cards.latest) > self.testbed.device.info.vram_total * 0.9
         return False
 
     def _note_noise(self, error: BaseException) -> None:

@@ -1,6 +1,6 @@
 """Checks that device memory comes back, or stays, from a probe's readings outside the workers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +10,7 @@ from hip_regress._calls.api import Gpu
 from hip_regress._calls.ledger import noted, tracked
 from hip_regress._calls.symptoms import Failure, Leak, Wrong
 from hip_regress._errors import HarnessError
-from hip_regress._session.meter import MeasurementError, Meter
+from hip_regress._session.meter import Cards, MeasurementError, Meter
 from hip_regress._units import GiB, MiB, format_bytes
 
 _SMALLEST = 32 * MiB  # the runtime's own pools move by a few MiB
@@ -39,28 +39,34 @@ class Vram:
 
     def __init__(
         self,
+        cards: Cards,
         meter: Meter,
         tuning: Tuning,
         ready: Callable[[], str],
         note: Callable[[str], None],
         taken_by_others: Callable[[], int | None],
     ) -> None:
-        self._meter = meter
+        self._cards = cards
+        self._meter = meter  # reads `cards`
         self._tuning = tuning
         self._ready = ready  # waits for the workers, and names their last step
         self._note = note
         self._taken_by_others = taken_by_others
         self._lag = 0.0  # the longest that the driver was seen to take
         self._calibrated = False
+        self._trial_size = min(256 * MiB, tuning.total // 8) // _STEP * _STEP
         self._measurements: list[Measurement] = []
-        self._overheads: dict[str, int] = {}  # what each living worker took at warm-up
+        self._overheads: dict[str, list[int]] = {}  # what each living worker took of each card at warm-up
         self._departures = 0
-        self._idle = self._before_arrival = self._settle(_SMALLEST // 2)
+        self._idle = self._settle(_SMALLEST // 2)
+        self._idle_cards = self._before_arrival = cards.latest
 
     def size(self, nominal: int = GiB) -> int:
         """The size to allocate: `nominal`, cut to fit the device, and halved when a result is confirmed."""
         fitted = min(
-            nominal, (self._tuning.total - self._idle) // 2, (self._tuning.largest or 2 * nominal) // 2
+            nominal,
+            (self._tuning.total - max(self._idle_cards)) // 2,
+            (self._tuning.largest or 2 * nominal) // 2,
         )
         if fitted < 2 * _SMALLEST <= nominal:
             raise noted(MeasurementError(f"only {format_bytes(2 * fitted)} of VRAM is free"))
@@ -68,20 +74,30 @@ class Vram:
         self._note(f"uses {format_bytes(size)} where the case asks for {format_bytes(nominal)}")
         return size
 
-    def releases(self, size: int) -> AbstractContextManager[None]:
-        """The block must lower VRAM use by `size`, besides the overhead of workers that end in it."""
-        return tracked("vram.releases()", partial(self._changes, size, by=-size))
+    def releases(self, size: int, device: int | Sequence[int] | None = None) -> AbstractContextManager[None]:
+        """The block must lower VRAM use by `size`, besides the overhead of workers that end in it.
+
+        `device` is the GPU that must have it back, or a list with one GPU for each buffer of `size`. GPUs
+        are numbered as by a worker that sees them all. The default is those on which the case holds that
+        much. Use may rise on no other GPU.
+        """
+        return tracked("vram.releases()", partial(self._changes, size, device, by=-size))
 
     def returns(self, size: int) -> AbstractContextManager[None]:
-        """The block must give back all that it takes, which is about `size`."""
-        return tracked("vram.returns()", partial(self._changes, size, by=0))
+        """The block must give back all that it takes on any GPU, which is about `size`."""
+        return tracked("vram.returns()", partial(self._changes, size, range(len(self._cards.of_device))))
 
-    def keeps(self, size: int) -> AbstractContextManager[None]:
-        """The block must not free a buffer of `size`. If it does, the failure is `Wrong("VRAM held")`."""
-        return tracked("vram.keeps()", partial(self._changes, size, by=0, must_stay=True))
+    def keeps(self, size: int, device: int | Sequence[int] | None = None) -> AbstractContextManager[None]:
+        """The block must not free a buffer of `size`. If it does, the failure is `Wrong("VRAM held")`.
+
+        `device` says where the buffer is, as for `releases`.
+        """
+        return tracked("vram.keeps()", partial(self._changes, size, device, must_stay=True))
 
     @contextmanager
-    def _changes(self, size: int, by: int, must_stay: bool = False) -> Iterator[None]:
+    def _changes(
+        self, size: int, device: int | Sequence[int] | None, by: int = 0, must_stay: bool = False
+    ) -> Iterator[None]:
         if size < _SMALLEST:
             raise HarnessError(
                 f"{format_bytes(size)} is too little to see in VRAM use; "
@@ -89,43 +105,96 @@ class Vram:
             )
         self._ready()
         tolerance = size // 8
-        before = self._settle(tolerance // 2, self._tuning.linger) - sum(self._overheads.values())
+        self._settle(tolerance // 2, self._tuning.linger)
+        before = self._held()
+        named = self._holding(size - tolerance) if device is None else self._cards_of(device)
         departures = self._departures
         yield
         step = self._ready()
-        target = before + by + sum(self._overheads.values())
-        floor = target - tolerance if must_stay else target + tolerance
+
+        def excesses() -> list[int]:
+            return [held - before[card] - by * named.count(card) for card, held in enumerate(self._held())]
+
+        def has_fallen(_: int = 0) -> bool:
+            now = excesses()
+            return any(now[card] < -tolerance for card in named) if must_stay else max(now) < tolerance
+
         # A correct `keeps` waits to the end, so it goes by how late this driver was seen to free.
         patience = max(0.25, 5 * self._lag, self._deadline() / 50) if must_stay else self._deadline()
-        reached = self._meter.wait_until(lambda used: used < floor, patience, tolerance // 2)
-        excess = self._settle(tolerance // 2, self._tuning.linger) - target
-        if reached is not None and target + excess >= floor:
+        reached = self._meter.wait_until(has_fallen, patience, tolerance // 2)
+        self._settle(tolerance // 2, self._tuning.linger)
+        if reached is not None and not has_fallen():
             raise MeasurementError("VRAM use fell and rose again while the case stood still")
-        self._note(f"VRAM use is {format_bytes(excess)} above what is correct, of {format_bytes(size)}")
+        excess, departed = excesses(), self._departures > departures
         # A process takes with it more than it had at warm-up, if it made streams since.
-        lower_limit = -size // 2 if self._departures > departures else -tolerance
-        failed = excess < lower_limit if must_stay else excess > tolerance
-        taken = self._taken_by_others() if failed and not must_stay else 0
-        self._measurements.append(Measurement(size, excess, failed, others_accounted_for=taken is not None))
-        if taken and excess - taken <= tolerance:
+        lower_limit = -size // 2 if departed else -tolerance
+        if must_stay:
+            wrong = {card for card in named if excess[card] < lower_limit}
+        else:
+            wrong = {card for card, amount in enumerate(excess) if amount > tolerance}
+        if device is None and set() < wrong < set(named):
+            raise HarnessError(self._ambiguity(size, named))
+        self._judge(size, sum(excess[card] for card in wrong or set(named)), wrong, must_stay, step)
+        for amount in (excess[card] for card in named):
+            if amount > tolerance or (amount < -tolerance and not departed):
+                raise MeasurementError(
+                    f"VRAM use moved by {format_bytes(amount)} more than the case explains"
+                )
+
+    def _judge(self, size: int, excess: int, wrong: set[int], must_stay: bool, step: str) -> None:
+        """`wrong` are the cards on which the check failed, by `excess` in all."""
+        self._note(f"VRAM use is {format_bytes(excess)} above what is correct, of {format_bytes(size)}")
+        taken = self._taken_by_others() if wrong and not must_stay else 0
+        self._measurements.append(Measurement(size, excess, bool(wrong), taken is not None))
+        if taken and excess - taken <= size // 8:
             raise MeasurementError(f"another job took {format_bytes(taken)} while the case ran")
-        if failed and must_stay:
+        if wrong and must_stay:
             got = f"{format_bytes(-excess)} freed by {step}"
             raise Failure(Wrong("VRAM held", expected="none freed yet", got=got))
-        if failed:
-            raise Failure(Leak("vram", amount=excess, after=step))
-        if excess > tolerance or (excess < -tolerance and self._departures == departures):
-            raise MeasurementError(f"VRAM use moved by {format_bytes(excess)} more than the case explains")
+        if wrong:
+            gpus = self._devices_of(wrong) if len(self._idle_cards) > 1 else ()
+            raise Failure(Leak("vram", amount=excess, after=step, gpus=gpus))
+
+    def _held(self) -> list[int]:
+        """What the case held on each card at the last reading."""
+        by_card = zip(self._cards.latest, self._idle_cards, *self._overheads.values(), strict=True)
+        return [used - sum(not_the_cases) for used, *not_the_cases in by_card]
+
+    def _holding(self, size: int) -> list[int]:
+        return [card for card, held in enumerate(self._held()) if held >= size] or [0]
+
+    def _cards_of(self, device: int | Sequence[int]) -> list[int]:
+        devices, known = [device] if isinstance(device, int) else list(device), self._cards.of_device
+        if not devices or not set(devices) <= set(range(len(known))):
+            raise HarnessError(
+                f"device={device!r} names no GPU of this case, which has {len(known)}; "
+                "count from 0, and ask for more with `gpus` in @reproducer"
+            )
+        return [known[number] for number in devices]
+
+    def _devices_of(self, cards: Collection[int]) -> tuple[int, ...]:
+        return tuple(number for number, card in enumerate(self._cards.of_device) if card in cards)
+
+    def _ambiguity(self, size: int, named: list[int]) -> str:
+        devices = list(self._devices_of(named))
+        return (
+            f"the case holds {format_bytes(size)} on several GPUs, and only some of them got it back; "
+            f"tell the check which are meant, as in device={devices[0]} or device={devices}"
+        )
 
     def _expect_arrivals(self) -> None:
-        self._before_arrival = self._settle(_SMALLEST // 2)
+        self._settle(_SMALLEST // 2)
+        self._before_arrival = self._cards.latest
 
     def _admit(self, workers: dict[str, Gpu]) -> None:
         """Learns the overhead of workers that have just warmed up side by side."""
-        if not self._calibrated:
-            self._calibrate(next(iter(workers.values())))
-        each = max(0, self._settle(_SMALLEST // 2) - self._before_arrival) // len(workers)
-        self._overheads |= dict.fromkeys(workers, each)
+        for gpu in workers.values():
+            if not self._calibrated:
+                self._calibrate_each(gpu, gpu.hipGetDeviceCount() if len(self._idle_cards) > 1 else 1)
+        self._settle(_SMALLEST // 2)
+        grown = zip(self._cards.latest, self._before_arrival, strict=True)
+        share = [max(0, now - before) // len(workers) for now, before in grown]
+        self._overheads |= dict.fromkeys(workers, share)
 
     @contextmanager
     def _departure(self, name: str) -> Iterator[None]:
@@ -133,11 +202,25 @@ class Vram:
         before = self._meter.read()
         yield
         self._departures += 1
-        gone = before - self._overheads.pop(name, 0) * 3 // 4
+        gone = before - sum(self._overheads.pop(name, ())) * 3 // 4
         self._lag = max(self._lag, self._meter.wait_until(lambda used: used <= gone, self._deadline()) or 0)
 
+    def _calibrate_each(self, gpu: Gpu, count: int) -> None:
+        """A worker may see only some of the cards, and then the next one has to try the others."""
+        self._calibrate(gpu)
+        # A rise shows that another card's probe works. Whether that card frees is for the case to find.
+        for device in range(1, count):
+            before = self._settle(self._trial_size // 8)
+            gpu.hipSetDevice(device)
+            buffer = gpu.hipMalloc(self._trial_size)
+            held = self._await_rise(before, self._trial_size)
+            gpu.hipFree(buffer)
+            gpu.hipSetDevice(0)
+            self._await_fall(held, self._trial_size)
+        self._calibrated = count >= len(self._idle_cards)
+
     def _calibrate(self, gpu: Gpu) -> None:
-        size = min(256 * MiB, self._tuning.total // 8) // _STEP * _STEP
+        size = self._trial_size
         # A first, unmeasured round shows how late the driver frees, and flushes what warm-up freed.
         for measured in (False, True):
             before = self._settle(size // 8)
@@ -153,7 +236,6 @@ class Vram:
             self._lag = max(self._lag, lag)
             if self._lag < self._tuning.quiet_window and abs(held - before - size) <= size // 4:
                 break
-        self._calibrated = True
 
     def _await_rise(self, before: int, size: int) -> int:
         if self._meter.wait_until(lambda used: used > before + size // 2, self._deadline()) is None:

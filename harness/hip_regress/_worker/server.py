@@ -102,12 +102,16 @@ class Server:
     def _warm_up(self) -> None:
         """Makes the runtime allocate now what it keeps for good: its first queues and staging buffers."""
         gpu = self._gpu
-        buffer = gpu.hipMalloc(4 * MiB)
-        gpu.hipMemset(buffer, 0, 4096)
-        gpu.hipStreamSynchronize(NULL)
-        gpu.write(buffer, 4 * MiB, 1)
-        gpu.expect_bytes(buffer, 4 * MiB, 1)
-        gpu.hipFree(buffer)
+        count = gpu.hipGetDeviceCount()
+        for device in reversed(range(count)):
+            if count > 1:
+                gpu.hipSetDevice(device)
+            buffer = gpu.hipMalloc(4 * MiB)
+            gpu.hipMemset(buffer, 0, 4096)
+            gpu.hipStreamSynchronize(NULL)
+            gpu.write(buffer, 4 * MiB, 1)
+            gpu.expect_bytes(buffer, 4 * MiB, 1)
+            gpu.hipFree(buffer)
 
     def host(self, step: str, arguments: Arguments) -> Any:
         return self._gpu._host(step, *arguments)

@@ -53,13 +53,18 @@ void expect_bytes(void* pointer, size_t size, Pattern pattern, const char* what)
 // Makes the runtime allocate now what it keeps for good: its first queues and staging buffers.
 void initialize_and_warm_up() {
   initialize_hip();
-  void* buffer = nullptr;
-  CHECK(hipMalloc(&buffer, 4 * MiB));
-  CHECK(hipMemset(buffer, 0, 4 * KiB));
-  CHECK(hipStreamSynchronize(nullptr));
-  write_bytes(buffer, 4 * MiB, 1);
-  expect_bytes(buffer, 4 * MiB, 1, "bytes at warm-up");
-  CHECK(hipFree(buffer));
+  int visible = 0;
+  CHECK(hipGetDeviceCount(&visible));
+  for (int device = std::min(visible, kGpuCount) - 1; device >= 0; --device) {
+    void* buffer = nullptr;
+    if (kGpuCount > 1) CHECK(hipSetDevice(device));
+    CHECK(hipMalloc(&buffer, 4 * MiB));
+    CHECK(hipMemset(buffer, 0, 4 * KiB));
+    CHECK(hipStreamSynchronize(nullptr));
+    write_bytes(buffer, 4 * MiB, 1);
+    expect_bytes(buffer, 4 * MiB, 1, "bytes at warm-up");
+    CHECK(hipFree(buffer));
+  }
 }
 
 template <class Kernel>

@@ -15,10 +15,14 @@ bool comes_true(Condition holds, double seconds) {
   }
 }
 
+using PerCard = std::array<int64_t, kGpuCount>;
+
 struct VramState {
-  char counter[128];  // the whole card's, from the driver: hipMemGetInfo may see only one process
-  int64_t total, idle, before_exit;
-  int64_t overheads[kProcessCount];  // what each living process took at warm-up
+  char counters[kGpuCount][128];  // the whole card's, from the driver: hipMemGetInfo may see only one process
+  int card_of[kGpuCount];         // partitions of a card all count as the first of them
+  int64_t total, before_exit;
+  PerCard idle;
+  PerCard overheads[kProcessCount];  // what each living process took at warm-up
   double lag;                        // how late the driver was seen to free
   int departures;
   bool confirming;
@@ -27,104 +31,156 @@ struct VramState {
 
 VramState* vram = new_shared<VramState>();
 
-int64_t vram_used() {
-  long long bytes = -1;
-  if (FILE* file = fopen(vram->counter, "r")) {
-    if (fscanf(file, "%lld", &bytes) != 1) bytes = -1;
-    fclose(file);
+PerCard read_cards() {
+  PerCard used{};
+  for (int card = 0; card < kGpuCount; ++card) {
+    const char* counter = vram->counters[card];
+    require(!*counter || std::ifstream(counter) >> used[card], text_of("cannot read %s", counter));
   }
-  require(bytes >= 0, text_of("cannot read %s", vram->counter));
-  return bytes;
+  return used;
 }
+
+int64_t sum_of(const PerCard& bytes) { return std::accumulate(bytes.begin(), bytes.end(), int64_t{0}); }
+
+int64_t vram_used() { return sum_of(read_cards()); }
 
 double vram_patience() { return std::max(free_seconds, 3 * vram->lag); }
 
-// The reading, once it has stood within `band` for a while.
-int64_t vram_settled(int64_t band = 16 * MiB) {
+// The readings, once their sum has stood within `band` for a while.
+PerCard vram_settled(int64_t band = 16 * MiB) {
   const double window = std::max(0.1, 1.25 * vram->lag);
-  int64_t level = vram_used(), used = level;
+  PerCard used = read_cards();
+  int64_t level = sum_of(used);
   double since = now_seconds();
   const auto stands = [&] {
-    used = vram_used();
-    if (std::abs(used - level) > band) level = used, since = now_seconds();
+    used = read_cards();
+    if (std::abs(sum_of(used) - level) > band) level = sum_of(used), since = now_seconds();
     return now_seconds() - since >= window;
   };
   require(comes_true(stands, vram_patience() + 2 * window), "VRAM use keeps moving; is the GPU in use?");
   return used;
 }
 
-// Finds the counter, and proves that it follows an allocation.
+// Finds each GPU's counter, and proves that it follows an allocation.
 void calibrate_vram() {
-  char bus[32] = "";
-  size_t available = 0, total = 0;
-  CHECK(hipDeviceGetPCIBusId(bus, sizeof bus, 0));
-  CHECK(hipMemGetInfo(&available, &total));
-  for (char& letter : bus) letter = static_cast<char>(tolower(letter));
-  if (char* function = strrchr(bus, '.')) strcpy(function, ".0");  // partitions share the card's counter
-  snprintf(vram->counter, sizeof vram->counter, "/sys/bus/pci/devices/%s/mem_info_vram_used", bus);
-  vram->total = total;
-  const int64_t size = std::min(256 * MiB, total / 8), before = vram_settled();
-  void* buffer = nullptr;
-  CHECK(hipMalloc(&buffer, size));
-  require(comes_true([&] { return vram_used() > before + size * 3 / 4; }, free_seconds),
-          text_of("%s does not rise with hipMalloc, so it cannot show a leak", vram->counter));
-  CHECK(hipFree(buffer));
-  const double freed_at = now_seconds();
-  require(comes_true([&] { return vram_used() < before + size / 4; }, 4 * free_seconds),
-          text_of("%s does not fall with hipFree, so it cannot show a leak", vram->counter));
-  vram->lag = now_seconds() - freed_at;
+  require_gpus(kGpuCount);
+  for (int device = 0; device < kGpuCount; ++device) {
+    char bus[32] = "";
+    size_t available = 0, total = 0;
+    CHECK(hipSetDevice(device));
+    CHECK(hipDeviceGetPCIBusId(bus, sizeof bus, device));
+    CHECK(hipMemGetInfo(&available, &total));
+    for (char& letter : bus) letter = static_cast<char>(tolower(letter));
+    if (char* function = strrchr(bus, '.')) strcpy(function, ".0");  // partitions share the card's counter
+    const std::string counter = text_of("/sys/bus/pci/devices/%s/mem_info_vram_used", bus);
+    int& card = vram->card_of[device];
+    while (card < device && counter != vram->counters[card]) ++card;
+    snprintf(vram->counters[card], sizeof *vram->counters, "%s", counter.c_str());
+    vram->total = total;
+    const int64_t size = std::min(256 * MiB, total / 8), before = sum_of(vram_settled());
+    void* buffer = nullptr;
+    CHECK(hipMalloc(&buffer, size));
+    require(comes_true([&] { return vram_used() > before + size * 3 / 4; }, free_seconds),
+            counter + " does not rise with hipMalloc, so it cannot show a leak");
+    CHECK(hipFree(buffer));
+    const double freed_at = now_seconds();
+    const bool fell = comes_true([&] { return vram_used() < before + size / 4; }, 4 * free_seconds);
+    if (device > 0) continue;  // whether that one frees is for the case to find
+    require(fell, counter + " does not fall with hipFree, so it cannot show a leak");
+    vram->lag = now_seconds() - freed_at;
+  }
 }
 
 // The size to allocate: cut to fit the card, and halved when a result is confirmed.
 size_t size_that_fits(size_t nominal) {
-  const size_t fitted = std::min<int64_t>(nominal, std::max<int64_t>(0, vram->total - vram->idle) / 2);
+  const int64_t room = vram->total - *std::max_element(vram->idle.begin(), vram->idle.end());
+  const size_t fitted = std::min<int64_t>(nominal, std::max<int64_t>(0, room) / 2);
   require(fitted >= std::min(nominal, 64 * MiB), "too little VRAM is free");
   return fitted / (vram->confirming ? 2 : 1) / (4 * MiB) * (4 * MiB);
 }
 
-int64_t vram_overhead() {
-  return std::accumulate(vram->overheads, vram->overheads + kProcessCount, int64_t{0});
+// What the case holds, besides its processes' own overhead.
+PerCard held_of(PerCard used) {
+  for (int card = 0; card < kGpuCount; ++card) {
+    used[card] -= vram->idle[card];
+    for (const PerCard& overhead : vram->overheads) used[card] -= overhead[card];
+  }
+  return used;
 }
 
 struct VramReading {
-  int64_t used;  // besides the processes' own overhead
+  PerCard held;
+  PerCard buffers;  // how many of the check's size are on each card
+  bool is_guess;
   int departures;
 };
 
-VramReading read_vram(size_t size) {
-  require(size >= 32 * MiB, "the size is too small to show in VRAM use");
-  return {vram_settled(size / 16) - vram_overhead(), vram->departures};
+// Without `devices`, the check is about those on which the case holds that much.
+VramReading read_vram(int64_t size, std::vector<int> devices = {}) {
+  require(size >= int64_t{32 * MiB}, "the size is too small to show in VRAM use");
+  VramReading reading{held_of(vram_settled(size / 16)), {}, devices.empty(), vram->departures};
+  for (const int device : devices) {
+    require(device >= 0 && device < kGpuCount, "the check names a GPU that the case does not have");
+    ++reading.buffers[vram->card_of[device]];
+  }
+  for (int card = 0; card < kGpuCount && reading.is_guess; ++card) {
+    reading.buffers[card] = reading.held[card] >= size - size / 8;
+  }
+  if (!sum_of(reading.buffers)) reading.buffers[0] = 1;
+  return reading;
 }
 
-void check_vram(VramReading before, int64_t size, int64_t change, bool must_stay) {
-  const int64_t target = before.used + change + vram_overhead(), tolerance = size / 8;
-  const int64_t floor = must_stay ? target - tolerance : target + tolerance;
-  const bool fell = comes_true([&] { return vram_used() < floor; }, vram_patience());
-  const int64_t excess = vram_settled(tolerance / 2) - target;
-  require(!fell || target + excess < floor, "VRAM use fell and rose again; is the GPU in use?");
-  const std::string amount = text_of("%.0f MiB of VRAM", std::abs(1.0 * excess / MiB));
-  vram->share = std::abs(1.0 * excess / size);
+void check_vram(const VramReading& before, int64_t size, int64_t change, bool must_stay) {
+  const int64_t tolerance = size / 8;
+  PerCard excess{};
+  const auto has_fallen = [&](const PerCard& used) {
+    bool all = true, any = false;
+    excess = held_of(used);
+    for (int card = 0; card < kGpuCount; ++card) {
+      excess[card] -= before.held[card] + change * before.buffers[card];
+      all &= excess[card] < tolerance;
+      any |= before.buffers[card] && excess[card] < -tolerance;
+    }
+    return must_stay ? any : all;
+  };
+  const bool fell = comes_true([&] { return has_fallen(read_cards()); }, vram_patience());
+  require(has_fallen(vram_settled(tolerance / 2)) || !fell, "VRAM use fell and rose again; is the GPU in use?");
   // A process takes with it more than it had at warm-up, if it made streams since.
   const bool departed = vram->departures > before.departures;
-  if (must_stay && excess < (departed ? -size / 2 : -tolerance)) {
-    fail("wrong", "VRAM held", amount + " was freed while it was still in use");
+  int64_t wrong = 0;
+  bool some_right = false, other_wrong = false, unexplained = false;
+  for (int card = 0; card < kGpuCount; ++card) {
+    const bool named = before.buffers[card], early = excess[card] < (departed ? -size / 2 : -tolerance);
+    const bool is_wrong = must_stay ? named && early : excess[card] > tolerance;
+    if (is_wrong) wrong += std::abs(excess[card]);
+    some_right |= named && !is_wrong;
+    other_wrong |= !named && is_wrong;
+    unexplained |= named && (excess[card] > tolerance || (excess[card] < -tolerance && !departed));
   }
-  if (!must_stay && excess > tolerance) fail("leak", "vram", amount + " is still held");
-  require(excess <= tolerance && (excess >= -tolerance || departed),
-          amount + " moved that the case cannot explain");
+  require(!(wrong && before.is_guess && some_right && !other_wrong),
+          "the case holds that much on several GPUs; tell its check which are meant");
+  const std::string amount = text_of("%.0f MiB of VRAM", 1.0 * wrong / MiB);
+  vram->share = 1.0 * wrong / size;
+  if (wrong && must_stay) fail("wrong", "VRAM held", amount + " was freed while it was still in use");
+  if (wrong) fail("leak", "vram", amount + " is still held");
+  require(!unexplained, "VRAM use moved by more than the case explains");
 }
 
-void expect_vram_released(VramReading before, int64_t size) { check_vram(before, size, -size, false); }
+void expect_vram_released(const VramReading& before, int64_t size) { check_vram(before, size, -size, false); }
 
-void expect_vram_returned(VramReading before, int64_t size) { check_vram(before, size, 0, false); }
+void expect_vram_returned(VramReading before, int64_t size) {
+  before.buffers.fill(1);
+  before.is_guess = false;
+  check_vram(before, size, 0, false);
+}
 
-void expect_vram_kept(VramReading before, int64_t size) { check_vram(before, size, 0, true); }
+void expect_vram_kept(const VramReading& before, int64_t size) { check_vram(before, size, 0, true); }
 
 Verdict run_and_audit(const Roles& roles) {
-  std::fill_n(vram->overheads, kProcessCount, 0);
+  std::fill_n(vram->overheads, kProcessCount, PerCard{});
   vram->share = 0;
   const Verdict verdict = run(roles);
-  const auto is_idle = [] { return std::abs(vram_used() - vram->idle) <= int64_t{16 * MiB}; };
+  const auto is_idle = [] { return std::abs(vram_used() - sum_of(vram->idle)) <= int64_t{16 * MiB}; };
   const bool measured = verdict.status == kCorrect || (verdict.status == kBug && vram->share > 0.125);
   require(!measured || comes_true(is_idle, vram_patience()),
           "VRAM use differs between before and after all our processes; is the GPU in use?");
@@ -137,14 +193,17 @@ Verdict run_measuring_vram(const Roles& roles) {
   require(calibrated.status == kCorrect, calibrated.text);
   vram->idle = vram_settled();
   hooks.start = [] {
-    const int64_t before = vram_settled();
+    const PerCard before = vram_settled();
     initialize_and_warm_up();
-    vram->overheads[this_process] = std::max<int64_t>(0, vram_settled() - before);
+    const PerCard after = vram_settled();
+    for (int card = 0; card < kGpuCount; ++card) {
+      vram->overheads[this_process][card] = std::max<int64_t>(0, after[card] - before[card]);
+    }
   };
   // A process's overhead must be gone before the next step, lest its going pass for that step's release.
   hooks.before_exit = [] { vram->before_exit = vram_used(); };
   hooks.after_exit = [](Process process) {
-    const int64_t gone = vram->before_exit - std::exchange(vram->overheads[process], 0) * 3 / 4;
+    const int64_t gone = vram->before_exit - sum_of(std::exchange(vram->overheads[process], {})) * 3 / 4;
     comes_true([&] { return vram_used() <= gone; }, vram_patience());
     ++vram->departures;
   };

@@ -178,7 +178,9 @@ Verdict judge_end(size_t process, int status) {
               ? text_of(" dies of signal %d (%s)", WTERMSIG(status), strsignal(WTERMSIG(status)))
               : text_of(" exits with status %d", WEXITSTATUS(status));
   text += calls_of(process, subject);
-  return verdict_of(kBug, "crash", subject, text);
+  Verdict verdict = verdict_of(kBug, "crash", subject, text);
+  verdict.code = WIFSIGNALED(status) ? WTERMSIG(status) : -1;
+  return verdict;
 }
 
 Verdict judge_stall(double seconds) {
@@ -284,7 +286,7 @@ struct Blocker {
   const char* bug;
   const char* kind;
   const char* subject;  // empty: any
-  int code;             // 0: any
+  int code;             // or the signal of a crash; 0: any
   int since, fixed_in;  // HIP versions, as 100 * major + minor
   const char* driver = nullptr;
   const char* ipc_mode = nullptr;

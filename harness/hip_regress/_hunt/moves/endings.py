@@ -55,17 +55,19 @@ def end_process(world: World, pick: Pick) -> Iterator[None]:
 
 def _empty_caches(world: World, process: Process) -> None:
     _come_to_rest(world, process)
-    if "pools" in process.at_hand or "graphs" in process.at_hand:
-        world.synchronize_device(process, 0)
-        pool = default_pool(process, 0)
-        process.gpu.hipMemPoolTrimTo(pool.value or process.gpu.hipDeviceGetDefaultMemPool(), 0)
-    if "graphs" in process.at_hand:
-        process.gpu.hipDeviceGraphMemTrim()
+    for device in world.devices:
+        named = [device] if device else []
+        if "pools" in process.at_hand or "graphs" in process.at_hand:
+            world.synchronize_device(process, device)
+            pool = default_pool(process, device)
+            process.gpu.hipMemPoolTrimTo(pool.value or process.gpu.hipDeviceGetDefaultMemPool(*named), 0)
+        if "graphs" in process.at_hand:
+            process.gpu.hipDeviceGraphMemTrim(*named)
 
 
 @move(Role.AUDITS, "cudaFree")
 def vram_returns(world: World, pick: Pick) -> Iterator[None]:
-    """When all is freed, released, closed and trimmed, the device has its memory back."""
+    """When all is freed, released, closed and trimmed, each device has its memory back."""
     only_if(is_tidy(world) and world.larges)
     yield
     used = _used(world)

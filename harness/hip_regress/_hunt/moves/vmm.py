@@ -148,12 +148,12 @@ def unmap(world: World, pick: Pick) -> Iterator[None]:
     view = pick.thing("view", mappings(world))
     views = [view, *(_next_to(world, view) if pick.flag("with the next") else ())]
     is_held = len(world.holders(view.memory)) > 1 and len(views) == 1
-    can_tell = view.memory.unit is Unit.LARGE and not (view.memory.device or world.may_cache_large)
+    can_tell = view.memory.unit is Unit.LARGE and not world.may_cache_large
     is_watched = is_held and can_tell and pick.flag("watched")
     yield
     for each in views:
         world.settle(each.memory.uses)
-    with world.giving_up(*views), world.build.vram.keeps(world.large) if is_watched else nullcontext():
+    with world.giving_up(*views), world.keeping(view.memory) if is_watched else nullcontext():
         view.gpu.hipMemUnmap(
             view.value, world.span(view.memory.unit, sum(each.memory.count for each in views))
         )
