@@ -2,9 +2,13 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pytest
 
+from hip_regress._cli.hunt import _conclude
+from hip_regress._errors import HarnessError
+from hip_regress._hunt.findings import Folder
 from tests.conftest import PLANTING
 
 STACK = ("--device", "virtual", "--runtime", "6.3.3")
@@ -34,6 +38,15 @@ def test_a_killed_hunt_keeps_a_case_that_the_other_commands_take_and_goes_on(hip
     again = hip_regress("hunt", *STACK, "--minutes", "0.01", "-n", "1", "--out", out)
     assert again.status == 1
     assert "with seed 1" in again.stdout and line in again.stdout
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("left", [[], ["a failure"]])
+def test_a_failure_that_was_not_looked_into_leaves_no_verdict(tmp_path, left):
+    folder = Folder(tmp_path, {"hip_regress": "1"}, 1, 1)
+    folder.summary.programs, folder.state.open = 100, left
+    with pytest.raises(HarnessError, match="1 failure yet to look into") if left else nullcontext():
+        assert _conclude(folder) == 0
 
 
 @pytest.mark.quick

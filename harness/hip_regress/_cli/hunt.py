@@ -116,12 +116,15 @@ def _conclude(folder: Folder) -> int:
         say(f"No verdict on {counted(count, 'program')}: {reason}")
     if summary.unconfirmed:
         say(f"Not counted: {counted(summary.unconfirmed, 'failure')} that did not come again.")
-    if folder.state.open:
-        left = counted(len(folder.state.open), "failure")
-        say(f"The time ran out with {left} yet to look into; run it again to go on.")
     say(f"Findings: {folder.path / FINDINGS}")
-    if any(each.known_as is None for each in summary.findings):
+    left = counted(len(folder.state.open), "failure")
+    unfinished = f"the time ran out with {left} yet to look into; run it again to go on"
+    if any(finding.known_as is None for finding in summary.findings):
+        if folder.state.open:
+            say(f"There may be more: {unfinished}.")
         return 1
+    if folder.state.open:
+        raise HarnessError(f"no verdict: {unfinished}")
     if sum(summary.without_verdict.values()) * 2 >= summary.programs:
         raise HarnessError(
             "too few programs came to a verdict; give more --minutes, or try `hip-regress doctor`"

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
+from statistics import fmean
 from time import monotonic
 
 from hip_regress._hunt import hunter
@@ -28,7 +29,7 @@ _SAVE_SECONDS = 5
 @dataclass(eq=False)
 class _Slot:
     task: Task
-    is_started: bool = False
+    started: float | None = None
     report: Report | None = None
 
 
@@ -47,21 +48,22 @@ class Campaign:
         self._slots = deque(map(_Slot, folder.state.open))
         self._busy_keys = {each.key for each in folder.state.open}
         self._passed_over: dict[str, int] = {}
+        self._looks: list[float] = []  # the seconds that each investigation took
 
     def run(self, hunters: int) -> None:
         running: dict[Future[Report], _Slot] = {}
         summary = self._folder.summary
         began, saved = monotonic() - summary.seconds, monotonic()
+        allowed = self._orders.deadline - monotonic()
         try:
             with _pool(hunters) as pool:
-                while running or monotonic() < self._orders.deadline:
+                while True:
                     self._advance()
-                    waiting = (each for each in self._slots if not each.is_started)
-                    # Investigations go first, since programs that meet a bug again are wasted.
-                    for slot in sorted(waiting, key=lambda each: not isinstance(each.task, Suspicion)):
-                        if len(running) < hunters and monotonic() < self._orders.deadline:
-                            slot.is_started = True
-                            running[pool.submit(hunter.work, self._orders, slot.task)] = slot
+                    for slot in self._startable(hunters, allowed)[: hunters - len(running)]:
+                        slot.started = monotonic()
+                        running[pool.submit(hunter.work, self._orders, slot.task)] = slot
+                    if not running:
+                        break
                     for future in wait(running, 1, FIRST_COMPLETED).done:
                         self._take(running.pop(future), future.result())
                     summary.seconds = round(monotonic() - began, 1)
@@ -75,6 +77,20 @@ class Campaign:
                     self._learn(slot.task, slot.report)
             self._folder.save()
 
+    def _startable(self, hunters: int, allowed: float) -> list[_Slot]:
+        """Investigations go first, since programs that meet a bug again are wasted.
+
+        A failure that is not looked into leaves no verdict, so the end of the time is kept for those.
+        """
+        waiting = [slot for slot in self._slots if slot.started is None]
+        looks = [slot for slot in waiting if isinstance(slot.task, Suspicion)]
+        programs = [slot for slot in waiting if not isinstance(slot.task, Suspicion)]
+        unheard = sum(bool(slot.report and slot.report.suspicion) for slot in self._slots)
+        backlog = (len(self._folder.state.open) + unheard) / hunters
+        needed = max(self._looks) + fmean(self._looks) * backlog if self._looks else 0
+        left = self._orders.deadline - monotonic()
+        return looks * (left > 0) + programs * (left > min(needed, allowed / 4))
+
     def _take(self, slot: _Slot, report: Report) -> None:
         """What need not wait for its turn."""
         summary = self._folder.summary
@@ -86,6 +102,7 @@ class Campaign:
             summary.programs += 1
         else:
             self._folder.state.open.remove(slot.task)
+            self._looks.append(monotonic() - (slot.started or 0))
             summary.unconfirmed += not report.discovery
         if report.trouble:
             reason = re.sub(r"0x[0-9a-f]+|\d+(\.\d+)?( [KMG]iB)?", "N", report.trouble)
