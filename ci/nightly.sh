@@ -1,11 +1,14 @@
 #!/usr/bin/env bash
-# One night on a machine with an AMD GPU: doctor, run, diff against the last night, report, retention.
+# One night on a machine with an AMD GPU: doctor, run, diff against the last good night, report, retention.
 #
 #   ci/nightly.sh HISTORY [ARGUMENTS OF hip-regress run]
 #
 # HISTORY must outlive the job. Each night is a folder in it, and HISTORY/latest points to the newest.
-# HIP_REGRESS_KEEP is how many are kept. Give options that doctor needs too, such as the runtime or the GPU,
-# as variables: HIP_REGRESS_RUNTIME, HIP_REGRESS_GPU, HIP_REGRESS_IPC_MODE, HIP_REGRESS_LOCK_DIR.
+# HIP_REGRESS_KEEP is how many are kept. HISTORY/reference points to the last night on which nothing had got
+# worse, or in whose folder you have made a file named `accepted`. Each night is compared with that one.
+#
+# HIP_REGRESS_DEVICE=virtual rehearses the job on the virtual GPU, in a HISTORY of its own. Give options that
+# doctor needs too as variables: HIP_REGRESS_RUNTIME, HIP_REGRESS_GPU, HIP_REGRESS_IPC_MODE, HIP_REGRESS_LOCK_DIR.
 #
 # Exit status: 0 all is well, 1 something is unexpected or got worse, 2 bad usage, 3 no verdict.
 set -euo pipefail
@@ -23,7 +26,10 @@ keep=${HIP_REGRESS_KEEP:-30}
 [[ $keep =~ ^[1-9][0-9]{0,4}$ ]] || refuse "HIP_REGRESS_KEEP is '$keep'; give a number of nights, 1 or more"
 command -v hip-regress >/dev/null || refuse "hip-regress is not on PATH; install it with install.sh"
 for word in "$@"; do
-  case ${word%%=*} in --device | --out) refuse "this script sets ${word%%=*}; leave it out" ;; esac
+  case ${word%%=*} in
+    --device) refuse "this script sets --device; to rehearse, set HIP_REGRESS_DEVICE=virtual" ;;
+    --out) refuse "this script sets --out; leave it out" ;;
+  esac
 done
 
 mkdir -p -- "$history"
@@ -42,6 +48,20 @@ is_finished() { [[ -f $1/results.json ]] && ! grep -q '^ "finished": null' "$1/r
 
 nights=("$history"/[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]T[0-9][0-9][0-9][0-9][0-9][0-9]Z)
 
+# Pinned, so that a runner that has lost its GPU fails, and does not pass on the virtual one.
+device=amd
+if [[ ${HIP_REGRESS_DEVICE:-} == virtual ]]; then
+  [[ -f $history/REHEARSAL ]] || ((${#nights[@]} == 0)) ||
+    refuse "$history holds the nights of a real GPU; rehearse in another folder, or unset HIP_REGRESS_DEVICE"
+  device=virtual
+  touch "$history/REHEARSAL"
+  rehearsal="nightly: REHEARSAL on the virtual GPU; it says nothing of this machine's GPU"
+  echo "$rehearsal"
+  trap 'echo "$rehearsal"' EXIT
+elif [[ -f $history/REHEARSAL ]]; then
+  refuse "$history holds a rehearsal; keep real nights in another folder, or set HIP_REGRESS_DEVICE=virtual"
+fi
+
 start_night() {
   tonight=$history/$(date -u +%Y-%m-%dT%H%M%SZ)
   mkdir "$tonight"
@@ -50,9 +70,9 @@ start_night() {
 
 check_and_run() {
   ln -sfn "${tonight##*/}" "$history/latest"
-  # Pinned, so that a runner that has lost its GPU fails, and does not pass on the virtual one.
-  regress doctor --device amd 2>&1 | tee "$tonight/doctor.txt" || return
-  regress run --device amd --out "$tonight" --resume "$@" 2>&1 | tee -a "$tonight/run.txt"
+  regress doctor --device "$device" 2>&1 | tee "$tonight/doctor.txt" || return
+  if [[ -f $tonight/results.json ]]; then set -- --resume "$@"; fi
+  regress run --device "$device" --out "$tonight" "$@" 2>&1 | tee -a "$tonight/run.txt"
 }
 
 # A night that a kill or a reboot cut off is finished first, without the case that was running.
@@ -71,24 +91,42 @@ if $resuming && ((status == 2)); then
   check_and_run "$@" || status=$?
 fi
 
-earlier=()
+# The nights up to the reference. If none is marked, the last that finished serves.
+marked=$(readlink -e "$history/reference") || marked=
+finished=() earlier=() reference=
 for night in "${nights[@]}"; do
-  if [[ $night != "$tonight" ]] && is_finished "$night"; then earlier+=("$night"); fi
+  if [[ $night == "$tonight" ]] || ! is_finished "$night"; then continue; fi
+  finished+=("$night")
+  if [[ ! $marked || $night == "$marked" || ($reference && -e $night/accepted) ]]; then
+    reference=$night earlier=("${finished[@]}")
+  fi
 done
-last=
-if ((${#earlier[@]})); then last=${earlier[-1]}; fi
 
+change=0
 if [[ -f $tonight/results.json ]]; then
-  if [[ $last ]]; then
-    regress diff "$last" "$tonight" 2>&1 | tee "$tonight/diff.txt" || note_status $?
+  if [[ $reference ]]; then
+    regress diff "$reference" "$tonight" 2>&1 | tee "$tonight/diff.txt" || change=$?
+    note_status "$change"
   fi
   regress report "${earlier[@]}" "$tonight" || note_status $?
 fi
+if ((change == 0)) && is_finished "$tonight"; then reference=$tonight; fi
+if [[ $reference ]]; then ln -sfnT "${reference##*/}" "$history/reference"; fi
 
-# The last finished night stays, however many have failed since: the next is compared with it.
-if is_finished "$tonight"; then last=$tonight; fi
+if ((change != 0)) && is_finished "$tonight"; then
+  cat <<END
+nightly: this job stays red until what changed since ${reference##*/} is mended or accepted.
+To accept all of it as it is tonight:
+  touch ${tonight@Q}/accepted
+To accept a part, or a failure that is unexpected, put it in a baseline and give this script --baseline FILE:
+  hip-regress baseline ${tonight@Q} -o FILE
+END
+fi
+
+# The reference stays, however many nights have failed since. So does a folder that no night has written to.
 for ((i = 0; i < ${#nights[@]} - keep; i++)); do
-  if [[ ${nights[i]} != "$last" ]]; then rm -rf -- "${nights[i]}"; fi
+  if [[ ${nights[i]} == "$reference" ]]; then continue; fi
+  if [[ -f ${nights[i]}/doctor.txt ]]; then rm -rf -- "${nights[i]}"; else rmdir --ignore-fail-on-non-empty -- "${nights[i]}"; fi
 done
 
 echo "$status" >"$tonight/status"

@@ -64,6 +64,30 @@ def test_two_nights_with_a_runtime_change_between_them(night_on, tmp_path):
     assert not (history / "2020-01-01T000000Z").exists()
 
 
+def test_a_rehearsed_job_stays_red_until_the_change_is_accepted(tmp_path):
+    def night_on(runtime, device="virtual"):
+        variables = {"HIP_REGRESS_DEVICE": device, "HIP_REGRESS_RUNTIME": runtime, "HIP_REGRESS_KEEP": "1"}
+        return run(CI / "nightly.sh", tmp_path / "it's nights", "VMM-001", env=variables)
+
+    first = night_on("6.3.3")
+    assert first.returncode == 0 and "REHEARSAL" in first.stdout.splitlines()[-1], first.stdout + first.stderr
+    assert night_on("6.1.0").returncode == 1
+    again = night_on("6.1.0")
+    assert again.returncode == 1 and "worse: VMM-001" in again.stdout
+    assert "1 got worse" in (tmp_path / "it's nights/latest/summary.md").read_text()
+
+    [advice] = [line for line in again.stdout.splitlines() if line.startswith("  touch ")]
+    assert run("bash", "-c", advice).returncode == 0
+    assert night_on("6.1.0").returncode == 0
+    assert "holds a rehearsal" in night_on("6.1.0", device="amd").stderr
+
+
+def test_a_rehearsal_stays_out_of_real_nights(night, result, tmp_path):
+    night("2020-01-01T000000Z", {"IPC-002": result()})
+    done = run(CI / "nightly.sh", tmp_path, env={"HIP_REGRESS_DEVICE": "virtual"})
+    assert done.returncode == 2 and "rehearse in another folder" in done.stderr
+
+
 def test_a_runner_without_its_gpu_fails_and_keeps_the_last_good_night(night, result, tmp_path):
     good = night("2020-01-01T000000Z", {"IPC-002": result()})
     (good / "status").write_text("0")
@@ -113,8 +137,13 @@ WAIVER = '[VMM-005]\nexpect = "fail"\nsymptoms = [{ kind = "crash" }]\nreason = 
 @pytest.mark.parametrize(
     ("arguments", "status", "last_line"),
     [
-        (["GATE-002", "--require=GATE-001"], 3, "cannot tell; a required case has no verdict: GATE-001"),
-        (["VMM-005", "GATE", "--exclude=GATE-001"], 0, "yes; waived: VMM-005; excluded: GATE-001"),
+        (
+            ["GATE-002", "--require=GATE-001"],
+            3,
+            "cannot tell; a required case has no verdict: GATE-001; "
+            "no bug or baseline explains the failure: GATE-002",
+        ),
+        (["VMM-005", "GATE-001", "--exclude=GATE-001"], 0, "yes; waived: VMM-005; excluded: GATE-001"),
     ],
 )
 def test_the_gate_says_yes_only_on_evidence(tmp_path, write_cases, arguments, status, last_line):
