@@ -87,6 +87,8 @@ def is_shown_safe(before, now, required):
         return now.observed == "correct"
     if now.waiver:
         return True
+    if now.outcome == "regression":
+        return False
     if before is None or before.observed in ("correct", "error"):
         return False
     if now.observed == "unsupported" or before.observed == "unsupported":
@@ -164,13 +166,25 @@ def upgrade(night, ask):
 
 
 def test_a_required_case_without_a_verdict_is_not_hidden_by_another_failure(upgrade, result):
-    fails = result("regression", CODE)
+    fails = result("known-bug", CODE)
     old, new = (
         dict.fromkeys(IDS, fails),
         {"GATE-001": result("error", note="the probe broke"), "GATE-002": fails},
     )
     status, text = upgrade(old, new, policy=REQUIRED)
     assert status == 3 and text.endswith("gate: cannot tell; a required case has no verdict: GATE-001\n")
+
+
+@pytest.mark.parametrize(
+    ("before", "status", "words"),
+    [
+        (["known-bug", LEAK], 1, "gate: no; worse: GATE-001"),
+        (["regression", CODE], 3, "gate: cannot tell; no bug or baseline explains the failure: GATE-001"),
+    ],
+)
+def test_a_failure_that_nothing_explains_never_opens_it(upgrade, result, before, status, words):
+    found, text = upgrade({"GATE-001": result(*before)}, {"GATE-001": result("changed", CODE)})
+    assert (found, text.splitlines()[-1]) == (status, words)
 
 
 def test_a_control_alone_meets_no_requirement_even_in_an_old_file(upgrade, result):

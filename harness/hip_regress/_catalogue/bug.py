@@ -11,6 +11,7 @@ from hip_regress._catalogue.variants import Variant
 from hip_regress._drm import DrmVersion, checked_limit, is_before
 from hip_regress._errors import UsageError
 from hip_regress._release import Release
+from hip_regress._variables import describe_settings, settings_of
 from hip_regress._words import AMD_DRIVERS, Build, IpcMode, Word
 
 _REPORTED = r"(?:[0-9.]+ to )?([0-9]{1,3}(?:\.[0-9]{1,3}){1,2})\b"  # "7.2.1 nightly", "5.6 to 6.0.2"
@@ -29,6 +30,7 @@ class StackTraits:
     build: str | None = None
     # One record serves all versions: a bug that depends on this has a case that asks for it.
     drm: DrmVersion | None = field(default=None, compare=False)
+    settings: str = ""  # the variables that change how the runtime behaves
 
     @classmethod
     def of(cls, environment: Mapping[str, Any]) -> "StackTraits":
@@ -36,9 +38,9 @@ class StackTraits:
         release = Release.parse(environment["rocm_version"]) if get("rocm_version") else None
         target = (get("target") or "").partition(":")[0] or None  # without features, such as xnack
         drm = DrmVersion.parse(environment["drm_version"]) if get("drm_version") else None
-        return cls(
-            environment["device"], release, get("ipc_mode"), environment["driver"], target, get("build"), drm
-        )
+        device, driver = environment["device"], environment["driver"]
+        settings = describe_settings(settings_of(environment))
+        return cls(device, release, get("ipc_mode"), driver, target, get("build"), drm, settings)
 
 
 class Bug:

@@ -20,6 +20,7 @@ from hip_regress._hunt.steering import Lore
 from hip_regress._reports.terminal import describe_stack
 from hip_regress._results.sameness import same_failure
 from hip_regress._results.stored import read_json
+from hip_regress._variables import settings_of
 
 FINDINGS = "findings.json"
 _STATE = "state.json"
@@ -98,7 +99,8 @@ class Folder:
         except (OSError, ValueError, msgspec.ValidationError) as error:
             raise UsageError(f"cannot read {self.path / FINDINGS}: {error}; choose a new --out") from error
         before = self.summary.environment
-        if any(before.get(name) != environment.get(name) for name in _STACK):
+        is_tuned_alike = settings_of(before) == settings_of(environment)
+        if not is_tuned_alike or any(before.get(name) != environment.get(name) for name in _STACK):
             raise UsageError(
                 f"--out {self.path} holds a hunt on another stack ({describe_stack(before)}); "
                 "give the options that it had, or choose a new folder"

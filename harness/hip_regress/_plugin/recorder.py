@@ -101,6 +101,8 @@ class Recorder:
 
     def _conclude(self, session: pytest.Session) -> None:
         has_all_reports = self._reported >= sum(self._collected.values())
+        for case, result in self._journal.withdraw_excuses():
+            self._progress.correct(case, result.machine)
         if self.interrupted:
             self.run.running.clear()  # the user stopped it, so the case is under no suspicion
         elif has_all_reports and not (self.run.halted or self._collection_failed):

@@ -38,7 +38,7 @@ from hip_regress._results.observation import Evidence, Observed, Sources
 from hip_regress._results.sources import TOP, sources_of
 from hip_regress._results.stacks import device_of
 from hip_regress._results.stored import TooLargeError, read_json
-from hip_regress._session.evidence import gpu_variables
+from hip_regress._variables import gpu_variables
 
 ISSUE = "issue.md"
 _MEMBERS_TIME = 946_684_800  # The year 2000, since tar warns of a time of 0 and zip cannot hold it.

@@ -18,6 +18,7 @@ from hip_regress._results.nights import night_of
 from hip_regress._results.stacks import departures, device_of, label
 from hip_regress._runtimes import PINNED
 from hip_regress._text import one_line, printable
+from hip_regress._variables import describe_settings, settings_of
 from hip_regress._words import DeviceKind
 
 INDENT = " " * 4
@@ -38,8 +39,10 @@ def describe_stack(environment: dict[str, Any]) -> str:
         DeviceKind.CUDA: f"cuda GPU ({get('gpu')})",
     }
     device = devices.get(device_of(environment), "unknown device")
+    settings = settings_of(environment)
+    tuned = [f"with {one_line(describe_settings(settings))}"] if settings else []
     if get("device") == DeviceKind.CUDA:
-        return f"{device}, CUDA {get('cuda_version')}, driver {get('driver_version')}"
+        return ", ".join([device, f"CUDA {get('cuda_version')}", f"driver {get('driver_version')}", *tuned])
     parts = [device, f"ROCm {get('rocm_version')} (HIP {get('hip_version')})"]
     parts += [f"{get('ipc_mode') or 'unknown'} IPC"]
     if get("driver") in departures(environment):
@@ -48,6 +51,7 @@ def describe_stack(environment: dict[str, Any]) -> str:
         parts.append(f"ROCr from the pinned {get('borrows_from')}")
     if get("build") == "assertions":
         parts.append("assertions on")
+    parts += tuned
     return ", ".join(parts)
 
 
@@ -93,6 +97,10 @@ class Progress:
         if self.show and self._arrived[slot.id, slot.machine] == siblings:
             for line in self._lines(self._journal.run.cases[slot.id], slot.machine):
                 self.show(line)
+
+    def correct(self, case: CaseResult, machine: str) -> None:
+        """Its result has changed since its line was shown, so the line comes again at the end."""
+        self._shown.discard((case.id, machine))
 
     def stack_lines(self) -> list[str]:
         run = self._journal.run

@@ -1,6 +1,7 @@
 """Tells a change of behaviour from the chance that races and intermittent bugs are subject to."""
 
 from math import exp, lgamma
+from typing import Protocol
 
 from hip_regress._calls.symptoms import Symptom
 from hip_regress._results.expectation import Expectation
@@ -30,7 +31,14 @@ def may_be_chance(old: VariantResult, new: VariantResult, same_stack: bool) -> b
     return on_record or seen_to_vary
 
 
-def fails_more_often(one: VariantResult, other: VariantResult) -> bool:
+class Count(Protocol):
+    @property
+    def runs(self) -> int: ...
+    @property
+    def failures(self) -> int: ...
+
+
+def fails_more_often(one: Count, other: Count) -> bool:
     """Whether `one` does, beyond chance: Fisher's exact test, one-sided."""
     failures = one.failures + other.failures
     whole = _log_choose(one.runs + other.runs, failures)

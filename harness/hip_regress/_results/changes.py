@@ -247,7 +247,9 @@ def _further_harm(old: VariantResult, new: VariantResult, same_stack: bool) -> s
         return "the old run did not reach the step under test"
     if not new.race and not new_failures(new.symptoms, old.symptoms):
         return "it fails as before, and in another way too"
-    return "it fails more often" if fails_more_often(new, old) else None
+    if fails_more_often(new, old):
+        return "it fails more often"
+    return "no bug or baseline explains the new failure" if new.outcome.is_unexplained else None
 
 
 def _fails_earlier(old: VariantResult, new: VariantResult) -> bool:

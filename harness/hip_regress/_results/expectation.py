@@ -21,7 +21,7 @@ class Known:
     note: str
     certain: bool = False  # it was seen to fail every time on this very stack
     intermittent: bool = False
-    lenient: bool = False  # the driver decides which wrong answer comes
+    rate: Measured | None = None  # of a bug that failed only some of the runs on this very stack
     anywhere: bool = False  # it may show outside the step under test
     after: tuple[str, ...] = ()  # the failing process must have made one of these calls
     least_size: int = 0  # of the buffer that the failing call was about
@@ -55,6 +55,7 @@ class Blocker(NamedTuple):
     symptom: Symptom
     after: tuple[str, ...] = ()
     least_size: int = 0
+    is_rare: bool = False  # the bug comes and goes, and this case does nothing to provoke it
 
 
 def expectation(catalogue: Catalogue, entry: Entry, variant: Variant, stack: StackTraits) -> Expectation:
@@ -78,7 +79,7 @@ def blockers(catalogue: Catalogue, entry: Entry) -> Iterator[Blocker]:
             if other.id in entry.blocked_by and catalogue.named_by(entry, other.id) is other:
                 yield Blocker(other, bug, entry.blocked_by[other.id])
             for symptom in bug.blocks if other.id != entry.id else ():
-                yield Blocker(other, bug, symptom, bug.blocks_after, bug.blocks_from_size)
+                yield Blocker(other, bug, symptom, bug.blocks_after, bug.blocks_from_size, bug.intermittent)
 
 
 def explain(seen: Sequence[Symptom], known: Sequence[Known]) -> tuple[bool, tuple[str, ...]]:
@@ -95,7 +96,7 @@ def _may_apply(bug: Bug, traits: StackTraits) -> bool:
 
 def _known(entry: Entry, bug: Bug, traits: StackTraits, measured: Measured | None) -> Known:
     stated = bug.seen_virtual if traits.device == DeviceKind.VIRTUAL else bug.seen_hardware
-    seen, intermittent, absent = traits.release in stated, bug.intermittent, False
+    seen, intermittent, absent = traits.release in stated and not traits.settings, bug.intermittent, False
     if measured:
         seen = measured.shows(bug)
         intermittent |= seen and measured.failures < measured.runs
@@ -104,13 +105,14 @@ def _known(entry: Entry, bug: Bug, traits: StackTraits, measured: Measured | Non
     notes += ["depends on the driver"] if bug.depends_on_driver else []
     notes += _caveats(entry, bug, traits)
     notes += [] if seen else [describe_sightings(entry, bug)]
+    notes += [f"not measured with {traits.settings}"] if traits.settings and not measured else []
     notes += ["it did not show when this stack was measured"] if absent else []
     return Known(
         bug.symptoms,
         "; ".join(notes),
         certain=seen and not intermittent,
         intermittent=intermittent,
-        lenient=bug.depends_on_driver and traits.device != DeviceKind.VIRTUAL,
+        rate=measured if measured and seen and measured.failures < measured.runs else None,
         deliberate=bug.deliberate,
         due_to=bug.due_to,
     )
@@ -120,7 +122,12 @@ def _blocking(blocker: Blocker, traits: StackTraits) -> Known:
     other = blocker.entry
     notes = [f"blocked by {other.id} ({other.title})", *_caveats(other, blocker.bug, traits)]
     return Known(
-        (blocker.symptom,), "; ".join(notes), after=blocker.after, least_size=blocker.least_size, id=other.id
+        (blocker.symptom,),
+        "; ".join(notes),
+        intermittent=blocker.is_rare,
+        after=blocker.after,
+        least_size=blocker.least_size,
+        id=other.id,
     )
 
 

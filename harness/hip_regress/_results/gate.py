@@ -1,7 +1,7 @@
 """Whether a run succeeded, and whether a stack may take another's place. Either says yes only on evidence."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from hip_regress._catalogue.catalogue import id_order
@@ -13,6 +13,8 @@ from hip_regress._results.verdict import Outcome
 
 YES, NO, NO_VERDICT = 0, 1, 3  # as exit statuses
 WORSE = "worse"  # the topic of a change for the worse
+_UNEXPLAINED = "no bug or baseline explains the failure"
+_TO_EXPLAIN = "if it does not matter to you, accept it in a baseline"
 _MOST_NAMED = 10  # of what a run that stopped never came to
 
 
@@ -92,7 +94,20 @@ class Decision:
 
 
 def gate(night: Night, comparisons: Sequence[Comparison]) -> Decision:
-    """A failure that the old stack has too is no objection, unless the case is required."""
+    """A known failure that the old stack has too is no objection, unless the case is required."""
+    decision = _weigh(night, comparisons)
+    refused = {(objection.column, objection.id) for objection in decision.objections}
+    unexplained = [
+        Objection(column, case.id, NO_VERDICT, _UNEXPLAINED, f"{describe(variant)}; {_TO_EXPLAIN}")
+        for column in night.columns
+        for case in column.run.results
+        for variant in case.variants
+        if variant.outcome.is_unexplained and (column, case.id) not in refused
+    ]
+    return replace(decision, objections=[*decision.objections, *unexplained])
+
+
+def _weigh(night: Night, comparisons: Sequence[Comparison]) -> Decision:
     found = [each for comparison in comparisons for each in _to_changes(comparison)]
     found += [each for column in night.columns for each in _to_run(column)]
     waived = {id for comparison in comparisons for id in comparison.waived}
@@ -106,7 +121,7 @@ def gate(night: Night, comparisons: Sequence[Comparison]) -> Decision:
 
 def decide(night: Night, comparisons: Sequence[Comparison] | None) -> Decision:
     """What a report must say: all that closes the gate, and all that failed the runs themselves."""
-    decision = gate(night, comparisons or ())
+    decision = _weigh(night, comparisons or ())
     named = {(each.column, each.id) for each in decision.objections if each.exit_status == NO}
     unexpected = [
         Objection(column, case.id, NO, "unexpected", f"{case.outcome}: {case.decisive.summary}")

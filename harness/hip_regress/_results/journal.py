@@ -12,7 +12,7 @@ from hip_regress._catalogue.catalogue import Catalogue, id_order
 from hip_regress._catalogue.entry import ID_PATTERN
 from hip_regress._errors import UsageError
 from hip_regress._files import check_free, write_files
-from hip_regress._results import folder, stacks
+from hip_regress._results import alibis, folder, stacks
 from hip_regress._results.model import CaseResult, Environment, Run, Slot, VariantResult, WorkloadResult
 from hip_regress._results.nights import night_of
 from hip_regress._results.observation import Observed
@@ -106,6 +106,12 @@ class Journal:
             slot.variant, control, Outcome.ERROR, Observed.ERROR, note=note, runs=0, machine=slot.machine
         )
         return self.add(slot.id, entry.title if entry else "", result, position)
+
+    def withdraw_excuses(self) -> list[tuple[CaseResult, VariantResult]]:
+        changed = list(alibis.withdraw_excuses(self.run))
+        for case, _ in changed:
+            self._case_texts.pop(case.id, None)
+        return changed
 
     def finish(self) -> None:
         """A run that lacks a result is not finished, so that --resume can still get it."""

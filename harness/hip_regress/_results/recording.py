@@ -24,15 +24,15 @@ from hip_regress._results.observation import Observed
 from hip_regress._results.sameness import patterns
 from hip_regress._results.stacks import folder_name, is_virtual, stack_differences
 from hip_regress._results.stored import decode
-from hip_regress._results.verdict import Outcome, answers_otherwise
-from hip_regress._words import IPC_MODE_VARIABLE, DeviceKind
+from hip_regress._results.verdict import Outcome
+from hip_regress._variables import settings_of
+from hip_regress._words import DeviceKind
 
 _KEPT = (
     *("device", "gpu", "model", "target", "driver", "driver_version", "rocm_version", "hip_version"),
     *("cuda_version", "ipc_mode", "build"),
 )
 # These only choose the stack, which a record names anyway.
-_NO_SETTING = re.compile(rf"{IPC_MODE_VARIABLE}|.*_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|.*ROCM_VERSION")
 _MOST_LISTED = 20
 
 
@@ -146,7 +146,9 @@ def _objections(catalogue: Catalogue, run: Run) -> Iterator[str]:
         yield f"its workers also ran {injected}; run again without LD_PRELOAD and PYTHONPATH"
     elif any(flag.startswith("--baseline") for flag in run.options) or _has_traces_of_baseline(run, results):
         yield "it was judged by a baseline; run again without --baseline and HIP_REGRESS_BASELINE"
-    elif environment["device"] == DeviceKind.VIRTUAL and (settings := ", ".join(_settings(run))):
+    elif environment["device"] == DeviceKind.VIRTUAL and (
+        settings := ", ".join(settings_of(run.environment))
+    ):
         yield f"{settings} changed the runtime's behaviour; unset that, and run again"
     elif environment["device"] != DeviceKind.CUDA and not (
         environment.get("ipc_mode") and environment.get("build")
@@ -227,7 +229,7 @@ def _doubt(
 ) -> str | None:
     explained = [bug for bug in _bugs(entry, variant, stack) if bug.cause]
     for symptom in measured.symptoms:
-        if not any(_explains(bug, symptom, stack) for bug in explained):
+        if not any(bug.shows_as(symptom) for bug in explained):
             return f"{symptom}, which no bug with a cause explains"
     if measured.failures and not measured.symptoms:
         return "it failed without a symptom"
@@ -275,16 +277,11 @@ def _measured(
         runs, failures = runs + result.runs, failures + result.failures
         for symptom in result.symptoms:
             # In a race, the call that the bug names may be another thread's.
-            known = [each for each in patterns(symptom) if any(_explains(bug, each, stack) for bug in bugs)]
+            known = [each for each in patterns(symptom) if any(bug.shows_as(each) for bug in bugs)]
             # Among repeats, one that a blocker stopped hides behind the known bug of the others.
             if known or result.outcome is not Outcome.KNOWN_BUG or symptom is result.symptom:
                 symptoms.add(known[0] if known else symptom.pattern())
     return Measured(runs, failures, tuple(sorted(symptoms, key=str)), blocked_by, unsupported, reason)
-
-
-def _explains(bug: Bug, seen: Symptom, stack: StackTraits) -> bool:
-    is_lenient = bug.depends_on_driver and stack.device != DeviceKind.VIRTUAL
-    return bug.shows_as(seen) or (is_lenient and answers_otherwise(bug.symptoms, seen))
 
 
 def _bugs(entry: Entry, variant: Variant, stack: StackTraits) -> list[Bug]:
@@ -310,6 +307,6 @@ def _settings(run: Run) -> dict[str, str]:
     """The variables that tune the runtime. Paths and other free text stay on the user's machine."""
     return {
         name: value
-        for name, value in (run.environment.get("variables") or {}).items()
-        if re.fullmatch(r"[0-9.]+|true|false", value, re.IGNORECASE) and not _NO_SETTING.fullmatch(name)
+        for name, value in settings_of(run.environment).items()
+        if re.fullmatch(r"[0-9.]+|true|false", value, re.IGNORECASE)
     }

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 from hip_regress._devices.virtual.config import VirtualConfig
 from hip_regress._results.model import Environment
+from hip_regress._variables import settings_of
 from hip_regress._words import DeviceKind
 
-# What can change a runtime's behaviour. The rest (paths, the probe, our version) is circumstance.
+# What can change a runtime's behaviour, besides its settings. The rest is circumstance.
 _IDENTITY = {
     "device": "device",
     "gpu": "GPU",
@@ -20,9 +21,11 @@ _IDENTITY = {
     "kernel": "kernel",
     "driver": "driver",
     "driver_version": "driver version",
+    "drm_version": "DRM",
     "library_hashes": "build of",
 }
-_CIRCUMSTANCES = {"probe": "probe", "variables": "variable", "hip_regress": "hip-regress"}
+_VARIABLES = {"variables": "variable"}
+_CIRCUMSTANCES = {"probe": "probe", **_VARIABLES, "injected": "injected code", "hip_regress": "hip-regress"}
 
 
 class Difference(NamedTuple):
@@ -35,7 +38,8 @@ class Difference(NamedTuple):
 
 
 def stack_differences(old: Environment, new: Environment) -> list[Difference]:
-    return list(_differences(old, new, _IDENTITY))
+    before, now = ({"variables": settings_of(side)} if "variables" in side else {} for side in (old, new))
+    return [*_differences(old, new, _IDENTITY), *_differences(before, now, _VARIABLES)]
 
 
 def all_differences(old: Environment, new: Environment) -> list[Difference]:
@@ -55,7 +59,11 @@ def _differences(old: Environment, new: Environment, words: dict[str, str]) -> I
                     values = (str(side.get(name, "unset"))[:length] for side in (before, after))
                     yield Difference(f"{what} {name}", *values)
         elif before != after and key in old and key in new:
-            yield Difference(what, str(before or "none"), str(after or "none"))
+            yield Difference(what, _in_words(before), _in_words(after))
+
+
+def _in_words(value: object) -> str:
+    return (", ".join(map(str, value)) if isinstance(value, list) else str(value or "")) or "none"
 
 
 def shared(environments: Iterable[Environment]) -> Environment:

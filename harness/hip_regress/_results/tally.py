@@ -1,16 +1,23 @@
 """From the runs of one variant to its result. The worst run decides: nothing is retried until it passes.
 
-Each outcome is `judge`'s, which nothing overrules.
+A bug that comes and goes excuses a failure only as long as that failure comes and goes too.
 """
 
+from dataclasses import replace
+
 from hip_regress._calls.symptoms import Symptom
+from hip_regress._catalogue.records import Measured
 from hip_regress._catalogue.variants import Variant
 from hip_regress._results.baseline import Baseline
-from hip_regress._results.chance import intermittent_symptoms
+from hip_regress._results.chance import fails_more_often, intermittent_symptoms
 from hip_regress._results.expectation import Expectation, explain
 from hip_regress._results.model import VariantResult
 from hip_regress._results.observation import Evidence, Observation, Observed
 from hip_regress._results.verdict import Outcome, Verdict, settle
+from hip_regress._text import counted
+
+# A rare bug may stop a case this many times, or in a quarter of its runs.
+_MOST_STRIKES = 4
 
 
 class Tally:
@@ -26,7 +33,9 @@ class Tally:
         self._expected = self._rule.override(recorded) if self._rule else recorded
         self._on_record = recorded.known
         self._wanted = wanted
+        self._most_strikes = max(_MOST_STRIKES, wanted // 4)
         self._runs = self._failures = 0
+        self._strikes: list[str] = []  # a note for each run that another case's rare bug has struck
         self._symptoms: dict[Symptom, Symptom] = {}  # the first of each pattern
         self._in_set_up = False
         self._worst: tuple[Observation, Verdict] | None = None
@@ -46,8 +55,17 @@ class Tally:
         return self._worst[0]
 
     def add(self, seen: Observation) -> None:
+        settled, verdict = settle(seen, self._expected, self._runs + 1)
+        if verdict.by_chance and not seen.halt:
+            self._strikes.append(verdict.note)
+            if len(self._strikes) > self._most_strikes:
+                settled, verdict = self._without_rare_bugs(seen)
+            elif verdict.outcome is Outcome.UNSUPPORTED:
+                return  # it told nothing, so another run takes its place
+            else:
+                self._wanted += 1
+        seen = settled
         self._runs += 1
-        seen, verdict = settle(seen, self._expected, self._runs)
         self._failures += bool(seen.failures)
         for each in seen.failures:
             assert each.symptom
@@ -57,9 +75,32 @@ class Tally:
         if self._worst is None or verdict.outcome.severity > self._worst[1].outcome.severity:
             self._worst = seen, verdict
 
+    def _without_rare_bugs(self, seen: Observation) -> tuple[Observation, Verdict]:
+        rare = [known for known in self._expected.blockers if known.intermittent]
+        steady = tuple(known for known in self._expected.blockers if not known.intermittent)
+        settled, verdict = settle(seen, replace(self._expected, blockers=steady), self._runs + 1)
+        symptoms = [failure.symptom for failure in seen.failures if failure.symptom]
+        ids = {known.id: None for known in rare if any(map(known.matches, symptoms))}
+        note = f"it came {len(self._strikes)} times, too often to be {' or '.join(map(str, ids))}"
+        self._wanted = 0
+        return settled, verdict._replace(note=f"{verdict.note}; {note}")
+
+    def _with_frequency(self, verdict: Verdict) -> Verdict:
+        on_record = next((known.rate for known in self._expected.known if known.rate), None)
+        always = Measured(self._runs, self._runs)
+        if verdict.outcome is not Outcome.KNOWN_BUG or self._failures < self._runs or on_record is None:
+            return verdict
+        if not fails_more_often(always, on_record):
+            return verdict
+        count = f"{on_record.failures} of {on_record.runs}"
+        return Verdict(Outcome.CHANGED, f"on record for this stack: it fails in only {count} runs")
+
     def result(self, seconds: float) -> VariantResult:
         assert self._worst is not None
-        seen, verdict = self._worst
+        seen, verdict = self._worst[0], self._with_frequency(self._worst[1])
+        if self._strikes and verdict.outcome.is_correct:
+            also = f"{counted(len(self._strikes), 'other run')} told nothing: {self._strikes[0]}"
+            verdict = verdict._replace(note="; ".join(filter(None, [verdict.note, also])))
         shown = seen.symptom and seen.symptom.pattern()
         # A bug on record explains only the step under test.
         on_record = () if self._in_set_up and verdict.outcome is not Outcome.KNOWN_BUG else self._on_record

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from typing import NamedTuple
 
-from hip_regress._calls.symptoms import Error, Symptom, Wrong
+from hip_regress._calls.symptoms import Symptom
 from hip_regress._errors import Reason
 from hip_regress._results.expectation import Expectation
 from hip_regress._results.observation import Observation, Prelude
@@ -35,6 +35,11 @@ class Outcome(str, Enum):
         return list(Outcome).index(self)
 
     @property
+    def is_unexplained(self) -> bool:
+        """It is a failure for which no bug and no baseline accounts."""
+        return self in (Outcome.CHANGED, Outcome.REGRESSION)
+
+    @property
     def is_correct(self) -> bool:
         return self.severity <= Outcome.FIXED.severity
 
@@ -44,6 +49,7 @@ class Verdict(NamedTuple):
     note: str = ""
     reason: Reason | None = None  # why it is unsupported
     blocked_by: str | None = None
+    by_chance: bool = False  # a failure was excused by a bug that strikes other cases only now and then
 
 
 def worst(outcomes: Iterable[Outcome]) -> Outcome:
@@ -57,11 +63,13 @@ def settle(seen: Observation, expected: Expectation, runs: int = 1) -> tuple[Obs
     """
     first = replace(seen, further=())
     judged, notes = [(first, judge(first, expected, runs))], []
+    by_chance = judged[0][1].by_chance
     for each in seen.further:
         # The first failure over again, in another process, is as much under test as the first.
         again = first.under_test and same_failure(first.symptom, each.symptom)
         each = replace(each, under_test=each.under_test or again, raced=seen.raced, halt=seen.halt)
         verdict = judge(each, expected, runs)
+        by_chance |= verdict.by_chance
         if verdict.outcome is Outcome.UNSUPPORTED:
             notes.append(f"also {each.symptom}, {verdict.note}")
         else:
@@ -73,7 +81,7 @@ def settle(seen: Observation, expected: Expectation, runs: int = 1) -> tuple[Obs
         each for each, other in others if each.symptom and other.outcome is not Outcome.UNSUPPORTED
     )
     note = "; ".join(filter(None, [verdict.note, *notes]))
-    return replace(decisive, further=further), verdict._replace(note=note)
+    return replace(decisive, further=further), verdict._replace(note=note, by_chance=by_chance)
 
 
 def judge(seen: Observation, expected: Expectation, runs: int = 1) -> Verdict:
@@ -100,13 +108,16 @@ def judge(seen: Observation, expected: Expectation, runs: int = 1) -> Verdict:
 
 def _judge_failure(symptom: Symptom, under_test: bool, prelude: Prelude, expected: Expectation) -> Verdict:
     for known in expected.known:
-        answers_wrongly = known.lenient and answers_otherwise(known.symptoms, symptom)
-        if (under_test or known.anywhere) and (known.matches(symptom) or answers_wrongly):
+        if (under_test or known.anywhere) and known.matches(symptom):
             return Verdict(Outcome.KNOWN_BUG, known.note)
     if blockers := [each for each in expected.blockers if each.matches(symptom) and each.follows(prelude)]:
         # One without an ID is a baseline's, which says that the site's stack lacks the feature.
         id = next((each.id for each in blockers if each.id), None)
-        return Verdict(Outcome.UNSUPPORTED, blockers[0].note, Reason.BLOCKED if id else Reason.ABSENT, id)
+        reason, by_chance = (
+            Reason.BLOCKED if id else Reason.ABSENT,
+            all(each.intermittent for each in blockers),
+        )
+        return Verdict(Outcome.UNSUPPORTED, blockers[0].note, reason, id, by_chance)
     if under_test and expected.known:
         return Verdict(Outcome.CHANGED, f"on record for this stack: {_recorded(expected)}")
     notes = [] if under_test else ["outside the step under test"]
@@ -119,18 +130,6 @@ def _judge_failure(symptom: Symptom, under_test: bool, prelude: Prelude, expecte
     elif not expected.known:
         notes.append("no failure is on record")
     return Verdict(Outcome.REGRESSION, "; ".join(filter(None, [*notes, expected.background])))
-
-
-def answers_otherwise(known: Iterable[Symptom], seen: Symptom) -> bool:
-    """Whether it is a wrong answer, of any kind, from a call that is known to give one."""
-    return _answerer(seen) in set(map(_answerer, known)) - {None}
-
-
-def _answerer(symptom: Symptom) -> str | None:
-    """The call or value that was wrong."""
-    if isinstance(symptom, Error):
-        return symptom.call
-    return symptom.what if isinstance(symptom, Wrong) else None
 
 
 def _recorded(expected: Expectation) -> str:
@@ -146,7 +145,7 @@ class Policy:
     def rejects(self, id: str, outcome: Outcome) -> bool:
         """Whether this verdict fails the run. An error is no verdict."""
         return (
-            outcome in (Outcome.REGRESSION, Outcome.CHANGED)
+            outcome.is_unexplained
             or (outcome is Outcome.KNOWN_BUG and self.fail_on_known)
             or (outcome is Outcome.FIXED and self.strict)
             or (id in self.required and outcome in (Outcome.KNOWN_BUG, Outcome.UNSUPPORTED))

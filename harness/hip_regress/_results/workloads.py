@@ -8,6 +8,7 @@ from enum import Enum, auto
 from hip_regress._catalogue.catalogue import Catalogue, id_order
 from hip_regress._catalogue.entry import Entry
 from hip_regress._errors import Reason
+from hip_regress._results.alibis import has_alibi
 from hip_regress._results.model import (
     Environment,
     Run,
@@ -74,14 +75,20 @@ def judge_workload(workload: WorkloadResult, results: Results, stack: Environmen
     faults = {id: [each for each in own[id] if _finding(each, stack) is _Finding.FAULTY] for id in own}
     breaking = faults.pop(replay.id)
     unchecked = [case.id for case in cases if not _is_checked(case, own[case.id], stack)]
-    risks = [each.blocked_by or id for id in faults for each in faults[id] if not each.deliberate]
+    risks = [
+        fault.blocked_by if fault.blocked_by and not has_alibi(results.get(fault.blocked_by, ())) else id
+        for id in faults
+        for fault in faults[id]
+        if not fault.deliberate
+    ]
     if breaking:
         verdict = WorkloadVerdict.BROKEN
     elif risks and replay.id not in unchecked:
         verdict = WorkloadVerdict.AT_RISK
     else:
         verdict = WorkloadVerdict.UNKNOWN if unchecked else WorkloadVerdict.WORKS
-    causes = [id for each in breaking for id in _causes(each, faults) or [replay.id]]
+    blamed = ([id for id in _causes(each, faults) if not has_alibi(results.get(id, ()))] for each in breaking)
+    causes = [id for ids in blamed for id in ids or [replay.id]]
     spared = (id for id in own if all(each.observed is Observed.CORRECT for each in own[id]))
     return replace(
         workload,

@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import platform
-import re
 import signal
 from collections.abc import Mapping
 from pathlib import Path
@@ -21,19 +20,10 @@ from hip_regress._processes.supervisor import Supervisor
 from hip_regress._results.observation import Evidence, Process, Thread
 from hip_regress._session.meter import Meter
 from hip_regress._session.timeline import describe_call, timeline
+from hip_regress._variables import gpu_variables
 from hip_regress._words import Driver
 
-_GPU_VARIABLE = re.compile(
-    r"(HIP|HSA|HSAKMT|ROCR|ROCM|ROC|AMD|GPU|CUDA|DEBUG_CLR|DEBUG_HIP)_(?!REGRESS_|COMGR_CACHE_DIR)"
-)
-_SECRET = re.compile(r"TOKEN|SECRET|PASS|KEY|CRED|AUTH", re.IGNORECASE)
 _MOST_LOOKED_INTO = 6  # processes; each takes a reader of its own
-
-
-def gpu_variables(environment: Mapping[str, str]) -> dict[str, str]:
-    """The only environment variables that are ever recorded."""
-    names = (name for name in environment if _GPU_VARIABLE.match(name) and not _SECRET.search(name))
-    return {name: environment[name] for name in sorted(names)}
 
 
 def gather(

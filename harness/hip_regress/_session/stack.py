@@ -24,10 +24,10 @@ from hip_regress._processes.workspace import Workspace
 from hip_regress._release import Release
 from hip_regress._runtimes.libraries import build_of
 from hip_regress._runtimes.mixing import check_complete, check_pairing
-from hip_regress._session.evidence import gpu_variables
 from hip_regress._session.session import Session
 from hip_regress._session.testbed import Testbed
 from hip_regress._units import MiB
+from hip_regress._variables import gpu_variables
 from hip_regress._words import IPC_MODE_VARIABLE, DeviceKind, IpcMode
 
 
