@@ -2,7 +2,9 @@
 
 import pytest
 
+from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._cli.main import main
+from hip_regress._export.source import _blocker_rows
 
 
 def test_writes_the_first_variant_to_standard_output(capfd):
@@ -42,3 +44,16 @@ def test_refusal_leaves_the_output_file_alone(tmp_path, capfd):
     assert main(["export", "acme-1", "--cases", str(tmp_path), "-o", str(tmp_path / "a.cpp")]) == 2
     assert "ACME-001 cannot be exported: it uses .call" in capfd.readouterr().err
     assert (tmp_path / "a.cpp").read_text() == "kept"
+
+
+def test_a_blocker_of_rocm_10_is_told_by_the_version_of_its_hip(write_cases):
+    theirs = write_cases("""
+        REFUSED = Error("hipMalloc", 2)
+
+        @reproducer("ACME-001", known=[Bug(REFUSED, since="10.0", fixed_in="10.2", blocks=REFUSED)])
+        def test_refused(worker):
+            worker.hipMalloc(MiB)
+    """)
+    entry = Catalogue([theirs]).get("IPC-002")
+    rows = _blocker_rows(entry, Catalogue([theirs]), "hipMalloc")
+    assert any('"ACME-001"' in row and "/*since=*/715, /*fixed_in=*/717" in row for row in rows)

@@ -15,6 +15,7 @@ from hip_regress._export.schedule import split
 from hip_regress._export.support import includes_for, support_for
 from hip_regress._export.text import WIDTH, string_literal, words_in
 from hip_regress._export.translator import Translator
+from hip_regress._release import Release
 from hip_regress._results.expectation import blockers
 from hip_regress._runtimes.mixing import ROCR_OF_HIP
 
@@ -121,6 +122,11 @@ def _main(entry: Entry, fixtures: frozenset[str], listing: Listing, code: str) -
     return "\n".join([*lines, "  return report(verdict);", "}"])
 
 
+def _hip_number(release: Release) -> int:
+    """The program can ask only for HIP's version. ROCm 10.0 has HIP 7.15, 10.1 has 7.16, and so on."""
+    return 715 + release.minor if release.major == 10 else 100 * release.major + release.minor
+
+
 def _blocker_rows(entry: Entry, catalogue: Catalogue, steps: str) -> list[str]:
     """A bug that is tied to a target, a build, a size or DRM excuses nothing: the program does not look."""
     rows = []
@@ -132,8 +138,8 @@ def _blocker_rows(entry: Entry, catalogue: Catalogue, steps: str) -> list[str]:
         texts = ", ".join(map(string_literal, (other.id, symptom.kind, subject)))
         code = _code_of(symptom)
         # HIP's version does not tell patch releases apart.
-        since = 100 * bug.since.major + bug.since.minor + bool(bug.since.patch) if bug.since else 0
-        fixed_in = 100 * bug.fixed_in.major + bug.fixed_in.minor if bug.fixed_in else 9999
+        since = _hip_number(bug.since) + bool(bug.since.patch) if bug.since else 0
+        fixed_in = _hip_number(bug.fixed_in) if bug.fixed_in else 9999
         ties = [string_literal(tie) if tie else "nullptr" for tie in (bug.driver, bug.ipc_mode)]
         tail = f", {', '.join(ties)}" if bug.driver or bug.ipc_mode else ""
         rows.append(f"      {{{texts}, {code:d}, /*since=*/{since}, /*fixed_in=*/{fixed_in}{tail}}},")

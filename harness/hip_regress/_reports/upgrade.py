@@ -16,6 +16,7 @@ from hip_regress._results.observation import Observed
 from hip_regress._results.stacks import departures, is_virtual
 from hip_regress._results.upgrade import Upgrade
 from hip_regress._text import one_line
+from hip_regress._variables import describe_settings, settings_of
 from hip_regress._words import Build
 
 _MOST_NAMED = 12
@@ -58,8 +59,8 @@ def describe_side(column: Column) -> str:
     if not basis.is_expected:
         return f"{stack}, as recorded {place}"
     return (
-        f"{stack} is EXPECTED, NOT RUN, so it lacks any bug that nobody has reported. It comes from the bugs' "
-        f"ranges and the nearest record: {_stack(record.stack, False)}, {place}"
+        f"{stack} is EXPECTED, NOT RUN, so it lacks any bug that nobody has reported. It comes from "
+        f"the bugs' ranges and the nearest record: {_stack(record.stack, False)}, {place}"
     )
 
 
@@ -75,6 +76,9 @@ def notes_on(upgrade: Upgrade) -> Iterator[str]:
         yield f"the IPC mode changes too, from {old} to {new}; to compare in one, add --ipc-mode {kept}"
     if is_virtual(upgrade.old.run.environment) != is_virtual(upgrade.new.run.environment):
         yield "one side is hardware and the other the virtual GPU, so a change may come from that alone"
+    for side in (upgrade.old, upgrade.new):
+        if settings := describe_settings(settings_of(side.run.environment)):
+            yield f"the run had {settings}, which the record did not, so a change may come from that alone"
     if ids := upgrade.uncompared:
         named = ", ".join(ids) if len(ids) <= _MOST_NAMED else f"{len(ids)} IDs"
         yield f"not compared, since one side did not run them: {named}"

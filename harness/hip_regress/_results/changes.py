@@ -36,7 +36,7 @@ _ARRIVING_AT = {
     Observed.ERROR: ChangeKind.NO_VERDICT,
     Observed.CORRECT: ChangeKind.FIXED,
 }
-_MOST_HARMFUL_FIRST = ("wrong", "crash", "hang", "leak", "error", None)
+MOST_HARMFUL_FIRST = ("wrong", "crash", "hang", "error", "leak", None)
 
 
 class _Judgement(NamedTuple):
@@ -75,7 +75,7 @@ class Change:
         return (
             not self.worse,
             list(ChangeKind).index(self.kind),
-            _MOST_HARMFUL_FIRST.index(symptom and symptom.kind),
+            MOST_HARMFUL_FIRST.index(symptom and symptom.kind),
         )
 
 

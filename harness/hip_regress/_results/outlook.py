@@ -94,12 +94,15 @@ def _blocker(
     catalogue: Catalogue, entry: Entry, measured: Measured, there: StackTraits, here: StackTraits
 ) -> str | None:
     """The ID that stopped the case in the record and is not fixed, or a new one that is sure to stop it."""
-    for other, bug, symptom, after, least_size in blockers(catalogue, entry):
+    for blocker in blockers(catalogue, entry):
+        other, bug = blocker.entry, blocker.bug
         if not applies(bug, here):
             continue
         if other.id == measured.blocked_by and not measured.runs:
             return other.id
-        is_sure = not (after or least_size or bug.intermittent or applies(bug, there))
-        if is_sure and (other.id in entry.blocked_by or getattr(symptom, "call", None) in calls_of(entry)):
+        is_sure = not (blocker.after or blocker.least_size or bug.intermittent or applies(bug, there))
+        if is_sure and (
+            other.id in entry.blocked_by or getattr(blocker.symptom, "call", None) in calls_of(entry)
+        ):
             return other.id
     return None

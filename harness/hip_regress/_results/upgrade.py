@@ -9,12 +9,10 @@ from hip_regress._catalogue.catalogue import Catalogue, id_order
 from hip_regress._catalogue.wording import BUILDS, describe_fix
 from hip_regress._errors import Reason
 from hip_regress._release import Release
-from hip_regress._results.changes import Change, ChangeKind, Comparison, compare
+from hip_regress._results.changes import MOST_HARMFUL_FIRST, Change, ChangeKind, Comparison, compare
 from hip_regress._results.model import Run, VariantResult, WorkloadResult
 from hip_regress._results.nights import Column, Night, pair
 from hip_regress._results.observation import Observed
-
-_MOST_HARMFUL_FIRST = ("wrong", "crash", "hang", "error", "leak")
 
 
 @dataclass(frozen=True)
@@ -111,7 +109,7 @@ def _harm(result: VariantResult | None) -> tuple[bool, int, bool]:
     """The worst has the lowest. Wrong bytes go before other wrong answers, and what AMD intends goes last."""
     symptoms = result.symptoms if result else ()
     rank = min(
-        (_MOST_HARMFUL_FIRST.index(symptom.kind) for symptom in symptoms), default=len(_MOST_HARMFUL_FIRST)
+        (MOST_HARMFUL_FIRST.index(symptom.kind) for symptom in symptoms), default=len(MOST_HARMFUL_FIRST)
     )
     return bool(result and result.deliberate), rank, not any(map(Wrong("bytes").matches, symptoms))
 
