@@ -26,13 +26,13 @@ def watch():
     """Runs a program from this process, which saves the command's start-up. Gives its symptom and report."""
     stacks = {}
 
-    def run(*command, runtime="6.3.3", scale=1):
+    def run(*command, runtime="6.3.3", scale=1, gpus=None):
         if runtime not in stacks:
             options = StackOptions(DeviceOptions("virtual"), runtime)
             stacks[runtime] = cleanup.enter_context(open_stack(options))
         stack = replace(stacks[runtime], testbed=replace(stacks[runtime].testbed, timeout_scale=scale))
-        diagnosis = run_program(stack, list(map(str, command)), "", print)
-        return next((each.symptom for each in diagnosis.sightings), None), "\n".join(diagnosis.lines)
+        diagnosis = run_program(stack, list(map(str, command)), "", print, gpus)
+        return next((each.symptom for each in diagnosis.sightings), None), "\n".join(diagnosis.report)
 
     with contextlib.ExitStack() as cleanup:
         yield run
@@ -40,14 +40,15 @@ def watch():
 
 @pytest.fixture(scope="session")
 def diagnose(hip_regress, tmp_path_factory):
-    def run(*command, runtime="6.3.3", **settings):
+    def run(*command, runtime="6.3.3", gpus=1, **settings):
         out = tmp_path_factory.mktemp("diagnosis")
-        flags = ["--device", "virtual", "--runtime", runtime, "--out", out]
+        flags = ["--device", "virtual", "--runtime", runtime, "--gpus", gpus, "--out", out]
         done = hip_regress("diagnose", *flags, "--", *command, **settings)
-        assert done.status in (0, 1), done.stdout + done.stderr
+        assert (out / "diagnosis.json").exists(), done.stdout + done.stderr
         done.diagnosis = json.loads((out / "diagnosis.json").read_text())
         done.symptom = done.diagnosis["symptom"]
-        assert done.status == bool(done.symptom)
+        assert done.status == {"clear": 0, "symptom": 1, "no verdict": 3}[done.diagnosis["verdict"]]
+        assert (done.status == 1) == bool(done.symptom)
         return done
 
     return run

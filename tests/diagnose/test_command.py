@@ -40,7 +40,10 @@ def test_the_folder_has_the_diagnosis_and_the_usual_evidence(leak):
     assert (best["id"], best["confirmed"]) == ("VMM-008", True)
     assert "hipMemCreate(size=256.0 MiB" in (leak.out / "evidence/timeline.txt").read_text()
     assert "libamdhip64" in (leak.out / "evidence/libraries.txt").read_text()
-    assert "diagnose --device=virtual --runtime=6.1.0 -- " in (leak.out / "evidence/rerun.sh").read_text()
+    assert (
+        "diagnose --device=virtual --runtime=6.1.0 --gpus=1 -- "
+        in (leak.out / "evidence/rerun.sh").read_text()
+    )
 
 
 def test_an_earlier_diagnosis_is_not_overwritten(leak, ask):
@@ -74,7 +77,7 @@ def test_the_program_has_our_streams(diagnose):
     run = diagnose("sh", "-c", "cat; echo said >&2; exit 7", input="typed\n")
     typed, *_ = run.stdout.splitlines()
     assert (typed, run.stderr, run.diagnosis["exit_status"]) == ("typed", "said\n", 7)
-    assert "No HIP call was seen" in run.stdout
+    assert (run.status, "No verdict: no HIP call was seen" in run.stdout) == (3, True)
 
 
 def test_sigterm_reaches_the_program_and_gets_a_report(scenes):
@@ -110,3 +113,11 @@ def test_a_process_without_hip_is_refused(ask, pid, refusal):
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as cat:
         status, said = ask("diagnose", "--pid", pid or cat.pid)
     assert (status, refusal in said) == (2, True)
+
+
+def test_a_stuck_process_is_judged_by_its_own_rocm_whatever_is_named(scenes, hip_regress, tmp_path):
+    with waiting("exec", "--runtime", "6.1.0", "--", scenes, "stuck-callback") as (_, pid):
+        flags = "--device", "virtual", "--runtime", "6.4.3", "--timeout-scale", "0.2", "--out", tmp_path
+        done = hip_regress("diagnose", "--pid", pid, *flags)
+    stack = json.loads((tmp_path / "diagnosis.json").read_text())["environment"]
+    assert (done.status, stack["rocm_version"], stack["hip_version"][:3]) == (1, "6.1.0", "6.1")

@@ -11,7 +11,11 @@ from hip_regress._diagnose.leaks import Leaks
 class Program:
     def __init__(self):
         self.used, self.now, self.holdings = 0, 0, Holdings()
-        self.leaks = Leaks(self.holdings, lambda: self.used, free_deadline=0)
+        # Process 3 sees only the second GPU, and process 4 sees them in reverse.
+        for pid, cards in {1: "ab", 2: "ab", 3: "b", 4: "ba"}.items():
+            for number, card in enumerate(cards):
+                self.holdings.add_device(pid, number, card)
+        self.leaks = Leaks(self.holdings, self.holdings.shares["a"], lambda: self.used, free_deadline=0)
 
     def call(self, function, moves, pid=1, device=0, results=(), **arguments):
         """`moves` is what the call does to the VRAM in use."""
@@ -75,6 +79,22 @@ def test_memory_that_this_gpu_never_gave_cannot_leak(program, device):
     assert program.leaked == 0
 
 
+@pytest.mark.parametrize(("pid", "device", "leaked"), [(1, 0, GiB), (1, 1, 0), (3, 0, 0), (4, 1, GiB)])
+def test_a_free_is_owed_by_the_gpu_that_gave_the_memory(program, pid, device, leaked):
+    program.allocate(GiB, pid=pid, device=device)
+    program.call("hipFree", 0, pointer=GiB, pid=pid)
+    assert program.leaked == leaked
+
+
+@pytest.mark.parametrize(("device", "leaked"), [(0, GiB), (1, 0)])
+def test_a_pools_memory_is_on_the_gpu_of_its_stream(program, device, leaked):
+    program.call("hipStreamCreate", 0, device=device, results={"stream": 16})
+    program.allocate(GiB, "hipMallocAsync", stream=16, device=1 - device)
+    program.call("hipFreeAsync", 0, pointer=GiB, stream=16)
+    program.call("hipStreamSynchronize", 0, stream=16, device=1 - device)
+    assert program.leaked == leaked
+
+
 def test_a_pool_owes_nothing_until_its_stream_has_been_waited_for(program):
     program.allocate(GiB, "hipMallocAsync", stream=16)
     program.call("hipFreeAsync", 0, pointer=GiB, stream=16)
@@ -99,6 +119,6 @@ def test_an_exporters_end_neither_frees_nor_hides_what_an_importer_holds(program
     program.call("hipIpcOpenMemHandle", 0, pid=2, handle=b"h", results={"pointer": 8 * GiB})
     program.holdings.end(1)
     program.read(-140 * MiB, only_gave_back=False)
-    assert (program.leaked, program.holdings.held) == (0, GiB)
+    assert (program.leaked, program.leaks.share.held) == (0, GiB)
     program.call("hipIpcCloseMemHandle", 0, pid=2, pointer=8 * GiB)
     assert program.leaked == GiB

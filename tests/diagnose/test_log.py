@@ -131,7 +131,7 @@ def test_a_log_that_is_cut_anywhere_shows_no_failure_that_did_not_happen(log_of,
 def test_a_call_without_its_return_is_a_hang_only_with_more_evidence(log_of, from_log):
     cut = up_to(log_of("6.1.0"), "hipFree (")
     status, said, found = from_log(cut)
-    assert (status, found["symptom"]) == (0, None) and "cannot tell whether the program hung" in said
+    assert (status, found["symptom"]) == (3, None) and "cannot tell whether the program hung" in said
     assert from_log(cut, "--symptom", "hang")[2]["symptom"] == {"kind": "hang", "call": "hipFree"}
     time, pid = re.findall(r"(\d+) us: \[pid:(\d+)", cut)[-1]
     for seconds, expected in ((5, []), (90, [Hang("hipFree")])):

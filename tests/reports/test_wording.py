@@ -88,6 +88,7 @@ def test_no_report_lets_text_change_direction(text, night, result, ask, reports,
     (folder / word / "evidence.json").write_text(json.dumps(evidence))
 
     texts = reports(folder, night("before", {"ACME-001": result(name=text)}))
+    (folder / "ACME-001.tar.gz").unlink(missing_ok=True)  # An earlier example may have had this folder.
     texts |= bundled(ask, folder, "ACME-001", *cases)
     texts |= {name: ask(name, "ACME-001", *cases)[1] for name in ("list", "show", "export")}
     texts |= {"baseline": ask("baseline", folder, "--force")[1], "error": ask("show", text)[1]}

@@ -9,12 +9,13 @@ import sys
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._cli.shared import add_options
 from hip_regress._devices.virtual.config import MAX_GPUS
-from hip_regress._diagnose.diagnosis import DIAGNOSIS, EVIDENCE, Diagnosis
+from hip_regress._diagnose.diagnosis import DIAGNOSIS, EVIDENCE, Diagnosis, Verdict
 from hip_regress._diagnose.log import STATED, read_log
+from hip_regress._diagnose.own_rocm import stack_of_process, stack_of_program
 from hip_regress._diagnose.program import run_program
 from hip_regress._diagnose.stuck import look_at
 from hip_regress._diagnose.suspects import suspects
-from hip_regress._errors import UsageError
+from hip_regress._errors import HarnessError, UsageError
 from hip_regress._files import check_free
 from hip_regress._reports.screen import say
 from hip_regress._reports.terminal import describe_stack
@@ -60,14 +61,19 @@ def execute(arguments: argparse.Namespace) -> int:
             check_free(options.out, [EVIDENCE])
         if arguments.log is not None:
             log = read_log(arguments.log, arguments.symptom)
-            named = _named_stack(options, cleanup)
+            named = cleanup.enter_context(open_stack(options.stack)) if _names_a_stack(options) else None
             return _conclude(log.diagnosis(named, options.rocm_version), named, options)
         if arguments.pid:
-            named = _named_stack(options, cleanup)
-            release = stated_release(options.rocm_version)
-            return _conclude(
-                look_at(arguments.pid, options.stack.timeout_scale, release, named), named, options
+            diagnosis = look_at(
+                arguments.pid, options.stack.timeout_scale, stated_release(options.rocm_version)
             )
+            if _names_a_stack(options):
+                return _conclude(diagnosis, stack_of_process(diagnosis, options.stack, cleanup), options)
+            if diagnosis.sightings:
+                diagnosis.lines.append(
+                    "To try the bugs that fit on its stack, add --runtime or `--device amd`."
+                )
+            return _conclude(diagnosis, None, options)
         stack = cleanup.enter_context(open_stack(options.stack))
         flags = options.on_this_machine().arguments(names=STACK_OPTIONS)
         if arguments.gpus and stack.testbed.is_hardware:
@@ -77,26 +83,29 @@ def execute(arguments: argparse.Namespace) -> int:
         diagnosis = run_program(
             stack, arguments.rest, again, lambda text: say(text, sys.stderr), arguments.gpus
         )
-        return _conclude(diagnosis, stack, options)
+        return _conclude(diagnosis, stack_of_program(diagnosis, stack, options.stack, cleanup), options)
 
 
-def _named_stack(options: Options, cleanup: contextlib.ExitStack) -> Stack | None:
+def _names_a_stack(options: Options) -> bool:
     """A log may come from anywhere, and a stuck process may need its GPU, so cases run only if asked for."""
-    is_named = options.runtime or options.device != "auto"
-    return cleanup.enter_context(open_stack(options.stack)) if is_named else None
+    return bool(options.runtime or options.device != "auto")
 
 
 def _conclude(diagnosis: Diagnosis, stack: Stack | None, options: Options) -> int:
     heading = (
-        [f"hip-regress: {describe_stack(diagnosis.environment)}"] if stack and diagnosis.environment else []
+        [f"hip-regress: {describe_stack(diagnosis.environment)}"] if "gpu" in diagnosis.environment else []
     )
-    say("\n".join([*heading, *diagnosis.lines]))
-    found = suspects(Catalogue(options.cases), diagnosis.sightings, stack, options.allow_harmful)
+    say("\n".join([*heading, *diagnosis.report]))
+    found = suspects(
+        Catalogue(options.cases), diagnosis.sightings, stack, options.allow_harmful, diagnosis.elsewhere
+    )
     if lines := found.lines():
         say("\n".join(["", *lines]))
     if options.out:
         diagnosis.write(options.out, found.sighting, found.to_json())
         say(f"wrote {options.out / DIAGNOSIS}")
-    if found.sighting:
+    if diagnosis.verdict is Verdict.SYMPTOM:
         return 1
-    return 128 + number if (number := diagnosis.details.get("interrupted_by")) else 0
+    if number := diagnosis.details.get("interrupted_by"):
+        return 128 + int(number)
+    return HarnessError.exit_status if diagnosis.verdict is Verdict.NONE else 0

@@ -70,6 +70,7 @@ class Lease(ABC):
 
     environment: Mapping[str, str]  # added to each worker's
     probes: Sequence[VramProbe]  # one for each device; partitions of a card have the very same one
+    addresses: Sequence[str]  # each device's PCI address
     driver: Driver
     cards: tuple[str, ...] = ()  # the PCI addresses of real ones
     largest_allocation: int | None = None
@@ -98,6 +99,10 @@ class Lease(ABC):
     @abstractmethod
     def other_jobs(self, own_pids: frozenset[int]) -> list[str]:
         """Other processes known to use the cards, in words. Empty does not prove that there are none."""
+
+    def other_jobs_on(self, device: int, own_pids: frozenset[int]) -> list[str]:
+        """Likewise, for one device's card."""
+        return self.other_jobs(own_pids)
 
 
 class Device(ABC):

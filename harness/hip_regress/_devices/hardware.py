@@ -44,9 +44,11 @@ def select(visible: Sequence[G], numbers: Sequence[int]) -> list[G]:
 class _HardwareLease(Lease):
     environment: Mapping[str, str]
     probes: Sequence[VramProbe]
+    addresses: Sequence[str]
     driver: Driver
     kernel: kernel_log.KernelLog
     users: Callable[[], Sequence[neighbours.User]]
+    users_of: Callable[[int], Sequence[neighbours.User]]
     root: Path
     cards: tuple[str, ...]
     largest_allocation: int | None
@@ -59,6 +61,9 @@ class _HardwareLease(Lease):
 
     def other_jobs(self, own_pids: frozenset[int]) -> list[str]:
         return neighbours.other_jobs(self.users, own_pids, self.root)
+
+    def other_jobs_on(self, device: int, own_pids: frozenset[int]) -> list[str]:
+        return neighbours.other_jobs(lambda: self.users_of(device), own_pids, self.root)
 
 
 class HardwareDevice(Device, Generic[G]):
@@ -95,9 +100,11 @@ class HardwareDevice(Device, Generic[G]):
             yield _HardwareLease(
                 self._environment(gpus),
                 [probes[gpu.pci_address] for gpu in gpus],
+                [gpu.pci_address for gpu in gpus],
                 self.info.driver,
                 log,
                 lambda: self._users_of_all(one_of_each.values()),
+                lambda device: self._users(gpus[device]),
                 self._root,
                 tuple(held),
                 None if needs.harm_allowed else self._largest_unasked,

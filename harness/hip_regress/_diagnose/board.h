@@ -20,7 +20,10 @@ enum Role : uint32_t {
   kOverhead = 2048,  // the runtime calls it for its own needs, even from within a call that gives memory back
 };
 
-enum Event : uint16_t { kCall, kFirstCall, kExit, kCrash, kOverheadBegins, kOverheadEnds };
+// The words of kGpu hold a PCI address, and those of kVariable hold NAME=value.
+enum Event : uint16_t {
+  kCall, kFirstCall, kExit, kCrash, kOverheadBegins, kOverheadEnds, kGpu, kSignalSent, kVariable
+};
 
 struct Function {
   char name[76];

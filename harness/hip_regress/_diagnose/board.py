@@ -44,6 +44,9 @@ class Event(IntEnum):
     CRASH = 3
     OVERHEAD_BEGINS = 4
     OVERHEAD_ENDS = 5
+    GPU = 6
+    SIGNAL_SENT = 7
+    VARIABLE = 8
 
 
 _GIVES_BACK = (
@@ -62,7 +65,7 @@ _NAMES_OF_ROLES = {
     Role.ALLOCATES: _ALLOCATES,
     Role.ALWAYS: f"{_GIVES_BACK}|{_WITH_DESCRIPTOR}|{_ALLOCATES}|hipFreeAsync|hipMemMap|hipMemRetain.*"
     "|hipMemAddressReserve|hipIpc.*MemHandle|hsa_amd_ipc.*|hipExternalMemoryGet.*|hipDevice.*MemPool"
-    "|hipMemPool(Create|SetAttribute|.*Pointer)|hipStream(Begin|End)Capture.*",
+    "|hipMemPool(Create|SetAttribute|.*Pointer)|hipStream(Begin|End)Capture.*|hipStreamCreate.*",
     Role.FREES_TO_POOL: "hipFreeAsync",
     Role.SETTLES_POOL: "hip(Stream|Device)Synchronize|hipGraphLaunch",
     Role.SHARES: _WITH_DESCRIPTOR,
@@ -118,9 +121,9 @@ class Board:
         if platform.machine() != "x86_64":
             raise HarnessError("a program's calls can be followed only on x86-64; try --log")
         sources = [Path(__file__).with_name(name) for name in ("follower.cpp", "board.h")]
-        self._follower = audit_library("the follower of HIP calls", sources, "-O2", "-mgeneral-regs-only")
-        self._path = folder / "board"
-        with self._path.open("w+b") as file:
+        self.follower = audit_library("the follower of HIP calls", sources, "-O2", "-mgeneral-regs-only")
+        self.path = folder / "board"
+        with self.path.open("w+b") as file:
             os.posix_fallocate(file.fileno(), 0, _JOURNAL + _RECORDS * _RECORD.size)
             self._memory = mmap.mmap(file.fileno(), 0)
         self.header = _Header.from_buffer(self._memory)
@@ -134,12 +137,12 @@ class Board:
 
     def environment(self, audit: str) -> dict[str, str]:
         """`audit` is the program's LD_AUDIT so far, which must come first if it hands the process over."""
-        libraries = ":".join(filter(None, [audit, str(self._follower)]))
-        return {"LD_AUDIT": libraries, "HIP_REGRESS_BOARD": str(self._path)}
+        libraries = ":".join(filter(None, [audit, str(self.follower)]))
+        return {"LD_AUDIT": libraries, "HIP_REGRESS_BOARD": str(self.path)}
 
     def close(self) -> None:
         """No process waits for us after this."""
-        self._path.unlink(missing_ok=True)
+        self.path.unlink(missing_ok=True)
 
     def allow_pauses(self, more: int, most: int) -> None:
         for function in self._measured:

@@ -109,6 +109,12 @@ class Call:
     def results(self) -> dict[str, Any]:
         return (self._decoded or self._decode())[1] if self.code == 0 else {}
 
+    @property
+    def text(self) -> str:
+        """What an event has in place of a call's arguments."""
+        data = b"".join(word.to_bytes(8, "little") for word in self.words)
+        return data.partition(b"\0")[0].decode(errors="replace")
+
     def seen(self, process: str) -> SeenCall:
         return SeenCall(self.function, process, self.thread, self.arguments, self.results, self.code)
 

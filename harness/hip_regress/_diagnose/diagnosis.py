@@ -3,8 +3,9 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from hip_regress._catalogue.sighting import Sighting
 from hip_regress._files import write_files
@@ -15,6 +16,19 @@ DIAGNOSIS, EVIDENCE = "diagnosis.json", "evidence"
 FORMAT = 1
 
 
+class Verdict(Enum):
+    SYMPTOM = "symptom"
+    CLEAR = "clear"
+    NONE = "no verdict"
+
+
+class Loaded(NamedTuple):
+    """What tells which stack a process has run on."""
+
+    libraries: Sequence[str]
+    variables: dict[str, str]  # those that the runtime reads
+
+
 @dataclass
 class Diagnosis:
     sightings: Sequence[Sighting]  # the worst first; none if nothing was wrong
@@ -22,11 +36,27 @@ class Diagnosis:
     environment: dict[str, Any] = field(default_factory=dict)  # the stack, as results.json records it
     evidence: Evidence | None = None
     details: dict[str, Any] = field(default_factory=dict)  # further keys of diagnosis.json
+    gaps: list[str] = field(default_factory=list)  # what could not be looked at, and why
+    loaded: dict[str, Loaded] = field(default_factory=dict)  # by the name of each process
+    elsewhere: set[str] = field(default_factory=set)  # the processes that are not on `environment`'s stack
+
+    @property
+    def verdict(self) -> Verdict:
+        if any(not sighting.is_supposed for sighting in self.sightings):
+            return Verdict.SYMPTOM
+        return Verdict.NONE if self.gaps else Verdict.CLEAR
+
+    @property
+    def report(self) -> list[str]:
+        heading = "No verdict" if self.verdict is Verdict.NONE else "Not looked at in full"
+        return [*self.lines, *(f"{heading}: {gap}." for gap in self.gaps)]
 
     def write(self, folder: Path, chief: Sighting | None, matches: list[dict[str, Any]]) -> None:
         """`chief` is the sighting that `matches` explain."""
         record = {
             "format": FORMAT,
+            "verdict": self.verdict.value,
+            "gaps": self.gaps,
             "symptom": chief and chief.symptom.to_json(),
             "matches": matches,
             "other_symptoms": [
@@ -35,7 +65,7 @@ class Diagnosis:
                 if each is not chief and not each.is_supposed
             ],
             **self.details,
-            "report": self.lines,
+            "report": self.report,
             "environment": self.environment,
         }
         files = evidence_files(self.evidence, self.environment) if self.evidence else {}

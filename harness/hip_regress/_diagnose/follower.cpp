@@ -53,7 +53,7 @@ struct {
 // A forked child finds this zeroed.
 struct Process {
   uint32_t pid;
-  bool exiting, frees_to_pool;
+  bool exiting, frees_to_pool, has_named_gpus;
   uint16_t journaled[kFunctions], failures[kFunctions];
   bool failed_last[kFunctions];
 }* process;
@@ -68,6 +68,9 @@ struct {
   int (*at_exit)(void (*)(void*), void*, void*);
   int (*set_action)(int, const struct sigaction*, struct sigaction*);
   sighandler_t (*set_handler)(int, sighandler_t);
+  int (*kill)(pid_t, int);
+  int (*kill_group)(pid_t, int);
+  char*** environment;
 } libc;
 
 char board_path[kPage];
@@ -142,17 +145,33 @@ void write_to_journal(const Record& record) {
   store(entry.sequence, place + 1);
 }
 
-void announce(Event event, int code = 0, uint64_t detail = 0) {
-  kernel(SYS_prctl, PR_SET_PTRACER, board->watcher);  // under Yama, for the reader of our stacks
-  Record record;
+void describe_event(Record& record, Event event, int code, uint64_t detail) {
+  record.function = kExitFunction;
   record.start_ns = record.end_ns = now_ns();
   record.pid = kernel(SYS_getpid, 0);
   record.tid = kernel(SYS_gettid, 0);
   record.event = event;
   record.code = code;
   record.words[0] = detail;
+}
+
+void announce(Event event, int code = 0, uint64_t detail = 0) {
+  kernel(SYS_prctl, PR_SET_PTRACER, board->watcher);  // under Yama, for the reader of our stacks
+  Record record;
+  describe_event(record, event, code, detail);
   write_to_journal(record);
   pause_for_watcher();
+}
+
+// The program may have set ROCm's variables itself, which /proc does not show.
+void report_variables() {
+  Record record;
+  for (char** entry = libc.environment ? *libc.environment : nullptr; entry && *entry; ++entry) {
+    if (end_of(*entry) - *entry >= long{sizeof record.words}) continue;
+    describe_event(record, kVariable, 0, 0);
+    append((char*)record.words, *entry);
+    write_to_journal(record);
+  }
 }
 
 // Without a stack for signals, a thread that has used up its own would die unseen.
@@ -168,7 +187,7 @@ ThreadRecord* own_record() {
   if (self.pid && self.pid == process->pid) return self.record;
   self.pid = kernel(SYS_getpid, 0);
   self.tid = kernel(SYS_gettid, 0);
-  if (!__atomic_exchange_n(&process->pid, self.pid, __ATOMIC_SEQ_CST)) announce(kFirstCall);
+  if (!__atomic_exchange_n(&process->pid, self.pid, __ATOMIC_SEQ_CST)) announce(kFirstCall), report_variables();
   for (uint32_t index = 0; index < kThreads; ++index) {
     ThreadRecord& record = board->thread[index];
     if (load(record.tid) || !__sync_bool_compare_and_swap(&record.tid, 0, self.tid)) continue;
@@ -215,6 +234,29 @@ void part_giving_from_taking(Function& function, uint32_t roles, uint64_t size) 
   } else if (roles & kAllocates && size >= kLargeAllocation && load(board->took)) {
     ask_for_reading(function);  // if it fails, it must give back what it took
   }
+}
+
+template <class Signature>
+Signature* function_of(const link_map* library, const char* name) {
+  for (const Target& target : targets)
+    if (target.library == library && same(board->function[target.function].name, name))
+      return (Signature*)(void*)target.call;
+  return nullptr;
+}
+
+// Each process may see other GPUs, so we ask HIP which they are. That follows a call which has set HIP up and
+// has succeeded, so these calls change neither when it starts nor the thread's last error.
+void name_gpus(const link_map* library) {
+  const auto count_gpus = function_of<int(int*)>(library, "hipGetDeviceCount");
+  const auto get_address = function_of<int(char*, int, int)>(library, "hipDeviceGetPCIBusId");
+  int count = 0;
+  if (!count_gpus || !get_address || count_gpus(&count) != 0) return;
+  for (int device = 0; device < count; ++device) {
+    Record record;
+    describe_event(record, kGpu, device, 0);
+    if (get_address((char*)record.words, sizeof record.words, device) == 0) write_to_journal(record);
+  }
+  store(process->has_named_gpus, true);
 }
 
 void enter(Record& record, uint16_t function) {
@@ -268,6 +310,16 @@ sighandler_t set_handler(int number, sighandler_t handler) {
   return (void*)old == (void*)on_fatal_signal ? SIG_DFL : old;
 }
 
+// A process that the program ends on purpose has not been cut short. A group is a negative number.
+void announce_signal(pid_t target, int number) {
+  if ((number == SIGTERM || number == SIGKILL || number == SIGINT) && open_board())
+    announce(kSignalSent, target ? target : -kernel(SYS_getpgid, 0));
+}
+
+int send_signal(pid_t target, int number) { return announce_signal(target, number), libc.kill(target, number); }
+
+int signal_group(pid_t group, int number) { return announce_signal(-group, number), libc.kill_group(group, number); }
+
 // kFunctions if it is not to be followed. Of ROCr's, only those are that the watcher has listed.
 uint32_t function_named(const char* name) {
   const bool is_hip = starts_with(name, "hip") && name[3] >= 'A' && name[3] <= 'Z';
@@ -297,6 +349,8 @@ uint64_t stub_for(const link_map* library, const char* name, uint64_t address) {
 
 uint64_t replacement_in_libc(const link_map* /*library*/, const char* name, uint64_t address) {
   if (same(name, "__cxa_atexit")) libc.at_exit = (decltype(libc.at_exit))address;
+  if (same(name, "kill")) return libc.kill = (decltype(libc.kill))address, (uint64_t)send_signal;
+  if (same(name, "killpg")) return libc.kill_group = (decltype(libc.kill_group))address, (uint64_t)signal_group;
   if (same(name, "_exit") || same(name, "_Exit")) return (uint64_t)exit_at_once;
   if (same(name, "sigaction")) return libc.set_action = (decltype(libc.set_action))address, (uint64_t)set_action;
   if (same(name, "signal")) return libc.set_handler = (decltype(libc.set_handler))address, (uint64_t)set_handler;
@@ -320,6 +374,16 @@ uint32_t count_symbols(const link_map* library) {
   for (uint32_t index = 0; index < hash[0]; ++index) last = buckets[index] > last ? buckets[index] : last;
   while (last && !(chains[last] & 1)) ++last;
   return last + 1;
+}
+
+// A program that uses a variable of the C library's has its own copy, which comes first.
+void find_environment(const link_map* library) {
+  const auto* symbols = (const Elf64_Sym*)table_of(library, DT_SYMTAB);
+  const auto* names = (const char*)table_of(library, DT_STRTAB);
+  for (uint32_t index = count_symbols(library); index-- && !libc.environment;) {
+    if (symbols[index].st_shndx != SHN_UNDEF && same(names + symbols[index].st_name, "__environ"))
+      libc.environment = (char***)(library->l_addr + symbols[index].st_value);
+  }
 }
 
 // The first loaded segment that `fits`. Tools that patch libraries move their headers, so we read the file's.
@@ -401,7 +465,9 @@ uint64_t follow(uint64_t stub, const uint64_t* registers, const StackWords* stac
   self.in_call = true;
   self.gives_back = roles & (kGivesBack | kFreesToPool);
   const uint64_t result = call();
-  self.in_call = self.gives_back = false;
+  self.gives_back = false;
+  if (roles & kAlways && int32_t(result) == 0 && !load(process->has_named_gpus)) name_gpus(target.library);
+  self.in_call = false;
 
   record->code = roles & kReturnsValue ? 0 : int32_t(result);
   record->answers += record->code != kNotReady;
@@ -465,7 +531,9 @@ EXPORT unsigned la_objopen(link_map* library, Lmid_t space, uintptr_t* /*cookie*
   const char* name = end_of(library->l_name);
   while (name > library->l_name && name[-1] != '/') --name;
   const bool is_hip = starts_with(name, "libamdhip64");
-  if (space == LM_ID_BASE && same(name, "libc.so.6")) redirect(library, replacement_in_libc);
+  const bool is_libc = space == LM_ID_BASE && same(name, "libc.so.6");
+  if (is_libc || (!name[0] && library->l_ld)) find_environment(library);
+  if (is_libc) redirect(library, replacement_in_libc);
   if ((is_hip || starts_with(name, "libhsa-runtime64")) && open_board()) redirect(library, stub_for);
   if (is_hip) {
     const Elf64_Phdr code = segment_of(library, [](const Elf64_Phdr& each) { return each.p_flags & PF_X; });

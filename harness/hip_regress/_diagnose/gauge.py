@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Collection, Set
+from dataclasses import dataclass
 from time import monotonic, sleep
 
 from hip_regress._devices.base import Lease
@@ -16,6 +17,20 @@ _INTERVAL = 0.1
 _PAUSES, _PAUSE_SECONDS = 256, 2.0  # that one function may take for readings at a stretch
 
 
+@dataclass
+class Card:
+    device: int  # the first of the lease's that is on it
+    meter: Meter
+    leaks: Leaks
+    trouble: str = ""  # why no leak can be told there
+    before_overhead: int = 0
+
+
+def card_of(pci_address: str) -> str:
+    """The partitions of a card differ in the last number."""
+    return pci_address.rpartition(".")[0].lower()
+
+
 class Gauge:
     """`living` are the processes that use HIP, and `catch_up` brings `holdings` up to date."""
 
@@ -23,23 +38,40 @@ class Gauge:
         self, board: Board, lease: Lease, free_deadline: float, living: Set[int], catch_up: Callable[[], None]
     ) -> None:
         self.holdings = Holdings()
-        self.meter = Meter(lease.probe, sleep)
-        self.trouble = ""  # why no leak can be told
+        self.cards: dict[str, Card] = {}
         self.family: Collection[int] = ()  # all the program's processes
         self._board, self._lease, self._living, self._catch_up = board, lease, living, catch_up
         start = monotonic()
-        self._leaks = Leaks(self.holdings, self.meter.read, free_deadline)
+        for device, name in enumerate(map(card_of, lease.addresses)):
+            if name not in self.cards:
+                meter = Meter(lease.probes[device], sleep)
+                leaks = Leaks(self.holdings, self.holdings.shares[name], meter.read, free_deadline)
+                self.cards[name] = Card(device, meter, leaks)
         # A slow probe is asked seldom.
         self._seconds = monotonic() - start
         self._most_pauses = self._pauses_for_close = max(4, min(_PAUSES, int(_PAUSE_SECONDS / self._seconds)))
         board.allow_pauses(self._most_pauses, self._most_pauses)
         self._next_reading = 0.0
         self._mixed = False  # since the last reading that counted, memory may have been taken too
-        self._before_overhead: tuple[object, int] = (None, 0)
+        self._overhead_began: object = None
 
     @property
-    def leak(self) -> Shortfall | None:
-        return None if self.trouble else self._leaks.found
+    def used_cards(self) -> list[Card]:
+        return [card for card in self.cards.values() if card.leaks.share.is_used]
+
+    @property
+    def leaks(self) -> list[tuple[Card, Shortfall]]:
+        """The largest first."""
+        found = [(card, card.leaks.found) for card in self._watched if card.leaks.found]
+        return sorted(found, key=lambda pair: -pair[1].amount)
+
+    @property
+    def _watched(self) -> list[Card]:
+        return [card for card in self.used_cards if not card.trouble]
+
+    def close(self) -> None:
+        for card in self.cards.values():
+            card.meter.close()
 
     def look(self, is_paused: bool) -> None:
         """`is_paused` if a thread waits for this reading."""
@@ -61,52 +93,60 @@ class Gauge:
     def settle(self) -> None:
         """A process is about to end, so this is the driver's last chance."""
         self._measure(is_paused=True)
-        while not self.trouble and self._living and self._leaks.is_undecided:
+        while self._living and any(card.leaks.is_undecided for card in self._watched):
             sleep(0.01)
             self._measure(is_paused=False)
         self._conclude()
 
     def note_overhead(self, thread: int, has_ended: bool) -> None:
         """A free may be the first call that needs a queue, and a queue takes much memory."""
-        state, earlier = (thread, self.holdings.calls, len(self._living)), self._before_overhead
-        with contextlib.suppress(HarnessError):  # the next reading reports it
-            self._before_overhead = state, self.meter.read()
-        if has_ended and earlier[0] == state:
-            self._leaks.allow(self._before_overhead[1] - earlier[1])
-        self._mixed |= self._is_moving_memory(but=thread) or (has_ended and earlier[0] != state)
+        earlier, self._overhead_began = self._overhead_began, (thread, self.holdings.calls, len(self._living))
+        is_alone = earlier == self._overhead_began
+        for card in self._watched:
+            before = card.before_overhead
+            with contextlib.suppress(HarnessError):  # the next reading reports it
+                card.before_overhead = card.meter.read()
+            if has_ended and is_alone:
+                card.leaks.allow(card.before_overhead - before)
+        self._mixed |= self._is_moving_memory(but=thread) or (has_ended and not is_alone)
 
     def _conclude(self) -> None:
-        self._leaks.conclude()
-        if self.leak and (others := self._lease.other_jobs(frozenset({*self._living, *self.family}))):
-            self.trouble = f"the GPU is in use by {', '.join(others)}"
+        own_pids = frozenset({*self._living, *self.family})
+        for card in self._watched:
+            card.leaks.conclude()
+            if card.leaks.found and (others := self._lease.other_jobs_on(card.device, own_pids)):
+                card.trouble = f"memory is missing, but the GPU is also in use by {', '.join(others)}"
 
     def _measure(self, is_paused: bool) -> None:
         header, holdings = self._board.header, self.holdings
         header.gave = 0
         if header.took:
             header.took, self._mixed = 0, True
-        if self.trouble:
-            return
         self._catch_up()
         if holdings.only_in_descriptors:
             holdings.look_at_descriptors({*self._living, *self.family})
-        before = holdings.held, holdings.given_back
-        try:
-            used = self.meter.read()
-            if is_paused and not self._mixed and not self._is_moving_memory():
-                used = self._leaks.wait_for_device(used)
-        except HarnessError as error:
-            self.trouble = str(error)
-            return
+        before, readings = self._balances(), []
+        for card in self._watched:
+            try:
+                used = card.meter.read()
+                if is_paused and not self._mixed and not self._is_moving_memory():
+                    used = card.leaks.wait_for_device(used)
+                readings.append((card, used))
+            except HarnessError as error:
+                card.trouble = str(error)
         is_still = not self._is_moving_memory() and all(map(is_alive, self._living))
         self._catch_up()
         self._mixed |= bool(header.took)
-        if is_still and before == (holdings.held, holdings.given_back):
-            self._leaks.add(used, only_gave_back=not self._mixed)
+        if is_still and before == self._balances():
+            for card, used in readings:
+                card.leaks.add(used, only_gave_back=not self._mixed)
             self._mixed = False
         if holdings.only_in_descriptors and self._pauses_for_close:  # close() is no call that we follow
             self._pauses_for_close -= 1
             header.gave = 1
+
+    def _balances(self) -> list[tuple[int, int]]:
+        return [(card.leaks.share.held, card.leaks.share.given_back) for card in self.used_cards]
 
     def _is_moving_memory(self, but: int = 0) -> bool:
         calls = (each for each in self._board.threads() if each.code is None and each.thread != but)

@@ -1,4 +1,4 @@
-"""Works out from a program's calls how much of the first GPU's memory it holds.
+"""Works out from a program's calls how much of each GPU's memory it holds.
 
 Where HIP may keep memory for the program, as a pool does, this errs towards saying that it is held.
 """
@@ -21,7 +21,19 @@ _File = tuple[int, int]  # device and inode
 
 
 @dataclass(eq=False)
+class Share:
+    """What the program has of one card's memory."""
+
+    held: int = 0
+    given_back: int = 0  # in all
+    given_by_calls: int = 0  # which leaves out what the end of a process frees
+    last_giver: tuple[int, str] = (0, "")  # process and call
+    is_used: bool = False
+
+
+@dataclass(eq=False)
 class _Pool:
+    share: Share
     threshold: int = 0
     buffers: int = 0
     cached: int = 0
@@ -32,6 +44,7 @@ class _Pool:
 
 @dataclass(eq=False)
 class _Buffer:
+    share: Share
     size: int
     pool: _Pool | None = None
     references: int = 0
@@ -46,46 +59,72 @@ class _Reference(NamedTuple):
     maker: str
 
 
+class _Device:
+    """A GPU as one process has it."""
+
+    def __init__(self, share: Share) -> None:
+        self.share = share
+        self.default = self.current = _Pool(share)
+        self.small, self.graphs = _Pool(share), _Pool(share)
+        self.largest_in_graph = 0
+
+
 class _Process:
     def __init__(self) -> None:
         self.references: dict[tuple[str, int], list[_Reference]] = {}
-        self.default = self.current = _Pool()
-        self.small, self.graphs = _Pool(), _Pool()
+        self.devices: dict[int, _Device] = {}  # by the process's own numbers
+        self.devices_of_streams: dict[int, int] = {}
         self.pools: dict[int, _Pool] = {}
         self.blocks: dict[int, _Buffer] = {}
         self.importing_pools: dict[int, int] = {}  # by pointer
         self.captures = 0
-        self.captured: dict[int, int] = {}
-        self.largest_in_graph = 0
+        self.captured: dict[int, tuple[_Device, int]] = {}  # sizes, by pointer
         self.has_allocated = False
+
+    def device_of(self, call: Call) -> _Device:
+        """The one that the call names, or else its stream's, or else its thread's."""
+        of_stream = self.devices_of_streams.get(call.arguments.get("stream", 0), call.device)
+        return self.devices[call.arguments.get("device", of_stream)]
+
+    @property
+    def stream_ordered_pools(self) -> set[_Pool]:
+        return {*(device.default for device in self.devices.values()), *self.pools.values()}
 
     @property
     def all_pools(self) -> set[_Pool]:
-        return {self.default, self.small, self.graphs, *self.pools.values()}
+        others = (pool for device in self.devices.values() for pool in (device.small, device.graphs))
+        return {*self.stream_ordered_pools, *others}
 
 
 class Holdings:
     def __init__(self) -> None:
-        self.held = 0
-        self.given_back = self.calls = 0  # in all
+        self.shares: defaultdict[str, Share] = defaultdict(Share)  # by card
+        self.calls = 0
+        self.has_unplaced_memory = False  # A process has taken some without naming its devices.
         self._just_created: _Buffer | None = None
-        self.last_giver: tuple[int, str] = (0, "")  # process and call
+        self._call: Call | None = None  # that is being added
         self._processes: defaultdict[int, _Process] = defaultdict(_Process)
         self._by_handle: dict[bytes, _Buffer] = {}
         self._by_file: dict[_File, _Buffer] = {}
         self._runtimes_descriptors: set[tuple[int, int, _File]] = set()
         self.only_in_descriptors: set[_Buffer] = set()
 
+    def add_device(self, pid: int, number: int, card: str) -> None:
+        """A process names its devices before its first call that takes memory."""
+        self._processes[pid].devices.setdefault(number, _Device(self.shares[card]))
+
     def add(self, call: Call) -> None:
-        before, process = self.given_back, self._processes[call.pid]
-        self.calls, self._just_created = self.calls + 1, None
-        if call.code == 0 and (apply := _EFFECTS.get(call.function.removesuffix("_spt"))):
-            with contextlib.suppress(KeyError):  # a value that could not be copied
+        process = self._processes[call.pid]
+        self.calls, self._just_created, self._call = self.calls + 1, None, call
+        apply = _EFFECTS.get(call.function.removesuffix("_spt"))
+        if call.code == 0 and not process.devices and apply in (Holdings._allocate, Holdings._take_from_pool):
+            self.has_unplaced_memory = True
+        with contextlib.suppress(KeyError):  # a value that could not be copied
+            if call.code == 0 and apply:
                 apply(self, process, call)
-        elif call.code and _EFFECTS.get(call.function) is Holdings._take_from_pool:
-            self._fail_to_take(process, call)
-        if self.given_back > before:
-            self.last_giver = call.pid, call.function
+            elif call.code and apply is Holdings._take_from_pool:
+                self._fail_to_take(process, call)
+        self._call = None
 
     def end(self, pid: int) -> None:
         process = self._processes.pop(pid, None) or _Process()
@@ -105,27 +144,29 @@ class Holdings:
             self.only_in_descriptors.remove(buffer)
             self._release(buffer)
 
-    @property
-    def may_be_free(self) -> int:
+    def may_be_free(self, share: Share) -> int:
         """What counts as held, but may go at any time."""
-        pools = {pool for each in self._processes.values() for pool in each.all_pools}
-        return sum(each.cached for each in pools) + sum(each.size for each in self.only_in_descriptors)
+        pools = {pool for process in self._processes.values() for pool in process.all_pools}
+        cached = sum(pool.cached for pool in pools if pool.share is share)
+        return cached + sum(buffer.size for buffer in self.only_in_descriptors if buffer.share is share)
 
-    def charge_to_last_call(self, taken: int) -> None:
+    def charge_to_last_call(self, share: Share, taken: int) -> None:
         """It took this much more than it was asked for. Its buffer over again is no overhead."""
-        if (buffer := self._just_created) and abs(taken - buffer.size) <= buffer.size // 64:
+        buffer = self._just_created
+        if buffer and buffer.share is share and abs(taken - buffer.size) <= buffer.size // 64:
             buffer.twins += taken
-            self.held += taken
+            share.held += taken
 
     def summary(self, pid: int) -> Counter[str]:
         """The bytes that a process holds, by what gave them."""
         process, found, counted = self._processes[pid], Counter[str](), set()
+        small_pools = {device.small for device in process.devices.values()}
         for (kind, _), references in process.references.items():
             buffer, size, maker = references[0]
-            if buffer not in counted or (kind == "pointer" and buffer.pool is process.small):
+            if buffer not in counted or (kind == "pointer" and buffer.pool in small_pools):
                 found[f"from {maker}"] += size
             counted.add(buffer)
-        found["kept by its pools"] = sum(each.cached for each in {process.default, *process.pools.values()})
+        found["kept by its pools"] = sum(pool.cached for pool in process.stream_ordered_pools)
         found["behind descriptors"] = sum(each.size for each in self.only_in_descriptors)
         return +found
 
@@ -149,13 +190,19 @@ class Holdings:
             self._release(buffer)
         return buffer
 
-    def _new(self, size: int, pool: _Pool | None = None) -> _Buffer:
-        self.held += size
+    def _new(self, share: Share, size: int, pool: _Pool | None = None) -> _Buffer:
+        share.held, share.is_used = share.held + size, True
         if pool:
             reused = min(size, pool.cached)
             pool.buffers, pool.cached = pool.buffers + 1, pool.cached - reused
-            self.held -= reused
-        return _Buffer(size, pool)
+            share.held -= reused
+        return _Buffer(share, size, pool)
+
+    def _give_back(self, share: Share, size: int) -> None:
+        share.held, share.given_back = share.held - size, share.given_back + size
+        if self._call and size:
+            share.given_by_calls += size
+            share.last_giver = self._call.pid, self._call.function
 
     def _release(self, buffer: _Buffer) -> None:
         for handle in buffer.handles:
@@ -168,14 +215,12 @@ class Holdings:
             buffer.pool.buffers -= 1
             buffer.pool.cached += buffer.size
         else:
-            self.held -= buffer.size + buffer.twins
-            self.given_back += buffer.size + buffer.twins
+            self._give_back(buffer.share, buffer.size + buffer.twins)
 
     def _shrink(self, pool: _Pool, most: int) -> None:
         released = max(0, pool.cached - most)
         pool.cached -= released
-        self.held -= released
-        self.given_back += released
+        self._give_back(pool.share, released)
 
     def _trim(self, pool: _Pool, keep: int) -> None:
         pending = sum(size for size, _ in pool.pending.values())
@@ -195,69 +240,79 @@ class Holdings:
 
     def _allocate(self, process: _Process, call: Call) -> None:
         size, process.has_allocated = call.arguments["size"], True
-        if call.arguments.get("device", call.device) or not size:
+        if not size:
             return
+        device = process.device_of(call)
         if "handle" in call.results:
-            self._just_created = self._new(size)
+            self._just_created = self._new(device.share, size)
             self._hold(process, ("handle", call.results["handle"]), self._just_created, call)
             return
         pointer = call.results["pointer"]
         if size > _BLOCK:
-            buffer = self._new(size)
+            buffer = self._new(device.share, size)
         elif not (known := process.blocks.get(pointer // _BLOCK)) or not known.references:
-            buffer = process.blocks[pointer // _BLOCK] = self._new(_BLOCK, process.small)
+            buffer = process.blocks[pointer // _BLOCK] = self._new(device.share, _BLOCK, device.small)
         else:
             buffer = known
         self._hold(process, ("pointer", pointer), buffer, call)
 
     def _pool_of(self, process: _Process, call: Call) -> _Pool:
-        handle = call.arguments.get("pool")
-        return process.current if handle is None else process.pools.setdefault(handle, _Pool())
+        if (handle := call.arguments.get("pool")) is None:
+            return process.device_of(call).current
+        return process.pools.get(handle) or process.pools.setdefault(
+            handle, _Pool(process.device_of(call).share)
+        )
 
     def _take_from_pool(self, process: _Process, call: Call) -> None:
         pool, size, pointer = self._pool_of(process, call), call.arguments["size"], call.results["pointer"]
         if process.captures:
-            process.captured[pointer] = size
-        elif not pool.is_gone and not call.device:
-            self._hold(process, ("pointer", pointer), self._new(size, pool), call)
+            process.captured[pointer] = process.device_of(call), size
+        else:
+            self._hold(process, ("pointer", pointer), self._new(pool.share, size, pool), call)
 
     def _fail_to_take(self, process: _Process, call: Call) -> None:
         """Whatever it got is due back, unless the runtime may have needed that for starting up."""
-        if process.has_allocated and not call.device and not self._pool_of(process, call).threshold:
-            self.given_back += call.arguments["size"]
+        if process.has_allocated and not (pool := self._pool_of(process, call)).threshold:
+            pool.share.given_back, pool.share.is_used = pool.share.given_back + call.arguments["size"], True
+            pool.share.last_giver = call.pid, call.function
 
     def _free(self, process: _Process, call: Call) -> None:
         pointer = call.arguments["pointer"]
-        if (size := process.captured.pop(pointer, 0)) and process.captures and not call.device:
-            process.largest_in_graph = max(process.largest_in_graph, size)
+        if (captured := process.captured.pop(pointer, None)) and process.captures:
+            device, size = captured
+            device.largest_in_graph = max(device.largest_in_graph, size)
         elif call.function == "hipFreeAsync" and process.captures:
             return  # it is freed when the graph runs, if ever
-        if pool := process.importing_pools.pop(pointer, None):
-            self._hold(process, ("pool", pool), self._find(process, call), call)
+        if handle := process.importing_pools.pop(pointer, None):
+            self._hold(process, ("pool", handle), self._find(process, call), call)
         buffer = self._drop(process, ("pointer", pointer))
-        if buffer and buffer.pool is process.small:
-            self._shrink(process.small, 2 * _BLOCK * process.small.buffers)
-        elif buffer and buffer.pool:
+        if not buffer or not (pool := buffer.pool):
+            return
+        if any(pool is device.small for device in process.devices.values()):
+            self._shrink(pool, 2 * _BLOCK * pool.buffers)
+        else:
             stream = _stream_of(call)
-            earlier, _ = buffer.pool.pending.get(stream, (0, 0))
-            buffer.pool.pending[stream] = earlier + buffer.size, call.end_ns
+            earlier, _ = pool.pending.get(stream, (0, 0))
+            pool.pending[stream] = earlier + buffer.size, call.end_ns
+
+    def _name_stream(self, process: _Process, call: Call) -> None:
+        process.devices_of_streams[call.results["stream"]] = call.device
 
     def _synchronize(self, process: _Process, call: Call) -> None:
-        for pool in () if call.device else {process.default, *process.pools.values()}:
+        share = process.device_of(call).share
+        for pool in (pool for pool in process.stream_ordered_pools if pool.share is share):
             for stream in [_stream_of(call)] if "stream" in call.arguments else list(pool.pending):
                 if stream in pool.pending and pool.pending[stream][1] <= call.start_ns:
                     del pool.pending[stream]
             self._trim(pool, pool.threshold)
 
     def _name_pool(self, process: _Process, call: Call) -> None:
-        known = {"hipDeviceGetDefaultMemPool": process.default, "hipDeviceGetMemPool": process.current}
-        elsewhere = call.arguments.get("device", 0) != 0
-        pool = _Pool(is_gone=True) if elsewhere else known.get(call.function) or _Pool()
-        process.pools[call.results["pool"]] = pool
+        device = process.device_of(call)
+        known = {"hipDeviceGetDefaultMemPool": device.default, "hipDeviceGetMemPool": device.current}
+        process.pools[call.results["pool"]] = known.get(call.function) or _Pool(device.share)
 
     def _set_pool(self, process: _Process, call: Call) -> None:
-        if call.arguments["device"] == 0:
-            process.current = self._pool_of(process, call)
+        process.device_of(call).current = self._pool_of(process, call)
 
     def _set_threshold(self, process: _Process, call: Call) -> None:
         if call.arguments["attribute"] == PoolAttribute.hipMemPoolAttrReleaseThreshold:
@@ -272,23 +327,28 @@ class Holdings:
             continue
         self._trim(pool, 0)
         process.pools.pop(call.arguments["pool"])  # what it still has stays held
-        if process.current is pool:
-            process.current = process.default
+        for device in process.devices.values():
+            if device.current is pool:
+                device.current = device.default
 
     def _capture(self, process: _Process, call: Call) -> None:
         process.captures = max(0, process.captures + (1 if "Begin" in call.function else -1))
 
-    def _launch_graph(self, process: _Process, _: Call) -> None:
-        self.held += process.largest_in_graph - process.graphs.cached
-        process.graphs.cached = process.largest_in_graph
+    def _launch_graph(self, process: _Process, call: Call) -> None:
+        device = process.device_of(call)
+        device.share.held += device.largest_in_graph - device.graphs.cached
+        device.share.is_used |= bool(device.largest_in_graph)
+        device.graphs.cached = device.largest_in_graph
 
-    def _trim_graphs(self, process: _Process, _: Call) -> None:
-        self._shrink(process.graphs, 0)
+    def _trim_graphs(self, process: _Process, call: Call) -> None:
+        self._shrink(process.device_of(call).graphs, 0)
 
     def _reset(self, process: _Process, call: Call) -> None:
-        for key, references in [] if call.device else list(process.references.items()):
-            while key[0] == "pointer" and references and not references[-1].buffer.pool:
-                self._drop(process, key)
+        share = process.device_of(call).share
+        for key, references in list(process.references.items()):
+            if key[0] == "pointer" and references[-1].buffer.share is share:
+                while references and not references[-1].buffer.pool:
+                    self._drop(process, key)
 
     def _map(self, process: _Process, call: Call) -> None:
         references = process.references[("handle", call.arguments["handle"])]
@@ -368,6 +428,7 @@ _EFFECTS: dict[str, Callable[[Holdings, _Process, Call], None]] = {
         "hipMalloc hipExtMallocWithFlags hipMemCreate": Holdings._allocate,
         "hipMallocAsync hipMallocFromPoolAsync": Holdings._take_from_pool,
         "hipFree hipFreeAsync hipIpcCloseMemHandle hsa_amd_ipc_memory_detach": Holdings._free,
+        "hipStreamCreate hipStreamCreateWithFlags hipStreamCreateWithPriority": Holdings._name_stream,
         "hipStreamSynchronize hipDeviceSynchronize": Holdings._synchronize,
         "hipDeviceGetDefaultMemPool hipDeviceGetMemPool hipMemPoolCreate": Holdings._name_pool,
         "hipDeviceSetMemPool": Holdings._set_pool,

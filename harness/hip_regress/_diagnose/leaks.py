@@ -8,10 +8,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from time import monotonic, sleep
 
-from hip_regress._diagnose.holdings import Holdings
+from hip_regress._diagnose.holdings import Holdings, Share
 from hip_regress._units import MiB
 
-_SMALLEST = 32 * MiB  # the runtime's own pools move by a few MiB
+SMALLEST_LEAK = 32 * MiB  # the runtime's own pools move by a few MiB
 _LASTING = 5.0  # seconds after which a leak counts even if the memory comes back in the end
 
 
@@ -25,8 +25,14 @@ class Shortfall:
 
 
 class Leaks:
-    def __init__(self, holdings: Holdings, read: Callable[[], int], free_deadline: float) -> None:
+    """On one card, whose use `read` gives."""
+
+    def __init__(
+        self, holdings: Holdings, share: Share, read: Callable[[], int], free_deadline: float
+    ) -> None:
+        self.share = share
         self.found: Shortfall | None = None
+        self.measured = 0  # of the bytes that were given back
         self._holdings, self._read, self._deadline = holdings, read, free_deadline
         self._idle = self._beyond = read()  # beyond what the program holds
         self._given_back = self._calls = 0
@@ -40,25 +46,26 @@ class Leaks:
     def add(self, used: int, only_gave_back: bool) -> None:
         """A reading at which no call that moves memory was under way."""
         if self._holdings.calls == self._calls + 1:
-            self._holdings.charge_to_last_call(used - self._holdings.held - self._beyond)
+            self._holdings.charge_to_last_call(self.share, used - self.share.held - self._beyond)
         had_calls, self._calls = self._calls != self._holdings.calls, self._holdings.calls
-        held, waited, self._waited = self._holdings.held, self._waited, 0.0
+        held, waited, self._waited = self.share.held, self._waited, 0.0
         change, self._beyond = used - held - self._beyond, used - held
-        given, self._given_back = self._holdings.given_back - self._given_back, self._holdings.given_back
+        given, self._given_back = self.share.given_back - self._given_back, self.share.given_back
+        self.measured += given if only_gave_back else 0
         owed = self._owed + min(change, given)
         if not only_gave_back or change <= given // 8:
             owed = min(owed, max(self._owed, 0))
         if not had_calls and owed < self._owed:  # such as the overhead of a process that ends
-            owed = max(owed, min(self._owed, -self._holdings.may_be_free))
+            owed = max(owed, min(self._owed, -self._holdings.may_be_free(self.share)))
         grew = owed > self._owed
         self._owed = max(-held, min(owed, self._beyond - self._idle))
-        if self._owed < _SMALLEST:
+        if self._owed < SMALLEST_LEAK:
             self._standing = None
             return
         if not self._standing:
             self._since = monotonic() - waited
         earlier = None if grew else self._standing
-        pid, call = (earlier.pid, earlier.after) if earlier else self._holdings.last_giver
+        pid, call = (earlier.pid, earlier.after) if earlier else self.share.last_giver
         self._standing = Shortfall(self._owed, pid, call, held, used)
         self.conclude(after=max(_LASTING, self._deadline))
 
@@ -67,8 +74,8 @@ class Leaks:
 
     def wait_for_device(self, used: int) -> int:
         """Drivers free late. The program waits too, lest what it takes next should hide the fall."""
-        given = self._holdings.given_back - self._given_back
-        enough = self._beyond + self._holdings.held + max(given // 8, _SMALLEST // 4) - min(self._owed, 0)
+        given = self.share.given_back - self._given_back
+        enough = self._beyond + self.share.held + max(given // 8, SMALLEST_LEAK // 4) - min(self._owed, 0)
         if not given or used <= enough:
             return used
         start, patience = monotonic(), 3 * self._lag if self._has_waited_in_vain else self._deadline

@@ -111,7 +111,8 @@ class Log:
                 "To try the bugs that fit on a stack like the log's, add --runtime or `--device amd`."
             )
         details = {"unreturned": list(dict.fromkeys(each.function for each in self.calls.unreturned))}
-        return Diagnosis(sightings, lines, stack.environment if stack else {}, details=details)
+        environment = stack.environment if stack else {}
+        return Diagnosis(sightings, lines, environment, details=details, gaps=list(self._gaps()))
 
     @cached_property
     def sightings(self) -> list[Sighting]:
@@ -177,17 +178,24 @@ class Log:
         return f"lacks its return{later}"
 
     def _conclusions(self) -> Iterator[str]:
-        sightings = self.sightings
-        if any(each.is_supposed for each in sightings):
-            cut = "It ends in the middle of a line, so it was cut off. " if self.is_cut else ""
-            yield (
-                f"{cut}The log cannot tell whether the program hung there, crashed or went on. If you know, "
-                "add `--symptom hang` or `--symptom crash`."
-            )
-        if not sightings:
-            yield "It shows no failed call, hang or crash. For a leak, add `--symptom leak`."
-        if not self.calls.trace.counts and not self.calls.unreturned:
+        if not self.sightings and self._has_calls:
+            yield "It shows no failed call, hang or crash. Logs hide leaks; for one, add `--symptom leak`."
+        if self.sightings and not self._has_calls:
             yield "A log made with AMD_LOG_LEVEL=4 would show the program's calls."
+
+    def _gaps(self) -> Iterator[str]:
+        if any(each.is_supposed for each in self.sightings):
+            cut = "it ends in the middle of a line, so it was cut off, and " if self.is_cut else ""
+            yield (
+                f"{cut}the log cannot tell whether the program hung there, crashed or went on. If you know, "
+                "add `--symptom hang` or `--symptom crash`"
+            )
+        if not self.sightings and not self._has_calls:
+            yield "the log has no HIP call, and no message that we know. Make one with AMD_LOG_LEVEL=4"
+
+    @property
+    def _has_calls(self) -> bool:
+        return bool(self.calls.trace.counts or self.calls.unreturned)
 
 
 def read_log(name: str, stated: str | None = None) -> Log:

@@ -9,19 +9,23 @@ from hip_regress._calls.constants import describe_code
 from hip_regress._calls.symptoms import Crash, Error, Hang, Leak, Symptom
 from hip_regress._catalogue.sighting import Sighting
 from hip_regress._devices.base import Needs
+from hip_regress._diagnose.coverage import all_clear, gaps_of
 from hip_regress._diagnose.decoding import Call
-from hip_regress._diagnose.diagnosis import Diagnosis
+from hip_regress._diagnose.diagnosis import Diagnosis, Loaded
 from hip_regress._diagnose.frames import is_in_rocm, without_ours
 from hip_regress._diagnose.threads import describe_process, show_threads
 from hip_regress._diagnose.watch import Stop, Watch, signal_name
 from hip_regress._errors import HarnessError, UsageError
 from hip_regress._results.observation import Evidence, Process, Step, Thread
+from hip_regress._runtimes.command import Command
 from hip_regress._session.evidence import add_private_names, blank_evidence
 from hip_regress._session.stack import Stack
+from hip_regress._session.testbed import Testbed
 from hip_regress._units import format_bytes
 
 _FATAL = ("SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT", "SIGTRAP", "SIGSYS")
 _MOST_HOLDERS = 8
+_FOUND_ON_THE_MACHINE = ("ROCM_PATH", "system", "distribution", "wheel")
 
 
 def run_program(
@@ -34,7 +38,7 @@ def run_program(
     scratch = testbed.workspace.new_scratch()
     with device.lease(Needs(gpus=gpus or device.info.gpu_count, exclusive=True), scratch) as lease:
         with testbed.workspace.owning():  # it may build the follower
-            command = testbed.runtime.command(words, device.info.target, testbed.environment)
+            command = _command(testbed, words)
             watch = Watch(device, lease, scratch, testbed.timeout_scale, tell)
         watch.run(command)
         if faults := lease.faults():
@@ -42,10 +46,19 @@ def run_program(
                 f"the virtual GPU failed, so the result means nothing: {'; '.join(faults[:3])}"
             )
         evidence = blank_evidence({**command.environment, **lease.environment}, lease.log(), None)
-    if watch.status is not None:
+    if watch.status is not None and not watch.members:
         command.exit_status(watch.status)  # it explains a program that is built for another HIP
     evidence["command"] = again
     return _Account(watch, stack, words).diagnosis(evidence)
+
+
+def _command(testbed: Testbed, words: Sequence[str]) -> Command:
+    """Unless the user has named a runtime, a program on a real GPU finds its ROCm as it does without us."""
+    assert testbed.runtime
+    target, environment = testbed.device.info.target, testbed.environment
+    if testbed.runtime.origin in _FOUND_ON_THE_MACHINE:
+        environment = {**environment, "LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")}
+    return testbed.runtime.command(words, target, environment, may_bring_its_own=True)
 
 
 class _Account:
@@ -75,7 +88,7 @@ class _Account:
             complete=True,
             gaps=watch.trace.has_gaps,
             output="\n".join(evidence["driver_log"]),
-            gpus=self._stack.testbed.device.info.gpu_count,
+            gpus=watch.gpus,
             capacity=self._stack.testbed.device.info.vram_total,
         )
         sightings = [
@@ -86,7 +99,8 @@ class _Account:
             replace(each, is_tolerated=watch.status == 0 and isinstance(each.symptom, Error))
             for each in sightings
         ]
-        lines = [line for *_, lines in found for line in lines] or [self._all_clear()]
+        gaps = list(gaps_of(watch, has_symptom=bool(found)))
+        lines = [line for *_, lines in found for line in lines] if found or gaps else all_clear(watch)
         if stop := watch.interruption:
             lines += ["When it was interrupted:", *self._show(stop)]
         lines += [f"driver: {line}" for line in evidence["driver_log"][:2]]
@@ -96,7 +110,9 @@ class _Account:
             evidence.update({"symptom": str(symptom), "kind": symptom.kind, "culprit": symptom.process or ""})
         evidence["timeline"] = [self._step(each) for each in self._calls]
         evidence["processes"] = [self._process(pid) for pid in self._pids()]
-        evidence["vram"] = [(self._seconds(time), used) for time, used in watch.gauge.meter.history]
+        gauge = watch.gauge
+        card, *_ = (*(card for card, _ in gauge.leaks), *gauge.used_cards, *gauge.cards.values())
+        evidence["vram"] = [(self._seconds(time), used) for time, used in card.meter.history]
         add_private_names(evidence)
         details = {
             "command": list(self._words),
@@ -104,7 +120,10 @@ class _Account:
             "interrupted_by": watch.asked_to_end_by,
             "held": {each.name: sum(each.held.values()) for each in watch.members.values() if each.held},
         }
-        return Diagnosis(sightings, lines, self._stack.environment, evidence, details)
+        loaded = {
+            member.name: Loaded(member.libraries, member.variables) for member in watch.members.values()
+        }
+        return Diagnosis(sightings, lines, self._stack.environment, evidence, details, gaps, loaded)
 
     def _hang(self) -> Iterator[tuple[Symptom, Stop | None, list[str]]]:
         if stop := self._watch.hang:
@@ -135,8 +154,10 @@ class _Account:
         yield symptom, stop, [f"Crash: {symptom}{where}.", *self._show(stop)]
 
     def _leak(self) -> Iterator[tuple[Symptom, Stop | None, list[str]]]:
-        if leak := self._watch.gauge.leak:
-            symptom = Leak("vram", amount=leak.amount, after=leak.after, process=self._name(leak.pid))
+        for card, leak in self._watch.gauge.leaks:
+            gpus = (card.device,) if len(self._watch.gauge.cards) > 1 else ()
+            name = self._name(leak.pid)
+            symptom = Leak("vram", amount=leak.amount, after=leak.after, process=name, gpus=gpus)
             used, held = format_bytes(leak.used), format_bytes(leak.held)
             use = f"VRAM in use was {used}, of which the program held {held}"
             yield symptom, None, [f"Leak: {symptom} in {symptom.process}, which had given it back. {use}."]
@@ -145,14 +166,6 @@ class _Account:
         for call in self._watch.trace.failures:
             symptom = Error(call.function, call.code, process=self._name(call.pid))
             yield symptom, None, [f"Failed call: {call} gives {call.outcome} in {symptom.process}."]
-
-    def _all_clear(self) -> str:
-        if not self._watch.members:
-            return (
-                "No HIP call was seen. Calls cannot be followed in a program that is linked statically, "
-                "is setuid, runs in a container of its own, or was started without LD_AUDIT."
-            )
-        return "No hang, crash, failed call or leak was seen."
 
     def _asides(self) -> Iterator[str]:
         trace = self._watch.trace

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic, monotonic_ns, sleep
-from typing import Any
 
 import psutil
 
@@ -18,21 +17,23 @@ from hip_regress._catalogue.bug import StackTraits
 from hip_regress._catalogue.sighting import SeenCall, Sighting
 from hip_regress._diagnose.activity import VIRTUAL_GPU, cards_of, cards_work, virtual_gpu_works
 from hip_regress._diagnose.board import PATIENCE
-from hip_regress._diagnose.diagnosis import Diagnosis
+from hip_regress._diagnose.diagnosis import Diagnosis, Loaded
 from hip_regress._diagnose.entry_points import call_in
 from hip_regress._diagnose.frames import waits_for_gpu, without_ours
+from hip_regress._diagnose.own_rocm import facts_of
 from hip_regress._diagnose.stalls import FEW_FAULTS, MOST_LOOKED_INTO, Excuse, counts_of, runs_a_callback
 from hip_regress._diagnose.threads import describe_process, show_threads
+from hip_regress._diagnose.unfollowed import maps_of
 from hip_regress._errors import HarnessError, UsageError
 from hip_regress._package import own_version
 from hip_regress._processes.backtraces import ProcessView, look_into
+from hip_regress._processes.family import describe, name_of
 from hip_regress._processes.mappings import libraries_of
 from hip_regress._release import Release
 from hip_regress._results.observation import Thread
-from hip_regress._runtimes.identify import release_of
-from hip_regress._runtimes.libraries import HIP, ROCR, build_of
+from hip_regress._runtimes.libraries import HIP, ROCR
 from hip_regress._session.evidence import add_private_names, blank_evidence
-from hip_regress._session.stack import Stack
+from hip_regress._variables import gpu_variables
 from hip_regress._wire.leftovers import is_alive
 from hip_regress._words import DeviceKind
 
@@ -48,22 +49,33 @@ class _Caller:
     in_hip: tuple[str, ...]  # its frames there, but the innermost, which moves in a loop
 
 
-def look_at(pid: int, scale: float, release: Release | None, stack: Stack | None) -> Diagnosis:
-    """`stack` is the one that the user says it runs on."""
-    pids = _with_hip(pid)
+def look_at(pid: int, scale: float, release: Release | None) -> Diagnosis:
+    """`release` is the user's word, for libraries that do not tell theirs."""
+    pids, closed = _with_hip(pid)
     variables = _variables_of(pids[0])
-    names = {each: _name_of(each) for each in pids}
+    names = {each: name_of(each) for each in pids}
     libraries = {each: libraries_of(each) for each in pids}
-    environment = _environment(libraries[pids[0]], variables, release)
-    if stack:
-        environment = _checked(stack.environment, environment)
     views = _views(pids)
     callers = set(_callers(views))
     seconds = _SECONDS * scale + max((PATIENCE.get(each.function, 0) for each in callers), default=0)
     stuck, excuse = _those_that_stay(callers, views, seconds, variables.get(VIRTUAL_GPU))
+    subject = stuck[0].pid if stuck else pids[0]
+    environment = {
+        "device": str(DeviceKind.VIRTUAL if VIRTUAL_GPU in variables else DeviceKind.AMD),
+        "driver": "",
+        "kernel": platform.release(),
+        **facts_of(libraries[subject], release),
+        "hip_regress": own_version(),
+    }
     rocm = f"ROCm {environment['rocm_version']}" if environment["rocm_version"] else "an unknown ROCm"
     where = " on a virtual GPU (not hardware)" if VIRTUAL_GPU in variables else ""
-    lines, sightings, symptom = [f"Process {pids[0]} runs {rocm}{where}."], [], None
+    lines, sightings, symptom = [f"Process {subject} runs {rocm}{where}."], [], None
+    gaps = [f"{describe(closed)} cannot be looked into; run this as root"] if closed else []
+    gaps += [
+        f"the stacks of process {each} cannot be read: {views[each].trouble}"
+        for each in pids
+        if views[each].trouble
+    ]
     if stuck and not excuse:
         call, *others = [*dict.fromkeys(each.function for each in stuck if each.function)] or [""]
         symptom = Hang(call or None, other_calls=tuple(others), process=names[stuck[0].pid])
@@ -73,9 +85,10 @@ def look_at(pid: int, scale: float, release: Release | None, stack: Stack | None
         sightings.append(Sighting(symptom, [each for each in calls if each.function], traits, frames=frames))
         lines.append(f"Hang: {symptom}. Nothing has moved in {seconds:g} s.")
     elif stuck and excuse:
-        lines.append(f"No hang is certain: a thread has waited in HIP for {seconds:g} s, but {excuse.value}.")
-    else:
+        gaps.append(f"a thread has waited in HIP for {seconds:g} s, but {excuse.value}")
+    elif not gaps:
         lines.append(f"No hang: {'its HIP calls return' if callers else 'no thread is in a HIP call'}.")
+        lines.append("That covers neither failed calls and leaks, nor a hang in the program's own code.")
     evidence = blank_evidence(variables, [], symptom)
     evidence["command"], evidence["inherited"] = f"hip-regress diagnose --pid {pid}", {}
     for each, view in views.items():
@@ -91,12 +104,12 @@ def look_at(pid: int, scale: float, release: Release | None, stack: Stack | None
         evidence["processes"].append(describe_process(names[each], each, libraries[each], view, threads))
     add_private_names(evidence)
     lines.append("It was left running.")
-    if sightings and not stack:
-        lines.append("To try the bugs that fit on its stack, add --runtime or `--device amd`.")
-    return Diagnosis(sightings, lines, environment, evidence, {"pid": pid})
+    loaded = Loaded(libraries[subject], gpu_variables(_variables_of(subject)))
+    return Diagnosis(sightings, lines, environment, evidence, {"pid": pid}, gaps, {names[subject]: loaded})
 
 
-def _with_hip(pid: int) -> list[int]:
+def _with_hip(pid: int) -> tuple[list[int], list[int]]:
+    """Those of its family that have loaded HIP, and those that do not let us see."""
     if not is_alive(pid):
         raise UsageError(f"--pid {pid}: there is no such process")
     try:
@@ -108,11 +121,16 @@ def _with_hip(pid: int) -> list[int]:
     found = [each for each in family if any(HIP in path or ROCR in path for path in libraries_of(each))]
     if not found:
         raise UsageError(f"--pid {pid}: neither that process nor any that it has started has loaded HIP")
-    return found[:MOST_LOOKED_INTO]
+    return found, [each for each in family if maps_of(each) is None]
+
+
+def _look_into_all(pids: list[int]) -> dict[int, ProcessView]:
+    batches = (pids[start : start + MOST_LOOKED_INTO] for start in range(0, len(pids), MOST_LOOKED_INTO))
+    return {pid: view for batch in batches for pid, view in look_into(batch).items()}
 
 
 def _views(pids: list[int]) -> dict[int, ProcessView]:
-    views = look_into(pids)
+    views = _look_into_all(pids)
     if all(view.trouble for view in views.values()):
         raise HarnessError(
             f"cannot read the stacks of process {pids[0]}: {views[pids[0]].trouble}; detach any debugger, "
@@ -150,7 +168,7 @@ def _those_that_stay(
     if virtual_gpu:
         gpu_works = virtual_gpu_works(Path(virtual_gpu), since_ns)
     for _ in range(_LOOKS_AT_A_RUNNING_THREAD if running and not gpu_works else 1 if running else 0):
-        running &= set(_callers(look_into(pids)))
+        running &= set(_callers(_look_into_all(pids)))
     excuse = Excuse.GPU if gpu_works else None
     if any(each.activity == "stopped" for pid in pids for each in views[pid].threads.values()):
         excuse = Excuse.STOPPED
@@ -165,38 +183,7 @@ def _sleeps(caller: _Caller, views: dict[int, ProcessView]) -> bool:
     return views[caller.pid].threads[caller.thread].activity != "spinning"
 
 
-def _environment(libraries: list[str], variables: dict[str, str], release: Release | None) -> dict[str, Any]:
-    library = next((each for each in libraries if HIP in each), None)
-    roots = list(Path(library).parents)[:4] if library and not release else []
-    found = (release_of(root, Path(library or "")) for root in roots)
-    release = release or next(filter(None, found), None)
-    return {
-        "device": str(DeviceKind.VIRTUAL if VIRTUAL_GPU in variables else DeviceKind.AMD),
-        "rocm_version": release and str(release),
-        "driver": "",
-        "kernel": platform.release(),
-        "build": build_of(libraries),
-        "library": library,
-        "hip_regress": own_version(),
-    }
-
-
-def _checked(named: dict[str, Any], seen: dict[str, Any]) -> dict[str, Any]:
-    for key in ("device", "rocm_version"):
-        if seen[key] not in (None, named[key]):
-            raise UsageError(
-                f"the process runs on {seen[key]}, not {named[key]}; correct --device or --runtime"
-            )
-    return named
-
-
 def _variables_of(pid: int) -> dict[str, str]:
     with contextlib.suppress(psutil.Error):
         return psutil.Process(pid).environ()
     return {}
-
-
-def _name_of(pid: int) -> str:
-    with contextlib.suppress(psutil.Error):
-        return psutil.Process(pid).name()
-    return "process"

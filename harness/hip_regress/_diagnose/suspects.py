@@ -4,7 +4,7 @@ A match is confirmed only if both halves hold: the program was seen to do what t
 own case fails here as it is on record.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -93,9 +93,13 @@ class Suspects:
 
 
 def suspects(
-    catalogue: Catalogue, sightings: Sequence[Sighting], stack: Stack | None, allow_harmful: bool = False
+    catalogue: Catalogue,
+    sightings: Sequence[Sighting],
+    stack: Stack | None,
+    allow_harmful: bool = False,
+    elsewhere: Collection[str] = (),
 ) -> Suspects:
-    """Without a `stack` it only ranks."""
+    """Without a `stack` it only ranks. `elsewhere` are the processes that have run on another."""
     # Each symptom's best match comes before any symptom's second best.
     ranked = [
         (at, Suspect(match, each)) for each in sightings for at, match in enumerate(rank(catalogue, each))
@@ -107,19 +111,21 @@ def suspects(
     found = list(best.values())[:_MOST_LISTED]
     if stack:
         found[:_MOST_RUN] = _tried(
-            found[:_MOST_RUN], VariantRunner(stack, catalogue, allow_harmful=allow_harmful)
+            found[:_MOST_RUN], VariantRunner(stack, catalogue, allow_harmful=allow_harmful), elsewhere
         )
         found.sort(key=lambda each: (not each.is_confirmed, each.status == "unlikely"))
     return Suspects(sightings, found)
 
 
-def _tried(found: list[Suspect], runner: VariantRunner) -> Iterator[Suspect]:
+def _tried(found: list[Suspect], runner: VariantRunner, elsewhere: Collection[str]) -> Iterator[Suspect]:
     halt = None
     for suspect in found:
         entry, bug = suspect.match.entry, suspect.match.bug
         # The virtual GPU would take on that driver, and so show a bug that the program cannot have met.
         other_driver = not entry.has_its_driver(runner.stack.traits)
-        if why_not := halt or (other_driver and f"it needs {entry.needed_driver}"):
+        is_elsewhere = suspect.sighting.symptom.process in elsewhere
+        why_not = halt or (other_driver and f"it needs {entry.needed_driver}")
+        if why_not := why_not or (is_elsewhere and "that process runs on another stack"):
             yield replace(suspect, trial=f"its case was not run: {why_not}")
             continue
         for _ in range(_TRIES_OF_A_RACE):

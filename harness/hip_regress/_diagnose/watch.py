@@ -13,13 +13,15 @@ from time import monotonic, monotonic_ns
 from hip_regress._devices.base import Device, Lease
 from hip_regress._diagnose.board import Board, Event
 from hip_regress._diagnose.decoding import Call
-from hip_regress._diagnose.gauge import Gauge
+from hip_regress._diagnose.gauge import Gauge, card_of
 from hip_regress._diagnose.stalls import MOST_LOOKED_INTO, Excuse, Stalls
 from hip_regress._diagnose.trace import Trace
+from hip_regress._diagnose.unfollowed import Unfollowed
 from hip_regress._processes import family
 from hip_regress._processes.backtraces import ProcessView, look_into
 from hip_regress._processes.mappings import libraries_of
 from hip_regress._runtimes.command import Command
+from hip_regress._variables import gpu_variables
 from hip_regress._wire.leftovers import is_alive
 
 _LOOK_SECONDS = 0.1
@@ -32,7 +34,10 @@ class Member:
     pid: int
     name: str
     libraries: list[str] = field(default_factory=list)
+    variables: dict[str, str] = field(default_factory=dict)  # at its first call
     has_ended: bool = False
+    has_exited: bool = False  # rather than died
+    was_dismissed: bool = False  # by a signal from another process of the program
     held: Counter[str] = field(default_factory=Counter)  # at its end
 
 
@@ -62,10 +67,12 @@ class Watch:
         self.asked_to_end_by: int | None = None
         self.status: int | None = None  # None if we ended it
         self.notes: list[str] = []
+        self.gpus = len(lease.probes)
         self.origin_ns = monotonic_ns()
         self._lease, self._scratch, self._tell = lease, scratch, tell
         self._patience = max(10.0, device.call_deadline * scale)
         self._board = Board(scratch)
+        self.unfollowed = Unfollowed(self._board)
         self._stalls = Stalls(lease, 2 * device.call_deadline * scale)
         self._living: set[int] = set()  # of the members
         self._pids: list[int] = []  # of the whole family, at the last census
@@ -76,14 +83,17 @@ class Watch:
     def run(self, command: Command) -> None:
         audit = command.environment.get("LD_AUDIT", "")
         variables = {**self._lease.environment, **self._board.environment(audit)}
+        # HIP heeds only the first of these that is set, so ours would overrule the one that a rank sets.
+        for name in {"HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"} - os.environ.keys():
+            variables.pop(name, None)
         with (
-            contextlib.closing(self.gauge.meter),
+            contextlib.closing(self.gauge),
             family.start(command, variables, self._scratch, self._patience, self._tell) as self._family,
             contextlib.closing(self._board),
         ):
             self._follow()
             self._wind_up()
-        self.notes += self._family.notes
+        self.pid, self.notes = self._family.pid, self._family.notes
 
     def _follow(self) -> None:
         next_look = 0.0
@@ -104,6 +114,7 @@ class Watch:
             if has_ended or monotonic() >= next_look:
                 self.status, next_look = self._family.status, monotonic() + _LOOK_SECONDS
                 self.gauge.family = self._pids = self._family.living()
+                self.unfollowed.look(self._pids)
                 self._look()
                 if not self._family.goes_on():
                     self.status = self._family.status
@@ -130,8 +141,6 @@ class Watch:
     def _wind_up(self) -> None:
         self._catch_up()
         self.gauge.settle()
-        if self.gauge.trouble:
-            self.notes.append(f"No leak can be told: {self.gauge.trouble}.")
         if self.hang and self._may_have_been_idle and self.status == 0:
             self.hang = None
         self.asked_to_end_by = self._family.ended_by
@@ -145,13 +154,26 @@ class Watch:
                 self.gauge.holdings.add(call)
             elif event == Event.FIRST_CALL:
                 self._admit(call.pid)
+            elif event == Event.VARIABLE:
+                name, _, value = call.text.partition("=")
+                self.members[call.pid].variables |= gpu_variables({name: value})
+            elif event == Event.GPU:
+                self.gauge.holdings.add_device(call.pid, call.code or 0, card_of(call.text))
+            elif event == Event.SIGNAL_SENT:
+                self._note_dismissal(call.pid, call.code or 0)
             elif event in (Event.OVERHEAD_BEGINS, Event.OVERHEAD_ENDS):
                 self.gauge.note_overhead(call.thread, event == Event.OVERHEAD_ENDS)
             elif event == Event.EXIT and not call.code:
-                self._is_exiting = True
+                self._is_exiting = self.members[call.pid].has_exited = True
                 self.members[call.pid].libraries = libraries_of(call.pid)
             elif not self.crash and self._is_of_interest(call.pid):
                 self._note_crash(call, signal_name(call.code or 0) if event == Event.CRASH else None)
+
+    def _note_dismissal(self, sender: int, target: int) -> None:
+        """`target` is a process, or a process group if it is negative."""
+        for pid in self._living - {sender}:
+            with contextlib.suppress(OSError):
+                self.members[pid].was_dismissed |= target in (pid, -os.getpgid(pid))
 
     def _is_of_interest(self, pid: int) -> bool:
         """A forked child, such as a data loader, has its parent's HIP memory without making a call."""
@@ -160,9 +182,7 @@ class Watch:
     def _admit(self, pid: int) -> None:
         if pid in self._living:  # it has become another program
             self._end(pid)
-        name = "process"
-        with contextlib.suppress(OSError):
-            name = Path(f"/proc/{pid}/comm").read_text(errors="replace").strip()
+        name = family.name_of(pid)
         if namesakes := sum(
             name in (each.name, each.name.rpartition("-")[0]) for each in self.members.values()
         ):

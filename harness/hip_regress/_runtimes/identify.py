@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hip_regress._release import Release
+from hip_regress._runtimes import debian
 
 LIBRARY_FOLDERS = ("lib", "lib64", f"lib/{os.uname().machine}-linux-gnu")
 # TheRock, AMD's build system, names the package's version in this file from ROCm 7.14 on.
@@ -19,7 +20,9 @@ _RELEASED_COMMITS = ("8e91bc5512", "318d13870f", "769135f77f", "79e85e1468")
 def root_of(folder: Path) -> Path:
     """The tree whose library folder this is."""
     name = next((name for name in LIBRARY_FOLDERS if folder.match(name)), None)
-    return folder.parents[name.count("/")] if name else folder
+    root = folder.parents[name.count("/")] if name else folder
+    # Debian's releases keep their libraries under usr/, and what tells their release beside it.
+    return root.parent if root.name == "usr" and debian.is_tree(root.parent) else root
 
 
 def release_of_library(library: Path) -> Release | None:

@@ -33,14 +33,18 @@ class Runtime:
         variables = loader_environment(*folders, new_glibc=debian.is_tree(rest.root))
         return {"ROCM_PATH": str(self.root), **variables, **debian.relocations(rest.root)}
 
-    def command(self, words: Sequence[str], target: str, variables: Mapping[str, str]) -> Command:
+    def command(
+        self, words: Sequence[str], target: str, variables: Mapping[str, str], may_bring_its_own: bool = False
+    ) -> Command:
         """A command that will load this runtime and no other, or an error that says why it would not.
 
         A hipcc that it runs builds for the GPU `target`. `variables` are added to its environment.
+        `may_bring_its_own` is for a caller that looks at which runtime was really loaded.
         """
         hipcc = hipcc_environment(self, target, words[0])
         command = Command(self, words, {**os.environ, **self.environment(), **variables, **hipcc})
-        command.check()
+        if not may_bring_its_own:
+            command.check()
         return command
 
     def prepare(self) -> None:
@@ -59,7 +63,7 @@ class Runtime:
         if rocr:
             files[ROCR] = rocr[0]
         try:
-            return {name: _sha256(path, _stamp(path)) for name, path in files.items()}
+            return {name: sha256_of(path) for name, path in files.items()}
         except OSError as error:
             raise HarnessError(f"cannot read {error.filename}: {error.strerror}") from error
 
@@ -87,6 +91,10 @@ class Runtime:
 
         key = hashlib.sha256(os.fsencode(f"{self.library} {_stamp(self.library)} {_stamp(folder)}"))
         return cached(f"links/{key.hexdigest()[:16]}", link)
+
+
+def sha256_of(path: Path) -> str:
+    return _sha256(path, _stamp(path))
 
 
 def _stamp(path: Path) -> tuple[int, int, int]:

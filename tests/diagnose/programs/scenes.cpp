@@ -144,6 +144,53 @@ void poll_for_input() {
   printf("epoll_wait gave %d\n", epoll_wait(poller, &event, 1, -1));
 }
 
+// ROCm 7.2.4 never frees a buffer that was exported.
+void export_and_free(int device) {
+  Handle handle;
+  HIP(hipSetDevice, device);
+  void* buffer = allocate(kSize);
+  HIP(hipIpcGetMemHandle, &handle, buffer);
+  HIP(hipFree, buffer);
+}
+
+// Two ranks, of which each sees one GPU. They take turns, and the first keeps its memory.
+void one_gpu_each(bool exports) {
+  const char* variable = getenv("VARIABLE");
+  int ready[2];
+  char byte;
+  if (pipe(ready)) abort();
+  if (fork() == 0) {
+    setenv(variable, "1", 1);
+    if (read(ready[0], &byte, 1) < 0) abort();
+    if (exports) export_and_free(0);
+    else HIP(hipFree, allocate(kSize));
+    exit(0);
+  }
+  setenv(variable, "0", 1);
+  allocate(kSize);
+  if (write(ready[1], "", 1) < 0) abort();
+  wait(nullptr);
+}
+
+// The parent succeeds, whatever becomes of its child.
+void lose_a_child(bool on_purpose) {
+  int ready[2];
+  char byte;
+  if (pipe(ready)) abort();
+  const pid_t child = fork();
+  allocate(MiB);
+  if (child == 0 && write(ready[1], "", 1) > 0) on_purpose ? pause() : raise(SIGKILL);
+  if (on_purpose && read(ready[0], &byte, 1) > 0) kill(child, SIGKILL);
+  wait(nullptr);
+}
+
+void free_pitched() {
+  void* buffer;
+  size_t pitch;
+  HIP(hipMallocPitch, &buffer, &pitch, MiB, size_t{64});
+  HIP(hipFree, buffer);
+}
+
 int main(int, char** arguments) {
   const std::map<std::string, void (*)()> scenes = {
       {"map-and-release", map_and_release},
@@ -162,6 +209,14 @@ int main(int, char** arguments) {
       {"crash-in-a-child", crash_in_a_child},
       {"overflow", [] { allocate(MiB), recurse(0); }},
       {"poll-for-input", poll_for_input},
+      {"export-and-free", [] { export_and_free(0); }},
+      {"export-on-second-gpu", [] { export_and_free(1); }},
+      {"one-gpu-each", [] { one_gpu_each(false); }},
+      {"one-gpu-each-exporting", [] { one_gpu_each(true); }},
+      {"killed", [] { allocate(MiB), raise(SIGKILL); }},
+      {"child-is-killed", [] { lose_a_child(false); }},
+      {"child-is-dismissed", [] { lose_a_child(true); }},
+      {"free-pitched", free_pitched},
   };
   scenes.at(arguments[1])();
 }

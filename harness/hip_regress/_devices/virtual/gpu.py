@@ -44,6 +44,7 @@ class VirtualGpu(Lease):
             "HIP_REGRESS_VIRTUAL_GPU": str(self.folder),
         }
         self.probes = [observer.VirtualProbe(self.folder, gpu) for gpu in range(config.gpus)]
+        self.addresses = [card.pci_address for card in config.cards]
         self.queues = VirtualQueues(self.folder)
 
     def __enter__(self) -> "VirtualGpu":

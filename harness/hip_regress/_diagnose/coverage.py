@@ -1,0 +1,97 @@
+"""What a watch has looked at, and what it could not. An all-clear is given only for the former."""
+
+import re
+from collections.abc import Iterator
+
+from hip_regress._diagnose.leaks import SMALLEST_LEAK
+from hip_regress._diagnose.watch import Watch, signal_name
+from hip_regress._text import counted
+from hip_regress._units import format_bytes
+
+_WHY_UNFOLLOWED = (
+    "Calls cannot be followed in a process that is linked statically, is setuid, runs in a container of its "
+    "own, or was started without LD_AUDIT"
+)
+# These take VRAM, but the holdings do not know how much.
+_UNCOUNTED = re.compile(r"hipMalloc(Pitch|3D|\w*Array)|hipMemAllocPitch|hip\w*Array(3D)?Create")
+
+
+def gaps_of(watch: Watch, has_symptom: bool) -> Iterator[str]:
+    if unfollowed := list(watch.unfollowed.found.values()):
+        more = f" and {len(unfollowed) - 1} more" if unfollowed[1:] else ""
+        yield f"the calls of {unfollowed[0]}{more} were not followed. {_WHY_UNFOLLOWED}"
+    elif not watch.members:
+        yield f"no HIP call was seen. {_WHY_UNFOLLOWED}"
+    if not (watch.hang or watch.crash):  # Either one cuts the program short, and is reported as itself.
+        yield from _cut_short(watch)
+    yield from _unread_gpus(watch)
+    if not has_symptom:
+        yield from _unmeasured_frees(watch)
+
+
+def all_clear(watch: Watch) -> list[str]:
+    cards = watch.gauge.used_cards
+    given, measured = _given_and_measured(watch)
+    processes = f"{len(watch.members)} process{'es' if len(watch.members) > 1 else ''}"
+    covered = f"That covers the HIP calls of {processes}"
+    if measured:
+        part = f"{format_bytes(measured)} of " if measured < given else ""
+        covered += (
+            f", and leaks of {format_bytes(SMALLEST_LEAK)} or more in {part}the {format_bytes(given)} "
+            f"of VRAM that was given back on {counted(len(cards), 'GPU')}"
+        )
+    else:
+        covered += ", which gave back too little VRAM for a leak to show"
+    managed = "managed memory, " if "hipMallocManaged" in watch.trace.counts else ""
+    return [
+        "No hang, crash, failed call or leak was seen.",
+        f"{covered}. It does not cover wrong data, misuse that HIP accepts, or leaks of {managed}"
+        "host memory, handles and files.",
+    ]
+
+
+def _cut_short(watch: Watch) -> Iterator[str]:
+    members = watch.members.values()
+    # The command's own status tells more, since not every language exits through the C library.
+    died = [
+        member for member in members if member.has_ended and not member.has_exited and member.pid != watch.pid
+    ]
+    # A program that succeeds may have ended its helpers on purpose.
+    is_excused = watch.status == 0 and len(died) < len(members)
+    killed = [member.name for member in died if not (is_excused and member.was_dismissed)]
+    if watch.asked_to_end_by:
+        yield f"the program was interrupted by {signal_name(watch.asked_to_end_by)} before its end"
+    elif watch.status and watch.status < 0:
+        yield f"the program was killed by {signal_name(-watch.status)} before its end"
+    elif killed:
+        yield f"{', '.join(killed)} did not exit, but {'were' if killed[1:] else 'was'} killed"
+
+
+def _unread_gpus(watch: Watch) -> Iterator[str]:
+    gauge = watch.gauge
+    for card in gauge.used_cards:
+        if card.trouble:
+            yield f"no leak can be told on GPU {card.device}: {card.trouble}"
+    for name, share in gauge.holdings.shares.items():
+        if share.is_used and name not in gauge.cards:
+            yield f"the program has used the GPU at {name}, which is not among those that --gpu chose"
+    if gauge.holdings.has_unplaced_memory:
+        yield "HIP did not say on which GPU the program's memory lies, so no leak can be told"
+
+
+def _unmeasured_frees(watch: Watch) -> Iterator[str]:
+    for card in watch.gauge.used_cards:
+        given, measured = card.leaks.share.given_by_calls, card.leaks.measured
+        if not card.trouble and measured < SMALLEST_LEAK <= given - measured:
+            yield (
+                f"the {format_bytes(given)} that the program gave back on GPU {card.device} could not be "
+                "measured, since it was taking memory at the same time"
+            )
+    if uncounted := list(filter(_UNCOUNTED.fullmatch, watch.trace.counts)):
+        yield f"memory from {' and '.join(uncounted)} is not followed, so a leak of it would not show"
+
+
+def _given_and_measured(watch: Watch) -> tuple[int, int]:
+    leaks = [card.leaks for card in watch.gauge.used_cards]
+    given = sum(card.share.given_by_calls for card in leaks)
+    return given, sum(min(card.measured, card.share.given_by_calls) for card in leaks)
