@@ -298,3 +298,17 @@ def test_peer_whose_work_waits_for_a_step_that_never_came_is_excused(run):
 
     seen = run(case)
     assert (seen.symptom.pattern(), seen.further) == (BAD_FREE, ())
+
+
+@pytest.mark.parametrize("is_asked", [False, True])
+def test_an_error_code_that_is_left_in_a_future_is_no_pass(testbed, observed, is_asked):
+    def case(session):
+        worker = session.spawn("w")
+        with ThreadPoolExecutor(1) as pool:
+            future = pool.submit(worker.hipFree, 1)
+        if is_asked:
+            with fails_with(1):
+                future.result()
+
+    seen = observed(testbed, case)
+    assert seen.state == "correct" if is_asked else "nobody asked a future in which hipFree" in seen.error

@@ -9,7 +9,7 @@ import sys
 import threading
 import traceback
 import weakref
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from time import monotonic
@@ -36,6 +36,7 @@ class Ledger:
         self._unentered: set[weakref.finalize[Any, Any]] = set()
         self._unfinished: set[str] = set()
         self._file: str | None = None
+        self._codes: deque[Failure] = deque(maxlen=1000)  # the last error codes, which the case may catch
 
     def __enter__(self) -> "Ledger":
         self._older_threads = set(threading.enumerate())
@@ -107,6 +108,9 @@ class Ledger:
         for name in sorted(self._unfinished):
             cure = "catch it inside the block"
             self.write(HarnessError(f"an exception left the block of {name}, so nothing was checked; {cure}"))
+        for failure in filter(_lies_in_a_future, self._codes):
+            cure = "call its result(), inside fails_with if the error is expected"
+            self.write(HarnessError(f"nobody asked a future in which {failure.symptom}; {cure}"))
 
     def track(self, name: str, make: Callable[[], Block], judges_at_end: bool) -> Block:
         @contextmanager
@@ -139,6 +143,8 @@ class Ledger:
         symptom = failure.symptom
         if not isinstance(symptom, Error) or symptom.expected:
             self._write_few(symptom.pattern(), failure)
+        else:
+            self._codes.append(failure)
 
     def _write_few(self, pattern: Symptom, error: BaseException) -> None:
         if threading.current_thread() not in _left_behind:
@@ -152,6 +158,12 @@ class Ledger:
             self._outer_hook(ending)
         else:
             self.write(in_our_terms(error))
+
+
+def _lies_in_a_future(failure: Failure) -> bool:
+    """A traceback begins where its exception was last caught."""
+    last_caught = failure.__traceback__ and failure.__traceback__.tb_frame.f_globals.get("__name__")
+    return last_caught == "concurrent.futures.thread"
 
 
 _ledgers: list[Ledger] = []
