@@ -78,6 +78,14 @@ def test_core_export_behaves_as_its_case(toolchain, program_of, id, release):
         assert (done.returncode, "PASS" in verdict) == (CORRECT, True), verdict
 
 
+@pytest.mark.parametrize("id", ["EVENT-002", "POOL-031"])
+def test_an_export_sees_the_files_that_the_runtime_leaves(toolchain, program_of, id):
+    done = toolchain.run(program_of(id), "6.4.3")
+    assert (done.returncode, "left behind: /dev/shm/" in done.stdout) == (BUG, True), (
+        done.stdout + done.stderr
+    )
+
+
 def names(symptom, verdict):
     details = [str(getattr(symptom, field) or "").lower() for field in symptom.identity if field != "signal"]
     return f"FAIL ({symptom.kind})" in verdict and all(detail in verdict.lower() for detail in details)

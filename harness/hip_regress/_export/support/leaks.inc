@@ -284,16 +284,28 @@ void note_file(const std::string& path) {
   snprintf(runtime_files->paths[runtime_files->count++], sizeof *end, "%s", path.c_str());
 }
 
-// The runtime's files that this process has mapped are known to be ours.
+std::vector<std::string> list_shared_files() {
+  std::vector<std::string> paths;
+  if (DIR* folder = opendir("/dev/shm")) {
+    while (const dirent* entry = readdir(folder)) paths.push_back(std::string("/dev/shm/") + entry->d_name);
+    closedir(folder);
+  }
+  return paths;
+}
+
+const std::vector<std::string> earlier_files = list_shared_files();
+
+// Only the runtime maps shared files here, so it has made those that were not there at the start.
 void note_runtime_files() {
-  const std::string prefix = "/dev/shm/hip_";
+  const std::string folder = "/dev/shm/", event = folder + "hip_event";
   std::ifstream maps("/proc/self/maps");
   require_system(bool(maps), "/proc/self/maps");
   for (std::string word; maps >> word;) {
-    if (word.compare(0, prefix.size(), prefix) != 0) continue;
+    if (word.rfind(folder + "hip_", 0) != 0 && word.rfind(folder + "0x", 0) != 0) continue;
+    if (std::find(earlier_files.begin(), earlier_files.end(), word) != earlier_files.end()) continue;
     note_file(word);
     // HIP names an event's shared memory after a temporary file.
-    if (word.compare(prefix.size(), 5, "event") == 0) note_file("/tmp/" + word.substr(prefix.size()));
+    if (word.rfind(event, 0) == 0) note_file("/tmp/" + word.substr(word.find("event")));
   }
 }
 
