@@ -57,8 +57,9 @@ def test_on_real_gpus_a_ranks_own_choice_is_not_overruled(hip_regress, scenes):
         ('exec "$0" killed', "the program was killed by SIGKILL"),
         ('"$0" killed; true', "scenes did not exit, but was killed"),
         ('"$0" child-is-killed', "did not exit, but was killed"),
+        ('exec "$0" catch-crash', "the program failed without the C library's exit"),
         ('"$0" free-pitched; exit', "memory from hipMallocPitch is not followed"),
-        ('"$0" hold-memory; env -u LD_AUDIT "$0" idle', "the calls of scenes (process"),
+        ('"$0" export-and-free; env -u LD_AUDIT "$0" hold-memory', "the calls of scenes (process"),
     ],
 )
 def test_what_was_not_looked_at_gets_no_all_clear(watch, scenes, script, reason):

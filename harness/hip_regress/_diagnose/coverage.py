@@ -34,7 +34,7 @@ def all_clear(watch: Watch) -> list[str]:
     given, measured = _given_and_measured(watch)
     processes = f"{len(watch.members)} process{'es' if len(watch.members) > 1 else ''}"
     covered = f"That covers the HIP calls of {processes}"
-    if measured:
+    if measured >= SMALLEST_LEAK:
         part = f"{format_bytes(measured)} of " if measured < given else ""
         covered += (
             f", and leaks of {format_bytes(SMALLEST_LEAK)} or more in {part}the {format_bytes(given)} "
@@ -43,10 +43,11 @@ def all_clear(watch: Watch) -> list[str]:
     else:
         covered += ", which gave back too little VRAM for a leak to show"
     managed = "managed memory, " if "hipMallocManaged" in watch.trace.counts else ""
+    caught = "a crash that the program caught, " if watch.status else ""
     return [
         "No hang, crash, failed call or leak was seen.",
-        f"{covered}. It does not cover wrong data, misuse that HIP accepts, or leaks of {managed}"
-        "host memory, handles and files.",
+        f"{covered}. It does not cover {caught}wrong data, misuse that HIP accepts, or leaks of "
+        f"{managed}host memory, handles and files.",
     ]
 
 
@@ -65,6 +66,8 @@ def _cut_short(watch: Watch) -> Iterator[str]:
         yield f"the program was killed by {signal_name(-watch.status)} before its end"
     elif killed:
         yield f"{', '.join(killed)} did not exit, but {'were' if killed[1:] else 'was'} killed"
+    elif watch.status and watch.pid in watch.members and not watch.members[watch.pid].has_exited:
+        yield "the program failed without the C library's exit, as one in Go does when it has caught a crash"
 
 
 def _unread_gpus(watch: Watch) -> Iterator[str]:

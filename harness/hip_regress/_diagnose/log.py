@@ -179,7 +179,10 @@ class Log:
 
     def _conclusions(self) -> Iterator[str]:
         if not self.sightings and self._has_calls:
-            yield "It shows no failed call, hang or crash. Logs hide leaks; for one, add `--symptom leak`."
+            yield (
+                "It shows no failed call, hang or crash. That covers the calls that it has, and the messages "
+                "that we know. No log shows a leak; for one, add `--symptom leak`."
+            )
         if self.sightings and not self._has_calls:
             yield "A log made with AMD_LOG_LEVEL=4 would show the program's calls."
 

@@ -11,12 +11,12 @@ from pathlib import Path
 from time import monotonic, monotonic_ns
 
 from hip_regress._devices.base import Device, Lease
+from hip_regress._diagnose import unfollowed
 from hip_regress._diagnose.board import Board, Event
 from hip_regress._diagnose.decoding import Call
 from hip_regress._diagnose.gauge import Gauge, card_of
 from hip_regress._diagnose.stalls import MOST_LOOKED_INTO, Excuse, Stalls
 from hip_regress._diagnose.trace import Trace
-from hip_regress._diagnose.unfollowed import Unfollowed
 from hip_regress._processes import family
 from hip_regress._processes.backtraces import ProcessView, look_into
 from hip_regress._processes.mappings import libraries_of
@@ -72,7 +72,7 @@ class Watch:
         self._lease, self._scratch, self._tell = lease, scratch, tell
         self._patience = max(10.0, device.call_deadline * scale)
         self._board = Board(scratch)
-        self.unfollowed = Unfollowed(self._board)
+        self.unfollowed = unfollowed.Unfollowed(self._board)
         self._stalls = Stalls(lease, 2 * device.call_deadline * scale)
         self._living: set[int] = set()  # of the members
         self._pids: list[int] = []  # of the whole family, at the last census
@@ -98,7 +98,7 @@ class Watch:
     def _follow(self) -> None:
         next_look = 0.0
         while not self._stalls.is_hung:
-            ticket = self._board.wait(_LOOK_SECONDS / 2)
+            ticket = self._board.wait(unfollowed.INTERVAL)
             if self._family.signals:
                 waiting = self._stalls.waiting
                 self._family.pass_signals_on(
@@ -110,11 +110,11 @@ class Watch:
                 self._is_exiting = False
                 self.gauge.settle()
             self._board.answer(ticket)
+            self.unfollowed.look(self._family.living)
             has_ended = self.status is None and self._family.status is not None
             if has_ended or monotonic() >= next_look:
                 self.status, next_look = self._family.status, monotonic() + _LOOK_SECONDS
                 self.gauge.family = self._pids = self._family.living()
-                self.unfollowed.look(self._pids)
                 self._look()
                 if not self._family.goes_on():
                     self.status = self._family.status

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -184,6 +185,13 @@ void lose_a_child(bool on_purpose) {
   wait(nullptr);
 }
 
+// Go ends so after a crash.
+void catch_crash() {
+  allocate(MiB);
+  signal(SIGSEGV, [](int) { syscall(SYS_exit_group, 2); });
+  HIP(hipStreamCreate, reinterpret_cast<void*>(8));
+}
+
 void free_pitched() {
   void* buffer;
   size_t pitch;
@@ -216,6 +224,7 @@ int main(int, char** arguments) {
       {"killed", [] { allocate(MiB), raise(SIGKILL); }},
       {"child-is-killed", [] { lose_a_child(false); }},
       {"child-is-dismissed", [] { lose_a_child(true); }},
+      {"catch-crash", catch_crash},
       {"free-pitched", free_pitched},
   };
   scenes.at(arguments[1])();
