@@ -1,4 +1,4 @@
-"""Takes user names, host names and local paths out of what leaves the machine."""
+"""Takes user names, host names, local paths and whatever may be a secret out of what leaves the machine."""
 
 import contextlib
 import os
@@ -7,7 +7,7 @@ import re
 import socket
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from hip_regress._cache import cache_root
@@ -23,6 +23,15 @@ _SHOWN_INSIDE = ("cases", "hip_regress", "ROCM")  # what lies where in these is 
 _INSTALLED = ("PYTHON", "ROCM", _SOMEWHERE)  # these keep a path such as /usr or /opt/rocm
 # Shorter names, such as "vm" or "ci", also occur inside other words.
 _DISTINCTIVE = 5
+WITHHELD = "WITHHELD"
+_SHORTEST_SECRET = 6
+# Small numbers, masks, switches, targets, and the few words that ROCm's variables take.
+_PLAIN_WORD = re.compile(
+    r"-?[0-9]{0,4}|0x[0-9a-f]{1,8}|gfx[0-9a-f]{3,4}|(?:xnack|sramecc)[+]?|true|false|on|off|yes|no"
+    r"|amd|clang|rocclr|lazy|eager|pci_bus_id|fastest_first",
+    re.IGNORECASE,
+)
+_NAMES_A_PATH = re.compile(r"(?:HIP|HSA|ROCM|AMD|CUDA)_\w*(?:PATH|HOME|DIR|LIB)")
 
 
 def private_names() -> dict[str, str]:
@@ -51,6 +60,26 @@ def private_places() -> dict[str, str]:
 def is_public_path(path: str) -> bool:
     """Whether it is the same on every machine."""
     return bool(re.match(_PUBLIC, path))
+
+
+def public_variables(variables: Mapping[str, str]) -> dict[str, str]:
+    """A value is kept only if it is of a form that ROCm's settings have, and that a secret has not."""
+
+    def is_plain(name: str, value: str) -> bool:
+        is_size = re.fullmatch("[0-9]{1,15}", value) and int(value) % 1024 == 0
+        is_path = _NAMES_A_PATH.fullmatch(name) and re.fullmatch("/[^:@=?]*", value)
+        return bool(is_size or is_path) or all(map(_PLAIN_WORD.fullmatch, re.split("[,.:; -]", value)))
+
+    return {name: value if is_plain(name, value) else WITHHELD for name, value in variables.items()}
+
+
+def secrets_in(text: str, given: Iterable[str], inherited: Iterable[str]) -> list[str]:
+    """What a text repeats of the words that a program was given, or of the values of its variables."""
+    words = [word for word in given if not word.startswith("/")]  # Paths are shortened anyway.
+    parts = (part for word in words for part in re.split(r"""[\s=:@/?&,;'"()]+""", word))
+    candidates = {*words, *parts, *(value for value in inherited if not value.startswith("/"))}
+    repeated = (word for word in candidates if len(word) >= _SHORTEST_SECRET and word in text)
+    return sorted(word for word in repeated if not re.fullmatch(r"hip[A-Z]\w+|hsa_\w+", word))
 
 
 class Anonymiser:

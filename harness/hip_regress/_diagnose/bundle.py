@@ -6,6 +6,7 @@ from typing import Any
 
 from hip_regress._calls.symptoms import Symptom
 from hip_regress._diagnose.diagnosis import DIAGNOSIS, EVIDENCE, FORMAT
+from hip_regress._diagnose.redaction import without_secrets
 from hip_regress._errors import UsageError
 from hip_regress._privacy import Anonymiser
 from hip_regress._reports.bundle import ISSUE, Bundle, gpu_only, names_to_hide
@@ -35,7 +36,7 @@ def _packed(folder: Path, id: str | None) -> Bundle:
     if record["format"] > FORMAT:
         raise UsageError(f"{folder} has format {record['format']}, newer than {FORMAT}; upgrade hip-regress")
     if not record["symptom"]:
-        raise UsageError(f"{folder} has no failure to report: the diagnosis found nothing wrong")
+        raise UsageError(f"{folder} has no failure to report: the diagnosis found no symptom")
     if not path.resolve().is_relative_to(folder.resolve()):
         raise UsageError(f"{path} is outside {folder}; {_AGAIN}")
     if id and id not in [each["id"] for each in record["matches"]]:
@@ -43,6 +44,7 @@ def _packed(folder: Path, id: str | None) -> Bundle:
     # A log may be another machine's, and leaves no evidence.
     found = read_json(path) if path.exists() else None
     anonymiser = Anonymiser(names_to_hide(folder, [found] if found else [], None))
+    record, found = without_secrets(record, found)
     device = device_of(record["environment"])
     environment = anonymiser.data(gpu_only(record["environment"])) | {"device": device}
     record = anonymiser.data(record) | {"environment": environment}
@@ -51,7 +53,7 @@ def _packed(folder: Path, id: str | None) -> Bundle:
     files = {ISSUE: _issue(record, matches, evidence, anonymiser), DIAGNOSIS: json.dumps(record, indent=1)}
     for name, text in evidence_files(evidence, environment).items() if found else ():
         files[f"{EVIDENCE}/{anonymiser.text(name)}"] = text
-    notes = ["It holds neither your program nor its output, but it does hold any command that you gave."]
+    notes = ["It holds neither your program nor its arguments or output; add what you can make public."]
     if matches:
         best = matches[0]["id"]
         how = (
@@ -76,7 +78,14 @@ def _issue(record: Any, matches: list[Any], evidence: Evidence, anonymiser: Anon
         known = f"{matches[0]['id']} ({matches[0]['title']})"
         problem.insert(1, f"**This may be a duplicate** of {plain(known)}, in hip-regress's catalogue.")
     steps = ["The program is not attached."]
-    steps += ["It was diagnosed with:", block(rerun_command(evidence), "sh")] if evidence["command"] else []
+    steps += (
+        [
+            "It was diagnosed as follows. Any arguments of the program's are left out.",
+            block(rerun_command(evidence), "sh"),
+        ]
+        if evidence["command"]
+        else []
+    )
     on_record = [
         plain(f"{each['id']}, {'confirmed' if each['confirmed'] else 'not confirmed'}: {each['reason']}")
         for each in matches

@@ -55,6 +55,7 @@ class Child:
         self.output = Output()
         self.step: str | None = None  # what it was asked to do, for when it is in no GPU call
         self.may_end = False
+        self.given: list[str] = []  # by the case: arguments, values of variables, and lines of input
         with leftovers.marking(environment.get(leftovers.OWNER_VARIABLE)):
             self._process = subprocess.Popen(
                 command,

@@ -45,6 +45,7 @@ class Program:
 
     def send(self, line: str) -> None:
         """Writes a line to its standard input."""
+        self._child.given.append(line)
         self._supervisor.note(self.name, f"is sent {line!r}")
         try:
             os.write(self._child.input_fd, line.encode() + b"\n")

@@ -64,14 +64,17 @@ class Supervisor:
     ) -> Child:
         self._refuse_taken(name)
         child = Child(name, command, {**self.environment, **environment})
+        child.given += [*map(os.fsdecode, command[1:]), *environment.values()]
         self._adopt(child)
         return child
 
     def start_worker(self, name: str, environment: Mapping[str, str], cuda: bool) -> Launch:
         self._refuse_taken(name)
+        own_values = list(environment.values())
         environment = {**self.environment, **WORKER_ENVIRONMENT, **environment}
         launch = self._standby.take(name, environment) or launch_worker(name, environment, cuda)
         self.on_close(launch.channel.close)
+        launch.child.given += own_values
         self._adopt(launch.child)
         return launch
 

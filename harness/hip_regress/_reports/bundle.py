@@ -6,11 +6,13 @@ Every member is written anew from cleaned data, so nothing that merely lies in t
 import gzip
 import io
 import json
+import os
+import re
 import stat
 import tarfile
 import time
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -21,7 +23,7 @@ from hip_regress._catalogue.entry import Entry
 from hip_regress._errors import UsageError
 from hip_regress._export import NotExportableError, export_source
 from hip_regress._files import write_file
-from hip_regress._privacy import Anonymiser, private_names, private_places
+from hip_regress._privacy import WITHHELD, Anonymiser, private_names, private_places, public_variables
 from hip_regress._reports.evidence import evidence_files
 from hip_regress._reports.issue import Subject, issue_text
 from hip_regress._reports.outcomes import case_summary
@@ -69,7 +71,12 @@ def make_bundle(folder: Path, run: Run, id: str, catalogue: Catalogue) -> Bundle
     found = {each.name: _read_evidence(folder, each) for each in failed}
     entry, sources, notes = _case_as_it_ran(case, catalogue, list(found.values()))
     names = names_to_hide(folder, list(found.values()), sources)
-    anonymiser = Anonymiser(names)
+    # What the packed files spell out is sent with them, and its sender is told so.
+    spelled_out = "\n".join(sources["files"].values() if sources else ())
+    given = [
+        word for evidence in found.values() for word in evidence.pop("given", ()) if word not in spelled_out
+    ]
+    anonymiser = Anonymiser(dict.fromkeys(given, WITHHELD) | names)
     stored = run.machines.get(machine, run.environment)
     # The device is told before the cleaning, which could change the words that tell it.
     environment = anonymiser.data(gpu_only(stored)) | {"device": device_of(stored)}
@@ -141,10 +148,17 @@ def names_to_hide(folder: Path, found: list[Evidence], sources: Sources | None) 
     """The names and folders of this machine and of the one that ran the case, with their stand-ins."""
     names = {str(folder.resolve()): "RESULTS"} | private_places() | private_names()
     for evidence in found:
-        names |= evidence.pop("private", {})
+        names = dict.fromkeys(_folders_with_spaces(evidence), "...") | names | evidence.pop("private", {})
         if runtime := evidence["variables"].get("ROCM_PATH", "").rstrip("/"):
             names[runtime] = "ROCM"
     return names | dict.fromkeys(sources["folders"] if sources else (), TOP)
+
+
+def _folders_with_spaces(evidence: Evidence) -> Iterator[str]:
+    """In free text a path ends at a space, but those of libraries and frames are known whole."""
+    for process in evidence["processes"]:
+        paths = [*process["libraries"], *re.findall(r"(?:\(Python\) | \()(/.*):[0-9]+", process["stacks"])]
+        yield from (folder for folder in map(os.path.dirname, paths) if " " in folder)
 
 
 def _portable(evidence: Evidence, id: str, sources: Sources | None, anonymiser: Anonymiser) -> Evidence:
@@ -206,10 +220,16 @@ def _read_evidence(folder: Path, variant: VariantResult) -> Evidence:
 
 
 def gpu_only(record: Any) -> dict[str, Any]:
-    return {
-        **record,
-        **{key: gpu_variables(record[key]) for key in ("variables", "inherited") if key in record},
+    cleaned = {
+        key: public_variables(gpu_variables(record[key]))
+        for key in ("variables", "inherited")
+        if key in record
     }
+    if "inherited" in cleaned:  # The command that runs it again sets these.
+        cleaned["inherited"] = {
+            name: value for name, value in cleaned["inherited"].items() if value != WITHHELD
+        }
+    return {**record, **cleaned}
 
 
 def _cleaned(variant: VariantResult, anonymiser: Anonymiser) -> VariantResult:

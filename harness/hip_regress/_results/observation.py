@@ -71,6 +71,7 @@ class _EvidenceExtras(TypedDict, total=False):
     system: str
     cpu: str
     private: dict[str, str]  # the names and folders that occur above, and what a bundle says instead
+    given: list[str]  # what the processes were given and is repeated above; a bundle leaves it out
     kernels: list[str]  # the files of the case's own kernels, until `sources` has them
     sources: Sources
 

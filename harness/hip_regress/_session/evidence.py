@@ -11,7 +11,7 @@ from time import monotonic_ns
 
 from hip_regress._calls.symptoms import Crash, Hang, Symptom
 from hip_regress._devices.base import Lease
-from hip_regress._privacy import private_names, private_places
+from hip_regress._privacy import private_names, private_places, secrets_in
 from hip_regress._processes.backtraces import ProcessView, ThreadView, look_into, python_backtraces
 from hip_regress._processes.child import Child
 from hip_regress._processes.crash_stack import stacks_in
@@ -41,6 +41,10 @@ def gather(
             evidence, supervisor, "libcuda.so.1" if lease.driver == Driver.NVIDIA else "libamdhip64.so"
         )
     add_private_names(evidence)
+    said = [evidence["symptom"], *(note.text for note in supervisor.notes)]
+    said += [process["output"] for process in evidence["processes"]]
+    given = (word for child in supervisor.children for word in child.given)
+    evidence["given"] = secrets_in("\n".join(said), given, os.environ.values())
     return evidence
 
 
