@@ -152,8 +152,8 @@ def query(number, *arguments):
     return words[:]
 
 
-def gem_map(handle, address, size, offset=0, writable=True, operation=1, timeline=0, point=0):
-    change = handle, 0, operation, 6 if writable else 2, address, offset, size
+def gem_map(handle, address, size, offset=0, flags=6, operation=1, timeline=0, point=0):
+    change = handle, 0, operation, flags, address, offset, size
     drm(0x48, "IIIIQQQQIIQ", *change, point, timeline, 0, 0)
 
 
@@ -201,10 +201,10 @@ def wait_event(event, timeout_ms, age=0):
     return None if timed_out else struct.unpack_from("4Q", data)
 
 
-def pinned(size=PAGE, gpu=0):
+def pinned(size=PAGE, gpu=0, flags=WRITABLE):
     """The process's own pages, mapped on the GPU at the same address."""
     address = cpu_map(0, size, -1, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
-    gpu_map(allocate(size, address, USERPTR | WRITABLE, gpu, address)[0], gpu)
+    gpu_map(allocate(size, address, USERPTR | flags, gpu, address)[0], gpu)
     return address
 
 
@@ -212,29 +212,77 @@ def halves(*addresses):
     return [half for address in addresses for half in (address & 0xFFFFFFFF, address >> 32)]
 
 
-class CopyQueue:
-    def __init__(self, gpu=0, kind=1, engine=0):
-        self.ring = pinned(2 * PAGE, gpu)
-        self.written = ctypes.c_uint64.from_address(self.ring + PAGE)
-        self.done = ctypes.c_uint64.from_address(self.ring + PAGE + 8)
+class Queue:
+    """`unit` is how many bytes of the ring its pointers count as one."""
+
+    def __init__(self, kind, unit, gpu=0, engine=0, percentage=100, priority=0):
+        self.ring, self.unit = pinned(3 * PAGE, gpu), unit
+        self.written, self.done, self.error = (
+            ctypes.c_uint64.from_address(self.ring + PAGE + offset) for offset in (0, 8, 16)
+        )
+        self.error_event, save_area = create_event(), self.ring + 2 * PAGE
+        store(save_area + 24, *halves(ctypes.addressof(self.error)), self.error_event)
         pointers = self.ring, self.ring + PAGE, self.ring + PAGE + 8
-        reply = kfd(0x02, "4Q6I3Q4I", *pointers, 0, PAGE, gpu_ids[gpu], kind, 100, *[0] * 7, engine, 0)
+        settings = PAGE, gpu_ids[gpu], kind, percentage, priority, 0, 0, 0, save_area, 0, 0, engine, 0
+        reply = kfd(0x02, "4Q6I3Q4I", *pointers, 0, *settings)
         offset, self.id = reply[3], reply[9]
         page = cpu_map(offset & ~8191, 8192, kfd_fd)
         self.doorbell = ctypes.c_uint64.from_address(page + (offset & 8191))
 
     def submit(self, *words):
-        ctypes.memmove(self.ring + self.written.value, struct.pack(f"{len(words)}I", *words), len(words) * 4)
-        self.written.value += len(words) * 4
+        for index, word in enumerate(words):
+            store(self.ring + (self.written.value * self.unit + index * 4) % PAGE, word)
+        self.written.value += len(words) * 4 // self.unit
         self.doorbell.value = self.written.value
         return self
-
-    def copy(self, to, source, size):
-        return self.submit(1, size - 1, 0, *halves(source, to))
 
     def finish(self):
         while self.done.value != self.written.value:
             time.sleep(0.001)
+
+    def exception(self):
+        """Its code, as in the kernel's kfd_dbg_trap_exception_code."""
+        wait_event(self.error_event, 20_000)
+        return self.error.value.bit_length()
+
+    def mask_units(self, mask):
+        words = ctypes.c_uint32(mask)
+        kfd(0x1A, "IIQ", self.id, 32, ctypes.addressof(words))
+        return self
+
+
+class CopyQueue(Queue):
+    def __init__(self, gpu=0, kind=1, engine=0):
+        super().__init__(kind, 1, gpu, engine)
+
+    def copy(self, to, source, size):
+        return self.submit(1, size - 1, 0, *halves(source, to))
+
+
+class Pm4Queue(Queue):
+    def __init__(self):
+        super().__init__(0, 4)
+
+    def finish(self):
+        while self.done.value != self.written.value % (PAGE // 4):
+            time.sleep(0.001)
+
+
+class AqlQueue(Queue):
+    def __init__(self):
+        super().__init__(2, 64)
+
+
+def enable_runtime():
+    kfd(0x25, "QII", 0, 1, 0)
+
+
+def store(address, *words):
+    ctypes.memmove(address, struct.pack(f"{len(words)}I", *words), len(words) * 4)
+
+
+def load(address, count=1):
+    return struct.unpack(f"{count}I", ctypes.string_at(address, count * 4))
 
 
 def copy(to, source, size, gpu=0, **queue):

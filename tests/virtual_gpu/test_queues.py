@@ -58,10 +58,13 @@ def test_an_unmapped_address_is_the_programs_fault_not_ours(gpu, client):
 
 
 def test_a_write_to_a_read_only_mapping_faults(client):
-    client.gem_map(
-        client.gem_import(client.export_dmabuf(client.allocate(MiB)[0])), ADDRESS, MiB, writable=False
-    )
+    client.gem_map(client.gem_import(client.export_dmabuf(client.allocate(MiB)[0])), ADDRESS, MiB, flags=2)
     assert after(client, MEMORY_EVENT, f"CopyQueue().copy({ADDRESS}, pinned(), 4)")[0] == READ_ONLY
+
+
+def test_a_read_of_a_mapping_without_access_faults(client):
+    client.gem_map(client.gem_import(client.export_dmabuf(client.allocate(MiB)[0])), ADDRESS, MiB, flags=0)
+    assert after(client, MEMORY_EVENT, f"CopyQueue().copy(pinned(), {ADDRESS}, 4)")[2] == ADDRESS
 
 
 def test_pinned_pages_that_the_program_unmapped_give_a_fault_not_a_crash(gpu, client):

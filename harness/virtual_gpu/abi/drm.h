@@ -34,8 +34,10 @@ struct GemMmap {
 
 constexpr std::uint32_t kVaMap = 1;
 constexpr std::uint32_t kVaUnmap = 2;
+constexpr std::uint32_t kPageReadable = 1U << 1;
 constexpr std::uint32_t kPageWritable = 1U << 2;
-constexpr std::uint32_t kPageResidency = 1U << 4;
+constexpr std::uint32_t kPageExecutable = 1U << 3;
+constexpr std::uint32_t kPageCaching = 0x1FU << 5;  // MTYPE and NOALLOC
 
 struct GemVa {
   std::uint32_t handle, pad, operation, flags;
@@ -112,6 +114,8 @@ constexpr std::uint32_t kInfoBios = 0x1B;
 
 constexpr std::uint32_t kBiosSize = 1;
 constexpr std::uint32_t kBiosNames = 3;
+
+constexpr std::uint32_t kAddressConfigRegister = 0x263E;  // GB_ADDR_CONFIG
 
 struct Info {
   std::uint64_t result;

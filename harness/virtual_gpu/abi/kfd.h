@@ -40,6 +40,24 @@ struct XnackMode {
   std::int32_t enabled;
 };
 
+struct MemoryPolicy {
+  std::uint64_t aperture_base, aperture_size;
+  std::uint32_t gpu_id, default_policy, aperture_policy, flags;
+};
+
+struct ScratchBacking {
+  std::uint64_t address;
+  std::uint32_t gpu_id, pad;
+};
+
+struct TrapHandler {
+  std::uint64_t code, data;
+  std::uint32_t gpu_id, pad;
+};
+
+constexpr std::uint32_t kEnable = 1U << 0;
+constexpr std::uint32_t kSaveTrapRegisters = 1U << 1;
+
 struct RuntimeEnable {
   std::uint64_t r_debug;
   std::uint32_t mode, capabilities;
@@ -52,8 +70,11 @@ constexpr std::uint32_t kGtt = 1U << 1;
 constexpr std::uint32_t kUserptr = 1U << 2;
 constexpr std::uint32_t kDoorbell = 1U << 3;
 constexpr std::uint32_t kMmio = 1U << 4;
-constexpr std::uint32_t kDoubleMapped = 1U << 27;
+constexpr std::uint32_t kContiguous = 1U << 23;
+constexpr std::uint32_t kCaching = 7U << 24;  // EXT_COHERENT, UNCACHED and COHERENT
+constexpr std::uint32_t kNoSubstitute = 1U << 28;
 constexpr std::uint32_t kPublic = 1U << 29;
+constexpr std::uint32_t kExecutable = 1U << 30;
 constexpr std::uint32_t kWritable = 1U << 31;
 
 // An offset for mmap on /dev/kfd holds a type and a GPU's ID.
@@ -121,10 +142,15 @@ struct IpcImport {
 
 // Queues
 
+constexpr std::uint32_t kPm4Queue = 0;
 constexpr std::uint32_t kSdmaQueue = 1;
 constexpr std::uint32_t kAqlQueue = 2;
 constexpr std::uint32_t kXgmiSdmaQueue = 3;
 constexpr std::uint32_t kSdmaQueueOnEngine = 4;
+
+constexpr std::uint32_t kFullPercentage = 100;
+constexpr std::uint32_t kHighestPriority = 15;
+constexpr std::uint32_t kSmallestRing = 1024;
 
 struct CreateQueue {
   std::uint64_t ring, write_pointer, read_pointer, doorbell_offset;
@@ -138,18 +164,31 @@ struct UpdateQueue {
   std::uint32_t queue_id, ring_size, percentage, priority;
 };
 
+struct UnitMask {
+  std::uint32_t queue_id, bits;
+  std::uint64_t words;
+};
+
 struct QueueId {
   std::uint32_t queue_id, pad;
 };
 
-// The start of a queue's save area, which tells the driver where to report a trap.
+// The start of a queue's save area, which tells the driver where to report an exception.
 struct SaveAreaHeader {
   std::array<std::uint32_t, 6> offsets_and_sizes;
   std::uint64_t error_address;
   std::uint32_t error_event, reserved;
 };
 
-constexpr std::uint64_t kWaveTrap = 1U << 1;
+// As KFD_EC_MASK gives them.
+enum Exception : std::uint32_t {
+  kWaveTrap = 1U << 1,
+  kInvalidDimensions = 1U << 15,
+  kInvalidGroupSegment = 1U << 16,
+  kInvalidCode = 1U << 17,
+  kUnsupportedPacket = 1U << 19,
+  kInvalidWorkgroup = 1U << 20,
+};
 
 // Events
 

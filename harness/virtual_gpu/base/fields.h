@@ -1,9 +1,10 @@
-// The rule for every packet, descriptor and instruction: a set bit that nobody has read is refused.
+// The rule for every request, packet, descriptor and instruction: a set bit that nobody has read is refused.
 #pragma once
 
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 #include "base/errors.h"
@@ -36,13 +37,21 @@ class Fields {
   void ignore(std::size_t word, unsigned first, unsigned width, std::string_view) {
     take(word, first, width);
   }
+  void ignore_words(std::size_t first, std::size_t count, std::string_view) {
+    while (count-- > 0) take(first++);
+  }
 
-  void finish(std::string_view owner) const {
+  // Names the first bit that is set and unread. Empty if there is none.
+  std::string unread() const {
     for (std::size_t word = 0; word < Words; ++word) {
-      const std::uint32_t unknown = words_[word] & ~known_[word];
-      if (unknown != 0) [[unlikely]]
-        unimplemented(format("bit %d of word %zu of ", std::countr_zero(unknown), word).append(owner));
+      if (const std::uint32_t bits = words_[word] & ~known_[word]; bits != 0) [[unlikely]]
+        return "bit " + std::to_string(std::countr_zero(bits)) + " of word " + std::to_string(word);
     }
+    return {};
+  }
+
+  void finish(const char* owner) const {
+    if (const std::string place = unread(); !place.empty()) unimplemented(place + " of " + owner);
   }
 
  private:
@@ -50,10 +59,12 @@ class Fields {
   Array known_{};
 };
 
-// The same rule for the flags of an ioctl.
-inline void allow_only(std::uint64_t flags, std::uint64_t known, std::string_view owner) {
-  if ((flags & ~known) != 0)
-    unimplemented(format("bit %d of ", std::countr_zero(flags & ~known)).append(owner));
+// The same rule for one argument of an ioctl.
+inline void allow_only(std::uint64_t value, std::uint64_t known, const char* owner) {
+  if ((value & ~known) != 0) unimplemented(format("bit %d of %s", std::countr_zero(value & ~known), owner));
 }
+
+constexpr std::string_view kNoCaches = "a cache's policy, scope or flush: there are no caches";
+constexpr std::string_view kOnlyTiming = "an interval or a priority: it changes only the timing";
 
 }  // namespace vgpu

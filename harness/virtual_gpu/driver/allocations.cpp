@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/fields.h"
+
 namespace vgpu {
 namespace {
 
@@ -76,12 +78,18 @@ BufferRef Allocations::create_buffer(Gpu& gpu, const kfd::Allocate& request, std
 void Allocations::allocate(kfd::Allocate& request) {
   require(request.size != 0, EINVAL);
   require(request.size < PageTable::kAddressLimit, ENOMEM);
-  if ((request.flags & kfd::kDoubleMapped) != 0) unimplemented("KFD_IOC_ALLOC_MEM_FLAGS_AQL_QUEUE_MEM");
+  constexpr std::uint32_t kKinds = kfd::kVram | kfd::kGtt | kfd::kUserptr | kfd::kDoorbell | kfd::kMmio;
+  // There are no caches and no physical addresses, and the driver itself never reads NO_SUBSTITUTE.
+  constexpr std::uint32_t kWithoutEffect = kfd::kCaching | kfd::kContiguous | kfd::kNoSubstitute;
+  allow_only(request.flags, kKinds | kWithoutEffect | kfd::kPublic | kfd::kExecutable | kfd::kWritable,
+             "the flags of AMDKFD_IOC_ALLOC_MEMORY_OF_GPU");
+  if (std::popcount(request.flags & kKinds) > 1) unimplemented("an allocation of several kinds at once");
   Gpu& gpu = context_.bound_gpu(request.gpu_id);
   Allocation allocation;
   allocation.address = request.address;
   allocation.size = align_up(request.size, kPageSize);
   allocation.writable = (request.flags & kfd::kWritable) != 0;
+  allocation.executable = (request.flags & kfd::kExecutable) != 0;
   if ((request.flags & kfd::kUserptr) != 0) {
     allocation.user_address = request.mmap_offset;
     require(allocation.user_address != 0 && allocation.user_address % kPageSize == 0, EINVAL);
@@ -120,7 +128,7 @@ void Allocations::map(kfd::MapMemory& request) {
     auto view = allocation.buffer
                     ? std::make_shared<View>(context_.store, allocation.buffer, 0, allocation.size)
                     : std::make_shared<View>(allocation.user_address, allocation.size);
-    gpu.space->map({allocation.address, std::move(view), allocation.writable});
+    gpu.space->map({allocation.address, std::move(view), allocation.writable, allocation.executable});
     allocation.mapped[gpu.index] = true;
   }
 }
@@ -159,6 +167,7 @@ void Allocations::import_dmabuf(kfd::ImportDmabuf& request) {
   request.handle = add_import(gpu, request.address, context_.store.import_dmabuf(request.fd), nullptr);
 }
 
+// dma_buf_fd reads no other flag.
 void Allocations::export_dmabuf(kfd::ExportDmabuf& request) {
   const BufferRef& buffer = exportable(find(request.handle, EINVAL).buffer);
   request.fd = context_.store.export_dmabuf(*buffer, (request.flags & O_CLOEXEC) != 0);

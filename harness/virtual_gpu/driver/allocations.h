@@ -35,6 +35,7 @@ class Allocations {
     std::uint64_t address = 0;  // zero for memory that is mapped through the render node
     std::uint64_t size = 0;
     bool writable = true;
+    bool executable = true;
     BufferRef buffer;  // null for the process's own pages
     std::uint64_t user_address = 0;
     IpcHandleRef ipc_handle;

@@ -36,6 +36,8 @@ struct Context {
   BufferStore store;
   Listing listing{config, store};
   Events events;
+  // Whether the runtime has asked to hear of its queues' exceptions.
+  std::atomic<bool> runtime_enabled = false;
   std::array<Gpu, Ledger::kMaxGpus> gpus;
 
  private:

@@ -1,4 +1,5 @@
 // Routes each KFD ioctl to the part that answers it.
+#include "base/fields.h"
 #include "driver/process.h"
 
 namespace vgpu {
@@ -39,11 +40,12 @@ enum Number : std::uint8_t {
 };
 
 std::string name_of(unsigned number) {
-  static constexpr std::array<std::pair<unsigned, const char*>, 8> kNames{{{0x06, "GET_PROCESS_APERTURES"},
+  static constexpr std::array<std::pair<unsigned, const char*>, 9> kNames{{{0x06, "GET_PROCESS_APERTURES"},
                                                                            {0x1B, "GET_QUEUE_WAVE_STATE"},
                                                                            {0x1E, "ALLOC_QUEUE_GWS"},
                                                                            {0x1F, "SMI_EVENTS"},
                                                                            {0x22, "CRIU_OP"},
+                                                                           {0x27, "CREATE_PROCESS"},
                                                                            {0x83, "CROSS_MEMORY_COPY"},
                                                                            {0x84, "RLC_SPM"},
                                                                            {0x85, "PC_SAMPLE"}}};
@@ -56,28 +58,45 @@ std::string name_of(unsigned number) {
 // 1.15 lets the runtime offer VMM, and 1.17 lets it choose a copy engine.
 void version(kfd::Version& request) { request = {1, 17}; }
 
-void clock_counters(kfd::ClockCounters& request) {
-  request.gpu = gpu_clock();
+}  // namespace
+
+void Process::clock_counters(kfd::ClockCounters& request) {
+  const auto is_named = [&](const Card& card) { return card.gpu_id == request.gpu_id; };
+  request.gpu =
+      std::any_of(context_.config.cards.begin(), context_.config.cards.end(), is_named) ? gpu_clock() : 0;
   request.cpu = now_ns(CLOCK_MONOTONIC_RAW);
   request.system = now_ns(CLOCK_BOOTTIME);
   request.system_frequency = kNanosecondsPerSecond;
 }
 
 // The runtime's image support asks at start-up. No model has tiling tables.
-void tile_config(kfd::TileConfig& request) {
-  request = {request.tiles, request.macro_tiles, 0, 0, request.gpu_id, 0, 0, 0};
+void Process::tile_config(kfd::TileConfig& request) {
+  request = {request.tiles, request.macro_tiles, 0, 0, context_.gpu(request.gpu_id).id, 0, 0, 0};
 }
 
 // A negative value only asks.
-void xnack_mode(kfd::XnackMode& request) {
+void Process::xnack_mode(kfd::XnackMode& request) {
+  require(request.enabled < 0 || queues_.empty(), EBUSY);
   require(request.enabled <= 0, EPERM);
   request.enabled = 0;
 }
 
-// It matters only to a debugger, and none can attach.
-void enable_runtime(kfd::RuntimeEnable& request) { request.capabilities = 0; }
+// The address and the trap handler's registers matter only to a debugger, and none can attach.
+void Process::enable_runtime(kfd::RuntimeEnable& request) {
+  allow_only(request.mode, kfd::kEnable | kfd::kSaveTrapRegisters, "the mode of AMDKFD_IOC_RUNTIME_ENABLE");
+  const bool enable = (request.mode & kfd::kEnable) != 0;
+  require(!enable || !context_.runtime_enabled, EBUSY);
+  require(!enable || queues_.empty(), EEXIST);
+  context_.runtime_enabled = enable;
+  request.capabilities = 0;
+}
 
-}  // namespace
+// Each policy is "coherent" or "not coherent", and there are no caches.
+void Process::set_memory_policy(kfd::MemoryPolicy& request) {
+  require(request.default_policy <= 1 && request.aperture_policy <= 1, EINVAL);
+  context_.gpu(request.gpu_id);
+  allow_only(request.flags, 0, "the flags of AMDKFD_IOC_SET_MEMORY_POLICY");
+}
 
 void Process::kfd_ioctl(const Request& request) {
   if (answer_event_ioctl(request)) return;
@@ -113,13 +132,13 @@ void Process::answer_locked_ioctl(const Request& request) {
     case kGetVersion:
       return request.answer<kfd::Version>(version);
     case kGetClockCounters:
-      return request.answer<kfd::ClockCounters>(clock_counters);
+      return request.answer(*this, &Process::clock_counters);
     case kGetTileConfig:
-      return request.answer<kfd::TileConfig>(tile_config);
+      return request.answer(*this, &Process::tile_config);
     case kSetXnackMode:
-      return request.answer<kfd::XnackMode>(xnack_mode);
+      return request.answer(*this, &Process::xnack_mode);
     case kRuntimeEnable:
-      return request.answer<kfd::RuntimeEnable>(enable_runtime);
+      return request.answer(*this, &Process::enable_runtime);
     case kGetApertures:
       return request.answer(*this, &Process::apertures);
     case kAcquireVm:
@@ -152,12 +171,15 @@ void Process::answer_locked_ioctl(const Request& request) {
       return request.answer(allocations_, &Allocations::import_handle);
     case kIpcExport:
       return request.answer(allocations_, &Allocations::export_handle);
-    // These tune caches, scratch, trap code and compute units. The interpreter has none or its own.
     case kSetMemoryPolicy:
-    case kSetScratchBacking:
-    case kSetTrapHandler:
+      return request.answer(*this, &Process::set_memory_policy);
     case kSetCuMask:
-      return;
+      return request.answer(*this, &Process::mask_units);
+    // The interpreter has scratch memory of its own, and does for s_trap what the runtime's handler would.
+    case kSetScratchBacking:
+      return request.answer<kfd::ScratchBacking>([&](auto& given) { context_.gpu(given.gpu_id); });
+    case kSetTrapHandler:
+      return request.answer<kfd::TrapHandler>([&](auto& given) { context_.gpu(given.gpu_id); });
     // The topology offers neither, but the runtime tries both when it explains a memory fault.
     case kSvm:
       throw Refusal{EPERM};

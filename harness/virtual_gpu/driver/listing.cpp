@@ -58,7 +58,8 @@ void Listing::add_queue(const kfd::CreateQueue& queue) {
   add_folder(name);
   put(name + "/gpuid", queue.gpu_id);
   put(name + "/size", queue.ring_size);
-  put(name + "/type", queue.type == kfd::kAqlQueue ? kListedCompute : xgmi ? kListedXgmiSdma : kListedSdma);
+  const bool compute = queue.type == kfd::kAqlQueue || queue.type == kfd::kPm4Queue;
+  put(name + "/type", compute ? kListedCompute : xgmi ? kListedXgmiSdma : kListedSdma);
 }
 
 void Listing::remove_queue(std::uint32_t queue_id) {

@@ -4,10 +4,21 @@
 
 #include <bit>
 
+#include "base/fields.h"
+
 namespace vgpu {
 namespace {
 
-constexpr std::uint32_t kFullPercentage = 100;
+// As set_queue_properties_from_user and kfd_ioctl_update_queue.
+template <typename Properties>
+void check_queue(Properties& request) {
+  require((request.percentage & 0xFF) <= kfd::kFullPercentage && request.priority <= kfd::kHighestPriority,
+          EINVAL);
+  require(request.ring_size == 0 || std::has_single_bit(request.ring_size), EINVAL);
+  request.ring_size = std::max(request.ring_size, kfd::kSmallestRing);
+  // The second byte would choose a die.
+  allow_only(request.percentage, 0xFF, "a queue's percentage");
+}
 
 }  // namespace
 
@@ -38,6 +49,8 @@ void* Process::render_mmap(const MmapCall& call) { return map(context_.store.fin
 
 void* Process::map(const BufferRef& buffer, const MmapCall& call) {
   require(buffer != nullptr && call.size <= buffer->size, EINVAL);
+  if ((call.flags & MAP_SHARED) == 0 && call.protection != PROT_NONE)
+    unimplemented("a private mapping of a buffer");
   // Buffers hold no CPU code, and their folder may be on a noexec mount.
   void* mapped =
       context_.store.map(*buffer, call.address, call.size, call.protection & ~PROT_EXEC, call.flags, 0);
@@ -80,8 +93,10 @@ void Process::create_event(kfd::CreateEvent& request) {
   context_.events.create(request);
 }
 
+// The end-of-pipe buffer and the save area's sizes are for firmware that overlaps or suspends kernels.
 void Process::create_queue(kfd::CreateQueue& request) {
-  require((request.percentage & 0xFF) <= kFullPercentage && std::has_single_bit(request.ring_size), EINVAL);
+  check_queue(request);
+  allow_only(request.pad, 0, "the last word of AMDKFD_IOC_CREATE_QUEUE");
   Gpu& gpu = context_.bound_gpu(request.gpu_id);
   const Model& model = context_.config.model;
   const std::uint32_t engines = model.sdma_engines + model.xgmi_sdma_engines;
@@ -102,7 +117,16 @@ Queue& Process::queue(std::uint32_t queue_id) {
   return found->second;
 }
 
-void Process::update_queue(kfd::UpdateQueue& request) { queue(request.queue_id).update(request); }
+void Process::update_queue(kfd::UpdateQueue& request) {
+  check_queue(request);
+  queue(request.queue_id).update(request);
+}
+
+void Process::mask_units(kfd::UnitMask& request) {
+  require(request.bits != 0 && request.bits % 32 == 0, EINVAL);
+  require(request.words != 0, EFAULT);
+  queue(request.queue_id).mask_units(request);
+}
 
 void Process::destroy_queue(kfd::QueueId& request) {
   require(queues_.erase(request.queue_id) == 1, EINVAL);

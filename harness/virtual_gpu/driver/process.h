@@ -52,9 +52,15 @@ class Process {
 
   void apertures(kfd::GetApertures& request);
   void acquire_vm(kfd::AcquireVm& request);
+  void clock_counters(kfd::ClockCounters& request);
+  void tile_config(kfd::TileConfig& request);
+  void xnack_mode(kfd::XnackMode& request);
+  void enable_runtime(kfd::RuntimeEnable& request);
+  void set_memory_policy(kfd::MemoryPolicy& request);
   void create_event(kfd::CreateEvent& request);
   void create_queue(kfd::CreateQueue& request);
   void update_queue(kfd::UpdateQueue& request);
+  void mask_units(kfd::UnitMask& request);
   void destroy_queue(kfd::QueueId& request);
   Queue& queue(std::uint32_t queue_id);
 

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <memory>
+#include <mutex>
 
 #include "driver/context.h"
 #include "queue/engine.h"
@@ -17,12 +18,14 @@ class Queue final : public Runnable {
   ~Queue() override;
 
   void update(const kfd::UpdateQueue& request);
+  void mask_units(const kfd::UnitMask& request);
   bool run(const std::function<void()>& before_long_work) override;
 
  private:
   bool run_packets(const std::function<void()>& before_long_work);
   void deliver(const MemoryFault& fault);
-  void deliver(const WaveTrap& trap);
+  void deliver(const QueueError& error);
+  shader::Processor processor();
   void give_up(const char* reason);
 
   Context& context_;
@@ -34,6 +37,8 @@ class Queue final : public Runnable {
   const View doorbell_page_;
   std::uint64_t* const doorbell_;
   const std::function<void(std::uint32_t)> interrupt_;
+  std::mutex processor_mutex_;
+  shader::Processor processor_;
   std::atomic<bool> active_;
   std::atomic<bool> stop_ = false;
   bool has_work_ = false;

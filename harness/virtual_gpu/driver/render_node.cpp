@@ -2,6 +2,8 @@
 
 #include <string_view>
 
+#include "base/fields.h"
+
 namespace vgpu {
 namespace {
 
@@ -137,6 +139,8 @@ void RenderNode::info(drm::Info& request) {
     case drm::kInfoDevice:
       return reply(request, device_info(model));
     case drm::kInfoRegisters:  // libdrm reads the tiling configuration, which no compute work uses
+      if (request.arguments[0] != drm::kAddressConfigRegister || request.arguments[1] != 1)
+        unimplemented(format("reading register %#x", request.arguments[0]));
       return reply(request, std::uint32_t{0});
     case drm::kInfoBios:  // as on a card without one: no size, no names and no image
       require(request.arguments[0] == drm::kBiosSize || request.arguments[0] == drm::kBiosNames, EINVAL);
@@ -161,7 +165,9 @@ void RenderNode::import_dmabuf(drm::Prime& request) {
   request.handle = entry->second;
 }
 
+// Each of our buffers has its dma-buf already, so O_RDWR, which is for a new one, has no effect.
 void RenderNode::export_dmabuf(drm::Prime& request) {
+  require((request.flags & ~std::uint32_t{O_CLOEXEC | O_RDWR}) == 0, EINVAL);
   request.fd =
       context_.store.export_dmabuf(*find(request.handle, ENOENT).buffer, (request.flags & O_CLOEXEC) != 0);
 }
@@ -211,7 +217,9 @@ void RenderNode::operate(drm::GemOp& request) {
 
 void RenderNode::change_mapping(drm::GemVa& request) {
   require(request.address >= kFirstAddress, EINVAL);
-  if ((request.flags & drm::kPageResidency) != 0) unimplemented("AMDGPU_VM_PAGE_PRT");
+  allow_only(request.flags,
+             drm::kPageReadable | drm::kPageWritable | drm::kPageExecutable | drm::kPageCaching,
+             "the flags of DRM_IOCTL_AMDGPU_GEM_VA");
   if (request.operation != drm::kVaMap && request.operation != drm::kVaUnmap) {
     unimplemented(format("operation %u of DRM_IOCTL_AMDGPU_GEM_VA", request.operation));
   }
@@ -240,9 +248,13 @@ void RenderNode::map(GemHandle& handle, const drm::GemVa& request) {
   require(request.size != 0 && request.size % kPageSize == 0 && request.offset % kPageSize == 0, EINVAL);
   require(request.offset < handle.buffer->size && request.size <= handle.buffer->size - request.offset,
           EINVAL);
+  const bool readable = (request.flags & drm::kPageReadable) != 0;
+  const bool writable = (request.flags & drm::kPageWritable) != 0;
+  const bool executable = (request.flags & drm::kPageExecutable) != 0;
+  if (!readable && (writable || executable)) unimplemented("a mapping that the GPU may use, but not read");
   space_.map({request.address,
-              std::make_shared<View>(context_.store, handle.buffer, request.offset, request.size),
-              (request.flags & drm::kPageWritable) != 0});
+              std::make_shared<View>(context_.store, handle.buffer, request.offset, request.size), writable,
+              executable, readable});
   handle.mapped_at.insert(request.address);
 }
 

@@ -46,8 +46,9 @@ void Access::recover(const siginfo_t& signal) {
 
 std::optional<shader::Region> Access::find(std::uint64_t address) {
   Mapping mapping = table_.find(address);
-  if (!mapping.view) return std::nullopt;
-  const shader::Region region{mapping.address, mapping.view->size(), mapping.view->host(), mapping.writable};
+  if (!mapping.view || !mapping.readable) return std::nullopt;
+  const shader::Region region{mapping.address, mapping.view->size(), mapping.view->host(), mapping.writable,
+                              mapping.executable};
   const auto same = [&](const Mapping& pinned) { return pinned.view == mapping.view; };
   if (std::none_of(pinned_.rbegin(), pinned_.rend(), same)) pinned_.push_back(std::move(mapping));
   return region;

@@ -38,6 +38,8 @@ struct Mapping {
   std::uint64_t address = 0;
   std::shared_ptr<View> view;
   bool writable = false;
+  bool executable = false;
+  bool readable = true;
 };
 
 class PageTable {

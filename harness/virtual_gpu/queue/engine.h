@@ -7,6 +7,7 @@
 #include <memory>
 #include <string>
 
+#include "abi/kfd.h"
 #include "base/config.h"
 #include "memory/access.h"
 
@@ -23,14 +24,16 @@ struct Ring {
 // An engine's connections to the rest of the GPU.
 struct Port {
   Access& memory;
+  const shader::Processor& processor;
   const std::atomic<bool>& stop;
   const std::function<void(std::uint32_t event_id)>& interrupt;
   // Called before work that may take long, so that another thread serves the other queues.
   const std::function<void()>& before_long_work;
 };
 
-// A kernel executed s_trap.
-struct WaveTrap {
+// A kernel executed s_trap, or the firmware rejected a packet. The queue stops, and the runtime is told.
+struct QueueError {
+  kfd::Exception code;
   std::string detail;
 };
 
@@ -39,14 +42,18 @@ enum class Step : std::uint8_t { kEmpty, kBlocked, kAdvanced };
 class Engine {
  public:
   virtual ~Engine() = default;
-  // Executes the next packet unless it has to wait. Throws MemoryFault, WaveTrap or Fault.
+  // Executes the next packet unless it has to wait. Throws MemoryFault, QueueError or Fault.
   virtual Step step(const Port& port) = 0;
 };
 
 // The comparisons that SDMA's and PM4's polls share.
 bool poll_holds(std::uint32_t function, std::uint32_t value, std::uint32_t wanted);
 
-std::unique_ptr<Engine> make_aql_engine(const Ring& ring, const Config& config);
+// Returns false if the queue was stopped meanwhile.
+bool run_kernel(shader::Dispatch& work, const Port& port);
+
+std::unique_ptr<Engine> make_aql_engine(const Ring& ring);
+std::unique_ptr<Engine> make_pm4_engine(const Ring& ring);
 std::unique_ptr<Engine> make_sdma_engine(const Ring& ring);
 
 }  // namespace vgpu

@@ -15,7 +15,6 @@ constexpr unsigned kBroadcastBit = 27;
 constexpr std::uint32_t kAtomicAdd64 = 47;
 constexpr std::uint32_t kRetryForever = 0xFFF;
 constexpr std::uint64_t kLongWorkBytes = 256 << 10;
-constexpr const char* kNoCaches = "cache policy: there are no caches";
 
 void announce(std::uint64_t bytes, const Port& port) {
   if (bytes >= kLongWorkBytes) port.before_long_work();
@@ -80,7 +79,7 @@ bool fill(SdmaPacket& packet, const Port& port) {
 
 bool poll(SdmaPacket& packet, const Port& port) {
   packet.ignore(0, 26, 1, "flush of the host data path: the CPU's writes are never held back");
-  packet.ignore(5, 0, 16, "interval between tries: it changes only the timing");
+  packet.ignore(5, 0, 16, kOnlyTiming);
   const std::uint32_t function = packet.take(0, 28, 3);
   const bool in_memory = packet.flag(0, 31);
   const std::uint64_t address = packet.pair(1, 4);
@@ -201,18 +200,6 @@ class SdmaEngine final : public Engine {
 };
 
 }  // namespace
-
-bool poll_holds(std::uint32_t function, std::uint32_t value, std::uint32_t wanted) {
-  const std::array holds{true,
-                         (value < wanted),
-                         (value <= wanted),
-                         (value == wanted),
-                         (value != wanted),
-                         (value >= wanted),
-                         (value > wanted)};
-  if (function >= holds.size()) unimplemented(format("comparison %u of a poll", function));
-  return holds.at(function);
-}
 
 std::unique_ptr<Engine> make_sdma_engine(const Ring& ring) { return std::make_unique<SdmaEngine>(ring); }
 

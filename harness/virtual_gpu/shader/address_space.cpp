@@ -9,6 +9,13 @@ void AddressSpace::read_across_regions(u64 address, std::byte* to, u32 size) {
   for (u32 index = 0; index < size; ++index) to[index] = *contiguous(address + index, 1, false);
 }
 
+u32 AddressSpace::fetch(u64 address) {
+  if (!look_up(address).executable) memory_fault(address);
+  u32 word = 0;
+  read(address, &word, sizeof word);
+  return word;
+}
+
 // As in read(), aligned words move in one piece.
 void AddressSpace::write(u64 address, const void* from, u32 size) {
   std::byte* host = contiguous(address, size, true);
@@ -46,7 +53,7 @@ AddressSpace::Span AddressSpace::find(u64 address) {
     return {kScratchBase + wave * kScratchSpacing, size, local_.scratch + wave * size, true};
   }
   const Region region = memory_.find(address).value_or(Region{});
-  return {region.address, region.size, region.host, region.writable};
+  return {region.address, region.size, region.host, region.writable, region.executable};
 }
 
 void AddressSpace::refuse_write(u64 address) { memory_fault(address, true); }

@@ -42,6 +42,7 @@ class AddressSpace {
     return size <= recent->size - offset ? recent->host + offset : nullptr;
   }
 
+  u32 fetch(u64 address);
   void read(u64 address, void* to, u32 size);
   void write(u64 address, const void* from, u32 size);
 
@@ -51,6 +52,7 @@ class AddressSpace {
     u64 size = 0;
     std::byte* host = nullptr;
     bool writable = false;
+    bool executable = false;
   };
 
   void read_across_regions(u64 address, std::byte* to, u32 size);

@@ -1,6 +1,7 @@
 #include "shader/decode.h"
 
 #include "shader/decode_vector.h"
+#include "shader/encoding.h"
 
 namespace vgpu::shader {
 namespace {
@@ -12,6 +13,10 @@ constexpr u32 kSetregImm32 = 20;
 constexpr u32 kSetGprIdxOn = 17;
 
 void refuse(Wave& /*wave*/, const Instruction& instruction) { unimplemented(instruction.refusal); }
+
+void refuse_field(Wave& /*wave*/, const Instruction& instruction) {
+  unimplemented(unread_field(instruction).c_str());
+}
 
 void identify(Instruction& instruction, const char* encoding, Space space, u32 opcode, u32 first_opcode = 0) {
   instruction.encoding = encoding;
@@ -125,20 +130,23 @@ Instruction decode(Target target, AddressSpace& memory, u64 address) {
   Instruction in;
   in.target = target;
   in.address = address;
-  u32 first = 0;
-  memory.read(address, &first, 4);
+  const u32 first = memory.fetch(address);
   in.word = first;
 
   const bool is_short_vector = !in.flag(31);
   if (is_short_vector ? identify_short_vector(in) : !in.flag(30) ? identify_scalar(in) : identify_long(in)) {
-    memory.read(address + 4, &in.literal, 4);
+    in.literal = memory.fetch(address + 4);
     in.word = join(first, in.literal);
     in.length = 8;
   }
   const bool implemented = in.operation != nullptr && in.operation->is_implemented();
   if (implemented && is_short_vector) decode_short_vector(in);
   if (implemented && in.field(31, 26) == 0x34) decode_long_vector(in);
-  if (!implemented || *in.refusal != '\0') in.execute = refuse;
+  if (!implemented || *in.refusal != '\0') {
+    in.execute = refuse;
+  } else if (!unread_field(in).empty()) {
+    in.execute = refuse_field;
+  }
   return in;
 }
 

@@ -57,7 +57,10 @@ void decode_vop3(Instruction& in) {
     return;
   }
   for (u32 index = 0; index < 3; ++index) {
-    if (in.flag(11 + index)) in.sources[index].select = Select::kWord1;
+    if (!in.flag(11 + index)) continue;
+    in.sources[index].select = Select::kWord1;
+    if (arithmetic.sources[index] != Type::kB16 && arithmetic.sources[index] != Type::kF16)
+      in.refusal = "op_sel";
   }
   if (arithmetic.result == Type::kB16 || arithmetic.result == Type::kF16) {
     in.destination.select = in.flag(14) ? Select::kWord1 : Select::kWord0;

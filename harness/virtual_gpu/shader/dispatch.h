@@ -19,6 +19,7 @@ struct Region {
   std::uint64_t size = 0;
   std::byte* host = nullptr;
   bool writable = false;
+  bool executable = true;
 };
 
 // The GPU's view of memory. A region's host memory stays valid until run() returns.
@@ -35,6 +36,13 @@ struct Host {
   const std::function<void(std::uint32_t payload)>& interrupt;
 };
 
+// What the command processor puts in the compute registers.
+struct Program {
+  std::uint64_t entry = 0;
+  std::array<std::uint32_t, 3> resources{};  // COMPUTE_PGM_RSRC1 to 3
+  std::array<std::uint32_t, 16> user_sgprs{};
+};
+
 // The fields of an AQL dispatch packet, and where the packet came from.
 struct Dispatch {
   Processor processor;
@@ -47,6 +55,7 @@ struct Dispatch {
   std::uint64_t packet_address = 0;
   std::uint64_t queue_address = 0;
   std::uint64_t dispatch_id = 0;
+  std::optional<Program> program;  // a PM4 dispatch has this, and no descriptor
 };
 
 struct Outcome {

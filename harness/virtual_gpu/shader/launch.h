@@ -14,9 +14,9 @@ class Launch {
   Launch(const Dispatch& dispatch, AddressSpace& memory);
 
   [[nodiscard]] const Processor& processor() const { return dispatch_.processor; }
-  [[nodiscard]] u64 entry() const { return entry_; }
+  [[nodiscard]] u64 entry() const { return program_.entry; }
   [[nodiscard]] u32 waves() const { return waves_in(dispatch_.workgroup); }
-  [[nodiscard]] u32 vgpr_count() const { return (bits(resources1_, 5, 0) + 1) * 8; }
+  [[nodiscard]] u32 vgpr_count() const { return (bits(program_.resources[0], 5, 0) + 1) * 8; }
   [[nodiscard]] u32 lds_size() const { return (dispatch_.group_segment_size + 511) & ~511U; }
   [[nodiscard]] u32 scratch_per_wave() const {
     return ((dispatch_.private_segment_size + 15) & ~15U) * kLanes;
@@ -31,16 +31,13 @@ class Launch {
   void start(Wave& wave, u32 index, const Triple& id, const Triple& size) const;
 
  private:
+  void read_descriptor(AddressSpace& memory);
   u32 lay_out_user_sgprs(u32 properties);
   void preload_arguments(u32 preload, u32 first_sgpr, AddressSpace& memory);
   void number_work_items(Lanes& ids, u32 first, const Triple& size) const;
 
   const Dispatch& dispatch_;
-  u64 entry_ = 0;
-  u32 resources1_ = 0;  // COMPUTE_PGM_RSRC1 to 3
-  u32 resources2_ = 0;
-  u32 resources3_ = 0;
-  std::array<u32, 16> user_sgprs_{};
+  Program program_;
 };
 
 }  // namespace vgpu::shader

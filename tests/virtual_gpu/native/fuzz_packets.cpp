@@ -1,4 +1,4 @@
-// Feeds seeded, nearly valid packets to both engines. Whatever they hold, an engine stays within mapped
+// Feeds seeded, nearly valid packets to each engine. Whatever they hold, an engine stays within mapped
 // memory.
 #include <random>
 
@@ -12,6 +12,8 @@ constexpr u64 kData = 0x20000;
 constexpr u64 kPointers = 0x30000;
 constexpr int kRounds = 20'000;
 
+enum Format : std::uint8_t { kAql, kSdma, kPm4 };
+
 class Fuzzer {
  public:
   Fuzzer() {
@@ -21,18 +23,31 @@ class Fuzzer {
     table_.map({kPointers, std::make_shared<View>(address_of(pointers_.data()), 16), true});
   }
 
-  void run(bool aql) {
+  void run(Format format) {
     std::map<std::string, int> seen;
     for (int round = 0; round < kRounds; ++round) {
-      for (std::size_t index = 0; index < 16; ++index) ring_[index] = word(index % 2 == (aql ? 1 : 0));
+      // A stray bit is refused, so only a sparse packet gets as far as memory.
+      const bool is_sparse = random_() % 2 == 0;
+      for (std::size_t index = 0; index < 16; ++index)
+        ring_[index] = is_sparse && random_() % 4 != 0 ? 0 : word(index % 2 == (format == kSdma ? 0 : 1));
       for (int count = 0; count < 8; ++count) data_[random_() % data_.size()] = word(false);
-      ring_[0] =
-          aql ? pick({0, 0, 1, 2, 3, 5, low(random_() % 256)}) | pick({0, 1, 2, 3}) << 16 : sdma_header();
-      if (aql && random_() % 4 == 0) ring_[1] = 0x3F00;
-      pointers_ = {0, pick({0, 8, 64, 64, 64, 64})};
-      ++seen[step(aql)];
+      if (format == kAql) {
+        ring_[0] = pick({0, 0, 1, 2, 3, 5, low(random_() % 256)}) | pick({0, 1, 2, 3}) << 16;
+        if (random_() % 4 == 0)
+          std::copy_n(std::array{0xC0023F00, low(kData), 0U, 1U << 23 | 8, 10U}.data(), 5, &ring_[1]);
+      } else if (format == kPm4) {
+        ring_[0] = pm4_header();
+        ring_[1] = pick({ring_[1], 0x500, 0x13, 0x514, 0x207, low(kData)});
+        if (random_() % 4 == 0) ring_[3] = 1U << 23 | 8;
+      } else {
+        ring_[0] = sdma_header();
+      }
+      data_[0] = pm4_header();
+      pointers_ = {0, pick({0, format == kPm4 ? 2U : 8U, 64, 64, 64, 64})};
+      ++seen[step(format)];
     }
     for (const char* ending : {"empty", "blocked", "advanced", "memory fault", "unimplemented"}) {
+      std::fprintf(stderr, "format %d, %s: %d\n", format, ending, seen[ending]);
       CHECK(seen[ending] > kRounds / 1000);
     }
   }
@@ -48,20 +63,27 @@ class Fuzzer {
   }
 
   u32 sdma_header() {
-    return pick({0, 1, 0x401, 5, 6, 8, 10, 11, 0x20D, low(random_() % 0x10000)}) |
-           pick({0, 47U << 25, 2U << 30, low(random_()) << 16});
+    return pick({0, 1, 2, 0x401, 5, 6, 8, 10, 11, 0x20D, low(random_() % 0x10000)}) |
+           pick({0, 0, 1U << 27, 47U << 25, 2U << 30, low(random_()) << 16});
   }
 
-  const char* step(bool aql) {
+  u32 pm4_header() {
+    return 3U << 30 | pick({0x3FFF1000, 0x31500, 0x33700, 0x53C00, 0x23F00, 0x4600, 0x64900, 0x55800, 0x37600,
+                            low(random_() % 16) << 16 | low(random_() % 256) << 8});
+  }
+
+  const char* step(Format format) {
     const Ring ring{kRing, kPageSize, kPointers, kPointers + 8};
     Access memory(table_);
     try {
-      const Step step =
-          (aql ? make_aql_engine(ring, {}) : make_sdma_engine(ring))->step({memory, stop_, interrupt_, nothing_});
+      const auto make = std::array{make_aql_engine, make_sdma_engine, make_pm4_engine}.at(format);
+      const Step step = make(ring)->step({memory, shader::Processor{}, stop_, interrupt_, nothing_});
       CHECK((step == Step::kAdvanced) == (pointers_[0] != 0));
       return step == Step::kEmpty ? "empty" : step == Step::kBlocked ? "blocked" : "advanced";
     } catch (const MemoryFault&) {
       return "memory fault";
+    } catch (const QueueError&) {
+      return "queue error";
     } catch (const Fault&) {
       return "unimplemented";
     }
@@ -81,8 +103,7 @@ class Fuzzer {
 
 void fuzz_packets(const Config&) {
   kernel = [](shader::Memory&, const std::atomic<bool>&) { return shader::Outcome{}; };
-  Fuzzer().run(true);
-  Fuzzer().run(false);
+  for (const Format format : {kAql, kSdma, kPm4}) Fuzzer().run(format);
 }
 
 }  // namespace vgpu::test

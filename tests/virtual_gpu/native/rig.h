@@ -55,6 +55,7 @@ class Rig {
   explicit Rig(const Config& config)
       : gpu_id(config.cards[0].gpu_id), process(config, [](int) { return RenderFile{0, 1}; }) {
     call(0x15, kfd::AcquireVm{0, gpu_id});
+    call(0x25, kfd::RuntimeEnable{0, kfd::kEnable, 0});
   }
 
   template <typename Arguments>

@@ -16,7 +16,7 @@ namespace {
 
 using Kind = shader::Outcome::Kind;
 
-constexpr u64 kDispatch = 2 | 1 << 16;
+constexpr std::array<u64, 8> kDispatch{2 | 1 << 16, 0, 0, 0, /*kernel=*/256};
 constexpr u64 kBarrierAnd = 3;
 constexpr u64 kBarrierOr = 5;
 constexpr u64 kBarrierValue = 2 << 16;
@@ -76,8 +76,8 @@ void an_endless_kernel_stalls_nothing_and_can_be_stopped(const Config& config) {
     return outcome(Kind::kStopped);
   };
   TestQueue first(rig, kfd::kAqlQueue), second(rig, kfd::kAqlQueue), copy(rig, kfd::kSdmaQueue);
-  first.aql({kDispatch});
-  second.aql({kDispatch});
+  first.aql(kDispatch);
+  second.aql(kDispatch);
   CHECK(eventually([&] { return running == 2; }));
   copy.sdma({0});
   CHECK(copy.drains());
@@ -104,7 +104,7 @@ void unmapping_under_a_kernel_is_a_memory_fault(const Config& config) {
   const u32 event = rig.event(kfd::kMemoryEvent);
   const u64 handle = rig.allocate(kDeviceAddress, 2 * kPageSize, kfd::kVram);
   TestQueue queue(rig, kfd::kAqlQueue);
-  queue.aql({kDispatch});
+  queue.aql(kDispatch);
   CHECK(eventually([&] { return reading.load(); }));
   rig.release(handle);
   CHECK(BufferStore(config).used(0, Domain::kVram) == 0);
@@ -119,7 +119,7 @@ void a_trap_reaches_the_queues_error_signal(const Config& config) {
   const u32 event = rig.event(kfd::kSignalEvent);
   const u64 error = rig.pinned();
   *user_pointer<kfd::SaveAreaHeader>(queue.save_area) = {{}, error, event, 0};
-  queue.aql({kDispatch});
+  queue.aql(kDispatch);
   rig.wait(event);
   CHECK(load(error) == kfd::kWaveTrap && !queue.is_drained());
 }
@@ -136,7 +136,7 @@ void threads_share_the_driver(const Config& config) {
           rig.process.render_mmap({nullptr, kPageSize, PROT_READ, MAP_SHARED, imported.mmap_offset});
       const u32 event = rig.event(kfd::kSignalEvent);
       TestQueue compute(rig, kfd::kAqlQueue), copy(rig, kfd::kSdmaQueue);
-      compute.aql({kDispatch});
+      compute.aql(kDispatch);
       copy.sdma({5, low(address), high(address), high(address), 6, event});
       rig.wait(event);
       CHECK(load<u32>(address_of(mapped)) == high(address) && compute.drains());

@@ -3,6 +3,9 @@
 import re
 import struct
 import subprocess
+from dataclasses import replace
+
+import pytest
 
 V0 = 256
 # For each encoding: the number of opcodes, and forms of an instruction, of which LLVM accepts at least one.
@@ -59,3 +62,32 @@ def test_names_and_lengths_agree_with_llvm(gpu, llvm_mc, target):
             confirmed.add(name)
     assert named == confirmed
     assert len(named) > 900
+
+
+@pytest.mark.parametrize(
+    ("text", "bits"),
+    [
+        ("s_load_dword s4, s[0:1], 0", [13, 53, 56, 57]),
+        ("s_load_dword s4, s[0:1], s2", [39, 52]),
+        ("flat_load_dword v1, v[2:3]", [12, 48]),
+        ("buffer_load_dword v1, off, s[4:7], 0", [25, 53, 54]),
+        ("v_mov_b32_dpp v1, v0 row_shr:1", [49, 50]),
+        ("v_mov_b32_sdwa v1, v0 src0_sel:BYTE_1", [54, 60, 62, 63]),
+        ("v_cmp_eq_u32_sdwa vcc, v0, v1 src0_sel:BYTE_1 src1_sel:DWORD", [40, 54]),
+        ("v_pk_add_f16 v1, v0, v0", [10, 13, 63]),
+        ("v_accvgpr_write_b32 a1, v0", [8, 11, 61]),
+    ],
+)
+def test_a_bit_that_no_handler_reads_is_refused(gpu, assemble, text, bits):
+    kernel = assemble(f"s_mov_b64 exec, 0; {text}")
+    gpu.run(kernel)
+    for bit in bits:
+        image = bytearray(kernel.image)
+        image[260 + bit // 8] |= 1 << bit % 8
+        outcome = gpu.dispatch(replace(kernel, image=bytes(image)))
+        assert f"(bit {bit % 32} of word {bit // 32})" in outcome.detail
+
+
+@pytest.mark.parametrize("text", ["s_mov_b32 s0, ttmp8", "v_mov_b32 v0, ttmp0", "s_movk_i32 ttmp1, 1"])
+def test_the_trap_handlers_registers_are_refused(gpu, assemble, text):
+    assert "a register of the trap handler" in gpu.dispatch(assemble(text)).detail

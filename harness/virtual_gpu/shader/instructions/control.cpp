@@ -32,9 +32,9 @@ u32 hardware_register(const Wave& wave, const Instruction& in) {
   const u32 id = in.field(5, 0);
   if (id == kModeRegister) return wave.mode;
   if (id == kMemoryBasesRegister) return u32(kSharedAperture >> 32 | kPrivateAperture >> 48);
-  // Workgroups are dealt out to the dies, to their engines and to those engines' compute units in turn.
+  // Neighbouring numbers are on neighbouring dies, and then on neighbouring engines.
   const Processor& gpu = *wave.processor;
-  const u32 unit = wave.workgroup % gpu.compute_units;
+  const u32 unit = gpu.unit_of(wave.workgroup);
   if (id == kDieRegister && in.target == Target::kGfx942) return unit % gpu.dies;
   if (id != kPlaceRegister || (register_mask(in) & ~kEngineAndUnit) != 0)
     unimplemented("this hardware register");

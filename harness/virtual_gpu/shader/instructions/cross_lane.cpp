@@ -44,7 +44,6 @@ void swap(Wave& wave, const Instruction& in) {
 // The result is a word of the first source, then a word of the second; op_sel chooses each.
 void move_pair(Wave& wave, const Instruction& in) {
   refuse_indexing(wave);
-  if (in.field(10, 8) != 0 || in.field(63, 61) != 0) unimplemented("neg");
   Lanes* destination = wave.vectors(in.destination.index, 2);
   // The first word must not overwrite the second source, nor either word an inactive lane.
   const bool in_place = wave.exec() == kAllLanes && in.sources[1].code < kFirstVgpr;

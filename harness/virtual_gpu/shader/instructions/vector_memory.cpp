@@ -97,6 +97,10 @@ void buffer(Wave& wave, const Instruction& in) {
   if (swizzled != adds_lane || (swizzled && (has_index || bits(descriptor[3], 22, 21) != 3))) {
     unimplemented("a swizzled buffer that is not laid out like scratch");
   }
+  // An untyped access has no use for the formats, and bit 27 is a cache's policy.
+  constexpr u32 kUserVmReservedAndType = 3U << 19 | 7U << 24 | 15U << 28;
+  if ((descriptor[3] & kUserVmReservedAndType) != 0)
+    unimplemented("a descriptor that is not a plain buffer's");
 
   Transfer transfer;
   transfer.lanes = wave.exec();
