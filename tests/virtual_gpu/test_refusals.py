@@ -41,7 +41,7 @@ def sound_packets(data, kernel):
         "chained buffer": ("Pm4Queue", jump, 3, 20),
         "indexed registers": ("Pm4Queue", packets.set_registers(0x40, 0), 1, 28),
         "barrier": ("AqlQueue", aql(3), 0, 13),
-        "barrier-value": ("AqlQueue", aql(2 << 16), 9, 0),
+        "barrier-value": ("AqlQueue", aql(2 << 16), 8, 2),
         "PM4 in AQL": ("AqlQueue", aql(1 << 16, *jump, 10), 6, 0),
         "dispatch": ("AqlQueue", packets.aql_dispatch(kernel), 2, 16),
     }

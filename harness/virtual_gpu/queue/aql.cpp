@@ -29,6 +29,10 @@ bool value_reached(AqlPacket& packet, Access& memory) {
   const auto wanted = static_cast<std::int64_t>(packet.pair(4));
   const std::uint64_t mask = packet.pair(6);
   const std::uint32_t condition = packet.take(8, 0, 2);
+  constexpr std::string_view kReserved =
+      "reserved: HIP 6 leaves them uninitialised, so the GPU cannot read them";
+  packet.ignore_words(1, 1, kReserved);
+  packet.ignore_words(9, 5, kReserved);
   packet.finish("AQL's barrier-value packet");
   if (signal == 0) return true;
   const auto value = static_cast<std::int64_t>(memory.load<std::uint64_t>(signal + kSignalValue) & mask);
