@@ -1,7 +1,8 @@
 """hipMemSetAccess returns on a driver whose DRM version is before 3.64.
 
 The program maps one chunk and gives its GPU access. PyTorch does the same for its first tensor when
-expandable segments are on. The report's machine had Linux 6.12's own amdgpu, which is DRM 3.61.
+expandable segments are on. The report's machine had Linux 6.12's own amdgpu, which is DRM 3.61. HIP maps the
+memory of pools and graphs in the same way, so on the virtual GPU their first allocation hangs too.
 """
 
 from hip_regress import Bug, Hang, Worker
@@ -39,7 +40,12 @@ case_notes(
             "the request.",
             reported_on=["7.14"],
             drm_before="3.64",
-            blocks=[Hang("hipMemSetAccess")],
+            blocks=[
+                Hang("hipMemSetAccess"),
+                Hang("hipMallocAsync"),
+                Hang("hipMallocFromPoolAsync"),
+                Hang("hipGraphLaunch"),
+            ],
         )
     ],
     workaround="Move to a driver with DRM 3.64 or later, such as amdgpu-dkms 6.16.6. In PyTorch, turn "
