@@ -86,6 +86,12 @@ def test_a_probe_that_fails_gives_no_verdict(watch, scenes, monkeypatch):
     assert "No verdict: no leak can be told on GPU 0: the counter is gone" in report
 
 
+def test_a_probe_that_does_not_see_the_program_gives_no_verdict(watch, scenes, monkeypatch):
+    monkeypatch.setattr(Meter, "read", lambda _: 0)
+    _, report = watch(scenes, "export-and-free", runtime="7.2.4")
+    assert "No verdict: the VRAM in use on GPU 0 did not rise" in report
+
+
 def test_frees_that_were_never_measured_give_no_verdict(watch, scenes, monkeypatch):
     monkeypatch.setattr(Gauge, "_is_moving_memory", lambda *_, **__: True)  # as if a thread always allocated
     _, report = watch(scenes, "export-and-free", runtime="7.2.4")

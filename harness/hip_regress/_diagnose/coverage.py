@@ -90,6 +90,8 @@ def _unmeasured_frees(watch: Watch) -> Iterator[str]:
                 f"the {format_bytes(given)} that the program gave back on GPU {card.device} could not be "
                 "measured, since it was taking memory at the same time"
             )
+        elif not card.trouble and card.leaks.highest_rise < SMALLEST_LEAK // 2 <= min(given, measured) // 2:
+            yield f"the VRAM in use on GPU {card.device} did not rise with what the program took"
     if uncounted := list(filter(_UNCOUNTED.fullmatch, watch.trace.counts)):
         yield f"memory from {' and '.join(uncounted)} is not followed, so a leak of it would not show"
 

@@ -33,6 +33,7 @@ class Leaks:
         self.share = share
         self.found: Shortfall | None = None
         self.measured = 0  # of the bytes that were given back
+        self.highest_rise = 0  # of the reading, since the start
         self._holdings, self._read, self._deadline = holdings, read, free_deadline
         self._idle = self._beyond = read()  # beyond what the program holds
         self._given_back = self._calls = 0
@@ -51,6 +52,7 @@ class Leaks:
         held, waited, self._waited = self.share.held, self._waited, 0.0
         change, self._beyond = used - held - self._beyond, used - held
         given, self._given_back = self.share.given_back - self._given_back, self.share.given_back
+        self.highest_rise = max(self.highest_rise, used - self._idle)
         self.measured += given if only_gave_back else 0
         owed = self._owed + min(change, given)
         if not only_gave_back or change <= given // 8:
