@@ -27,6 +27,10 @@ class HarnessError(HipRegressError):
     """The harness, a probe or the machine failed, so no verdict can be reached."""
 
 
+class DeviceError(HarnessError):
+    """The virtual GPU itself lacks something or failed, so any other failure only follows from that."""
+
+
 class Reason(str, Enum):
     """Why a variant is `unsupported`."""
 

@@ -12,6 +12,8 @@ from hip_regress._cli.doctor.trials import mainline_cure
 from hip_regress._cli.main import main
 from hip_regress._devices import choice
 from hip_regress._devices.virtual.observer import VirtualProbe
+from hip_regress._errors import HarnessError
+from hip_regress._processes.worker import Worker
 from hip_regress._release import Release
 from hip_regress._units import MiB
 
@@ -50,6 +52,38 @@ def test_stuck_probe_is_a_fault_but_a_releases_own_bug_only_a_warning(monkeypatc
     report = capsys.readouterr().out
     assert [levels(report)[topic] for topic in ("probe", "IPC", "VMM")] == ["fault", "ok", "warning"]
     assert "does not move" in report and "error 801" in report
+
+
+LACK = "the virtual GPU lacks what was asked of it: KFD ioctl 0x7f is not implemented"
+CURE = "use a real GPU (--device amd), or add that to the virtual GPU"
+UNKNOWN_IOCTL = "import ctypes, os; ctypes.CDLL(None).ioctl(os.open('/dev/kfd', os.O_RDWR), 0x4B7F, 0)"
+ON_VIRTUAL = ["--device", "virtual", "--runtime", "6.3.3"]
+
+
+@pytest.mark.parametrize("then", ["pass", "os._exit(1)"])
+def test_what_the_virtual_gpu_lacks_at_start_up_is_named_once(monkeypatch, tmp_path, capsys, then):
+    (tmp_path / "sitecustomize.py").write_text(
+        f"import os\nif 'HIP_REGRESS_VIRTUAL_GPU' in os.environ:\n    {UNKNOWN_IOCTL}; {then}\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    assert main(["doctor", *ON_VIRTUAL]) == 3
+    report = " ".join(capsys.readouterr().out.split())
+    assert f"fault device {LACK} cure: {CURE}" in report and "1 fault," in report
+    done = subprocess.run([*COMMAND, "run", *ON_VIRTUAL], capture_output=True, text=True, timeout=120)
+    said = " ".join((done.stdout + done.stderr).split())
+    assert (done.returncode, said.count(f"{LACK}; {CURE}"), "doctor" in said) == (3, 1, False), said
+
+
+def test_what_the_virtual_gpu_lacks_in_one_trial_gets_no_cure_of_that_trials(monkeypatch, capsys):
+    def require_vmm(worker):
+        worker.call(lambda gpu, code=UNKNOWN_IOCTL: exec(code))
+        raise HarnessError("what follows from it")
+
+    monkeypatch.setattr(Worker, "require_vmm", require_vmm)
+    assert main(["doctor", *ON_VIRTUAL]) == 3
+    report = capsys.readouterr().out
+    assert [levels(report)[topic] for topic in ("IPC", "VMM", "kernel")] == ["ok", "fault", "ok"]
+    assert f"{LACK} cure: {CURE}" in " ".join(report.split()) and "ROCm 6.2" not in report
 
 
 def test_limits_are_reported_even_without_a_usable_gpu(monkeypatch, tmp_path, capsys):

@@ -1,7 +1,6 @@
 """A case can need an older DRM version: the virtual GPU takes it on, and hardware must have it."""
 
 import json
-import os
 import subprocess
 import sys
 from dataclasses import replace
@@ -11,7 +10,6 @@ import pytest
 from hip_regress import Bug, Hang, reproducer
 from hip_regress._catalogue.bug import StackTraits
 from hip_regress._catalogue.catalogue import Catalogue
-from hip_regress._devices.virtual import VirtualConfig, VirtualGpu
 from hip_regress._drm import DrmVersion
 from hip_regress._errors import UsageError
 from hip_regress._release import Release
@@ -51,9 +49,8 @@ def test_case_gets_the_version_that_it_needs(tmp_path, device, minor, outcome):
     (tmp_path / "cases/test_site_001.py").write_text(READS_THE_VERSION)
     command = [sys.executable, "-m", "hip_regress", "run", "SITE-001", "--cases", "cases", "--out", "out"]
     command += ["--device", device, "--runtime", "6.3.3", "--lock-dir", "."]
-    with VirtualGpu(tmp_path, VirtualConfig(drm_minor=minor)) as plays_hardware:
-        environment = os.environ | (plays_hardware.environment if device == "amd" else {})
-        subprocess.run(command, cwd=tmp_path, env=environment, timeout=200, check=False)
+    plays_hardware = [*command[:3], "exec", "--runtime", "6.3.3", "--drm", f"3.{minor}", "--"]
+    subprocess.run(plays_hardware * (device == "amd") + command, cwd=tmp_path, timeout=200, check=False)
     results = json.loads((tmp_path / "out/results.json").read_text())
     assert results["environment"]["drm_version"] == f"3.{minor}"
     assert [result["outcome"] for result in results["results"]] == [outcome]

@@ -121,5 +121,5 @@ def test_a_fault_of_the_virtual_gpu_is_no_finding(hunter, monkeypatch):
     """
     monkeypatch.setenv("PLANTED_SOURCE", textwrap.dedent(fault))
     report = hunter.explore("0", Lore())
-    assert report.trouble.startswith("the device failed")
+    assert report.trouble.startswith("the virtual GPU lacks what was asked of it: KFD ioctl 0x7f")
     assert report.suspicion is None

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from hip_regress._cli.shared import add_options
 from hip_regress._devices.virtual import VirtualGpu
-from hip_regress._devices.virtual.config import MAX_GPUS
-from hip_regress._errors import HarnessError, UsageError
+from hip_regress._devices.virtual.config import DRM_MINOR, MAX_GPUS
+from hip_regress._errors import UsageError
 from hip_regress._processes import family
 from hip_regress._processes.workspace import Workspace
 from hip_regress._reports.screen import say
@@ -19,6 +19,13 @@ from hip_regress._words import DeviceKind
 _PATIENCE = 10.0  # seconds for the program to end once it was asked to
 
 
+def _drm_minor(text: str) -> int:
+    known = {f"3.{minor}": minor for minor in range(DRM_MINOR + 1)}
+    if text not in known:
+        raise argparse.ArgumentTypeError(f"give a version from 3.0 to 3.{DRM_MINOR}, not {text!r}")
+    return known[text]
+
+
 def configure(parser: argparse.ArgumentParser) -> None:
     add_options(parser, ["model", "driver", "runtime", "ipc_mode", "cases"])
     parser.add_argument(
@@ -26,6 +33,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--vram", type=positive_count, metavar="MIB", help="each one's memory (default: the model's)"
+    )
+    parser.add_argument(
+        "--drm",
+        type=_drm_minor,
+        default=DRM_MINOR,
+        metavar="3.N",
+        help=f"the driver's DRM version (default: 3.{DRM_MINOR})",
     )
     parser.set_defaults(rest=[])
 
@@ -36,7 +50,9 @@ def execute(arguments: argparse.Namespace) -> int:
     options = Options.read(arguments).stack
     runtime = find_runtime(DeviceKind.VIRTUAL, options)
     assert runtime is not None
-    config = replace(options.device.config, gpus=arguments.gpus, vram=(arguments.vram or 0) * MiB)
+    config = replace(
+        options.device.config, gpus=arguments.gpus, vram=(arguments.vram or 0) * MiB, drm_minor=arguments.drm
+    )
     command = runtime.command(
         arguments.rest, config.description.target, runtime_environment(runtime, options)
     )
@@ -45,10 +61,7 @@ def execute(arguments: argparse.Namespace) -> int:
         with VirtualGpu(scratch, config) as gpu:
             with family.start(command, gpu.environment, scratch, _PATIENCE, _tell) as program:
                 returncode = program.wait()
-            if faults := gpu.faults():
-                raise HarnessError(
-                    f"the virtual GPU failed, so the result means nothing: {'; '.join(faults[:3])}"
-                )
+            gpu.check()
     return command.exit_status(returncode)
 
 

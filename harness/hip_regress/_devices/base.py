@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from hip_regress._drm import DrmVersion
+from hip_regress._errors import DeviceError
 from hip_regress._words import DeviceKind, Driver
 
 
@@ -84,6 +85,18 @@ class Lease(ABC):
     def faults(self) -> list[str]:
         """What the device itself failed to do. Any entry voids the case's verdict."""
         return []
+
+    def check(self) -> None:
+        """Raises DeviceError if there are faults."""
+        faults = self.faults()
+        # A fault of the host, such as a full disk, names its own cure.
+        if lacks := [fault for fault in faults if "not implemented" in fault]:
+            raise DeviceError(
+                f"the virtual GPU lacks what was asked of it: {', and '.join(lacks[:3])}; "
+                "use a real GPU (--device amd), or add that to the virtual GPU"
+            )
+        if faults:
+            raise DeviceError(f"the virtual GPU failed: {', and '.join(faults[:3])}")
 
     def log(self) -> list[str]:
         """The driver's messages since the lease began."""

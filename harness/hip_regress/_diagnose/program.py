@@ -15,7 +15,7 @@ from hip_regress._diagnose.diagnosis import Diagnosis, Loaded
 from hip_regress._diagnose.frames import is_in_rocm, without_ours
 from hip_regress._diagnose.threads import describe_process, show_threads
 from hip_regress._diagnose.watch import Stop, Watch, signal_name
-from hip_regress._errors import HarnessError, UsageError
+from hip_regress._errors import UsageError
 from hip_regress._results.observation import Evidence, Process, Step, Thread
 from hip_regress._runtimes.command import Command
 from hip_regress._session.evidence import add_private_names, blank_evidence
@@ -41,10 +41,7 @@ def run_program(
             command = _command(testbed, words)
             watch = Watch(device, lease, scratch, testbed.timeout_scale, tell)
         watch.run(command)
-        if faults := lease.faults():
-            raise HarnessError(
-                f"the virtual GPU failed, so the result means nothing: {'; '.join(faults[:3])}"
-            )
+        lease.check()
         evidence = blank_evidence({**command.environment, **lease.environment}, lease.log(), None)
     if watch.status is not None and not watch.members:
         command.exit_status(watch.status)  # it explains a program that is built for another HIP

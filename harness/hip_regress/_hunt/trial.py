@@ -70,8 +70,7 @@ def try_out(testbed: Testbed, program: Program, gpus: int) -> Trial:
         with Session(testbed, _needs(program, gpus), "resources" in program.fixtures, plan) as session:
             counter.fixtures, cards = _fixtures(session, program.fixtures), session.lease.cards
             trial = _run(session, counter, program)
-            if faults := session.lease.faults():
-                trial = Trial(trouble=f"the device failed: {faults[0]}")
+            session.lease.check()
     except HarnessError as error:
         trial = Trial(trouble=str(error))
     if trial.trouble or isinstance(trial.symptom, Crash | Hang):

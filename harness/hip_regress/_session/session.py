@@ -14,7 +14,7 @@ from hip_regress._calls.ledger import Ledger
 from hip_regress._calls.symptoms import Failure, Leak
 from hip_regress._devices import neighbours
 from hip_regress._devices.base import Needs
-from hip_regress._errors import HarnessError
+from hip_regress._errors import DeviceError, HarnessError
 from hip_regress._package import CASES
 from hip_regress._processes.program import Program
 from hip_regress._processes.supervisor import Supervisor
@@ -232,15 +232,18 @@ class Session(Stage):
         """Ends every process, and says what was observed."""
         self._meet_other_jobs()
         self._end_processes()
-        faults = self.lease.faults()
-        if faults:
-            self._incidents.add(HarnessError(faults[0]))
+        try:
+            self.lease.check()
+            failure = None
+        except DeviceError as error:
+            self._incidents.add(error)
+            failure = str(error)
         seen = replace(self._observe(), raced=self.raced)
         if stuck := self.supervisor.kill_all():
             halt = f"process {stuck[0]} cannot be killed: the GPU may be wedged; have it checked"
             return replace(seen, halt=halt)
-        if faults:
-            return Observation(error=f"the device failed: {'; '.join(faults[:3])}", evidence=seen.evidence)
+        if failure:
+            return Observation(error=failure, evidence=seen.evidence)
         return self._audited(seen)
 
     def conclude(self) -> Attempt:

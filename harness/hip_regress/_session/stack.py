@@ -119,11 +119,10 @@ def _lone_worker(testbed: Testbed, name: str, card: str | None = None) -> Iterat
         try:
             yield session, session.spawn(name)
         except (Failure, OSError) as error:
+            session.lease.check()
             output = str(session.supervisor.children[0].output) if session.supervisor.children else ""
             cause = error.symptom if isinstance(error, Failure) else describe_fault(error)
-            details = "".join(
-                f"; {line}" for line in (session.lease.faults() or output.splitlines())[:2] if line
-            )
+            details = "".join(f"; {line}" for line in output.splitlines()[:2] if line)
             raise HarnessError(
                 f"the GPU cannot be used: {cause}{details}; try `hip-regress doctor`"
             ) from error
@@ -132,6 +131,8 @@ def _lone_worker(testbed: Testbed, name: str, card: str | None = None) -> Iterat
 def _survey(testbed: Testbed) -> dict[str, Any]:
     with _lone_worker(testbed, "survey") as (session, worker):
         version = worker.hipRuntimeGetVersion()
+        # A runtime may start in spite of a refusal, but then every case would meet that too.
+        session.lease.check()
         build = build_of(libraries_of(worker.pid))
         release = testbed.runtime and testbed.runtime.release
         ipc_mode = ipc_mode_of(session, worker, release) if release else None

@@ -2,7 +2,6 @@
 fault. Exits 3 if there is a fault; warnings alone give 0."""
 
 import argparse
-import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -11,7 +10,7 @@ from hip_regress._cli.doctor.trials import run_trials
 from hip_regress._cli.shared import add_options
 from hip_regress._devices import kernel_log
 from hip_regress._devices.choice import choose_kind
-from hip_regress._errors import HarnessError, describe_fault
+from hip_regress._errors import HarnessError
 from hip_regress._reports.screen import say
 from hip_regress._results.stacks import device_of
 from hip_regress._session.options import STACK_OPTIONS, Options
@@ -33,10 +32,7 @@ def examine(options: StackOptions) -> Iterator[Finding]:
             topic = "workers"
             yield from run_trials(stack)
     except (HarnessError, OSError) as error:
-        # Elsewhere these messages end by sending the user here.
-        said = re.sub(r"(; try|, or see|: see) `hip-regress doctor`", "", describe_fault(error))
-        problem, _, cure = said.partition("; ")
-        yield Finding(topic, problem, Level.FAULT, cure)
+        yield Finding.of_error(topic, error)
     yield from check_limits()
 
 

@@ -1,6 +1,7 @@
 """One line of the doctor's report, and the checks of a container's or a login's limits, which need no GPU."""
 
 import os
+import re
 import resource
 import shutil
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from pathlib import Path
 
 from hip_regress._devices.amd.sysfs import number, text
 from hip_regress._devices.neighbours import has_host_pids
+from hip_regress._errors import describe_fault
 from hip_regress._units import GiB, format_bytes
 
 
@@ -25,6 +27,13 @@ class Finding:
     text: str
     level: Level = Level.OK
     cure: str = ""
+
+    @classmethod
+    def of_error(cls, topic: str, error: Exception) -> "Finding":
+        # Elsewhere these messages end by sending the user here.
+        said = re.sub(r"(; try|, or see|: see) `hip-regress doctor`", "", describe_fault(error))
+        problem, _, cure = said.partition("; ")
+        return cls(topic, problem, Level.FAULT, cure)
 
 
 _ENOUGH_DESCRIPTORS = 1024

@@ -9,9 +9,12 @@ from time import monotonic
 from hip_regress._calls.checks import require
 from hip_regress._calls.constants import HandleType
 from hip_regress._calls.patterns import Ramp
+from hip_regress._calls.symptoms import Hang
 from hip_regress._cli.doctor.findings import Finding, Level
 from hip_regress._devices.amd.sysfs import text
 from hip_regress._devices.base import Needs
+from hip_regress._drm import DrmVersion, is_before
+from hip_regress._errors import DeviceError
 from hip_regress._release import Release
 from hip_regress._results.observation import Observation, Observed
 from hip_regress._session.confirm import Attempt, Plan, observe
@@ -28,11 +31,12 @@ sys.exit(ctypes.CDLL(None).ptrace(*map(ctypes.c_long, (0x4206, int(sys.argv[1]),
 
 
 def run_trials(stack: Stack) -> Iterator[Finding]:
-    yield _probe(stack)
-    yield _ipc(stack)
-    yield _vmm(stack)
-    yield _kernel(stack)
-    yield _ptrace(stack)
+    trials = {"probe": _probe, "IPC": _ipc, "VMM": _vmm, "kernel": _kernel, "ptrace": _ptrace}
+    for topic, trial in trials.items():
+        try:
+            yield trial(stack)
+        except DeviceError as error:  # the trial's own cure would be a false one
+            yield Finding.of_error(topic, error)
 
 
 def _try(stack: Stack, steps: Callable[[Session], None], exclusive: bool = False) -> Observation:
@@ -43,6 +47,7 @@ def _try(stack: Stack, steps: Callable[[Session], None], exclusive: bool = False
             except Exception as error:
                 session.fail(error)
             seen = session.finish()
+            session.lease.check()
             return Attempt(seen, session.measurements, session.noisy, session.other_jobs)
 
     return observe(attempt, stack.testbed.is_hardware)
@@ -142,6 +147,12 @@ def _vmm(stack: Stack) -> Finding:
         return Finding("VMM", "two processes saw each other's bytes through a file descriptor")
     # Whole releases lack this or get it wrong. That is for the cases to judge, so it must not stop a run.
     cure = "sharing needs ROCm 6.2 and the driver's KFD interface 1.15; see `hip-regress show VMM-001`"
+    if (
+        seen.symptom
+        and Hang("hipMemSetAccess").matches(seen.symptom)
+        and is_before(stack.traits.drm, DrmVersion(3, 64))
+    ):
+        cure = "move to a driver with DRM 3.64 or later; see `hip-regress show VMM-042`"
     return Finding("VMM", _trouble(seen), Level.FAULT if seen.error or seen.halt else Level.WARNING, cure)
 
 

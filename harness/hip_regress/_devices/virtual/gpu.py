@@ -57,7 +57,7 @@ class VirtualGpu(Lease):
         return self.config.cards[gpu].pci_address
 
     def faults(self) -> list[str]:
-        return [f"virtual GPU: {line}" for line in dict.fromkeys(self._journal("faults"))]
+        return list(dict.fromkeys(self._journal("faults")))
 
     def log(self) -> list[str]:
         return self._journal("log")
