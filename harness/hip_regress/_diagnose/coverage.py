@@ -23,7 +23,7 @@ def gaps_of(watch: Watch, has_symptom: bool) -> Iterator[str]:
     elif not watch.members:
         yield f"no HIP call was seen. {_WHY_UNFOLLOWED}"
     if not (watch.hang or watch.crash):  # Either one cuts the program short, and is reported as itself.
-        yield from _cut_short(watch)
+        yield from _cut_short(watch, has_symptom)
     yield from _unread_gpus(watch)
     if not has_symptom:
         yield from _unmeasured_frees(watch)
@@ -51,14 +51,14 @@ def all_clear(watch: Watch) -> list[str]:
     ]
 
 
-def _cut_short(watch: Watch) -> Iterator[str]:
+def _cut_short(watch: Watch, has_symptom: bool) -> Iterator[str]:
     members = watch.members.values()
     # The command's own status tells more, since not every language exits through the C library.
     died = [
         member for member in members if member.has_ended and not member.has_exited and member.pid != watch.pid
     ]
-    # A program that succeeds may have ended its helpers on purpose.
-    is_excused = watch.status == 0 and len(died) < len(members)
+    # A program may end its helpers on purpose. If it fails for no known reason, it may have run out of time.
+    is_excused = has_symptom or (watch.status == 0 and len(died) < len(members))
     killed = [member.name for member in died if not (is_excused and member.was_dismissed)]
     if watch.asked_to_end_by:
         yield f"the program was interrupted by {signal_name(watch.asked_to_end_by)} before its end"

@@ -145,10 +145,9 @@ def _differs(loaded: Loaded, given: Stack) -> bool:
         if rocr and sha256_of(Path(rocr[0])) != given.environment["library_hashes"].get(ROCR):
             return True
     # A process that has only crashed, without a call, has not told its variables.
-    is_set_otherwise = loaded.variables and _settings(loaded.variables) != _settings(
-        given.environment["variables"]
-    )
-    return hip[0] != given.environment["library"] or bool(is_set_otherwise)
+    offered = given.environment["variables"]
+    is_set_otherwise = _settings(loaded.variables or offered) != _settings(offered)
+    return hip[0] != given.environment["library"] or is_set_otherwise
 
 
 def _environment_of(loaded: Loaded, given: Stack) -> dict[str, Any]:
