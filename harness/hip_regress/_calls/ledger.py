@@ -9,7 +9,7 @@ import sys
 import threading
 import traceback
 import weakref
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from time import monotonic
@@ -36,7 +36,8 @@ class Ledger:
         self._unentered: set[weakref.finalize[Any, Any]] = set()
         self._unfinished: set[str] = set()
         self._file: str | None = None
-        self._codes: deque[Failure] = deque(maxlen=1000)  # the last error codes, which the case may catch
+        self._last_codes: dict[int, Failure] = {}  # the last error code of each thread, which may be caught
+        self._in_futures: list[Failure] = []
 
     def __enter__(self) -> "Ledger":
         self._older_threads = set(threading.enumerate())
@@ -108,7 +109,7 @@ class Ledger:
         for name in sorted(self._unfinished):
             cure = "catch it inside the block"
             self.write(HarnessError(f"an exception left the block of {name}, so nothing was checked; {cure}"))
-        for failure in filter(_lies_in_a_future, self._codes):
+        for failure in filter(_lies_in_a_future, (*self._in_futures, *self._last_codes.values())):
             cure = "call its result(), inside fails_with if the error is expected"
             self.write(HarnessError(f"nobody asked a future in which {failure.symptom}; {cure}"))
 
@@ -143,8 +144,14 @@ class Ledger:
         symptom = failure.symptom
         if not isinstance(symptom, Error) or symptom.expected:
             self._write_few(symptom.pattern(), failure)
-        else:
-            self._codes.append(failure)
+            return
+        # To keep them all would pass for a leak in a loop of refused calls.
+        earlier, self._last_codes[threading.get_ident()] = (
+            self._last_codes.get(threading.get_ident()),
+            failure,
+        )
+        if earlier and _lies_in_a_future(earlier):
+            self._in_futures = [*filter(_lies_in_a_future, self._in_futures[-_MOST_ALIKE:]), earlier]
 
     def _write_few(self, pattern: Symptom, error: BaseException) -> None:
         if threading.current_thread() not in _left_behind:

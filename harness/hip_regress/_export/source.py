@@ -89,7 +89,7 @@ def _constants(listing: Listing, steps: str, gpus: int) -> str:
     return (
         f"enum Process {{ {', '.join(process.constant for process in listing.processes)}, kProcessCount }};\n"
         f"const char* const kProcessNames[] = {{{names}}};\n"
-        f"constexpr int kGpuCount = {gpus:d};\n"
+        f"[[maybe_unused]] constexpr int kGpuCount = {gpus:d};\n"
         f"constexpr int kMaxThreads = {listing.threads};\n"
         f"constexpr bool kHasStepUnderTest = {str('step_under_test_begins' in steps).lower()};\n"
         "// HIP's major and minor version, and the minor version of the ROCr that came with it.\n"
