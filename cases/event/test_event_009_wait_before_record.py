@@ -4,7 +4,7 @@ An event that was never recorded stands for no work, so the wait has nothing to 
 it waits at the top of its loop, before the producer's first record.
 
 An open pull request mends this for the events of ROCm 7.2, among other faults. We know of no report about the
-events that replace them in 7.14, whose hang we have only read in the source.
+events that replace them in 7.14, whose hang is our own finding.
 """
 
 from hip_regress import Bug, Crash, Error, Hang, Worker, Workers

@@ -29,7 +29,7 @@ case_notes(
         Bug(
             Leak("vram"),
             since="7.2",  # with the fix for EXT-001
-            fixed_in="7.13",  # or in 7.12, which branched at about that time
+            fixed_in="7.12",
             fix="https://github.com/ROCm/rocm-systems/pull/3528",
             cause="hipExternalMemoryGetMappedBuffer makes a view of the import and retains it once more, "
             "but hipFree releases it only once. The view lives on, and keeps the import.",

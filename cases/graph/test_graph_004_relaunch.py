@@ -3,7 +3,7 @@
 PyTorch's graphs rely on the address. The report says that it is not kept where HIP builds graph memory
 without VMM, as it does when ROCr offers none. Here a graph allocates a buffer, fills it, copies it out and
 frees it. After one launch its idle memory is trimmed. Further launches must then give back what they take,
-and leave alone a buffer that the program has allocated since. The leak on 7.2 is our own finding.
+and leave alone a buffer that the program has allocated since. The leak from 7.2.1 is our own finding.
 """
 
 from hip_regress import Bug, Leak, MiB, Vram, Workers, Wrong
@@ -61,8 +61,8 @@ case_notes(
             Leak("vram"),
             variant="repeated",
             since="7.2.1",
-            fixed_in="7.14",  # or earlier: this fix makes launches reuse their memory
-            fix="https://github.com/ROCm/rocm-systems/pull/5325",
+            fixed_in="7.13",
+            fix="https://github.com/ROCm/rocm-systems/pull/3698",
             cause="VirtualMemAllocNode::submit retains the memory for its command to release, and commands "
             "no longer release memory. Each launch so loses the whole allocation.",
         ),

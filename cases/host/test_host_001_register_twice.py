@@ -34,7 +34,7 @@ case_notes(
     known=[
         Bug(
             Wrong("hipHostRegister"),
-            fixed_in="10.0",  # or in 7.14: the fix was in review about when that branched
+            fixed_in="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/7498",
             cause="ihipHostRegister does not look the range up before it registers it.",
         )

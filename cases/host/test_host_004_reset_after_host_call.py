@@ -44,7 +44,7 @@ case_notes(
             Crash("exit", "SIGSEGV"),
             variant="malloc",
             since="7.2",
-            fixed_in="7.13",  # or in 7.12: the fix was merged about when that branched
+            fixed_in="7.13",
             fix="https://github.com/ROCm/rocm-systems/pull/3789",
             cause=CAUSE,
         ),

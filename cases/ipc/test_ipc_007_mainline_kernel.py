@@ -47,7 +47,6 @@ case_notes(
             reported_on=["6.3.0", "7.0.3", "7.2.1"],
             ipc_mode="legacy",
             driver="mainline",
-            checked_to="7.14",
             blocks=[
                 Error("hipIpcGetMemHandle", hipErrorInvalidValue),
                 Error("hipMemPoolExportPointer", hipErrorOutOfMemory),
@@ -59,7 +58,6 @@ case_notes(
             cause="An interprocess event is now a ROCr IPC signal, which Runtime::IPCCreate exports too.",
             ipc_mode="legacy",
             driver="mainline",
-            checked_to="7.14",
             blocks=[Error("hipIpcGetEventHandle", hipErrorInvalidValue)],
         ),
     ],

@@ -29,8 +29,8 @@ case_notes(
         Bug(
             Leak("vram"),
             since="7.2",
-            fixed_in="7.14",
-            fix="https://github.com/ROCm/rocm-systems/pull/6151",
+            fixed_in="7.12",
+            fix="https://github.com/ROCm/rocm-systems/pull/1912",
             cause="ROCr's Runtime::IPCCreate imports the buffer into libdrm to tag it. FreeMemory clears the "
             "tag, and never drops that reference.",
             reported_on=["7.2.0 to 7.2.4"],

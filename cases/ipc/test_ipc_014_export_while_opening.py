@@ -1,7 +1,8 @@
 """Exporting a buffer again does not disturb a process that is opening it.
 
 PyTorch's DataLoader exports a dataset once for each of its workers, while the earlier ones open it. In the
-report either call could fail under load, or the open succeeded and mapped some other memory.
+report either call could fail under load, or the open succeeded and mapped some other memory. On 7.12 it takes
+no race: only a buffer's first handle can be opened.
 """
 
 from collections.abc import Iterator
@@ -30,19 +31,28 @@ def test_open_during_exports(producer: Worker, consumer: Worker) -> None:
             consumer.hipIpcCloseMemHandle(mapping)
 
 
+RACE = (
+    Error("hipIpcGetMemHandle", hipErrorInvalidValue),
+    Error("hipIpcOpenMemHandle", hipErrorInvalidDevicePointer),
+    Wrong("bytes"),
+)
+
 case_notes(
     test_open_during_exports,
     reports=["https://github.com/ROCm/rocm-systems/issues/11892"],
     known=[
         Bug(
-            Error("hipIpcGetMemHandle", hipErrorInvalidValue),
             Error("hipIpcOpenMemHandle", hipErrorInvalidDevicePointer),
-            Wrong("bytes"),
-            since="7.2",  # the first release whose exports and opens tag the buffer
-            reported_on=["10.0"],
+            since="7.12",
+            fixed_in="7.13",
+            fix="https://github.com/ROCm/rocm-systems/pull/4568",
+            cause="ROCr's Runtime::IPCCreate puts a new random tag in every handle, but the buffer keeps its "
+            "first. The importer compares the two, and refuses.",
             ipc_mode="dmabuf",
-            intermittent=True,
-        )
+        ),
+        # The race is reported on 10.0, but exports and opens have tagged the buffer since 7.2.
+        Bug(*RACE, since="7.2", fixed_in="7.12", ipc_mode="dmabuf", intermittent=True),
+        Bug(*RACE, since="7.13", reported_on=["10.0"], ipc_mode="dmabuf", intermittent=True),
     ],
     workaround="Export each buffer once, and give every importer that handle.",
 )

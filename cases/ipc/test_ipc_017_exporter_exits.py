@@ -41,7 +41,7 @@ case_notes(
         Bug(
             Crash("exit", "SIGABRT"),
             since="6.3",
-            fixed_in="7.13",  # or in 7.12, which branched while the fix was in review
+            fixed_in="7.12",
             fix="https://github.com/ROCm/rocm-systems/pull/3256",
             cause="ROCr's Runtime::Unload tells the IPC server thread to end, and does not wait for it. The "
             "thread then clears ipc_sock_server_conns_, which Runtime::Release may have freed already.",

@@ -55,7 +55,7 @@ case_notes(
             Crash("hipDeviceReset", "SIGABRT"),
             Hang("hipDeviceReset"),
             since="7.2",  # or earlier in 7.x, with the table that mended IPC-005
-            fixed_in="7.13",  # or in 7.12, which branched at about that time
+            fixed_in="7.13",
             fix="https://github.com/ROCm/rocm-systems/pull/3913",
             cause="CLR's MemObjMap::Purge holds the map's lock while it releases the import, which takes "
             "that lock again in RemoveIpcHandleMemObj. The process deadlocks, or aborts if libc notices.",
@@ -63,7 +63,7 @@ case_notes(
         ),
         Bug(
             Leak("vram"),
-            since="7.12",
+            since="7.13",
             fixed_in="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/6151",
             cause="Once the reset gets as far as the detach, it meets IPC-001's reference in libdrm.",

@@ -48,7 +48,8 @@ case_notes(
             since="7.2",
             fixed_in="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/6151",
-            cause="The leaks of IPC-011 and IPC-001: exporter and importer each keep a libdrm reference.",
+            cause="The leak of IPC-001: the importer keeps a libdrm reference. Before 7.12, so does the "
+            "exporter (IPC-011).",
             ipc_mode="dmabuf",
         ),
     ],

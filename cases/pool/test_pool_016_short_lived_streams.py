@@ -56,7 +56,7 @@ case_notes(
             Crash("hipFreeAsync", "SIGSEGV"),
             Crash("hipFreeAsync", "SIGABRT"),
             since="7.0",  # 6.4.3 lets go of the streams as early, but its marker does not look inside them
-            fixed_in="7.14",  # or in 7.13: the fix was in review before that branched
+            fixed_in="7.13",
             fix="https://github.com/ROCm/rocm-systems/pull/4087",
             cause="WaitActiveStreams releases the streams before it enqueues its marker. The marker then "
             "reads the stream of each command that it waits for, which another thread may have destroyed.",

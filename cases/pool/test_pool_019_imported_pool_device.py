@@ -4,9 +4,13 @@ Both processes work on the same GPU, as two ranks that share one do. The importe
 use the pool, or which GPU a pointer from it is on. Its kernel must then reach the exporter's memory.
 """
 
-from hip_regress import Bug, MiB, Worker, Wrong
+from hip_regress import Bug, Error, Hang, MiB, Worker, Wrong
 from hip_regress import case_notes, control, expect, reproducer, under_test, variants
-from hip_regress import hipMemAccessFlagsProtReadWrite, hipMemHandleTypePosixFileDescriptor
+from hip_regress import (
+    hipErrorOutOfMemory,
+    hipMemAccessFlagsProtReadWrite,
+    hipMemHandleTypePosixFileDescriptor,
+)
 
 SIZE = 2 * MiB
 
@@ -46,15 +50,25 @@ case_notes(
         Bug(
             Wrong("pool's access"),
             variant="the pool",
-            fixed_in="7.14",  # or in 7.13: the fix was merged about when that branched
+            fixed_in="7.13",
             fix="https://github.com/ROCm/rocm-systems/pull/5535",
             cause="hipMemPoolImportFromShareableHandle makes every pool on device 0.",
         ),
         Bug(
             Wrong("pointer's device"),
             variant="a pointer",
-            cause="hipMemPoolImportPointer never records the memory's device, which so stays 0. The fix "
-            "of the pool's device leaves this as it was.",
+            fixed_in="7.13",
+            cause="hipMemPoolImportPointer never records the memory's device, which so stays 0.",
+        ),
+        Bug(
+            Hang("hipPointerGetAttributes"),
+            Error("hipPointerGetAttributes", hipErrorOutOfMemory),
+            variant="a pointer",
+            since="7.13",
+            cause="The pointer's device still stays 0, but the pool is now on the second GPU. So "
+            "hipPointerGetAttributes imports the memory again for GPU 0, through a stale pointer to the "
+            "caller's handle. With dma-buf IPC, ROCr then tries for ten seconds to reach whichever process "
+            "those bytes name, before it gives up.",
             checked_to="10.0",
         ),
     ],

@@ -36,7 +36,6 @@ case_notes(
             cause="VmHeap backs a pool with chunks of 32 MiB, or of 128 MiB from 7.13, and MemObjMap lists "
             "the chunks among the allocations. FindMemObj takes the nearest entry at or below the pointer, "
             "which past a chunk's start is the chunk. hipPointerGetAttribute gives the same wrong range.",
-            checked_to="7.2.4",
         )
     ],
     workaround="Set DEBUG_HIP_MEM_POOL_VMHEAP=0, or keep each allocation's base and size yourself.",

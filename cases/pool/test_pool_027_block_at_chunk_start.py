@@ -5,7 +5,8 @@ puts a small one at the very start of the third chunk. The small one is freed, a
 and written to. The small one's neighbour must keep its bytes. Any mix of sizes that adds up to a chunk's
 start will do the same.
 
-The public report is a fix of the faulty test that was never merged. It does not say that data is lost.
+The public report is an earlier fix of the faulty test, which was never merged. It does not say that data is
+lost.
 """
 
 from hip_regress import Bug, MiB, Worker, Wrong, case_notes, control, reproducer, under_test, variants
@@ -37,10 +38,11 @@ case_notes(
         Bug(
             Wrong("bytes"),
             since="7.0",
+            fixed_in="7.11",
+            fix="https://github.com/ROCm/rocm-systems/pull/1848",
             cause="VmHeap::Alloc keeps an allocation off a chunk's own address, but its test, "
             "offset & ~kChunkSize, works only for the first two chunks. At any other, MemObjMap keeps the "
             "chunk's entry, so the pool takes the allocation for a block of 32 MiB, and reuses it as one.",
-            checked_to="7.2.4",
         )
     ],
     workaround="Set DEBUG_HIP_MEM_POOL_VMHEAP=0.",

@@ -30,7 +30,6 @@ case_notes(
             since="6.2",
             cause="hipMemPoolSetAccess refuses hipMemAccessFlagsProtNone for every device, and not only for "
             "the pool's own.",
-            checked_to="7.14",
         )
     ],
     workaround="Take memory that the peer must not reach from another pool.",

@@ -1,7 +1,10 @@
 """After a reset, a pool's high-water marks still count the memory that it holds.
 
 A program measures the peak of each phase, and resets the mark in between. If a phase only uses a buffer that
-it already has, the peak is that buffer. Our hunt found this, and we know of no public report.
+it already has, the peak is that buffer.
+
+That is what CUDA does. HIP's manual says only that a mark can be reset to zero, so it does not promise this.
+Our hunt found the difference, and we know of no public report.
 """
 
 from hip_regress import Bug, Error, MiB, Worker, Wrong

@@ -1,7 +1,9 @@
 """An imported pool refuses to allocate, or to become the device's pool.
 
 The manual rules out both, since only the exporter owns the pool's memory. Where they succeed, the importer
-gets private memory from a pool that it takes to be shared.
+gets private memory from a pool that it takes to be shared. These are missing checks: a program that keeps
+to the manual is not affected.
+
 Our hunt found this, and we know of no public report.
 """
 
@@ -31,7 +33,6 @@ case_notes(
             Wrong("hipDeviceSetMemPool"),
             cause="MemoryPool::Import copies the exporter's settings into a new pool, and does not mark it "
             "as imported. So neither call can tell it from a pool of the process's own.",
-            checked_to="7.2.4",
         )
     ],
     workaround="Allocate in the exporter, and share each buffer with hipMemPoolExportPointer.",

@@ -29,7 +29,6 @@ case_notes(
             Leak("files"),
             cause="MemoryPool::Export has Os::CreateIpcMemory make named shared memory. Importers need only "
             "the descriptor, but nothing unlinks the name.",
-            checked_to="7.2.4",
         )
     ],
     workaround="Remove /dev/shm/0x* between jobs, or give each job its own /dev/shm.",

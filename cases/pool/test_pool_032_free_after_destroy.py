@@ -1,7 +1,9 @@
 """Freeing the last buffer of a destroyed pool does not wait for the stream.
 
 The manual lets a program destroy a pool that still has buffers, and the pool then goes with the last of them.
-That free is queued on a busy stream, and must return at once as any other does.
+That free is queued on a busy stream. The case asks that it return at once, as any other does, although the
+manual promises that only of the destroy.
+
 Our hunt found this, and we know of no public report.
 """
 
@@ -31,7 +33,6 @@ case_notes(
             Hang("hipFreeAsync"),
             cause="MemoryPool::FreeMemory drops the pool's last reference in the calling thread, and "
             "~MemoryPool waits until the stream has reached the free.",
-            checked_to="7.2.4",
         ),
         Bug(
             Crash("hipFreeAsync", "SIGSEGV"),

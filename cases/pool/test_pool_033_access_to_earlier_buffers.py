@@ -40,7 +40,6 @@ case_notes(
             Crash("hipStreamSynchronize", "SIGABRT"),
             cause="Heap::SetAccess skips a buffer whose view on the peer is marked as open to peers. "
             "Device::createMemory marks every new view so, once some GPU has peer access to that peer.",
-            checked_to="7.2.4",
         )
     ],
     workaround="Call hipMemPoolSetAccess before you allocate from the pool.",

@@ -145,12 +145,24 @@ case_notes(
             cause="ROCr's CPU mapping of each page holds it until the addresses are freed, and the segment "
             "keeps those while any of its pages is in use.",
         ),
+        Bug(
+            Error("hipMemSetAccess", hipErrorInvalidValue),
+            variant="share a tensor",
+            since="7.14",
+            fixed_in="10.0",
+            due_to="VMM-018",
+            cause="The receiver closes each descriptor after the import, and ROCr still needs it.",
+        ),
+        Bug(
+            Error("hipMemSetAccess", hipErrorInvalidValue),
+            variant="share a tensor",
+            since="10.0",
+            fixed_in="10.2",
+            due_to="VMM-019",
+            cause="ROCr cannot give the host access to the imported pages.",
+        ),
     ],
-    blocked_by={
-        "VMM-008": Leak("vram"),
-        "VMM-018": Error("hipMemSetAccess", hipErrorInvalidValue),
-        "VMM-019": Error("hipMemSetAccess", hipErrorInvalidValue),
-    },
+    blocked_by={"VMM-008": Leak("vram")},
 )
 
 workload(

@@ -70,7 +70,15 @@ case_notes(
             fixed_in="7.2",
             due_to="VMM-016",
             cause="hipMemRelease does not release an imported handle, so each rank keeps its peer's block.",
-        )
+        ),
+        Bug(
+            Leak("vram"),
+            since="7.14",
+            fixed_in="10.0",
+            due_to="VMM-018",
+            cause="Each rank closes the descriptor that it exported, which is ROCr's own. hipMemRelease then "
+            "fails to close it again, and frees nothing.",
+        ),
     ],
 )
 

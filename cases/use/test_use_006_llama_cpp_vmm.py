@@ -83,7 +83,7 @@ case_notes(
         Bug(
             Error("hipMemSetAccess", hipErrorInvalidValue),
             since="7.0",
-            fixed_in="7.14",
+            fixed_in="7.12",
             intermittent=True,
             due_to="VMM-010",
             cause="hipMemSetAccess compares a chunk's size with a running total of all the reservation's "

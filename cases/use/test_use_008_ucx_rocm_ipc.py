@@ -58,12 +58,19 @@ case_notes(
         Bug(
             Leak("vram"),
             since="7.2",
+            fixed_in="7.12",
+            ipc_mode="dmabuf",
+            due_to=["IPC-001", "IPC-011"],
+            cause="The export and the attach each take a reference in libdrm that ROCr never drops.",
+        ),
+        Bug(
+            Leak("vram"),
+            since="7.12",
             fixed_in="7.14",
             ipc_mode="dmabuf",
-            due_to="IPC-011",
-            cause="The export takes a reference in libdrm that ROCr never drops. So does the attach "
-            "(IPC-001).",
-        )
+            due_to="IPC-001",
+            cause="The attach takes a reference in libdrm that ROCr never drops.",
+        ),
     ],
     blocked_by={"IPC-007": Error("hsa_amd_ipc_memory_create", HSA_STATUS_ERROR_INVALID_ARGUMENT)},
 )
@@ -74,6 +81,7 @@ workload(
     software="UCX",
     commit="9466d104a",
     source="https://github.com/openucx/ucx/tree/9466d104a/src/uct/rocm/ipc",
+    # IPC-001 is left out: its leak before 6.2 is in HIP, which UCX does not call.
     depends_on=["IPC-007", "IPC-011", "IPC-012", "IPC-014", "IPC-016", "IPC-017", "IPC-018", "POOL-023"],
     turn_off="set UCX_TLS=^rocm_ipc",
 )

@@ -58,10 +58,18 @@ case_notes(
         Bug(
             Leak("vram"),
             since="7.2",
-            fixed_in="7.14",
+            fixed_in="7.12",
             ipc_mode="dmabuf",
             due_to=["IPC-001", "IPC-011"],
             cause="The export and the open each take a reference in libdrm that ROCr never drops.",
+        ),
+        Bug(
+            Leak("vram"),
+            since="7.12",
+            fixed_in="7.14",
+            ipc_mode="dmabuf",
+            due_to="IPC-001",
+            cause="The open takes a reference in libdrm that ROCr never drops.",
         ),
     ],
 )

@@ -8,9 +8,10 @@ An array whose stream is gone is freed on the null stream (POOL-001, POOL-016). 
 `hard_memory_limit`, which is the default. If you set one, see POOL-018.
 """
 
-from hip_regress import Bug, GiB, Leak, MiB, Ramp, Vram, Worker
+from hip_regress import Bug, Error, GiB, Leak, MiB, Ramp, Vram, Worker
 from hip_regress import case_notes, expect, reproducer, under_test, workload
 from hip_regress import (
+    hipErrorIllegalAddress,
     hipHostRegisterMapped,
     hipMemPoolAttrReleaseThreshold,
     hipMemPoolAttrReservedMemCurrent,
@@ -60,6 +61,14 @@ case_notes(
             due_to="POOL-011",
             cause="The pool unmaps and releases its chunks and keeps their addresses, which frees nothing.",
         ),
+        Bug(
+            Error("hipMemcpyAsync", hipErrorIllegalAddress),
+            since="7.12",
+            fixed_in="7.13",
+            due_to="HOST-005",
+            cause="HIP does not know the wrapped array's device pointer. It pins that address as if it were "
+            "pageable memory, and the GPU faults.",
+        ),
     ],
     workaround="From 7.1, set DEBUG_HIP_MEM_POOL_VMHEAP=0. With it, the replay passed on 7.2.4 on the "
     "virtual GPU.",
@@ -82,5 +91,6 @@ workload(
         "POOL-016",
         "POOL-020",
         "POOL-024",
+        "HOST-005",
     ],
 )

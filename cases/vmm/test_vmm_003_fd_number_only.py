@@ -23,8 +23,11 @@ case_notes(
         Bug(
             Wrong("hipMemImportFromShareableHandle"),
             since="7.14",
-            cause="ROCr's VMemoryImportShareableHandle puts off the import until access is set: see VMM-018.",
-            checked_to="7.14",
+            fixed_in="10.0",
+            fix="https://github.com/ROCm/rocm-systems/pull/8440",
+            cause="ROCr's VMemoryImportShareableHandle puts off the import until access is set: see VMM-018. "
+            "The fix duplicates the descriptor, and so refuses a number that is not open. By its source, it "
+            "still accepts the number of any other open file.",
         )
     ],
     workaround="Send the descriptor itself over a Unix socket (SCM_RIGHTS), as VMM-001 does.",

@@ -31,6 +31,7 @@ case_notes(
         Bug(
             Crash("hipMemGetAddressRange", "SIGSEGV"),
             fixed_in="7.13",
+            fix="https://github.com/ROCm/rocm-systems/pull/3336",
             cause="hipMemGetAddressRange writes through both output pointers without checking them.",
             reported_on=["7.0.2"],
         )

@@ -34,7 +34,7 @@ case_notes(
         Bug(
             Error("hipMemSetAccess", hipErrorInvalidValue),
             since="7.0",
-            fixed_in="7.14",
+            fixed_in="7.12",
             fix="https://github.com/ROCm/rocm-systems/pull/2451",
             cause="hipMemSetAccess checks the size by adding up the reservation's mappings, in an order "
             "that varies between runs, and not from the one at the address given.",

@@ -40,14 +40,16 @@ case_notes(
             since="7.14",
             fixed_in="10.0",
             fix="https://github.com/ROCm/rocm-systems/pull/7786",
-            cause="ROCr keeps one descriptor for each handle, and every export returns that same number.",
+            cause="ROCr keeps one descriptor for each handle, and every export returns that same number. "
+            "Once the caller has closed it, KfdDriver::DestroyMemoryHandle fails to close it again, and "
+            "returns before it frees the memory.",
             reported_on=["7.14.0"],
         ),
         Bug(
             Error("hipMemSetAccess", hipErrorInvalidValue),
             variant="importer",
             since="7.14",
-            fixed_in="10.1",  # or in 10.0, which branched while the fix may have been in review
+            fixed_in="10.0",
             fix="https://github.com/ROCm/rocm-systems/pull/8440",
             cause="ROCr's VMemoryImportShareableHandle keeps the caller's descriptor, and uses it when "
             "access is set.",

@@ -4,7 +4,7 @@ PyTorch's expandable segments set access for the device and the host, and do so 
 imports a segment. The CPU must then read the producer's bytes at the mapped address.
 """
 
-from hip_regress import Bug, Error, Worker
+from hip_regress import Bug, Crash, Error, Worker
 from hip_regress import case_notes, control, reproducer, require, under_test, variants
 from hip_regress import hipDeviceAttributeIsLargeBar, hipErrorInvalidValue
 from hip_regress import hipMemHandleTypePosixFileDescriptor, hipMemLocationTypeHost
@@ -36,13 +36,21 @@ case_notes(
     reports=["https://github.com/ROCm/rocm-systems/issues/11185"],
     known=[
         Bug(
+            Crash("hipMemSetAccess", "SIGSEGV"),
+            since="7.14",
+            fixed_in="10.0",
+            fix="https://github.com/ROCm/rocm-systems/pull/7892",
+            cause="ROCr's EnableAccess asks the handle's region for its owner, and an imported handle has no "
+            "region. The fix takes the first GPU in its place.",
+        ),
+        Bug(
             Error("hipMemSetAccess", hipErrorInvalidValue),
             since="10.0",
             fixed_in="10.2",
             fix="https://github.com/ROCm/rocm-systems/pull/11380",
             cause="ROCr's EnableAccess has no offset at which to map an imported buffer for the CPU.",
             reported_on=["HIP 7.15"],
-        )
+        ),
     ],
     workaround="Give only the device access to imported memory.",
 )

@@ -37,7 +37,6 @@ case_notes(
             Error("hipMemAddressFree", hipErrorUnknown),
             since="6.3",
             cause="hipMemAddressFree turns every error from ROCr into hipErrorUnknown.",
-            checked_to="7.13",
         ),
     ],
     workaround="Unmap before freeing the addresses.",

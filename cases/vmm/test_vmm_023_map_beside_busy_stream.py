@@ -30,7 +30,7 @@ case_notes(
         Bug(
             Hang("hipMemMap"),
             since="6.1",
-            fixed_in="10.0",  # or in 7.14, which branched while the fix may have been in review
+            fixed_in="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/6982",
             cause="hipMemMap queues a VirtualMapCommand on the null stream and waits for it. The null stream "
             "first waits for every blocking stream.",

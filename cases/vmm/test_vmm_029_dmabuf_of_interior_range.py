@@ -30,7 +30,6 @@ case_notes(
             since="7.0",
             cause="ROCr exports the whole allocation, and returns the range's offset in it. CLR's "
             "Buffer::GetFDHandleForMem drops the offset.",
-            checked_to="7.2.4",
         )
     ],
     workaround="Export the whole block, which hipMemGetAddressRange finds, and send the offset along.",

@@ -27,7 +27,6 @@ case_notes(
             since="7.0",
             cause="CLR's Buffer::GetFDHandleForMem passes the address to ROCr's VMemoryRetainAllocHandle, "
             "which finds a mapping only by its first byte.",
-            checked_to="7.2.4",
         )
     ],
     workaround="Export from the start of the mapping, and keep the offset.",

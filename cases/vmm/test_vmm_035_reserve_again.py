@@ -2,7 +2,9 @@
 
 An allocator waits for an event that follows the last use of a mapping. It unmaps the memory and frees the
 addresses, and its next reservation gets the same ones. The stream then goes on with other work.
-Where threads share the null stream, the same bug can crash hipMemAddressFree.
+
+Threads can lose a reservation in the same way on 7.2.4 and later, though each uses only its own memory. No
+synchronizing of streams helps there, and a pass of this case says nothing about it.
 """
 
 from hip_regress import Bug, Crash, Error, MiB, Worker
@@ -40,23 +42,30 @@ def test_new_reservation_outlives_the_old(worker: Worker, waits_for: str) -> Non
     worker.hipMemUnmap(again, SIZE)
 
 
-CAUSE = (
-    "CLR forgets a reservation in ~Memory, by its address, and not in hipMemAddressFree. A finished command "
-    "that is still in its stream's batch puts that off, and it is then the new reservation that is forgotten."
-)
-
 case_notes(
     test_new_reservation_outlives_the_old,
     reports=["https://github.com/ROCm/rocm-systems/pull/2980"],
     known=[
-        Bug(Error("hipMemSetAccess", hipErrorInvalidValue), since="6.3", fixed_in="7.2", cause=CAUSE),
         Bug(
             Error("hipMemSetAccess", hipErrorInvalidValue),
-            Crash("hipMemMap", "SIGSEGV"),
-            since="7.2",
-            cause=f"{CAUSE} The report finds it in later source, but these steps do not show it on 7.2.4.",
+            since="6.3",
+            fixed_in="7.2.1",
+            fix="https://github.com/ROCm/rocm-systems/pull/3023",
+            cause="CLR forgets a reservation in ~Memory, by its address, and not in hipMemAddressFree. A "
+            "finished command that is still in its stream's batch puts that off, and it is then the new "
+            "reservation that is forgotten. Since the fix, commands hold no memory.",
+        ),
+        Bug(
+            Crash("hipMemAddressFree", "SIGSEGV"),
+            Error("hipMemAddressFree", hipErrorInvalidValue),
+            since="6.3",
+            cause="hipMemAddressFree gives the addresses back before ~Memory forgets them. Another thread "
+            "that reserves them in between loses its reservation, so that its hipMemSetAccess or its "
+            "hipMemAddressFree fails. This case has one thread, and cannot show it.",
+            seen_virtual=["6.4.3", "7.2.4"],  # with four threads that each map and free their own memory
             intermittent=True,
         ),
     ],
-    workaround="Synchronize the streams that used a mapping before you free its addresses.",
+    workaround="Let one thread at a time reserve or free addresses. Before 7.2.1, and on 7.11, also "
+    "synchronize the streams that used a mapping before you free its addresses.",
 )

@@ -43,7 +43,6 @@ case_notes(
             cause="CLR's Device::deviceAllowAccess treats a mapping as it does hipMalloc memory. ROCr's "
             "VMemoryMapAllowAccess then gives every peer read and write access to that mapping, and to all "
             "that follow it without a gap.",
-            checked_to="7.2.4",
         )
     ],
     blocked_by={"VMM-012": Error("hipMemSetAccess", hipErrorInvalidValue)},

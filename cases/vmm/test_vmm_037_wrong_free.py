@@ -1,7 +1,9 @@
 """Addresses are not freed by hipFree, or with a size that is not theirs.
 
 A buffer's owner mistakes a mapping for hipMalloc memory, or frees one granule of a larger reservation. The
-call must be refused, and the right calls must still work afterwards.
+call must be refused, and the right calls must still work afterwards. These are missing checks: a program
+that makes neither mistake is not affected.
+
 Our hunt found this, and we know of no public report. The linked pull request is about graph memory, but one
 of its checks should refuse this hipFree too.
 """
@@ -35,7 +37,6 @@ case_notes(
             since="6.1",
             cause="ihipFree takes any object in MemObjMap for an allocation. It drops CLR's record of the "
             "mapping and leaves the mapping itself, which hipMemUnmap then cannot find.",
-            checked_to="7.2.4",
         ),
         Bug(
             Wrong("hipMemAddressFree"),

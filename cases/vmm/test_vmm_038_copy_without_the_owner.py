@@ -2,7 +2,8 @@
 
 The memory lies on the second GPU, and only the first is given access, as when one GPU borrows another's
 memory. With the first GPU current, the host copies to the mapping and reads it back.
-Our hunt found this on ROCm 6, and we know of no public report. AMD had already fixed it.
+
+AMD had fixed this before our hunt met it on ROCm 6. VMM-041 is the same bug, in a path that the fix left out.
 """
 
 from hip_regress import Bug, Crash, KiB, Worker, case_notes, control, reproducer, under_test, variants

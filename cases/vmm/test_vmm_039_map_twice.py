@@ -27,7 +27,7 @@ case_notes(
         Bug(
             Wrong("hipMemMap"),
             since="6.1",
-            fixed_in="10.0",  # with the fix of VMM-023
+            fixed_in="7.14",  # with the fix of VMM-023
             fix="https://github.com/ROCm/rocm-systems/pull/6982",
             cause="ROCr refuses, but CLR's submitVirtualMap only logs the error, and hipMemMap never asks "
             "how its command ended.",

@@ -32,9 +32,11 @@ case_notes(
         Bug(
             Wrong("hipDeviceSynchronize"),
             since="6.1",
+            fixed_in="7.14",
+            fix="https://github.com/ROCm/rocm-systems/pull/6926",
             cause="ROCr passes the access to libdrm's amdgpu_bo_va_op, which ignores its flags and always "
-            "maps for reading and writing. Only amdgpu_bo_va_op_raw passes them on to the driver.",
-            checked_to="7.2.4",
+            "maps for reading and writing. Only amdgpu_bo_va_op_raw passes them on to the driver. "
+            "The fix calls the driver directly, with the flags.",
         )
     ],
     workaround="Do not rely on read-only access to protect memory. Give each reader a copy.",

@@ -1,7 +1,7 @@
 """A GPU can copy between two mappings of another GPU's memory, to which it alone has access.
 
 One GPU borrows memory from a second, and copies within it. This is VMM-038's bug in a path that its fix left
-out. Our hunt found it, and we know of no public report.
+out, and so no second finding. We know of no public report of this path.
 """
 
 from hip_regress import Bug, Crash, Error, KiB, Worker, Wrong

@@ -30,7 +30,9 @@ def test_a_replay_blames_only_what_its_workload_depends_on():
         assert all(bug.due_to for bug in entry.known), entry.id
         blamed = {id for bug in entry.known for id in bug.due_to} | set(entry.blocked_by)
         # VMM-022 needs two GPUs, and would leave vllm-sleep without a verdict on one.
-        assert blamed - {"VMM-022"} <= set(entry.workload.depends_on), entry.id
+        # IPC-001 would put UCX at risk on releases where the leak is in HIP, which UCX does not call.
+        exempt = {"VMM-022", "IPC-001"} if entry.id == "USE-008" else {"VMM-022"}
+        assert blamed - exempt <= set(entry.workload.depends_on), entry.id
 
 
 @pytest.mark.parametrize(
