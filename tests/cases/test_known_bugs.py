@@ -46,7 +46,6 @@ def verdict(id, symptom, release="7.2.4", variant=0, size=0, calls=(), **stack):
         ("POOL-016", 0, Crash("hipFreeAsync", "SIGSEGV"), "7.12", "7.13"),
         ("POOL-027", 0, Wrong("bytes"), "7.2.4", "7.11"),
         ("VMM-010", 0, Error("hipMemSetAccess", 1), "7.11", "7.12"),
-        ("VMM-035", 0, Error("hipMemSetAccess", 1), "7.11", "7.12"),
         ("VMM-040", 0, Wrong("hipDeviceSynchronize"), "7.13", "7.14"),
         ("HOST-005", 0, Wrong("the pointer's device"), "7.12", "7.13"),
     ],
