@@ -11,6 +11,7 @@ from hip_regress._catalogue.records import records, seen_on
 from hip_regress._catalogue.status import cuda_machine, describe_on_cuda, sighting_kinds
 from hip_regress._catalogue.wording import (
     describe_blocking,
+    describe_cure,
     describe_fix,
     describe_range,
     describe_sightings,
@@ -20,7 +21,17 @@ from hip_regress._errors import UsageError
 from hip_regress._package import CASES
 from hip_regress._reports.markdown import link, plain, table
 from hip_regress._words import DeviceKind
-from tools.tables import by_release, cuda_cell, matrix, on_other_stacks, workload_matrix
+from tools.tables import (
+    by_release,
+    by_result,
+    cuda_cell,
+    in_default_mode,
+    matrix,
+    on_other_stacks,
+    releases_table,
+    with_sources,
+    workload_matrix,
+)
 
 ROOT = CASES.parent
 CORE = ("IPC-001", "IPC-002", "IPC-003", "IPC-004", "VMM-001", "VMM-002", "VMM-003", "POOL-001", "POOL-016")
@@ -73,6 +84,12 @@ names them where they differ. {cuda}
 | n/a | The stack lacks what the case needs. |
 | partly | That holds for some variants, and the others behave correctly. |
 | not run | The record of this stack lacks the case. |
+
+A heading with † is [our build of AMD's source](records.md#our-builds-of-amds-source), and not AMD's release.
+"Branch" is the point at which that release was branched, and the 7.15 nightly is a forerunner of 10.0.
+
+Under each bug, *Evidence* lists the releases on which a run showed it, apart from those of the reports and
+the source. *Its end* says whether a run also showed it gone. The rest of its range was only read.
 """
 
 _ABOUT_GROUP = """\
@@ -98,13 +115,10 @@ def generated_files(catalogue: Catalogue) -> dict[Path, str]:
 
 def with_figures(readme: str, catalogue: Catalogue) -> str:
     """Rewrites what stands between `<!-- NAME -->` and `<!-- /NAME -->`."""
-    columns = by_release() | {
-        f"{release} MI300X, {' and '.join(str(each.traits.ipc_mode) for each in column)}": column
-        for release, column in by_release(["mi300x"]).items()
-    }
     tables = {
-        "core-matrix": matrix((entry for entry in catalogue if entry.id in CORE), columns, ROOT),
-        "workload-matrix": workload_matrix(catalogue, by_release(), ROOT, names_risks=False),
+        "releases": releases_table(catalogue),
+        "core-matrix": by_result((entry for entry in catalogue if entry.id in CORE), ROOT),
+        "workload-matrix": workload_matrix(catalogue, in_default_mode(), ROOT, names_risks=False),
     }
     counts = {"ids": len(list(catalogue)), "seen-failing": sum(map(_was_seen_failing, catalogue))}
     for name, text in (*((name, f"\n{each}\n") for name, each in tables.items()), *counts.items()):
@@ -178,7 +192,7 @@ def _counts(entries: list[Entry]) -> str:
 
 
 def _group_page(catalogue: Catalogue, entries: list[Entry]) -> str:
-    parts = [f"# {_GROUPS[entries[0].group]}", _GENERATED, _ABOUT_GROUP]
+    parts = [f"# {_GROUPS[entries[0].group]}", _GENERATED, with_sources(_ABOUT_GROUP, by_release())]
     if any(entry.workload for entry in entries):
         verdicts = workload_matrix(catalogue, by_release(), _PAGES, names_risks=True)
         parts += [_ABOUT_WORKLOADS, verdicts]
@@ -208,6 +222,8 @@ def _facts(entry: Entry) -> Iterator[str]:
             f"Evidence: {plain(describe_sightings(entry, bug))}.",
             f"Status: {plain(describe_fix(bug))}{fix}.",
         ]
+        if cure := describe_cure(entry, bug):
+            lines.append(f"Its end: {plain(cure)}.")
         if bug.blocks:
             lines.append(f"It also stops other cases: {plain(describe_blocking(bug))}.")
         yield "\n  ".join(lines)

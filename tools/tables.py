@@ -9,17 +9,19 @@ from pathlib import Path
 
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
-from hip_regress._catalogue.records import Record, records
+from hip_regress._catalogue.records import SOURCE_KINDS, Record, records
 from hip_regress._catalogue.status import hardware_name, on_cuda, status_of
-from hip_regress._catalogue.wording import describe_sources
 from hip_regress._reports.markdown import plain, table
 from hip_regress._results.model import WorkloadVerdict
+from hip_regress._results.outlook import default_ipc_mode
 from hip_regress._results.remedies import missing_feature, on_record
 from hip_regress._results.stacks import departures
+from hip_regress._runtimes.pinned import origin_of
 from hip_regress._words import DeviceKind
 
 _DEPARTURES = {"mi300x": "MI300X", "mainline": "mainline driver"}
 _BUILT = "†"
+_STAGES = {"branch-point": "branch", "nightly": "nightly"}
 
 # By heading. A column holds one record for each IPC mode.
 Columns = dict[str, list[Record]]
@@ -34,14 +36,75 @@ def by_release(machine: Iterable[str] = ()) -> Columns:
     return columns
 
 
+def in_default_mode() -> Columns:
+    return {
+        heading: [record for record in column if record.traits.ipc_mode == default_ipc_mode(record.release)]
+        or column
+        for heading, column in by_release().items()
+    }
+
+
 def _heading(record: Record) -> str:
-    return f"{record.release}{_BUILT if record.source else ''}"
+    if not record.source:
+        return str(record.release)
+    stage = _STAGES.get(record.source.kind)
+    return (
+        f"{record.release.major}.{record.release.minor} {stage}{_BUILT}"
+        if stage
+        else f"{record.release}{_BUILT}"
+    )
 
 
-def _with_sources(text: str, shown: Iterable[Record]) -> str:
-    """A table, and under it what each of our own builds was made from."""
-    sentences = describe_sources(record.release for record in shown)
-    return f"{text}\n\n{_BUILT} {plain(' '.join(sentences))}" if sentences else text
+def with_sources(text: str, columns: Columns) -> str:
+    """The text, and under it the commit of each of our own builds."""
+    commits = {
+        _heading(record).removesuffix(_BUILT): record.source.commit[:10]
+        for record in chain(*columns.values())
+        if record.source
+    }
+    listed = ", ".join(f"{name} at {commit}" for name, commit in commits.items())
+    note = f"{_BUILT} Our build of AMD's source (ROCm/rocm-systems), not AMD's release: {listed}."
+    return f"{text}\n\n{note}" if commits else text
+
+
+def releases_table(catalogue: Catalogue) -> str:
+    """What was run as each release, and how many IDs showed a bug there."""
+
+    def row(heading: str, record: Record) -> list[str]:
+        if source := record.source:
+            ran = f"Our build at {SOURCE_KINDS[source.kind]}, {source.commit[:10]}"
+        else:
+            ran = f"{origin_of(str(record.release))}'s packages"
+        statuses = [status_of(entry, record) for entry in catalogue]
+        bugs = sum(status.is_bug for status in statuses)
+        correct = sum(status.words in ("ok", "not reproduced") for status in statuses)
+        counts = bugs, correct, len(statuses) - bugs - correct
+        return [heading, ran, str(record.traits.ipc_mode), *map(str, counts)]
+
+    rows = (row(heading, column[0]) for heading, column in in_default_mode().items())
+    return table(["ROCm", "What ran", "Default IPC", "Showed a bug", "Passed", "Other"], rows)
+
+
+def by_result(entries: Iterable[Entry], here: Path) -> str:
+    """Each ID's results, with the releases that gave them. The MI300X is named only where it differs."""
+    usual, mi300x = by_release(), by_release(["mi300x"])
+
+    def results(entry: Entry) -> str:
+        found: dict[str, list[str]] = {}
+        for heading, column in usual.items():
+            modes = {record.traits.ipc_mode: _words(entry, record) for record in column}
+            for mode, words in modes.items():
+                name = heading if len(set(modes.values())) == 1 else f"{heading} with {mode}"
+                found[words] = list(dict.fromkeys([*found.get(words, ()), name]))
+            for record in mi300x.get(heading, ()):
+                if (words := _words(entry, record)) != modes.get(record.traits.ipc_mode):
+                    found.setdefault(words, []).append(f"{heading} on the MI300X")
+        if len(found) == 1:
+            return f"{found.popitem()[0]}: all"
+        return "<br>".join(f"{words}: {', '.join(names)}" for words, names in found.items())
+
+    rows = ([_linked(entry, here), plain(entry.title), results(entry), cuda_cell(entry)] for entry in entries)
+    return table(["ID", "Correct behaviour", "On ROCm", "On CUDA"], rows)
 
 
 def _linked(entry: Entry, here: Path) -> str:
@@ -53,8 +116,7 @@ def matrix(entries: Iterable[Entry], columns: Columns, here: Path) -> str:
         cells = [_by_mode(column, partial(_status, entry)) for column in columns.values()]
         return [_linked(entry, here), plain(entry.title), *cells, cuda_cell(entry)]
 
-    text = table(["ID", "Correct behaviour", *columns, "CUDA"], map(row, entries))
-    return _with_sources(text, chain(*columns.values()))
+    return table(["ID", "Correct behaviour", *columns, "CUDA"], map(row, entries))
 
 
 def workload_matrix(catalogue: Catalogue, columns: Columns, here: Path, *, names_risks: bool) -> str:
@@ -83,7 +145,7 @@ def workload_matrix(catalogue: Catalogue, columns: Columns, here: Path, *, names
         for entry in catalogue
         if entry.workload
     )
-    return _with_sources(table(["Workload", "Replay", *columns], rows), chain(*columns.values()))
+    return table(["Workload", "Replay", *columns], rows)
 
 
 def on_other_stacks(entries: list[Entry], here: Path) -> Iterator[str]:
@@ -115,12 +177,16 @@ def _differences(entries: list[Entry], machine: tuple[str, ...], here: Path) -> 
     yield f"This was measured on the virtual GPU with {', '.join(headings)}. " + (
         f"An empty cell, and an ID that is left out, {rest}" if rows else f"Every cell {rest}"
     )
-    yield _with_sources(table(["ID", *headings], rows) if rows else "", own).lstrip()
+    yield table(["ID", *headings], rows) if rows else ""
+
+
+def _words(entry: Entry, record: Record) -> str:
+    status = status_of(entry, record)
+    return f"**{status.words}**" if status.is_bug else status.words
 
 
 def _status(entry: Entry, record: Record) -> str:
-    status = status_of(entry, record)
-    return str(replace(status, words=f"**{status.words}**") if status.is_bug else status)
+    return str(replace(status_of(entry, record), words=_words(entry, record)))
 
 
 def _by_mode(column: list[Record], text: Callable[[Record], str]) -> str:

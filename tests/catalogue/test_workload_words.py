@@ -216,12 +216,14 @@ def test_a_file_needs_only_a_name_and_a_verdict(folder, say):
 
 
 def test_the_readmes_table_comes_from_the_records():
-    markers = "".join(f"<!-- {name} --><!-- /{name} -->" for name in ("core-matrix", "workload-matrix"))
+    markers = "".join(
+        f"<!-- {name} --><!-- /{name} -->" for name in ("releases", "core-matrix", "workload-matrix")
+    )
     rows = [line.split(" | ") for line in with_figures(markers, Catalogue()).splitlines() if "acme" in line]
     blamed = "**broken** (VMM-001)"
     assert all("depends on the host" in cell for cell in rows[0][2:])
     cells = [cell.replace(", depends on the host", "") for cell in rows[0][2:]]
-    assert cells == ["works", "works", blamed, f"legacy: at-risk<br>dmabuf: {blamed} |"]
+    assert cells == ["works", "works", blamed, f"{blamed} |"]  # 7.2.4 has dma-buf IPC by default
     for record in records.records("virtual"):
         del record.results["USE-001"]
     assert with_figures(markers, Catalogue()).count("not measured") == 4

@@ -3,8 +3,9 @@
 import pytest
 
 from hip_regress._catalogue.catalogue import Catalogue
-from hip_regress._catalogue.records import FOLDER, key, read_folder, records
+from hip_regress._catalogue.records import FOLDER, key, read_folder, records, seen_on
 from hip_regress._catalogue.status import status_of
+from hip_regress._catalogue.wording import describe_cure
 from hip_regress._results.recording import file_name, unexplained
 from hip_regress._results.stacks import folder_name
 from hip_regress._runtimes import PINNED
@@ -14,6 +15,7 @@ from tools.reference import reference_files
 from tools.typed_api import typed_files
 
 MARKERS = """before
+<!-- releases -->stale<!-- /releases -->
 <!-- core-matrix -->stale<!-- /core-matrix -->
 Of <!-- ids -->stale<!-- /ids -->, <!-- seen-failing -->stale<!-- /seen-failing --> fail.
 <!-- workload-matrix -->stale<!-- /workload-matrix -->
@@ -51,12 +53,35 @@ def test_only_the_readmes_marked_parts_are_rewritten(catalogue):
     readme = with_figures(MARKERS, catalogue)
     assert readme.startswith("before\n") and readme.endswith("after\n") and "stale" not in readme
     assert f"Of <!-- ids -->{len(list(catalogue))}<!-- /ids -->, " in readme
-    core = readme.partition("<!-- /core-matrix -->")[0]
-    heading, _, *rows = [line.split(" | ") for line in core.splitlines() if line.startswith("| ")]
-    cells = dict(zip(heading, rows[0], strict=True))
-    assert len(rows) == 9 and cells["6.1.0"] == cells["7.2.4 MI300X, dmabuf"] == "**leak**"
-    assert cells["6.3.3"] == "legacy: ok<br>dmabuf: partly blocked by IPC-012"
+    core = readme.partition("<!-- core-matrix -->")[2].partition("<!-- /core-matrix -->")[0]
+    _, _, *rows = [line.split(" | ") for line in core.splitlines() if line.startswith("| ")]
+    results = dict(line.split(": ") for line in rows[0][2].split("<br>"))
+    assert len(rows) == 9 and rows[1][2] == "ok: all"
+    assert {"6.1.0", "7.2.4 with dmabuf", "7.13.0†"} <= set(results["**leak**"].split(", "))
+    assert {"7.2.4 with legacy", "7.14 branch†", "7.15 nightly†"} <= set(results["ok"].split(", "))
+    assert "| 7.14 branch† | Our build at the release's branch point, cd52904912 | dmabuf |" in readme
     assert with_figures(readme, catalogue) == readme
+
+
+@pytest.mark.parametrize(
+    ("id", "position", "cure"),
+    [
+        ("IPC-001", 0, "seen gone with 6.3.3"),
+        ("IPC-001", 1, "seen gone with our build of AMD's source for 7.14.0a20260625"),
+        ("VMM-028", 0, "only read or reported"),
+        ("VMM-033", 0, "only read or reported"),  # it never showed
+        ("VMM-019", 0, ""),  # it goes on as another bug
+    ],
+)
+def test_a_fix_that_was_seen_is_told_from_one_that_was_read(catalogue, id, position, cure):
+    entry = catalogue.get(id)
+    assert describe_cure(entry, entry.known[position]) == cure
+
+
+def test_a_prerelease_shows_only_the_later_of_two_bugs_with_one_symptom(catalogue):
+    entry = catalogue.get("USE-001")
+    seen = {bug.due_to: [*map(str, seen_on("virtual", entry, bug))] for bug in entry.known}
+    assert seen["VMM-018",] == ["7.14.0a20260625"] and seen["VMM-019",] == ["7.15.0a20260713"]
 
 
 def test_a_case_that_a_release_cannot_run_is_not_called_ok(catalogue):

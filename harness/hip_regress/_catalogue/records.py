@@ -98,7 +98,14 @@ class Record:
         return [each for each in found if each and each.runs]
 
     def shows(self, entry: Entry, bug: Bug) -> bool:
-        return any(each.shows(bug) for each in self.trials(entry, bug))
+        """A pre-release may have a bug or one that comes after it. What fits both counts for the later."""
+        later = [each for each in entry.known if each.since and bug.fixed_in and each.since >= bug.fixed_in]
+        return any(
+            bug.shows_as(symptom)
+            and not any(other.shows_as(symptom) and each in self.trials(entry, other) for other in later)
+            for each in self.trials(entry, bug)
+            for symptom in each.symptoms
+        )
 
     def text(self) -> str:
         """JSON, with a line for each variant."""
@@ -149,6 +156,22 @@ def seen_on(device: DeviceKind, entry: Entry, bug: Bug) -> list[Release]:
     """The releases with which the bug was seen on this kind of device: by a record, or by the case's word."""
     stated = bug.seen_virtual if device == DeviceKind.VIRTUAL else bug.seen_hardware
     return sorted({*stated, *(record.release for record in records(device) if record.shows(entry, bug))})
+
+
+def seen_gone(entry: Entry, bug: Bug) -> Release | None:
+    """The next recorded release after the last that showed it, if its variants passed there."""
+    ours = records(DeviceKind.VIRTUAL, DeviceKind.AMD)
+    failing = [record for record in ours if record.shows(entry, bug)]
+    if not bug.fixed_in or not failing:
+        return None
+    variants = [each for each in entry.variants if bug in bugs_of(entry.known, each)]
+    for record in (each for each in ours if each.release > failing[-1].release):
+        if applies(bug, replace(entry.runs_on(record.traits), release=failing[-1].release)):
+            found = [record.of(entry, each) for each in variants]
+            has_passed = all(each and each.runs and not each.failures for each in found)
+            if has_passed and record.release.includes(bug.fixed_in) is not False:
+                return record.release
+    return None
 
 
 def last_checked(entry: Entry, bug: Bug) -> Release | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from hip_regress._catalogue.bug import Bug
 from hip_regress._catalogue.entry import Entry
-from hip_regress._catalogue.records import our_builds, seen_on
+from hip_regress._catalogue.records import our_builds, seen_gone, seen_on
 from hip_regress._release import Release
 from hip_regress._units import format_bytes
 from hip_regress._words import DeviceKind
@@ -65,7 +65,16 @@ def describe_sightings(entry: Entry, bug: Bug) -> str:
     parts += listed("seen on hardware with", seen_on(DeviceKind.AMD, entry, bug))
     parts += listed("reported on" if parts else "only reported, on", bug.reported_on)
     parts = parts or ["only reported" + (", or read in the source" if bug.cause else "")]
-    return "; ".join(parts + ([f"checked up to {short(bug.checked_to)}"] if bug.checked_to else []))
+    return "; ".join(parts + ([f"read or reported up to {short(bug.checked_to)}"] if bug.checked_to else []))
+
+
+def describe_cure(entry: Entry, bug: Bug) -> str:
+    """Whether a run backs the end of its range. Empty if that has no end, or another bug follows."""
+    if not bug.fixed_in or bug._is_succeeded:
+        return ""
+    if gone := seen_gone(entry, bug):
+        return f"seen gone with {name_recorded([gone])}"
+    return "only read or reported"
 
 
 def describe_blocking(bug: Bug) -> str:

@@ -15,6 +15,7 @@ from hip_regress._catalogue.status import describe_on_cuda, hardware_name, on_cu
 from hip_regress._catalogue.steps import calls_of
 from hip_regress._catalogue.wording import (
     describe_blocking,
+    describe_cure,
     describe_fix,
     describe_range,
     describe_sightings,
@@ -181,6 +182,8 @@ def _bug(entry: Entry, bug: Bug) -> Iterator[str]:
     if bug.blocks:
         yield f"It also stops other cases: {describe_blocking(bug)}"
     yield f"Status: {describe_fix(bug)}" + (f", {bug.fix}" if bug.fix else "")
+    if cure := describe_cure(entry, bug):
+        yield f"Its end: {cure}"
 
 
 def _needs(entry: Entry) -> Iterator[str]:
