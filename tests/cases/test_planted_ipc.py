@@ -91,7 +91,8 @@ ABORTS_AT_EXIT = """
 @pytest.mark.parametrize(
     ("ipc_mode", "culprit", "outcomes"),
     [
-        ("dmabuf", "producer", {"IPC-009": "unsupported", "IPC-017": "known-bug"}),
+        # IPC-017 strikes other cases only now and then, so it does not excuse a crash in every run.
+        ("dmabuf", "producer", {"IPC-009": "regression", "IPC-017": "known-bug"}),
         ("dmabuf", "consumer", {"IPC-009": "regression"}),
         ("legacy", "producer", {"IPC-009": "regression", "IPC-017": "regression"}),
     ],

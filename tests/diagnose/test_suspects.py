@@ -7,6 +7,7 @@ import pytest
 from hip_regress import Crash, Error, Leak, MiB
 from hip_regress._catalogue.bug import StackTraits
 from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._catalogue.matching import rank
 from hip_regress._catalogue.sighting import SeenCall, Sighting
 from hip_regress._catalogue.steps import program_of
 from hip_regress._devices.choice import DeviceOptions
@@ -98,3 +99,9 @@ def test_a_crash_on_a_wild_output_is_not_the_crash_on_a_null_one(base, ids):
 def test_a_leak_in_a_failing_call_is_told_from_one_beside_it(after, fits):
     failed = SeenCall("hipMallocAsync", arguments={"size": 1 << 40}, code=2)
     assert ("POOL-010" in named("7.2.4", Leak("vram", after=after), failed)) == fits
+
+
+@pytest.mark.parametrize("symptom", [Error("hipMemcpy", 700), Crash("hipMemcpy", "SIGABRT")])
+def test_a_gpu_fault_is_matched_in_another_call_than_its_cases(symptom):
+    traits = StackTraits("virtual", Release(7, 2, 4), "dmabuf", "amdgpu-dkms")
+    assert "POOL-033" in [match.id for match in rank(CATALOGUE, as_in("POOL-033", symptom, traits))]

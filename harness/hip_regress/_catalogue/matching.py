@@ -101,7 +101,11 @@ def rank(entries: Iterable[Entry], sighting: Sighting) -> list[Match]:
 
 def symptoms_of(bug: Bug) -> Iterable[Symptom]:
     """How it shows in its own case, and in any other program."""
-    return dict.fromkeys((*bug.symptoms, *bug.blocks))
+    symptoms = [*bug.symptoms, *bug.blocks]
+    # A case makes its GPU fault show in one call. In a program, it shows in whichever comes next.
+    if any(map(Error(code=Code.hipErrorIllegalAddress).matches, bug.symptoms)):
+        symptoms += [replace(each, call=None) for each in bug.symptoms if isinstance(each, Error | Crash)]
+    return dict.fromkeys(symptoms)
 
 
 def shows(pattern: Symptom, seen: Symptom) -> bool:
