@@ -94,6 +94,14 @@ def test_two_records_give_the_workloads_then_what_is_fixed_then_what_is_new(ask)
     assert status == 1 and text.endswith("worse: VMM-004\n")
 
 
+def test_a_workload_that_breaks_is_shown_with_the_release_that_mends_it(ask):
+    assert "works -> broken (VMM-001) -- ROCm 7.13 fixes VMM-001" in ask("diff", "6.4.3", "7.2.4")[1]
+
+
+def test_an_unrecorded_release_takes_the_default_ipc_mode_of_its_own_line(ask):
+    assert "ROCm 7.10.0 with legacy IPC (its default)" in ask("diff", "7.2.4", "7.10")[1]
+
+
 def test_one_ipc_mode_can_be_kept(ask):
     assert "IPC-001" not in ask("diff", "7.2.4", "7.13", "--ipc-mode", "legacy")[1]
     text = ask("diff", "7.2.4", "7.13", "--ipc-mode", "dmabuf")[1]

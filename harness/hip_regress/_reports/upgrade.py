@@ -8,7 +8,7 @@ from hip_regress._catalogue.catalogue import Catalogue, id_order
 from hip_regress._reports.changes import incompleteness
 from hip_regress._reports.screen import fit, row
 from hip_regress._reports.terminal import describe_stack
-from hip_regress._reports.workloads import CAVEAT, brief_verdict, workload_rows
+from hip_regress._reports.workloads import CAVEAT, brief_verdict, fixes_for, workload_rows
 from hip_regress._results.changes import Change, ChangeKind, describe
 from hip_regress._results.model import WorkloadResult, WorkloadVerdict
 from hip_regress._results.nights import Column
@@ -59,7 +59,7 @@ def describe_side(column: Column) -> str:
     if not basis.is_expected:
         return f"{stack}, as recorded {place}"
     return (
-        f"{stack} is EXPECTED, NOT RUN, so it lacks any bug that nobody has reported. It comes from "
+        f"{stack} is EXPECTED, NOT RUN, so bugs that nobody has reported do not show. It comes from "
         f"the bugs' ranges and the nearest record: {_stack(record.stack, False)}, {place}"
     )
 
@@ -162,7 +162,9 @@ def upgrade_lines(upgrades: Sequence[Upgrade], catalogue: Catalogue, width: int 
             for old, new, trend, _ in found:
                 before, after = brief_verdict(old), brief_verdict(new)
                 words = f"still {after}" if before == after else f"{before} -> {after}"
-                yield row(f"  {one_line(new.name):<{room}}  {trend:<6}  ", words, "", width)
+                is_broken = new.verdict is WorkloadVerdict.BROKEN
+                fixes = "; ".join(fixes_for(new, upgrade.new.run, catalogue)) if is_broken else ""
+                yield row(f"  {one_line(new.name):<{room}}  {trend:<6}  ", words, fixes, width)
         for section in sections(upgrade):
             yield from ("", f"{section.heading} ({len(section.items)}):")
             for item in section.items:

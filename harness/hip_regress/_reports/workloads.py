@@ -100,7 +100,9 @@ def _advice(workload: WorkloadResult, run: Run, catalogue: Catalogue) -> Iterato
         suggested = [] if lacks_feature else [*_from_cases(workload, run, catalogue)]
         mode_is_suggested = any(IPC_MODE_VARIABLE in each for each in suggested)
         if remedies:
-            yield from _from_records(workload, remedies, mode_is_suggested, _fixes(workload, run, catalogue))
+            yield from _from_records(
+                workload, remedies, mode_is_suggested, fixes_for(workload, run, catalogue)
+            )
         mode_was_tried = bool(remedies and remedies.other_mode)
         yield from (each for each in suggested if not (mode_was_tried and IPC_MODE_VARIABLE in each))
         if workload.turn_off:
@@ -191,7 +193,7 @@ def _from_records(
         yield "it was not seen to work on any other release"
 
 
-def _fixes(workload: WorkloadResult, run: Run, catalogue: Catalogue) -> list[str]:
+def fixes_for(workload: WorkloadResult, run: Run, catalogue: Catalogue) -> list[str]:
     """By the bugs' ranges, as in "ROCm 7.13 fixes IPC-011". Empty if no release fixes any of them."""
     stack = _rocm_stack(run)
     by_release: dict[Release | None, list[str]] = defaultdict(list)

@@ -14,12 +14,12 @@ from hip_regress._words import DeviceKind, IpcMode
 
 
 def default_ipc_mode(release: Release) -> str:
-    """As the last recorded release up to this one has it. Ours of 7.2.4 is Debian's, which chose dma-buf."""
-    if release < Release(7, 2):
-        return IpcMode.LEGACY.value
-    defaults = (record for record in records(DeviceKind.VIRTUAL) if record.stack.get("ipc_mode_is_default"))
-    earlier = [record.stack["ipc_mode"] for record in defaults if record.release.finished <= release.finished]
-    return str(earlier[-1]) if earlier else IpcMode.DMABUF.value
+    """From 7.9 on, it is that of the last record up to this release, or else of the first after it."""
+    defaults = [record for record in records(DeviceKind.VIRTUAL) if record.stack.get("ipc_mode_is_default")]
+    if release.series < (7, 9) or not defaults:
+        return IpcMode.LEGACY.value if release.series < (7, 2) else IpcMode.DMABUF.value
+    earlier = [record for record in defaults if record.release.finished <= release.finished]
+    return str((earlier[-1] if earlier else defaults[0]).stack["ipc_mode"])
 
 
 def nearest_record(catalogue: Catalogue, stack: StackTraits) -> Record:

@@ -106,16 +106,17 @@ class Remedies:
     def nearest(self) -> Trial | None:
         """The first newer release that does better, or else the last older one.
 
-        Of those on one side, one on which it works goes before a nearer one on which it is at risk.
+        Of those on one side, one on which it works goes before a nearer one on which it is at risk, and
+        one in the same IPC mode before a nearer one that only avoids the bug by the other mode.
         """
         own = self._stack.release
         assert own is not None
         releases = sorted({own, *(each.record.release for each in self._trials)})
 
-        def distance(trial: Trial) -> tuple[bool, int, int, bool]:
+        def distance(trial: Trial) -> tuple[bool, int, bool, int]:
             steps = releases.index(trial.record.release) - releases.index(own)
             is_other_mode = trial.record.traits.ipc_mode != self._stack.ipc_mode
-            return steps < 0, trial.result.verdict.severity, abs(steps), is_other_mode
+            return steps < 0, trial.result.verdict.severity, is_other_mode, abs(steps)
 
         found = (trial for trial in self._trials if self.is_better(trial) and trial.record.release != own)
         return min(found, key=distance, default=None)

@@ -118,12 +118,13 @@ def _bugs_behind(catalogue: Catalogue, change: Change, before: StackTraits, afte
     """Those that explain its failure on the new side, or else the one on the old side."""
     failure, stack = (change.new, after) if _fails_now(change) else (change.old, before)
     entry = catalogue.get(change.id)
-    return [
+    found = [
         bug
         for bug in (entry.known if entry else ())
         if stack.release and bug._spans(stack.release) and bug.ipc_mode in (None, stack.ipc_mode)
         if failure and any(map(bug.shows_as, failure.symptoms))
     ]
+    return [bug for bug in found if _lasts(bug, stack)] or found
 
 
 def _fails_now(change: Change) -> bool:
@@ -137,7 +138,9 @@ def _lasts(bug: Bug, stack: StackTraits) -> bool:
 def _annotated(catalogue: Catalogue, change: Change, before: StackTraits, after: StackTraits) -> Change:
     """A failure may come or go with the IPC mode or the build, though neither release has changed in that."""
     entry = catalogue.get(change.id)
-    notes = [change.note, f"it concerns only {entry.needed_driver}" if entry and entry.needed_driver else ""]
+    # The usual note advises more runs, which nobody can add to a record.
+    own = "the difference may be luck" if change.kind is ChangeKind.CHANCE else change.note
+    notes = [own, f"it concerns only {entry.needed_driver}" if entry and entry.needed_driver else ""]
     for bug in _bugs_behind(catalogue, change, before, after):
         if bug.ipc_mode and before.ipc_mode != after.ipc_mode:
             notes.append(f"it shows only with {bug.ipc_mode} IPC")
@@ -145,7 +148,9 @@ def _annotated(catalogue: Catalogue, change: Change, before: StackTraits, after:
             notes.append(f"it shows only {BUILDS[bug.build]}")
         if bug.intermittent:
             notes.append("it comes and goes")
-        if _fails_now(change) or bug.deliberate or _lasts(bug, after):
+        if _fails_now(change) and bug.fixed_in and after.release and bug.fixed_in < after.release:
+            notes.append(f"ROCm {after.release} was branched before the fix that {bug.fixed_in} has")
+        elif _fails_now(change) or bug.deliberate or _lasts(bug, after):
             notes.append(describe_fix(bug))
     others = tuple(_annotated(catalogue, other, before, after) for other in change.others)
     return replace(change, note="; ".join(dict.fromkeys(filter(None, notes))), others=others)
