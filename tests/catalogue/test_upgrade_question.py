@@ -98,6 +98,11 @@ def test_a_workload_that_breaks_is_shown_with_the_release_that_mends_it(ask):
     assert "works -> broken (VMM-001) -- ROCm 7.13 fixes VMM-001" in ask("diff", "6.4.3", "7.2.4")[1]
 
 
+def test_a_fix_that_no_run_has_shown_is_named_as_such(ask, tmp_path):
+    (records.FOLDER / "7.13.0-legacy.json").unlink()
+    assert "ROCm 7.13 fixes VMM-001 (only read or reported)" in ask("diff", "6.4.3", "7.2.4")[1]
+
+
 def test_an_unrecorded_release_takes_the_default_ipc_mode_of_its_own_line(ask):
     assert "ROCm 7.10.0 with legacy IPC (its default)" in ask("diff", "7.2.4", "7.10")[1]
 

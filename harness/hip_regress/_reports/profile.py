@@ -49,6 +49,7 @@ def page(entry: Entry, extra_flags: list[str], width: int) -> str:
         *(section("Difference" if bug.deliberate else "Bug", _bug(entry, bug)) for bug in entry.known),
         section("Bug", [] if entry.known else ["none is on record"]),
         section("Measured", _by_stack(entry, partial(status_of, entry)), fill=False),
+        section("Builds", _sources(entry)),
         section("CUDA", [describe_on_cuda(entry)]),
         section("Workaround", [entry.workaround] if entry.workaround else []),
         section("Sources", entry.reports, fill=False),
@@ -72,6 +73,7 @@ def workload_page(catalogue: Catalogue, replay: Entry, extra_flags: list[str], w
             "Depends on", (f"{id:<9}  {each.title if each else ''}" for id, each in dependencies.items())
         ),
         section("Measured", _by_stack(replay, partial(_recorded_verdict, catalogue, replay))),
+        section("Builds", _sources(replay)),
         *(section("Difference" if bug.deliberate else "Bug", _bug(replay, bug)) for bug in replay.known),
         section("Host", filter(None, [workload.depends_on_host])),
         section("Workaround", filter(None, [replay.workaround, *untried])),
@@ -206,10 +208,13 @@ def _by_stack(entry: Entry, words: Callable[[Record], object]) -> Iterator[str]:
         names = [" ".join([str(r.release), r.stack["ipc_mode"], *departures(r.stack)]) for r in virtual]
         for name, record in zip(names, virtual, strict=True):
             yield f"ROCm {name:<{max(map(len, names))}}  {words(record)}"
-        yield from describe_sources(record.release for record in virtual)
     if hardware := _records(entry, DeviceKind.AMD):
         yield "on hardware:"
         yield from (f"{hardware_name(record)}: {words(record)}" for record in hardware)
+
+
+def _sources(entry: Entry) -> list[str]:
+    return describe_sources(record.release for record in _records(entry, DeviceKind.VIRTUAL))
 
 
 def _commands(entry: Entry, extra_flags: list[str]) -> Iterator[str]:

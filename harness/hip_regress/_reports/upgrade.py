@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from hip_regress._catalogue.catalogue import Catalogue, id_order
+from hip_regress._release import Release
 from hip_regress._reports.changes import incompleteness
 from hip_regress._reports.screen import fit, row
 from hip_regress._reports.terminal import describe_stack
@@ -77,6 +78,9 @@ def notes_on(upgrade: Upgrade) -> Iterator[str]:
     if is_virtual(upgrade.old.run.environment) != is_virtual(upgrade.new.run.environment):
         yield "one side is hardware and the other the virtual GPU, so a change may come from that alone"
     for side in (upgrade.old, upgrade.new):
+        version = side.run.environment.get("rocm_version")
+        if side.basis and side.basis.is_expected and Release.parse(str(version)).is_prerelease:
+            yield f"ROCm {version} may have only some changes of its cycle, so a possible bug counts"
         if settings := describe_settings(settings_of(side.run.environment)):
             yield f"the run had {settings}, which the record did not, so a change may come from that alone"
     if ids := upgrade.uncompared:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from hip_regress._catalogue.bug import StackTraits
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
+from hip_regress._catalogue.records import seen_gone
 from hip_regress._catalogue.wording import short
 from hip_regress._errors import Reason
 from hip_regress._release import Release
@@ -199,7 +200,9 @@ def fixes_for(workload: WorkloadResult, run: Run, catalogue: Catalogue) -> list[
     by_release: dict[Release | None, list[str]] = defaultdict(list)
     for id in workload.because:
         entry = _case_behind(id, run, catalogue)
-        by_release[fixing_release(entry, stack) if entry and stack else None].append(id)
+        release = fixing_release(entry, stack) if entry and stack else None
+        was_seen = entry and any(seen_gone(entry, bug) for bug in entry.known if bug.fixed_in == release)
+        by_release[release].append(id if was_seen or not release else f"{id} (only read or reported)")
     unfixed = by_release.pop(None, [])
     fixes = [
         f"ROCm {short(release)} fixes {', '.join(by_release[release])}"
