@@ -2,7 +2,7 @@
 // The arguments are a gfx_target_version, and then one of:
 // - run IMAGE THREADS STOP_MS KERNEL KERNARG PACKET GRID*3 WORKGROUP*3 PRIVATE GROUP (ADDRESS SIZE
 // WRITABLE)...
-// - decode IMAGE, which names the instruction in each 8 bytes
+// - decode IMAGE, which names the instruction in each 8 bytes, and any field of it that is not read
 // - fuzz SEED ROUNDS
 // IMAGE holds the regions one after another, and is written back after a run. A run prints each
 // interrupt's payload, and then each thread's outcome.
@@ -13,6 +13,7 @@
 
 #include "shader/decode.h"
 #include "shader/dispatch.h"
+#include "shader/encoding.h"
 
 using namespace vgpu::shader;
 
@@ -88,7 +89,8 @@ int decode_image(Target target, const char* path) {
   AddressSpace space(memory);
   while (std::fread(code, 8, 1, image) == 1) {
     const Instruction in = decode(target, space, 0);
-    std::printf("%d|%s\n", in.length, name_of(in).c_str());
+    const bool runs = in.operation != nullptr && in.operation->is_implemented();
+    std::printf("%d|%s|%s\n", in.length, name_of(in).c_str(), runs ? unread_field(in).c_str() : "");
   }
   return std::fclose(image);
 }

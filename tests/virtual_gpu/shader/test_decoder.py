@@ -26,6 +26,7 @@ ENCODINGS = [
     (128, lambda op: [(0xDC000000 | op << 18 | segment << 14, 0) for segment in (0, 1, 2)]),
     (128, lambda op: [(0xE0000000 | op << 18, 0)]),
 ]
+CODES = [struct.pack("<II", *form) for n, forms in ENCODINGS for op in range(n) for form in forms(op)]
 # With any other source these are malformed, yet LLVM reads a register.
 ONLY_FROM_REGISTERS = {"v_swap_b32", "v_accvgpr_mov_b32"}
 MARKER = struct.pack("<I", 0xBF807777)  # s_nop 0x7777
@@ -41,19 +42,22 @@ def disassemble(llvm_mc, codes):
     ]
 
 
+def decode(gpu, target, codes):
+    gpu.image.write_bytes(b"".join(code.ljust(8, b"\0") for code in codes))
+    return [line.split("|") for line in gpu.command(target, "decode", gpu.image)]
+
+
 def spelling(name):
     """LLVM 15 prints some of gfx942's matrix instructions under their older names."""
     return re.sub(r"_(\d+b_)?", "", name) if name.startswith("v_mfma") else name
 
 
 def test_names_and_lengths_agree_with_llvm(gpu, llvm_mc, target):
-    codes = [struct.pack("<II", *form) for n, forms in ENCODINGS for op in range(n) for form in forms(op)]
-    gpu.image.write_bytes(b"".join(codes))
-    ours = [line.split("|") for line in gpu.command(target, "decode", gpu.image)]
-    short, long = (disassemble(llvm_mc[target], [code[:size] for code in codes]) for size in (4, 8))
+    ours = decode(gpu, target, CODES)
+    short, long = (disassemble(llvm_mc[target], [code[:size] for code in CODES]) for size in (4, 8))
 
     named, confirmed = set(), set()
-    for code, (length, name), as_short, as_long in zip(codes, ours, short, long, strict=True):
+    for code, (length, name, _), as_short, as_long in zip(CODES, ours, short, long, strict=True):
         if " opcode " in name or (name in ONLY_FROM_REGISTERS and not code[1] & 1):
             continue
         named.add(name)
@@ -62,6 +66,18 @@ def test_names_and_lengths_agree_with_llvm(gpu, llvm_mc, target):
             confirmed.add(name)
     assert named == confirmed
     assert len(named) > 900
+
+
+def test_no_bit_that_llvm_writes_is_refused(gpu, llvm_mc, target):
+    def run(option, text):
+        command = [*llvm_mc[target], option]
+        return subprocess.run(command, input=text, text=True, capture_output=True, timeout=60).stdout
+
+    assembly = run("--disassemble", "".join(f"[{' '.join(map(hex, code))}]\n" for code in CODES))
+    encodings = re.findall(r"encoding: \[([0-9a-fx,]+)\]", run("--show-encoding", assembly))
+    codes = sorted({bytes(int(byte, 16) for byte in each.split(",")) for each in encodings})
+    assert len(codes) > 2000
+    assert [(name, unread) for _, name, unread in decode(gpu, target, codes) if "bit " in unread] == []
 
 
 @pytest.mark.parametrize(
