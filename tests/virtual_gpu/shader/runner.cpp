@@ -114,6 +114,15 @@ struct Random {
   }
 };
 
+// A stray bit would keep most memory instructions from reaching their handlers.
+void clear_unread_bits(Target target, AddressSpace& space, u64 address, std::byte* code) {
+  for (u32 index = 0, word = 0;; code[4 * word + index / 8] &= ~std::byte(1 << index % 8)) {
+    const Instruction in = decode(target, space, address);
+    if (in.operation == nullptr || !in.operation->is_implemented()) return;
+    if (std::sscanf(unread_field(in).c_str(), "bit %u of word %u", &index, &word) != 2) return;
+  }
+}
+
 // Runs single random instructions on a wave with random registers. Prints how each one ended.
 int fuzz(Target target, u64 seed, u64 rounds) {
   constexpr u64 kCode = 0x100000;
@@ -141,6 +150,7 @@ int fuzz(Target target, u64 seed, u64 rounds) {
     }
     if (random() % 16 == 0) word = (word & ~u64{0x800001ff}) | (249 + random() % 2);  // SDWA and DPP
     std::memcpy(code, &word, sizeof word);
+    if (random() % 4 != 0) clear_unread_bits(target, space, kCode, code);
 
     Wave wave;
     for (u32& value : wave.sgprs) value = random.edgy();
