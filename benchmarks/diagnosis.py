@@ -1,7 +1,6 @@
 """How often `diagnose` names the right ID for our C++ exports, and what a huge log costs it."""
 
 import os
-import pickle
 import re
 import subprocess
 import sys
@@ -17,10 +16,11 @@ from typing import Any
 from benchmarks.exports import Export, exports
 from benchmarks.measure import COMMAND, Figure
 from hip_regress._catalogue.catalogue import Catalogue
-from hip_regress._catalogue.sighting import Sighting
 from hip_regress._devices.choice import DeviceOptions
 from hip_regress._diagnose.program import run_program
 from hip_regress._diagnose.suspects import suspects
+from hip_regress._matching.ranking import triggers_of
+from hip_regress._matching.sighting import Sighting
 from hip_regress._session.stack import Stack, StackOptions, open_stack
 from hip_regress._units import GiB, MiB
 
@@ -30,7 +30,7 @@ _PATIENCE = {"FREE_SECONDS": "1"}
 
 
 @dataclass(frozen=True)
-class Trial:
+class Diagnosed:
     export: Export
     verdict: str  # the program's own: "pass", "none", or the kind of its failure
     matches: list[dict[str, Any]]
@@ -38,39 +38,37 @@ class Trial:
     @property
     def place(self) -> int | None:
         """Of its own ID, from 1."""
-        ids = [each["id"] for each in self.matches]
+        ids = [match["id"] for match in self.matches]
         return ids.index(self.export.entry.id) + 1 if self.export.entry.id in ids else None
 
     @property
     def names_its_cause(self) -> bool:
         """Whether the first match is an ID that a replay's failure is due to."""
         causes = {id for bug in self.export.entry.known for id in bug.due_to}
-        return any(each["id"] in causes for each in self.matches[:1])
+        return any(match["id"] in causes for match in self.matches[:1])
 
     @property
     def confirmed(self) -> list[str]:
-        return [each["id"] for each in self.matches if each["confirmed"]]
+        return [match["id"] for match in self.matches if match["confirmed"]]
 
     def __str__(self) -> str:
-        named = " ".join(each["id"] + "!" * each["confirmed"] for each in self.matches)
+        named = " ".join(match["id"] + "!" * match["confirmed"] for match in self.matches)
         return f"{self.export}: {self.verdict}; {named or 'no match'}"
 
 
 def accuracy() -> Iterator[Figure]:
-    """Each trial is printed on the standard error, with "!" after a confirmed ID.
+    """Each diagnosed is printed on the standard error, with "!" after a confirmed ID.
 
-    It takes the two steps of `diagnose` in this process, and runs cases only for programs that pass. If
-    KEEP_SIGHTINGS names a folder, what the programs did is kept there, and a later run only matches again.
+    It takes the two steps of `diagnose` in this process, and runs cases only for programs that pass.
     """
     os.environ.update(_PATIENCE)
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(os.environ.get("KEEP_SIGHTINGS", scratch))
         for release in RELEASES:
             with ExitStack() as stacks:
-                yield from _figures(release, list(_trials(release, folder, stacks)))
+                yield from _figures(release, list(_diagnoses(release, Path(scratch), stacks)))
 
 
-def _trials(release: str, folder: Path, stacks: ExitStack) -> Iterator[Trial]:
+def _diagnoses(release: str, folder: Path, stacks: ExitStack) -> Iterator[Diagnosed]:
     catalogue = Catalogue()
 
     @cache
@@ -80,40 +78,41 @@ def _trials(release: str, folder: Path, stacks: ExitStack) -> Iterator[Trial]:
 
     for export in exports(release):
         stack = stack_for(export.entry.driver, None if release == "6.1.0" else export.entry.ipc_mode)
-        kept = folder / f"{export.program.parent.name}.pickle"
-        if not kept.exists():
-            kept.write_bytes(pickle.dumps(_observe(export, stack, kept.with_suffix(".txt"))))
-        verdict, sightings = pickle.loads(kept.read_bytes())
+        verdict, sightings = _observe(export, stack, catalogue, folder / "said.txt")
         found = suspects(catalogue, sightings, stack if verdict == "pass" else None)
-        trial = Trial(export, verdict, found.to_json())
-        print(release, trial, file=sys.stderr, flush=True)
-        yield trial
+        diagnosed = Diagnosed(export, verdict, found.to_json())
+        print(release, diagnosed, file=sys.stderr, flush=True)
+        yield diagnosed
 
 
-def _observe(export: Export, stack: Stack, said: Path) -> tuple[str, Sequence[Sighting]]:
+def _observe(
+    export: Export, stack: Stack, catalogue: Catalogue, said: Path
+) -> tuple[str, Sequence[Sighting]]:
     """What the export prints, which names IDs, goes to a file that `diagnose` never sees."""
     words = ["sh", "-c", 'exec "$0" --allow-harmful > "$1" 2>&1', str(export.program), str(said)]
-    sightings = run_program(stack, words, "", print).sightings
+    sightings = run_program(stack, words, "", print, triggers_of(catalogue)).sightings
     if failed := re.search(r"^FAIL \((\w+)", text := said.read_text(), re.MULTILINE):
         return failed[1], sightings
     # Without a verdict, `diagnose` has ended it for a hang before it gave up by itself.
     return "pass" if "PASS" in text else "none" if "NO VERDICT" in text else "hang", sightings
 
 
-def _figures(release: str, trials: list[Trial]) -> Iterator[Figure]:
-    failing = [each for each in trials if each.verdict in _KINDS]
-    missed = [each for each in failing if (each.place or 4) > 3]
-    first = sum(each.place == 1 for each in failing)
-    by_cause = sum(each.names_its_cause for each in missed)
+def _figures(release: str, diagnoses: list[Diagnosed]) -> Iterator[Figure]:
+    failing = [diagnosis for diagnosis in diagnoses if diagnosis.verdict in _KINDS]
+    missed = [diagnosed for diagnosed in failing if (diagnosed.place or 4) > 3]
+    first = sum(diagnosed.place == 1 for diagnosed in failing)
+    by_cause = sum(diagnosed.names_its_cause for diagnosed in missed)
     detail = (
         f"{len(failing) - len(missed)} of {len(failing)}; {first} first; {by_cause} more by their cause; "
-        f"missed: {', '.join(str(each.export) for each in missed) or 'none'}"
+        f"missed: {', '.join(str(diagnosed.export) for diagnosed in missed) or 'none'}"
     )
     yield Figure(
         f"{release}: own ID among the first three", 1 - len(missed) / len(failing), detail, at_least=0.9
     )
-    verdicts = Counter(each.verdict for each in trials)
-    blamed = [str(each) for each in trials if each.verdict == "pass" and each.confirmed]
+    verdicts = Counter(diagnosis.verdict for diagnosis in diagnoses)
+    blamed = [
+        str(diagnosis) for diagnosis in diagnoses if diagnosis.verdict == "pass" and diagnosis.confirmed
+    ]
     detail = f"{blamed}; the programs' own verdicts: {dict(verdicts)}"
     yield Figure(f"{release}: passing programs with a confirmed match", len(blamed), detail, at_most=0)
 

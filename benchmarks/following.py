@@ -31,6 +31,6 @@ def call_heavy_program() -> Iterator[Figure]:
 
         for loop, name in _LOOPS.items():
             ours, bare = side_by_side(
-                *(partial(microseconds, each, loop) for each in ("diagnose", "exec")), 3
+                *(partial(microseconds, command, loop) for command in ("diagnose", "exec")), 3
             )
             yield Figure(f"{name}, followed / bare", ours / bare, f"{ours:.3f} us, {bare:.3f} us a round")

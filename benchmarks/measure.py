@@ -83,7 +83,7 @@ def variants_of(command: Sequence[str], environment: Mapping[str, str] | None = 
         if done.returncode > 1:
             print(done.stdout + done.stderr, file=sys.stderr)
         results = json.loads(Path(folder, "results.json").read_text())["results"]
-    return {f"{case['id']} [{each['name']}]": each for case in results for each in case["variants"]}
+    return {f"{case['id']} [{variant['name']}]": variant for case in results for variant in case["variants"]}
 
 
 def side_by_side(

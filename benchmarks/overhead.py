@@ -145,8 +145,8 @@ def race_loop() -> Iterator[Figure]:
             ours(), bare()  # warms both
             # Threads that contend are two or three times slower in one turn than in the next.
             a, b = side_by_side(lambda: timed(ours), lambda: timed(bare), turns=151)
-            each = 1e6 / (threads * rounds * calls_a_round)
-            detail = f"{a * each:.1f} us, {b * each:.1f} us a call"
+            scale = 1e6 / (threads * rounds * calls_a_round)
+            detail = f"{a * scale:.1f} us, {b * scale:.1f} us a call"
             return Figure(f"{name} / bare hip-python", a / b, detail, at_most=at_most)
 
         pool = _pool_loop, _bare_pool_loop

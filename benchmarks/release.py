@@ -32,9 +32,9 @@ def installed_release() -> Iterator[tuple[dict[str, str], list[str]]]:
 def released_ids() -> Iterator[Figure]:
     run = [*COMMAND, "run", "--device", "virtual", "--runtime", "6.3.3"]
     with installed_release() as (environment, ids):
-        for each in (os.environ, environment):  # builds the virtual GPU and the kernel
-            cost_of([*run, "IPC-004"], each)
-        ours, theirs = (cost_of([*run, *ids], each) for each in (os.environ, environment))
+        for variables in (os.environ, environment):  # builds the virtual GPU and the kernel
+            cost_of([*run, "IPC-004"], variables)
+        ours, theirs = (cost_of([*run, *ids], variables) for variables in (os.environ, environment))
     yield from _compared(f"the {len(ids)} released IDs", ours, theirs, at_most=0.6)
 
 
@@ -42,8 +42,8 @@ def first_build() -> Iterator[Figure]:
     two_cores = ["taskset", "-c", ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))]
     with installed_release() as (environment, _), tempfile.TemporaryDirectory() as folder:
         ours, theirs = (
-            cost_of([*two_cores, *BUILD], {**each, "HIP_REGRESS_CACHE": f"{folder}/{name}"})
-            for name, each in (("ours", os.environ), ("theirs", environment))
+            cost_of([*two_cores, *BUILD], {**variables, "HIP_REGRESS_CACHE": f"{folder}/{name}"})
+            for name, variables in (("ours", os.environ), ("theirs", environment))
         )
     yield from _compared("building the virtual GPU", ours, theirs, at_most=1)
 

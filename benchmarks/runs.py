@@ -36,7 +36,7 @@ def footprint_at_30_gib() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as folder:
 
         def resident(process: psutil.Process) -> tuple[int]:
-            tree = sum(each.memory_info().rss for each in (process, *process.children(recursive=True)))
+            tree = sum(member.memory_info().rss for member in (process, *process.children(recursive=True)))
             return (tree + sum(path.lstat().st_blocks * 512 for path in Path(folder).rglob("*")),)
 
         arguments = ["IPC-001", "--runtime", "6.1.0", "--", "-k", "30"]

@@ -50,8 +50,8 @@ def differences(quiet: dict[str, Any], busy: dict[str, Any]) -> list[str]:
     for name in quiet.keys() & busy.keys():
         pair = quiet[name], busy[name]
         before, after = map(_verdict, pair)
-        is_expected = all(each["outcome"] in _EXPECTED for each in pair)
-        if before != after and not (is_expected and any(is_chance(name, each) for each in pair)):
+        is_expected = all(result["outcome"] in _EXPECTED for result in pair)
+        if before != after and not (is_expected and any(is_chance(name, result) for result in pair)):
             changes.append(f"{name} was {before}, and is {after}")
     return sorted(changes)
 

@@ -33,11 +33,13 @@ class Finished:
     def results(self):
         """results.json's entries, by ID."""
         assert (self.out / "results.json").exists(), self.stdout + self.stderr
-        return {each["id"]: each for each in json.loads((self.out / "results.json").read_text())["results"]}
+        return {
+            result["id"]: result for result in json.loads((self.out / "results.json").read_text())["results"]
+        }
 
     @property
     def outcomes(self):
-        return {id: each["outcome"] for id, each in self.results.items()}
+        return {id: result["outcome"] for id, result in self.results.items()}
 
     def refusal(self):
         """The one message of a command that refused."""

@@ -45,7 +45,7 @@ def test_public_names():
     names = {name for name in hip_regress.__all__ if not name.startswith(("hip", "HIP_", "HSA_"))}
     assert names == {
         *("reproducer", "case_notes", "workload", "variants", "control"),
-        *("Bug", "Crash", "Error", "Hang", "Leak", "Wrong"),
+        *("Bug", "Crash", "Error", "Hang", "Leak", "Wrong", "When", "Fact"),
         *("under_test", "fails_with", "expect", "require", "rounds"),
         *("NULL", "Ramp", "KiB", "MiB", "GiB", "TiB"),
     }

@@ -6,8 +6,8 @@ from pathlib import Path
 from hip_regress._catalogue import records
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._cli.run import add_parallelism
+from hip_regress._comparison.recording import disagreements, file_name, runs_under
 from hip_regress._errors import HipRegressError, UsageError, describe_fault
-from hip_regress._results.recording import disagreements, file_name, runs_under
 from hip_regress._session.options import positive_count
 from hip_regress._words import IPC_MODES
 from tools.docs import ROOT, generated_files

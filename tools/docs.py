@@ -16,6 +16,7 @@ from hip_regress._catalogue.wording import (
     describe_range,
     describe_sightings,
     describe_symptoms,
+    describe_trigger,
 )
 from hip_regress._errors import UsageError
 from hip_regress._package import CASES
@@ -121,7 +122,7 @@ def with_figures(readme: str, catalogue: Catalogue) -> str:
         "workload-matrix": workload_matrix(catalogue, in_default_mode(), ROOT, names_risks=False),
     }
     counts = {"ids": len(list(catalogue)), "seen-failing": sum(map(_was_seen_failing, catalogue))}
-    for name, text in (*((name, f"\n{each}\n") for name, each in tables.items()), *counts.items()):
+    for name, text in (*((name, f"\n{rows}\n") for name, rows in tables.items()), *counts.items()):
         start, end = f"<!-- {name} -->", f"<!-- /{name} -->"
         around = re.split(f"{start}.*?{end}", readme, flags=re.DOTALL)
         if len(around) == 1 and name in tables:
@@ -169,7 +170,7 @@ def _index_page(groups: dict[str, list[Entry]]) -> str:
 def _in_brief(entry: Entry) -> str:
     was_seen: dict[str, bool] = {}
     for bug in entry.known:
-        for kind in ["differs from CUDA"] if bug.deliberate else (each.kind for each in bug.symptoms):
+        for kind in ["differs from CUDA"] if bug.deliberate else (symptom.kind for symptom in bug.symptoms):
             was_seen[kind] = was_seen.get(kind, False) or _was_seen(entry, bug)
     kinds = (kind if seen else f"{kind} (only reported)" for kind, seen in was_seen.items())
     return ", ".join(kinds).replace("wrong", "wrong result") or "nothing"
@@ -224,6 +225,8 @@ def _facts(entry: Entry) -> Iterator[str]:
         ]
         if cure := describe_cure(entry, bug):
             lines.append(f"Its end: {plain(cure)}.")
+        if bug.triggers:
+            lines.append(f"Trigger: {plain(describe_trigger(bug))}.")
         if bug.blocks:
             lines.append(f"It also stops other cases: {plain(describe_blocking(bug))}.")
         yield "\n  ".join(lines)

@@ -21,11 +21,7 @@ from hip_regress._catalogue.records import (
     seen_on,
 )
 from hip_regress._catalogue.select import select
-from hip_regress._errors import UsageError
-from hip_regress._release import Release
-from hip_regress._results.folder import RESULTS, read_run
-from hip_regress._results.model import Run
-from hip_regress._results.recording import (
+from hip_regress._comparison.recording import (
     file_name,
     portable_hashes,
     records_from,
@@ -33,6 +29,10 @@ from hip_regress._results.recording import (
     runs_under,
     unexplained,
 )
+from hip_regress._errors import UsageError
+from hip_regress._release import Release
+from hip_regress._results.folder import RESULTS, read_run
+from hip_regress._results.model import Run
 from hip_regress._results.stacks import folder_name
 from hip_regress._words import IPC_MODE_VARIABLE, IPC_MODES, DeviceKind
 
@@ -134,11 +134,13 @@ def new_records(
 ) -> list[Record]:
     """From folders of runs, and from the files that `hip-regress record` wrote elsewhere."""
     sent = [_read_sent(path) for path in sources if path.is_file()]
-    refuse(f"{file_name(each.stack)}: {why}" for each in sent for why in unexplained(catalogue, each))
+    refuse(f"{file_name(record.stack)}: {why}" for record in sent for why in unexplained(catalogue, record))
     runs = runs_under(path for path in sources if not path.is_file())
     made = [_with_source(record, builds, [*runs.values()]) for record in records_from(catalogue, runs)]
     refuse(
-        why for record in [*sent, *(each for each in made if not each.source)] for why in _strangeness(record)
+        why
+        for record in [*sent, *(record for record in made if not record.source)]
+        for why in _strangeness(record)
     )
     return sent + made
 
@@ -164,7 +166,7 @@ def renewed_records(catalogue: Catalogue, folders: list[Path]) -> list[Record]:
     parts = records_from(catalogue, runs_under(folders), partial=True)
     refuse(why for part in parts if part.release not in our_builds() for why in _strangeness(part))
     found = [_renewed(catalogue, part) for part in parts]
-    refuse(f"{file_name(each.stack)}: {why}" for each in found for why in unexplained(catalogue, each))
+    refuse(f"{file_name(record.stack)}: {why}" for record in found for why in unexplained(catalogue, record))
     return found
 
 
@@ -179,7 +181,7 @@ def _renewed(catalogue: Catalogue, part: Record) -> Record:
     for variant, measured in part.results.items():
         day = measured.date or part.stack["date"]
         results[variant] = replace(measured, date=None if day == old.stack["date"] else day)
-    return Record(old.stack, {each: results[each] for each in _keys(catalogue) if each in results})
+    return Record(old.stack, {name: results[name] for name in _keys(catalogue) if name in results})
 
 
 def _keys(catalogue: Catalogue) -> list[str]:
@@ -188,7 +190,7 @@ def _keys(catalogue: Catalogue) -> list[str]:
 
 def unmeasured(catalogue: Catalogue) -> Iterator[str]:
     for record in records(DeviceKind.VIRTUAL, DeviceKind.CUDA):
-        lacking = (each.partition(" ")[0] for each in _keys(catalogue) if each not in record.results)
+        lacking = (name.partition(" ")[0] for name in _keys(catalogue) if name not in record.results)
         if ids := " ".join(dict.fromkeys(lacking)):
             yield f"{file_name(record.stack)} still lacks {ids}"
 
@@ -225,7 +227,7 @@ def vanished(catalogue: Catalogue) -> Iterator[str]:
         for bug in entry.known:
             if bug.intermittent or not seen_on(DeviceKind.VIRTUAL, entry, bug):
                 continue
-            tried = (each for each in records(DeviceKind.VIRTUAL) if each.trials(entry, bug))
-            due = (each for each in tried if not bug._is_open_on(each.release))
-            if names := [folder_name(each.stack) for each in due if not each.shows(entry, bug)]:
+            tried = (record for record in records(DeviceKind.VIRTUAL) if record.trials(entry, bug))
+            due = (record for record in tried if not bug._is_open_on(record.release))
+            if names := [folder_name(record.stack) for record in due if not record.shows(entry, bug)]:
                 yield f"{entry.id}: {bug.symptoms[0]} did not show on {', '.join(names)}; is it fixed there?"

@@ -8,12 +8,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import hip_regress
-from hip_regress import Gpu, Program, Resources, Vram, Worker, Workers
+from hip_regress import Fact, Gpu, Program, Resources, Vram, Worker, Workers
 from hip_regress._calls.description import Blob, In, Operation, Out
 from hip_regress._reports.markdown import table
 from tools.docs import ROOT
 from tools.typed_api import NOTICE, constants, handle_kinds, operations, signatures
 
+_FACTS = "A bug's [trigger](write-a-reproducer.md#a-bugs-trigger) may require any of these."
 _INTRODUCTION = f"""\
 # Calls and fixtures
 
@@ -67,16 +68,20 @@ def reference_files() -> dict[Path, str]:
     parts = [_INTRODUCTION, "## Fixtures"]
     for fixture, introduction in _FIXTURES.items():
         parts += [f"### {fixture.__name__}", introduction, "\n".join(_methods(fixture))]
-    public = (each for each in operations() if not each.name.startswith("_"))
+    public = (operation for operation in operations() if not operation.name.startswith("_"))
     parts += [
         _CALLS,
-        table(["Call", "Returns", "On CUDA", "Notes"], (row for each in public for row in _rows(each))),
+        table(
+            ["Call", "Returns", "On CUDA", "Notes"], (row for operation in public for row in _rows(operation))
+        ),
     ]
     handles = (
         [f"`{name}`", f"`{kind.c_type}`", "`bytes`" if kind.ctype is Blob else "`int`"]
         for name, kind in handle_kinds().items()
     )
     parts += [_HANDLES, table(["Type", "In C", "At run time"], handles)]
+    facts = [[f"`Fact.{fact.name}`", fact.value] for fact in Fact]
+    parts += ["## Facts", _FACTS, table(["Fact", "The call is made"], facts)]
     parts += ["## Constants", "These have the names and values that HIP and ROCr give them."]
     for group, names in constants().items():
         values = ([f"`{name}`", f"{getattr(hip_regress, name):d}"] for name in names)
@@ -91,7 +96,7 @@ def _methods(fixture: type) -> Iterator[str]:
         if not isinstance(method, ast.FunctionDef) or method.name.startswith("_"):
             continue
         description = textwrap.indent(ast.get_docstring(method) or "", "  ")
-        decorators = [ast.unparse(each) for each in method.decorator_list]
+        decorators = [ast.unparse(decorator) for decorator in method.decorator_list]
         result = ast.unparse(method.returns) if method.returns else "None"
         parameters = ast.unparse(method.args).removeprefix("self").removeprefix(", ")
         call = f"{method.name}({parameters.replace('=', ' = ')})"
@@ -107,7 +112,7 @@ def _methods(fixture: type) -> Iterator[str]:
 
 def _rows(operation: Operation) -> Iterator[list[str]]:
     for way in signatures(operation):
-        results = ", ".join(f"`{each.name}: {each.kind.python}`" for each in way.operation.outputs)
+        results = ", ".join(f"`{output.name}: {output.kind.python}`" for output in way.operation.outputs)
         call = f"{operation.name}({', '.join(way.parameters())})".replace("|", r"\|")
         origin = "" if operation.function == operation.name else f"It calls `{operation.function}`."
         twin = f"`{operation.cuda}`" if operation.cuda else "none"
@@ -119,9 +124,9 @@ def _heading_and_uses(enum: str) -> str:
     calls: dict[str, list[str]] = {}
     for operation in operations():
         parameters: list[In | Out] = [*operation.inputs, *operation.outputs]
-        for each in parameters:
-            if each.kind.enum and each.kind.enum.__name__ == enum:
-                calls.setdefault(each.name, []).append(f"`{operation.name}`")
+        for parameter in parameters:
+            if parameter.kind.enum and parameter.kind.enum.__name__ == enum:
+                calls.setdefault(parameter.name, []).append(f"`{operation.name}`")
     words = re.sub(r"\B(?=[A-Z])", " ", enum).capitalize().replace("Ipc", "IPC").replace("Rocr", "ROCr")
-    uses = (f"These are values of `{name}` in {', '.join(each)}." for name, each in calls.items())
+    uses = (f"These are values of `{name}` in {', '.join(call)}." for name, call in calls.items())
     return "\n\n".join([f"### {words}", *uses])

@@ -69,7 +69,7 @@ def _conda_package(record: dict[str, Any]) -> conda.Package:
 
 async def _python_packages(request: str) -> list[conda.Package]:
     records = sorted(await _solve(request), key=lambda record: record.file_name)
-    return [_conda_package({**json.loads(each.to_json()), "fn": each.file_name}) for each in records]
+    return [_conda_package({**json.loads(record.to_json()), "fn": record.file_name}) for record in records]
 
 
 async def _conda_packages(request: str) -> list[conda.Package]:
@@ -82,7 +82,9 @@ async def _conda_packages(request: str) -> list[conda.Package]:
         loaded = {*libraries, *loaded_with(libraries)}
         installed = [json.loads(path.read_bytes()) for path in sorted(prefix.glob("conda-meta/*.json"))]
     return [
-        _conda_package(each) for each in installed if any(prefix / file in loaded for file in each["files"])
+        _conda_package(package)
+        for package in installed
+        if any(prefix / file in loaded for file in package["files"])
     ]
 
 
@@ -115,7 +117,9 @@ def _index(mirror: str, suite: str, state: Path) -> dict[str, Packages]:
     environment = {**os.environ, "APT_CONFIG": str(state / "apt.conf")}
     subprocess.run(["apt-get", "update", "-qq", "--error-on=any"], env=environment, check=True)
     listing = subprocess.check_output(["apt-cache", "dumpavail"], env=environment)
-    return {each["Package"]: each for each in Packages.iter_paragraphs(listing, use_apt_pkg=False)}
+    return {
+        paragraph["Package"]: paragraph for paragraph in Packages.iter_paragraphs(listing, use_apt_pkg=False)
+    }
 
 
 def _debian_package(mirror: str, fields: Packages) -> debian.Package:

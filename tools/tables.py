@@ -11,10 +11,10 @@ from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.records import SOURCE_KINDS, Record, records
 from hip_regress._catalogue.status import hardware_name, on_cuda, status_of
+from hip_regress._comparison.outlook import default_ipc_mode
+from hip_regress._comparison.remedies import missing_feature, on_record
 from hip_regress._reports.markdown import plain, table
 from hip_regress._results.model import WorkloadVerdict
-from hip_regress._results.outlook import default_ipc_mode
-from hip_regress._results.remedies import missing_feature, on_record
 from hip_regress._results.stacks import departures
 from hip_regress._runtimes.pinned import origin_of
 from hip_regress._words import DeviceKind
@@ -172,7 +172,7 @@ def _differences(entries: list[Entry], machine: tuple[str, ...], here: Path) -> 
     rows = [
         [_linked(entry, here), *cells] for entry in entries if any(cells := [cell(entry, r) for r in own])
     ]
-    yield f"## What differs with the {' and the '.join(_DEPARTURES.get(each, each) for each in machine)}"
+    yield f"## What differs with the {' and the '.join(_DEPARTURES.get(word, word) for word in machine)}"
     rest = "is as above, for the same release and IPC mode."
     yield f"This was measured on the virtual GPU with {', '.join(headings)}. " + (
         f"An empty cell, and an ID that is left out, {rest}" if rows else f"Every cell {rest}"

@@ -61,17 +61,20 @@ class Signature:
     nulled: str | None = None
 
     def parameters(self) -> list[str]:
-        inputs = [f"{each.name}: {each.kind.python}{_default(each)}" for each in self.operation.inputs]
+        inputs = [f"{given.name}: {given.kind.python}{_default(given)}" for given in self.operation.inputs]
         return [*inputs, "*", f"{self.nulled}: Null"] if self.nulled else inputs
 
     def result(self) -> str:
-        types = [each.kind.python for each in self.operation.outputs]
+        types = [output.kind.python for output in self.operation.outputs]
         return f"tuple[{', '.join(types)}]" if len(types) > 1 else "".join(types) or "None"
 
 
 def operations() -> list[Operation]:
     return [
-        each for calls in HipCalls.__mro__ for each in vars(calls).values() if isinstance(each, Operation)
+        operation
+        for calls in HipCalls.__mro__
+        for operation in vars(calls).values()
+        if isinstance(operation, Operation)
     ]
 
 
@@ -149,7 +152,7 @@ def _signatures_stub() -> str:
         f"from hip_regress._calls.handles import NULL, Null, {', '.join(handle_kinds())}",
         "class HipCalls:",
     ]
-    return "\n".join([*lines, *(f"    {line}" for each in operations() for line in _method(each))])
+    return "\n".join([*lines, *(f"    {line}" for operation in operations() for line in _method(operation))])
 
 
 def _method(operation: Operation) -> Iterator[str]:
@@ -158,7 +161,7 @@ def _method(operation: Operation) -> Iterator[str]:
         if len(ways) > 1:
             yield "@overload"
         yield f"def {operation.name}({', '.join(['self', *way.parameters()])}) -> {way.result()}:"
-        results = ", ".join(each.name for each in way.operation.outputs)
+        results = ", ".join(output.name for output in way.operation.outputs)
         summary = f"Calls {operation.function}{f', and returns `{results}`' if results else ''}."
         yield f'    """{summary}\n\n{operation.note}\n"""' if operation.note else f'    """{summary}"""'
 

@@ -7,7 +7,7 @@ AMD first called this a known limitation, and 6.4.3's source still has it. Repor
 in 7.2; 7.0 or 7.1 may have the change too.
 """
 
-from hip_regress import Bug, Worker, Workers, Wrong
+from hip_regress import Bug, Fact, When, Worker, Workers, Wrong
 from hip_regress import case_notes, control, fails_with, reproducer, under_test, variants
 from hip_regress import hipErrorNotReady, hipEventDisableTiming, hipEventInterprocess
 
@@ -44,6 +44,8 @@ case_notes(
         Bug(
             Wrong("hipEventQuery"),
             Wrong("hipStreamQuery"),
+            trigger=When("hipEventRecord", Fact.OWN_STREAM_HELD, made_with={"flags": hipEventInterprocess}),
+            after_effects=[Wrong("bytes")],
             fixed_in="7.2",
             cause="IPCEvent::enqueueRecordCommand arms the shared signal only if the unrecorded_ flag "
             "is set, and since commit 30d649795 it starts clear. Queries and waits read that signal alone.",

@@ -4,8 +4,9 @@ Each exported event leaves one file in /dev/shm and one in /tmp, after its proce
 7.2 removing the first and no longer making the second; 7.0 or 7.1 may do so too.
 """
 
-from hip_regress import Bug, Leak, Resources, Worker
-from hip_regress import case_notes, hipEventDisableTiming, hipEventInterprocess, reproducer, under_test
+from hip_regress import Bug, Leak, Resources, When, Worker
+from hip_regress import case_notes, reproducer, under_test
+from hip_regress import hipEventDisableTiming, hipEventInterprocess
 
 
 @reproducer(
@@ -26,6 +27,9 @@ case_notes(
     known=[
         Bug(
             Leak("files"),
+            trigger=When(
+                ["hipIpcGetEventHandle", "hipEventRecord"], made_with={"flags": hipEventInterprocess}
+            ),
             fixed_in="7.2",
             cause="IPCEvent::createIpcEventShmemIfNeeded makes a file in /tmp to get a name, and shared "
             "memory named after it. IPCEvent's destructor unlinks neither.",

@@ -4,7 +4,7 @@ The report saw pauses of 10 to 100 ms, as long as the kernels on unrelated strea
 stays busy until hipEventDestroy returns, so any such wait shows as a hang.
 """
 
-from hip_regress import Bug, Hang, Worker
+from hip_regress import Bug, Fact, Hang, When, Worker
 from hip_regress import case_notes, control, reproducer, under_test, variants
 from hip_regress import hipEventDisableTiming, hipEventInterprocess
 
@@ -30,6 +30,7 @@ case_notes(
     known=[
         Bug(
             Hang("hipEventDestroy"),
+            trigger=When("hipEventDestroy", Fact.ANY_STREAM_HELD, made_with={"flags": hipEventInterprocess}),
             fixed_in="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/5575",
             cause="IPCEvent's destructor calls ihipHostUnregister on the shared signals, and that waits for "

@@ -3,7 +3,7 @@
 HIP keeps a ring of 32 signals for each event. A producer that records one event for each batch goes round it.
 """
 
-from hip_regress import Bug, Error, Worker, Wrong
+from hip_regress import Bug, Error, When, Worker, Wrong
 from hip_regress import case_notes, fails_with, reproducer, rounds, under_test
 from hip_regress import hipErrorInvalidValue, hipErrorNotReady, hipEventDisableTiming, hipEventInterprocess
 
@@ -38,6 +38,12 @@ case_notes(
     known=[
         Bug(
             Error("hipStreamWaitEvent", hipErrorInvalidValue),
+            trigger=When(
+                "hipStreamWaitEvent",
+                made_with={"flags": hipEventInterprocess},
+                after="hipEventRecord",
+                times=33,
+            ),
             since="7.0",
             fixed_in="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/5575",

@@ -4,7 +4,7 @@ A cache server opens the producer's event for each request, and destroys it afte
 the first of its waits ever blocked.
 """
 
-from hip_regress import Bug, Worker, Workers, Wrong
+from hip_regress import Bug, When, Worker, Workers, Wrong
 from hip_regress import case_notes, fails_with, reproducer, under_test
 from hip_regress import hipErrorNotReady, hipEventDisableTiming, hipEventInterprocess
 
@@ -37,6 +37,7 @@ case_notes(
     known=[
         Bug(
             Wrong("hipEventQuery"),
+            trigger=When("hipIpcOpenEventHandle", after="hipEventDestroy"),
             since="7.0",
             fixed_in="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/5575",

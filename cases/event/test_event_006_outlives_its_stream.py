@@ -6,9 +6,10 @@ that likely: it starts a capture on a new stream, which may have the old one's a
 AMD closed the report, holding that the error was valid. CUDA allows the wait, and so does ROCm 7.2.4.
 """
 
-from hip_regress import Bug, Error, Worker, case_notes, control, reproducer, rounds, under_test, variants
-from hip_regress import hipErrorCapturedEvent, hipErrorStreamCaptureUnsupported
-from hip_regress import hipStreamCaptureModeRelaxed, hipStreamNonBlocking
+from hip_regress import Bug, Error, Fact, When, Worker
+from hip_regress import case_notes, control, reproducer, rounds, under_test, variants
+from hip_regress import hipErrorCapturedEvent, hipErrorStreamCaptureUnsupported, hipStreamCaptureModeRelaxed
+from hip_regress import hipStreamNonBlocking
 
 
 @reproducer("EVENT-006")
@@ -27,6 +28,8 @@ def test_wait_ignores_a_later_stream(worker: Worker, first_stream: str) -> None:
         worker.hipStreamDestroy(capturing)
 
 
+TRIGGER = When("hipEventSynchronize", Fact.STREAM_GONE)
+
 case_notes(
     test_wait_ignores_a_later_stream,
     reports=[
@@ -36,12 +39,14 @@ case_notes(
     known=[
         Bug(
             Error("hipEventSynchronize", hipErrorStreamCaptureUnsupported),
+            trigger=TRIGGER,
             fixed_in="6.2",
             cause="The event keeps a pointer to its stream. hipEventSynchronize reads the capture status "
             "through it after the stream is freed, and so finds the new stream's.",
         ),
         Bug(
             Error("hipEventSynchronize", hipErrorCapturedEvent),
+            trigger=TRIGGER,
             since="6.2",
             fixed_in="7.2.1",  # or earlier in 7.x: this is the first change to the check that we found
             fix="https://github.com/ROCm/rocm-systems/pull/3176",
@@ -51,6 +56,7 @@ case_notes(
         ),
         Bug(
             Error("hipEventSynchronize", hipErrorCapturedEvent),
+            trigger=TRIGGER,
             since="7.9",
             fixed_in="7.12",
             fix="https://github.com/ROCm/rocm-systems/pull/3169",

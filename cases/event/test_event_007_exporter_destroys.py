@@ -7,7 +7,8 @@ This is disputable: CUDA's manual leaves the use of such an event undefined, and
 program. The case asks only that an event which was opened in time, and has finished, stays finished.
 """
 
-from hip_regress import Bug, Crash, Worker, case_notes, reproducer, under_test
+from hip_regress import Bug, Crash, Fact, When, Worker
+from hip_regress import case_notes, reproducer, under_test
 from hip_regress import hipEventDisableTiming, hipEventInterprocess
 
 
@@ -38,6 +39,7 @@ case_notes(
         Bug(
             Crash("hipStreamWaitEvent", "SIGABRT"),
             Crash("hipStreamSynchronize", "SIGABRT"),
+            trigger=When("hipStreamWaitEvent", Fact.OWNER_LET_GO),
             since="7.14",
             reported_on=["7.14.0"],
             intermittent=True,

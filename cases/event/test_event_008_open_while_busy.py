@@ -7,7 +7,8 @@ The reporters later blamed an exporter that destroys its event before the open. 
 the case keeps the event, and a pass does not rule their hang out.
 """
 
-from hip_regress import Bug, Hang, Worker, case_notes, reproducer, under_test
+from hip_regress import Bug, Fact, Hang, When, Worker
+from hip_regress import case_notes, reproducer, under_test
 from hip_regress import hipEventDisableTiming, hipEventInterprocess
 
 
@@ -28,5 +29,13 @@ def test_open_returns_at_once(producer: Worker, consumer: Worker) -> None:
 case_notes(
     test_open_returns_at_once,
     reports=["https://github.com/LMCache/LMCache/issues/4419"],
-    known=[Bug(Hang("hipIpcOpenEventHandle"), since="7.14", reported_on=["7.14.0"], intermittent=True)],
+    known=[
+        Bug(
+            Hang("hipIpcOpenEventHandle"),
+            trigger=When("hipIpcOpenEventHandle", Fact.ANY_STREAM_HELD),
+            since="7.14",
+            reported_on=["7.14.0"],
+            intermittent=True,
+        )
+    ],
 )

@@ -7,7 +7,7 @@ An open pull request mends this for the events of ROCm 7.2, among other faults. 
 events that replace them in 7.14, whose hang is our own finding.
 """
 
-from hip_regress import Bug, Crash, Error, Hang, Worker, Workers
+from hip_regress import Bug, Crash, Error, Hang, When, Worker, Workers
 from hip_regress import case_notes, control, reproducer, under_test, variants
 from hip_regress import hipErrorInvalidValue, hipEventDisableTiming, hipEventInterprocess
 
@@ -28,6 +28,7 @@ def test_wait_before_the_first_record(producer: Worker, workers: Workers, event:
 
 
 IPC_SIGNALS = "https://github.com/ROCm/rocm-systems/pull/5575"
+TRIGGER = When("hipStreamWaitEvent", after="hipIpcGetEventHandle", never="hipEventRecord")
 
 case_notes(
     test_wait_before_the_first_record,
@@ -35,6 +36,7 @@ case_notes(
     known=[
         Bug(
             Error("hipStreamWaitEvent", hipErrorInvalidValue),
+            trigger=TRIGGER,
             variant="imported",
             since="7.0",
             fixed_in="7.14",
@@ -44,6 +46,11 @@ case_notes(
         ),
         Bug(
             Crash("hipStreamWaitEvent", "SIGSEGV"),
+            trigger=When(
+                "hipStreamWaitEvent",
+                made_with={"flags": hipEventInterprocess},
+                never=["hipEventRecord", "hipIpcGetEventHandle"],
+            ),
             variant="never exported",
             since="7.0",
             fixed_in="7.14",
@@ -52,6 +59,7 @@ case_notes(
         ),
         Bug(
             Hang("hipStreamSynchronize"),
+            trigger=TRIGGER,
             variant="imported",
             since="7.14",
             cause="IPCEvent::createIpcSignalIfNeeded starts the signal at 1, which means not complete. Only "

@@ -4,7 +4,7 @@ Vulkan programs and video decoders put several buffers in one allocation, and HI
 Here another process exports the allocation as a dma-buf, and the consumer copies from the second half.
 """
 
-from hip_regress import Bug, MiB, Worker, Wrong, case_notes, control, reproducer, under_test, variants
+from hip_regress import Bug, MiB, When, Worker, Wrong, case_notes, control, reproducer, under_test, variants
 
 SIZE = 2 * MiB
 
@@ -27,6 +27,7 @@ case_notes(
     known=[
         Bug(
             Wrong("bytes"),
+            trigger=When("hipExternalMemoryGetMappedBuffer", nonzero="offset"),
             fixed_in="7.2",
             fix="https://github.com/ROCm/rocm-systems/pull/1749",
             cause="hipExternalMemoryGetMappedBuffer files the whole import under the offset's address. A "

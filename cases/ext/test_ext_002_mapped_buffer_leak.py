@@ -4,7 +4,7 @@ A video decoder imports each surface, maps it, frees the mapping and destroys th
 has gone by then, so nobody holds the memory, and its VRAM must be free.
 """
 
-from hip_regress import Bug, Leak, Vram, Worker, case_notes, control, reproducer, under_test, variants
+from hip_regress import Bug, Leak, Vram, When, Worker, case_notes, control, reproducer, under_test, variants
 
 
 @reproducer("EXT-002", no_cuda_reference="CUDA cannot import a dma-buf on a discrete GPU")
@@ -28,6 +28,7 @@ case_notes(
     known=[
         Bug(
             Leak("vram"),
+            trigger=When("hipDestroyExternalMemory", after="hipExternalMemoryGetMappedBuffer"),
             since="7.2",  # with the fix for EXT-001
             fixed_in="7.12",
             fix="https://github.com/ROCm/rocm-systems/pull/3528",

@@ -4,7 +4,8 @@ In the report, LeakSanitizer found 264 bytes left by each refused import. The ca
 leak of half that size would show.
 """
 
-from hip_regress import Bug, Gpu, Leak, MiB, Resources, Worker, case_notes, fails_with, reproducer, under_test
+from hip_regress import Bug, Fact, Gpu, Leak, MiB, Resources, When, Worker
+from hip_regress import case_notes, fails_with, reproducer, under_test
 
 NOT_OPEN = 1_000_000
 
@@ -27,6 +28,7 @@ case_notes(
     known=[
         Bug(
             Leak("memory"),
+            trigger=When("hipImportExternalMemory", Fact.FAILS),
             since="10.0",  # or 10.1: it was reported on nightly builds, after Vulkan's images were added
             fixed_in="10.2",  # or in 10.1, which branched while the fix may have been in review
             fix="https://github.com/ROCm/rocm-systems/pull/10465",

@@ -4,8 +4,9 @@ NVIDIA's Warp adds the free nodes to its captured graphs by hand. The report add
 this case just after it. The graph then frees what it allocates, so it can be launched twice.
 """
 
-from hip_regress import Bug, Error, MiB, Worker
-from hip_regress import case_notes, control, hipErrorInvalidValue, reproducer, under_test, variants
+from hip_regress import Bug, Error, MiB, When, Worker
+from hip_regress import case_notes, control, reproducer, under_test, variants
+from hip_regress import hipErrorInvalidValue
 
 SIZE = 2 * MiB
 
@@ -36,6 +37,7 @@ case_notes(
     known=[
         Bug(
             Error("hipGraphAddMemFreeNode", hipErrorInvalidValue),
+            trigger=When("hipGraphAddMemFreeNode", made_by="hipMallocAsync"),
             since="6.3",
             fixed_in="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/7092",

@@ -4,16 +4,9 @@ One of AMD's own tests launches a graph that allocates and frees, and expects hi
 AMD has both a fix in review and a proposal to drop the test, since the second free is the caller's mistake.
 """
 
-from hip_regress import Bug, MiB, Worker, Wrong
-from hip_regress import (
-    case_notes,
-    control,
-    fails_with,
-    hipErrorInvalidValue,
-    reproducer,
-    under_test,
-    variants,
-)
+from hip_regress import Bug, Fact, MiB, When, Worker, Wrong
+from hip_regress import case_notes, control, fails_with, reproducer, under_test, variants
+from hip_regress import hipErrorInvalidValue
 
 SIZE = 2 * MiB
 
@@ -43,6 +36,7 @@ case_notes(
     known=[
         Bug(
             Wrong("hipFree"),
+            trigger=When("hipFree", Fact.GRAPH_MEMORY, Fact.GIVEN_BACK),
             cause="A free node leaves the pointer in CLR's map of allocations. ihipFree finds it in no "
             "pool's busy blocks, and so frees it as if hipMalloc had made it.",
             checked_to="10.0",

@@ -6,7 +6,7 @@ frees it. After one launch its idle memory is trimmed. Further launches must the
 and leave alone a buffer that the program has allocated since. The leak from 7.2.1 is our own finding.
 """
 
-from hip_regress import Bug, Leak, MiB, Vram, Workers, Wrong
+from hip_regress import Bug, Fact, Leak, MiB, Vram, When, Workers, Wrong
 from hip_regress import case_notes, reproducer, under_test, variants
 
 WITHOUT_VMM = {"HIP_VMEM_MANAGE_SUPPORT": "0", "DEBUG_HIP_MEM_POOL_VMHEAP": "0"}  # 7.x needs both
@@ -50,15 +50,30 @@ CAUSE = (
     "Without VMM, GraphMemAllocNode::Execute allocates anew if its block is gone. It only logs that the "
     "address differs, and the other nodes keep the old one."
 )
+TRIGGER = When("hipGraphLaunch", Fact.ALLOCATES, after="hipGraphLaunch", earlier="hipDeviceGraphMemTrim")
 
 case_notes(
     test_relaunch,
     reports=["https://github.com/ROCm/clr/issues/280"],
     known=[
-        Bug(STALE, variant="beside a new buffer", fixed_in="6.2", cause=f"{CAUSE} VMM is off by default."),
-        Bug(STALE, variant="beside one, without VMM", cause=CAUSE, reported_on=["7.0"], checked_to="10.0"),
+        Bug(
+            STALE,
+            trigger=TRIGGER,
+            variant="beside a new buffer",
+            fixed_in="6.2",
+            cause=f"{CAUSE} VMM is off by default.",
+        ),
+        Bug(
+            STALE,
+            trigger=TRIGGER,
+            variant="beside one, without VMM",
+            cause=CAUSE,
+            reported_on=["7.0"],
+            checked_to="10.0",
+        ),
         Bug(
             Leak("vram"),
+            trigger=When("hipGraphLaunch", Fact.ALLOCATES),
             variant="repeated",
             since="7.2.1",
             fixed_in="7.13",

@@ -7,8 +7,9 @@ graph's buffer, so that a copy from there is refused and a kernel faults.
 Our hunt found this, and we know of no public report.
 """
 
-from hip_regress import Bug, Error, MiB, Worker, case_notes, control, reproducer, under_test, variants
-from hip_regress import hipErrorInvalidValue, hipGraphInstantiateFlagAutoFreeOnLaunch
+from hip_regress import Bug, Crash, Error, Fact, MiB, When, Worker
+from hip_regress import case_notes, control, reproducer, under_test, variants
+from hip_regress import hipErrorIllegalAddress, hipErrorInvalidValue, hipGraphInstantiateFlagAutoFreeOnLaunch
 
 SIZE = 2 * MiB
 
@@ -39,6 +40,17 @@ case_notes(
     known=[
         Bug(
             Error("hipMemcpy", hipErrorInvalidValue),
+            trigger=When(
+                "hipGraphLaunch",
+                Fact.GRAPH_MEMORY_LIVE,
+                made_with={"flags": hipGraphInstantiateFlagAutoFreeOnLaunch},
+            ),
+            # Whichever call next uses the other graph's memory fails.
+            after_effects=[
+                Error(code=hipErrorInvalidValue),
+                Error(code=hipErrorIllegalAddress),
+                Crash("hipMemcpyAsync", "SIGSEGV"),
+            ],
             cause="For this flag, GraphExec::Run calls Graph::FreeAllMemory, which frees every busy block of "
             "the graph's pool. All the graphs of a device share that pool, from Device::GetGraphMemoryPool.",
             checked_to="10.0",

@@ -7,8 +7,9 @@ still in use.
 Our hunt found this, and we know of no public report.
 """
 
-from hip_regress import Bug, Error, MiB, Worker
-from hip_regress import case_notes, control, hipErrorInvalidValue, reproducer, under_test, variants
+from hip_regress import Bug, Error, Fact, MiB, When, Worker
+from hip_regress import case_notes, control, reproducer, under_test, variants
+from hip_regress import hipErrorInvalidValue
 
 SIZE = 2 * MiB
 
@@ -52,6 +53,7 @@ case_notes(
     known=[
         Bug(
             Error("hipGraphLaunch", hipErrorInvalidValue),
+            trigger=When("hipGraphLaunch", Fact.FREED_OUTSIDE, after="hipGraphLaunch"),
             since="6.4",
             cause="GraphExec::Run refuses a second launch while the graph's memalloc_nodes_ is above zero. "
             "Each allocation node raises that count, and only a free node of the same graph lowers it. "

@@ -4,7 +4,7 @@ A library that pins its caller's array needs hipErrorHostMemoryAlreadyRegistered
 already has, and that the memory is not its own to unregister.
 """
 
-from hip_regress import Bug, MiB, Worker, Wrong
+from hip_regress import Bug, MiB, When, Worker, Wrong
 from hip_regress import case_notes, control, fails_with, reproducer, under_test, variants
 from hip_regress import hipErrorHostMemoryAlreadyRegistered
 
@@ -34,6 +34,7 @@ case_notes(
     known=[
         Bug(
             Wrong("hipHostRegister"),
+            trigger=When("hipHostRegister", made_by="hipHostRegister", never="hipHostUnregister"),
             fixed_in="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/7498",
             cause="ihipHostRegister does not look the range up before it registers it.",

@@ -4,7 +4,7 @@ Training frameworks such as Megatron-LM fill pinned buffers and then fork. In th
 some of those buffers, and crashed on others. The size decides which.
 """
 
-from hip_regress import Bug, Crash, Gpu, KiB, MiB, Pointer, Worker
+from hip_regress import Bug, Crash, Fact, Gpu, KiB, MiB, Pointer, When, Worker
 from hip_regress import case_notes, control, reproducer, under_test, variants
 
 
@@ -29,6 +29,7 @@ case_notes(
     known=[
         Bug(
             Crash("read", "SIGSEGV"),
+            trigger=When("read", Fact.FORKED, made_by="hipHostMalloc", size_below=2 * MiB),
             variant="small",
             fixed_in="7.2",  # or in 7.1: the fix was merged about when that branched
             fix="https://github.com/ROCm/rocm-systems/pull/356",

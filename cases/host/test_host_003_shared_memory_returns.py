@@ -8,8 +8,7 @@ The case sees the pages that the process still has mapped. The report counts the
 programs change too, so a leak of pages that only the driver holds would pass here.
 """
 
-from hip_regress import Bug, Leak, MiB, Resources, Workers
-from hip_regress import case_notes, reproducer, under_test, variants
+from hip_regress import Bug, Leak, MiB, Resources, When, Workers, case_notes, reproducer, under_test, variants
 
 SIZE = 32 * MiB
 
@@ -36,6 +35,7 @@ case_notes(
     known=[
         Bug(
             Leak("shared memory"),
+            trigger=When("hipHostFree", unseen="with HSA_RESERVE_SVM=1"),
             variant="reserved addresses",
             since="7.2",
             fixed_in="10.1",  # the fix was in review from June 2026, and may be in 10.0

@@ -4,7 +4,7 @@ The host serves both calls, through buffers that HIP makes when a kernel first n
 hipDeviceReset freed such buffers, and HIP used or freed them again later.
 """
 
-from hip_regress import Bug, Crash, Worker, case_notes, control, reproducer, under_test, variants
+from hip_regress import Bug, Crash, When, Worker, case_notes, control, reproducer, under_test, variants
 
 
 @reproducer("HOST-004")
@@ -23,6 +23,7 @@ CAUSE = (
     "CLR lists the blocks that it allocates for a kernel's malloc. hipDeviceReset frees them and leaves the "
     "list, so ~Device releases them again."
 )
+TRIGGER = When("hipDeviceReset", earlier="hipModuleLaunchKernel", unseen="after a kernel has used malloc")
 
 case_notes(
     test_reset_then_exit,
@@ -33,6 +34,7 @@ case_notes(
     known=[
         Bug(
             Crash("exit", "SIGSEGV"),
+            trigger=TRIGGER,
             variant="malloc",
             since="7.0",  # 6.4.3 keeps no list of these blocks
             fixed_in="7.1.1",
@@ -42,6 +44,7 @@ case_notes(
         ),
         Bug(
             Crash("exit", "SIGSEGV"),
+            trigger=TRIGGER,
             variant="malloc",
             since="7.2",
             fixed_in="7.13",

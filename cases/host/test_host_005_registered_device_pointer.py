@@ -5,8 +5,9 @@ on. Where HIP does not know the pointer, a copy takes it for pageable memory, an
 The case asks about the pointer first, and so stops short of that fault.
 """
 
-from hip_regress import Bug, MiB, Worker, Wrong
-from hip_regress import case_notes, control, expect, hipHostRegisterMapped, reproducer, under_test, variants
+from hip_regress import Bug, MiB, When, Worker, Wrong
+from hip_regress import case_notes, control, expect, reproducer, under_test, variants
+from hip_regress import hipHostRegisterMapped
 
 SIZE = 2 * MiB
 
@@ -30,6 +31,7 @@ case_notes(
     known=[
         Bug(
             Wrong("the pointer's device"),
+            trigger=When("hipHostGetDevicePointer", made_by="hipHostRegister"),
             since="7.12",
             fixed_in="7.13",
             fix="https://github.com/ROCm/rocm-systems/pull/4176",

@@ -4,7 +4,8 @@ A producer allocates and exports a buffer, and a consumer opens it. The producer
 closes its mapping, nobody holds the buffer, so its VRAM must be free while the consumer lives on.
 """
 
-from hip_regress import Bug, GiB, Leak, Vram, Worker, case_notes, control, reproducer, under_test, variants
+from hip_regress import Bug, GiB, Leak, Vram, When, Worker
+from hip_regress import case_notes, control, reproducer, under_test, variants
 
 
 @reproducer("IPC-001")
@@ -25,12 +26,15 @@ def test_close_releases_memory(producer: Worker, consumer: Worker, vram: Vram, w
         consumer.hipIpcCloseMemHandle(mapping)
 
 
+TRIGGER = When(["hipIpcCloseMemHandle", "hsa_amd_ipc_memory_detach"])
+
 case_notes(
     test_close_releases_memory,
     reports=["https://github.com/ROCm/hip/issues/3580"],
     known=[
         Bug(
             Leak("vram"),
+            trigger=TRIGGER,
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/c74bdf212",
             cause="CLR's roc::Buffer::~Buffer detaches the import's host pointer, which is null, in place of "
@@ -39,6 +43,7 @@ case_notes(
         ),
         Bug(
             Leak("vram"),
+            trigger=TRIGGER,
             since="7.2",
             fixed_in="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/6151",

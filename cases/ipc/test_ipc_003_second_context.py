@@ -3,8 +3,9 @@
 HIP documents this limit, as CUDA does. AMD's own suite has a test for it, and disables that on Linux.
 """
 
-from hip_regress import Bug, KiB, Worker, Wrong
-from hip_regress import case_notes, fails_with, hipErrorInvalidHandle, reproducer, under_test
+from hip_regress import Bug, Fact, KiB, When, Worker, Wrong
+from hip_regress import case_notes, fails_with, reproducer, under_test
+from hip_regress import hipErrorInvalidHandle
 
 
 @reproducer("IPC-003")
@@ -24,6 +25,7 @@ case_notes(
     known=[
         Bug(
             Wrong("hipIpcOpenMemHandle"),
+            trigger=When("hipIpcOpenMemHandle", Fact.ALREADY_OPEN, earlier="hipCtxCreate"),
             cause="hipCtxCreate returns the device's only context, and hipIpcOpenMemHandle keeps no record "
             "of what is open. The driver's kfd_ipc_import_handle imports a buffer as often as it is asked.",
         )

@@ -3,7 +3,7 @@
 CUDA counts references to one mapping, and AMD's own suite asks the same of HIP.
 """
 
-from hip_regress import Bug, KiB, Worker, Wrong, case_notes, expect, reproducer, under_test
+from hip_regress import Bug, Fact, KiB, When, Worker, Wrong, case_notes, expect, reproducer, under_test
 
 SIZE = 1 * KiB
 
@@ -30,6 +30,7 @@ case_notes(
     known=[
         Bug(
             Wrong("second pointer"),
+            trigger=When("hipIpcOpenMemHandle", Fact.ALREADY_OPEN),
             fixed_in="7.2",  # or earlier in 7.x: this is the first release that we checked
             cause="CLR's Device::IpcAttach imports first, and then looks for an earlier import at the same "
             "address. There never is one: the thunk reserves fresh addresses for each import.",

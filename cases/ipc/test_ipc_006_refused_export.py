@@ -4,7 +4,7 @@ A mainline kernel refuses every export in legacy IPC mode (IPC-007). The exporte
 get a handle that fails later, in another process.
 """
 
-from hip_regress import Bug, MiB, Worker, Wrong, case_notes, fails_with, reproducer, under_test
+from hip_regress import Bug, MiB, When, Worker, Wrong, case_notes, fails_with, reproducer, under_test
 
 
 @reproducer(
@@ -25,6 +25,7 @@ case_notes(
     known=[
         Bug(
             Wrong("hipIpcGetMemHandle"),
+            trigger=When("hipIpcGetMemHandle", unseen="on memory that the driver refuses to export"),
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/b5fadf9cd",
             cause="CLR's Device::IpcCreate drops the result of ExportHandle, and returns true.",

@@ -3,7 +3,7 @@
 Legacy IPC uses two driver calls that only AMD's out-of-tree driver has. Distributions' kernels lack them.
 """
 
-from hip_regress import Bug, Error, MiB, Worker
+from hip_regress import Bug, Error, MiB, When, Worker
 from hip_regress import case_notes, reproducer, under_test
 from hip_regress import hipErrorInvalidDevicePointer, hipErrorInvalidValue, hipErrorOutOfMemory
 
@@ -30,6 +30,7 @@ case_notes(
     known=[
         Bug(
             Error("hipIpcOpenMemHandle", hipErrorInvalidDevicePointer),
+            trigger=When(["hipIpcOpenMemHandle", "hipMemPoolImportPointer"]),
             fixed_in="6.2",
             cause="As in later releases, but IPC-006 hides the failed export, so it is the open that fails.",
             ipc_mode="legacy",
@@ -41,6 +42,7 @@ case_notes(
         ),
         Bug(
             Error("hipIpcGetMemHandle", hipErrorInvalidValue),
+            trigger=When(["hipIpcGetMemHandle", "hipMemPoolExportPointer"]),
             since="6.2",
             cause="ROCr's Runtime::IPCCreate takes the legacy path by HSA_ENABLE_IPC_MODE_LEGACY alone, "
             "without asking whether the driver has AMDKFD_IOC_IPC_EXPORT_HANDLE.",
@@ -54,6 +56,7 @@ case_notes(
         ),
         Bug(
             Error("hipIpcGetMemHandle", hipErrorInvalidValue),
+            trigger=When(["hipIpcGetMemHandle", "hipIpcGetEventHandle"]),
             since="7.14",
             cause="An interprocess event is now a ROCr IPC signal, which Runtime::IPCCreate exports too.",
             ipc_mode="legacy",

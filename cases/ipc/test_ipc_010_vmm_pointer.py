@@ -4,8 +4,9 @@ It happens when one library replaces hipMalloc with VMM calls and another shares
 handle is reported to crash the kernel and hold VRAM until a reboot, so this case stops at the export.
 """
 
-from hip_regress import Bug, Crash, Worker, Wrong
-from hip_regress import case_notes, fails_with, hipErrorInvalidValue, reproducer, under_test
+from hip_regress import Bug, Crash, When, Worker, Wrong
+from hip_regress import case_notes, fails_with, reproducer, under_test
+from hip_regress import hipErrorInvalidValue
 
 
 @reproducer("IPC-010", harmful="a handle made from VMM memory is reported to end in a kernel crash")
@@ -17,12 +18,15 @@ def test_vmm_memory_is_refused(producer: Worker) -> None:
     producer.hipMemUnmap(address, granule)  # see VMM-032
 
 
+TRIGGER = When("hipIpcGetMemHandle", made_by="hipMemMap")
+
 case_notes(
     test_vmm_memory_is_refused,
     reports=["https://github.com/ROCm/clr/issues/265"],
     known=[
         Bug(
             Wrong("hipIpcGetMemHandle"),
+            trigger=TRIGGER,
             since="6.1",
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/b5fadf9cd",
@@ -31,6 +35,7 @@ case_notes(
         ),
         Bug(
             Wrong("hipIpcGetMemHandle"),
+            trigger=TRIGGER,
             since="6.4",
             fixed_in="7.2",  # or in 7.1: ROCr stopped finding a block to export, and 7.13 added the check
             fix="https://github.com/ROCm/rocm-systems/pull/305",
@@ -42,6 +47,7 @@ case_notes(
         ),
         Bug(
             Crash("hipIpcGetMemHandle", "SIGABRT"),
+            trigger=TRIGGER,
             since="6.3",
             fixed_in="7.13",
             fix="https://github.com/ROCm/rocm-systems/pull/4263",

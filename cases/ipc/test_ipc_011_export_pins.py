@@ -4,7 +4,8 @@ Communication libraries export buffers in case a peer wants them. In the report,
 stayed in VRAM after hipFree for as long as the process lived.
 """
 
-from hip_regress import Bug, GiB, Leak, Vram, Worker, case_notes, control, reproducer, under_test, variants
+from hip_regress import Bug, GiB, Leak, Vram, When, Worker
+from hip_regress import case_notes, control, reproducer, under_test, variants
 
 
 @reproducer("IPC-011")
@@ -28,6 +29,7 @@ case_notes(
     known=[
         Bug(
             Leak("vram"),
+            trigger=When("hipFree", after=["hipIpcGetMemHandle", "hsa_amd_ipc_memory_create"]),
             since="7.2",
             fixed_in="7.12",
             fix="https://github.com/ROCm/rocm-systems/pull/1912",

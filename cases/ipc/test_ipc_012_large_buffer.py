@@ -3,7 +3,7 @@
 In dma-buf mode the importer spins for ever instead. Model weights and caches are often this large.
 """
 
-from hip_regress import Bug, GiB, Hang, KiB, MiB, Worker
+from hip_regress import Bug, GiB, Hang, KiB, MiB, When, Worker
 from hip_regress import case_notes, control, reproducer, under_test, variants
 
 TAIL = 4 * KiB
@@ -19,6 +19,8 @@ def test_large_buffer_opens(producer: Worker, consumer: Worker, size: int) -> No
         consumer.expect_bytes(mapping + (size - TAIL), TAIL, 0xA1)
 
 
+TRIGGER = When("hipIpcOpenMemHandle", size_from=2 * GiB)
+
 case_notes(
     test_large_buffer_opens,
     reports=[
@@ -28,6 +30,7 @@ case_notes(
     known=[
         Bug(
             Hang("hipIpcOpenMemHandle"),
+            trigger=TRIGGER,
             since="6.3",
             fixed_in="7.2",
             fix="https://github.com/ROCm/rocm-systems/pull/1999",
@@ -39,6 +42,7 @@ case_notes(
         ),
         Bug(
             Hang("hipIpcOpenMemHandle"),
+            trigger=TRIGGER,
             since="7.9",
             fixed_in="7.13",
             fix="https://github.com/ROCm/rocm-systems/pull/3211",

@@ -3,7 +3,7 @@
 The producer exports a buffer, frees it and lives on. ROCr's header promises a late importer an error.
 """
 
-from hip_regress import Bug, Hang, MiB, Worker, case_notes, fails_with, reproducer, under_test
+from hip_regress import Bug, Fact, Hang, MiB, When, Worker, case_notes, fails_with, reproducer, under_test
 
 SIZE = 16 * MiB  # runtimes carve small buffers from blocks that outlive them
 
@@ -23,6 +23,7 @@ case_notes(
     known=[
         Bug(
             Hang("hipIpcOpenMemHandle"),
+            trigger=When("hipIpcOpenMemHandle", Fact.GIVEN_BACK),
             since="6.3",
             cause="The exporter's server thread hangs up when it cannot export the buffer. In the importer, "
             "ROCr's ReceiveDmaBufFd takes the end of the stream for no data yet, and reads again for ever.",

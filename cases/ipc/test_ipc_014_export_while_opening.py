@@ -7,7 +7,7 @@ no race: only a buffer's first handle can be opened.
 
 from collections.abc import Iterator
 
-from hip_regress import Bug, Error, Gpu, KiB, MiB, Worker, Wrong
+from hip_regress import Bug, Error, Fact, Gpu, KiB, MiB, When, Worker, Wrong
 from hip_regress import case_notes, reproducer, rounds, under_test
 from hip_regress import hipErrorInvalidDevicePointer, hipErrorInvalidValue
 
@@ -36,6 +36,7 @@ RACE = (
     Error("hipIpcOpenMemHandle", hipErrorInvalidDevicePointer),
     Wrong("bytes"),
 )
+TRIGGER = When("hipIpcGetMemHandle", Fact.THREADS, after="hipIpcGetMemHandle")
 
 case_notes(
     test_open_during_exports,
@@ -43,6 +44,7 @@ case_notes(
     known=[
         Bug(
             Error("hipIpcOpenMemHandle", hipErrorInvalidDevicePointer),
+            trigger=When("hipIpcOpenMemHandle", after="hipIpcGetMemHandle", times=2),
             since="7.12",
             fixed_in="7.13",
             fix="https://github.com/ROCm/rocm-systems/pull/4568",
@@ -51,8 +53,8 @@ case_notes(
             ipc_mode="dmabuf",
         ),
         # The race is reported on 10.0, but exports and opens have tagged the buffer since 7.2.
-        Bug(*RACE, since="7.2", fixed_in="7.12", ipc_mode="dmabuf", intermittent=True),
-        Bug(*RACE, since="7.13", reported_on=["10.0"], ipc_mode="dmabuf", intermittent=True),
+        Bug(*RACE, trigger=TRIGGER, since="7.2", fixed_in="7.12", ipc_mode="dmabuf", intermittent=True),
+        Bug(*RACE, trigger=TRIGGER, since="7.13", reported_on=["10.0"], ipc_mode="dmabuf", intermittent=True),
     ],
     workaround="Export each buffer once, and give every importer that handle.",
 )

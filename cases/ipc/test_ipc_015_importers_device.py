@@ -4,8 +4,9 @@ The buffer is on GPU 0, and the consumer opens it with GPU 1 current. Libraries 
 device to choose where to work on it.
 """
 
-from hip_regress import Bug, Error, MiB, Worker, Wrong
-from hip_regress import case_notes, expect, hipErrorOutOfMemory, reproducer, require, under_test
+from hip_regress import Bug, Error, Fact, MiB, When, Worker, Wrong
+from hip_regress import case_notes, expect, reproducer, require, under_test
+from hip_regress import hipErrorOutOfMemory
 
 
 @reproducer(
@@ -29,6 +30,11 @@ case_notes(
         Bug(
             Error("hipPointerGetAttributes", hipErrorOutOfMemory),
             Wrong("the pointer's device"),
+            trigger=When(
+                "hipPointerGetAttributes",
+                made_by="hipIpcOpenMemHandle",
+                earlier=When("hipIpcOpenMemHandle", Fact.OTHER_GPU),
+            ),
             fixed_in="6.1",
             fix="https://github.com/ROCm/clr/commit/c398c7551",
             cause="hipIpcOpenMemHandle never sets the import's device number, so it stays 0. "

@@ -8,7 +8,7 @@ import contextlib
 import os
 from collections.abc import Iterator
 
-from hip_regress import Bug, Crash, Gpu, MiB, Pointer, Worker, case_notes, reproducer, under_test
+from hip_regress import Bug, Crash, Gpu, MiB, Pointer, When, Worker, case_notes, reproducer, under_test
 
 
 def export_with_a_late_server(gpu: Gpu, buffer: Pointer) -> None:
@@ -40,6 +40,9 @@ case_notes(
     known=[
         Bug(
             Crash("exit", "SIGABRT"),
+            trigger=When(
+                "exit", earlier=["hipIpcGetMemHandle", "hipMemPoolExportPointer", "hsa_amd_ipc_memory_create"]
+            ),
             since="6.3",
             fixed_in="7.12",
             fix="https://github.com/ROCm/rocm-systems/pull/3256",

@@ -4,7 +4,7 @@ The runtime cuts buffers under 2 MiB from a shared block. A program allocates a 
 them all, again and again. Each round must give its block back, or the GPU runs out of memory.
 """
 
-from hip_regress import Bug, KiB, Leak, MiB, Vram, Worker
+from hip_regress import Bug, KiB, Leak, MiB, Vram, When, Worker
 from hip_regress import case_notes, control, reproducer, rounds, under_test, variants
 
 BLOCK = 2 * MiB
@@ -29,6 +29,7 @@ case_notes(
     known=[
         Bug(
             Leak("vram"),
+            trigger=When("hipFree", after="hipIpcGetMemHandle", size_below=2 * MiB),
             fixed_in="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/6407",
             cause="An export marks its whole block as discarded. ROCr's SimpleHeap::free then returns before "

@@ -6,8 +6,9 @@ use the buffer, so it must wait for them all, or the GPU touches an address that
 So that a failure causes no such fault here, the case finishes its write, and then keeps the stream busy.
 """
 
-from hip_regress import NULL, Bug, MiB, Worker, Wrong
-from hip_regress import case_notes, control, hipStreamNonBlocking, reproducer, under_test, variants
+from hip_regress import NULL, Bug, Fact, MiB, When, Worker, Wrong
+from hip_regress import case_notes, control, reproducer, under_test, variants
+from hip_regress import hipStreamNonBlocking
 
 SIZE = 2 * MiB
 
@@ -33,6 +34,7 @@ case_notes(
     known=[
         Bug(
             Wrong("hipIpcCloseMemHandle"),
+            trigger=When("hipIpcCloseMemHandle", Fact.NON_BLOCKING_STREAM_HELD),
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/eade174b8",
             cause="hipIpcCloseMemHandle waits for the null stream alone, and then detaches the buffer.",

@@ -5,7 +5,8 @@ peers. In one report an export failed, and in another an open, on some starts on
 eight GPUs, and we know no cause, so a pass with two processes does not rule them out.
 """
 
-from hip_regress import Bug, Error, KiB, MiB, Worker, case_notes, reproducer, require, under_test
+from hip_regress import Bug, Error, KiB, MiB, When, Worker
+from hip_regress import case_notes, reproducer, require, under_test
 from hip_regress import hipDeviceMallocUncached, hipErrorInvalidDevicePointer, hipErrorInvalidValue
 
 CHANNELS = 32
@@ -39,6 +40,7 @@ case_notes(
         Bug(
             Error("hipIpcGetMemHandle", hipErrorInvalidValue),
             Error("hipIpcOpenMemHandle", hipErrorInvalidDevicePointer),
+            trigger=When("hipIpcGetMemHandle", made_with={"flags": hipDeviceMallocUncached}),
             since="7.2",
             reported_on=["7.2.3", "7.2.4"],
             ipc_mode="dmabuf",  # the default there; in legacy mode the same answer may be IPC-007

@@ -5,8 +5,9 @@ GPU 1 alone. In the report, an open on the second of two Radeon cards failed, al
 other. We know no cause.
 """
 
-from hip_regress import Bug, Error, MiB, Worker, Workers
-from hip_regress import case_notes, expect, hipErrorInvalidDevicePointer, reproducer, require, under_test
+from hip_regress import Bug, Error, Fact, MiB, When, Worker, Workers
+from hip_regress import case_notes, expect, reproducer, require, under_test
+from hip_regress import hipErrorInvalidDevicePointer
 
 SIZE = 2 * MiB
 
@@ -29,6 +30,7 @@ case_notes(
     known=[
         Bug(
             Error("hipIpcOpenMemHandle", hipErrorInvalidDevicePointer),
+            trigger=When("hipIpcOpenMemHandle", Fact.UNSEEN_GPU),
             since="7.2",
             reported_on=["7.2.3"],
             ipc_mode="dmabuf",

@@ -5,7 +5,7 @@ The reset must also give back an import whose exporter has gone. CUDA's manual d
 memory, so the case does not ask it.
 """
 
-from hip_regress import Bug, Crash, Hang, Leak, MiB, Vram, Worker, Workers
+from hip_regress import Bug, Crash, Fact, Hang, Leak, MiB, Vram, When, Worker, Workers
 from hip_regress import case_notes, control, reproducer, under_test, variants
 
 SMALL = 2 * MiB
@@ -37,6 +37,8 @@ def test_device_works_after_a_reset(worker: Worker, workers: Workers, vram: Vram
     worker.hipDeviceSynchronize()
 
 
+TRIGGER = When("hipDeviceReset", Fact.IMPORT_OPEN)
+
 case_notes(
     test_device_works_after_a_reset,
     reports=[
@@ -46,6 +48,7 @@ case_notes(
     known=[
         Bug(
             Leak("vram"),
+            trigger=TRIGGER,
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/c74bdf212",
             cause="The reset destroys the import as a close does, and so meets IPC-001's failed detach.",
@@ -54,6 +57,7 @@ case_notes(
         Bug(
             Crash("hipDeviceReset", "SIGABRT"),
             Hang("hipDeviceReset"),
+            trigger=TRIGGER,
             since="7.2",  # or earlier in 7.x, with the table that mended IPC-005
             fixed_in="7.13",
             fix="https://github.com/ROCm/rocm-systems/pull/3913",
@@ -63,6 +67,7 @@ case_notes(
         ),
         Bug(
             Leak("vram"),
+            trigger=TRIGGER,
             since="7.13",
             fixed_in="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/6151",

@@ -7,7 +7,7 @@ before the frees, so that the deadlock comes within a few rounds, even on one co
 
 from collections.abc import Iterator
 
-from hip_regress import NULL, Bug, Gpu, Hang, KiB, Worker
+from hip_regress import NULL, Bug, Fact, Gpu, Hang, KiB, When, Worker
 from hip_regress import case_notes, control, reproducer, under_test, variants
 
 SIZE = 64 * KiB
@@ -39,6 +39,7 @@ case_notes(
     known=[
         Bug(
             Hang("hipFreeAsync"),
+            trigger=When("hipFreeAsync", Fact.THREADS, Fact.OTHER_STREAM, given={"stream": 0}),
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/4f6b0da02",
             cause="FreeAsyncCommand::submit runs under its stream's lock, and goes on to take the device's "

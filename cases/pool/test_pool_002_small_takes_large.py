@@ -4,7 +4,7 @@ The report's program ran out of memory with hipMallocAsync where hipMalloc did n
 inference: a 1 MiB request gets a whole freed 1 GiB block, which is then lost to the next large request.
 """
 
-from hip_regress import Bug, GiB, MiB, Worker, Wrong
+from hip_regress import Bug, GiB, MiB, When, Worker, Wrong
 from hip_regress import case_notes, expect, reproducer, under_test
 from hip_regress import hipMemPoolAttrReleaseThreshold, hipMemPoolAttrUsedMemCurrent
 
@@ -32,6 +32,11 @@ case_notes(
     known=[
         Bug(
             Wrong("used memory"),
+            trigger=When(
+                "hipMemPoolGetAttribute",
+                given={"attribute": hipMemPoolAttrUsedMemCurrent},
+                earlier="hipFreeAsync",
+            ),
             since="6.2",
             fixed_in="7.0",
             cause="Heap::FindMemory takes a free block of any greater size, and never splits it.",

@@ -6,7 +6,7 @@ streams of their own. AMD reproduced the deadlock without the FFT library.
 
 from collections.abc import Iterator
 
-from hip_regress import Bug, Gpu, Hang, KiB, Worker, case_notes, reproducer, under_test
+from hip_regress import Bug, Fact, Gpu, Hang, KiB, When, Worker, case_notes, reproducer, under_test
 
 SIZE = 64 * KiB
 
@@ -34,6 +34,7 @@ case_notes(
     known=[
         Bug(
             Hang("hipFreeAsync"),
+            trigger=When("hipFreeAsync", Fact.THREADS, earlier="hipMemcpy"),
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/4f6b0da02",
             cause="The lock inversion of POOL-001. Here it is hipMemcpy that enters iHipWaitActiveStreams.",

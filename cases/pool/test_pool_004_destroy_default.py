@@ -3,7 +3,7 @@
 Clean-up code that destroys whichever pool it used must not take the device's own pool with it.
 """
 
-from hip_regress import Bug, MiB, Worker, Wrong
+from hip_regress import Bug, MiB, When, Worker, Wrong
 from hip_regress import case_notes, expect, fails_with, reproducer, under_test
 from hip_regress import hipErrorInvalidValue, hipMemPoolAttrUsedMemCurrent
 
@@ -24,6 +24,7 @@ case_notes(
     known=[
         Bug(
             Wrong("hipMemPoolDestroy"),
+            trigger=When("hipMemPoolDestroy", made_by="hipDeviceGetDefaultMemPool"),
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/4d61237a6",
             cause="hipMemPoolDestroy releases any pool, and the device goes on using the default one.",

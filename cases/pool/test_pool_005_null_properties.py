@@ -3,8 +3,9 @@
 Null does not stand for the defaults here. The caller should get an error that says so.
 """
 
-from hip_regress import NULL, Bug, Crash, Worker
-from hip_regress import case_notes, fails_with, hipErrorInvalidValue, reproducer, under_test
+from hip_regress import NULL, Bug, Crash, When, Worker
+from hip_regress import case_notes, fails_with, reproducer, under_test
+from hip_regress import hipErrorInvalidValue
 
 
 @reproducer("POOL-005")
@@ -19,6 +20,7 @@ case_notes(
     known=[
         Bug(
             Crash("hipMemPoolCreate", "SIGSEGV"),
+            trigger=When("hipMemPoolCreate", given={"properties": 0}),
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/d808ae678",
             cause="hipMemPoolCreate reads the properties without checking the pointer.",

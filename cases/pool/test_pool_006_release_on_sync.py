@@ -4,7 +4,7 @@ That is the default threshold. Without the release, memory freed with hipFreeAsy
 other processes.
 """
 
-from hip_regress import Bug, MiB, Worker, Wrong
+from hip_regress import Bug, Leak, MiB, When, Worker, Wrong
 from hip_regress import case_notes, expect, reproducer, under_test
 from hip_regress import hipMemPoolAttrReleaseThreshold, hipMemPoolAttrReservedMemCurrent
 
@@ -32,6 +32,8 @@ case_notes(
     known=[
         Bug(
             Wrong("reserved memory"),
+            trigger=When(["hipStreamSynchronize", "hipDeviceSynchronize"], earlier="hipFreeAsync"),
+            after_effects=[Leak("vram")],
             fixed_in="6.1",
             fix="https://github.com/ROCm/clr/commit/3fa4e3118",
             cause="hipStreamSynchronize does not call Device::ReleaseFreedMemory.",

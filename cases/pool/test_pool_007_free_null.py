@@ -4,7 +4,9 @@ An allocation of zero bytes gives a null pointer, and generic code frees whateve
 CUDA allow.
 """
 
-from hip_regress import NULL, Bug, Error, Worker, case_notes, hipErrorInvalidValue, reproducer, under_test
+from hip_regress import NULL, Bug, Error, When, Worker
+from hip_regress import case_notes, reproducer, under_test
+from hip_regress import hipErrorInvalidValue
 
 
 @reproducer("POOL-007")
@@ -19,6 +21,7 @@ case_notes(
     known=[
         Bug(
             Error("hipFreeAsync", hipErrorInvalidValue),
+            trigger=When("hipFreeAsync", given={"pointer": 0}),
             fixed_in="7.0",
             cause="hipFreeAsync treats a null pointer as an invalid argument.",
         )

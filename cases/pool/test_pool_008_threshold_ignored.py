@@ -5,7 +5,7 @@ after the stream has gone idle, and all three must stay reserved. A pool gives b
 case measures those, and makes each block several chunks long.
 """
 
-from hip_regress import Bug, MiB, Worker, Wrong
+from hip_regress import Bug, MiB, When, Worker, Wrong
 from hip_regress import case_notes, expect, reproducer, under_test
 from hip_regress import hipMemPoolAttrReleaseThreshold, hipMemPoolAttrReservedMemCurrent
 
@@ -37,6 +37,14 @@ case_notes(
     known=[
         Bug(
             Wrong("reserved memory"),
+            trigger=When(
+                "hipFreeAsync",
+                earlier=When(
+                    "hipMemPoolSetAttribute",
+                    given={"attribute": hipMemPoolAttrReleaseThreshold},
+                    nonzero="value",
+                ),
+            ),
             since="6.2",
             cause="Once more is free than in use, MemoryPool::FreeMemory releases all idle blocks, whatever "
             "the threshold.",

@@ -4,8 +4,9 @@ The report's program allocated until the GPU was full, and then got success with
 allocation takes half of what is free, and a second asks for more than is left.
 """
 
-from hip_regress import Bug, GiB, Worker, Wrong
-from hip_regress import case_notes, fails_with, hipErrorOutOfMemory, reproducer, under_test, variants
+from hip_regress import Bug, Fact, GiB, When, Worker, Wrong
+from hip_regress import case_notes, fails_with, reproducer, under_test, variants
+from hip_regress import hipErrorOutOfMemory
 
 
 @reproducer("POOL-009", vram=4 * GiB, harmful="it asks for more VRAM than is free")
@@ -22,12 +23,15 @@ def test_full_gpu_gives_an_error(worker: Worker, call: str) -> None:
     worker.kill()  # what the failure leaves for the exit is POOL-010's subject
 
 
+TRIGGER = When("hipMallocAsync", Fact.NO_ROOM)
+
 case_notes(
     test_full_gpu_gives_an_error,
     reports=["https://github.com/ROCm/hip/issues/3223"],
     known=[
         Bug(
             Wrong("hipMallocAsync"),
+            trigger=TRIGGER,
             variant="hipMallocAsync",
             fixed_in="5.7",
             fix="https://github.com/ROCm/clr/commit/04b696abe",
@@ -36,6 +40,7 @@ case_notes(
         ),
         Bug(
             Wrong("hipMallocFromPoolAsync"),
+            trigger=TRIGGER,
             variant="hipMallocFromPoolAsync",
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/11a6be1ed",

@@ -4,8 +4,9 @@ In the report, a request for more than was left returned out of memory, yet took
 the process crashed at exit.
 """
 
-from hip_regress import Bug, Crash, GiB, Leak, Vram, Worker
-from hip_regress import case_notes, fails_with, hipErrorOutOfMemory, reproducer, under_test
+from hip_regress import Bug, Crash, Fact, GiB, Leak, Vram, When, Worker
+from hip_regress import case_notes, fails_with, reproducer, under_test
+from hip_regress import hipErrorOutOfMemory
 
 
 @reproducer("POOL-010", vram=4 * GiB, harmful="it fills the VRAM")
@@ -33,6 +34,7 @@ case_notes(
             Leak("vram"),
             Crash("exit", "SIGSEGV"),
             Crash("exit", "SIGABRT"),
+            trigger=When("hipMallocAsync", Fact.FAILS),
             since="7.0",
             cause="When VmHeap::AllocBlock cannot map a block, it leaves mapped the chunks that it did get, "
             "and frees a record that ~VmHeap frees again.",

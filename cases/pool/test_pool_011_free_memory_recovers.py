@@ -4,7 +4,7 @@ In the report the pool had let go of 9 GiB by its own count, while hipMemGetInfo
 The case checks the device's counter too, to tell a leak from a wrong figure.
 """
 
-from hip_regress import Bug, GiB, Leak, Vram, Worker, case_notes, expect, reproducer, under_test
+from hip_regress import Bug, Fact, GiB, Leak, Vram, When, Worker, case_notes, expect, reproducer, under_test
 
 
 @reproducer("POOL-011")
@@ -27,6 +27,7 @@ case_notes(
     known=[
         Bug(
             Leak("vram"),
+            trigger=When(["hipFreeAsync", "hipFree"], Fact.POOL_MEMORY),
             since="7.1",
             fixed_in="7.13",
             fix="https://github.com/ROCm/rocm-systems/pull/4363",

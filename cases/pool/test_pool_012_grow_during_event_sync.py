@@ -6,7 +6,7 @@ has one chance at it, and nothing here uses that stream earlier.
 
 from collections.abc import Iterator
 
-from hip_regress import NULL, Bug, Gpu, Hang, MiB, Worker
+from hip_regress import NULL, Bug, Fact, Gpu, Hang, MiB, When, Worker
 from hip_regress import case_notes, expect, reproducer, rounds, under_test
 from hip_regress import hipEventDisableTiming, hipStreamNonBlocking
 
@@ -35,6 +35,11 @@ case_notes(
     known=[
         Bug(
             Hang("hipMallocAsync"),
+            trigger=When(
+                "hipMallocAsync",
+                Fact.THREADS,
+                earlier=["hipEventSynchronize", "hipStreamSynchronize", "hipDeviceSynchronize"],
+            ),
             since="7.0",
             fixed_in="10.2",
             fix="https://github.com/ROCm/rocm-systems/pull/11194",

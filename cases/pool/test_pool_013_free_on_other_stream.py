@@ -6,8 +6,9 @@ of 600 such rounds gave zeros, and none did when the allocating stream also free
 
 from collections.abc import Iterator
 
-from hip_regress import Bug, Gpu, KiB, Worker, Wrong
-from hip_regress import case_notes, control, hipEventDisableTiming, reproducer, under_test, variants
+from hip_regress import Bug, Fact, Gpu, KiB, When, Worker, Wrong
+from hip_regress import case_notes, control, reproducer, under_test, variants
+from hip_regress import hipEventDisableTiming
 
 SIZE = 64 * KiB
 
@@ -39,7 +40,16 @@ def test_bytes_survive(worker: Worker, free_on: str) -> None:
 case_notes(
     test_bytes_survive,
     reports=["https://github.com/ROCm/rocm-systems/issues/10943"],
-    known=[Bug(Wrong("bytes"), since="7.0", reported_on=["7.2"], target="gfx1030", intermittent=True)],
+    known=[
+        Bug(
+            Wrong("bytes"),
+            trigger=When("hipFreeAsync", Fact.OTHER_STREAM),
+            since="7.0",
+            reported_on=["7.2"],
+            target="gfx1030",
+            intermittent=True,
+        )
+    ],
     blocked_by={"VMM-020": Wrong("bytes")},  # the pool maps fresh memory in every round
     workaround="Set the pool's hipMemPoolAttrReleaseThreshold to its maximum.",
 )

@@ -4,7 +4,7 @@ A library that needs scratch memory during its caller's graph capture switches t
 allocates on a stream that is not being captured.
 """
 
-from hip_regress import Bug, Error, MiB, Worker
+from hip_regress import Bug, Error, Fact, MiB, When, Worker
 from hip_regress import case_notes, control, reproducer, under_test, variants
 from hip_regress import hipErrorStreamCaptureUnsupported, hipStreamCaptureModeRelaxed, hipStreamNonBlocking
 
@@ -29,6 +29,14 @@ case_notes(
     known=[
         Bug(
             Error("hipMallocAsync", hipErrorStreamCaptureUnsupported),
+            trigger=[
+                When("hipMallocAsync", Fact.CAPTURING, earlier="hipThreadExchangeStreamCaptureMode"),
+                When(
+                    "hipMallocAsync",
+                    Fact.CAPTURING,
+                    earlier=When("hipStreamBeginCapture", given={"mode": hipStreamCaptureModeRelaxed}),
+                ),
+            ],
             since="6.4",
             cause="hipMallocAsync refuses whenever Device::StreamCaptureBlocking finds a capture, and never "
             "looks at the thread's mode.",

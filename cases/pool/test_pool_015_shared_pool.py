@@ -5,8 +5,9 @@ producer's bytes. When both have closed the descriptor, freed the pointer and de
 must be free.
 """
 
-from hip_regress import Bug, Leak, MiB, Vram, Worker
-from hip_regress import case_notes, hipMemHandleTypePosixFileDescriptor, reproducer, under_test
+from hip_regress import Bug, Leak, MiB, Vram, When, Worker
+from hip_regress import case_notes, reproducer, under_test
+from hip_regress import hipMemHandleTypePosixFileDescriptor
 
 
 @reproducer("POOL-015")
@@ -30,6 +31,8 @@ def test_pool_is_shared_and_returned(producer: Worker, consumer: Worker, vram: V
                 process.hipMemPoolDestroy(its_pool)
 
 
+TRIGGER = When(["hipFreeAsync", "hipFree"], after="hipMemPoolExportPointer")
+
 case_notes(
     test_pool_is_shared_and_returned,
     reports=[
@@ -38,6 +41,7 @@ case_notes(
     known=[
         Bug(
             Leak("vram"),
+            trigger=TRIGGER,
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/c74bdf212",
             cause="The leak of IPC-001: a pool's pointers travel as IPC handles, and CLR's ~Buffer passes "
@@ -45,6 +49,7 @@ case_notes(
         ),
         Bug(
             Leak("vram"),
+            trigger=TRIGGER,
             since="7.2",
             fixed_in="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/6151",

@@ -7,7 +7,8 @@ threads where the report had 4, so that it deadlocks on one core too. They are n
 
 from collections.abc import Iterator
 
-from hip_regress import NULL, Bug, Crash, Gpu, Hang, MiB, Worker, case_notes, reproducer, under_test
+from hip_regress import NULL, Bug, Crash, Fact, Gpu, Hang, MiB, When, Worker
+from hip_regress import case_notes, reproducer, under_test
 
 SIZE = 4 * MiB
 
@@ -31,12 +32,15 @@ def test_free_while_streams_come_and_go(worker: Worker) -> None:
         worker.race(thread, threads=16, rounds=100)
 
 
+TRIGGER = When("hipFreeAsync", Fact.THREADS, given={"stream": 0}, earlier="hipStreamDestroy")
+
 case_notes(
     test_free_while_streams_come_and_go,
     reports=["https://github.com/ROCm/hip/issues/3370"],
     known=[
         Bug(
             Hang("hipFreeAsync"),
+            trigger=TRIGGER,
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/4f6b0da02",
             cause="The lock inversion of POOL-001.",
@@ -45,6 +49,7 @@ case_notes(
         Bug(
             Crash("hipFreeAsync", "SIGSEGV"),
             Hang("hipFreeAsync"),
+            trigger=TRIGGER,
             since="6.3.1",
             fixed_in="6.4.1",
             fix="https://github.com/ROCm/clr/commit/23be678c1",
@@ -55,6 +60,7 @@ case_notes(
         Bug(
             Crash("hipFreeAsync", "SIGSEGV"),
             Crash("hipFreeAsync", "SIGABRT"),
+            trigger=TRIGGER,
             since="7.0",  # 6.4.3 lets go of the streams as early, but its marker does not look inside them
             fixed_in="7.13",
             fix="https://github.com/ROCm/rocm-systems/pull/4087",

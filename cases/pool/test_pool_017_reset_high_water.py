@@ -4,7 +4,7 @@ A program that measures each phase's peak sets hipMemPoolAttrReservedMemHigh to 
 pool grows and is emptied, and after the reset the mark must have forgotten the peak.
 """
 
-from hip_regress import Bug, Error, MiB, Worker
+from hip_regress import Bug, Error, MiB, When, Worker
 from hip_regress import case_notes, expect, reproducer, under_test
 from hip_regress import hipErrorInvalidValue, hipMemPoolAttrReservedMemHigh
 
@@ -30,6 +30,7 @@ case_notes(
     known=[
         Bug(
             Error("hipMemPoolSetAttribute", hipErrorInvalidValue),
+            trigger=When("hipMemPoolSetAttribute", given={"attribute": hipMemPoolAttrReservedMemHigh}),
             fixed_in="6.1",
             fix="https://github.com/ROCm/clr/commit/3e6b4a528",
             cause="MemoryPool::SetAttribute lacks a break, and runs on into the refusal of a read-only "

@@ -5,8 +5,9 @@ limit is allocated. A second one must be refused while the first lives, and gran
 freed and the pool trimmed. The failure of that second half is our own finding.
 """
 
-from hip_regress import Bug, Error, MiB, Worker, Wrong
-from hip_regress import case_notes, control, fails_with, hipErrorOutOfMemory, reproducer, under_test, variants
+from hip_regress import Bug, Error, Fact, MiB, When, Worker, Wrong
+from hip_regress import case_notes, control, fails_with, reproducer, under_test, variants
+from hip_regress import hipErrorOutOfMemory
 
 LIMIT = 512 * MiB
 SIZE = LIMIT // 4 * 3
@@ -38,6 +39,7 @@ case_notes(
     known=[
         Bug(
             Wrong("hipMallocFromPoolAsync"),
+            trigger=When("hipMallocAsync", Fact.NO_ROOM, made_by="hipMemPoolCreate"),
             variant="past the limit",
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/b72d8da1b",
@@ -46,6 +48,7 @@ case_notes(
         ),
         Bug(
             Error("hipMallocFromPoolAsync", hipErrorOutOfMemory),
+            trigger=When("hipMallocAsync", Fact.PAST_THE_PEAK),
             variant="after a trim",
             since="6.2",
             cause="MemoryPool::AllocateMemory adds the request to the pool's high-water mark, not to what it "

@@ -4,13 +4,10 @@ Both processes work on the same GPU, as two ranks that share one do. The importe
 use the pool, or which GPU a pointer from it is on. Its kernel must then reach the exporter's memory.
 """
 
-from hip_regress import Bug, Error, Hang, MiB, Worker, Wrong
+from hip_regress import Bug, Error, Fact, Hang, MiB, When, Worker, Wrong
 from hip_regress import case_notes, control, expect, reproducer, under_test, variants
-from hip_regress import (
-    hipErrorOutOfMemory,
-    hipMemAccessFlagsProtReadWrite,
-    hipMemHandleTypePosixFileDescriptor,
-)
+from hip_regress import hipErrorOutOfMemory, hipMemAccessFlagsProtReadWrite
+from hip_regress import hipMemHandleTypePosixFileDescriptor
 
 SIZE = 2 * MiB
 
@@ -43,12 +40,15 @@ def test_import_keeps_its_gpu(producer: Worker, consumer: Worker, asked: str) ->
         process.hipDeviceSynchronize()
 
 
+TRIGGER = When("hipMemPoolImportFromShareableHandle", Fact.SECOND_GPU)
+
 case_notes(
     test_import_keeps_its_gpu,
     reports=["https://github.com/ROCm/rocm-systems/issues/5522"],
     known=[
         Bug(
             Wrong("pool's access"),
+            trigger=TRIGGER,
             variant="the pool",
             fixed_in="7.13",
             fix="https://github.com/ROCm/rocm-systems/pull/5535",
@@ -56,6 +56,7 @@ case_notes(
         ),
         Bug(
             Wrong("pointer's device"),
+            trigger=TRIGGER,
             variant="a pointer",
             fixed_in="7.13",
             cause="hipMemPoolImportPointer never records the memory's device, which so stays 0.",
@@ -63,6 +64,7 @@ case_notes(
         Bug(
             Hang("hipPointerGetAttributes"),
             Error("hipPointerGetAttributes", hipErrorOutOfMemory),
+            trigger=TRIGGER,
             variant="a pointer",
             since="7.13",
             cause="The pointer's device still stays 0, but the pool is now on the second GPU. So "

@@ -4,8 +4,9 @@ In the report, a program started a kernel that runs until it is told to stop, an
 stream. The allocation made the pool grow, and never returned.
 """
 
-from hip_regress import Bug, Hang, MiB, Worker
-from hip_regress import case_notes, control, hipStreamNonBlocking, reproducer, under_test, variants
+from hip_regress import Bug, Fact, Hang, MiB, When, Worker
+from hip_regress import case_notes, control, reproducer, under_test, variants
+from hip_regress import hipStreamNonBlocking
 
 SIZE = 64 * MiB
 
@@ -29,6 +30,8 @@ case_notes(
     known=[
         Bug(
             Hang("hipMallocAsync"),
+            trigger=When(["hipMallocAsync", "hipFreeAsync"], Fact.BLOCKING_STREAM_HELD),
+            after_effects=[Hang("hipFreeAsync")],
             since="7.0",
             fixed_in="7.11",
             fix="https://github.com/ROCm/rocm-systems/pull/1977",

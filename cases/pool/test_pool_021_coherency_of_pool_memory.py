@@ -3,7 +3,7 @@
 Kokkos's tests ask hipMemRangeGetAttribute for the coherency mode of each kind of memory that it allocates.
 """
 
-from hip_regress import Bug, Error, MiB, Worker, Wrong
+from hip_regress import Bug, Error, MiB, When, Worker, Wrong
 from hip_regress import case_notes, control, expect, reproducer, under_test, variants
 from hip_regress import hipErrorInvalidValue, hipMemRangeAttributeCoherencyMode
 from hip_regress import hipMemRangeCoherencyModeCoarseGrain
@@ -28,6 +28,7 @@ case_notes(
         Bug(
             Wrong("coherency mode"),
             Error("hipMemRangeGetAttribute", hipErrorInvalidValue),
+            trigger=When("hipMemRangeGetAttribute", made_by="hipMallocAsync"),
             since="7.0",
             fixed_in="7.11",
             fix="https://github.com/ROCm/rocm-systems/pull/2296",

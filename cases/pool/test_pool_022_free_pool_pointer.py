@@ -4,7 +4,7 @@ cudaFree leaves it to the caller to finish the work on such memory. HIP waited f
 7.0, and rocSPARSE, which had relied on the wait, then had to add syncs of its own.
 """
 
-from hip_regress import Bug, Hang, MiB, Worker
+from hip_regress import Bug, Fact, Hang, MiB, When, Worker
 from hip_regress import case_notes, control, expect, reproducer, under_test, variants
 from hip_regress import hipMemPoolAttrReleaseThreshold, hipMemPoolAttrReservedMemCurrent
 
@@ -39,6 +39,7 @@ case_notes(
     known=[
         Bug(
             Hang("hipFree"),
+            trigger=When("hipFree", Fact.ANY_STREAM_HELD, made_by="hipMallocAsync"),
             fixed_in="7.0",
             cause="ihipFree waits for all of the device's streams before it asks whether a pool owns the "
             "memory. HIP 7.0 lists the end of that wait among its changes of behaviour.",

@@ -5,8 +5,9 @@ HSA_EXT_POINTER_TYPE_HSA. In the report it took a buffer from hipMallocAsync for
 reduction crashed. ROCr's answer is true, so this is a difference that UCX has to learn, and no bug of AMD's.
 """
 
-from hip_regress import HSA_EXT_POINTER_TYPE_HSA, Bug, MiB, Worker, Wrong
+from hip_regress import Bug, MiB, When, Worker, Wrong
 from hip_regress import case_notes, control, expect, reproducer, under_test, variants
+from hip_regress import HSA_EXT_POINTER_TYPE_HSA
 
 SIZE = 2 * MiB
 
@@ -27,6 +28,7 @@ case_notes(
     known=[
         Bug(
             Wrong("pointer type"),
+            trigger=When("hsa_amd_pointer_info", made_by="hipMallocAsync"),
             since="7.0",
             cause="Pools are built on VMM (CLR's VmHeap), and ROCr gives VMM memory a type of its own.",
             reported_on=["10.0"],

@@ -5,7 +5,7 @@ full. Here a large block stays in use, while others are allocated and freed one 
 largest first. Each would fit where that one was, so the pool has no need to grow.
 """
 
-from hip_regress import Bug, GiB, MiB, Worker, Wrong
+from hip_regress import Bug, GiB, MiB, When, Worker, Wrong
 from hip_regress import case_notes, control, expect, reproducer, under_test, variants
 from hip_regress import hipMemPoolAttrReservedMemCurrent
 
@@ -28,6 +28,7 @@ def test_reserved_follows_used(worker: Worker, sizes: tuple[int, ...]) -> None:
 
 
 CAUSE = "Heap::FindMemory reuses a free block only if it is at most an eighth larger than the request."
+TRIGGER = When("hipMallocAsync", earlier="hipFreeAsync", unseen="for a size that no freed block is close to")
 
 case_notes(
     test_reserved_follows_used,
@@ -35,12 +36,14 @@ case_notes(
     known=[
         Bug(
             Wrong("reserved memory"),
+            trigger=TRIGGER,
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/cd59d971f",
             cause=CAUSE,
         ),
         Bug(
             Wrong("reserved memory"),
+            trigger=TRIGGER,
             since="7.0",
             cause=f"{CAUSE} The rule came back with the fix of POOL-002, and a block returns to VmHeap, "
             "which could split it, only at a sync, or once more is free than in use.",

@@ -5,7 +5,7 @@ export gives the first one's number again, the server sends and closes whichever
 Our hunt found this, and we know of no public report.
 """
 
-from hip_regress import Bug, Worker, Wrong
+from hip_regress import Bug, When, Worker, Wrong
 from hip_regress import case_notes, control, reproducer, under_test, variants
 from hip_regress import hipMemHandleTypePosixFileDescriptor
 
@@ -26,6 +26,7 @@ case_notes(
     known=[
         Bug(
             Wrong("close"),
+            trigger=When("hipMemPoolExportToShareableHandle", after="hipMemPoolExportToShareableHandle"),
             cause="MemoryPool::Export keeps the number of the descriptor that it first gave out, and returns "
             "that number from then on, where it should return a duplicate.",
             checked_to="10.0",

@@ -6,7 +6,7 @@ the pool grows, and makes its allocation two of them long.
 Our hunt found this, and we know of no public report.
 """
 
-from hip_regress import Bug, KiB, MiB, Worker, Wrong
+from hip_regress import Bug, Fact, KiB, MiB, When, Worker, Wrong
 from hip_regress import case_notes, control, expect, reproducer, under_test, variants
 from hip_regress import hipMemPoolAttrReservedMemCurrent
 
@@ -32,6 +32,11 @@ case_notes(
     known=[
         Bug(
             Wrong("the range's base"),
+            trigger=When(
+                ["hipMemGetAddressRange", "hipPointerGetAttributes", "hipPointerGetAttribute"],
+                Fact.FAR_INSIDE,
+                made_by="hipMallocAsync",
+            ),
             since="7.0",
             cause="VmHeap backs a pool with chunks of 32 MiB, or of 128 MiB from 7.13, and MemObjMap lists "
             "the chunks among the allocations. FindMemObj takes the nearest entry at or below the pointer, "

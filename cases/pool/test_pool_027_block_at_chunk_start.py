@@ -9,7 +9,8 @@ The public report is an earlier fix of the faulty test, which was never merged. 
 lost.
 """
 
-from hip_regress import Bug, MiB, Worker, Wrong, case_notes, control, reproducer, under_test, variants
+from hip_regress import Bug, MiB, When, Worker, Wrong
+from hip_regress import case_notes, control, reproducer, under_test, variants
 from hip_regress import hipMemPoolAttrReservedMemCurrent
 
 FIRST = 4 * MiB
@@ -37,6 +38,11 @@ case_notes(
     known=[
         Bug(
             Wrong("bytes"),
+            trigger=When(
+                "hipFreeAsync",
+                made_by="hipMallocAsync",
+                unseen="on a block that begins exactly where a chunk does",
+            ),
             since="7.0",
             fixed_in="7.11",
             fix="https://github.com/ROCm/rocm-systems/pull/1848",

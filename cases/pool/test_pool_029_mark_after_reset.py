@@ -7,7 +7,7 @@ That is what CUDA does. HIP's manual says only that a mark can be reset to zero,
 Our hunt found the difference, and we know of no public report.
 """
 
-from hip_regress import Bug, Error, MiB, Worker, Wrong
+from hip_regress import Bug, Error, Fact, MiB, When, Worker, Wrong
 from hip_regress import case_notes, control, expect, reproducer, under_test, variants
 from hip_regress import hipErrorInvalidValue, hipMemPoolAttrReservedMemHigh, hipMemPoolAttrUsedMemHigh
 
@@ -34,12 +34,27 @@ CAUSE = (
     "MemoryPool::SetAttribute sets the mark to 0, and not to the present figure. Only a later allocation "
     "raises it again."
 )
+TRIGGER = When("hipMemPoolGetAttribute", Fact.MARK_RESET)
 
 case_notes(
     test_mark_covers_what_is_held,
     known=[
-        Bug(TOO_LOW, variant="reserved", since="6.2", cause=CAUSE, checked_to="10.0"),
-        Bug(TOO_LOW, variant="used", cause=CAUSE, checked_to="10.0"),
+        Bug(
+            TOO_LOW,
+            trigger=[
+                TRIGGER,
+                When(
+                    "hipMemPoolGetAttribute",
+                    given={"attribute": hipMemPoolAttrReservedMemHigh},
+                    after="hipMemPoolSetAttribute",
+                ),
+            ],
+            variant="reserved",
+            since="6.2",
+            cause=CAUSE,
+            checked_to="10.0",
+        ),
+        Bug(TOO_LOW, trigger=TRIGGER, variant="used", cause=CAUSE, checked_to="10.0"),
     ],
     blocked_by={"POOL-017": Error("hipMemPoolSetAttribute", hipErrorInvalidValue)},
     workaround="Take the larger of the mark and the present figure, read at the reset.",

@@ -7,7 +7,7 @@ to the manual is not affected.
 Our hunt found this, and we know of no public report.
 """
 
-from hip_regress import Bug, KiB, Worker, Wrong
+from hip_regress import Bug, KiB, When, Worker, Wrong
 from hip_regress import case_notes, fails_with, reproducer, under_test, variants
 from hip_regress import hipMemHandleTypePosixFileDescriptor
 
@@ -31,6 +31,9 @@ case_notes(
         Bug(
             Wrong("hipMallocFromPoolAsync"),
             Wrong("hipDeviceSetMemPool"),
+            trigger=When(
+                ["hipMallocAsync", "hipDeviceSetMemPool"], made_by="hipMemPoolImportFromShareableHandle"
+            ),
             cause="MemoryPool::Import copies the exporter's settings into a new pool, and does not mark it "
             "as imported. So neither call can tell it from a pool of the process's own.",
         )

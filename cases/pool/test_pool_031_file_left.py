@@ -5,7 +5,7 @@ pool's address stays in /dev/shm, and so each job adds more until the machine re
 Our hunt found this, and we know of no public report.
 """
 
-from hip_regress import Bug, Leak, Resources, Worker
+from hip_regress import Bug, Leak, Resources, When, Worker
 from hip_regress import case_notes, control, reproducer, under_test, variants
 from hip_regress import hipMemHandleTypePosixFileDescriptor
 
@@ -27,6 +27,7 @@ case_notes(
     known=[
         Bug(
             Leak("files"),
+            trigger=When("hipMemPoolExportToShareableHandle"),
             cause="MemoryPool::Export has Os::CreateIpcMemory make named shared memory. Importers need only "
             "the descriptor, but nothing unlinks the name.",
         )

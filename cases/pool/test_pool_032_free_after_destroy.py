@@ -7,8 +7,9 @@ manual promises that only of the destroy.
 Our hunt found this, and we know of no public report.
 """
 
-from hip_regress import Bug, Crash, Hang, KiB, Worker
-from hip_regress import case_notes, control, hipStreamNonBlocking, reproducer, under_test, variants
+from hip_regress import Bug, Crash, Fact, Hang, KiB, When, Worker
+from hip_regress import case_notes, control, reproducer, under_test, variants
+from hip_regress import hipStreamNonBlocking
 
 
 @reproducer("POOL-032", no_cuda_reference="CUDA may crash after a pool with live blocks is destroyed")
@@ -26,16 +27,20 @@ def test_last_free_is_asynchronous(worker: Worker, is_destroyed: bool) -> None:
     worker.hipStreamSynchronize(stream)
 
 
+TRIGGER = When("hipFreeAsync", Fact.POOL_GONE)
+
 case_notes(
     test_last_free_is_asynchronous,
     known=[
         Bug(
             Hang("hipFreeAsync"),
+            trigger=TRIGGER,
             cause="MemoryPool::FreeMemory drops the pool's last reference in the calling thread, and "
             "~MemoryPool waits until the stream has reached the free.",
         ),
         Bug(
             Crash("hipFreeAsync", "SIGSEGV"),
+            trigger=TRIGGER,
             since="6.1",
             fixed_in="6.2",
             cause="After that wait, Event::synchronize releases the pools' freed memory, and so erases the "

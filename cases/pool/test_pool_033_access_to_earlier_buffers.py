@@ -5,7 +5,7 @@ second GPU access to the pool, and a kernel there writes to a buffer that alread
 Our hunt found this, and we know of no public report.
 """
 
-from hip_regress import NULL, Bug, Crash, Error, KiB, Worker
+from hip_regress import NULL, Bug, Crash, Error, KiB, When, Worker
 from hip_regress import case_notes, control, reproducer, under_test, variants
 from hip_regress import hipErrorIllegalAddress, hipMemAccessFlagsProtReadWrite
 
@@ -38,6 +38,8 @@ case_notes(
         Bug(
             Error("hipStreamSynchronize", hipErrorIllegalAddress),
             Crash("hipStreamSynchronize", "SIGABRT"),
+            trigger=When("hipMemPoolSetAccess", after="hipMallocAsync", earlier="hipDeviceEnablePeerAccess"),
+            after_effects=[Error(code=hipErrorIllegalAddress), Crash(signal="SIGABRT")],
             cause="Heap::SetAccess skips a buffer whose view on the peer is marked as open to peers. "
             "Device::createMemory marks every new view so, once some GPU has peer access to that peer.",
         )

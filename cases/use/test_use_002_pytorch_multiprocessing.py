@@ -8,7 +8,8 @@ event. The receiver opens each handle once, and closes it when its last tensor g
 The calls were read in a fork of PyTorch's main branch.
 """
 
-from hip_regress import NULL, Bug, Leak, MiB, Ramp, Vram, Worker, case_notes, reproducer, under_test, workload
+from hip_regress import NULL, MiB, Ramp, Vram, Worker, case_notes, reproducer, under_test, workload
+from hip_regress._catalogue.replay_bugs import leaks_of_ipc
 
 TENSOR = 2 * MiB
 
@@ -38,33 +39,7 @@ def test_send_tensors(producer: Worker, consumer: Worker, vram: Vram) -> None:
             producer.hipFree(block)
 
 
-case_notes(
-    test_send_tensors,
-    known=[
-        Bug(
-            Leak("vram"),
-            fixed_in="6.2",
-            due_to="IPC-001",
-            cause="hipIpcCloseMemHandle detaches a null pointer, so the importer still holds the memory.",
-        ),
-        Bug(
-            Leak("vram"),
-            since="7.2",
-            fixed_in="7.12",
-            ipc_mode="dmabuf",
-            due_to=["IPC-001", "IPC-011"],
-            cause="The export and the open each take a reference in libdrm that ROCr never drops.",
-        ),
-        Bug(
-            Leak("vram"),
-            since="7.12",
-            fixed_in="7.14",
-            ipc_mode="dmabuf",
-            due_to="IPC-001",
-            cause="The open takes a reference in libdrm that ROCr never drops.",
-        ),
-    ],
-)
+case_notes(test_send_tensors, known=leaks_of_ipc())
 
 workload(
     "pytorch-multiprocessing",

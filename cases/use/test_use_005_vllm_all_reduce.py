@@ -8,10 +8,11 @@ vLLM uses this only on the MI300 and MI350 series, and takes RCCL on other AMD G
 0.33.0.
 """
 
-from hip_regress import NULL, Bug, Leak, MemoryHandle, MiB, Pointer, Vram, Worker, Workers
+from hip_regress import HIP_POINTER_ATTRIBUTE_RANGE_START_ADDR, NULL, MemoryHandle, MiB, Pointer, Vram
+from hip_regress import Worker, Workers
 from hip_regress import case_notes, expect, reproducer, under_test, workload
-from hip_regress import HIP_POINTER_ATTRIBUTE_RANGE_START_ADDR, hipDeviceMallocUncached
-from hip_regress import hipStreamCaptureModeGlobal, hipStreamCaptureModeRelaxed
+from hip_regress import hipDeviceMallocUncached, hipStreamCaptureModeGlobal, hipStreamCaptureModeRelaxed
+from hip_regress._catalogue.replay_bugs import leaks_of_ipc
 
 SIGNALS = 4864 + 8 * MiB  # the flags, and room for partial sums
 INPUTS = 16 * MiB
@@ -68,33 +69,7 @@ def test_all_reduce(workers: Workers, vram: Vram) -> None:
                 rank.hipFree(blocks[own])
 
 
-case_notes(
-    test_all_reduce,
-    known=[
-        Bug(
-            Leak("vram"),
-            fixed_in="6.2",
-            due_to="IPC-001",
-            cause="hipIpcCloseMemHandle detaches a null pointer, so the importer still holds the memory.",
-        ),
-        Bug(
-            Leak("vram"),
-            since="7.2",
-            fixed_in="7.12",
-            ipc_mode="dmabuf",
-            due_to=["IPC-001", "IPC-011"],
-            cause="The export and the open each take a reference in libdrm that ROCr never drops.",
-        ),
-        Bug(
-            Leak("vram"),
-            since="7.12",
-            fixed_in="7.14",
-            ipc_mode="dmabuf",
-            due_to="IPC-001",
-            cause="The open takes a reference in libdrm that ROCr never drops.",
-        ),
-    ],
-)
+case_notes(test_all_reduce, known=leaks_of_ipc())
 
 workload(
     "vllm-all-reduce",

@@ -9,10 +9,11 @@ From ROCm 7.12, RCCL also has a path that shares VMM allocations. This replay do
 the zeroing were read in an older RCCL, 0cbce2a75.
 """
 
-from hip_regress import Bug, KiB, Leak, MiB, Pointer, Vram, Worker, Workers
+from hip_regress import KiB, MiB, Pointer, Vram, Worker, Workers
 from hip_regress import case_notes, reproducer, under_test, workload
-from hip_regress import hipDeviceMallocUncached, hipStreamNonBlocking
-from hip_regress import hipStreamCaptureModeGlobal, hipStreamCaptureModeRelaxed
+from hip_regress import hipDeviceMallocUncached, hipStreamCaptureModeGlobal, hipStreamCaptureModeRelaxed
+from hip_regress import hipStreamNonBlocking
+from hip_regress._catalogue.replay_bugs import leaks_of_ipc
 
 CHANNELS = 8
 SIZES = (2 * MiB, 6 * MiB) * CHANNELS
@@ -55,33 +56,7 @@ def test_connect_and_destroy(workers: Workers, vram: Vram) -> None:
                 owner.hipFree(buffer)
 
 
-case_notes(
-    test_connect_and_destroy,
-    known=[
-        Bug(
-            Leak("vram"),
-            fixed_in="6.2",
-            due_to="IPC-001",
-            cause="hipIpcCloseMemHandle detaches a null pointer, so the importer still holds the memory.",
-        ),
-        Bug(
-            Leak("vram"),
-            since="7.2",
-            fixed_in="7.12",
-            ipc_mode="dmabuf",
-            due_to=["IPC-001", "IPC-011"],
-            cause="The export and the open each take a reference in libdrm that ROCr never drops.",
-        ),
-        Bug(
-            Leak("vram"),
-            since="7.12",
-            fixed_in="7.14",
-            ipc_mode="dmabuf",
-            due_to="IPC-001",
-            cause="The open takes a reference in libdrm that ROCr never drops.",
-        ),
-    ],
-)
+case_notes(test_connect_and_destroy, known=leaks_of_ipc())
 
 workload(
     "rccl-p2p",

@@ -9,9 +9,10 @@ With MC_USE_HIP_IPC=0, it shares VMM allocations instead, and never closes their
 their handles. This replay takes only the default path.
 """
 
-from hip_regress import Bug, GiB, Leak, MiB, Ramp, Vram, Worker, Pointer
+from hip_regress import GiB, MiB, Pointer, Ramp, Vram, Worker
 from hip_regress import case_notes, reproducer, under_test, workload
 from hip_regress import hipEventDisableTiming, hipStreamNonBlocking
+from hip_regress._catalogue.replay_bugs import leaks_of_ipc
 
 BLOCK = 2 * MiB
 
@@ -46,33 +47,7 @@ def test_read_and_write(producer: Worker, consumer: Worker, vram: Vram) -> None:
             producer.hipFree(cache)
 
 
-case_notes(
-    test_read_and_write,
-    known=[
-        Bug(
-            Leak("vram"),
-            fixed_in="6.2",
-            due_to="IPC-001",
-            cause="hipIpcCloseMemHandle detaches a null pointer, so the importer still holds the memory.",
-        ),
-        Bug(
-            Leak("vram"),
-            since="7.2",
-            fixed_in="7.12",
-            ipc_mode="dmabuf",
-            due_to=["IPC-001", "IPC-011"],
-            cause="The export and the open each take a reference in libdrm that ROCr never drops.",
-        ),
-        Bug(
-            Leak("vram"),
-            since="7.12",
-            fixed_in="7.14",
-            ipc_mode="dmabuf",
-            due_to="IPC-001",
-            cause="The open takes a reference in libdrm that ROCr never drops.",
-        ),
-    ],
-)
+case_notes(test_read_and_write, known=leaks_of_ipc())
 
 workload(
     "mooncake",

@@ -4,7 +4,7 @@ The device advertises VMM. A producer creates an allocation with the POSIX descr
 and sends the descriptor over a Unix socket. A consumer imports and maps it. Each must see the other's bytes.
 """
 
-from hip_regress import Bug, Error, Worker
+from hip_regress import Bug, Error, When, Worker
 from hip_regress import case_notes, reproducer, under_test
 from hip_regress import hipErrorNotSupported, hipMemHandleTypePosixFileDescriptor
 
@@ -32,6 +32,7 @@ case_notes(
     known=[
         Bug(
             Error("hipMemCreate", hipErrorNotSupported),
+            trigger=When("hipMemCreate", nonzero="handle_type"),
             since="6.1",
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/56ebf5157",

@@ -4,8 +4,9 @@ A growing buffer maps granule after granule into one reservation, and is torn do
 The report reserved 32 GiB, which can fail by itself: see VMM-011.
 """
 
-from hip_regress import Bug, Crash, Error, Worker, Wrong
-from hip_regress import case_notes, control, fails_with, hipErrorUnknown, reproducer, under_test, variants
+from hip_regress import Bug, Crash, Error, Fact, Leak, When, Worker, Wrong
+from hip_regress import case_notes, control, fails_with, reproducer, under_test, variants
+from hip_regress import hipErrorUnknown
 
 CHUNKS = 3
 
@@ -29,6 +30,8 @@ def test_unmap_spans_mappings(worker: Worker, unmap: str) -> None:
             worker.hipMemGetAddressRange(base)
 
 
+TRIGGER = [When("hipMemUnmap", Fact.SEVERAL_MAPPINGS), When("hipMemUnmap", Fact.PART_OF_A_MAPPING)]
+
 case_notes(
     test_unmap_spans_mappings,
     reports=["https://github.com/ROCm/ROCR-Runtime/issues/285"],
@@ -38,12 +41,16 @@ case_notes(
             # A comment on the report behind VMM-011 has a crash in one of these two calls.
             Crash("hipMemUnmap", "SIGSEGV"),
             Crash("hipMemAddressFree", "SIGSEGV"),
+            trigger=TRIGGER,
+            after_effects=[Wrong("hipMemUnmap"), Leak("vram")],
             since="6.2",
             fixed_in="6.3",
             cause="The unmap fails as in 6.3, and hipMemAddressFree hides its own failure too.",
         ),
         Bug(
             Error("hipMemAddressFree", hipErrorUnknown),
+            trigger=TRIGGER,
+            after_effects=[Wrong("hipMemUnmap"), Leak("vram")],
             since="6.3",
             fixed_in="7.1",  # or in 7.0, for which it was promised, and whose source we have not read
             cause="ROCr's VMemoryHandleUnmap takes only the exact size of one mapping. CLR's "

@@ -4,8 +4,9 @@ The program in the report behind VMM-001 wrote the descriptor's number to a pipe
 the process that reads it, so the import must fail with an error.
 """
 
-from hip_regress import Bug, Worker, Wrong
-from hip_regress import case_notes, fails_with, hipMemHandleTypePosixFileDescriptor, reproducer, under_test
+from hip_regress import Bug, Fact, When, Worker, Wrong
+from hip_regress import case_notes, fails_with, reproducer, under_test
+from hip_regress import hipMemHandleTypePosixFileDescriptor
 
 
 @reproducer("VMM-003")
@@ -22,6 +23,7 @@ case_notes(
     known=[
         Bug(
             Wrong("hipMemImportFromShareableHandle"),
+            trigger=When("hipMemImportFromShareableHandle", Fact.STRAY),
             since="7.14",
             fixed_in="10.0",
             fix="https://github.com/ROCm/rocm-systems/pull/8440",

@@ -3,8 +3,9 @@
 Libraries make this call to learn whether a pointer that they were given is VMM memory.
 """
 
-from hip_regress import Bug, Crash, Worker
-from hip_regress import case_notes, fails_with, hipErrorInvalidValue, reproducer, under_test
+from hip_regress import Bug, Crash, When, Worker
+from hip_regress import case_notes, fails_with, reproducer, under_test
+from hip_regress import hipErrorInvalidValue
 
 
 @reproducer("VMM-005")
@@ -20,6 +21,10 @@ case_notes(
     known=[
         Bug(
             Crash("hipMemRetainAllocationHandle", "SIGSEGV"),
+            trigger=When(
+                "hipMemRetainAllocationHandle",
+                made_by=["hipMalloc", "hipMallocAsync", "hipHostMalloc", "hipMallocManaged"],
+            ),
             since="6.2",
             fixed_in="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/5807",

@@ -3,7 +3,7 @@
 Code written for CUDA passes null when it wants only the size, as it does before an unmap.
 """
 
-from hip_regress import NULL, Bug, Crash, MiB, Worker
+from hip_regress import NULL, Bug, Crash, MiB, When, Worker
 from hip_regress import case_notes, control, expect, reproducer, under_test, variants
 
 SIZE = 2 * MiB
@@ -30,6 +30,10 @@ case_notes(
     known=[
         Bug(
             Crash("hipMemGetAddressRange", "SIGSEGV"),
+            trigger=[
+                When("hipMemGetAddressRange", given={"base": 0}),
+                When("hipMemGetAddressRange", given={"size": 0}),
+            ],
             fixed_in="7.13",
             fix="https://github.com/ROCm/rocm-systems/pull/3336",
             cause="hipMemGetAddressRange writes through both output pointers without checking them.",

@@ -4,8 +4,9 @@ Code ported from CUDA casts the descriptor to a pointer. The other cases pass it
 takes it.
 """
 
-from hip_regress import Bug, Crash, Worker
-from hip_regress import case_notes, hipMemHandleTypePosixFileDescriptor, reproducer, under_test
+from hip_regress import Bug, Crash, Fact, When, Worker
+from hip_regress import case_notes, reproducer, under_test
+from hip_regress import hipMemHandleTypePosixFileDescriptor
 
 
 @reproducer("VMM-007")
@@ -29,6 +30,7 @@ case_notes(
     known=[
         Bug(
             Crash("hipMemImportFromShareableHandle", "SIGSEGV"),
+            trigger=When("hipMemImportFromShareableHandle", Fact.BY_VALUE),
             since="6.2",
             fixed_in="7.1",
             cause="CLR's Device::ImportShareableHSAHandle reads the descriptor from the address it is given.",

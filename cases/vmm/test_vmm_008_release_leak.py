@@ -4,7 +4,7 @@ This is the whole life of a VMM allocation, as in HIP's own guide: create, reser
 free the addresses.
 """
 
-from hip_regress import Bug, Leak, MiB, Vram, Worker, case_notes, reproducer, under_test
+from hip_regress import Bug, Leak, MiB, Vram, When, Worker, case_notes, reproducer, under_test
 
 
 @reproducer("VMM-008")
@@ -19,12 +19,15 @@ def test_release_frees_memory(worker: Worker, vram: Vram) -> None:
         worker.hipMemAddressFree(address, size)
 
 
+TRIGGER = When("hipMemRelease", made_by="hipMemCreate")
+
 case_notes(
     test_release_frees_memory,
     reports=["https://github.com/ROCm/hip/issues/3781"],
     known=[
         Bug(
             Leak("vram"),
+            trigger=TRIGGER,
             since="6.1",
             fixed_in="6.3",
             fix="https://github.com/ROCm/clr/commit/870842201",
@@ -34,6 +37,7 @@ case_notes(
         ),
         Bug(
             Leak("vram"),
+            trigger=TRIGGER,
             since="6.4",
             fixed_in="6.4.2",
             cause="hipMemCreate takes the allocation out of MemObjMap, where Device::svmFree later looks for "

@@ -4,7 +4,7 @@ An allocator that puts a model to sleep unmaps and releases its memory, but keep
 pointers are valid again when it wakes.
 """
 
-from hip_regress import Bug, Leak, MiB, Vram, Worker, case_notes, reproducer, under_test
+from hip_regress import Bug, Fact, Leak, MiB, Vram, When, Worker, case_notes, reproducer, under_test
 
 
 @reproducer("VMM-009")
@@ -18,6 +18,8 @@ def test_release_frees_memory_under_a_reservation(worker: Worker, vram: Vram) ->
         worker.hipMemRelease(handle)
 
 
+TRIGGER = When(["hipMemGetInfo", "hipMemCreate", "hipMalloc"], Fact.ADDRESSES_KEPT)
+
 case_notes(
     test_release_frees_memory_under_a_reservation,
     reports=[
@@ -25,10 +27,11 @@ case_notes(
         "https://github.com/fzyzcjy/torch_memory_saver/issues/83",
     ],
     known=[
-        Bug(Leak("vram"), since="6.1", fixed_in="6.3", cause="The leak of VMM-008."),
-        Bug(Leak("vram"), since="6.4", fixed_in="6.4.2", cause="The leak of VMM-008."),
+        Bug(Leak("vram"), trigger=TRIGGER, since="6.1", fixed_in="6.3", cause="The leak of VMM-008."),
+        Bug(Leak("vram"), trigger=TRIGGER, since="6.4", fixed_in="6.4.2", cause="The leak of VMM-008."),
         Bug(
             Leak("vram"),
+            trigger=TRIGGER,
             since="7.1",  # 7.0 is reported to be free of it
             fixed_in="7.13",
             fix="https://github.com/ROCm/rocm-systems/pull/4363",

@@ -3,8 +3,9 @@
 A pool grows by mapping chunks of different sizes in a row, and sets access on each chunk alone.
 """
 
-from hip_regress import Bug, Error, Worker
-from hip_regress import case_notes, control, hipErrorInvalidValue, reproducer, under_test, variants
+from hip_regress import Bug, Error, Fact, When, Worker
+from hip_regress import case_notes, control, reproducer, under_test, variants
+from hip_regress import hipErrorInvalidValue
 
 CHUNKS = ((0, 2), (2, 3))  # offset and size, in granules
 GRANULES = 5
@@ -33,6 +34,7 @@ case_notes(
     known=[
         Bug(
             Error("hipMemSetAccess", hipErrorInvalidValue),
+            trigger=When("hipMemSetAccess", Fact.UNEQUAL_MAPPINGS, Fact.PART),
             since="7.0",
             fixed_in="7.12",
             fix="https://github.com/ROCm/rocm-systems/pull/2451",

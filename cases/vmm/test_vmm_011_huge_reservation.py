@@ -4,7 +4,9 @@ A growing buffer reserves far more addresses than it will use, which should cost
 failed on a desktop. This case asks for more than any GPU host has, so that the answer is the same on all.
 """
 
-from hip_regress import Bug, Error, TiB, Worker, case_notes, hipErrorOutOfMemory, reproducer, under_test
+from hip_regress import Bug, Error, GiB, TiB, When, Worker
+from hip_regress import case_notes, reproducer, under_test
+from hip_regress import hipErrorOutOfMemory
 
 SIZE = 8 * TiB
 
@@ -32,6 +34,7 @@ case_notes(
     known=[
         Bug(
             Error("hipMemAddressReserve", hipErrorOutOfMemory),
+            trigger=When("hipMemAddressReserve", size_from=4 * GiB),
             since="6.1",
             fixed_in="6.4.3",  # or earlier in 6.4: this is the release whose source we checked
             cause="The thunk's fmm_allocate_host_gpu ignores the OnlyAddress flag: it maps the range "

@@ -4,7 +4,9 @@ This is how a buffer grows in place. On 6.1 hipMemMap reports success without ma
 fails, and hipMemUnmap crashes.
 """
 
-from hip_regress import Bug, Error, Worker, case_notes, hipErrorInvalidValue, reproducer, under_test
+from hip_regress import Bug, Error, Fact, When, Worker
+from hip_regress import case_notes, reproducer, under_test
+from hip_regress import hipErrorInvalidValue
 
 
 @reproducer("VMM-012")
@@ -29,6 +31,7 @@ case_notes(
     known=[
         Bug(
             Error("hipMemSetAccess", hipErrorInvalidValue),
+            trigger=When("hipMemMap", Fact.PART),
             since="6.1",
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/d52d16c8e",

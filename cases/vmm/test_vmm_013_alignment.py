@@ -3,8 +3,9 @@
 Allocators find a block's base by masking an address, so a misaligned reservation corrupts them silently.
 """
 
-from hip_regress import Bug, Error, GiB, Worker, Wrong
-from hip_regress import case_notes, expect, hipErrorOutOfMemory, reproducer, rounds, under_test
+from hip_regress import Bug, Error, GiB, When, Worker, Wrong
+from hip_regress import case_notes, expect, reproducer, rounds, under_test
+from hip_regress import hipErrorOutOfMemory
 
 TRIES = 4  # one address in 512 is aligned by luck
 
@@ -18,6 +19,8 @@ def test_reservation_is_aligned(worker: Worker) -> None:
             expect("offset from alignment", address % GiB, equals=0)
 
 
+TRIGGER = When("hipMemAddressReserve", nonzero="alignment")
+
 case_notes(
     test_reservation_is_aligned,
     reports=[
@@ -27,12 +30,15 @@ case_notes(
     known=[
         Bug(
             Wrong("offset from alignment"),
+            trigger=TRIGGER,
             since="6.1",
             cause="hipMemAddressReserve validates the alignment, and Device::virtualAlloc does not pass it "
             "to ROCr.",
         ),
         # The vLLM report names no release. Its images had 7.2 at the time.
-        Bug(Error("hipMemAddressReserve", hipErrorOutOfMemory), since="7.0", checked_to="7.2"),
+        Bug(
+            Error("hipMemAddressReserve", hipErrorOutOfMemory), trigger=TRIGGER, since="7.0", checked_to="7.2"
+        ),
     ],
     workaround="Reserve the size plus the alignment, with no alignment, and round the address up.",
 )

@@ -7,7 +7,7 @@ CUDA is no reference for the "handle type" variant: on an H100 it gave type 0 fo
 from a descriptor. That variant holds HIP to its own fix.
 """
 
-from hip_regress import Bug, Worker, Wrong
+from hip_regress import Bug, Fact, When, Worker, Wrong
 from hip_regress import case_notes, expect, reproducer, under_test, variants
 from hip_regress import hipMemHandleTypePosixFileDescriptor
 
@@ -39,6 +39,9 @@ case_notes(
     known=[
         Bug(
             Wrong("handle type"),
+            trigger=When(
+                "hipMemGetAllocationPropertiesFromHandle", made_by="hipMemImportFromShareableHandle"
+            ),
             variant="handle type",
             since="6.2",
             fixed_in="6.4",
@@ -47,6 +50,8 @@ case_notes(
         ),
         Bug(
             Wrong("device"),
+            trigger=When("hipMemImportFromShareableHandle", Fact.OTHER_GPU),
+            after_effects=[Wrong("the pointer's device"), Wrong("DEVICE_ORDINAL")],
             variant="device",
             since="6.2",
             fixed_in="10.2",

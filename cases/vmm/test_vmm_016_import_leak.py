@@ -4,7 +4,7 @@ A consumer imports and maps a producer's allocation, and the producer exits. Onc
 descriptor, unmapped and released, nobody holds the memory.
 """
 
-from hip_regress import Bug, Leak, MiB, Vram, Worker
+from hip_regress import Bug, Leak, MiB, Vram, When, Worker
 from hip_regress import case_notes, control, reproducer, under_test, variants
 from hip_regress import hipMemHandleTypePosixFileDescriptor
 
@@ -36,6 +36,7 @@ case_notes(
     known=[
         Bug(
             Leak("vram"),
+            trigger=When("hipMemRelease", made_by="hipMemImportFromShareableHandle"),
             since="6.2",
             fixed_in="7.2",  # or in 7.1: the fix dates from the weeks in which that branched
             cause="hipMemImportFromShareableHandle leaves the allocation out of MemObjMap, where "

@@ -4,7 +4,9 @@ At the usual limit of 1024 descriptors, the report's program ran out of memory a
 of the VRAM free. This case lowers the limit, to get there sooner.
 """
 
-from hip_regress import Bug, Error, Worker, case_notes, hipErrorOutOfMemory, reproducer, rounds, under_test
+from hip_regress import Bug, Error, When, Worker
+from hip_regress import case_notes, reproducer, rounds, under_test
+from hip_regress import hipErrorOutOfMemory
 
 SPARE_DESCRIPTORS = 32
 
@@ -32,6 +34,7 @@ case_notes(
     known=[
         Bug(
             Error("hipMemCreate", hipErrorOutOfMemory),
+            trigger=When("hipMemCreate", earlier="hipMemCreate", times=16),
             since="7.14",
             fixed_in="10.0",
             fix="https://github.com/ROCm/rocm-systems/pull/7786",

@@ -4,7 +4,7 @@ A producer exports, closes the descriptor, and exports again for the next peer. 
 descriptor right after the import, and maps later.
 """
 
-from hip_regress import Bug, Error, Worker, Wrong
+from hip_regress import Bug, Error, When, Worker, Wrong
 from hip_regress import case_notes, reproducer, rounds, under_test, variants
 from hip_regress import hipErrorInvalidValue, hipMemHandleTypePosixFileDescriptor
 
@@ -36,6 +36,7 @@ case_notes(
     known=[
         Bug(
             Wrong("close"),
+            trigger=When("close", made_by="hipMemExportToShareableHandle"),
             variant="exporter",
             since="7.14",
             fixed_in="10.0",
@@ -47,6 +48,7 @@ case_notes(
         ),
         Bug(
             Error("hipMemSetAccess", hipErrorInvalidValue),
+            trigger=When("close", after="hipMemImportFromShareableHandle"),
             variant="importer",
             since="7.14",
             fixed_in="10.0",

@@ -4,7 +4,7 @@ PyTorch's expandable segments set access for the device and the host, and do so 
 imports a segment. The CPU must then read the producer's bytes at the mapped address.
 """
 
-from hip_regress import Bug, Crash, Error, Worker
+from hip_regress import Bug, Crash, Error, When, Worker
 from hip_regress import case_notes, control, reproducer, require, under_test, variants
 from hip_regress import hipDeviceAttributeIsLargeBar, hipErrorInvalidValue
 from hip_regress import hipMemHandleTypePosixFileDescriptor, hipMemLocationTypeHost
@@ -31,12 +31,17 @@ def test_host_reads_the_mapping(producer: Worker, consumer: Worker, reader: str)
     process.hipMemUnmap(address, size)
 
 
+TRIGGER = When(
+    "hipMemSetAccess", given={"location": hipMemLocationTypeHost}, made_by="hipMemImportFromShareableHandle"
+)
+
 case_notes(
     test_host_reads_the_mapping,
     reports=["https://github.com/ROCm/rocm-systems/issues/11185"],
     known=[
         Bug(
             Crash("hipMemSetAccess", "SIGSEGV"),
+            trigger=TRIGGER,
             since="7.14",
             fixed_in="10.0",
             fix="https://github.com/ROCm/rocm-systems/pull/7892",
@@ -45,6 +50,7 @@ case_notes(
         ),
         Bug(
             Error("hipMemSetAccess", hipErrorInvalidValue),
+            trigger=TRIGGER,
             since="10.0",
             fixed_in="10.2",
             fix="https://github.com/ROCm/rocm-systems/pull/11380",

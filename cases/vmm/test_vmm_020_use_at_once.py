@@ -6,7 +6,7 @@ report, on gfx1201 with the kernel's own amdgpu driver, stores were lost and rea
 
 from collections.abc import Iterator
 
-from hip_regress import Bug, Gpu, MiB, Worker, Wrong, case_notes, reproducer, under_test
+from hip_regress import Bug, Gpu, MiB, When, Worker, Wrong, case_notes, reproducer, under_test
 
 SIZE = 16 * MiB
 THREADS = 256
@@ -42,6 +42,11 @@ case_notes(
     known=[
         Bug(
             Wrong("words lost"),
+            trigger=When(
+                "hipModuleLaunchKernel",
+                earlier="hipMemSetAccess",
+                unseen="on memory that was mapped a moment before",
+            ),
             since="6.4",  # not tied to a release: this is the first for the report's GPU
             cause="The report places it below user space: the map returns before the GPU sees the new page "
             "table.",

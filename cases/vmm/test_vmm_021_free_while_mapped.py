@@ -4,8 +4,9 @@ The report's program released its handle and freed the addresses, with no unmap 
 does not unmap it, so the free must fail and the mapping must go on working.
 """
 
-from hip_regress import Bug, Error, Worker, Wrong
-from hip_regress import case_notes, fails_with, hipErrorInvalidValue, hipErrorUnknown, reproducer, under_test
+from hip_regress import Bug, Error, Fact, When, Worker, Wrong
+from hip_regress import case_notes, fails_with, reproducer, under_test
+from hip_regress import hipErrorInvalidValue, hipErrorUnknown
 
 
 @reproducer("VMM-021")
@@ -22,12 +23,15 @@ def test_mapped_range_cannot_be_freed(worker: Worker) -> None:
     worker.hipMemUnmap(address, size)
 
 
+TRIGGER = When("hipMemAddressFree", Fact.MAPPED)
+
 case_notes(
     test_mapped_range_cannot_be_freed,
     reports=["https://github.com/ROCm/ROCR-Runtime/issues/257"],
     known=[
         Bug(
             Wrong("hipMemAddressFree"),
+            trigger=TRIGGER,
             since="6.1",
             fixed_in="6.3",
             fix="https://github.com/ROCm/clr/commit/b498103f9",
@@ -35,6 +39,7 @@ case_notes(
         ),
         Bug(
             Error("hipMemAddressFree", hipErrorUnknown),
+            trigger=TRIGGER,
             since="6.3",
             cause="hipMemAddressFree turns every error from ROCr into hipErrorUnknown.",
         ),

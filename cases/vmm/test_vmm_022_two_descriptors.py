@@ -4,7 +4,7 @@ A library that shares memory between GPUs passes hipMemSetAccess one descriptor 
 GPU must then see what the first wrote.
 """
 
-from hip_regress import Bug, Crash, Worker
+from hip_regress import Bug, Crash, Fact, When, Worker
 from hip_regress import case_notes, control, reproducer, require, under_test, variants
 
 OWNER, PEER = 0, 1
@@ -36,6 +36,7 @@ case_notes(
     known=[
         Bug(
             Crash("hipMemSetAccess", "SIGSEGV"),
+            trigger=When("hipMemSetAccess", Fact.SEVERAL_DESCRIPTORS),
             since="6.1",
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/1f6d41668",

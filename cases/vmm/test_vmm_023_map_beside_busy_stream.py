@@ -4,8 +4,9 @@ An allocator grows while a stream is busy. If that stream's work is in turn wait
 a map that waits is a deadlock.
 """
 
-from hip_regress import Bug, Hang, Worker
-from hip_regress import case_notes, control, hipStreamNonBlocking, reproducer, under_test, variants
+from hip_regress import Bug, Fact, Hang, When, Worker
+from hip_regress import case_notes, control, reproducer, under_test, variants
+from hip_regress import hipStreamNonBlocking
 
 
 @reproducer("VMM-023")
@@ -29,6 +30,7 @@ case_notes(
     known=[
         Bug(
             Hang("hipMemMap"),
+            trigger=When("hipMemMap", Fact.BLOCKING_STREAM_HELD),
             since="6.1",
             fixed_in="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/6982",

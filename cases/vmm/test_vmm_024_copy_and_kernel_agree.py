@@ -4,7 +4,7 @@ A program uploads its input to a mapping, runs a kernel on it, and downloads the
 succeeds, and a copy even reads back what a copy wrote, but no copy reaches the memory that kernels use.
 """
 
-from hip_regress import Bug, KiB, Worker, Wrong, case_notes, control, reproducer, under_test, variants
+from hip_regress import Bug, KiB, When, Worker, Wrong, case_notes, control, reproducer, under_test, variants
 
 SIZE = 1 * KiB  # so small that the stamps cover all of it
 
@@ -28,6 +28,7 @@ case_notes(
     known=[
         Bug(
             Wrong("bytes"),
+            trigger=When(["hipMemcpy", "hipMemcpyAsync"], made_by="hipMemMap"),
             since="6.1",
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/f5ca620ba",

@@ -5,7 +5,7 @@ to corrupt the mapping on 7.14, and tries the other order. AMD's fix says that t
 pages.
 """
 
-from hip_regress import Bug, Worker, Wrong
+from hip_regress import Bug, Fact, When, Worker, Wrong
 from hip_regress import case_notes, control, reproducer, require, under_test, variants
 
 OWNER, PEER = 0, 1
@@ -36,6 +36,7 @@ case_notes(
     known=[
         Bug(
             Wrong("bytes"),
+            trigger=When("hipMemSetAccess", Fact.PEER_AFTER_OWNER),
             since="7.14",
             fixed_in="10.2",  # or in 10.1, which branched while the fix may have been in review
             fix="https://github.com/ROCm/rocm-systems/pull/9908",

@@ -4,8 +4,9 @@ Three chunks are mapped in a row and released. Numbers are uploaded to the whole
 and downloaded. In the report, one of HIP's own tests took these steps and got other numbers back.
 """
 
-from hip_regress import Bug, Error, KiB, Ramp, Worker, Wrong
-from hip_regress import case_notes, hipErrorInvalidValue, reproducer, under_test
+from hip_regress import Bug, Error, Fact, KiB, Ramp, When, Worker, Wrong
+from hip_regress import case_notes, reproducer, under_test
+from hip_regress import hipErrorInvalidValue
 
 CHUNKS = 3
 LEAST_CHUNK = 32 * KiB
@@ -39,6 +40,7 @@ case_notes(
     known=[
         Bug(
             Wrong("bytes"),
+            trigger=When(["hipMemcpy", "hipMemcpyAsync"], Fact.SEVERAL_MAPPINGS),
             since="6.3",
             fixed_in="7.0",  # we know of no fix, but HIP's test now names 7.0 as the release that it needs
             reported_on=["6.3.1"],

@@ -4,7 +4,8 @@ Where the CPU can reach all VRAM, PyTorch reads a scalar straight from its devic
 that needs access for the host. HIP 6 reports that it has given the access, and has not.
 """
 
-from hip_regress import Bug, Crash, Error, KiB, Worker, Wrong, case_notes, reproducer, require, under_test
+from hip_regress import Bug, Crash, Error, KiB, When, Worker, Wrong
+from hip_regress import case_notes, reproducer, require, under_test
 from hip_regress import hipDeviceAttributeIsLargeBar, hipErrorInvalidValue, hipMemLocationTypeHost
 
 SIZE = 1 * KiB  # so small that the stamps cover all of it
@@ -22,6 +23,8 @@ def test_host_reads_what_a_kernel_wrote(worker: Worker) -> None:
     worker.hipMemUnmap(address, granule)
 
 
+TRIGGER = When("hipMemSetAccess", given={"location": hipMemLocationTypeHost})
+
 case_notes(
     test_host_reads_what_a_kernel_wrote,
     reports=[
@@ -33,6 +36,7 @@ case_notes(
         Bug(
             Wrong("bytes"),
             Crash("compare", "SIGSEGV"),
+            trigger=TRIGGER,
             since="6.1",
             fixed_in="7.0",
             cause="hipMemSetAccess ignores the location's type, and gives GPU 0 the access. The CPU is left "
@@ -40,6 +44,7 @@ case_notes(
         ),
         Bug(
             Error("hipMemSetAccess", hipErrorInvalidValue),
+            trigger=TRIGGER,
             since="7.0",
             fixed_in="7.2",
             fix="https://github.com/ROCm/rocm-systems/pull/1620",

@@ -4,7 +4,7 @@ A network library exports a mapped range with hipMemGetHandleForAddressRange, to
 card, and closes the descriptor. Without the export these are the steps of VMM-008.
 """
 
-from hip_regress import Bug, Leak, MiB, Vram, Worker, case_notes, reproducer, under_test
+from hip_regress import Bug, Leak, MiB, Vram, When, Worker, case_notes, reproducer, under_test
 
 
 @reproducer("VMM-028")
@@ -26,6 +26,7 @@ case_notes(
     known=[
         Bug(
             Leak("vram"),
+            trigger=When("hipMemRelease", after="hipMemGetHandleForAddressRange"),
             since="7.0",
             fixed_in="10.2",  # or in 10.1, which branched while the fix may have been in review
             fix="https://github.com/ROCm/rocm-systems/pull/10613",

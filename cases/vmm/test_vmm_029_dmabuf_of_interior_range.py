@@ -4,7 +4,8 @@ PyTorch cuts tensors from larger hipMalloc blocks. A producer exports one tensor
 consumer imports it as external memory. In the report the consumer got the start of the block instead.
 """
 
-from hip_regress import Bug, MiB, Worker, Wrong, case_notes, control, reproducer, under_test, variants
+from hip_regress import Bug, Fact, MiB, When, Worker, Wrong
+from hip_regress import case_notes, control, reproducer, under_test, variants
 
 SIZE = 2 * MiB
 
@@ -27,6 +28,7 @@ case_notes(
     known=[
         Bug(
             Wrong("bytes"),
+            trigger=When("hipMemGetHandleForAddressRange", Fact.INSIDE, made_by="hipMalloc"),
             since="7.0",
             cause="ROCr exports the whole allocation, and returns the range's offset in it. CLR's "
             "Buffer::GetFDHandleForMem drops the offset.",

@@ -4,8 +4,9 @@ A network library registers the buffer that it was given, which may lie anywhere
 hipMemGetHandleForAddressRange for that range alone. VMM-029 checks what such a dma-buf holds.
 """
 
-from hip_regress import Bug, Error, Worker
-from hip_regress import case_notes, control, hipErrorInvalidValue, reproducer, under_test, variants
+from hip_regress import Bug, Error, Fact, When, Worker
+from hip_regress import case_notes, control, reproducer, under_test, variants
+from hip_regress import hipErrorInvalidValue
 
 
 @reproducer("VMM-030")
@@ -24,6 +25,7 @@ case_notes(
     known=[
         Bug(
             Error("hipMemGetHandleForAddressRange", hipErrorInvalidValue),
+            trigger=When("hipMemGetHandleForAddressRange", Fact.INSIDE, made_by="hipMemMap"),
             since="7.0",
             cause="CLR's Buffer::GetFDHandleForMem passes the address to ROCr's VMemoryRetainAllocHandle, "
             "which finds a mapping only by its first byte.",

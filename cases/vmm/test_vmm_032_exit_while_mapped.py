@@ -8,7 +8,7 @@ library overwrite what it frees. Set that variable for the exported program too.
 A graph's allocation is such a mapping, so a program that makes no VMM call of its own can crash as well.
 """
 
-from hip_regress import Bug, Crash, Workers, case_notes, control, reproducer, under_test, variants
+from hip_regress import Bug, Crash, Fact, When, Workers, case_notes, control, reproducer, under_test, variants
 
 
 @reproducer("VMM-032")
@@ -36,6 +36,7 @@ case_notes(
     known=[
         Bug(
             Crash("exit", "SIGSEGV"),
+            trigger=When("exit", Fact.STILL_MAPPED),
             since="6.4",
             fixed_in="7.0",
             fix="https://github.com/ROCm/rocm-systems/commit/a66130bc4",

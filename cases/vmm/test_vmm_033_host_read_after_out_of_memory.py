@@ -4,7 +4,7 @@ PyTorch recovers from running out of memory by releasing what it has cached, and
 addresses. In the report, kernels and copies then saw the new data, and the CPU's own reads saw stale data.
 """
 
-from hip_regress import Bug, GiB, KiB, Pointer, Worker, Wrong
+from hip_regress import Bug, Fact, GiB, KiB, Pointer, When, Worker, Wrong
 from hip_regress import case_notes, control, fails_with, reproducer, require, under_test, variants
 from hip_regress import hipDeviceAttributeIsLargeBar, hipErrorOutOfMemory, hipMemLocationTypeHost
 
@@ -53,6 +53,7 @@ case_notes(
     known=[
         Bug(
             Wrong("bytes on the CPU"),
+            trigger=When("read", made_by="hipMemMap", earlier=When("hipMemCreate", Fact.FAILS)),
             since="7.14",
             fixed_in="10.0",  # from which the report runs PyTorch's tests again
             reported_on=["7.14"],

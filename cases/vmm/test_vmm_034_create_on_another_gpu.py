@@ -5,7 +5,7 @@ If the memory comes from the current GPU, that one fills up, and the other reach
 We found this in the source while tracing a finding of our hunt, and we know of no public report.
 """
 
-from hip_regress import Bug, MiB, Vram, Worker, Wrong
+from hip_regress import Bug, Fact, Leak, MiB, Vram, When, Worker, Wrong
 from hip_regress import case_notes, control, expect, reproducer, under_test, variants
 
 NAMED = 0
@@ -32,6 +32,9 @@ case_notes(
     known=[
         Bug(
             Wrong("memory taken from the named GPU"),
+            trigger=When("hipMemCreate", Fact.OTHER_GPU),
+            # A release frees nothing on the GPU that was named.
+            after_effects=[Leak("vram")],
             since="7.1",
             cause="hipMemCreate has allocated in the current device's context ever since it took host "
             "locations. It still records location.id as the memory's device, so the handle's properties hide "

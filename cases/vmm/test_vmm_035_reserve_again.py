@@ -7,7 +7,7 @@ Threads can lose a reservation in the same way on 7.2.4 and later, though each u
 synchronizing of streams helps there, and a pass of this case says nothing about it.
 """
 
-from hip_regress import Bug, Crash, Error, MiB, Worker
+from hip_regress import Bug, Crash, Error, Fact, MiB, When, Worker
 from hip_regress import case_notes, control, reproducer, under_test, variants
 from hip_regress import hipErrorInvalidValue, hipEventDisableTiming, hipStreamNonBlocking
 
@@ -48,6 +48,9 @@ case_notes(
     known=[
         Bug(
             Error("hipMemSetAccess", hipErrorInvalidValue),
+            trigger=When(
+                "hipMemAddressReserve", earlier=When("hipMemAddressFree", earlier="hipEventSynchronize")
+            ),
             since="6.3",
             fixed_in="7.2.1",
             fix="https://github.com/ROCm/rocm-systems/pull/3023",
@@ -58,6 +61,7 @@ case_notes(
         Bug(
             Crash("hipMemAddressFree", "SIGSEGV"),
             Error("hipMemAddressFree", hipErrorInvalidValue),
+            trigger=When("hipMemAddressFree", Fact.THREADS),
             since="6.3",
             cause="hipMemAddressFree gives the addresses back before ~Memory forgets them. Another thread "
             "that reserves them in between loses its reservation, so that its hipMemSetAccess or its "

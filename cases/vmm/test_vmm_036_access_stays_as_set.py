@@ -5,7 +5,7 @@ buffer on that GPU, or enables peer access, which is for hipMalloc memory. Both 
 read-only there. Our hunt found this, and we know of no public report.
 """
 
-from hip_regress import Bug, Error, Worker, Wrong
+from hip_regress import Bug, Error, Fact, When, Worker, Wrong
 from hip_regress import case_notes, control, expect, reproducer, under_test, variants
 from hip_regress import hipErrorInvalidValue, hipMemAccessFlagsProtRead
 
@@ -39,6 +39,10 @@ case_notes(
     known=[
         Bug(
             Wrong("access"),
+            trigger=[
+                When("hipDeviceEnablePeerAccess", Fact.STILL_MAPPED),
+                When(["hipMemcpy", "hipMemcpyAsync"], Fact.OTHER_GPU, made_by="hipMemMap"),
+            ],
             since="7.0",  # some time after 6.4.3, which is free of it
             cause="CLR's Device::deviceAllowAccess treats a mapping as it does hipMalloc memory. ROCr's "
             "VMemoryMapAllowAccess then gives every peer read and write access to that mapping, and to all "

@@ -8,7 +8,8 @@ Our hunt found this, and we know of no public report. The linked pull request is
 of its checks should refuse this hipFree too.
 """
 
-from hip_regress import Bug, Worker, Wrong, case_notes, fails_with, reproducer, under_test, variants
+from hip_regress import Bug, Fact, When, Worker, Wrong
+from hip_regress import case_notes, fails_with, reproducer, under_test, variants
 
 
 @reproducer("VMM-037")
@@ -33,6 +34,7 @@ case_notes(
     known=[
         Bug(
             Wrong("hipFree"),
+            trigger=When("hipFree", made_by="hipMemMap"),
             variant="hipFree of a mapping",
             since="6.1",
             cause="ihipFree takes any object in MemObjMap for an allocation. It drops CLR's record of the "
@@ -40,6 +42,7 @@ case_notes(
         ),
         Bug(
             Wrong("hipMemAddressFree"),
+            trigger=When("hipMemAddressFree", Fact.PART),
             variant="part of a reservation",
             since="6.1",
             cause="hipMemAddressFree checks only that the size is not 0, and frees the whole reservation.",

@@ -6,7 +6,8 @@ memory. With the first GPU current, the host copies to the mapping and reads it 
 AMD had fixed this before our hunt met it on ROCm 6. VMM-041 is the same bug, in a path that the fix left out.
 """
 
-from hip_regress import Bug, Crash, KiB, Worker, case_notes, control, reproducer, under_test, variants
+from hip_regress import Bug, Crash, Fact, KiB, When, Worker
+from hip_regress import case_notes, control, reproducer, under_test, variants
 
 OWNER = 1
 
@@ -33,6 +34,7 @@ case_notes(
     known=[
         Bug(
             Crash("hipMemcpy", "SIGABRT"),
+            trigger=When(["hipMemcpy", "hipMemcpyAsync"], Fact.HIDDEN_FROM_OWNER),
             since="6.2",
             fixed_in="7.2",  # or in 7.0 or 7.1, whose source we have not seen
             cause="ihipMemcpyCommand moves a copy to or from the host onto the null stream of the GPU that "

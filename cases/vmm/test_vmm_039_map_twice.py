@@ -4,7 +4,7 @@ An allocator loses track of a mapping, and maps a new allocation at the same add
 it claims success, the allocator takes the old memory for the new.
 """
 
-from hip_regress import Bug, Worker, Wrong, case_notes, fails_with, reproducer, under_test
+from hip_regress import Bug, Fact, When, Worker, Wrong, case_notes, fails_with, reproducer, under_test
 
 
 @reproducer("VMM-039")
@@ -26,6 +26,7 @@ case_notes(
     known=[
         Bug(
             Wrong("hipMemMap"),
+            trigger=[When("hipMemMap", Fact.MAPPED), When("hipMemMap", Fact.OVERRUN)],
             since="6.1",
             fixed_in="7.14",  # with the fix of VMM-023
             fix="https://github.com/ROCm/rocm-systems/pull/6982",

@@ -5,8 +5,9 @@ A kernel that writes there must end in an error.
 We found this while tracing a finding of our hunt, and we know of no public report.
 """
 
-from hip_regress import Bug, Worker, Wrong
-from hip_regress import case_notes, fails_with, hipMemAccessFlagsProtRead, reproducer, under_test
+from hip_regress import Bug, When, Worker, Wrong
+from hip_regress import case_notes, fails_with, reproducer, under_test
+from hip_regress import hipMemAccessFlagsProtRead
 
 
 @reproducer(
@@ -31,6 +32,10 @@ case_notes(
     known=[
         Bug(
             Wrong("hipDeviceSynchronize"),
+            trigger=When(
+                "hipModuleLaunchKernel",
+                earlier=When("hipMemSetAccess", given={"flags": hipMemAccessFlagsProtRead}),
+            ),
             since="6.1",
             fixed_in="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/6926",

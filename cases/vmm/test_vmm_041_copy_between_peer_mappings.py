@@ -4,8 +4,9 @@ One GPU borrows memory from a second, and copies within it. This is VMM-038's bu
 out, and so no second finding. We know of no public report of this path.
 """
 
-from hip_regress import Bug, Crash, Error, KiB, Worker, Wrong
-from hip_regress import case_notes, control, hipErrorIllegalAddress, reproducer, under_test, variants
+from hip_regress import Bug, Crash, Error, Fact, KiB, When, Worker, Wrong
+from hip_regress import case_notes, control, reproducer, under_test, variants
+from hip_regress import hipErrorIllegalAddress
 
 OWNER = 1
 
@@ -17,7 +18,7 @@ def test_copy_stays_on_its_gpu(worker: Worker, access: str) -> None:
     worker.hipSetDevice(OWNER)
     handles = [worker.hipMemCreate(size, device=OWNER) for _ in range(2)]
     worker.hipSetDevice(0)
-    source, destination = (worker.map_handle(each, size) for each in handles)
+    source, destination = (worker.map_handle(handle, size) for handle in handles)
     if access == "the owner too":
         for address in source, destination:
             worker.hipMemSetAccess(address, size, device=OWNER)
@@ -39,6 +40,8 @@ case_notes(
         Bug(
             Error("hipStreamSynchronize", hipErrorIllegalAddress),
             Crash("hipStreamSynchronize", "SIGABRT"),
+            trigger=When(["hipMemcpy", "hipMemcpyAsync"], Fact.HIDDEN_FROM_OWNER, Fact.BETWEEN_MAPPINGS),
+            after_effects=[Error(code=hipErrorIllegalAddress), Crash(signal="SIGABRT")],
             since="6.2",
             cause="If both buffers are one GPU's, ihipMemcpyCommand moves the copy onto that GPU's null "
             "stream. That GPU has no access to the mappings, and faults. Its other branches exempt mappings.",

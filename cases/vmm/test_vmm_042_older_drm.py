@@ -5,8 +5,7 @@ expandable segments are on. The report's machine had Linux 6.12's own amdgpu, wh
 memory of pools and graphs in the same way, so on the virtual GPU their first allocation hangs too.
 """
 
-from hip_regress import Bug, Hang, Worker
-from hip_regress import case_notes, control, reproducer, under_test, variants
+from hip_regress import Bug, Hang, When, Worker, case_notes, control, reproducer, under_test, variants
 
 
 @reproducer("VMM-042", drm_before="3.64", no_cuda_reference="it is about a version of AMD's kernel driver")
@@ -33,6 +32,7 @@ case_notes(
     known=[
         Bug(
             Hang("hipMemSetAccess"),
+            trigger=When(["hipMemSetAccess", "hipMallocAsync", "hipGraphLaunch"]),
             since="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/9821",
             cause="The thunk's hsaKmtMemoryVaMap asks DRM_IOCTL_AMDGPU_GEM_VA to signal a sync object, and "

@@ -14,6 +14,7 @@ _NAMES = {
     "_calls.handles": ("NULL",),
     "_calls.patterns": ("Ramp",),
     "_calls.symptoms": ("Crash", "Error", "Hang", "Leak", "Wrong"),
+    "_calls.trigger": ("Fact", "When"),
     "_catalogue.bug": ("Bug",),
     "_catalogue.entry": ("case_notes", "reproducer", "workload"),
     "_catalogue.variants": ("control", "variants"),
@@ -49,7 +50,7 @@ def _homes() -> dict[str, str]:
 
 def __getattr__(name: str) -> object:
     if name == "__all__":
-        return [*(each for names in _NAMES.values() for each in names), *_constants()]
+        return [*(name for names in _NAMES.values() for name in names), *_constants()]
     if not name.startswith("_"):  # Python asks here before it imports a private module
         if home := _homes().get(name):
             globals()[name] = getattr(_import_module(home), name)

@@ -16,6 +16,7 @@ from hip_regress._calls.checks import under_test as under_test
 from hip_regress._calls.handles import NULL as NULL
 from hip_regress._calls.handles import Agent as Agent
 from hip_regress._calls.handles import Allocation as Allocation
+from hip_regress._calls.handles import Array as Array
 from hip_regress._calls.handles import Context as Context
 from hip_regress._calls.handles import Event as Event
 from hip_regress._calls.handles import EventHandle as EventHandle
@@ -40,6 +41,8 @@ from hip_regress._calls.symptoms import Error as Error
 from hip_regress._calls.symptoms import Hang as Hang
 from hip_regress._calls.symptoms import Leak as Leak
 from hip_regress._calls.symptoms import Wrong as Wrong
+from hip_regress._calls.trigger import Fact as Fact
+from hip_regress._calls.trigger import When as When
 from hip_regress._catalogue.bug import Bug as Bug
 from hip_regress._catalogue.entry import case_notes as case_notes
 from hip_regress._catalogue.entry import reproducer as reproducer
@@ -126,6 +129,7 @@ __all__ = [
     "Bug",
     "Crash",
     "Error",
+    "Fact",
     "GiB",
     "Hang",
     "KiB",
@@ -133,6 +137,7 @@ __all__ = [
     "MiB",
     "Ramp",
     "TiB",
+    "When",
     "Wrong",
     "case_notes",
     "control",

@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import stat
-import struct
 import sys
 import zlib
 from collections.abc import Callable
@@ -82,9 +81,7 @@ def _damage(folder: Path) -> str | None:
     """The first file that is not as it was made. Only one whose time has changed is read."""
     path = str(_marker(folder))
     try:
-        if not (listing := _marker(folder).read_bytes()):  # as the first release wrote it
-            return next((str(library) for library in folder.rglob("*.so*") if _is_cut_short(library)), None)
-        for name, (size, time, checksum) in json.loads(listing).items():
+        for name, (size, time, checksum) in json.loads(_marker(folder).read_bytes()).items():
             path = os.path.join(folder, name)
             status = os.lstat(path)
             if status.st_size != size or (status.st_mtime_ns != time and _checksum(Path(path)) != checksum):
@@ -92,15 +89,6 @@ def _damage(folder: Path) -> str | None:
     except (OSError, ValueError, TypeError, AttributeError):
         return path
     return None
-
-
-def _is_cut_short(library: Path) -> bool:
-    """An ELF file ends with its section headers."""
-    if not library.is_file():
-        return False
-    with library.open("rb") as file:
-        magic, start, size, count = struct.unpack("<4s36xQ10xHH", file.read(62).ljust(62, b"\xff"))
-    return bool(magic in (b"\x7fELF", b"\xff" * 4) and library.stat().st_size < start + size * count)
 
 
 def _checksum(path: Path) -> int:

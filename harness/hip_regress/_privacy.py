@@ -90,7 +90,9 @@ class Anonymiser:
         longest_first = sorted(names, key=len, reverse=True)
         words = [_pattern(name) for name in longest_first if name and not name.startswith("/")]
         installed = [name for name in names if names[name] in _INSTALLED and is_public_path(name)]
-        places = [each for each in longest_first if each[:1] == "/" and each not in (*_SHARED, *installed)]
+        places = [
+            place for place in longest_first if place[:1] == "/" and place not in (*_SHARED, *installed)
+        ]
         known = "|".join([*map(re.escape, places), _SOMEONES_HOME])
         self._words = re.compile("|".join(words) or "(?!)")
         self._paths = re.compile(

@@ -10,8 +10,10 @@ import pytest
 
 from hip_regress._calls import constants, kinds
 from hip_regress._calls.constants import Code, RocrStatus
-from hip_regress._calls.description import OPERATIONS, Array, Blob, Kind, Operation, Out, Struct
+from hip_regress._calls.description import OPERATIONS, Array, Blob, ByValue, Kind, Operation, Out, Struct
+from hip_regress._calls.functions import FUNCTIONS, is_gpu_call
 from hip_regress._calls.hip import HipCalls
+from hip_regress._calls.other_calls import OTHER_CALLS
 from hip_regress._calls.rocr import RocrCalls
 from hip_regress._runtimes.pinned import install
 from hip_regress._worker.caller import _Storage
@@ -25,7 +27,7 @@ LACKING = {
     },
     "7.2.4": set(),
 }
-KINDS = [kind for kind in vars(kinds).values() if isinstance(kind, Kind)]
+KINDS = [kind for kind in vars(kinds).values() if isinstance(kind, Kind) and kind.c_type]
 CONSTANTS = {
     name: member
     for group in vars(constants).values()
@@ -48,6 +50,9 @@ template <class Real, class Ours> constexpr bool alike() {
 template <class Ours> struct Value {
   template <class Real, enable_if_t<alike<Real, Ours>(), int> = 0> operator Real();
 };
+struct Skipped {
+  template <class Real, enable_if_t<sizeof(Real) <= 8, int> = 0> operator Real();
+};
 template <class Ours> struct Address {
   template <class Real, enable_if_t<is_void_v<Real> || alike<Real, Ours>(), int> = 0> operator Real*();
 };
@@ -59,6 +64,10 @@ def arguments(parameter):
         return [f"Address<{parameter.c_type}>()", "Value<size_t>()"]
     if isinstance(parameter, Struct):
         return [f"Address<{parameter.c_type}>()"]
+    if isinstance(parameter, ByValue):
+        return [f"{parameter.c_type}()"]
+    if parameter.kind is kinds.SKIPPED:
+        return ["Skipped()"]
     return [f"{'Address' if isinstance(parameter, Out) else 'Value'}<{parameter.kind.c_type}>()"]
 
 
@@ -77,12 +86,14 @@ def layout(struct):
 
 
 def claims_of(operation):
-    call = (
-        f"{operation.function}({', '.join(each for one in operation.parameters for each in arguments(one))})"
-    )
+    given = ", ".join(argument for parameter in operation.parameters for argument in arguments(parameter))
     result = "hsa_status_t" if operation.is_rocr else "hipError_t"
-    yield f"is_same_v<decltype({call}), {'hsa_signal_value_t' if '_wait_' in call else result}>"
+    for function in (operation.function, *operation.aliases):
+        returned = "hsa_signal_value_t" if "_wait_" in function else result
+        yield f"is_same_v<decltype({function}({given})), {returned}>"
     for parameter in operation.parameters:
+        if isinstance(parameter, ByValue):
+            yield f"(sizeof({parameter.c_type}) + 7) / 8 == {len(parameter.words)}"
         if isinstance(parameter, Struct):
             yield from layout(parameter)
 
@@ -90,7 +101,7 @@ def claims_of(operation):
 def claims():
     for name, member in CONSTANTS.items():
         yield f"static_cast<long long>({name}) == {member:d}"
-    for kind in (each for each in KINDS if not each.element):
+    for kind in (kind for kind in KINDS if not kind.element):
         yield f"sizeof({kind.c_type}) {'<=' if kind.ctype is Blob else '=='} {ctypes.sizeof(kind.ctype)}"
         if kind.enum and kind.ctype is ctypes.c_int:
             yield from (f"is_same_v<decltype({member.name}), {kind.c_type}>" for member in kind.enum)
@@ -104,6 +115,7 @@ def compile_after_headers(release, source, *options):
     include = install(PACKAGES[release]) / "usr/include"
     # Without its default arguments, so that a description cannot leave one out.
     hip = re.sub(r"(?<!define )__dparm\(\w+\)", "", (include / "hip/hip_runtime_api.h").read_text())
+    hip += "".join(re.findall(r'extern "C" hipError_t[^;]+;', (include / "hip/hip_ext.h").read_text()))
     command = ["g++", "-std=c++17", "-w", "-D__HIP_PLATFORM_AMD__", f"-I{include}", *options, "-xc++", "-"]
     return subprocess.run(command, input=hip + PROBES + source, text=True, capture_output=True, check=False)
 
@@ -114,7 +126,7 @@ def words(release):
 
 
 def refuted(release, statements):
-    source = '#line 1 "claims"\n' + "".join(f"static_assert({each});\n" for each in statements)
+    source = '#line 1 "claims"\n' + "".join(f"static_assert({statement});\n" for statement in statements)
     done = compile_after_headers(release, source, "-fsyntax-only")
     lines = sorted({int(line) for line in re.findall(r"^claims:(\d+):\d+: error", done.stderr, re.MULTILINE)})
     assert bool(lines) == bool(done.returncode), done.stderr
@@ -126,15 +138,50 @@ def test_constants_layouts_and_signatures_are_the_headers(release):
     present = words(release)
     ours = {
         *CONSTANTS,
-        *(each.function for each in OPERATIONS),
-        *(each.c_type.split()[-1].strip("*") for each in KINDS),
+        *(operation.function for operation in OPERATIONS),
+        *(kind.c_type.split()[-1].strip("*") for kind in KINDS),
     }
     assert ours - present == LACKING[release]
-    checkable = [each for each in claims() if not LACKING[release] & set(re.findall(r"\w+", each))]
+    checkable = [claim for claim in claims() if not LACKING[release] & set(re.findall(r"\w+", claim))]
     assert refuted(release, checkable) == []
 
     codes = {word for word in present if re.fullmatch(r"hipError[A-Z]\w+|HSA_STATUS_ERROR\w*", word)}
     assert codes - CONSTANTS.keys() == {"hipErrorTbd"}  # which only marks the end of the list
+
+
+# Families of functions that neither take, give back, share, map, read or write memory, nor order work.
+WITHOUT_EFFECT = re.compile(
+    # They ask or set something of a device, a context, a stream, a pointer or an error.
+    r"hip(?!DeviceGet(Default)?MemPool|MemGetHandle|IpcGet|ExternalMemoryGet)\w*(Get|Peek|Choose|Occupancy)\w*"
+    r"|hip\w*Set(?!Access|MemPool|Device$)\w*|hipCtx\w+|hipDevicePrimaryCtx(Retain|Release)|hipMemAdvise\w*"
+    r"|hip(Init|DeviceComputeCapability|Device(En|Dis)ablePeerAccess|Profiler\w+|ApiName|KernelNameRef\w*)"
+    r"|hip(StreamCopyAttributes|ThreadExchangeStreamCaptureMode|StreamUpdateCaptureDependencies)"
+    # They load code, or describe memory that another call has made.
+    r"|hip(Module(Load|Unload)|Library|Link|ConfigureCall|SetupArgument)\w*|hip\w*(Tex|Surface|ChannelDesc)\w*"
+    r"|hip\w*(UserObject|ExternalSemaphore$|GraphicsUnregister)\w*"
+    # They edit a graph, whose launch has the effect.
+    r"|hip(Drv)?Graph(?!AddMem(Alloc|Free))\w*(Node|Dependencies|Update|DotPrint)\w*"
+)
+
+
+def test_every_function_that_touches_memory_or_order_has_its_effect():
+    headers = compile_after_headers("7.2.4", "", "-E", "-P").stdout
+    declared = set(re.findall(r"\bhipError_t\s+(hip[A-Z]\w+)\s*\(", headers))
+    with_effect = {name for name, function in FUNCTIONS.items() if function.effects}
+    declared.remove("hipLaunchKernelEx")  # a template, which calls hipLaunchKernelExC
+    assert len(declared) > 400
+    assert sorted(name for name in declared - with_effect if not WITHOUT_EFFECT.fullmatch(name)) == []
+    others = [operation for operation in OTHER_CALLS if is_gpu_call(operation.function)]
+    assert refuted("7.2.4", [claim for operation in others for claim in claims_of(operation)]) == []
+
+
+@pytest.mark.quick
+def test_an_effect_names_its_functions_own_values():
+    for name, function in FUNCTIONS.items():
+        is_own = function.operations[0].effects
+        for effect in function.effects if is_own else ():
+            assert effect.subject in ("", "stream", "pool", *function.inputs), name
+            assert {effect.result, *effect.extent} <= {"", *function.kinds}, name
 
 
 def test_wrong_descriptions_are_refuted():
@@ -154,7 +201,9 @@ def test_wrong_descriptions_are_refuted():
         Operation(pointer, size, dataclasses.replace(stream, kind=kinds.EVENT), function="hipMallocAsync"),
         Operation(*HipCalls.hipMemcpyAsync.parameters[:-1], function="hipMemcpyAsync"),
     ]
-    assert len(refuted("7.2.4", [claim for each in wrong for claim in claims_of(each)])) == len(wrong)
+    assert len(refuted("7.2.4", [claim for operation in wrong for claim in claims_of(operation)])) == len(
+        wrong
+    )
 
 
 @pytest.mark.quick

@@ -8,9 +8,9 @@ from hip_regress import Crash, Error, GiB, Hang, Leak, Wrong
 from hip_regress._catalogue.bug import StackTraits
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._release import Release
-from hip_regress._results.expectation import expectation
-from hip_regress._results.observation import Observation, Prelude
-from hip_regress._results.verdict import judge
+from hip_regress._verdicts.expectation import expectation
+from hip_regress._verdicts.observation import Lead, Observation
+from hip_regress._verdicts.verdict import judge
 
 CATALOGUE = Catalogue()
 MI300X = StackTraits("amd", Release(7, 2, 4), "dmabuf", "amdgpu-dkms", "gfx942", "release")
@@ -20,7 +20,7 @@ MAINLINE = {"driver": "mainline", "ipc_mode": "legacy"}
 def verdict(id, symptom, release="7.2.4", variant=0, size=0, calls=(), **stack):
     entry = CATALOGUE.get(id)
     traits = replace(MI300X, release=Release.parse(release), **stack)
-    seen = Observation(symptom, under_test=True, prelude=Prelude(frozenset(calls), size))
+    seen = Observation(symptom, under_test=True, lead=Lead(frozenset(calls), size))
     return judge(seen, expectation(CATALOGUE, entry, entry.variants[variant], traits))
 
 
@@ -51,12 +51,14 @@ def verdict(id, symptom, release="7.2.4", variant=0, size=0, calls=(), **stack):
     ],
 )
 def test_a_relapse_after_the_fix_is_a_regression(id, variant, symptom, last_with_it, first_without):
-    outcomes = [verdict(id, symptom, each, variant).outcome for each in (last_with_it, first_without, "10.3")]
+    outcomes = [
+        verdict(id, symptom, release, variant).outcome for release in (last_with_it, first_without, "10.3")
+    ]
     assert outcomes == ["known-bug", "regression", "regression"]
 
 
 def test_a_failure_past_the_last_release_checked_says_so():
-    at, past = (verdict("POOL-008", Wrong("reserved memory"), each) for each in ("10.0", "10.2"))
+    at, past = (verdict("POOL-008", Wrong("reserved memory"), release) for release in ("10.0", "10.2"))
     assert at.outcome == past.outcome == "known-bug"
     assert "not checked" not in at.note
     assert "not checked after ROCm 10.0" in past.note

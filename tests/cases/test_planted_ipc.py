@@ -3,8 +3,8 @@
 import pytest
 
 from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._comparison.recording import disagreements
 from hip_regress._results.folder import read_run
-from hip_regress._results.recording import disagreements
 from hip_regress._runtimes import resolve
 
 AN_EXPORT_IN_THE_RACE_FAILS = """

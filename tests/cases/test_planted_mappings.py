@@ -67,4 +67,6 @@ def test_planted_symptom_is_caught(hip_regress, id, release, plant, outcome, kin
     stack = "--device=virtual", "--runtime", resolve("7.2.4").root, "--rocm-version", release
     run = hip_regress("run", id, *stack, plant=plant)
     assert run.outcomes == {id: outcome}, run.stdout
-    assert [each["symptom"] and each["symptom"]["kind"] for each in run.results[id]["variants"]] == kinds
+    assert [
+        variant["symptom"] and variant["symptom"]["kind"] for variant in run.results[id]["variants"]
+    ] == kinds

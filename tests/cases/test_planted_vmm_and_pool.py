@@ -151,7 +151,9 @@ def test_planted_symptom_is_the_known_bug(hip_regress, id, release, plant, kinds
     stack = "--device=virtual", "--runtime", resolve("6.3.3").root, "--rocm-version", release
     run = hip_regress("run", id, *stack, plant=plant)
     assert run.outcomes == {id: "known-bug"}, run.stdout
-    assert [each["symptom"] and each["symptom"]["kind"] for each in run.results[id]["variants"]] == kinds
+    assert [
+        variant["symptom"] and variant["symptom"]["kind"] for variant in run.results[id]["variants"]
+    ] == kinds
 
 
 # Two bugs of cards that the virtual GPU is not, and a check that no release is known to fail.

@@ -1,14 +1,16 @@
-"""Each recorded stack does what its record says. Without --all, most of them run only the core IDs."""
+"""Each recorded stack does what its record says. Without --all, most of them do not run."""
 
 import pytest
 
 from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._comparison.recording import disagreements
 from hip_regress._results.folder import read_run
-from hip_regress._results.recording import disagreements
 from tools.docs import CORE
 from tools.measure import STACKS, flags_of
 
 WHOLE = ("6.1.0-legacy", "7.2.4-dmabuf")
+# The oldest release, the one other that users still run, and the other GPU, driver and IPC mode.
+USUAL = (*WHOLE, "6.0.2-legacy", "6.4.3-legacy", "7.2.4-dmabuf-mi300x", "7.2.4-legacy-mainline")
 # These take up to a minute, and use no IPC, so they run once for each release.
 RACES = ("POOL-001", "POOL-016")
 WITH_RACES = (*WHOLE, "6.0.2-legacy", "6.3.3-legacy", "6.4.3-legacy")
@@ -45,7 +47,9 @@ def run_as_recorded(hip_regress, stack, ids):
     return finished
 
 
-@pytest.mark.parametrize("stack", STACKS)
+@pytest.mark.parametrize(
+    "stack", [pytest.param(stack, marks=() if stack in USUAL else pytest.mark.exhaustive) for stack in STACKS]
+)
 def test_nothing_unexpected(hip_regress, stack):
     ids = usual_ids(stack)
     finished = run_as_recorded(hip_regress, stack, ids)

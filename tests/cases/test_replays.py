@@ -6,13 +6,13 @@ from hip_regress import Crash, Error
 from hip_regress._catalogue.bug import StackTraits
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.records import Measured, Record
+from hip_regress._comparison import remedies
 from hip_regress._release import Release
 from hip_regress._reports.profile import workload_page
-from hip_regress._results import remedies
-from hip_regress._results.expectation import expectation
-from hip_regress._results.observation import Observation
-from hip_regress._results.verdict import judge
 from hip_regress._runtimes import resolve
+from hip_regress._verdicts.expectation import expectation
+from hip_regress._verdicts.observation import Observation
+from hip_regress._verdicts.verdict import judge
 
 CATALOGUE = Catalogue()
 REPLAYS = [entry for entry in CATALOGUE if entry.workload]
@@ -101,7 +101,7 @@ def test_a_lucky_pass_on_record_is_no_workaround(monkeypatch):
 def test_the_host_matters_only_while_a_reservation_takes_its_memory():
     workload = CATALOGUE.get("USE-004").workload
     releases = [Release.parse("6.3.3"), Release.parse("6.4.3"), None]
-    assert [workload.host_matters_on(each) for each in releases] == [True, False, False]
+    assert [workload.host_matters_on(release) for release in releases] == [True, False, False]
 
 
 def test_show_gives_the_replays_workaround_and_what_a_release_lacks():

@@ -93,7 +93,7 @@ def test_show_claims_no_measurement_of_a_private_case(ask, private):
 )
 def test_filters_hold_of_one_and_the_same_bug(ask, private, filters, found):
     _, said = ask("list", "--group", "acme", "--cases", private, "--json", *filters.split())
-    assert [each["id"] for each in json.loads(said)] == found
+    assert [load["id"] for load in json.loads(said)] == found
 
 
 def test_a_sighting_finds_its_id(ask):
@@ -113,8 +113,8 @@ def test_a_bad_filter_is_refused(ask, option, value, cure):
 def test_every_case_can_be_shown_and_listed(ask, entries):
     assert ask("show", *{entry.group for entry in entries})[0] == 0
     listed = json.loads(ask("list", "--json")[1])
-    assert [each["id"] for each in listed] == [entry.id for entry in entries]
-    assert [each["id"] for each in listed if not each["calls"]] == []
+    assert [case["id"] for case in listed] == [entry.id for entry in entries]
+    assert [case["id"] for case in listed if not case["calls"]] == []
 
 
 @pytest.mark.parametrize(
@@ -130,7 +130,7 @@ def test_every_case_can_be_shown_and_listed(ask, entries):
     ],
 )
 def test_a_search_finds_its_id(ask, words, found, not_found):
-    ids = [each["id"] for each in json.loads(ask("list", "--json", *words)[1])]
+    ids = [load["id"] for load in json.loads(ask("list", "--json", *words)[1])]
     assert found in ids and not_found not in ids
 
 

@@ -48,7 +48,7 @@ def private(write_cases):
 
 def test_calls_are_those_that_a_case_makes(ask, private):
     listed = json.loads(ask("list", "acme", "--cases", private, "--json")[1])
-    assert [each["calls"] for each in listed] == [
+    assert [case["calls"] for case in listed] == [
         ["hipLaunchHostFunc", "hipMalloc", "hipMallocAsync", "hipMemcpy", "hipStreamSynchronize"],
         ["hipGetDeviceCount", "hipMemAddressReserve", "hipMemMap", "hipMemSetAccess"],
         ["hipDeviceSynchronize"],

@@ -48,7 +48,7 @@ def cases(write_cases):
 
 def verdicts(out):
     stored = json.loads((out / "results.json").read_text())["workloads"]
-    return {each["name"]: (each["verdict"], each["because"]) for each in stored}
+    return {workload["name"]: (workload["verdict"], workload["because"]) for workload in stored}
 
 
 def test_the_table_ends_the_run_and_a_broken_workload_fails_require(hip_regress, cases):

@@ -15,9 +15,9 @@ from hip_regress._reports.grid import grid_lines
 from hip_regress._results.folder import read_run, write_run
 from hip_regress._results.model import CaseResult, Run, VariantResult
 from hip_regress._results.nights import read_night
-from hip_regress._results.observation import Observed
-from hip_regress._results.verdict import Outcome
 from hip_regress._results.workloads import judge_workloads, unjudged
+from hip_regress._verdicts.observation import Observed
+from hip_regress._verdicts.verdict import Outcome
 from tools.docs import with_figures
 
 CASES = """

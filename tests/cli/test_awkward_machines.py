@@ -70,6 +70,6 @@ def test_workers_channel_has_no_address(hip_regress, write_cases):
         @reproducer("ACME-001")
         def test_sockets(worker):
             worker.hipMalloc(MiB)
-            assert [each.laddr for each in psutil.Process(worker.pid).net_connections("all")] == [""]
+            assert [link.laddr for link in psutil.Process(worker.pid).net_connections("all")] == [""]
     """)
     assert hip_regress("run", "ACME", "--cases", cases).outcomes == {"ACME-001": "passed"}

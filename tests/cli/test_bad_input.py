@@ -30,7 +30,7 @@ def test_bad_usage_exits_2_with_the_cure(hip_regress, arguments, words):
     ("source", "words"),
     [
         (CASE.format('"ACME-001"', "a") + CASE.format('"ACME-001"', "b"), "duplicate ID ACME-001"),
-        (CASE.format('"IPC-001"', "a"), "duplicate ID IPC-001"),
+        (CASE.format('"IPC-001"', "a"), "the prefix of IPC-001 is ours"),
         (CASE.format('"IPC-777"', "a"), "use your own"),
         (CASE.format('"acme 1"', "a"), "is not an ID"),
         (CASE.format('"ACME-001", known=[Bug(Leak(), since="six")]', "a"), "malformed version range"),

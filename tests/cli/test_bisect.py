@@ -3,11 +3,11 @@ import pytest
 from hip_regress import Crash, Hang, Leak, _runtimes
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._cli import bisect
-from hip_regress._results import behaviour
-from hip_regress._results.behaviour import Behaviour
+from hip_regress._comparison import behaviour
+from hip_regress._comparison.behaviour import Behaviour
 from hip_regress._results.model import VariantResult
-from hip_regress._results.observation import Observed
-from hip_regress._results.verdict import Outcome
+from hip_regress._verdicts.observation import Observed
+from hip_regress._verdicts.verdict import Outcome
 
 VIRTUAL = ("--device", "virtual")
 

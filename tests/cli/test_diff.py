@@ -93,13 +93,15 @@ def test_names_what_changed_in_the_environment(night, ask, result):
     new = night("new", {"IPC-002": result()}, "6.3.3", {"driver_version": "6.10", "kernel": "6.11"})
     status, text = ask("diff", old, new)
     assert status == 0
-    assert all(each in text for each in ("ROCm 6.1.0 -> 6.3.3", "kernel 6.8 -> 6.11", "version 6.7 -> 6.10"))
+    assert all(
+        words in text for words in ("ROCm 6.1.0 -> 6.3.3", "kernel 6.8 -> 6.11", "version 6.7 -> 6.10")
+    )
 
 
 def test_an_intermittent_bug_does_not_flap(diff, result):
     states = [
-        result(*each, intermittent=RECORD, race=True)
-        for each in (["not-reproduced"], ["known-bug", HANG], ["known-bug", CRASH])
+        result(*outcome, intermittent=RECORD, race=True)
+        for outcome in (["not-reproduced"], ["known-bug", HANG], ["known-bug", CRASH])
     ]
     for old in states:
         for new in states:

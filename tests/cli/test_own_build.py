@@ -69,4 +69,4 @@ def test_a_build_of_another_release_says_what_it_needs_and_stops_git(hip_regress
     build = "--runtime", clr("6.3.3"), "--rocm-version=6.3.1"
     done = hip_regress("bisect", "VMM-001", VIRTUAL, "--git-bisect", *build)
     assert done.status == 128
-    assert all(each in done.stderr for each in ("libhsa-runtime64.so.1", "libamd_comgr", "LD_LIBRARY_PATH"))
+    assert all(words in done.stderr for words in ("libhsa-runtime64.so.1", "libamd_comgr", "LD_LIBRARY_PATH"))

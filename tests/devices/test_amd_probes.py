@@ -72,7 +72,7 @@ def test_rocm_smi_unreadable_vram_is_not_hidden_by_gtt(tool):
 
 
 def test_zero_is_believed_only_if_the_counter_confirms_it(tool, tmp_path):
-    probe = RocmSmiProbe(tool({"card0": card(ADDRESS, "0")}), ADDRESS, witness=SysfsProbe(tmp_path))
+    probe = RocmSmiProbe(tool({"card0": card(ADDRESS, "0")}), ADDRESS, counter=SysfsProbe(tmp_path))
     with pytest.raises(HarnessError, match="reports 0 bytes"):
         probe.used()
     (tmp_path / "mem_info_vram_used").write_text("0")

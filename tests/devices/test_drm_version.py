@@ -13,9 +13,9 @@ from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._drm import DrmVersion
 from hip_regress._errors import UsageError
 from hip_regress._release import Release
-from hip_regress._results.expectation import expectation
-from hip_regress._results.observation import Observation
-from hip_regress._results.verdict import judge
+from hip_regress._verdicts.expectation import expectation
+from hip_regress._verdicts.observation import Observation
+from hip_regress._verdicts.verdict import judge
 
 CATALOGUE = Catalogue()
 HARDWARE = StackTraits("amd", Release(7, 14), "dmabuf", "mainline", "gfx942", "release")

@@ -31,8 +31,8 @@ def watch():
             options = StackOptions(DeviceOptions("virtual"), runtime)
             stacks[runtime] = cleanup.enter_context(open_stack(options))
         stack = replace(stacks[runtime], testbed=replace(stacks[runtime].testbed, timeout_scale=scale))
-        diagnosis = run_program(stack, list(map(str, command)), "", print, gpus)
-        return next((each.symptom for each in diagnosis.sightings), None), "\n".join(diagnosis.report)
+        diagnosis = run_program(stack, list(map(str, command)), "", print, [], gpus)
+        return next((sighting.symptom for sighting in diagnosis.sightings), None), "\n".join(diagnosis.report)
 
     with contextlib.ExitStack() as cleanup:
         yield run

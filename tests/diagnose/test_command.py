@@ -24,7 +24,7 @@ def waiting(*words):
         try:
             assert process.stdout.readline() == "waiting\n"
             family = psutil.Process(process.pid).children(recursive=True)
-            yield process, next(each.pid for each in family if each.name() == "scenes")
+            yield process, next(process.pid for process in family if process.name() == "scenes")
         finally:
             process.kill()
 
@@ -55,7 +55,7 @@ def test_a_bundle_has_no_local_path(leak, scenes, ask, tmp_path):
     status, said = ask("bundle", leak.out, "-o", tmp_path / "report.tar.gz")
     assert status == 0, said
     with tarfile.open(tmp_path / "report.tar.gz") as archive:
-        files = {each.name: archive.extractfile(each).read().decode() for each in archive}
+        files = {member.name: archive.extractfile(member).read().decode() for member in archive}
     assert "512.0 MiB still held after hipMemRelease" in files["diagnosis/issue.md"]
     assert "This is VMM-008, a known bug" in said
     assert "not from AMD hardware" in files["diagnosis/issue.md"]

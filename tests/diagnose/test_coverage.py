@@ -58,7 +58,6 @@ def test_on_real_gpus_a_ranks_own_choice_is_not_overruled(hip_regress, scenes):
         ('"$0" killed; true', "scenes did not exit, but was killed"),
         ('"$0" child-is-killed', "did not exit, but was killed"),
         ('exec "$0" catch-crash', "the program failed without the C library's exit"),
-        ('"$0" free-pitched; exit', "memory from hipMallocPitch is not followed"),
         ('"$0" export-and-free; env -u LD_AUDIT "$0" hold-memory', "the calls of scenes (process"),
     ],
 )
@@ -67,6 +66,11 @@ def test_what_was_not_looked_at_gets_no_all_clear(watch, scenes, script, reason)
     assert symptom is None
     assert reason in report.partition("No verdict: ")[2]
     assert ALL_CLEAR not in report
+
+
+def test_a_leak_of_pitched_memory_is_seen(watch, scenes):
+    leak, _ = watch(scenes, "export-pitched", runtime="7.2.4")
+    assert (leak.after, leak.amount) == ("hipFree", 256 * MiB)
 
 
 def test_a_program_may_end_its_own_helper(watch, scenes):

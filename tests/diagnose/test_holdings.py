@@ -3,39 +3,31 @@
 import pytest
 
 from hip_regress import GiB, MiB
-from hip_regress._diagnose.decoding import Call
+from hip_regress._calls.call import Call
 from hip_regress._diagnose.holdings import Holdings
 from hip_regress._diagnose.leaks import Leaks
+from hip_regress._state.state import State
+from hip_regress._state.verbs import apply
 
 
 class Program:
     def __init__(self):
-        self.used, self.now, self.holdings = 0, 0, Holdings()
+        self.used, self.state = 0, State()
+        self.holdings = Holdings(self.state)
         # Process 3 sees only the second GPU, and process 4 sees them in reverse.
         for pid, cards in {1: "ab", 2: "ab", 3: "b", 4: "ba"}.items():
             for number, card in enumerate(cards):
-                self.holdings.add_device(pid, number, card)
+                self.take("see", pid, device=number, gpu=f"{card}.0")
         self.leaks = Leaks(self.holdings, self.holdings.shares["a"], lambda: self.used, free_deadline=0)
 
-    def call(self, function, moves, pid=1, device=0, results=(), **arguments):
+    def take(self, function, pid, results=(), **arguments):
+        call = Call(function, str(pid), pid, arguments, dict(results))
+        self.holdings.add(call, apply(self.state, call))
+
+    def call(self, function, moves, pid=1, device=0, **values):
         """`moves` is what the call does to the VRAM in use."""
-        self.now += 2
-        call = Call(
-            function,
-            pid,
-            pid,
-            0,
-            self.now,
-            self.now + 1,
-            device,
-            0,
-            0,
-            (),
-            b"",
-            0,
-            (arguments, dict(results)),
-        )
-        self.holdings.add(call)
+        self.take("hipSetDevice", pid, device=device)
+        self.take(function, pid, **values)
         self.read(moves, only_gave_back="Malloc" not in function and "Create" not in function)
 
     def read(self, moves, only_gave_back=True):
@@ -117,7 +109,7 @@ def test_an_exporters_end_neither_frees_nor_hides_what_an_importer_holds(program
     program.allocate(GiB + 140 * MiB)
     program.call("hipIpcGetMemHandle", 0, pointer=GiB, results={"handle": b"h"})
     program.call("hipIpcOpenMemHandle", 0, pid=2, handle=b"h", results={"pointer": 8 * GiB})
-    program.holdings.end(1)
+    program.take("exit", 1)
     program.read(-140 * MiB, only_gave_back=False)
     assert (program.leaked, program.leaks.share.held) == (0, GiB)
     program.call("hipIpcCloseMemHandle", 0, pid=2, pointer=8 * GiB)

@@ -57,24 +57,24 @@ def from_log(ask, tmp_path):
 
 
 def read(text):
-    return Log(text.splitlines(keepends=True))
+    return Log(text.splitlines(keepends=True), [])
 
 
 def symptoms(log):
-    return [each.symptom for each in log.sightings if not each.is_supposed]
+    return [sighting.symptom for sighting in log.sightings if not sighting.is_supposed]
 
 
 def up_to(log, text):
     return log[: log.index("\n", log.index(text)) + 1]
 
 
-@pytest.mark.parametrize(("release", "level"), [*((each, 3) for each in RELEASES), ("7.2.4", 4)])
+@pytest.mark.parametrize(("release", "level"), [*((release, 3) for release in RELEASES), ("7.2.4", 4)])
 def test_every_releases_log_gives_the_calls_and_blames_no_bug_for_a_double_free(
     log_of, from_log, release, level
 ):
-    (seen,) = read(log_of(release, level=level)).sightings
-    made, first, second = seen.calls
-    assert (seen.symptom, seen.complete) == (Error("hipFree", 1), True)
+    log = read(log_of(release, level=level))
+    (seen,), (made, first, second) = log.sightings, log.calls.trace.calls
+    assert (seen.symptom, seen.history.view.has_all_calls) == (Error("hipFree", 1), True)
     assert made.arguments == {"size": 4 << 20} and made.results == first.arguments == second.arguments != {}
     status, said, found = from_log(log_of(release, level=level))
     assert (status, found["matches"]) == (1, []) and "No known bug fits" in said
@@ -97,7 +97,7 @@ FORMS = {
     "web page": lambda text: re.sub(" +", "\xa0", text.replace("\x1b", "\ufffd")).encode(),
     "trimmed": lambda text: re.sub(" +\n", "\n", text).encode(),
     "docker": lambda text: "".join(
-        json.dumps({"log": f"{each}\n"}) + "\n" for each in text.splitlines()
+        json.dumps({"log": f"{line}\n"}) + "\n" for line in text.splitlines()
     ).encode(),
     "binary between": lambda text: text.encode().replace(b"\n", b"\n\xff\x00" + b"x" * 9000 + b"\n"),
     "quoted": prefixed("> "),
@@ -114,10 +114,10 @@ FORMS = {
 def test_a_log_reads_the_same_however_it_was_saved(log_of, tmp_path, release, form):
     def essence(log):
         (seen,) = log.sightings
-        return seen.symptom, seen.complete, [(c.function, c.arguments, c.results, c.code) for c in seen.calls]
+        return seen.symptom, seen.history.view, [f"{call} {call.outcome}" for call in log.calls.trace.calls]
 
     (tmp_path / "log").write_bytes(FORMS[form](log_of(release)))
-    assert essence(read_log(str(tmp_path / "log"))) == essence(read(log_of(release)))
+    assert essence(read_log(str(tmp_path / "log"), [])) == essence(read(log_of(release)))
 
 
 @pytest.mark.parametrize("release", ["6.1.0", "7.2.4"])
@@ -209,8 +209,8 @@ def test_another_programs_error_line(text, error):
 def test_an_error_line_alone_suggests_but_never_confirms(from_log, line, ids):
     status, _, found = from_log(line)
     first = found["matches"][: len(ids) or None]
-    assert (status, {each["id"] for each in first}) == (1, ids)
-    assert not any(each["confirmed"] for each in found["matches"])
+    assert (status, {match["id"] for match in first}) == (1, ids)
+    assert not any(match["confirmed"] for match in found["matches"])
 
 
 def test_a_match_in_a_log_is_tried_only_on_a_stack_that_the_user_names(log_of, from_log):
@@ -238,7 +238,7 @@ def test_a_log_is_not_judged_on_another_release_than_its_own(log_of, ask, tmp_pa
     ],
 )
 def test_a_log_is_given_only_a_release_that_it_shows(line, release):
-    assert str(Log([f"{line}\n"]).messages.release) == release
+    assert str(read(f"{line}\n").messages.release) == release
 
 
 @pytest.mark.parametrize(
@@ -257,9 +257,11 @@ def test_memory_does_not_grow_with_the_log(monkeypatch):
         "trace._LAST",
         "log_calls._MOST_OPEN",
         "log_calls._MOST_FUNCTIONS",
-        "log._MOST_PROCESSES",
+        "log_calls._MOST_PROCESSES",
     ]:
         monkeypatch.setattr(f"hip_regress._diagnose.{limit}", 50)
+    monkeypatch.setattr("hip_regress._diagnose.log._MOST_PROCESSES", 50)
+    monkeypatch.setattr("hip_regress._state.history._MOST_FAILURES", 50)
 
     def kept(count):
         head = ":3:hip_memory.cpp :1 : {0} us: [pid:{0} tid:0x{0}] "
@@ -268,7 +270,7 @@ def test_memory_does_not_grow_with_the_log(monkeypatch):
             head + "hipF{0}: Returned hipErrorUnknown : \n",
             "hipF{0} error 1\n",
         )
-        log = Log(form.format(number) for number in range(1, count) for form in forms)
+        log = Log((form.format(number) for number in range(1, count) for form in forms), [])
         assert log.logged == 2 * (count - 1)
         return len(pickle.dumps(log))
 

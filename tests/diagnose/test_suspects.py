@@ -5,15 +5,19 @@ from dataclasses import replace
 import pytest
 
 from hip_regress import Crash, Error, Leak, MiB
+from hip_regress._calls.call import Call
 from hip_regress._catalogue.bug import StackTraits
 from hip_regress._catalogue.catalogue import Catalogue
-from hip_regress._catalogue.matching import rank
-from hip_regress._catalogue.sighting import SeenCall, Sighting
 from hip_regress._catalogue.steps import program_of
 from hip_regress._devices.choice import DeviceOptions
 from hip_regress._diagnose.suspects import suspects
+from hip_regress._matching.ranking import rank, triggers_of
+from hip_regress._matching.sighting import Sighting
 from hip_regress._release import Release
 from hip_regress._session.stack import StackOptions, open_stack
+from hip_regress._state.history import History
+from hip_regress._state.moment import Visibility
+from tests.support.rehearsal import rehearse
 
 CATALOGUE = Catalogue()
 
@@ -24,9 +28,15 @@ def stack():
         yield opened
 
 
+def sighting_of(symptom, calls, traits):
+    return Sighting(
+        symptom, History.of(calls, triggers_of(CATALOGUE), Visibility(True, True, gpus=1)), traits
+    )
+
+
 def as_in(id, symptom, traits):
     entry = CATALOGUE.get(id)
-    return Sighting.of_program(program_of(entry, entry.variants[0]), symptom, traits)
+    return sighting_of(symptom, rehearse(program_of(entry, entry.variants[0])), traits)
 
 
 def best(sighting, stack):
@@ -45,7 +55,11 @@ def test_both_halves_are_needed(stack):
     seen = as_in("VMM-001", Error("hipMemCreate", 801), stack.traits)
     assert best(seen, stack) == ("VMM-001", "confirmed", True)
     assert best(seen, None) == ("VMM-001", "possible", None)
-    assert best(replace(seen, calls=(), complete=False), stack) == ("VMM-001", "possible", True)
+    assert best(replace(seen, history=History(triggers_of(CATALOGUE))), stack) == (
+        "VMM-001",
+        "possible",
+        True,
+    )
     assert best(replace(seen, is_tolerated=True), stack) == ("VMM-001", "possible", True)
     assert best(replace(seen, is_supposed=True), stack) == ("VMM-001", "possible", True)
 
@@ -64,8 +78,8 @@ def test_a_case_that_would_change_the_virtual_driver_confirms_nothing(stack):
 
 def named(release, symptom, *calls):
     traits = StackTraits("amd", Release.parse(release), "legacy", "amdgpu-dkms", "gfx90a", "release")
-    seen = Sighting(symptom, calls, traits, complete=True, gpus=1)
-    return [each.match.id for each in suspects(CATALOGUE, [seen], None).found]
+    seen = sighting_of(symptom, calls, traits)
+    return [suspect.match.id for suspect in suspects(CATALOGUE, [seen], None).found]
 
 
 @pytest.mark.parametrize(("release", "id"), [("6.1.0", "VMM-012"), ("7.2.4", "VMM-010")])
@@ -75,14 +89,14 @@ def named(release, symptom, *calls):
     ids=str,
 )
 def test_a_call_that_was_bound_to_fail_is_not_laid_to_rocm(release, id, mistake):
-    base, size = 1 << 40, 4 * MiB
-    calls = [SeenCall("hipMemAddressReserve", arguments={"size": 2 * size}, results={"pointer": base})]
-    for handle, start in enumerate((base, base + size), 1):
+    base = 1 << 40
+    calls = [Call("hipMemAddressReserve", arguments={"size": 10 * MiB}, results={"pointer": base})]
+    for handle, (start, size) in enumerate([(base, 4 * MiB), (base + 4 * MiB, 6 * MiB)], 1):
         access = {"pointer": start, "size": size, "device": 0, "flags": 3, "location": 1}
         calls += [
-            SeenCall("hipMemCreate", arguments={"size": size}, results={"handle": handle}),
-            SeenCall("hipMemMap", arguments={"pointer": start, "size": size, "handle": handle}),
-            SeenCall("hipMemSetAccess", arguments=access),
+            Call("hipMemCreate", arguments={"size": size}, results={"handle": handle}),
+            Call("hipMemMap", arguments={"pointer": start, "size": size, "handle": handle}),
+            Call("hipMemSetAccess", arguments=access),
         ]
     calls[-1] = replace(calls[-1], arguments=access | mistake, code=1)
     assert named(release, Error("hipMemSetAccess", 1), *calls)[:1] == ([] if mistake else [id])
@@ -90,14 +104,14 @@ def test_a_call_that_was_bound_to_fail_is_not_laid_to_rocm(release, id, mistake)
 
 @pytest.mark.parametrize(("base", "ids"), [({"base": 0}, ["VMM-006"]), ({}, [])])
 def test_a_crash_on_a_wild_output_is_not_the_crash_on_a_null_one(base, ids):
-    made = SeenCall("hipMalloc", arguments={"size": 4 * MiB}, results={"pointer": 1 << 40})
-    asked = SeenCall("hipMemGetAddressRange", arguments={"pointer": 1 << 40, **base}, code=None)
+    made = Call("hipMalloc", arguments={"size": 4 * MiB}, results={"pointer": 1 << 40})
+    asked = Call("hipMemGetAddressRange", arguments={"pointer": 1 << 40, **base}, code=None)
     assert named("6.1.0", Crash("hipMemGetAddressRange", "SIGSEGV"), made, asked) == ids
 
 
 @pytest.mark.parametrize(("after", "fits"), [("hipMallocAsync", True), ("hipStreamSynchronize", False)])
 def test_a_leak_in_a_failing_call_is_told_from_one_beside_it(after, fits):
-    failed = SeenCall("hipMallocAsync", arguments={"size": 1 << 40}, code=2)
+    failed = Call("hipMallocAsync", arguments={"size": 1 << 40}, code=2)
     assert ("POOL-010" in named("7.2.4", Leak("vram", after=after), failed)) == fits
 
 

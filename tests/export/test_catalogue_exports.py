@@ -12,7 +12,7 @@ from hip_regress._catalogue.records import record_of
 from hip_regress._export import export_source
 from hip_regress._export.refusal import NotExportableError
 from hip_regress._release import Release
-from hip_regress._results.expectation import expectation
+from hip_regress._verdicts.expectation import expectation
 
 MEASURED = (Release(6, 0, 2), Release(6, 1, 0), Release(6, 3, 3))
 CATALOGUE = Catalogue()

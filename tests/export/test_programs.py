@@ -159,7 +159,7 @@ def wrong_value(worker):
         (crash_in_a_child, 1, "FAIL (crash): worker dies of signal 11"),
         (all_correct, 0, "PASS"),
     ],
-    ids=lambda each: getattr(each, "__name__", ""),
+    ids=lambda case: getattr(case, "__name__", ""),
 )
 def test_verdict(toolchain, exported, case, status, words):
     done = toolchain.run(toolchain.build(case.__name__, exported(case)))
@@ -176,7 +176,7 @@ def test_no_process_outlives_a_killed_program(toolchain, exported):
         # With the runner stopped, its own cleaning cannot pass for the program's.
         runner.send_signal(signal.SIGSTOP)
         try:
-            os.kill(next(each.pid for each in own if each.ppid() == runner.pid), signal.SIGKILL)
+            os.kill(next(process.pid for process in own if process.ppid() == runner.pid), signal.SIGKILL)
             while running(own, program):
                 assert time.monotonic() < give_up
                 time.sleep(0.05)
@@ -186,10 +186,10 @@ def test_no_process_outlives_a_killed_program(toolchain, exported):
 
 def running(processes, program):
     found = []
-    for each in processes:
+    for process in processes:
         with suppress(psutil.NoSuchProcess):
-            if is_alive(each) and each.exe() == str(program):
-                found.append(each)
+            if is_alive(process) and process.exe() == str(program):
+                found.append(process)
     return found
 
 

@@ -211,7 +211,7 @@ def doubles_for_ever(worker):
         (forgets_with, r"it never enters vram\.returns\(\)"),
         (doubles_for_ever, "it computes a value of more than 150 terms"),
     ],
-    ids=lambda each: getattr(each, "__name__", ""),
+    ids=lambda case: getattr(case, "__name__", ""),
 )
 def test_refusal_says_why(exported, case, reason):
     with pytest.raises(NotExportableError, match=f"^ACME-001 cannot be exported: {reason}"):
@@ -250,7 +250,7 @@ def test_every_described_call_compiles(exported, toolchain):
     calls = [call for call in vars(HipCalls).values() if isinstance(call, Operation)]
     calls += [call for call in vars(RocrCalls).values() if isinstance(call, Operation)]
     plans = [
-        (call.name, [argument(each.kind) for each in call.inputs], [each.kind for each in call.outputs])
+        (call.name, [argument(given.kind) for given in call.inputs], [output.kind for output in call.outputs])
         for call in calls
         if not call.name.startswith("_")
     ]

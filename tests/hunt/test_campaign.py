@@ -15,7 +15,7 @@ from hip_regress._hunt.hunter import Orders, Report
 from hip_regress._hunt.investigation import Discovery, Suspicion
 from hip_regress._hunt.recipe import Turn, played
 from hip_regress._hunt.steering import Trap
-from hip_regress._hunt.world import Ground
+from hip_regress._hunt.world import Limits
 
 STACK = {
     "device": "virtual",
@@ -24,7 +24,7 @@ STACK = {
     "ipc_mode": "dmabuf",
     "hip_regress": "1",
 }
-GROUND = Ground(1, is_virtual=True, processes=1)
+GROUND = Limits(1, is_virtual=True, processes=1)
 RECIPE = [Turn(0, "malloc"), Turn(1, "free")]
 
 
@@ -50,10 +50,10 @@ def tasks_of_a_hunt(path, monkeypatch, hunters):
         time.sleep(delays.random() / 500)
         if isinstance(task, Suspicion):
             return Report(discovery=discovery(Error("hipFree", task.symptom["code"])))
-        seed, lore = task
+        seed, lessons = task
         number = int(seed.split()[1])
         with lock:
-            seen[number] = lore
+            seen[number] = lessons
         suspicion = Suspicion(RECIPE, GROUND, 1, Error("hipFree", number).to_json())
         return Report(1, (f"situation {number % 7}",), None if number % 20 else suspicion)
 
@@ -71,7 +71,7 @@ def tasks_of_a_hunt(path, monkeypatch, hunters):
 
 
 def test_what_each_program_is_made_from_depends_on_neither_timing_nor_cores(tmp_path, monkeypatch):
-    alone, together = (tasks_of_a_hunt(tmp_path / str(each), monkeypatch, each) for each in (1, 5))
+    alone, together = (tasks_of_a_hunt(tmp_path / str(hunters), monkeypatch, hunters) for hunters in (1, 5))
     assert alone == together
     assert alone[-1].traps and alone[-1].reached
 
@@ -79,8 +79,8 @@ def test_what_each_program_is_made_from_depends_on_neither_timing_nor_cores(tmp_
 def test_findings_are_grouped_by_cause(tmp_path):
     folder, leak = folder_at(tmp_path), Leak("vram", amount=1)
     added = [
-        folder.add(each)
-        for each in (
+        folder.add(found)
+        for found in (
             discovery(Error("hipFree", 1)),
             discovery(Error("hipFree", 1), ("create", "free")),
             discovery(Error("hipFree", 2)),
@@ -91,7 +91,7 @@ def test_findings_are_grouped_by_cause(tmp_path):
             discovery(Error("hipFree", 3), known_as="IPC-001"),
         )
     ]
-    assert [each and each.id[-1] for each in added] == ["1", None, "2", "3", None, "4", "5", None]
+    assert [finding and finding.id[-1] for finding in added] == ["1", None, "2", "3", None, "4", "5", None]
     first = json.loads((tmp_path / "findings.json").read_text())
     assert first["format"] == 1
     assert first["findings"][0].items() >= {"id": "HUNT-001", "known_as": None, "steps": 2}.items()

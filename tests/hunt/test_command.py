@@ -20,12 +20,14 @@ def test_a_killed_hunt_keeps_a_case_that_the_other_commands_take_and_goes_on(hip
     command = [sys.executable, "-m", "hip_regress", "hunt", *STACK, "--seed", "1", "-n", "1", "--out", out]
     planted = {**os.environ, "PYTHONPATH": str(PLANTING), "PLANTED_SOURCE": FAULT}
     with subprocess.Popen(command, env=planted, stdout=subprocess.PIPE, text=True) as hunt:
-        line = next(each for each in hunt.stdout if "hipMalloc gives error 999" in each)
+        line = next(line for line in hunt.stdout if "hipMalloc gives error 999" in line)
         hunt.kill()
     id, cases = line.split()[0], ("--cases", out / "cases")
     assert "UNKNOWN" in line
     [finding] = [
-        each for each in json.loads((out / "findings.json").read_text())["findings"] if each["id"] == id
+        finding
+        for finding in json.loads((out / "findings.json").read_text())["findings"]
+        if finding["id"] == id
     ]
     assert finding["steps"] == 1
 

@@ -10,22 +10,22 @@ from hip_regress._calls.description import OPERATIONS
 from hip_regress._export.python import python_case
 from hip_regress._hunt import generator
 from hip_regress._hunt.generator import generate, situation
-from hip_regress._hunt.move import MOVES, Role
+from hip_regress._hunt.move import MOVES, Purpose
 from hip_regress._hunt.recipe import Turn, played
 from hip_regress._hunt.shrink import shrink
-from hip_regress._hunt.steering import Lore, Trap
-from hip_regress._hunt.world import Ground
+from hip_regress._hunt.steering import Lessons, Trap
+from hip_regress._hunt.world import Limits
 
-VIRTUAL, HARDWARE = Ground(2, is_virtual=True), Ground(2, is_virtual=False)
+VIRTUAL, HARDWARE = Limits(2, is_virtual=True), Limits(2, is_virtual=False)
 
 
 @pytest.fixture(scope="module")
-def games():
+def playthroughs():
     """As a hunt makes them: each favours what the earlier ones have not reached."""
-    lore, made = Lore(), []
+    lessons, made = Lessons(), []
     for seed in range(40):
-        made.append(game := generate(str(seed), VIRTUAL, lore))
-        lore.add_reached(situation(each, game) for each in game.drafts.values())
+        made.append(playthrough := generate(str(seed), VIRTUAL, lessons))
+        lessons.add_reached(situation(draft, playthrough) for draft in playthrough.drafts.values())
     return made
 
 
@@ -34,62 +34,66 @@ def short(monkeypatch):
     monkeypatch.setattr(generator, "_LENGTHS", [60])
 
 
-def names(game):
-    return [each.name for each in game.recipe]
+def names(playthrough):
+    return [turn.name for turn in playthrough.recipe]
 
 
 def recipe(*moves):
-    return [Turn(serial, *((each,) if isinstance(each, str) else each)) for serial, each in enumerate(moves)]
+    return [Turn(serial, *((move,) if isinstance(move, str) else move)) for serial, move in enumerate(moves)]
 
 
-def operations(game):
-    return [step.operation for step in game.program()]
+def operations(playthrough):
+    return [step.operation for step in playthrough.program()]
 
 
 def test_a_seed_gives_the_same_program_again(short):
-    one, again, other = (generate(seed, VIRTUAL, Lore()).program() for seed in ("7", "7", "8"))
+    one, again, other = (generate(seed, VIRTUAL, Lessons()).program() for seed in ("7", "7", "8"))
     assert one == again != other
 
 
 @pytest.mark.slow
-def test_the_programs_reach_every_move(games):
-    assert {name for game in games for name in names(game)} == set(MOVES)
-    assert {len({step.process for step in game.program()} - {None}) for game in games} == {1, 2, 3}
-    assert {game.world.ground.gpus for game in games} == {1, 2}
+def test_the_programs_reach_every_move(playthroughs):
+    assert {name for playthrough in playthroughs for name in names(playthrough)} == set(MOVES)
+    assert {
+        len({step.process for step in playthrough.program()} - {None}) for playthrough in playthroughs
+    } == {1, 2, 3}
+    assert {playthrough.world.limits.gpus for playthrough in playthroughs} == {1, 2}
 
 
 @pytest.mark.slow
-def test_a_recipe_plays_to_the_same_program_and_that_prints_as_python(games):
-    for game in games[:4]:
-        assert played(game.recipe, game.world.ground).program() == game.program()
-        ast.parse(python_case(game.program(as_case=True), "HUNT-001", "A title."))
+def test_a_recipe_plays_to_the_same_program_and_that_prints_as_python(playthroughs):
+    for playthrough in playthroughs[:4]:
+        assert played(playthrough.recipe, playthrough.world.limits).program() == playthrough.program()
+        ast.parse(python_case(playthrough.program(as_case=True), "HUNT-001", "A title."))
 
 
 @pytest.mark.slow
-def test_any_part_of_a_recipe_plays(games):
+def test_any_part_of_a_recipe_plays(playthroughs):
     random = Random(1)
-    for game in games[:8]:
-        part = played([each for each in game.recipe if random.random() < 0.7], game.world.ground)
-        assert 0 < len(part.recipe) < len(game.recipe)
-        assert played(part.recipe, game.world.ground).program() == part.program()
+    for playthrough in playthroughs[:8]:
+        part = played(
+            [turn for turn in playthrough.recipe if random.random() < 0.7], playthrough.world.limits
+        )
+        assert 0 < len(part.recipe) < len(playthrough.recipe)
+        assert played(part.recipe, playthrough.world.limits).program() == part.program()
 
 
 def test_a_real_gpu_gets_no_mistake_and_nothing_that_crashes_cuda(short):
     for seed in range(25):
-        game = generate(str(seed), Ground(1, is_virtual=False, is_rocm=False), Lore())
-        assert not [each for each in game.recipe if each.move.role is Role.ERRS]
-        assert game.world.unlike_cuda is None
-        assert game.world.larges <= 4
+        playthrough = generate(str(seed), Limits(1, is_virtual=False, is_rocm=False), Lessons())
+        assert not [turn for turn in playthrough.recipe if turn.move.purpose is Purpose.ERRS]
+        assert playthrough.world.unlike_cuda is None
+        assert playthrough.world.larges <= 4
 
 
 def test_each_rule_is_written_down_and_cites_a_function_of_the_manuals():
-    hip = {each.function for each in OPERATIONS}
+    hip = {operation.function for operation in OPERATIONS}
     documented = {
         *hip,
-        *(each.cuda for each in OPERATIONS),
-        *(each.replace("hip", "cuda", 1) for each in hip),
+        *(operation.cuda for operation in OPERATIONS),
+        *(function.replace("hip", "cuda", 1) for function in hip),
     }
-    assert [each.name for each in MOVES.values() if not each.rule or each.cites not in documented] == []
+    assert [move.name for move in MOVES.values() if not move.rule or move.cites not in documented] == []
 
 
 def test_the_generator_knows_no_bug():
@@ -98,7 +102,7 @@ def test_the_generator_knows_no_bug():
         *(folder / f"{name}.py" for name in ("generator", "recipe", "world", "steering")),
         *folder.glob("moves/*.py"),
     ]
-    assert [each.name for each in files if "_catalogue" in each.read_text()] == []
+    assert [file.name for file in files if "_catalogue" in file.read_text()] == []
 
 
 def test_an_event_orders_two_streams_and_without_one_the_host_does():
@@ -123,44 +127,55 @@ def test_an_exporter_frees_only_after_its_importer_has_closed():
 
 
 def test_memory_must_come_back_with_its_last_holder_and_no_sooner():
-    game = played(recipe(("create", {"unit": "LARGE"}), "map_apart", "release", "unmap"), VIRTUAL)
-    assert operations(game)[-3:] == ["hipMemRelease", "vram.releases", "hipMemUnmap"]
+    playthrough = played(recipe(("create", {"unit": "LARGE"}), "map_apart", "release", "unmap"), VIRTUAL)
+    assert operations(playthrough)[-3:] == ["hipMemRelease", "vram.releases", "hipMemUnmap"]
 
 
-def fails_on_retaining_an_import(game):
-    for draft in game.drafts.values():
+def fails_on_retaining_an_import(playthrough):
+    for draft in playthrough.drafts.values():
         if draft.turn.name == "retain" and not draft.things[0].handle.is_original:
             return draft.turn.serial
     return None
 
 
 @pytest.mark.slow
-def test_shrinking_keeps_only_what_the_failure_needs(games):
-    failing = [each for each in games if fails_on_retaining_an_import(each) is not None][:1]
+def test_shrinking_keeps_only_what_the_failure_needs(playthroughs):
+    failing = [
+        playthrough for playthrough in playthroughs if fails_on_retaining_an_import(playthrough) is not None
+    ][:1]
     assert failing
-    for game in failing:
-        small = shrink(game, fails_on_retaining_an_import(game), fails_on_retaining_an_import, lambda _: True)
+    for playthrough in failing:
+        small = shrink(
+            playthrough,
+            fails_on_retaining_an_import(playthrough),
+            fails_on_retaining_an_import,
+            lambda _: True,
+        )
         assert fails_on_retaining_an_import(small) == small.recipe[-1].serial
         assert len(small.recipe) <= 6
-        assert (small.world.ground.gpus, small.world.ground.processes) == (1, 1)
+        assert (small.world.limits.gpus, small.world.limits.processes) == (1, 1)
 
 
 @pytest.mark.slow
-def test_a_failure_that_does_not_come_again_is_dropped(games):
-    assert shrink(games[0], games[0].recipe[-1].serial, lambda _: None, lambda _: False) is None
+def test_a_failure_that_does_not_come_again_is_dropped(playthroughs):
+    assert shrink(playthroughs[0], playthroughs[0].recipe[-1].serial, lambda _: None, lambda _: False) is None
 
 
 def test_later_programs_steer_round_a_trap_and_still_make_its_move_otherwise(short):
     trap = Trap.of(played(recipe("malloc", "export_buffer", "free"), VIRTUAL), "a key")
     frees = Counter()
     for seed in range(30):
-        game = generate(str(seed), HARDWARE, Lore({"a cause": trap}))
+        playthrough = generate(str(seed), HARDWARE, Lessons({"a cause": trap}))
         exported = [
-            trap.is_sprung_by(each, game) for each in game.drafts.values() if each.turn.name == "free"
+            trap.is_sprung_by(draft, playthrough)
+            for draft in playthrough.drafts.values()
+            if draft.turn.name == "free"
         ]
         frees.update({"programs that spring it": any(exported), "other frees": exported.count(False)})
-        game = generate(str(seed), HARDWARE, Lore())
-        frees["without it"] += any(trap.is_sprung_by(each, game) for each in game.drafts.values())
+        playthrough = generate(str(seed), HARDWARE, Lessons())
+        frees["without it"] += any(
+            trap.is_sprung_by(draft, playthrough) for draft in playthrough.drafts.values()
+        )
     assert frees["programs that spring it"] < frees["without it"] / 2
     assert frees["other frees"] > 10
 

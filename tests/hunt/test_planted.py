@@ -9,8 +9,8 @@ from hip_regress import Crash, Error, Hang, Leak, Wrong
 from hip_regress._hunt import generator
 from hip_regress._hunt.hunter import Orders, _Hunter
 from hip_regress._hunt.move import MOVES
-from hip_regress._hunt.steering import Lore
-from hip_regress._hunt.world import Ground
+from hip_regress._hunt.steering import Lessons
+from hip_regress._hunt.world import Limits
 from hip_regress._session.options import Options
 from tests.conftest import PLANTING
 
@@ -76,13 +76,13 @@ FAULTS = {
 @pytest.fixture(scope="module")
 def hunter():
     made = _Hunter(Orders(Options(device="virtual", runtime="6.3.3").stack, (), math.inf))
-    made.ground = Ground(1, is_virtual=True)
+    made.limits = Limits(1, is_virtual=True)
     yield made
     made.close()
 
 
 def keep_to(monkeypatch, names):
-    monkeypatch.setattr(generator, "_repertoire", lambda *_: [MOVES[each] for each in names.split()])
+    monkeypatch.setattr(generator, "_repertoire", lambda *_: [MOVES[word] for word in names.split()])
     monkeypatch.setattr(generator, "_LENGTHS", [30])
 
 
@@ -92,7 +92,7 @@ def test_a_planted_fault_is_found(hunter, monkeypatch, kind):
     keep_to(monkeypatch, names)
     monkeypatch.setenv("PYTHONPATH", str(PLANTING))
     monkeypatch.setenv("PLANTED_SOURCE", textwrap.dedent(fault))
-    suspicion = next(filter(None, (hunter.explore(str(seed), Lore()).suspicion for seed in range(30))))
+    suspicion = next(filter(None, (hunter.explore(str(seed), Lessons()).suspicion for seed in range(30))))
     found = hunter.investigate(suspicion).discovery
     assert expected.matches(found.symptom), found.symptom
     assert found.steps <= 12
@@ -103,7 +103,7 @@ def test_a_planted_fault_is_found(hunter, monkeypatch, kind):
 def test_without_a_fault_the_same_moves_raise_no_suspicion(hunter, monkeypatch):
     for names, _, _ in FAULTS.values():
         keep_to(monkeypatch, names)
-        report = hunter.explore("0", Lore())
+        report = hunter.explore("0", Lessons())
         assert report.calls and not report.trouble
         assert not report.suspicion or not hunter.investigate(report.suspicion).discovery
 
@@ -120,6 +120,6 @@ def test_a_fault_of_the_virtual_gpu_is_no_finding(hunter, monkeypatch):
             return 1
     """
     monkeypatch.setenv("PLANTED_SOURCE", textwrap.dedent(fault))
-    report = hunter.explore("0", Lore())
+    report = hunter.explore("0", Lessons())
     assert report.trouble.startswith("the virtual GPU lacks what was asked of it: KFD ioctl 0x7f")
     assert report.suspicion is None

@@ -21,7 +21,7 @@ class Session:
 
     @property
     def outcomes(self):
-        return {each["id"]: each["outcome"] for each in self.run["results"]}
+        return {result["id"]: result["outcome"] for result in self.run["results"]}
 
 
 class Project:

@@ -89,11 +89,15 @@ def test_pdb_stops_at_the_failure_with_the_workers_alive(project):
 
 @pytest.mark.parametrize(
     ("target", "processes"),
-    [("recorder.conclude", "0"), ("recorder.Progress.stack_lines", "0"), ("runner.reports_for", "1")],
+    [
+        ("result_keeper.conclude", "0"),
+        ("result_keeper.Progress.stack_lines", "0"),
+        ("runner.reports_for", "1"),
+    ],
 )
 def test_a_bug_of_ours_never_exits_1(project, target, processes):
     project.write("test_it.py", "@reproducer('ACME-001')\ndef test_it(): pytest.skip()")
-    project.write("conftest.py", f"from hip_regress._plugin import recorder, runner\n{target} = None")
+    project.write("conftest.py", f"from hip_regress._plugin import result_keeper, runner\n{target} = None")
     done = project.pytest("-n", processes)
     assert done.status == 3 and "'NoneType' object is not callable" in done.text
 

@@ -57,7 +57,7 @@ def machine(tmp_path, other_install):
 
 
 def by_machine(done, id):
-    return {each["machine"]: each["outcome"] for each in done.results[id]["variants"]}
+    return {variant["machine"]: variant["outcome"] for variant in done.results[id]["variants"]}
 
 
 def test_each_result_is_judged_on_its_own_machines_stack(machine, hip_regress, write_cases, ask):
@@ -100,8 +100,8 @@ def test_plain_pytest_shares_the_work_and_sends_the_baseline(machine, tmp_path):
     )
     assert done.returncode == 1, done.stdout + done.stderr
     results = json.loads((tmp_path / "out/results.json").read_text())["results"]
-    assert [each["outcome"] for each in results] == ["passed", "regression"]
-    assert {each["variants"][0]["machine"] for each in results} == {"here", "there"}
+    assert [result["outcome"] for result in results] == ["passed", "regression"]
+    assert {result["variants"][0]["machine"] for result in results} == {"here", "there"}
 
 
 def test_a_machine_that_is_down_gets_no_traceback(hip_regress):

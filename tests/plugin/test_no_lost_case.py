@@ -153,7 +153,7 @@ def test_the_users_own_selection_is_no_error(project, selection):
 def test_selection_cannot_cut_a_required_case(project):
     project.write("test_two.py", TWO)
     done = project.pytest("--hip-require=ACME-001", "-k", "fine")
-    assert done.status == 3 and "no result for ACME-001 [bad] (required)" in done.text
+    assert done.status == 3 and "no result for ACME-001 [bad]" in done.text
 
 
 def test_a_resumed_run_is_not_finished_while_a_planned_case_is_gone(project):

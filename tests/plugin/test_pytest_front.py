@@ -31,7 +31,7 @@ def test_pytests_own_options_work(hip_regress, write_cases, tmp_path):
         *("-x", "-k", "not fine", "--junitxml", tmp_path / "pytest.xml"),
     )
     assert done.status == 1
-    assert [each["name"] for each in done.results["ACME-001"]["variants"]] == ["wrong"]
+    assert [variant["name"] for variant in done.results["ACME-001"]["variants"]] == ["wrong"]
     assert json.loads((done.out / "results.json").read_text())["finished"] is None
     (case,) = ElementTree.parse(tmp_path / "pytest.xml").iter("testcase")
     assert (
@@ -45,7 +45,7 @@ def test_a_filter_that_leaves_nothing_is_no_success(hip_regress):
 
 def test_a_case_that_kills_its_pytest_worker_is_an_error(hip_regress, write_cases):
     done = hip_regress("run", "ACME-002", "--cases", write_cases(CASES), "-n", "1")
-    outcomes = {each["name"]: each["outcome"] for each in done.results["ACME-002"]["variants"]}
+    outcomes = {variant["name"]: variant["outcome"] for variant in done.results["ACME-002"]["variants"]}
     assert done.status == 3 and outcomes == {"déjà": "error", "after": "passed"}
 
 

@@ -33,7 +33,7 @@ def stalled(write_cases, tmp_path, monkeypatch):
         if not (tmp_path / "stalls").exists() or not (tmp_path / "out/results.json").exists():
             return False
         running = json.loads((tmp_path / "out/results.json").read_text())["running"]
-        return [each["variant"] for each in running] == ["stalls"]
+        return [slot["variant"] for slot in running] == ["stalls"]
 
     def start(*arguments):
         words = [
@@ -79,7 +79,7 @@ def test_resume_finishes_a_killed_run_without_the_suspect(stalled, hip_regress, 
     assert done.status == 3 and re.search(
         r"ACME-001 \[stalls\].* was running when the run was cut off", done.stdout
     )
-    outcomes = {each["name"]: each["outcome"] for each in done.results["ACME-001"]["variants"]}
+    outcomes = {variant["name"]: variant["outcome"] for variant in done.results["ACME-001"]["variants"]}
     assert outcomes == {"first": "passed", "stalls": "error", "last": "passed"}
     assert times_run(tmp_path) == [1, 1, 1]
     if not before:

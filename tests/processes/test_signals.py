@@ -63,11 +63,15 @@ class Run:
 
     def processes(self):
         everyone = psutil.process_iter(["environ", "cmdline"])
-        return [each for each in everyone if (each.info["environ"] or {}).get("NOTE") == str(self.note)]
+        return [
+            process for process in everyone if (process.info["environ"] or {}).get("NOTE") == str(self.note)
+        ]
 
     def assert_nothing_left(self):
         # The promise is 3 s on a quiet machine; benchmarks/ measures that.
-        assert within(20, lambda: not self.processes()), [each.info["cmdline"] for each in self.processes()]
+        assert within(20, lambda: not self.processes()), [
+            process.info["cmdline"] for process in self.processes()
+        ]
         self.process.wait()
         assert not list(self.temporary.glob("hip-regress-*"))  # the virtual GPU's memory is in there
 
@@ -93,7 +97,7 @@ def start(write_cases, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "number", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT], ids=lambda each: each.name
+    "number", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT], ids=lambda number: number.name
 )
 @pytest.mark.parametrize(
     ("words", "victim"),

@@ -55,7 +55,7 @@ def run(hip_regress, write_cases, tmp_path, monkeypatch):
 
 
 def assert_all_passed(finished, count):
-    assert [each["outcome"] for each in finished.results.values()] == ["passed"] * count, finished.stdout
+    assert [result["outcome"] for result in finished.results.values()] == ["passed"] * count, finished.stdout
 
 
 def test_standby_loads_no_runtime_and_serves_the_next_case(run):

@@ -142,9 +142,12 @@ def test_a_fixture_is_recorded_with_its_own_parameters(name, real):
     def parameters(owner):
         methods = inspect.getmembers(owner, inspect.isfunction)
         found = {
-            name: inspect.signature(each).parameters.values() for name, each in methods if name[0] != "_"
+            name: inspect.signature(method).parameters.values() for name, method in methods if name[0] != "_"
         }
-        return {name: [(each.name, each.kind, each.default) for each in found[name]] for name in found}
+        return {
+            name: [(parameter.name, parameter.kind, parameter.default) for parameter in found[name]]
+            for name in found
+        }
 
     assert parameters(vocabulary.FIXTURES[name]) == parameters(real)
 

@@ -1,7 +1,9 @@
 """What users have of a release. Neither stored file is ever edited.
 
 COMMIT.tar.gz is `git archive COMMIT cases ci docs/write-a-reproducer.md`. COMMIT.json lists that release's
-public names, and the outcomes that it gave on the virtual GPU with ROCm 6.3.3.
+public names, and the outcomes that it gave for those cases, as private ones,
+on the virtual GPU with ROCm 6.3.3.
+format_1/ has a sample of every stored format, as a release wrote it.
 """
 
 import json
@@ -13,7 +15,7 @@ import pytest
 HERE = Path(__file__).parent
 
 
-@pytest.fixture(scope="session", params=["9a3dc13"])
+@pytest.fixture(scope="session", params=["f4da704"])
 def commit(request):
     return request.param
 

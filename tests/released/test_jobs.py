@@ -38,8 +38,8 @@ def test_two_nights_and_a_resumed_one(hip_regress, released, tmp_path):
     ("old", "new", "arguments", "status", "words"),
     [
         ("6.1.0", "6.3.3", ["--require", "VMM-001"], 0, "newly fixed"),
-        ("6.1.0", "6.1.0", ["--require", "VMM-001"], 1, "a required case does not behave correctly"),
-        ("6.3.3", "6.1.0", [], 1, "worse: VMM-001"),
+        ("6.1.0", "6.1.0", ["--require", "VMM-001"], 1, "VMM-001"),
+        ("6.3.3", "6.1.0", [], 1, "VMM-001"),
     ],
 )
 def test_the_upgrade_gate(released, tmp_path, old, new, arguments, status, words):

@@ -12,6 +12,7 @@ import hip_regress as package
 from hip_regress._calls.description import OPERATIONS
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._cli.main import main
+from hip_regress._results.migrations import variant_name
 
 pytestmark = pytest.mark.quick
 
@@ -22,12 +23,17 @@ def parameters_of(text):
 
 def breaks(old, new):
     """The released parameters that moved or changed, and the new ones that a caller would have to give."""
-    places = {each.name: (place, each) for place, each in enumerate(new)}
-    for place, each in enumerate(old):
-        new_place, now = places.pop(each.name, (None, None))
-        moved = each.kind is not each.KEYWORD_ONLY and new_place != place
-        if now is None or moved or now.kind != each.kind or each.default not in (each.empty, now.default):
-            yield each.name
+    places = {parameter.name: (place, parameter) for place, parameter in enumerate(new)}
+    for place, parameter in enumerate(old):
+        new_place, now = places.pop(parameter.name, (None, None))
+        moved = parameter.kind is not parameter.KEYWORD_ONLY and new_place != place
+        if (
+            now is None
+            or moved
+            or now.kind != parameter.kind
+            or parameter.default not in (parameter.empty, now.default)
+        ):
+            yield parameter.name
     optional = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
     yield from (
         name for name, (_, now) in places.items() if now.default is now.empty and now.kind not in optional
@@ -56,16 +62,21 @@ def test_constants_and_the_star_import(promised):
 def test_functions_and_methods(promised):
     for name, text in (promised["functions"] | promised["methods"]).items():
         function = functools.reduce(getattr, name.split("."), package)
-        now = [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
+        now = [
+            parameter
+            for parameter in inspect.signature(function).parameters.values()
+            if parameter.name != "self"
+        ]
         assert not list(breaks(parameters_of(text), now)), name
 
 
 def test_calls(promised):
     for name, text in promised["calls"].items():
-        operation = next(each for each in OPERATIONS if each.name == name)
+        operation = next(operation for operation in OPERATIONS if operation.name == name)
         inputs, outputs = text.split(" -> ")
         now = (
-            each.name + ("" if each.default is None else f"={each.default!s}") for each in operation.inputs
+            given.name + ("" if given.default is None else f"={given.default!s}")
+            for given in operation.inputs
         )
         assert hasattr(package.Worker, name)
         assert not list(breaks(parameters_of(inputs), parameters_of(f"({', '.join(now)})"))), name
@@ -88,4 +99,6 @@ def test_ids_and_variants(promised):
     """Baselines name both."""
     catalogue = Catalogue()
     for id, names in promised["variants"].items():
-        assert set(names.split(" | ")) <= {variant.name for variant in catalogue.get(id).variants}, id
+        assert {variant_name(id, name) for name in names.split(" | ")} <= {
+            variant.name for variant in catalogue.get(id).variants
+        }, id

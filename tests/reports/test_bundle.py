@@ -48,7 +48,7 @@ def folder(original, tmp_path):
 
 def members(path):
     with tarfile.open(path) as archive:
-        return {each.name: archive.extractfile(each).read().decode() for each in archive}
+        return {member.name: archive.extractfile(member).read().decode() for member in archive}
 
 
 def test_a_bundle_has_evidence_source_and_the_issue_forms_fields(ask, folder):
@@ -90,7 +90,7 @@ def test_text_stays_text_in_the_issue(ask, folder, cases):
 def test_plain_text_renders_as_written(text):
     (paragraph, inline, _) = MarkdownIt().enable("strikethrough").parse(plain(text))
     assert paragraph.type == "paragraph_open"
-    assert "".join(each.content for each in inline.children if each.type == "text") == text
+    assert "".join(child.content for child in inline.children if child.type == "text") == text
 
 
 def test_short_names_are_left_inside_other_words():

@@ -137,7 +137,7 @@ def test_without_ptrace_a_hang_has_less_and_says_so(hip_regress, cases):
     stacks = read(run, "ACME-001", "stacks.txt")
     assert "in spinner" in stacks and "(C)" not in stacks
     processes = json.loads(read(run, "ACME-003", "evidence.json"))["processes"]
-    assert processes and not any("signalled" in each["output"] for each in processes)
+    assert processes and not any("signalled" in process["output"] for process in processes)
     assert "asleep" in read(run, "ACME-003", "stacks.txt")
 
 

@@ -85,7 +85,9 @@ def unpack(ask, tmp_path):
         status, said = ask("bundle", out, id, "-o", tmp_path / "sent.tar.gz", *flags)
         assert status == 0, said
         with tarfile.open(tmp_path / "sent.tar.gz") as archive:
-            files = {each.name[len(id) + 1 :]: archive.extractfile(each).read().decode() for each in archive}
+            files = {
+                member.name[len(id) + 1 :]: archive.extractfile(member).read().decode() for member in archive
+            }
         subprocess.run(["tar", "-xf", "sent.tar.gz"], cwd=tmp_path, check=True)
         return files, " ".join(said.split())
 
@@ -111,7 +113,7 @@ def test_it_runs_elsewhere_when_the_case_has_gone(ran, unpack, tmp_path):
     }
     assert "is not a folder" in said and "unrelated" not in "".join(files.values())
     assert done.returncode == 1, done.stdout + done.stderr
-    old, new = (read_run(each).cases["ACME-001"].decisive for each in (out, tmp_path / "again"))
+    old, new = (read_run(folder).cases["ACME-001"].decisive for folder in (out, tmp_path / "again"))
     assert new.symptom == old.symptom and "got 1" in str(new.symptom)
     assert "HIP_SIZE=1 hip-regress run ACME-001 --device virtual --cases cases\n" in files["issue.md"]
 
@@ -122,7 +124,7 @@ def test_no_local_path_is_in_it(ran, unpack, id):
     files, said = unpack(out, id, "--cases", cases)
     everything = "\n".join([*files, *files.values()])
     local = "hidden", "secret", "own cases", "temp dir", "last night", "pytest-of", sys.prefix, cache_root()
-    assert not [each for each in (*local, Path(__file__).parents[2]) if str(each) in everything]
+    assert not [place for place in (*local, Path(__file__).parents[2]) if str(place) in everything]
     assert "ROCM/lib/libamdhip64" in files["evidence/libraries.txt"] and "changed" not in said
 
 

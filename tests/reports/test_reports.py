@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 from playwright.sync_api import sync_playwright
 
 from hip_regress import Leak, Wrong
-from hip_regress._results.verdict import Policy
+from hip_regress._verdicts.verdict import Policy
 
 ODD = (
     "</script></pre><img src=x onerror=alert(1)> | **b** [a](b) `c` &amp; ]]> @team\x00\x1b\ud800\uffff\n# h"
@@ -120,7 +120,8 @@ def test_outcomes_are_readable_in_light_in_dark_and_without_colour(reported, vis
         page.emulate_media(color_scheme=scheme)
         backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
         assert all(
-            each.evaluate(CONTRAST) >= 4.5 for each in page.locator("body, .legend .badge, .device").all()
+            element.evaluate(CONTRAST) >= 4.5
+            for element in page.locator("body, .legend .badge, .device").all()
         )
     assert len(backgrounds) == 2 and len(set(page.locator(".legend i").all_inner_texts())) == 8
     page.set_viewport_size({"width": 390, "height": 800})
@@ -167,4 +168,4 @@ def test_junit_carries_ids_and_fails_what_failed_the_run(night, result, ask):
         "skipped": "1",
     }
     assert suite.find("testcase[failure]").get("name").startswith("IPC-001")
-    assert [each.get("value") for each in suite.findall(".//property[@name='id']")] == list(results)
+    assert [node.get("value") for node in suite.findall(".//property[@name='id']")] == list(results)

@@ -14,11 +14,11 @@ from rich.cells import cell_len
 
 from hip_regress import Leak
 from hip_regress._cli.main import main
+from hip_regress._comparison.changes import compare
 from hip_regress._reports.changes import diff_lines
 from hip_regress._reports.grid import grid_lines
 from hip_regress._reports.screen import fit, row
 from hip_regress._reports.terminal import case_line
-from hip_regress._results.changes import compare
 from hip_regress._results.model import CaseResult
 from hip_regress._results.nights import read_night
 

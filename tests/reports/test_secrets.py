@@ -71,14 +71,14 @@ def test_a_librarys_folder_is_left_out_though_it_has_a_space(packed, tmp_path):
 def test_a_logs_diagnosis(ask, packed, tmp_path):
     logged = "(s3cr3tA pid=7) :3:hip_module.cpp :58 : 1000 us: [pid:7 tid:0x7f] "
     (tmp_path / "log").write_text(
-        f"{logged}hipModuleLoad ( 0x7ffd10, s3cr3tB.co )\n"
+        f"{logged}hipModuleLoad ( 0x7ffd10000000, s3cr3tB.co )\n"
         f"{logged}hipModuleLoad: Returned hipErrorFileNotFound : \n"
         "HIP error: invalid argument, while fetching https://me:s3cr3tC@example.org\n"
         "run.sh: line 3: 7 Segmentation fault python serve.py --api-key s3cr3tD\n"
     )
     status, said = ask("diagnose", "--log", tmp_path / "log", "--out", tmp_path / "out")
     assert (status, [letter for letter in "ABCD" if f"s3cr3t{letter}" not in said]) == (1, [])
-    assert "hipModuleLoad(0x7ffd10, ...) gives error 301" in packed(tmp_path / "out")["issue.md"]
+    assert "hipModuleLoad(0x7ffd10000000, ...) gives error 301" in packed(tmp_path / "out")["issue.md"]
 
 
 def test_a_case_whose_program_repeats_what_it_was_given(hip_regress, write_cases, packed):

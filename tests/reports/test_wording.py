@@ -14,14 +14,14 @@ from hypothesis import strategies as st
 
 from hip_regress import Error, Wrong
 from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._comparison.gate import conclude
 from hip_regress._errors import Reason
 from hip_regress._reports.grid import grid_lines
 from hip_regress._reports.terminal import Progress
 from hip_regress._results.folder import read_run
-from hip_regress._results.gate import conclude
 from hip_regress._results.nights import read_night
-from hip_regress._results.verdict import Policy
 from hip_regress._text import printable, printable_command
+from hip_regress._verdicts.verdict import Policy
 
 _EXPLICIT = ("LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI")
 DIRECTIONS = "\u061c\u200e\u200f" + "".join(
@@ -67,7 +67,9 @@ def bundled(ask, folder, id, *flags):
     status, said = ask("bundle", folder, id, *flags)
     assert status == 0, said
     with tarfile.open(folder / f"{id}.tar.gz") as archive:
-        files = {each.name.partition("/")[2]: archive.extractfile(each).read().decode() for each in archive}
+        files = {
+            member.name.partition("/")[2]: archive.extractfile(member).read().decode() for member in archive
+        }
     return files | {"bundle's words": said}
 
 
@@ -93,8 +95,8 @@ def test_no_report_lets_text_change_direction(text, night, result, ask, reports,
     texts |= {name: ask(name, "ACME-001", *cases)[1] for name in ("list", "show", "export")}
     texts |= {"baseline": ask("baseline", folder, "--force")[1], "error": ask("show", text)[1]}
 
-    assert not [name for name, each in texts.items() if set(each) & set(DIRECTIONS)]
-    silent = {name for name, each in texts.items() if "u202e" not in each}
+    assert not [name for name, text in texts.items() if set(text) & set(DIRECTIONS)]
+    silent = {name for name, text in texts.items() if "u202e" not in text}
     assert silent == {"evidence/rerun.sh", "evidence/vram.csv"} and "acme_001.cpp" in texts
 
 
@@ -180,8 +182,8 @@ results_of_a_night = st.dictionaries(
 def test_no_report_is_content_when_the_gate_is_not(old, new, required, finished, night, result, ask, reports):
     def results(outcomes):
         return {
-            id: result(each, Wrong("x") if each in ("known-bug", "regression") else None)
-            for id, each in outcomes.items()
+            id: result(outcome, Wrong("x") if outcome in ("known-bug", "regression") else None)
+            for id, outcome in outcomes.items()
         }
 
     before = night("before", results(old), "6.1.0")

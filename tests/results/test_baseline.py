@@ -9,9 +9,9 @@ from hip_regress._catalogue.variants import Variant
 from hip_regress._errors import UsageError
 from hip_regress._results.baseline import Expect, Rule
 from hip_regress._results.baseline_file import parse, read_text
-from hip_regress._results.expectation import Expectation, Known
-from hip_regress._results.observation import Observation
-from hip_regress._results.verdict import judge
+from hip_regress._verdicts.expectation import Expectation, Known
+from hip_regress._verdicts.observation import Observation
+from hip_regress._verdicts.verdict import judge
 
 CATALOGUE = Catalogue()
 LEAK = Leak("vram", amount=2**30)
@@ -147,7 +147,7 @@ def test_a_mistake_names_the_file_the_entry_and_the_cause(right, wrong, cause):
         ("", "has no entries"),
         (f"format = 2\n{ENTRY}", "upgrade hip-regress"),
         (ENTRY.replace("IPC-001", "IPC-999"), "there is no IPC-999"),
-        ("a = " + "[" * 5000, "nested deeper"),
+        ("a = " + "[" * 5000, "recursion"),
     ],
     ids=["empty", "newer", "unknown", "nested"],
 )

@@ -1,4 +1,4 @@
-"""From a baseline's bytes to its tables: what the first release opened means the same, within limits."""
+"""From a baseline's bytes to its tables: what earlier releases opened means the same."""
 
 import codecs
 import re
@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._errors import UsageError
-from hip_regress._results import toml
-from hip_regress._results.baseline_file import parse, read_text
-from hip_regress._results.toml import DEEPEST, LONGEST_WORD, MOST_TABLES, tomllib
+from hip_regress._results.baseline_file import parse, read_text, tables_in
+from hip_regress._saved_text import as_text
 
 SEEDED = settings(derandomize=True, max_examples=300, deadline=None, database=None)
+tomllib = pytest.importorskip("tomllib")  # which earlier releases read with
 CATALOGUE = Catalogue()
 
 
@@ -50,7 +50,10 @@ def saved_files(draw):
     lines = [f"[A-001.variant.{string(QUOTES[:2])}]", f"reason ={space}{string(QUOTES)}"]
     lines = draw(st.lists(st.sampled_from([*lines, f"#{''.join(draw(ODD_TEXT))}"]), unique=True))
     bom, encoding = draw(st.sampled_from(ENCODINGS))
-    return bom + draw(st.sampled_from(["\n", "\r\n", "\r", "\r\r\n"])).join(lines).encode(encoding, "ignore")
+    ends = ["\n", "\r\n", "\r\r\n"] + ["\r"] * (
+        encoding != "cp1252"
+    )  # an old Mac's accents are not Windows's
+    return bom + draw(st.sampled_from(ends)).join(lines).encode(encoding, "ignore")
 
 
 @SEEDED
@@ -65,54 +68,25 @@ def saved_files(draw):
 def test_what_the_release_opened_means_the_same(data):
     assume(data not in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # refused then and now, in other words
     if (before := as_released(data)) is None:
-        with pytest.raises(toml.InvalidError):
-            toml.loads(toml.decode(data))
+        with pytest.raises(UsageError):
+            tables_in("", as_text(data))
     else:
-        assert toml.loads(toml.decode(data)) == before
+        assert tables_in("", as_text(data)) == before
 
 
 @pytest.mark.parametrize("encoding", ["shift_jis", "gbk", "cp1251", "mac_roman"])
 def test_a_reason_in_another_encoding_does_not_cost_the_entry(encoding):
     data = '[A-001]\nexpect = "pass"\nreason = "、ЃÅ亐"\n'.encode(encoding, "ignore")
     assert b"\x81" in data  # which cp1252 lacks
-    assert toml.loads(toml.decode(data))["A-001"]["expect"] == "pass"
+    assert tables_in("", as_text(data))["A-001"]["expect"] == "pass"
 
 
-@SEEDED
-@given(st.text(st.sampled_from("\"'\\#\n.[{a "), max_size=12), st.sampled_from([*QUOTES, "#"]))
-def test_no_string_hides_a_deep_key_and_none_counts_as_one(text, quote):
-    deep = ".".join("a" * (DEEPEST + 1))
-    before, after = ("x = 1 #", text) if quote == "#" else (f"x = {quote}", text + quote)
-    if as_released(f"{before}a{after}".encode()):
-        assert toml.loads(f"{before}{deep}{after}")
-        with pytest.raises(toml.InvalidError, match="dotted key"):
-            toml.loads(f"{before}a{after}\n{deep} = 1")
-
-
-SHAPES = {
-    "key": (DEEPEST, lambda size: ".".join("a" * size) + " = 1"),
-    "quoted key": (DEEPEST, lambda size: "\xa0. ".join(['"a"'] * size) + " = 1"),
-    "table": (DEEPEST, lambda size: f"[{'.'.join('a' * size)}]"),
-    "array": (DEEPEST, lambda size: "a = " + "[" * size + "]" * size),
-    "inline table": (DEEPEST, lambda size: "a = " + "{a=" * size + "1" + "}" * size),
-    "number": (LONGEST_WORD, lambda size: "format = " + "9" * size),
-    "hexadecimal": (LONGEST_WORD, lambda size: "format = 0x" + "f" * (size - 2)),
-    "many": (MOST_TABLES, lambda size: "a = [" + "{}," * (size - 1) + "]"),
-}
-
-
-@pytest.mark.parametrize("shape", SHAPES)
-def test_each_limit_is_exact_and_is_met_before_parsing(shape, monkeypatch):
-    limit, text = SHAPES[shape]
-    assert toml.loads(text(limit))
-    monkeypatch.setattr(tomllib, "loads", None)
-    for size in (limit + 1, limit + 30_000):
-        with pytest.raises(UsageError, match=rf"^site\.toml: .* the limit of {limit:,} "):
-            parse("site.toml", text(size), CATALOGUE)
-
-
-def test_an_empty_file_draws_no_warning(caplog):
-    assert toml.decode(b"") == toml.decode(codecs.BOM_UTF8) == "" and not caplog.records
+@pytest.mark.parametrize(
+    "text", [".".join("a" * 900) + " = 1", "a = " + "{a=" * 30_000, "format = " + "9" * 30_000], ids=len
+)
+def test_what_would_cost_a_parser_much_is_refused(text):
+    with pytest.raises(UsageError, match=r"^site\.toml: not valid TOML"):
+        parse("site.toml", text, CATALOGUE)
 
 
 def test_an_endless_file_is_refused_at_the_limit(tmp_path):

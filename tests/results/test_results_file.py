@@ -30,13 +30,13 @@ def test_the_documented_schema_is_what_a_run_writes(hip_regress):
     done = hip_regress("run", "IPC-002", "VMM-001", "--runtime", "6.1.0")
     data = json.loads((done.out / "results.json").read_text())
     objects = [("The run", data), ("An environment", data["environment"])]
-    objects += [("A result", each) for each in data["results"]]
-    objects += [("A variant", each) for entry in data["results"] for each in entry["variants"]]
+    objects += [("A result", result) for result in data["results"]]
+    objects += [("A variant", variant) for entry in data["results"] for variant in entry["variants"]]
     for heading, written in objects:
         schema = documented(heading)
         assert written.keys() == schema.keys()
         assert all(type(value) in schema[name] for name, value in written.items()), heading
-    symptom_fields = {each.name for kind in KINDS.values() for each in fields(kind)}
+    symptom_fields = {field.name for kind in KINDS.values() for field in fields(kind)}
     assert documented("A symptom").keys() == {"kind", *symptom_fields}
 
 
@@ -124,7 +124,7 @@ def test_nulls_unknown_keys_and_odd_text_open_in_any_encoding(tmp_path, encoding
     assert read_run(tmp_path) == run
 
 
-def test_an_unfinished_run_has_the_line_that_copied_scripts_look_for(night):
+def test_an_unfinished_run_has_the_line_that_the_nightly_script_looks_for(night):
     assert '\n "finished": null,\n' in (night("cut", {}, finished=None) / "results.json").read_text()
 
 
@@ -172,7 +172,7 @@ def test_the_reason_is_carried_from_where_it_arises(hip_regress, write_cases):
             worker.hipFree(1)
     """)
     results = hip_regress("run", "ACME", "--cases", cases, "--runtime", "6.1.0").results.values()
-    reasons = [(each["reason"], each["blocked_by"]) for each in results]
+    reasons = [(result["reason"], result["blocked_by"]) for result in results]
     assert reasons == [("absent", None), ("skipped", None), ("harmful", None), ("blocked", "VMM-001")]
 
 
@@ -182,12 +182,12 @@ def make_huge(path):
 
 
 def make_deep(path):
-    path.write_text(json.dumps(MINIMAL).replace("{}", '{"gpu": ' + "[" * 500 + "]" * 500 + "}"))
+    path.write_text(json.dumps(MINIMAL).replace("{}", '{"gpu": ' + "[" * 10**6 + "]" * 10**6 + "}"))
 
 
 @pytest.mark.parametrize(
     ("make", "cause"),
-    [(make_huge, "limit of 32 MiB"), (make_deep, "limit of 100 levels"), (os.mkfifo, "pipe")],
+    [(make_huge, "limit of 32 MiB"), (make_deep, "nested too deeply"), (os.mkfifo, "pipe")],
 )
 def test_a_file_past_a_limit_is_refused_at_once(stored, tmp_path, ask, make, cause):
     copy = shutil.copytree(stored / "run", tmp_path / "run")

@@ -7,16 +7,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hip_regress import Hang, Leak
+from hip_regress._comparison.gate import YES, conclude, gate
 from hip_regress._errors import Reason
-from hip_regress._results.gate import YES, conclude, gate
 from hip_regress._results.journal import Journal
 from hip_regress._results.model import CaseResult, Run, Slot, VariantResult, WorkloadCase, WorkloadResult
 from hip_regress._results.model import WorkloadVerdict as Verdict
 from hip_regress._results.nights import night_of
-from hip_regress._results.observation import Observed
 from hip_regress._results.stored import run_from
-from hip_regress._results.verdict import Outcome, Policy
 from hip_regress._results.workloads import judge_workload
+from hip_regress._verdicts.observation import Observed
+from hip_regress._verdicts.verdict import Outcome, Policy
 
 PASSED = VariantResult("", False, Outcome.PASSED, Observed.CORRECT)
 LEAKED = VariantResult("", False, Outcome.KNOWN_BUG, Observed.FAILED, Leak("vram"), failures=1)
@@ -42,7 +42,7 @@ def workload(variants=("",), **fields):
 
 
 def judged(*results, stack=STACK, **fields):
-    found = {id: [each] for id, each in zip(IDS, results, strict=False)}
+    found = {id: [result] for id, result in zip(IDS, results, strict=False)}
     result = judge_workload(workload(**fields), found, stack)
     return str(result.verdict), list(result.because)
 
@@ -89,7 +89,7 @@ seeded = settings(derandomize=True, max_examples=200, deadline=None, database=No
 
 def named(drawn):
     return {
-        id: [replace(each, name=name) for name, each in zip(VARIANTS, pair, strict=True) if each]
+        id: [replace(result, name=name) for name, result in zip(VARIANTS, pair, strict=True) if result]
         for id, pair in drawn.items()
     }
 
@@ -101,8 +101,10 @@ def test_each_verdict_has_its_evidence(drawn):
     passes = drawn[REPLAY] == (PASSED, PASSED)
     others = [*drawn[FIRST], *drawn[SECOND]]
     assert (result.verdict is Verdict.WORKS) == (passes and all(e in (PASSED, DIFFERED) for e in others))
-    assert (result.verdict is Verdict.AT_RISK) == (passes and any(each in FAULTY for each in others))
-    assert (result.verdict is Verdict.BROKEN) == any(each in (*FAULTY, DIFFERED) for each in drawn[REPLAY])
+    assert (result.verdict is Verdict.AT_RISK) == (passes and any(other in FAULTY for other in others))
+    assert (result.verdict is Verdict.BROKEN) == any(
+        result in (*FAULTY, DIFFERED) for result in drawn[REPLAY]
+    )
     assert result.because or result.verdict in (Verdict.WORKS, Verdict.UNKNOWN)
     assert not [id for id in result.because if drawn.get(id) == (PASSED, PASSED)]
     assert set(result.unchecked) == {id for id in IDS if any(e in (None, *SILENT) for e in drawn[id])}
@@ -132,4 +134,4 @@ def test_machines_add_up_to_a_verdict_only_if_they_have_one_stack(other_mode, ve
     for id, machine in zip(IDS, ("one", "one", "two"), strict=True):
         journal.add(id, "", replace(PASSED, machine=machine), 0)
     journal.save()
-    assert [each.verdict for each in journal.run.workloads] == [verdict]
+    assert [workload.verdict for workload in journal.run.workloads] == [verdict]

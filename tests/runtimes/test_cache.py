@@ -49,15 +49,6 @@ def test_cache_restored_with_other_times_is_whole(folder):
     assert cached("entry", pytest.fail) == folder
 
 
-@pytest.mark.parametrize("size", [0, 20, 8192])
-def test_first_releases_cache_is_kept_until_a_library_is_cut_short(folder, size):
-    (folder / ".complete").write_text("")
-    shutil.copy(shutil.which("sh"), folder / "lib/libany.so.1")
-    assert cached("entry", pytest.fail) == folder
-    os.truncate(folder / "lib/libany.so.1", size)
-    assert not (cached("entry", fill) / "lib/libany.so.1").exists()
-
-
 def test_damage_that_cannot_be_repaired_is_one_error(folder, monkeypatch, capsys):
     def read_only(path):
         raise OSError(30, "Read-only file system")

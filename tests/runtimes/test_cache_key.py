@@ -6,7 +6,7 @@ from pathlib import Path
 
 import yaml
 
-from hip_regress import _diagnose, _runtimes
+from hip_regress import _follow, _runtimes
 from hip_regress._cli import runtimes
 from hip_regress._cli.main import main
 
@@ -22,7 +22,7 @@ def test_key_changes_with_any_cpp_source_the_pins_and_the_caches_path(tmp_path, 
     installer = shutil.copytree(Path(_runtimes.__file__).parent, tmp_path / "installer")
     monkeypatch.setattr(runtimes, "VIRTUAL_GPU_SOURCE", gpu)
     monkeypatch.setattr(_runtimes, "__file__", str(installer / "__init__.py"))
-    follower = shutil.copytree(Path(_diagnose.__file__).parent, tmp_path / "diagnose") / "follower.cpp"
+    follower = shutil.copytree(Path(_follow.__file__).parent, tmp_path / "follow") / "follower.cpp"
     keys = [key()]
     assert key() == keys[0]
     for file in (next(gpu.rglob("*.cpp")), next(gpu.rglob("*.h")), follower, *installer.glob("*.lock.json")):

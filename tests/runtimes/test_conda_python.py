@@ -60,7 +60,9 @@ def test_doctor_and_cases_and_a_hangs_backtraces(installed, release, write_cases
     options = "--timeout-scale", "0.25", "--cases", write_cases(HANG), "--out", tmp_path
     done = run(installed, "run", *ids, *stack, *options)
     assert done.returncode == 1, done.stdout + done.stderr
-    results = {each["id"]: each for each in json.loads((tmp_path / "results.json").read_text())["results"]}
+    results = {
+        result["id"]: result for result in json.loads((tmp_path / "results.json").read_text())["results"]
+    }
     assert {results[id]["outcome"] for id in ids[:2]} <= {"passed", "known-bug"}, done.stdout
     assert results["ACME-001"]["symptom"]["kind"] == "hang"
     backtraces = (tmp_path / "ACME-001/stacks.txt").read_text()

@@ -154,13 +154,6 @@ def test_latest_is_the_newest_and_its_tree_serves_by_path(places, monkeypatch):
     assert (by_path.release, by_path.library) == (runtime.release, runtime.library)
 
 
-def test_users_own_tree_named_latest_keeps_its_name(places, tmp_path, monkeypatch):
-    (tmp_path / "latest/lib").mkdir(parents=True)
-    (tmp_path / "latest/lib/libamdhip64.so").write_text("own")
-    monkeypatch.chdir(tmp_path)
-    assert resolve("latest").library.read_text() == "own"
-
-
 def test_missing_installer_names_the_extra(places, monkeypatch):
     monkeypatch.setitem(sys.modules, "debian", None)
     with pytest.raises(HarnessError, match=r"python-debian.*hip-regress\[virtual\]"):

@@ -14,8 +14,8 @@ import threading
 import pytest
 import requests.certs
 
+from hip_regress._comparison.recording import portable_hashes
 from hip_regress._errors import HarnessError, UsageError
-from hip_regress._results.recording import portable_hashes
 from hip_regress._runtimes import PINNED, conda, debian, is_installed, pinned, resolve
 
 

@@ -19,8 +19,8 @@ from hip_regress import (
     hipMemHandleTypePosixFileDescriptor,
 )
 from hip_regress._devices.virtual import VirtualConfig, VirtualDevice
-from hip_regress._results.observation import Observation
 from hip_regress._session.confirm import Attempt, observe
+from hip_regress._verdicts.observation import Observation
 
 
 def frees(session):

@@ -11,7 +11,9 @@ from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.codes import MESSAGES
 from hip_regress._catalogue.steps import program_of
 from hip_regress._release import Release
-from hip_regress._session.resemblance import known_as
+from hip_regress._session.resemblance import matches_of
+from hip_regress._verdicts.observation import Lead, Observation
+from tests.support.rehearsal import rehearse
 
 CASES = """
     @reproducer("ACME-001")
@@ -63,7 +65,7 @@ def folder(write_cases):
 def test_a_private_case_and_its_bundle_name_the_known_bug(hip_regress, ask, folder):
     done = hip_regress("run", "acme", "--cases", folder, "--device", "virtual", "--runtime", "6.1.0")
     assert set(done.outcomes.values()) == {"regression"}
-    alike = {id: each["variants"][0]["resembles"] for id, each in done.results.items()}
+    alike = {id: result["variants"][0]["resembles"] for id, result in done.results.items()}
     assert (alike["ACME-001"][0], alike["ACME-002"], alike["ACME-003"]) == ("VMM-008", [], [])
     assert "it resembles VMM-008 (fixed in ROCm" in " ".join(done.stdout.split())
 
@@ -88,7 +90,9 @@ def test_a_private_case_and_its_bundle_name_the_known_bug(hip_regress, ask, fold
 def test_a_program_is_known_only_where_its_bug_is(folder, id, symptom, release, known):
     entry = Catalogue((folder,)).get(id)
     stack = StackTraits("virtual", Release.parse(release), "legacy", "amdgpu-dkms", "gfx90a", "release")
-    assert known_as(Catalogue(), program_of(entry, entry.variants[0]), symptom, stack) == known
+    seen = Observation(symptom, lead=Lead(history=rehearse(program_of(entry, entry.variants[0]))))
+    matches = matches_of(seen, Catalogue(), stack, vram=None)
+    assert next((match.id for match in matches if match.is_known), None) == known
 
 
 def test_the_messages_are_the_runtimes(hip_regress):

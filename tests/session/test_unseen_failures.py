@@ -252,7 +252,7 @@ def test_failure_of_a_peer_is_seen_beside_the_first(run, first, at_exit, second)
         worker.call(first)
 
     seen = run(case)
-    assert (seen.symptom.process, [each.symptom for each in seen.further]) == ("w", [second])
+    assert (seen.symptom.process, [failure.symptom for failure in seen.further]) == ("w", [second])
 
 
 @pytest.mark.parametrize(("threads", "further"), [([1, 1], [Leak("threads")]), ([1, 0], [])])
@@ -271,7 +271,7 @@ def test_one_leak_does_not_hide_another_that_shows_again(run, threads, further):
 
     seen = run(case)
     assert seen.symptom == Leak("descriptors", amount=1, after="leak()", process="w")
-    assert [each.symptom.pattern() for each in seen.further] == further
+    assert [failure.symptom.pattern() for failure in seen.further] == further
 
 
 def test_worker_that_gave_a_wrong_value_is_not_asked_to_exit(run):
@@ -283,7 +283,7 @@ def test_worker_that_gave_a_wrong_value_is_not_asked_to_exit(run):
         worker.call(aborts_at_exit)
         expect("x", worker.hipGetDevice(), equals=2)
 
-    assert [each.symptom.process for each in run(case).further] == ["peer"]
+    assert [failure.symptom.process for failure in run(case).further] == ["peer"]
 
 
 def test_peer_whose_work_waits_for_a_step_that_never_came_is_excused(run):

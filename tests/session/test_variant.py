@@ -40,7 +40,8 @@ from hip_regress._session.variant import VariantRunner
 catalogue = Catalogue([pathlib.Path(sys.argv[1])])
 with open_stack(StackOptions(runtime="6.1.0")) as stack:
     runner = VariantRunner(stack, catalogue)
-    runs = [runner.run(e, each) for e in catalogue if e.group == "ACME" for each in e.variants]
+    private = [entry for entry in catalogue if entry.group == "ACME"]
+    runs = [runner.run(entry, variant) for entry in private for variant in entry.variants]
 print(json.dumps([(run.result.outcome, run.evidence and run.evidence["location"]) for run in runs]))
 """
 

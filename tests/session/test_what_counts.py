@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 
 from hip_regress import Crash, Error, GiB, Hang, Leak, MiB, Wrong
 from hip_regress._devices.neighbours import growth
-from hip_regress._results.expectation import Expectation, Known
-from hip_regress._results.observation import Observation
-from hip_regress._results.verdict import Outcome, judge, settle
 from hip_regress._session.confirm import Attempt, observe
-from hip_regress._session.incidents import Sighting, counts, summed_up
+from hip_regress._session.incidents import Meaning, counts, summed_up
 from hip_regress._session.vram import Measurement
+from hip_regress._verdicts.expectation import Expectation, Known
+from hip_regress._verdicts.observation import Observation
+from hip_regress._verdicts.verdict import Outcome, judge, settle
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)
 PATTERNS = [Error("hipFree", 1), Wrong("bytes"), Wrong("x"), Hang("hipFree"), Hang("exit"), Crash("exit")]
@@ -24,26 +24,28 @@ failures = st.builds(
     st.booleans(),
 )
 skips, errors = st.just(Observation(unsupported="skipped")), st.just(Observation(error="mistake"))
-known = st.lists(st.sampled_from(PATTERNS).map(lambda each: Known((each,), "note")), max_size=2).map(tuple)
+known = st.lists(st.sampled_from(PATTERNS).map(lambda symptom: Known((symptom,), "note")), max_size=2).map(
+    tuple
+)
 expectations = st.builds(Expectation, known, known)
 
 
 def sightings(observations):
-    return st.lists(st.builds(Sighting, observations, st.booleans()), max_size=5)
+    return st.lists(st.builds(Meaning, observations, st.booleans()), max_size=5)
 
 
 def summed(all_seen):
     counted = []
-    for each in all_seen:
-        if counts(each.seen, counted):
-            counted.append(each)
+    for seen in all_seen:
+        if counts(seen.seen, counted):
+            counted.append(seen)
     return summed_up(counted)
 
 
 @seeded
 @given(sightings(skips), failures, sightings(failures | skips | errors), expectations)
 def test_nothing_undoes_a_failure(before, failure, after, expected):
-    seen = summed([*before, Sighting(failure), *after])
+    seen = summed([*before, Meaning(failure), *after])
     assert seen.symptom == failure.symptom
     assert settle(seen, expected)[1].outcome.severity >= judge(failure, expected).outcome.severity
 
@@ -52,16 +54,16 @@ def test_nothing_undoes_a_failure(before, failure, after, expected):
 @given(sightings(failures), sightings(failures | skips | errors), expectations)
 def test_no_known_bug_hides_a_crash(before, after, expected):
     crash = Crash("hipMalloc", "SIGSEGV", process="c")
-    settled, verdict = settle(summed([*before, Sighting(Observation(crash)), *after]), expected)
+    settled, verdict = settle(summed([*before, Meaning(Observation(crash)), *after]), expected)
     assert verdict.outcome is Outcome.REGRESSION
-    assert crash in [each.symptom for each in settled.failures]
+    assert crash in [failure.symptom for failure in settled.failures]
 
 
 @seeded
 @given(st.sampled_from([Crash("hipFree", process="a"), Hang("hipFree", process="a")]), sightings(failures))
 def test_wrong_answers_after_a_process_stopped_are_its_doing(stop, after):
-    seen = summed([Sighting(Observation(stop, under_test=True)), *after])
-    assert all(each.symptom.call == "exit" for each in seen.further)
+    seen = summed([Meaning(Observation(stop, under_test=True)), *after])
+    assert all(failure.symptom.call == "exit" for failure in seen.further)
 
 
 @seeded
@@ -71,7 +73,7 @@ def test_exit_crash_that_another_bug_explains_changes_no_result(first, expected)
     expected = Expectation(
         expected.known, (*expected.blockers, Known((crash.pattern(),), "blocked", id="X-001"))
     )
-    settled, verdict = settle(summed([Sighting(first), Sighting(Observation(crash))]), expected)
+    settled, verdict = settle(summed([Meaning(first), Meaning(Observation(crash))]), expected)
     assert verdict.outcome is judge(first, expected).outcome
     assert settled.symptom == first.symptom
 

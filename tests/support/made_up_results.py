@@ -6,8 +6,8 @@ import pytest
 
 from hip_regress._results.folder import write_run
 from hip_regress._results.model import CaseResult, Run, VariantResult
-from hip_regress._results.observation import Observed
-from hip_regress._results.verdict import Outcome
+from hip_regress._verdicts.observation import Observed
+from hip_regress._verdicts.verdict import Outcome
 
 OBSERVED = {"passed": "correct", "not-reproduced": "correct", "fixed": "correct"}
 OBSERVED |= {"unsupported": "unsupported", "error": "error"}
@@ -36,8 +36,8 @@ def night(tmp_path):
     def write(name, results, rocm="6.3.3", environment=None, title="A title", **fields):
         stack = {"device": "virtual", "rocm_version": rocm, "ipc_mode": "legacy", "kernel": "6.8"}
         cases = {
-            id: CaseResult(id, title, each if isinstance(each, list) else [each])
-            for id, each in results.items()
+            id: CaseResult(id, title, variants if isinstance(variants, list) else [variants])
+            for id, variants in results.items()
         }
         fields = {"finished": "2026-01-01T03:00:00+00:00"} | fields
         run = Run("2026-01-01T02:00:00+00:00", stack | (environment or {}), cases, **fields)

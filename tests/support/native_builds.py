@@ -13,7 +13,7 @@ def built(name, units, flags):
     """The program made of `units`. Each is a list of sources to compile as one, to read headers once."""
     compiler = [os.environ.get("CXX", "g++"), "-std=c++20", "-pthread", *flags]
     folders = {VIRTUAL_GPU_SOURCE, *(source.parent for unit in units for source in unit)}
-    files = sorted({path for each in folders for kind in ("*.cpp", "*.h") for path in each.rglob(kind)})
+    files = sorted({path for folder in folders for kind in ("*.cpp", "*.h") for path in folder.rglob(kind)})
     version = subprocess.check_output([compiler[0], "--version"])
     key = hashlib.sha256(repr([compiler, version, units, *(path.read_bytes() for path in files)]).encode())
 

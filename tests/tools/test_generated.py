@@ -6,7 +6,7 @@ from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.records import FOLDER, key, read_folder, records, seen_on
 from hip_regress._catalogue.status import status_of
 from hip_regress._catalogue.wording import describe_cure
-from hip_regress._results.recording import file_name, unexplained
+from hip_regress._comparison.recording import file_name, unexplained
 from hip_regress._results.stacks import folder_name
 from hip_regress._runtimes import PINNED
 from tools.docs import generated_files, with_figures

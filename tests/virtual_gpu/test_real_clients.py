@@ -90,7 +90,9 @@ def test_the_smi_tools_describe_the_gpu_and_list_its_processes(tmp_path):
             assert program.stdout.read(5) == b"ready"
             used = gpu.probe.used()
             assert used >= 3 * GiB
-            (listed,) = (each["process_info"] for each in ask(gpu, "amd-smi", "process")[0]["process_list"])
+            (listed,) = (
+                process["process_info"] for process in ask(gpu, "amd-smi", "process")[0]["process_list"]
+            )
             amounts = listed["mem_usage"]["value"], listed["memory_usage"]["vram_mem"]["value"]
             # amd-smi 10.1 takes the KiB in a descriptor's fdinfo for 1000 bytes each.
             assert (listed["pid"], *amounts) == (program.pid, used, used // 1024 * 1000)
@@ -118,7 +120,9 @@ def test_ucx_moves_vram_between_two_processes(tmp_path):
         environment = os.environ | debian_tool("ucx").environment() | gpu.environment | settings
         server = cleanup.enter_context(psutil.Popen(["ucx_perftest", "-p", port], env=environment))
         cleanup.callback(lambda: server.poll() is None and server.kill())
-        while server.poll() is None and not any(each.status == "LISTEN" for each in server.net_connections()):
+        while server.poll() is None and not any(
+            connection.status == "LISTEN" for connection in server.net_connections()
+        ):
             time.sleep(0.05)
         client = ["ucx_perftest", "127.0.0.1", "-p", port, *test]
         said = subprocess.check_output(client, env=environment, text=True, timeout=120)

@@ -17,7 +17,6 @@ from hip_regress import (
 from hip_regress._calls.description import OPERATIONS
 from hip_regress._calls.symptoms import Error, Failure
 from hip_regress._errors import UnsupportedError
-from hip_regress._session.timeline import describe_call
 from hip_regress._wire.call_log import MAX_THREADS, CallLog
 from hip_regress._worker.backends import Backend
 from hip_regress._worker.local import LocalGpu
@@ -62,9 +61,10 @@ def gpu(backend, log):
 def test_every_caller_takes_the_inputs_that_were_described(gpu):
     for operation in OPERATIONS:
         parameters = inspect.signature(gpu._caller(operation)).parameters.values()
-        assert [(each.name, None if each.default is each.empty else each.default) for each in parameters] == [
-            (each.name, each.default) for each in operation.inputs
-        ]
+        assert [
+            (parameter.name, None if parameter.default is parameter.empty else parameter.default)
+            for parameter in parameters
+        ] == [(given.name, given.default) for given in operation.inputs]
 
 
 def test_inputs_may_be_named_left_out_or_none(gpu, backend):
@@ -99,7 +99,7 @@ def test_log_keeps_the_first_and_latest_calls_each_with_its_own_code(gpu, backen
     for pointer in range(600, 900):
         gpu.hipFree(pointer)
     kept = [*range(log.kept_first), *range(log.kept_first + log.cut, 900)]
-    assert log.cut and [(*call.inputs, call.code) for call in log.calls()] == [
+    assert log.cut and [(*call.arguments.values(), call.code) for call in log.calls("")] == [
         (pointer, backend.answer(pointer)) for pointer in kept
     ]
 
@@ -118,7 +118,7 @@ def test_list_becomes_an_array_and_its_length(gpu, backend, log):
     assert access == (struct.pack("6i", 1, 0, 1, 1, 5, 1), 2)
     assert no_nodes == (None, 0)
     assert nodes == (struct.pack("9Q", *range(1, 10)), 9)
-    assert [describe_call(call).partition("=[")[2].partition("]")[0] for call in log.calls()] == [
+    assert [str(call).partition("=[")[2].partition("]")[0] for call in log.calls("")] == [
         "0, 5",
         "",
         "0x1, 0x2, 0x3, 0x4, 0x5, 0x6, 0x7, 0x8, ...",

@@ -136,16 +136,19 @@ def run(hip_regress, write_cases):
 def test_own_calls_are_in_the_timeline_of_their_thread(run):
     evidence = json.loads((run.out / "OWN-001/evidence.json").read_text())
     calls = [(step["thread"], step["text"], step["result"]) for step in evidence["timeline"] if step["call"]]
-    pointer = calls[1][2]
+    pointer = calls[1][2].removeprefix("pointer=")
     assert pointer.startswith("0x")
     assert calls[1:6] == [
-        (0, "hipMalloc(4096)", pointer),
-        (1, f"hipFree({pointer})", "ok"),
+        (0, "hipMalloc(size=4.0 KiB)", f"pointer={pointer}"),
+        (1, f"hipFree(pointer={pointer})", "ok"),
         (1, "hipGetDevice()", "device=0"),
         (0, "hipSetDevice(deviceId=99)", "error 101 (hipErrorInvalidDevice)"),
         (0, "hipMalloc(<str>)", "raised TypeError"),
     ]
-    assert sorted(calls[6:8]) == [(1, "hipGetDeviceCount()", "1"), (2, "hipGetDeviceCount()", "1")]
+    assert sorted(calls[6:8]) == [
+        (1, "hipGetDeviceCount()", "count=1"),
+        (2, "hipGetDeviceCount()", "count=1"),
+    ]
     assert (
         evidence["symptom"]
         == "hsa_amd_ipc_memory_create gives error 4097 (HSA_STATUS_ERROR_INVALID_ARGUMENT)"
@@ -162,7 +165,7 @@ def test_own_calls_count_as_progress_and_are_named_in_a_hang_or_crash(run):
 
 
 def test_what_the_release_lacks_is_unsupported(run):
-    assert [(each["outcome"], each["note"]) for each in run.results["OWN-005"]["variants"]] == [
+    assert [(variant["outcome"], variant["note"]) for variant in run.results["OWN-005"]["variants"]] == [
         ("unsupported", f"this runtime has no {name}")
         for name in (*["hipMemGetHandleForAddressRange"] * 2, "hipMemAllocationTypeUncached")
     ]
@@ -170,9 +173,9 @@ def test_what_the_release_lacks_is_unsupported(run):
 
 def test_unknown_method_suggests_the_near_name_and_how_to_make_the_call(run):
     variants = run.results["OWN-006"]["variants"]
-    assert [each["outcome"] for each in variants] == ["error"] * 3
-    for each in variants:
-        assert "did you mean hipMalloc?" in each["note"] and "worker.call(function)" in each["note"]
+    assert [variant["outcome"] for variant in variants] == ["error"] * 3
+    for variant in variants:
+        assert "did you mean hipMalloc?" in variant["note"] and "worker.call(function)" in variant["note"]
 
 
 def test_forked_child_has_its_own_memory_and_returns_a_result(run):
@@ -195,6 +198,6 @@ def test_forked_childs_failure_is_the_cases(run):
 
 
 def symptoms(run, id):
-    found = {each["name"]: each["symptom"] or {} for each in run.results[id]["variants"]}
+    found = {variant["name"]: variant["symptom"] or {} for variant in run.results[id]["variants"]}
     keys = ("kind", "call", "what", "signal")
     return {name: tuple(symptom[key] for key in keys if key in symptom) for name, symptom in found.items()}

@@ -117,7 +117,7 @@ def explain_unknown_method(gpu: Gpu, name: str) -> str:
     import difflib  # slow to import, and every worker loads this module
 
     message = f"a worker has no method {name!r}"
-    known = [each for each in dir(type(gpu)) if not each.startswith("_")]
+    known = [attribute for attribute in dir(type(gpu)) if not attribute.startswith("_")]
     if near := difflib.get_close_matches(name, known, n=1):
         message += f"; did you mean {near[0]}?"
     if name.startswith("hip"):

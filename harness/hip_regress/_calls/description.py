@@ -1,11 +1,13 @@
 """The vocabulary in which each GPU call is described, once, at the level of its C signature."""
 
 import ctypes
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
 from typing import Any
+
+from hip_regress._calls.effects import MEMORY, Effects
 
 Arguments = tuple[Any, ...]
 
@@ -24,6 +26,11 @@ class Kind:
     # The constants that CUDA numbers differently. None stands for one that it lacks.
     on_cuda: Mapping[int, int | None] = field(default_factory=dict)
     since: Mapping[int, tuple[int, int]] = field(default_factory=dict)  # the first HIP that has a constant
+
+    @property
+    def is_handle(self) -> bool:
+        """Whether its values stand for something that a call has made."""
+        return self.python != "int" and not self.element
 
     def names(self, value: int) -> list[IntEnum]:
         """The constants that make up `value`, if any do."""
@@ -96,7 +103,15 @@ class Array(Struct):
         return found
 
 
-Parameter = In | Out | Fixed | Struct
+@dataclass(frozen=True)
+class ByValue:
+    """A struct that is passed itself, word by word. Only calls that no case makes take one."""
+
+    c_type: str
+    words: tuple[In | Fixed, ...]
+
+
+Parameter = In | Out | Fixed | Struct | ByValue
 
 # For one way of calling: the operation, and the names and defaults of the inputs not given by position.
 _Shape = tuple["Operation", tuple[tuple[str, int | None], ...]]
@@ -110,7 +125,10 @@ class Operation:
     `function` is the C name, if not the attribute's. `cuda` is CUDA's, if not that with the prefix changed,
     or None if it has no such call. `note` tells a case's author what the signature does not.
     `patience` is how long the runtime itself may wait, in seconds. `drops_files` marks calls that can
-    create files in /dev/shm, and `allocates` those that take `size` bytes of memory.
+    create files in /dev/shm.
+
+    `does` is its effect. It is `like` another function if bugs do not tell the two apart, and then has
+    that one's effect unless it states its own. `aliases` are other functions of the very same signature.
     """
 
     def __init__(
@@ -121,16 +139,21 @@ class Operation:
         note: str = "",
         patience: float = 0,
         drops_files: bool = False,
-        allocates: bool = False,
+        does: Effects = (),
+        like: str = "",
+        aliases: Sequence[str] = (),
     ) -> None:
         self.parameters = parameters
         self.function = function
         self.cuda = cuda
         self.note = note
-        self.allocates = allocates
+        self.effects = does
+        self.like = like
+        self.aliases = aliases
         self.patience = patience
         self.drops_files = drops_files
         self.name = ""
+        self.nulls: tuple[str, ...] = ()  # the outputs and structs that this way of calling passes as null
         self._nulled: dict[str, Operation] = {}
         self._shapes: dict[tuple[object, ...], _Shape] = {}
 
@@ -142,9 +165,10 @@ class Operation:
         for nulled in self.parameters:
             if isinstance(nulled, Out | Struct) and nulled.nullable:
                 null = Fixed(Kind("void*", ctypes.c_void_p), 0)
-                parameters = (null if each is nulled else each for each in self.parameters)
+                parameters = (null if parameter is nulled else parameter for parameter in self.parameters)
                 twin = Operation(*parameters, function=self.function, cuda=self.cuda)
                 twin._register(name)
+                twin.nulls = (nulled.name,)
                 self._nulled[nulled.name] = twin
 
     def _register(self, name: str) -> None:
@@ -163,15 +187,20 @@ class Operation:
     def is_rocr(self) -> bool:
         return self.function.startswith("hsa_")
 
+    @property
+    def allocates(self) -> bool:
+        """Whether it takes `size` bytes of memory."""
+        return any(effect.sort in MEMORY and effect.result and effect.extent for effect in self.effects)
+
     @cached_property
     def inputs(self) -> tuple[In, ...]:
         """In the C order, but those with a default last."""
-        found = (each for each in self._leaves() if isinstance(each, In))
-        return tuple(sorted(found, key=lambda each: each.default is not None))
+        found = (leaf for leaf in self._leaves() if isinstance(leaf, In))
+        return tuple(sorted(found, key=lambda given: given.default is not None))
 
     @cached_property
     def outputs(self) -> tuple[Out, ...]:
-        return tuple(each for each in self._leaves() if isinstance(each, Out))
+        return tuple(leaf for leaf in self._leaves() if isinstance(leaf, Out))
 
     @property
     def has_nullable(self) -> bool:
@@ -188,15 +217,15 @@ class Operation:
 
     def signature(self) -> str:
         names = (
-            each.name if each.default is None else f"{each.name}={each.kind.show(each.default)}"
-            for each in self.inputs
+            given.name if given.default is None else f"{given.name}={given.kind.show(given.default)}"
+            for given in self.inputs
         )
         return f"{self.name}({', '.join(names)})"
 
     def _check_shape(self, given: int, named: Collection[str]) -> _Shape:
         for name in self._nulled.keys() & named:
             return self._nulled[name]._check_shape(given, set(named) - {name})
-        rest = {each.name: each.default for each in self.inputs[given:]}
+        rest = {parameter.name: parameter.default for parameter in self.inputs[given:]}
         if missing := [name for name, default in rest.items() if default is None and name not in named]:
             raise TypeError(f"{self.signature()} lacks its argument {missing[0]!r}")
         if (unknown := set(named) - rest.keys()) or given > len(self.inputs):
@@ -205,6 +234,9 @@ class Operation:
 
     def _leaves(self) -> list[In | Out | Fixed]:
         leaves: list[In | Out | Fixed] = []
-        for each in self.parameters:
-            leaves += [member.content for member in each.members] if isinstance(each, Struct) else [each]
+        for parameter in self.parameters:
+            if isinstance(parameter, Struct):
+                leaves += [member.content for member in parameter.members]
+            else:
+                leaves += parameter.words if isinstance(parameter, ByValue) else [parameter]
         return leaves

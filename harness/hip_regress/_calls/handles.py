@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Final, cast, overload
 TYPES = (
     "Agent",
     "Allocation",
+    "Array",
     "Context",
     "Event",
     "EventHandle",
@@ -48,6 +49,9 @@ if TYPE_CHECKING:
 
     class Allocation(int):
         """A `hipMemGenericAllocationHandle_t`."""
+
+    class Array(int):
+        """A `hipMipmappedArray_t`."""
 
     class Context(int):
         """A `hipCtx_t`."""
@@ -100,6 +104,7 @@ if TYPE_CHECKING:
     class Null(
         Agent,
         Allocation,
+        Array,
         Context,
         Event,
         ExternalMemory,
@@ -119,6 +124,7 @@ if TYPE_CHECKING:
 else:
     Agent = int
     Allocation = int
+    Array = int
     Context = int
     Event = int
     EventHandle = bytes

@@ -1,10 +1,12 @@
-"""Every GPU call that a case can make. Both back ends, the trace and the C++ export follow from it."""
+"""Every GPU call that a case can make. The back ends, the state and the C++ export follow from it."""
 
 from hip_regress._calls import constants as c
+from hip_regress._calls import effects as e
 from hip_regress._calls import kinds as k
 from hip_regress._calls.constants import Access, CaptureMode, CopyKind, HandleType, LocationType
 from hip_regress._calls.description import Array, Fixed, In, Member, Out, Struct
 from hip_regress._calls.description import Operation as Op
+from hip_regress._calls.effects import Sort, Verb
 from hip_regress._calls.handles import NULL
 from hip_regress._calls.rocr import IMPORT_RETRY_SECONDS, RocrCalls
 
@@ -112,56 +114,71 @@ _access_for_locations = Array(
 _dependencies = Array(
     "dependencies", "hipGraphNode_t", (Member("", 0, In("dependencies", k.GRAPH_NODES)),), stride=8
 )
+_NEW_BUFFER = e.creates(Sort.BUFFER, "pointer", "size")
+_FROM_A_POOL = e.QUEUES + e.creates(Sort.POOL_MEMORY, "pointer", "size", within="pool")
 _ONE_EACH = "It passes one access descriptor for each of `devices`."
 
 
 class HipCalls(RocrCalls):
     # Devices and contexts
     hipInit = Op(_no_flags, cuda="cuInit")
-    hipRuntimeGetVersion = Op(Out("version", k.INT))
-    hipGetDeviceCount = Op(Out("count", k.INT))
-    hipGetDevice = Op(Out("device", k.INT))
-    hipSetDevice = Op(In("device", k.INT))
+    hipRuntimeGetVersion = Op(Out("version", k.INT), does=e.TELLS)
+    hipGetDeviceCount = Op(Out("count", k.INT), does=e.TELLS)
+    hipGetDevice = Op(Out("device", k.INT), does=e.TELLS)
+    hipSetDevice = Op(In("device", k.INT), does=e.does(Verb.SELECTS))
     hipDeviceGetAttribute = Op(
-        Out("value", k.INT), In("attribute", k.DEVICE_ATTRIBUTE), _device, cuda="cuDeviceGetAttribute"
+        Out("value", k.INT),
+        In("attribute", k.DEVICE_ATTRIBUTE),
+        _device,
+        cuda="cuDeviceGetAttribute",
+        does=e.TELLS,
     )
-    hipDeviceCanAccessPeer = Op(Out("can_access", k.INT), In("device", k.INT), In("peer", k.INT))
+    hipDeviceCanAccessPeer = Op(
+        Out("can_access", k.INT), In("device", k.INT), In("peer", k.INT), does=e.TELLS
+    )
     hipDeviceEnablePeerAccess = Op(In("peer", k.INT), _no_flags)
     hipDeviceDisablePeerAccess = Op(In("peer", k.INT))
-    hipDeviceSynchronize = Op()
-    hipDeviceReset = Op()
+    hipDeviceSynchronize = Op(does=e.does(Verb.FINISHES))
+    hipDeviceReset = Op(does=e.does(Verb.RESETS))
     hipCtxCreate = Op(Out("context", k.CONTEXT), _no_flags, _device, cuda="cuCtxCreate")
     hipCtxDestroy = Op(In("context", k.CONTEXT), cuda="cuCtxDestroy")
 
     # Memory
-    hipMalloc = Op(_new_pointer, _size, allocates=True)
+    hipMalloc = Op(_new_pointer, _size, does=_NEW_BUFFER)
     hipExtMallocWithFlags = Op(
         _new_pointer,
         _size,
         In("flags", k.DEVICE_MALLOC_FLAGS),
         cuda=None,
-        allocates=True,
         note="Memory is fine-grained only on GPUs with xGMI links, or with `HSA_FORCE_FINE_GRAIN_PCIE=1`.",
+        like="hipMalloc",
+        does=_NEW_BUFFER,
     )
     hipMallocManaged = Op(
-        _new_pointer, _size, In("flags", k.ATTACH_FLAGS, c.AttachFlag.hipMemAttachGlobal), allocates=True
+        _new_pointer,
+        _size,
+        In("flags", k.ATTACH_FLAGS, c.AttachFlag.hipMemAttachGlobal),
+        does=e.creates(Sort.MANAGED_MEMORY, "pointer", "size"),
     )
-    hipFree = Op(_pointer)
-    hipMemGetInfo = Op(Out("free", k.SIZE), Out("total", k.SIZE))
-    hipMemcpy = Op(*_copy)
-    hipMemcpyAsync = Op(*_copy, _stream_or_null)
-    hipMemcpyPeer = Op(*_peer_copy)
-    hipMemcpyPeerAsync = Op(*_peer_copy, _stream_or_null)
-    hipMemset = Op(_pointer, In("byte", k.INT), _size)
-    hipMemsetAsync = Op(_pointer, In("byte", k.INT), _size, _stream_or_null)
+    hipFree = Op(_pointer, does=e.releases("pointer"))
+    hipMemGetInfo = Op(Out("free", k.SIZE), Out("total", k.SIZE), does=e.TELLS)
+    hipMemcpy = Op(*_copy, does=e.COPIES + e.WAITS)
+    hipMemcpyAsync = Op(*_copy, _stream_or_null, does=e.COPIES)
+    hipMemcpyPeer = Op(*_peer_copy, like="hipMemcpy", does=e.COPIES)
+    hipMemcpyPeerAsync = Op(*_peer_copy, _stream_or_null, like="hipMemcpyAsync")
+    hipMemset = Op(_pointer, In("byte", k.INT), _size, does=e.FILLS)
+    hipMemsetAsync = Op(_pointer, In("byte", k.INT), _size, _stream_or_null, does=e.FILLS)
     hipMemGetAddressRange = Op(
         Out("base", k.POINTER, nullable=True),
         Out("size", k.SIZE, nullable=True),
         _pointer,
         cuda="cuMemGetAddressRange",
+        does=e.TELLS,
     )
     hipPointerGetAttributes = Op(
-        Struct("attributes", "hipPointerAttribute_t", (Member("device", 4, Out("device", k.INT)),)), _pointer
+        Struct("attributes", "hipPointerAttribute_t", (Member("device", 4, Out("device", k.INT)),)),
+        _pointer,
+        does=e.TELLS,
     )
     hipPointerGetAllocationFlags = Op(
         _struct("attributes", "hipPointerAttribute_t", Member("allocationFlags", 28, Out("flags", k.UINT))),
@@ -170,51 +187,96 @@ class HipCalls(RocrCalls):
         cuda=None,
     )
     hipPointerGetAttribute = Op(
-        Out("value", k.UINT64), In("attribute", k.POINTER_ATTRIBUTE), _pointer, cuda="cuPointerGetAttribute"
+        Out("value", k.UINT64),
+        In("attribute", k.POINTER_ATTRIBUTE),
+        _pointer,
+        cuda="cuPointerGetAttribute",
+        does=e.TELLS,
     )
     hipMemRangeGetAttribute = Op(
-        Out("value", k.UINT), Fixed(k.SIZE, 4), In("attribute", k.RANGE_ATTRIBUTE), _pointer, _size
+        Out("value", k.UINT),
+        Fixed(k.SIZE, 4),
+        In("attribute", k.RANGE_ATTRIBUTE),
+        _pointer,
+        _size,
+        does=e.TELLS,
     )
 
     # Host memory
     hipHostMalloc = Op(
-        _new_pointer, _size, In("flags", k.HOST_MALLOC_FLAGS, 0), cuda="cudaHostAlloc", allocates=True
+        _new_pointer,
+        _size,
+        In("flags", k.HOST_MALLOC_FLAGS, 0),
+        cuda="cudaHostAlloc",
+        does=e.creates(Sort.HOST_MEMORY, "pointer", "size"),
+        aliases=["hipHostAlloc"],
     )
-    hipHostFree = Op(_pointer, cuda="cudaFreeHost")
-    hipHostRegister = Op(_pointer, _size, In("flags", k.HOST_REGISTER_FLAGS, 0))
-    hipHostUnregister = Op(_pointer)
-    hipHostGetDevicePointer = Op(Out("device_pointer", k.POINTER), _pointer, _no_flags)
-    hipHostGetFlags = Op(Out("flags", k.HOST_MALLOC_FLAGS), _pointer)
+    hipHostFree = Op(_pointer, cuda="cudaFreeHost", does=e.releases("pointer"), aliases=["hipFreeHost"])
+    hipHostRegister = Op(
+        _pointer,
+        _size,
+        In("flags", k.HOST_REGISTER_FLAGS, 0),
+        does=e.creates(Sort.HOST_MEMORY, "", "size", within="pointer"),
+    )
+    hipHostUnregister = Op(_pointer, does=e.releases("pointer"))
+    hipHostGetDevicePointer = Op(Out("device_pointer", k.POINTER), _pointer, _no_flags, does=e.TELLS)
+    hipHostGetFlags = Op(Out("flags", k.HOST_MALLOC_FLAGS), _pointer, does=e.TELLS)
 
     # Streams and events
-    hipStreamCreate = Op(Out("stream", k.STREAM))
-    hipStreamCreateWithFlags = Op(Out("stream", k.STREAM), In("flags", k.STREAM_FLAGS))
-    hipStreamDestroy = Op(_stream)
-    hipStreamQuery = Op(_stream)
-    hipStreamSynchronize = Op(_stream)
-    hipStreamWaitEvent = Op(_stream, _event, _no_flags)
-    hipStreamBeginCapture = Op(_stream, In("mode", k.CAPTURE_MODE, CaptureMode.hipStreamCaptureModeGlobal))
-    hipStreamEndCapture = Op(_stream, Out("graph", k.GRAPH))
-    hipStreamIsCapturing = Op(_stream, Out("status", k.CAPTURE_STATUS))
+    hipStreamCreate = Op(Out("stream", k.STREAM), does=e.creates(Sort.STREAM, "stream"))
+    hipStreamCreateWithFlags = Op(
+        Out("stream", k.STREAM), In("flags", k.STREAM_FLAGS), like="hipStreamCreate"
+    )
+    hipStreamDestroy = Op(_stream, does=e.releases("stream"))
+    hipStreamQuery = Op(_stream, does=e.WAITS + e.TELLS)
+    hipStreamSynchronize = Op(_stream, does=e.WAITS)
+    hipStreamWaitEvent = Op(_stream, _event, _no_flags, does=e.QUEUES + e.does(Verb.AWAITS, "event"))
+    hipStreamBeginCapture = Op(
+        _stream,
+        In("mode", k.CAPTURE_MODE, CaptureMode.hipStreamCaptureModeGlobal),
+        does=e.does(Verb.BEGINS_CAPTURE),
+    )
+    hipStreamEndCapture = Op(_stream, Out("graph", k.GRAPH), does=e.does(Verb.ENDS_CAPTURE, result="graph"))
+    hipStreamIsCapturing = Op(_stream, Out("status", k.CAPTURE_STATUS), does=e.TELLS)
     hipThreadExchangeStreamCaptureMode = Op(_by_address(In("mode", k.CAPTURE_MODE)))
-    hipLaunchHostFunc = Op(_stream, In("function", k.HOST_FUNCTION), In("data", k.POINTER))
-    hipEventCreateWithFlags = Op(Out("event", k.EVENT), In("flags", k.EVENT_FLAGS, 0), drops_files=True)
-    hipEventDestroy = Op(_event)
-    hipEventQuery = Op(_event)
-    hipEventRecord = Op(_event, _stream_or_null, drops_files=True)
-    hipEventSynchronize = Op(_event)
+    hipLaunchHostFunc = Op(
+        _stream,
+        In("function", k.HOST_FUNCTION),
+        In("data", k.POINTER),
+        does=e.QUEUES + e.does(Verb.CALLS_BACK),
+    )
+    hipEventCreateWithFlags = Op(
+        Out("event", k.EVENT),
+        In("flags", k.EVENT_FLAGS, 0),
+        drops_files=True,
+        does=e.creates(Sort.EVENT, "event"),
+    )
+    hipEventDestroy = Op(_event, does=e.releases("event"))
+    hipEventQuery = Op(_event, does=e.does(Verb.FINISHES, "event") + e.TELLS)
+    hipEventRecord = Op(
+        _event, _stream_or_null, drops_files=True, does=e.QUEUES + e.does(Verb.RECORDS, "event")
+    )
+    hipEventSynchronize = Op(_event, does=e.does(Verb.FINISHES, "event"))
 
     # IPC
-    hipIpcGetMemHandle = Op(Out("handle", k.MEMORY_HANDLE), _pointer)
+    hipIpcGetMemHandle = Op(Out("handle", k.MEMORY_HANDLE), _pointer, does=e.exports("pointer", "handle"))
     hipIpcOpenMemHandle = Op(
         _new_pointer,
         In("handle", k.MEMORY_HANDLE),
         In("flags", k.IPC_FLAGS, c.IpcFlag.hipIpcMemLazyEnablePeerAccess),
         patience=IMPORT_RETRY_SECONDS,
+        does=e.imports("handle", "pointer"),
     )
-    hipIpcCloseMemHandle = Op(_pointer)
-    hipIpcGetEventHandle = Op(Out("handle", k.EVENT_HANDLE), _event, drops_files=True)
-    hipIpcOpenEventHandle = Op(Out("event", k.EVENT), In("handle", k.EVENT_HANDLE), drops_files=True)
+    hipIpcCloseMemHandle = Op(_pointer, does=e.releases("pointer"))
+    hipIpcGetEventHandle = Op(
+        Out("handle", k.EVENT_HANDLE), _event, drops_files=True, does=e.exports("event", "handle")
+    )
+    hipIpcOpenEventHandle = Op(
+        Out("event", k.EVENT),
+        In("handle", k.EVENT_HANDLE),
+        drops_files=True,
+        does=e.imports("handle", "event"),
+    )
 
     # Virtual memory
     hipMemGetAllocationGranularity = Op(
@@ -222,6 +284,7 @@ class HipCalls(RocrCalls):
         _allocation_properties,
         In("option", k.GRANULARITY, c.Granularity.hipMemAllocationGranularityMinimum),
         cuda="cuMemGetAllocationGranularity",
+        does=e.TELLS,
     )
     hipMemAddressReserve = Op(
         _new_pointer,
@@ -230,20 +293,31 @@ class HipCalls(RocrCalls):
         In("address", k.POINTER, NULL),
         _no_wide_flags,
         cuda="cuMemAddressReserve",
+        does=e.creates(Sort.RESERVATION, "pointer", "size"),
     )
-    hipMemAddressFree = Op(_pointer, _size, cuda="cuMemAddressFree")
+    hipMemAddressFree = Op(_pointer, _size, cuda="cuMemAddressFree", does=e.releases("pointer"))
     hipMemCreate = Op(
         Out("handle", k.ALLOCATION),
         _size,
         _allocation_properties,
         _no_wide_flags,
         cuda="cuMemCreate",
-        allocates=True,
+        does=e.creates(Sort.ALLOCATION, "handle", "size"),
     )
-    hipMemRelease = Op(_allocation, cuda="cuMemRelease")
-    hipMemMap = Op(_pointer, _size, In("offset", k.SIZE, 0), _allocation, _no_wide_flags, cuda="cuMemMap")
-    hipMemUnmap = Op(_pointer, _size, cuda="cuMemUnmap")
-    hipMemSetAccess = Op(_pointer, _size, _access, _one, cuda="cuMemSetAccess")
+    hipMemRelease = Op(_allocation, cuda="cuMemRelease", does=e.releases("handle"))
+    hipMemMap = Op(
+        _pointer,
+        _size,
+        In("offset", k.SIZE, 0),
+        _allocation,
+        _no_wide_flags,
+        cuda="cuMemMap",
+        does=e.does(Verb.MAPS, "pointer"),
+    )
+    hipMemUnmap = Op(_pointer, _size, cuda="cuMemUnmap", does=e.does(Verb.UNMAPS, "pointer"))
+    hipMemSetAccess = Op(
+        _pointer, _size, _access, _one, cuda="cuMemSetAccess", does=e.does(Verb.GRANTS, "pointer")
+    )
     hipMemSetAccessForDevices = Op(
         _pointer,
         _size,
@@ -260,9 +334,14 @@ class HipCalls(RocrCalls):
         cuda="cuMemSetAccess",
         note="It passes one access descriptor for each of `locations`, such as a device and the host.",
     )
-    hipMemGetAccess = Op(Out("flags", k.WIDE_ACCESS), _location, _pointer, cuda="cuMemGetAccess")
+    hipMemGetAccess = Op(
+        Out("flags", k.WIDE_ACCESS), _location, _pointer, cuda="cuMemGetAccess", does=e.TELLS
+    )
     hipMemRetainAllocationHandle = Op(
-        Out("handle", k.ALLOCATION), _pointer, cuda="cuMemRetainAllocationHandle"
+        Out("handle", k.ALLOCATION),
+        _pointer,
+        cuda="cuMemRetainAllocationHandle",
+        does=e.does(Verb.RETAINS, "pointer", "handle"),
     )
     hipMemGetAllocationPropertiesFromHandle = _properties_of_handle(
         Member("requestedHandleType", 4, Out("handle_type", k.HANDLE_TYPE)),
@@ -272,13 +351,19 @@ class HipCalls(RocrCalls):
         Member("type", 0, Out("type", k.ALLOCATION_TYPE))
     )
     hipMemExportToShareableHandle = Op(
-        Out("fd", k.INT), _allocation, _posix_fd, _no_wide_flags, cuda="cuMemExportToShareableHandle"
+        Out("fd", k.INT),
+        _allocation,
+        _posix_fd,
+        _no_wide_flags,
+        cuda="cuMemExportToShareableHandle",
+        does=e.exports("handle", "fd"),
     )
     hipMemImportFromShareableHandle = Op(
         Out("handle", k.ALLOCATION),
         In("fd", k.FD_BY_VERSION),
         _posix_fd,
         cuda="cuMemImportFromShareableHandle",
+        does=e.imports("fd", "handle"),
     )
     hipMemImportFromShareableHandleByValue = Op(
         Out("handle", k.ALLOCATION),
@@ -296,6 +381,7 @@ class HipCalls(RocrCalls):
         Fixed(k.RANGE_HANDLE_TYPE, c.RangeHandleType.hipMemRangeHandleTypeDmaBufFd),
         _no_wide_flags,
         cuda="cuMemGetHandleForAddressRange",
+        does=e.exports("pointer", "fd"),
     )
     hipImportExternalMemory = Op(
         Out("memory", k.EXTERNAL_MEMORY),
@@ -310,6 +396,7 @@ class HipCalls(RocrCalls):
             Member("handle.fd", 8, In("fd", k.INT)),
             Member("size", 24, _size),
         ),
+        does=e.imports("fd", "memory"),
     )
     hipExternalMemoryGetMappedBuffer = Op(
         _new_pointer,
@@ -320,38 +407,61 @@ class HipCalls(RocrCalls):
             Member("size", 8, _size),
             Member("offset", 0, In("offset", k.SIZE, 0)),
         ),
+        does=e.does(Verb.RETAINS, "memory", "pointer"),
     )
-    hipDestroyExternalMemory = Op(_external)
+    hipDestroyExternalMemory = Op(_external, does=e.releases("memory"))
 
     # Stream-ordered allocation
-    hipMallocAsync = Op(_new_pointer, _size, _stream_or_null, allocates=True)
-    hipMallocFromPoolAsync = Op(_new_pointer, _size, _pool, _stream_or_null, allocates=True)
-    hipFreeAsync = Op(_pointer, _stream_or_null)
-    hipDeviceGetDefaultMemPool = Op(Out("pool", k.POOL), _device)
-    hipDeviceGetMemPool = Op(Out("pool", k.POOL), _device)
-    hipDeviceSetMemPool = Op(_device, _pool)
-    hipMemPoolCreate = Op(Out("pool", k.POOL), _pool_properties, note="A `max_size` of 0 sets no limit.")
-    hipMemPoolDestroy = Op(_pool)
-    hipMemPoolTrimTo = Op(_pool, _size)
-    hipMemPoolGetAttribute = Op(_pool, In("attribute", k.POOL_ATTRIBUTE), Out("value", k.SIZE))
-    hipMemPoolSetAttribute = Op(_pool, In("attribute", k.POOL_ATTRIBUTE), _by_address(In("value", k.UINT64)))
-    hipMemPoolSetAccess = Op(_pool, _access, _one)
+    hipMallocAsync = Op(_new_pointer, _size, _stream_or_null, does=_FROM_A_POOL)
+    hipMallocFromPoolAsync = Op(
+        _new_pointer, _size, _pool, _stream_or_null, like="hipMallocAsync", does=_FROM_A_POOL
+    )
+    hipFreeAsync = Op(_pointer, _stream_or_null, does=e.QUEUES + e.releases("pointer"))
+    hipDeviceGetDefaultMemPool = Op(
+        Out("pool", k.POOL), _device, does=e.does(Verb.FINDS_DEFAULT_POOL, result="pool")
+    )
+    hipDeviceGetMemPool = Op(Out("pool", k.POOL), _device, does=e.does(Verb.FINDS_POOL, result="pool"))
+    hipDeviceSetMemPool = Op(_device, _pool, does=e.does(Verb.CHOOSES_POOL, "pool"))
+    hipMemPoolCreate = Op(
+        Out("pool", k.POOL),
+        _pool_properties,
+        note="A `max_size` of 0 sets no limit.",
+        does=e.creates(Sort.POOL, "pool"),
+    )
+    hipMemPoolDestroy = Op(_pool, does=e.releases("pool"))
+    hipMemPoolTrimTo = Op(_pool, _size, does=e.does(Verb.TRIMS, "pool"))
+    hipMemPoolGetAttribute = Op(_pool, In("attribute", k.POOL_ATTRIBUTE), Out("value", k.SIZE), does=e.TELLS)
+    hipMemPoolSetAttribute = Op(
+        _pool,
+        In("attribute", k.POOL_ATTRIBUTE),
+        _by_address(In("value", k.UINT64)),
+        does=e.does(Verb.CONFIGURES, "pool"),
+    )
+    hipMemPoolSetAccess = Op(_pool, _access, _one, does=e.does(Verb.GRANTS, "pool"))
     hipMemPoolSetAccessForDevices = Op(
         _pool, _access_for_devices, function="hipMemPoolSetAccess", note=_ONE_EACH
     )
-    hipMemPoolGetAccess = Op(Out("flags", k.ACCESS), _pool, _location)
-    hipMemPoolExportToShareableHandle = Op(Out("fd", k.INT), _pool, _posix_fd, _no_flags, drops_files=True)
-    hipMemPoolImportFromShareableHandle = Op(
-        Out("pool", k.POOL), In("fd", k.FD_BY_VALUE), _posix_fd, _no_flags
+    hipMemPoolGetAccess = Op(Out("flags", k.ACCESS), _pool, _location, does=e.TELLS)
+    hipMemPoolExportToShareableHandle = Op(
+        Out("fd", k.INT), _pool, _posix_fd, _no_flags, drops_files=True, does=e.exports("pool", "fd")
     )
-    hipMemPoolExportPointer = Op(Out("handle", k.POOL_POINTER_HANDLE), _pointer)
+    hipMemPoolImportFromShareableHandle = Op(
+        Out("pool", k.POOL), In("fd", k.FD_BY_VALUE), _posix_fd, _no_flags, does=e.imports("fd", "pool")
+    )
+    hipMemPoolExportPointer = Op(
+        Out("handle", k.POOL_POINTER_HANDLE), _pointer, does=e.exports("pointer", "handle")
+    )
     hipMemPoolImportPointer = Op(
-        _new_pointer, _pool, _by_address(In("handle", k.POOL_POINTER_HANDLE)), patience=IMPORT_RETRY_SECONDS
+        _new_pointer,
+        _pool,
+        _by_address(In("handle", k.POOL_POINTER_HANDLE)),
+        patience=IMPORT_RETRY_SECONDS,
+        does=e.imports("handle", "pointer"),
     )
 
     # Graphs and their memory
-    hipGraphCreate = Op(Out("graph", k.GRAPH), _no_flags)
-    hipGraphDestroy = Op(_graph)
+    hipGraphCreate = Op(Out("graph", k.GRAPH), _no_flags, does=e.creates(Sort.GRAPH, "graph"))
+    hipGraphDestroy = Op(_graph, does=e.releases("graph"))
     hipGraphGetNodes = Op(
         _graph,
         Out("node", k.GRAPH_NODE),
@@ -371,18 +481,23 @@ class HipCalls(RocrCalls):
             Member("bytesize", 104, _size),
             Member("dptr", 112, _new_pointer),
         ),
-        allocates=True,
+        does=e.creates(Sort.GRAPH_MEMORY, "pointer", "size", within="graph"),
     )
-    hipGraphAddMemFreeNode = Op(Out("node", k.GRAPH_NODE), _graph, _dependencies, _pointer)
+    hipGraphAddMemFreeNode = Op(
+        Out("node", k.GRAPH_NODE), _graph, _dependencies, _pointer, does=e.does(Verb.ADDS_FREE, "pointer")
+    )
     hipGraphInstantiateWithFlags = Op(
-        Out("executable", k.GRAPH_EXEC), _graph, In("flags", k.INSTANTIATE_FLAGS, 0)
+        Out("executable", k.GRAPH_EXEC),
+        _graph,
+        In("flags", k.INSTANTIATE_FLAGS, 0),
+        does=e.creates(Sort.EXECUTABLE, "executable", within="graph"),
     )
-    hipGraphLaunch = Op(_executable, _stream_or_null)
-    hipGraphExecDestroy = Op(_executable)
+    hipGraphLaunch = Op(_executable, _stream_or_null, does=e.QUEUES + e.does(Verb.LAUNCHES, "executable"))
+    hipGraphExecDestroy = Op(_executable, does=e.releases("executable"))
     hipDeviceGetGraphMemAttribute = Op(
-        _device, In("attribute", k.GRAPH_MEMORY_ATTRIBUTE), Out("value", k.SIZE)
+        _device, In("attribute", k.GRAPH_MEMORY_ATTRIBUTE), Out("value", k.SIZE), does=e.TELLS
     )
-    hipDeviceGraphMemTrim = Op(_device)
+    hipDeviceGraphMemTrim = Op(_device, does=e.does(Verb.TRIMS))
 
     # Kernels; cases use `load_kernel` and `launch`.
     _hipModuleLoadData = Op(
@@ -405,4 +520,5 @@ class HipCalls(RocrCalls):
         Fixed(k.POINTER, NULL),
         function="hipModuleLaunchKernel",
         cuda="cuLaunchKernel",
+        does=e.QUEUES,
     )

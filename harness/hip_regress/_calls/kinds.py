@@ -14,7 +14,7 @@ def _address(c_type: str, python: str) -> Kind:
 
 
 def _blob(c_type: str, python: str) -> Kind:
-    return Kind(c_type, Blob, lambda value: f"{value.hex()}...", python=python)
+    return Kind(c_type, Blob, lambda value: f"{value[:16].hex()}...", python=python)
 
 
 def _enum(c_type: str, enum: type[IntEnum], **differences: Any) -> Kind:
@@ -27,7 +27,7 @@ def _flags(enum: type[IntEnum], **differences: Any) -> Kind:
 
 def _list(element: Kind) -> Kind:
     def write(values: tuple[Any, ...]) -> str:
-        return f"[{', '.join('...' if each is ... else element.show(each) for each in values)}]"
+        return f"[{', '.join('...' if value is ... else element.show(value) for value in values)}]"
 
     return Kind(element.c_type, list, write, f"list[{element.python}]", element=element)
 
@@ -40,6 +40,8 @@ INT = Kind("int", c_int)
 UINT = Kind("unsigned int", c_uint)
 UINT64 = Kind("uint64_t", c_uint64)
 SIZE = Kind("size_t", c_size_t, _show_size)
+SKIPPED = Kind("", c_uint64)  # any parameter that fits one register
+NAME = Kind("", str)
 
 # A descriptor in a `void*`. HIP takes the VMM kind by address through 7.0, and by value from 7.1.
 FD_BY_VALUE = Kind("void*", c_void_p)
@@ -55,6 +57,8 @@ GRAPH_EXEC = _address("hipGraphExec_t", "GraphExec")
 EXTERNAL_MEMORY = _address("hipExternalMemory_t", "ExternalMemory")
 POOL = _address("hipMemPool_t", "Pool")
 ALLOCATION = _address("hipMemGenericAllocationHandle_t", "Allocation")
+ARRAY = _address("hipArray_t", "Array")
+MIPMAPPED_ARRAY = _address("hipMipmappedArray_t", "Array")
 MODULE = _address("hipModule_t", "Module")
 FUNCTION = _address("hipFunction_t", "Kernel")
 HOST_FUNCTION = _address("hipHostFn_t", "HostFunction")

@@ -42,15 +42,15 @@ class Ledger:
     def __enter__(self) -> "Ledger":
         self._older_threads = set(threading.enumerate())
         self._outer_hook, threading.excepthook = threading.excepthook, self._thread_ended
-        Failure.witnesses.append(self._failure_made)
+        Failure.listeners.append(self._failure_made)
         _ledgers.append(self)
         return self
 
     def __exit__(self, *_: object) -> None:
         _ledgers.remove(self)
-        Failure.witnesses.remove(self._failure_made)
+        Failure.listeners.remove(self._failure_made)
         threading.excepthook = self._outer_hook
-        timers = (each for each in self._own_threads() if isinstance(each, threading.Timer))
+        timers = (thread for thread in self._own_threads() if isinstance(thread, threading.Timer))
         _left_behind.update((*self._threads_at_work(), *timers))
 
     @contextmanager
@@ -94,7 +94,7 @@ class Ledger:
         return set(threading.enumerate()) - self._older_threads
 
     def _threads_at_work(self) -> Iterator[threading.Thread]:
-        """Those that are in the case's own code."""
+        """A thread is at work while it is in the case's own code."""
         tops = sys._current_frames()
         for thread in self._own_threads():
             top = tops.get(thread.ident or 0)
@@ -208,7 +208,7 @@ def is_failed_assertion(error: BaseException) -> bool:
 
 def _is_pytests(name: str, error: BaseException) -> bool:
     """By name, since a worker does not import pytest unless the case's function does."""
-    return [each.__name__ for each in type(error).__mro__[:2]] == [name, "OutcomeException"]
+    return [ancestor.__name__ for ancestor in type(error).__mro__[:2]] == [name, "OutcomeException"]
 
 
 def failed_assertion(error: BaseException) -> Wrong:

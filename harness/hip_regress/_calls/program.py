@@ -146,7 +146,7 @@ class Step:
     @property
     def needs(self) -> set[Result | Process]:
         """What earlier steps must have made for this one. The steps inside it have their own needs."""
-        found = {each for each in _parts_of(self.inputs) if isinstance(each, Result | Process)}
+        found = {part for part in _parts_of(self.inputs) if isinstance(part, Result | Process)}
         return found | {Process(self.process)} if self.process and self.operation != "spawn" else found
 
     @property
@@ -188,7 +188,7 @@ def renumbered(
         old: Result(number, old.type, (names or {}).get(old.number, old.name))
         for number, old in enumerate(own, first)
     }
-    return tuple(substituted(steps, Result, lambda each: new.get(each, each)))
+    return tuple(substituted(steps, Result, lambda result: new.get(result, result)))
 
 
 def substituted(part: Any, kind: Any, change: Callable[[Any], Any]) -> Any:
@@ -196,16 +196,16 @@ def substituted(part: Any, kind: Any, change: Callable[[Any], Any]) -> Any:
     if isinstance(part, kind):
         return change(part)
     if isinstance(part, tuple):
-        return tuple([substituted(each, kind, change) for each in part])
+        return tuple([substituted(element, kind, change) for element in part])
     if is_dataclass(part) and not isinstance(part, Result):
-        return type(part)(*[substituted(each, kind, change) for each in vars(part).values()])  # type: ignore[misc]
+        return type(part)(*[substituted(element, kind, change) for element in vars(part).values()])  # type: ignore[misc]
     return part
 
 
 def _parts_of(value: Any) -> Iterator[Any]:
     if isinstance(value, tuple):
-        for each in value:
-            yield from _parts_of(each)
+        for element in value:
+            yield from _parts_of(element)
     elif is_dataclass(value) and not isinstance(value, Result | Process | Function):
         yield from _parts_of(tuple(vars(value).values()))
     else:
@@ -213,5 +213,5 @@ def _parts_of(value: Any) -> Iterator[Any]:
 
 
 def _inside(step: Step) -> list[Step]:
-    functions = (each for each in step.inputs if isinstance(each, Function))
+    functions = (given for given in step.inputs if isinstance(given, Function))
     return [*(inner for function in functions for inner in function.steps), *(step.body or ())]

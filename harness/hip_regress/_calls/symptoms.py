@@ -34,7 +34,7 @@ class Symptom:
     @staticmethod
     def from_json(data: dict[str, Any]) -> "Symptom":
         kind = KINDS[data["kind"]]
-        given = {each.name: data[each.name] for each in fields(kind) if each.name in data}
+        given = {declared.name: data[declared.name] for declared in fields(kind) if declared.name in data}
         return kind(**{name: tuple(v) if isinstance(v, list) else v for name, v in given.items()})  # type: ignore[arg-type]
 
     def _answers(self, name: str) -> tuple[object, ...]:
@@ -161,17 +161,17 @@ RESOURCES = tuple(_RESOURCES)
 class Failure(Exception):
     """The runtime misbehaved. Carries the symptom out of the case."""
 
-    witnesses: ClassVar[list[Callable[["Failure"], None]]] = []  # the last is told of each that is made
+    listeners: ClassVar[list[Callable[["Failure"], None]]] = []  # the last is told of each that is made
 
     def __init__(self, symptom: Symptom) -> None:
         super().__init__(symptom)
         self.symptom = symptom
         self.time_ns = monotonic_ns()
-        for witness in self.witnesses[-1:]:
-            witness(self)
+        for listener in self.listeners[-1:]:
+            listener(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy in another process is not a new failure, so no witness is told."""
+        """A copy in another process is not a new failure, so no listener is told."""
         return Exception.__new__, (Failure, self.symptom), vars(self)
 
     def in_process(self, name: str) -> "Failure":

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from hip_regress._calls.hip import HipCalls
 from hip_regress._calls.symptoms import RESOURCES, Crash, Error, Hang, Leak, Symptom
+from hip_regress._calls.trigger import When
 from hip_regress._catalogue.variants import Variant
 from hip_regress._drm import DrmVersion, checked_limit, is_before
 from hip_regress._errors import UsageError
@@ -49,6 +50,7 @@ class Bug:
     It is only reported unless a measured record, `seen_virtual` or `seen_hardware` says otherwise.
     A promised fix closes no range. `blocks` are the symptoms by which it stops any other case.
     `due_to` names the IDs whose bug this one is, as a workload's replay meets it.
+    `trigger` is what any program must do to meet it, and `after_effects` are its further symptoms there.
     """
 
     def __init__(
@@ -76,6 +78,8 @@ class Bug:
         blocks_after: Iterable[str] = (),
         blocks_from_size: int = 0,
         due_to: Iterable[str] = (),
+        trigger: When | Iterable[When] = (),
+        after_effects: Iterable[Symptom] = (),
     ) -> None:
         self.symptoms = checked_symptoms(symptoms)
         self.since = None if since is None else checked_release(since)
@@ -100,6 +104,8 @@ class Bug:
         self.blocks_after = tuple(map(_function, as_tuple(blocks_after)))
         self.blocks_from_size = blocks_from_size
         self.due_to = as_tuple(due_to)
+        self.triggers = _triggers(trigger)
+        self.after_effects = _after_effects(after_effects)
         self._is_succeeded = False
         if type(blocks_from_size) is not int or blocks_from_size < 0:
             raise UsageError(f"blocks_from_size is {blocks_from_size!r}; give bytes, as in 2 * GiB")
@@ -117,10 +123,15 @@ class Bug:
 
     @property
     def stated_releases(self) -> list[Release]:
-        """Those in which its case says that it was found."""
+        """The releases in which its case says that the bug was found."""
         reported = (re.match(_REPORTED, str(text)) for text in self.reported_on)
         found = [self.checked_to, *(Release.parse(match[1]) for match in reported if match)]
         return [*filter(None, found), *self.seen_virtual, *self.seen_hardware]
+
+    @property
+    def all_symptoms(self) -> list[Symptom]:
+        """How it shows in its own case, and in any other program."""
+        return list(dict.fromkeys((*self.symptoms, *self.blocks, *self.after_effects)))
 
     def shows_as(self, seen: Symptom) -> bool:
         return any(symptom.matches(seen) for symptom in self.symptoms)
@@ -185,11 +196,35 @@ def _check_choice(name: str, value: str | None, choices: tuple[str, ...]) -> Non
 
 def _blocking(symptoms: tuple[Symptom, ...]) -> tuple[Symptom, ...]:
     """These excuse failures of every case, so none may be a wildcard."""
-    for each in symptoms:
-        if not isinstance(each, Error | Hang | Crash) or not each.call or getattr(each, "code", 0) is None:
+    for symptom in symptoms:
+        if (
+            not isinstance(symptom, Error | Hang | Crash)
+            or not symptom.call
+            or getattr(symptom, "code", 0) is None
+        ):
             raise UsageError(
                 "`blocks` takes Error(call, code), Hang(call) or Crash(call); "
                 "for anything wider, use `blocked_by` on the case that is blocked"
+            )
+    return symptoms
+
+
+def _triggers(given: When | Iterable[When]) -> tuple[When, ...]:
+    triggers = tuple(given) if isinstance(given, list | tuple) else (given,)
+    if not all(isinstance(trigger, When) for trigger in triggers):
+        raise UsageError(
+            'a trigger is a When or a list of them, as in When("hipFree", after="hipIpcGetMemHandle")'
+        )
+    return cast(tuple[When, ...], triggers)
+
+
+def _after_effects(given: Iterable[Symptom]) -> tuple[Symptom, ...]:
+    """A wildcard would give the bug's name to whatever fails after its trigger."""
+    symptoms = (given,) if isinstance(given, Symptom) else tuple(given)
+    for symptom in symptoms and checked_symptoms(symptoms):
+        if not any(getattr(symptom, name) for name in symptom.identity):
+            raise UsageError(
+                f"the after-effect {symptom.kind!r} is too wide; name its call, code, signal or value"
             )
     return symptoms
 

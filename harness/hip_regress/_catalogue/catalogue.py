@@ -12,7 +12,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from types import ModuleType
 
-from hip_regress._catalogue.entry import OWN_GROUPS, RESERVED_GROUPS, Entry, defined_by, entry_of
+from hip_regress._catalogue.entry import OWN_GROUPS, Entry, defined_by, entry_of
 from hip_regress._errors import UsageError
 from hip_regress._package import CASES
 
@@ -40,25 +40,6 @@ class Catalogue:
     def get(self, id: str) -> Entry | None:
         return self._index.entries.get(id)
 
-    def named_by(self, entry: Entry, id: str) -> Entry | None:
-        """What that case means by this ID. One of ours always means one of ours, even if that is left out."""
-        return self._index.ours.get(id) if entry.is_ours else self.get(id)
-
-    def source_of(self, id: str, title: str) -> Entry | None:
-        """The case that gave a stored result."""
-        entry = self.get(id)
-        return entry if entry and entry.gave(title) else None
-
-    def leaves_out(self, entry: Entry) -> bool:
-        return self._index.leaves_out(entry)
-
-    @property
-    def notes(self) -> list[str]:
-        taken = [group for group in OWN_GROUPS if group in self._index.taken]
-        groups = " and ".join(taken)
-        note = f"our {groups} cases are left out, since yours have such IDs; to get both, rename yours"
-        return [note] if taken else []
-
     def files_of(self, id: str) -> list[Path]:
         """The test files that define this ID, or import it."""
         return self._index.files.get(id, [])
@@ -66,10 +47,7 @@ class Catalogue:
     def may_block(self, entry: Entry) -> list[Entry]:
         """Those that `entry` names in `blocked_by`, and those with a bug that can stop any case."""
         ids = {*self._index.blocking, *entry.blocked_by}
-        found = (
-            each for id in sorted(ids, key=id_order) for each in (self._index.ours.get(id), self.get(id))
-        )
-        return list({(each.id, each.is_ours): each for each in found if each}.values())
+        return [self._index.entries[id] for id in sorted(ids, key=id_order) if id in self._index.entries]
 
     def add(self, entry: Entry) -> None:
         self._index.add(entry)
@@ -82,30 +60,17 @@ class Catalogue:
 class _Index:
     def __init__(self) -> None:
         self.entries: dict[str, Entry] = {}
-        self.ours: dict[str, Entry] = {}  # with those that are left out
-        self.taken: set[str] = set()  # our groups whose prefix private cases have
         self.files: dict[str, list[Path]] = {}
         self.blocking: set[str] = set()
         self._defining_file: dict[str, Path] = {}
 
-    def leaves_out(self, entry: Entry) -> bool:
-        return entry.group in self.taken and entry.is_ours
-
     def add(self, entry: Entry) -> None:
-        if entry.is_ours:
-            self.ours.setdefault(entry.id, entry)
-        elif entry.group in OWN_GROUPS and entry.group not in (*RESERVED_GROUPS, *self.taken):
-            self.taken.add(entry.group)
-            self.entries = {id: each for id, each in self.entries.items() if each.group != entry.group}
-            self.files = {id: paths for id, paths in self.files.items() if id in self.entries}
-        if self.leaves_out(entry):
-            return
+        if entry.group in OWN_GROUPS and not entry.is_ours:
+            raise UsageError(f"{entry.path}: the prefix of {entry.id} is ours; use your own, as in ACME-001")
         other = self.entries.setdefault(entry.id, entry)
         same_name = other.function.__name__ == entry.function.__name__
         if not same_name or not (other.path == entry.path or entry.is_ours):
             raise _duplicate(entry.id, entry.path, other.path)
-        if entry.group in RESERVED_GROUPS and not entry.is_ours:
-            raise UsageError(f"{entry.path}: the prefix of {entry.id} is ours; use your own, as in ACME-001")
         labels = {label for variant in entry.variants for label in variant.labels}
         for bug in entry.known:
             if bug.variant is not None and bug.variant not in labels:
@@ -141,8 +106,7 @@ class _Index:
         found: dict[str, Entry] = {}
         for entry in (*filter(None, map(entry_behind, _members(module))), *defined.values()):
             self.add(entry)
-            if not self.leaves_out(entry):
-                found.setdefault(entry.id, entry)
+            found.setdefault(entry.id, entry)
         for id in found:
             self.files.setdefault(id, []).append(path)
         return list(found.values())
@@ -157,13 +121,13 @@ def id_order(id: str) -> tuple[int, str, int]:
 def entry_behind(function: object) -> Entry | None:
     """Also looks through decorators that do not use `functools.wraps`."""
     waiting, seen = [function], set()
-    for each in waiting:
-        if entry := entry_of(each):
+    for member in waiting:
+        if entry := entry_of(member):
             return entry
-        if id(each) not in seen:
-            seen.add(id(each))
+        if id(member) not in seen:
+            seen.add(id(member))
             waiting += [
-                held for held in _held_by(each) if isinstance(held, partial) or inspect.isfunction(held)
+                held for held in _held_by(member) if isinstance(held, partial) or inspect.isfunction(held)
             ]
     return None
 

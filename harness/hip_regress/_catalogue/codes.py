@@ -58,4 +58,6 @@ def code_of(text: str) -> int | None:
 
 def words_for(code: int) -> str:
     """All its names, and its message."""
-    return " ".join(text for table in (_BY_NAME, _BY_MESSAGE) for text, each in table.items() if each == code)
+    return " ".join(
+        text for table in (_BY_NAME, _BY_MESSAGE) for text, number in table.items() if number == code
+    )

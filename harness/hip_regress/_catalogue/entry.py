@@ -29,9 +29,7 @@ from hip_regress._release import Release
 from hip_regress._words import AMD_DRIVERS, DeviceKind, Driver, IpcMode
 
 ID_PATTERN = r"[A-Z][A-Z0-9]*-[0-9]{3,}"
-RESERVED_GROUPS = ("IPC", "EVENT", "VMM", "POOL")
-# Users had private IDs before we had the last four groups, so their cases may still take those prefixes.
-OWN_GROUPS = (*RESERVED_GROUPS, "GRAPH", "EXT", "HOST", "USE")
+OWN_GROUPS = ("IPC", "EVENT", "VMM", "POOL", "GRAPH", "EXT", "HOST", "USE")
 _ATTRIBUTE = "_hip_regress_entry"
 _DEFINED = "_hip_regress_defined"
 
@@ -68,7 +66,7 @@ class Entry:
 
     @property
     def needed_driver(self) -> str:
-        """In words; empty if any will do."""
+        """The driver that it needs, in words. It is empty if any will do."""
         kind = f"the {self.driver} driver" if self.driver else "a driver" if self.drm_before else ""
         return kind + (f" with DRM before {self.drm_before}" if self.drm_before else "")
 
@@ -92,10 +90,6 @@ class Entry:
     def dependencies(self) -> tuple[str, ...]:
         """The IDs that its workload depends on."""
         return self.workload.depends_on if self.workload else ()
-
-    def gave(self, title: str) -> bool:
-        """Whether a stored result with this ID and that title is its own, and not a private case's."""
-        return not self.is_ours or self.group in RESERVED_GROUPS or title == self.title
 
     @property
     def variants(self) -> tuple[Variant, ...]:
@@ -254,11 +248,11 @@ def _checked_notes(
     blocked_by: Mapping[str, Symptom] | None,
     workaround: str | None,
 ) -> dict[str, Any]:
-    """Those that were given, as fields of an entry."""
+    """Turns the notes that were given into fields of an entry."""
     bugs = (known,) if isinstance(known, Bug) else tuple(known)
     if not all(isinstance(bug, Bug) for bug in bugs):
         raise UsageError(f'{id}: `known` takes bugs, as in known=[Bug(Leak("vram"))]')
-    for other in (each for bug in bugs for each in bug.due_to):
+    for other in (id for bug in bugs for id in bug.due_to):
         _check_id(other)
     link_successors(bugs)
     blockers = dict(blocked_by or {})

@@ -84,7 +84,7 @@ class Record:
     @property
     def dates(self) -> str:
         """When it was measured: a day, or the first and the last."""
-        first, *later = sorted({each.date or self.stack["date"] for each in self.results.values()})
+        first, *later = sorted({result.date or self.stack["date"] for result in self.results.values()})
         return f"{first} to {later[-1]}" if later else str(first)
 
     def of(self, entry: Entry, variant: Variant) -> Measured | None:
@@ -94,29 +94,37 @@ class Record:
         """The variants that reached a verdict here, and in which the bug could have shown."""
         if not applies(bug, entry.runs_on(self.traits)):
             return []
-        found = (self.of(entry, each) for each in entry.variants if bug in bugs_of(entry.known, each))
-        return [each for each in found if each and each.runs]
+        found = (
+            self.of(entry, variant) for variant in entry.variants if bug in bugs_of(entry.known, variant)
+        )
+        return [measured for measured in found if measured and measured.runs]
 
     def shows(self, entry: Entry, bug: Bug) -> bool:
         """A pre-release may have a bug or one that comes after it. What fits both counts for the later."""
-        later = [each for each in entry.known if each.since and bug.fixed_in and each.since >= bug.fixed_in]
+        later = [
+            other for other in entry.known if other.since and bug.fixed_in and other.since >= bug.fixed_in
+        ]
         return any(
             bug.shows_as(symptom)
-            and not any(other.shows_as(symptom) and each in self.trials(entry, other) for other in later)
-            for each in self.trials(entry, bug)
-            for symptom in each.symptoms
+            and not any(other.shows_as(symptom) and trial in self.trials(entry, other) for other in later)
+            for trial in self.trials(entry, bug)
+            for symptom in trial.symptoms
         )
 
     def text(self) -> str:
         """JSON, with a line for each variant."""
-        lines = [f"  {json.dumps(name)}: {json.dumps(each.to_json())}" for name, each in self.results.items()]
+        lines = [
+            f"  {json.dumps(name)}: {json.dumps(result.to_json())}" for name, result in self.results.items()
+        ]
         head = json.dumps({"stack": self.stack}, indent=1).removesuffix("\n}")
         return "\n".join([f"{head},", ' "results": {', ",\n".join(lines), " }", "}\n"])
 
     @classmethod
     def read(cls, path: Path) -> "Record":
         data = json.loads(path.read_bytes())
-        return cls(data["stack"], {name: Measured.from_json(each) for name, each in data["results"].items()})
+        return cls(
+            data["stack"], {name: Measured.from_json(result) for name, result in data["results"].items()}
+        )
 
 
 def key(id: str, variant: str) -> str:
@@ -164,11 +172,11 @@ def seen_gone(entry: Entry, bug: Bug) -> Release | None:
     failing = [record for record in ours if record.shows(entry, bug)]
     if not bug.fixed_in or not failing:
         return None
-    variants = [each for each in entry.variants if bug in bugs_of(entry.known, each)]
-    for record in (each for each in ours if each.release > failing[-1].release):
+    variants = [variant for variant in entry.variants if bug in bugs_of(entry.known, variant)]
+    for record in (record for record in ours if record.release > failing[-1].release):
         if applies(bug, replace(entry.runs_on(record.traits), release=failing[-1].release)):
-            found = [record.of(entry, each) for each in variants]
-            has_passed = all(each and each.runs and not each.failures for each in found)
+            found = [record.of(entry, variant) for variant in variants]
+            has_passed = all(measured and measured.runs and not measured.failures for measured in found)
             if has_passed and record.release.includes(bug.fixed_in) is not False:
                 return record.release
     return None

@@ -5,11 +5,12 @@ import re
 from dataclasses import dataclass, replace
 
 from hip_regress._calls.constants import Code
+from hip_regress._calls.sameness import may_be
 from hip_regress._calls.symptoms import Crash, Error, Hang, Symptom
+from hip_regress._calls.trigger import Fact
 from hip_regress._catalogue.bug import Bug
 from hip_regress._catalogue.codes import code_of, words_for
 from hip_regress._catalogue.entry import Entry
-from hip_regress._catalogue.matching import may_show, symptoms_of
 from hip_regress._catalogue.steps import calls_of, hip_functions
 from hip_regress._errors import UsageError
 from hip_regress._release import Release
@@ -59,10 +60,10 @@ class Query:
 
     def _resembles(self, entry: Entry, bug: Bug) -> bool:
         if self.code is not None:
-            return self.symptom in (None, Error.kind) and may_show(entry, bug, Error(self.call, self.code))
+            return self.symptom in (None, Error.kind) and _may_show(entry, bug, Error(self.call, self.code))
         if self.call and self.symptom in (Error.kind, Hang.kind, Crash.kind):
-            return may_show(entry, bug, Symptom.from_json({"kind": self.symptom, "call": self.call}))
-        return not self.symptom or any(each.kind == self.symptom for each in bug.symptoms)
+            return _may_show(entry, bug, Symptom.from_json({"kind": self.symptom, "call": self.call}))
+        return not self.symptom or any(symptom.kind == self.symptom for symptom in bug.symptoms)
 
 
 def mentions(entry: Entry, text: str) -> bool:
@@ -70,11 +71,15 @@ def mentions(entry: Entry, text: str) -> bool:
     about = [entry.id, entry.title, entry.story, entry.workaround or ""]
     about += [entry.workload.name, entry.workload.software] if entry.workload else []
     for bug in entry.known:
-        about += [bug.cause or "", *map(str, symptoms_of(bug))]
-        about += [words_for(each.code) for each in symptoms_of(bug) if isinstance(each, Error) and each.code]
-        about += [f"{each.kind} {_ALSO_CALLED.get(each.kind, '')}" for each in bug.symptoms]
+        about += [bug.cause or "", *map(str, bug.all_symptoms)]
+        about += [
+            words_for(symptom.code)
+            for symptom in bug.all_symptoms
+            if isinstance(symptom, Error) and symptom.code
+        ]
+        about += [f"{symptom.kind} {_ALSO_CALLED.get(symptom.kind, '')}" for symptom in bug.symptoms]
     written = " ".join(about).casefold()
-    words = [re.sub(r"(?<=\w{4})(s|ed|ing)$", "", each) for each in re.findall(r"\w+", text.casefold())]
+    words = [re.sub(r"(?<=\w{4})(s|ed|ing)$", "", word) for word in re.findall(r"\w+", text.casefold())]
     return bool(words) and all(re.search(rf"\b{word}", written) for word in words)
 
 
@@ -113,3 +118,12 @@ def _span(text: str) -> tuple[Release, Release]:
     # AMD finished no 7.15, so that series begins with its earliest builds.
     first = replace(first, suffix=".dev0") if first.is_prerelease else first
     return first, Release(first.major, first.minor if "." in bare else _LAST, _LAST)
+
+
+def _may_show(entry: Entry, bug: Bug, seen: Symptom) -> bool:
+    """The other threads of a race stop too, in any of its calls."""
+    if any(may_be(symptom, seen) for symptom in bug.all_symptoms):
+        return True
+    is_race = any(Fact.THREADS in trigger.facts for trigger in bug.triggers)
+    hangs = any(isinstance(symptom, Hang) for symptom in bug.symptoms)
+    return is_race and hangs and isinstance(seen, Hang) and seen.call in calls_of(entry)

@@ -20,9 +20,7 @@ def select(entries: Iterable[Entry], wanted: Iterable[str]) -> list[Entry]:
     for text in wanted:
         chosen.update(entry.id for entry in find(everything, text))
         for replay in replays_named(everything, text):
-            # Where a private case has taken one of our IDs, our workload does not depend on that case.
-            candidates = (each for each in everything if each.id in replay.dependencies)
-            chosen.update(each.id for each in candidates if each.is_ours or not replay.is_ours)
+            chosen.update(replay.dependencies)
     return [entry for entry in everything if not chosen or entry.id in chosen]
 
 
@@ -59,7 +57,7 @@ def choose(
 def select_one(entries: Iterable[Entry], text: str) -> Entry:
     first, *others = found = find(list(entries), text)
     if others:
-        names = (f"{each.id} ({each.workload.name})" if each.workload else each.id for each in found)
+        names = (f"{entry.id} ({entry.workload.name})" if entry.workload else entry.id for entry in found)
         raise UsageError(f"{text!r} names several reproducers; choose one: {', '.join(names)}")
     return first
 
@@ -82,10 +80,10 @@ def replays_named(entries: Iterable[Entry], text: str) -> list[Entry]:
         return []
     name = _normal_name(text)
     replays = [(entry, entry.workload) for entry in everything if entry.workload]
-    return [entry for entry, each in replays if each.name == name] or [
+    return [entry for entry, workload in replays if workload.name == name] or [
         entry
-        for entry, each in replays
-        if each.name.startswith(f"{name}-") or name == _normal_name(each.software)
+        for entry, workload in replays
+        if workload.name.startswith(f"{name}-") or name == _normal_name(workload.software)
     ]
 
 
@@ -148,7 +146,7 @@ def _not_found(entries: list[Entry], text: str, is_report: bool) -> str:
     names = [*groups, *(entry.id for entry in entries)]
     group, dash, number = normal_id(text).partition("-")
     # The number is more often right than the prefix.
-    mended = [f"{each}{dash}{number}" for each in difflib.get_close_matches(group, groups, n=1)]
+    mended = [f"{match}{dash}{number}" for match in difflib.get_close_matches(group, groups, n=1)]
     close = [name for name in mended if name in names] or difflib.get_close_matches(
         normal_id(text), names, n=1
     )

@@ -20,17 +20,17 @@ class Status:
 
 
 def status_of(entry: Entry, record: Record) -> Status:
-    found = [(variant, each) for variant in entry.variants if (each := record.of(entry, variant))]
+    found = [(variant, measured) for variant in entry.variants if (measured := record.of(entry, variant))]
     if not found:
         return Status("not run")
-    stopped = [(variant, each) for variant, each in found if not each.runs]
-    failed = [each for _, each in found if each.failures]
+    stopped = [(variant, measured) for variant, measured in found if not measured.runs]
+    failed = [measured for _, measured in found if measured.failures]
     # A known symptom proves nothing while the control cannot run.
     if failed and not any(variant.is_control for variant, _ in stopped):
         return _failing([bug for bug in entry.known if record.shows(entry, bug)], failed)
-    some_passed = not failed and any(each.runs and not variant.is_control for variant, each in found)
+    some_passed = not failed and any(measured.runs and not variant.is_control for variant, measured in found)
     partly = "partly " if some_passed else ""
-    if blocker := next((each.blocked_by for _, each in stopped if each.blocked_by), None):
+    if blocker := next((measured.blocked_by for _, measured in stopped if measured.blocked_by), None):
         return Status(f"{partly}blocked by {blocker}")
     if stopped:
         return Status(f"{partly}n/a")
@@ -42,10 +42,10 @@ def status_of(entry: Entry, record: Record) -> Status:
 
 
 def _failing(bugs: list[Bug], failed: list[Measured]) -> Status:
-    words = " or ".join(sorted({_kind(symptom) for each in failed for symptom in each.symptoms}))
+    words = " or ".join(sorted({_kind(symptom) for measured in failed for symptom in measured.symptoms}))
     if bugs and all(bug.build == Build.ASSERTIONS for bug in bugs):
         words += ", with assertions on"
-    failures, runs = sum(each.failures for each in failed), sum(each.runs for each in failed)
+    failures, runs = sum(measured.failures for measured in failed), sum(measured.runs for measured in failed)
     share = f"{failures} of {runs}" if failures < runs or any(bug.intermittent for bug in bugs) else ""
     if bugs and all(bug.deliberate for bug in bugs):
         return Status(f"differs: {words}", share)
@@ -72,9 +72,9 @@ def hardware_name(record: Record) -> str:
 def on_cuda(entry: Entry) -> dict[str, str] | None:
     """A failure there is never recorded, since no bug of ours explains one."""
     for record in records(DeviceKind.CUDA):
-        found = [each for variant in entry.variants if (each := record.of(entry, variant))]
+        found = [measured for variant in entry.variants if (measured := record.of(entry, variant))]
         if len(found) == len(entry.variants):
-            reason = next((each.unsupported or "" for each in found if not each.runs), "")
+            reason = next((measured.unsupported or "" for measured in found if not measured.runs), "")
             return {
                 "outcome": "unsupported" if reason else "passed",
                 "reason": reason,

@@ -78,9 +78,9 @@ def _names_used_by(entry: Entry) -> set[str]:
 def _helpers_of(function: Callable[..., Any]) -> Iterator[Any]:
     names = names_in(function.__code__)
     found = [function.__globals__[name] for name in names & function.__globals__.keys()]
-    for module in [each for each in found if isinstance(each, ModuleType)]:
+    for module in [module for module in found if isinstance(module, ModuleType)]:
         found += [vars(module)[name] for name in names & vars(module).keys()]
-    for owner in [each for each in found if isinstance(each, type)]:
+    for owner in [value for value in found if isinstance(value, type)]:
         found += vars(owner).values()
     for helper in map(inspect.unwrap, filter(inspect.isfunction, found)):
         if helper.__globals__ is function.__globals__ or not is_library(helper.__code__, helper.__globals__):

@@ -39,7 +39,7 @@ def variants(**axes: Iterable[Any] | Mapping[str, Any]) -> Callable[[Case], Case
     def decorate(case: Case) -> Case:
         if hasattr(case, _ATTRIBUTE):
             raise UsageError("a case takes one @variants; give it all the arguments")
-        setattr(case, _ATTRIBUTE, tuple(_variant(axes, each) for each in itertools.product(*choices)))
+        setattr(case, _ATTRIBUTE, tuple(_variant(axes, choice) for choice in itertools.product(*choices)))
         return case
 
     return decorate

@@ -97,3 +97,8 @@ def link_name(url: str) -> str:
     if match := re.match(r"https://github\.com/([^/]+/[^/]+)/commit/([0-9a-f]{7,9})", url):
         return f"{match[1]}@{match[2]}"
     return re.split(r"[#?]", url)[0].rstrip("/").rpartition("/")[2]
+
+
+def describe_trigger(bug: Bug) -> str:
+    later = f". It may also show as: {'; '.join(map(str, bug.after_effects))}" if bug.after_effects else ""
+    return f"a program {', or '.join(map(str, bug.triggers))}{later}"

@@ -12,7 +12,7 @@ from hip_regress._reports.screen import say
 from hip_regress._reports.terminal import describe_stack
 from hip_regress._results.baseline_file import baseline_text
 from hip_regress._results.nights import Column, Night, read_night
-from hip_regress._results.observation import Observed
+from hip_regress._verdicts.observation import Observed
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     run = _column(read_night(arguments.folder), arguments.machine).run
-    if not any(each.observed is not Observed.ERROR for case in run.results for each in case.variants):
+    if not any(variant.observed is not Observed.ERROR for case in run.results for variant in case.variants):
         raise UsageError(f"{arguments.folder} holds no verdict; make a baseline from a run that has some")
     text = baseline_text(run, describe_stack(run.environment))
     path = (arguments.output or arguments.folder / "baseline.toml").resolve()

@@ -20,18 +20,18 @@ from hip_regress._catalogue.select import normal_id, select_one
 from hip_regress._catalogue.wording import describe_fix
 from hip_regress._cli.main import explain
 from hip_regress._cli.shared import add_options, compared
+from hip_regress._comparison.behaviour import Behaviour, observe
 from hip_regress._devices.choice import choose_kind
 from hip_regress._errors import HarnessError, HipRegressError, UsageError
 from hip_regress._processes.workspace import Workspace
 from hip_regress._release import Release
 from hip_regress._reports.screen import say
-from hip_regress._results.behaviour import Behaviour, observe
 from hip_regress._results.folder import check_unused, hold
-from hip_regress._results.observation import Observed
 from hip_regress._results.stacks import is_virtual
-from hip_regress._results.verdict import RACES_TO_BE_FIXED
 from hip_regress._session.options import STACK_OPTIONS, Options, positive_count
 from hip_regress._session.stack import injected
+from hip_regress._verdicts.observation import Observed
+from hip_regress._verdicts.verdict import RACES_TO_BE_FIXED
 from hip_regress._words import DeviceKind
 
 _PASSED_ON = (*(name for name in STACK_OPTIONS if name != "runtime"), "cases", "allow_harmful", "rocm_log")

@@ -14,8 +14,8 @@ from hip_regress._reports.bundle import ISSUE, Bundle, make_bundle, write_archiv
 from hip_regress._reports.screen import say
 from hip_regress._results.folder import read_run, runs_in
 from hip_regress._results.model import Run
-from hip_regress._results.verdict import Outcome
 from hip_regress._session.options import Options
+from hip_regress._verdicts.verdict import Outcome
 from hip_regress._words import DeviceKind
 
 

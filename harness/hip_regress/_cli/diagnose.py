@@ -17,6 +17,7 @@ from hip_regress._diagnose.stuck import look_at
 from hip_regress._diagnose.suspects import suspects
 from hip_regress._errors import HarnessError, UsageError
 from hip_regress._files import check_free
+from hip_regress._matching.ranking import triggers_of
 from hip_regress._reports.screen import say
 from hip_regress._reports.terminal import describe_stack
 from hip_regress._results.folder import hold, runs_in
@@ -53,6 +54,8 @@ def execute(arguments: argparse.Namespace) -> int:
     if arguments.symptom and arguments.log is None:
         raise UsageError("--symptom goes with --log; drop it, since a running program shows its own")
     options = Options.read(arguments)
+    catalogue = Catalogue(options.cases)
+    triggers = triggers_of(catalogue)
     with contextlib.ExitStack() as cleanup:
         if options.out:
             cleanup.enter_context(hold(options.out))
@@ -60,20 +63,22 @@ def execute(arguments: argparse.Namespace) -> int:
                 raise UsageError(f"--out {options.out} already holds results; choose a new folder")
             check_free(options.out, [EVIDENCE])
         if arguments.log is not None:
-            log = read_log(arguments.log, arguments.symptom)
+            log = read_log(arguments.log, triggers, arguments.symptom)
             named = cleanup.enter_context(open_stack(options.stack)) if _names_a_stack(options) else None
-            return _conclude(log.diagnosis(named, options.rocm_version), named, options)
+            return _conclude(log.diagnosis(named, options.rocm_version), named, options, catalogue)
         if arguments.pid:
             diagnosis = look_at(
-                arguments.pid, options.stack.timeout_scale, stated_release(options.rocm_version)
+                arguments.pid, options.stack.timeout_scale, stated_release(options.rocm_version), triggers
             )
             if _names_a_stack(options):
-                return _conclude(diagnosis, stack_of_process(diagnosis, options.stack, cleanup), options)
+                return _conclude(
+                    diagnosis, stack_of_process(diagnosis, options.stack, cleanup), options, catalogue
+                )
             if diagnosis.sightings:
                 diagnosis.lines.append(
                     "To try the bugs that fit on its stack, add --runtime or `--device amd`."
                 )
-            return _conclude(diagnosis, None, options)
+            return _conclude(diagnosis, None, options, catalogue)
         stack = cleanup.enter_context(open_stack(options.stack))
         flags = options.on_this_machine().arguments(names=STACK_OPTIONS)
         if arguments.gpus and stack.testbed.is_hardware:
@@ -81,9 +86,11 @@ def execute(arguments: argparse.Namespace) -> int:
         flags += [f"--gpus={arguments.gpus}"] if arguments.gpus else []
         again = shlex.join(["hip-regress", "diagnose", *flags, "--", *arguments.rest])
         diagnosis = run_program(
-            stack, arguments.rest, again, lambda text: say(text, sys.stderr), arguments.gpus
+            stack, arguments.rest, again, lambda text: say(text, sys.stderr), triggers, arguments.gpus
         )
-        return _conclude(diagnosis, stack_of_program(diagnosis, stack, options.stack, cleanup), options)
+        return _conclude(
+            diagnosis, stack_of_program(diagnosis, stack, options.stack, cleanup), options, catalogue
+        )
 
 
 def _names_a_stack(options: Options) -> bool:
@@ -91,14 +98,12 @@ def _names_a_stack(options: Options) -> bool:
     return bool(options.runtime or options.device != "auto")
 
 
-def _conclude(diagnosis: Diagnosis, stack: Stack | None, options: Options) -> int:
+def _conclude(diagnosis: Diagnosis, stack: Stack | None, options: Options, catalogue: Catalogue) -> int:
     heading = (
         [f"hip-regress: {describe_stack(diagnosis.environment)}"] if "gpu" in diagnosis.environment else []
     )
     say("\n".join([*heading, *diagnosis.report]))
-    found = suspects(
-        Catalogue(options.cases), diagnosis.sightings, stack, options.allow_harmful, diagnosis.elsewhere
-    )
+    found = suspects(catalogue, diagnosis.sightings, stack, options.allow_harmful, diagnosis.elsewhere)
     if lines := found.lines():
         say("\n".join(["", *lines]))
     if options.out:

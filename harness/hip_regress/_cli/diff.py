@@ -6,14 +6,14 @@ import sys
 
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._cli.shared import add_options, add_release_options, release_stack
+from hip_regress._comparison.changes import compare
+from hip_regress._comparison.gate import NO, NO_VERDICT, YES
+from hip_regress._comparison.release_runs import read_nights
+from hip_regress._comparison.upgrade import upgrades
 from hip_regress._reports.changes import diff_lines
 from hip_regress._reports.screen import say, width_of
 from hip_regress._reports.upgrade import upgrade_lines
-from hip_regress._results.changes import compare
-from hip_regress._results.gate import NO, NO_VERDICT, YES
-from hip_regress._results.observation import Observed
-from hip_regress._results.release_runs import read_nights
-from hip_regress._results.upgrade import upgrades
+from hip_regress._verdicts.observation import Observed
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -35,7 +35,6 @@ def execute(arguments: argparse.Namespace) -> int:
             say(line)
     if any(comparison.worse for comparison in comparisons):
         return NO
-    # Copies of the first upgrade-gate.sh take this status for the gate's answer.
     undecided = {
         way.id: None
         for comparison in comparisons

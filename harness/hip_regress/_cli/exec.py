@@ -11,6 +11,7 @@ from hip_regress._errors import UsageError
 from hip_regress._processes import family
 from hip_regress._processes.workspace import Workspace
 from hip_regress._reports.screen import say
+from hip_regress._runtimes.command import Command
 from hip_regress._session.options import Options, positive_count
 from hip_regress._session.stack import find_runtime, runtime_environment
 from hip_regress._units import MiB
@@ -53,9 +54,10 @@ def execute(arguments: argparse.Namespace) -> int:
     config = replace(
         options.device.config, gpus=arguments.gpus, vram=(arguments.vram or 0) * MiB, drm_minor=arguments.drm
     )
-    command = runtime.command(
-        arguments.rest, config.description.target, runtime_environment(runtime, options)
+    command = Command.of(
+        runtime, arguments.rest, config.description.target, runtime_environment(runtime, options)
     )
+    command.check()
     with Workspace() as workspace, workspace.owning():
         scratch = workspace.new_scratch()
         with VirtualGpu(scratch, config) as gpu:

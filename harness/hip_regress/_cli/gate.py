@@ -6,14 +6,14 @@ from pathlib import Path
 
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._cli.shared import add_options
+from hip_regress._comparison.changes import compare
+from hip_regress._comparison.gate import gate
+from hip_regress._comparison.release_runs import release_named
 from hip_regress._errors import HarnessError, UsageError
 from hip_regress._reports.changes import diff_lines, gate_lines, incompleteness
 from hip_regress._reports.screen import say, wants_colour, width_of
 from hip_regress._reports.workloads import workload_lines
-from hip_regress._results.changes import compare
-from hip_regress._results.gate import gate
 from hip_regress._results.nights import Night, read_night
-from hip_regress._results.release_runs import release_named
 from hip_regress._session.options import Options
 
 
@@ -42,7 +42,7 @@ def execute(arguments: argparse.Namespace) -> int:
         return 0
     new = read_night(arguments.new)
     comparisons = compare(old, new)
-    if alone := [each.heading for each in comparisons if each.old is None]:
+    if alone := [comparison.heading for comparison in comparisons if comparison.old is None]:
         raise UsageError(f"{old.folder} has no run to compare {alone[0]} with; name one run on each side")
     decision = gate(new, comparisons)
     catalogue = Catalogue(Options.read(arguments).cases)

@@ -102,7 +102,7 @@ def _figures(folder: Folder) -> str:
     summary = folder.summary
     minutes, seconds = divmod(round(summary.seconds), 60)
     rate = summary.calls / max(summary.seconds, 1)
-    unknown = sum(each.known_as is None for each in summary.findings)
+    unknown = sum(finding.known_as is None for finding in summary.findings)
     return (
         f"{minutes}:{seconds:02}  {counted(summary.programs, 'program')}, {summary.calls} checked calls "
         f"({rate:.0f} a second), {counted(len(summary.findings), 'finding')}, {unknown} unknown"

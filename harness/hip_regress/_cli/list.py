@@ -62,13 +62,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     options = Options.read(arguments)
     filters = (
-        each or [None] for each in (arguments.call, arguments.symptom, arguments.release, arguments.code)
+        wanted or [None] for wanted in (arguments.call, arguments.symptom, arguments.release, arguments.code)
     )
     target = MODELS[options.model].target if options.model else None
-    queries = [replace(Query.parse(*each), target=target) for each in product(*filters)]
+    queries = [replace(Query.parse(*combination), target=target) for combination in product(*filters)]
     catalogue = Catalogue(options.cases)
-    for note in catalogue.notes:
-        say(f"hip-regress: {note}", sys.stderr)
     chosen = _chosen(list(catalogue), options.id, arguments.group)
     chosen = [entry for entry in chosen if all(mentions(entry, text) for text in arguments.text)]
     entries = [entry for entry in chosen if _fits(entry, queries)]
@@ -94,17 +92,17 @@ def _chosen(entries: list[Entry], typed: Sequence[str], groups: list[str]) -> li
     # Among other words, "pool" is a word and not a group.
     text = " ".join(typed)
     code = code_of(text)
-    found = [each for each in entries if (Query(code=code).fits(each) if code else mentions(each, text))]
+    found = [entry for entry in entries if (Query(code=code).fits(entry) if code else mentions(entry, text))]
     if not (found or (code and not text.isdecimal())) or any(
-        re.fullmatch(r"[A-Za-z]+-[0-9]+", each) for each in unknown
+        re.fullmatch(r"[A-Za-z]+-[0-9]+", word) for word in unknown
     ):
         raise next(iter(unknown.values()))
-    return [each for each in select(entries, groups) if each in found]
+    return [entry for entry in select(entries, groups) if entry in found]
 
 
 def _fits(entry: Entry, queries: list[Query]) -> bool:
-    makes_every_call = all(Query(each.call).fits(entry) for each in queries)
-    return makes_every_call and any(each.fits(entry) for each in queries)
+    makes_every_call = all(Query(query.call).fits(entry) for query in queries)
+    return makes_every_call and any(query.fits(entry) for query in queries)
 
 
 def _line(entry: Entry, queries: list[Query]) -> str:

@@ -18,10 +18,10 @@ from hip_regress._results import folder
 from hip_regress._results.model import Run
 from hip_regress._results.nights import read_night
 from hip_regress._results.stacks import folder_name
-from hip_regress._results.verdict import Outcome
 from hip_regress._runtimes import LATEST, PINNED
 from hip_regress._session.options import Options
 from hip_regress._session.stack import open_stack
+from hip_regress._verdicts.verdict import Outcome
 from hip_regress._words import IPC_MODES, DeviceKind
 
 
@@ -45,7 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="only this mode (default: each that a runtime has)",
     )
     add_options(
-        parser, (each.name for each in fields(Options) if each.name not in ("id", "runtime", "ipc_mode"))
+        parser, (field.name for field in fields(Options) if field.name not in ("id", "runtime", "ipc_mode"))
     )
     add_parallelism(parser)
 
@@ -68,10 +68,10 @@ def execute(arguments: argparse.Namespace) -> int:
         stacks = dict(_stacks(options, runtimes or list(PINNED), arguments.modes or IPC_MODES))
         if not stacks:
             raise UsageError("none of these runtimes has that --ipc-mode; leave it out")
-        for number, (name, each) in enumerate(stacks.items(), 1):
-            tree = f" ({each.runtime})" if os.path.exists(os.path.expanduser(each.runtime or "")) else ""
+        for number, (name, chosen) in enumerate(stacks.items(), 1):
+            tree = f" ({chosen.runtime})" if os.path.exists(os.path.expanduser(chosen.runtime or "")) else ""
             say(f"\n[{number}/{len(stacks)}] {name}{tree}", sys.stderr)
-            status = run_cases(replace(each, out=out / name), sys.stderr, arguments.processes)
+            status = run_cases(replace(chosen, out=out / name), sys.stderr, arguments.processes)
             run = folder.read_run(out / name)
             statuses.append(None if status == 3 and _merely_unsupported(run) else status)
             if run.halted:  # the next stack would meet the same GPU, or the same disk
@@ -101,10 +101,10 @@ def _stacks(
             continue
         builds.append(environment["library"])
         for mode in dict.fromkeys(modes):
-            each = replace(own, ipc_mode=mode)
-            if mode == environment["ipc_mode"] or _opens(each):
+            in_mode = replace(own, ipc_mode=mode)
+            if mode == environment["ipc_mode"] or _opens(in_mode):
                 name = folder_name(environment | {"ipc_mode": mode})
-                yield f"{name}-{len(builds)}" if len(builds) > 1 else name, each
+                yield f"{name}-{len(builds)}" if len(builds) > 1 else name, in_mode
             else:
                 say(f"hip-regress: ROCm {release} has no {mode} IPC", sys.stderr)
 

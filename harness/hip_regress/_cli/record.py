@@ -5,11 +5,11 @@ from pathlib import Path
 
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._cli.shared import add_options
+from hip_regress._comparison.recording import file_name, records_from, runs_under
 from hip_regress._errors import UsageError
 from hip_regress._files import write_files
 from hip_regress._reports.screen import say
 from hip_regress._reports.terminal import describe_stack
-from hip_regress._results.recording import file_name, records_from, runs_under
 
 _INSTEAD = (
     "A failure that we cannot explain is worth more than a record: send this message, and the archive of "

@@ -7,16 +7,16 @@ from pathlib import Path
 
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._cli.shared import add_options, add_release_options, release_stack
+from hip_regress._comparison.changes import compare
+from hip_regress._comparison.gate import decide
+from hip_regress._comparison.release_runs import read_nights
+from hip_regress._comparison.upgrade import upgrades
 from hip_regress._errors import UsageError
 from hip_regress._files import MARKUP_COMMENT, keep_unsealed, sealed, write_files
 from hip_regress._reports.junit import junit
 from hip_regress._reports.markdown import markdown, upgrade_markdown
 from hip_regress._reports.page import page
 from hip_regress._reports.screen import say
-from hip_regress._results.changes import compare
-from hip_regress._results.gate import decide
-from hip_regress._results.release_runs import read_nights
-from hip_regress._results.upgrade import upgrades
 from hip_regress._session.options import Options
 from hip_regress._text import printable
 

@@ -13,7 +13,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "id", nargs="*", metavar="ID|GROUP|WORKLOAD|URL", help="what to run (default: everything)"
     )
-    add_options(parser, (each.name for each in fields(Options) if each.name != "id"))
+    add_options(parser, (field.name for field in fields(Options) if field.name != "id"))
     add_parallelism(parser)
     parser.set_defaults(rest=[])
 

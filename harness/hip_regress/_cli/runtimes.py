@@ -69,7 +69,7 @@ def _cache_key() -> str:
     files = [
         Path(build.__file__),
         *installer.glob("*.*"),
-        *(each for kind in ("cpp", "h") for each in installer.parent.glob(f"*/*.{kind}")),
+        *(path for kind in ("cpp", "h") for path in installer.parent.glob(f"*/*.{kind}")),
         *VIRTUAL_GPU_SOURCE.rglob("*.*"),
         *KERNELS.glob("*.*"),
     ]

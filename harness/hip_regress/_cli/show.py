@@ -30,7 +30,7 @@ def execute(arguments: argparse.Namespace) -> int:
     named = {entry.id for text in options.id for entry in find(entries, text)}
     as_workloads = {entry.id for text in options.id for entry in replays_named(entries, text)}
     pages = []
-    for entry in (each for each in entries if each.id in named):
+    for entry in (case for case in entries if case.id in named):
         flags = [] if entry.is_ours else folders
         is_workload = entry.id in as_workloads
         pages.append(

@@ -23,7 +23,7 @@ class Queues(Protocol):
     """What a device that runs inside its processes can tell of them."""
 
     def threads(self, pid: int) -> set[int]:
-        """Those that only serve queues."""
+        """The IDs of that process's threads which only serve queues."""
 
     def have_rested(self, pids: Collection[int], since_ns: int) -> bool:
         """Whether only `pids` have queues, and since then each was found idle or blocked, and did nothing."""

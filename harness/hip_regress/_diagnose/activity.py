@@ -1,21 +1,17 @@
 """Whether the GPU is at work, which makes a long call a slow one."""
 
-import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
-from hip_regress._devices.base import Lease, Queues
-from hip_regress._devices.virtual import observer
+from hip_regress._devices.base import Queues
 from hip_regress._devices.virtual.queues import VirtualQueues
-from hip_regress._errors import HarnessError
 
 VIRTUAL_GPU = "HIP_REGRESS_VIRTUAL_GPU"
 
 
-def queues_of(lease: Lease) -> Queues | None:
+def virtual_queues(variables: Mapping[str, str]) -> Queues | None:
     """Under `hip-regress exec`, a virtual GPU plays the machine's."""
-    folder = os.environ.get(VIRTUAL_GPU)
-    return lease.queues or (VirtualQueues(Path(folder)) if folder else None)
+    return VirtualQueues(Path(variables[VIRTUAL_GPU])) if variables.get(VIRTUAL_GPU) else None
 
 
 def queues_work(queues: Queues, pids: Collection[int], since_ns: int) -> bool:
@@ -23,14 +19,6 @@ def queues_work(queues: Queues, pids: Collection[int], since_ns: int) -> bool:
         return not queues.have_rested(pids, since_ns)
     except (OSError, ValueError):  # a process has just ended
         return True
-
-
-def virtual_gpu_works(folder: Path, since_ns: int) -> bool | None:
-    """Of one that another command has set up. None if it cannot be read."""
-    try:
-        return not VirtualQueues(folder).have_rested(observer.processes(folder), since_ns)
-    except (OSError, ValueError, HarnessError):
-        return None
 
 
 def cards_work(folders: Iterable[Path]) -> bool | None:

@@ -13,10 +13,10 @@ from hip_regress._reports.bundle import ISSUE, Bundle, gpu_only, names_to_hide
 from hip_regress._reports.evidence import evidence_files, rerun_command
 from hip_regress._reports.issue import fill_form
 from hip_regress._reports.markdown import block, plain
-from hip_regress._results.observation import Evidence
 from hip_regress._results.stacks import device_of
 from hip_regress._results.stored import TooLargeError, read_json
 from hip_regress._session.evidence import blank_evidence
+from hip_regress._verdicts.observation import Evidence
 
 _AGAIN = "run `diagnose` again, with a new --out"
 
@@ -39,7 +39,7 @@ def _packed(folder: Path, id: str | None) -> Bundle:
         raise UsageError(f"{folder} has no failure to report: the diagnosis found no symptom")
     if not path.resolve().is_relative_to(folder.resolve()):
         raise UsageError(f"{path} is outside {folder}; {_AGAIN}")
-    if id and id not in [each["id"] for each in record["matches"]]:
+    if id and id not in [match["id"] for match in record["matches"]]:
         raise UsageError(f"the diagnosis in {folder} does not name {id}; leave the ID out")
     # A log may be another machine's, and leaves no evidence.
     found = read_json(path) if path.exists() else None
@@ -49,7 +49,7 @@ def _packed(folder: Path, id: str | None) -> Bundle:
     environment = anonymiser.data(gpu_only(record["environment"])) | {"device": device}
     record = anonymiser.data(record) | {"environment": environment}
     evidence: Evidence = anonymiser.data(gpu_only(found)) if found else _no_evidence()
-    matches = [each for each in record["matches"] if id in (None, each["id"])]
+    matches = [match for match in record["matches"] if id in (None, match["id"])]
     files = {ISSUE: _issue(record, matches, evidence, anonymiser), DIAGNOSIS: json.dumps(record, indent=1)}
     for name, text in evidence_files(evidence, environment).items() if found else ():
         files[f"{EVIDENCE}/{anonymiser.text(name)}"] = text
@@ -87,8 +87,8 @@ def _issue(record: Any, matches: list[Any], evidence: Evidence, anonymiser: Anon
         else []
     )
     on_record = [
-        plain(f"{each['id']}, {'confirmed' if each['confirmed'] else 'not confirmed'}: {each['reason']}")
-        for each in matches
+        plain(f"{match['id']}, {'confirmed' if match['confirmed'] else 'not confirmed'}: {match['reason']}")
+        for match in matches
     ]
     return fill_form(
         str(symptom), problem, steps, on_record, evidence, record["environment"], anonymiser.text

@@ -1,6 +1,5 @@
 """What a watch has looked at, and what it could not. An all-clear is given only for the former."""
 
-import re
 from collections.abc import Iterator
 
 from hip_regress._diagnose.leaks import SMALLEST_LEAK
@@ -12,8 +11,6 @@ _WHY_UNFOLLOWED = (
     "Calls cannot be followed in a process that is linked statically, is setuid, runs in a container of its "
     "own, or was started without LD_AUDIT"
 )
-# These take VRAM, but the holdings do not know how much.
-_UNCOUNTED = re.compile(r"hipMalloc(Pitch|3D|\w*Array)|hipMemAllocPitch|hip\w*Array(3D)?Create")
 
 
 def gaps_of(watch: Watch, has_symptom: bool) -> Iterator[str]:
@@ -76,10 +73,10 @@ def _unread_gpus(watch: Watch) -> Iterator[str]:
         if card.trouble:
             yield f"no leak can be told on GPU {card.device}: {card.trouble}"
     for name, share in gauge.holdings.shares.items():
-        if share.is_used and name not in gauge.cards:
+        if share.is_used and not name:
+            yield "HIP did not say on which GPU the program's memory lies, so no leak can be told"
+        elif share.is_used and name not in gauge.cards:
             yield f"the program has used the GPU at {name}, which is not among those that --gpu chose"
-    if gauge.holdings.has_unplaced_memory:
-        yield "HIP did not say on which GPU the program's memory lies, so no leak can be told"
 
 
 def _unmeasured_frees(watch: Watch) -> Iterator[str]:
@@ -90,10 +87,12 @@ def _unmeasured_frees(watch: Watch) -> Iterator[str]:
                 f"the {format_bytes(given)} that the program gave back on GPU {card.device} could not be "
                 "measured, since it was taking memory at the same time"
             )
-        elif not card.trouble and card.leaks.highest_rise < SMALLEST_LEAK // 2 <= min(given, measured) // 2:
+        elif not card.trouble and 2 * card.leaks.highest_rise < SMALLEST_LEAK <= min(
+            given, card.leaks.most_held
+        ):
             yield f"the VRAM in use on GPU {card.device} did not rise with what the program took"
-    if uncounted := list(filter(_UNCOUNTED.fullmatch, watch.trace.counts)):
-        yield f"memory from {' and '.join(uncounted)} is not followed, so a leak of it would not show"
+    if makers := sorted(watch.gauge.holdings.unsized):
+        yield f"the size of memory from {' and '.join(makers)} is not known, so a leak of it would not show"
 
 
 def _given_and_measured(watch: Watch) -> tuple[int, int]:

@@ -7,10 +7,10 @@ from enum import Enum
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hip_regress._catalogue.sighting import Sighting
 from hip_regress._files import write_files
+from hip_regress._matching.sighting import Sighting
 from hip_regress._reports.evidence import evidence_files
-from hip_regress._results.observation import Evidence
+from hip_regress._verdicts.observation import Evidence
 
 DIAGNOSIS, EVIDENCE = "diagnosis.json", "evidence"
 FORMAT = 1
@@ -60,9 +60,9 @@ class Diagnosis:
             "symptom": chief and chief.symptom.to_json(),
             "matches": matches,
             "other_symptoms": [
-                each.symptom.to_json()
-                for each in self.sightings
-                if each is not chief and not each.is_supposed
+                sighting.symptom.to_json()
+                for sighting in self.sightings
+                if sighting is not chief and not sighting.is_supposed
             ],
             **self.details,
             "report": self.report,

@@ -61,7 +61,7 @@ def _name_at(memory: int, base: int, offset: int) -> str:
 
 
 def _function_starts(memory: int, base: int) -> list[int]:
-    """From the table by which C++ unwinds the stack."""
+    """They are read from the table by which C++ unwinds the stack."""
     place, size, count = struct.unpack_from("32xQ14xHH", os.pread(memory, 64, base))
     headers = os.pread(memory, size * count, base + place)
     segments = (struct.unpack_from("I12xQ16xQ", headers, size * index) for index in range(count))

@@ -12,6 +12,7 @@ _SYSTEM = re.compile(
     _NATIVE
     + r"(lib(c|m|pthread|stdc\+\+|gcc_s|hip-regress-virtual-gpu)[.-]|ld-linux|\[vdso|follower\.so|<signal)"
 )
+_IN_NO_LIBRARY = re.compile(_NATIVE + r"0x[0-9a-f]+$")
 _FOLLOWER = re.compile(_NATIVE + r"follower\.so")
 
 
@@ -21,31 +22,33 @@ def is_in_rocm(frames: Sequence[str]) -> bool:
 
 def waits_for_gpu(frames: Sequence[str]) -> bool:
     """HIP does that in ROCr. Without a stack it may."""
-    return not frames or any("libhsa-runtime" in each for each in frames)
+    return not frames or any("libhsa-runtime" in frame for frame in frames)
 
 
 def is_runtimes_own(frames: Sequence[str]) -> bool:
-    return is_in_rocm(frames) and all(_ROCM.match(each) or _SYSTEM.match(each) for each in frames)
+    return is_in_rocm(frames) and all(_ROCM.match(frame) or _SYSTEM.match(frame) for frame in frames)
 
 
 def runs_callback(frames: Sequence[str]) -> bool:
     """ROCm has called code that is neither its own nor the system's."""
-    rest = list(dropwhile(lambda each: _ROCM.match(each) or _SYSTEM.match(each), frames))
+    rest = list(dropwhile(lambda frame: _ROCM.match(frame) or _SYSTEM.match(frame), frames))
     return is_in_rocm(rest)
 
 
 def without_ours(frames: Sequence[str], crashed: bool) -> list[str]:
     """A crashed thread waits in our handler, to which one of the program's may have passed the signal."""
     if crashed:
-        handled = [place + 1 for place, each in enumerate(frames) if each.endswith(SIGNAL_FRAME)]
-        frames = frames[max(handled, default=0) :] or frames
-    kept = (each.split(maxsplit=1)[1] for each in frames if not _FOLLOWER.match(each))
+        handled = [place + 1 for place, frame in enumerate(frames) if frame.endswith(SIGNAL_FRAME)]
+        frames = frames[max(handled, default=0) :]
+        if all(map(_IN_NO_LIBRARY.match, frames)):  # A jump to a wild address leaves no stack to read.
+            return []
+    kept = (frame.split(maxsplit=1)[1] for frame in frames if not _FOLLOWER.match(frame))
     return [f"#{number:<2} {text}" for number, text in enumerate(kept)]
 
 
 def outermost_in_rocm(frames: Sequence[str]) -> tuple[str, int, str] | None:
     """The library, offset and symbol at which the program has entered ROCm, if it has."""
-    places = [place for place, each in enumerate(frames) if _ROCM.match(each)]
+    places = [place for place, frame in enumerate(frames) if _ROCM.match(frame)]
     if not places or all(map(_SYSTEM.match, frames[places[-1] + 1 :])):
         return None
     parts = re.match(_NATIVE + r"(.+?)\+(0x[0-9a-f]+) ?(.*)", frames[places[-1]])

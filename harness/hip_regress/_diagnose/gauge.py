@@ -1,15 +1,17 @@
 """Takes the readings of VRAM use from which `leaks` judges, and sees to it that each means something."""
 
 import contextlib
-from collections.abc import Callable, Collection, Set
+from collections.abc import Callable, Set
 from dataclasses import dataclass
 from time import monotonic, sleep
 
+from hip_regress._calls.call import Call
 from hip_regress._devices.base import Lease
-from hip_regress._diagnose.board import ROLES, Board, Role
-from hip_regress._diagnose.holdings import Holdings
+from hip_regress._diagnose.holdings import Holdings, card_of
 from hip_regress._diagnose.leaks import Leaks, Shortfall
 from hip_regress._errors import HarnessError
+from hip_regress._follow.following import Following
+from hip_regress._follow.roles import ROLES, Role
 from hip_regress._session.meter import Meter
 from hip_regress._wire.leftovers import is_alive
 
@@ -26,20 +28,21 @@ class Card:
     before_overhead: int = 0
 
 
-def card_of(pci_address: str) -> str:
-    """The partitions of a card differ in the last number."""
-    return pci_address.rpartition(".")[0].lower()
-
-
 class Gauge:
-    """`living` are the processes that use HIP, and `catch_up` brings `holdings` up to date."""
+    """`living` are the processes that use HIP. `catch_up` reads their latest calls, and `take` adds one."""
 
     def __init__(
-        self, board: Board, lease: Lease, free_deadline: float, living: Set[int], catch_up: Callable[[], None]
+        self,
+        following: Following,
+        holdings: Holdings,
+        lease: Lease,
+        free_deadline: float,
+        living: Set[int],
+        catch_up: Callable[[], None],
+        take: Callable[[Call], None],
     ) -> None:
-        self.holdings = Holdings()
+        self.holdings, self._following, self._take, board = holdings, following, take, following.board
         self.cards: dict[str, Card] = {}
-        self.family: Collection[int] = ()  # all the program's processes
         self._board, self._lease, self._living, self._catch_up = board, lease, living, catch_up
         start = monotonic()
         for device, name in enumerate(map(card_of, lease.addresses)):
@@ -85,9 +88,9 @@ class Gauge:
     def admit(self) -> None:
         self._mixed = True
 
-    def end(self, pid: int) -> None:
+    def end(self, process: str, has_exited: bool) -> None:
         self._conclude()
-        self.holdings.end(pid)
+        self._take(Call("exit" if has_exited else "kill", process))
         self._mixed = True
 
     def settle(self) -> None:
@@ -111,7 +114,7 @@ class Gauge:
         self._mixed |= self._is_moving_memory(but=thread) or (has_ended and not is_alone)
 
     def _conclude(self) -> None:
-        own_pids = frozenset({*self._living, *self.family})
+        own_pids = frozenset({*self._living, *self._following.family})
         for card in self._watched:
             card.leaks.conclude()
             if card.leaks.found and (others := self._lease.other_jobs_on(card.device, own_pids)):
@@ -123,8 +126,8 @@ class Gauge:
         if header.took:
             header.took, self._mixed = 0, True
         self._catch_up()
-        if holdings.only_in_descriptors:
-            holdings.look_at_descriptors({*self._living, *self.family})
+        for call in self._following.look_at_descriptors():
+            self._take(call)
         before, readings = self._balances(), []
         for card in self._watched:
             try:
@@ -141,7 +144,9 @@ class Gauge:
             for card, used in readings:
                 card.leaks.add(used, only_gave_back=not self._mixed)
             self._mixed = False
-        if holdings.only_in_descriptors and self._pauses_for_close:  # close() is no call that we follow
+            if any(card.leaks.is_short for card, _ in readings):
+                self._take(Call("measure"))
+        if holdings.behind_descriptors and self._pauses_for_close:  # close() is no call that we follow
             self._pauses_for_close -= 1
             header.gave = 1
 
@@ -149,7 +154,10 @@ class Gauge:
         return [(card.leaks.share.held, card.leaks.share.given_back) for card in self.used_cards]
 
     def _is_moving_memory(self, but: int = 0) -> bool:
-        calls = (each for each in self._board.threads() if each.code is None and each.thread != but)
         return any(
-            each.pid in self._living and not ROLES.get(each.function, 0) & Role.QUIET for each in calls
+            entry.sequence % 2
+            and entry.thread != but
+            and entry.pid in self._living
+            and not ROLES.get(entry.function, 0) & Role.QUIET
+            for entry in self._board.threads()
         )

@@ -18,7 +18,7 @@ _LASTING = 5.0  # seconds after which a leak counts even if the memory comes bac
 @dataclass(frozen=True)
 class Shortfall:
     amount: int
-    pid: int
+    process: str
     after: str  # the call that gave the memory back
     held: int  # by the program, at that time
     used: int
@@ -33,6 +33,7 @@ class Leaks:
         self.share = share
         self.found: Shortfall | None = None
         self.measured = 0  # of the bytes that were given back
+        self.most_held = 0  # by the program, at any reading
         self.highest_rise = 0  # of the reading, since the start
         self._holdings, self._read, self._deadline = holdings, read, free_deadline
         self._idle = self._beyond = read()  # beyond what the program holds
@@ -53,6 +54,7 @@ class Leaks:
         change, self._beyond = used - held - self._beyond, used - held
         given, self._given_back = self.share.given_back - self._given_back, self.share.given_back
         self.highest_rise = max(self.highest_rise, used - self._idle)
+        self.most_held = max(self.most_held, held)
         self.measured += given if only_gave_back else 0
         owed = self._owed + min(change, given)
         if not only_gave_back or change <= given // 8:
@@ -67,8 +69,8 @@ class Leaks:
         if not self._standing:
             self._since = monotonic() - waited
         earlier = None if grew else self._standing
-        pid, call = (earlier.pid, earlier.after) if earlier else self.share.last_giver
-        self._standing = Shortfall(self._owed, pid, call, held, used)
+        process, call = (earlier.process, earlier.after) if earlier else self.share.last_giver
+        self._standing = Shortfall(self._owed, process, call, held, used)
         self.conclude(after=max(_LASTING, self._deadline))
 
     def allow(self, overhead: int) -> None:
@@ -89,6 +91,10 @@ class Leaks:
         else:
             self._lag = max(self._lag, monotonic() - start)
         return used
+
+    @property
+    def is_short(self) -> bool:
+        return self._standing is not None
 
     @property
     def is_undecided(self) -> bool:

@@ -4,26 +4,28 @@ The log of a program that hung looks just like one that was cut off, so a call t
 supposed to hang, unless the log goes on for long without it or a watchdog says so.
 """
 
-import gzip
 import io
 import re
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
+from hip_regress._calls.call import Call
 from hip_regress._calls.constants import Code, describe_code
 from hip_regress._calls.symptoms import Crash, Error, Hang, Leak, Symptom
+from hip_regress._calls.trigger import When
 from hip_regress._catalogue.bug import StackTraits, checked_release
-from hip_regress._catalogue.sighting import Sighting
 from hip_regress._diagnose.diagnosis import Diagnosis
-from hip_regress._diagnose.log_calls import LoggedCall, LoggedCalls
+from hip_regress._diagnose.log_calls import Beginning, LoggedCalls
 from hip_regress._diagnose.log_messages import Messages
 from hip_regress._errors import UsageError
+from hip_regress._matching.sighting import Sighting
+from hip_regress._saved_text import open_text
 from hip_regress._session.stack import Stack
+from hip_regress._state.moment import Visibility
 from hip_regress._text import counted
 from hip_regress._words import DeviceKind
 
@@ -31,6 +33,7 @@ STATED = (Hang.kind, Crash.kind, Leak.kind)  # what a log may not show, so that 
 
 _LONGEST_LINE = 4096  # as in ROCm's own logger; a longer one is read in pieces
 _STUCK_SECONDS = 60
+
 _MOST_SHOWN, _MOST_PROCESSES = 8, 4096
 _COLOUR = re.compile(r"(?:\x1b|\^\[|\\x1b|\\u001b|[\\#]033|\\e|\ufffd|\u241b)?\[[0-9;]{1,12}m")
 # It starts at the time stamp, so a launcher's prefix or unfinished output before it does no harm.
@@ -48,14 +51,16 @@ _CODES = {name: int(code) for name, code in Code.__members__.items()}
 
 
 class Log:
-    def __init__(self, lines: Iterable[str], stated: str | None = None) -> None:
+    def __init__(self, lines: Iterable[str], triggers: list[When], stated: str | None = None) -> None:
         """`stated` is the kind of symptom that the user saw."""
         self.stated = stated
-        self.calls, self.messages = LoggedCalls(), Messages()
+        self.calls, self.messages = LoggedCalls(triggers), Messages()
         self.has_start = self.names_threads = self.is_cut = False
         self.length = self.logged = 0
         self._clocks: dict[str, int] = {}  # each process's latest time
         self._read(lines)
+        for beginning in self.calls.unreturned:
+            self.calls.history.add(beginning.call())
 
     def _read(self, lines: Iterable[str]) -> None:
         search, calls, clocks, text = _LOGGED.search, self.calls, self._clocks, "\n"
@@ -78,7 +83,7 @@ class Log:
             elif text[found.end(3)] != ":":
                 thread = int(tid, 16) if tid else 0
                 self.names_threads = bool(tid)
-                calls.begin(LoggedCall(function, process, thread, number, int(stamp[1]), given or ""))
+                calls.begin(Beginning(function, process, thread, number, int(stamp[1]), given or ""))
             else:  # a code that is cut short is no failure
                 thread = int(tid, 16) if tid else 0
                 calls.end(process, thread, function, _CODES.get(code, 0), returned or "", number)
@@ -87,6 +92,7 @@ class Log:
     def _read_remark(self, text: str, start: int, number: int, source: str) -> None:
         if text.startswith(("HIP", "Direct"), start):
             self.has_start |= "Dispatch:" in text and not self.calls.trace.counts
+            self.calls.history.view = Visibility(has_all_calls=self.has_start)
             self.messages.read_release(text)
         elif "aborting with error" in text:
             self.messages.read(text[start:], number, source)
@@ -105,28 +111,24 @@ class Log:
             traits = StackTraits(DeviceKind.AMD, checked_release(rocm_version or str(told)), None, "")
             exact = "; --rocm-version X.Y.Z corrects that" if str(traits.release).endswith(".x") else ""
             lines.append(f"It is taken to be from ROCm {traits.release}{exact}.")
-        sightings = [replace(each, traits=traits) for each in self.sightings]
+        sightings = [replace(sighting, traits=traits) for sighting in self.sightings]
         if sightings and not stack:
             lines.append(
                 "To try the bugs that fit on a stack like the log's, add --runtime or `--device amd`."
             )
-        details = {"unreturned": list(dict.fromkeys(each.function for each in self.calls.unreturned))}
+        details = {"unreturned": list(dict.fromkeys(call.function for call in self.calls.unreturned))}
         environment = stack.environment if stack else {}
         return Diagnosis(sightings, lines, environment, details=details, gaps=list(self._gaps()))
 
     @cached_property
     def sightings(self) -> list[Sighting]:
         """The worst first."""
-        seen = Sighting(
-            Symptom(),
-            self.calls.history(),
-            complete=self.has_start and bool(self.calls.trace.counts),
-            gaps=self.calls.trace.has_gaps or not self.names_threads,  # processes cannot be told apart then
-            output="".join(self.messages.latest),
-        )
+        seen = Sighting(Symptom(), self.calls.history, output="".join(self.messages.latest))
         symptoms = [*self._stops(), *self._errors()]
-        found = [replace(seen, symptom=each) for each in symptoms]
-        if (stuck := self.calls.unreturned) and not any(isinstance(each, Hang | Crash) for each in symptoms):
+        found = [replace(seen, symptom=symptom) for symptom in symptoms]
+        if (stuck := self.calls.unreturned) and not any(
+            isinstance(symptom, Hang | Crash) for symptom in symptoms
+        ):
             found.append(replace(seen, symptom=_stop(Hang, stuck), is_supposed=True))
         return found
 
@@ -138,23 +140,25 @@ class Log:
             yield _stop(Hang, self._long_stuck or stuck)
         elif stated == Crash.kind or death:  # a watchdog's abort is no crash of its own
             signal, said = death or (None, None)
-            own = [each for each in stuck if not said or not said.source or each.pid.startswith(said.source)]
+            own = [
+                call for call in stuck if not said or not said.source or call.process.startswith(said.source)
+            ]
             yield _stop(Crash, own[::-1], signal=signal)
 
     @property
-    def _long_stuck(self) -> list[LoggedCall]:
+    def _long_stuck(self) -> list[Beginning]:
         """Without threads' names, a call that returned without a word cannot be told from these."""
         stuck = self.calls.unreturned if self.names_threads else []
-        return [each for each in stuck if self._age(each) >= _STUCK_SECONDS]
+        return [call for call in stuck if self._age(call) >= _STUCK_SECONDS]
 
-    def _age(self, call: LoggedCall) -> float:
-        return (self._clocks.get(call.pid, 0) - call.microseconds) / 1e6
+    def _age(self, call: Beginning) -> float:
+        return (self._clocks.get(call.process, 0) - call.microseconds) / 1e6
 
     def _errors(self) -> list[Error]:
         """Those that the program itself complained of come first."""
-        logged = [Error(each.function, each.code) for each in reversed(self.calls.trace.failures)]
+        logged = [Error(failure.function, failure.code) for failure in reversed(self.calls.trace.failures)]
         printed = list(self.messages.errors)
-        logged.sort(key=lambda each: each.code not in {other.code for other in printed})
+        logged.sort(key=lambda error: error.code not in {other.code for other in printed})
         found = dict.fromkeys([*logged, *printed])
         return [one for one in found if one.call or not any(e.call and e.code == one.code for e in found)]
 
@@ -165,15 +169,17 @@ class Log:
         lines = [f"The log has {counted(self.length, 'line')}, with {calls}."]
         if trace.counts and not self.has_start:
             lines[0] += " It begins after the program's first call."
-        lines += [f"{_where(each)} gives error {describe_code(each.code or 0)}" for each in trace.failures]
+        lines += [
+            f"{_where(failure)} gives error {describe_code(failure.code or 0)}" for failure in trace.failures
+        ]
         said = {*messages.errors.values(), messages.time_out, messages.death and messages.death[1]}
-        lines += map(str, sorted(filter(None, said), key=lambda each: each.line))
-        lines += [f"{_where(each)} {self._fate(each)}" for each in stuck[:_MOST_SHOWN]]
+        lines += map(str, sorted(filter(None, said), key=lambda said: said.line))
+        lines += [f"{_where(call.call())} {self._fate(call)}" for call in stuck[:_MOST_SHOWN]]
         lines += [f"and so do {len(stuck) - _MOST_SHOWN} more calls"] * (len(stuck) > _MOST_SHOWN)
-        lines[1:] = [f"  {each}" for each in lines[1:]]
+        lines[1:] = [f"  {line}" for line in lines[1:]]
         return [*lines, *self._conclusions()]
 
-    def _fate(self, call: LoggedCall) -> str:
+    def _fate(self, call: Beginning) -> str:
         later = f", though the log goes on for {age:.0f} s" if (age := self._age(call)) >= 1 else ""
         return f"lacks its return{later}"
 
@@ -187,7 +193,7 @@ class Log:
             yield "A log made with AMD_LOG_LEVEL=4 would show the program's calls."
 
     def _gaps(self) -> Iterator[str]:
-        if any(each.is_supposed for each in self.sightings):
+        if any(sighting.is_supposed for sighting in self.sightings):
             cut = "it ends in the middle of a line, so it was cut off, and " if self.is_cut else ""
             yield (
                 f"{cut}the log cannot tell whether the program hung there, crashed or went on. If you know, "
@@ -201,16 +207,12 @@ class Log:
         return bool(self.calls.trace.counts or self.calls.unreturned)
 
 
-def read_log(name: str, stated: str | None = None) -> Log:
+def read_log(name: str, triggers: list[When], stated: str | None = None) -> Log:
     """`name` is a file, which may be gzipped, or "-" for the standard input."""
     try:
-        with ExitStack() as files:
-            data: Any = sys.stdin.buffer if name == "-" else files.enter_context(open(name, "rb"))
-            if data.peek(2).startswith(b"\x1f\x8b"):
-                data = files.enter_context(gzip.open(data))
-            encoding = "utf-16" if data.peek(2).startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
-            log = Log(_pieces(io.TextIOWrapper(data, encoding, errors="replace")), stated)
-    except (OSError, zlib.error) as error:
+        with open(sys.stdin.fileno() if name == "-" else name, "rb", closefd=name != "-") as file:
+            log = Log(_pieces(open_text(file)), triggers, stated)
+    except (OSError, UnicodeError, EOFError, zlib.error) as error:
         raise UsageError(f"cannot read --log {name}: {getattr(error, 'strerror', None) or error}") from error
     if not (log.logged or log.messages.errors or log.messages.death or log.messages.time_out):
         raise UsageError(
@@ -229,14 +231,14 @@ def _pieces(text: io.TextIOBase) -> Iterator[str]:
 
 @lru_cache(maxsize=1024)
 def _source(prefix: str) -> str:
-    return " ".join(each.strip(" :|") for each in _LAUNCHER.findall(_COLOUR.sub("", prefix[:120])))
+    return " ".join(launcher.strip(" :|") for launcher in _LAUNCHER.findall(_COLOUR.sub("", prefix[:120])))
 
 
-def _stop(kind: type[Hang] | type[Crash], calls: list[LoggedCall], **more: Any) -> Symptom:
-    first, *others = dict.fromkeys(each.function for each in calls) or [None]
+def _stop(kind: type[Hang] | type[Crash], calls: list[Beginning], **more: Any) -> Symptom:
+    first, *others = dict.fromkeys(call.function for call in calls) or [None]
     return kind(first, other_calls=tuple(filter(None, others))[:_MOST_SHOWN], **more)
 
 
-def _where(call: LoggedCall) -> str:
+def _where(call: Call) -> str:
     thread = f"thread {call.thread:#x}" if call.thread > 0 else ""
-    return f"{', '.join(filter(None, [f'line {call.line}', call.pid, thread]))}: {call}"
+    return f"{', '.join(filter(None, [f'line {call.start_ns}', call.process, thread]))}: {call}"

@@ -18,15 +18,15 @@ _TELLING = re.compile(
     r"error|fail|fault|abort|sig|exit|rocm|version|time|cuda|_hip|hip[a-z]+ ?\(|assert|corrupt|free\(|return"
 )
 _FUNCTION = re.compile(r"\b(?!(?:hip|cuda)(?:Error|Success))(?:hip|cuda|cu)[A-Z]\w{2,60}")
-_FROM_CUDA = {each.cuda: each.function for each in reversed(OPERATIONS) if each.cuda}
-_DESCRIBED = set(_FROM_CUDA.values()) | {each.function for each in OPERATIONS}
+_FROM_CUDA = {operation.cuda: operation.function for operation in reversed(OPERATIONS) if operation.cuda}
+_DESCRIBED = set(_FROM_CUDA.values()) | {operation.function for operation in OPERATIONS}
 _ABOUT_THE_GPU = re.compile(
     r"\b(?:hip|cuda|rocm)[ _](?:\w+ )?(?:error|failure|failed|out of memory)", re.IGNORECASE
 )
 _GOES_WRONG = re.compile(r"error|fail|return", re.IGNORECASE)
 _NAME = re.compile(r"\b(?:(?:hip|cuda)Error[A-Z]|CUDA_ERROR_)\w{2,60}")
 _MESSAGE = re.compile(
-    "|".join(rf"\b{each}\b" for each in sorted(MESSAGES, key=len, reverse=True)), re.IGNORECASE
+    "|".join(rf"\b{message}\b" for message in sorted(MESSAGES, key=len, reverse=True)), re.IGNORECASE
 )
 _NUMBER = re.compile(
     r"(?:\berror|\bcode|\bfailure|\breturned|\bstatus|\bfailed with)[ :=(]+([0-9]{1,3})\b(?![.:]\d)",
@@ -141,14 +141,16 @@ def _shows_source(text: str, call: str) -> bool:
 
 def _call_in(text: str) -> str | None:
     """Hipified code still says "cuda" in its messages. Of several names, the one that we know is meant."""
-    names = [_FROM_CUDA.get(each, re.sub(r"^cu(da)?", "hip", each)) for each in _FUNCTION.findall(text)]
-    called = (each for each in names for end in ("(", ":", " failed") if each[3:] + end in text)
-    return next((each for each in names if each in _DESCRIBED), None) or next(called, None)
+    names = [
+        _FROM_CUDA.get(function, re.sub(r"^cu(da)?", "hip", function)) for function in _FUNCTION.findall(text)
+    ]
+    called = (name for name in names for end in ("(", ":", " failed") if name[3:] + end in text)
+    return next((name for name in names if name in _DESCRIBED), None) or next(called, None)
 
 
 def _code_in(text: str) -> int | None:
-    found = [each[0] for pattern in (_NAME, _MESSAGE) for each in pattern.finditer(text)]
-    numbers = [each for each in _NUMBER.findall(text) if int(each) in Code.__members__.values()]
+    found = [match[0] for pattern in (_NAME, _MESSAGE) for match in pattern.finditer(text)]
+    numbers = [number for number in _NUMBER.findall(text) if int(number) in Code.__members__.values()]
     return next(filter(None, map(code_of, [*found, *numbers])), None)
 
 

@@ -5,23 +5,25 @@ import shlex
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+from hip_regress._calls.call import Call
 from hip_regress._calls.constants import describe_code
 from hip_regress._calls.symptoms import Crash, Error, Hang, Leak, Symptom
-from hip_regress._catalogue.sighting import Sighting
+from hip_regress._calls.trigger import When
 from hip_regress._devices.base import Needs
 from hip_regress._diagnose.coverage import all_clear, gaps_of
-from hip_regress._diagnose.decoding import Call
 from hip_regress._diagnose.diagnosis import Diagnosis, Loaded
 from hip_regress._diagnose.frames import is_in_rocm, without_ours
 from hip_regress._diagnose.threads import describe_process, show_threads
 from hip_regress._diagnose.watch import Stop, Watch, signal_name
 from hip_regress._errors import UsageError
-from hip_regress._results.observation import Evidence, Process, Step, Thread
+from hip_regress._matching.sighting import Sighting
 from hip_regress._runtimes.command import Command
 from hip_regress._session.evidence import add_private_names, blank_evidence
 from hip_regress._session.stack import Stack
 from hip_regress._session.testbed import Testbed
+from hip_regress._session.timeline import step_of
 from hip_regress._units import format_bytes
+from hip_regress._verdicts.observation import Evidence, Process, Thread, TimelineRow
 
 _FATAL = ("SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT", "SIGTRAP", "SIGSYS")
 _MOST_HOLDERS = 8
@@ -29,7 +31,12 @@ _FOUND_ON_THE_MACHINE = ("ROCM_PATH", "system", "distribution", "wheel")
 
 
 def run_program(
-    stack: Stack, words: Sequence[str], again: str, tell: Callable[[str], None], gpus: int | None = None
+    stack: Stack,
+    words: Sequence[str],
+    again: str,
+    tell: Callable[[str], None],
+    triggers: list[When],
+    gpus: int | None = None,
 ) -> Diagnosis:
     """`again` is the command that repeats this, and `tell` shows a line while the program runs."""
     testbed, device = stack.testbed, stack.testbed.device
@@ -39,7 +46,7 @@ def run_program(
     with device.lease(Needs(gpus=gpus or device.info.gpu_count, exclusive=True), scratch) as lease:
         with testbed.workspace.owning():  # it may build the follower
             command = _command(testbed, words)
-            watch = Watch(device, lease, scratch, testbed.timeout_scale, tell)
+            watch = Watch(device, lease, scratch, testbed.timeout_scale, tell, triggers)
         watch.run(command)
         lease.check()
         evidence = blank_evidence({**command.environment, **lease.environment}, lease.log(), None)
@@ -55,46 +62,42 @@ def _command(testbed: Testbed, words: Sequence[str]) -> Command:
     target, environment = testbed.device.info.target, testbed.environment
     if testbed.runtime.origin in _FOUND_ON_THE_MACHINE:
         environment = {**environment, "LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")}
-    return testbed.runtime.command(words, target, environment, may_bring_its_own=True)
+    return Command.of(testbed.runtime, words, target, environment)
 
 
 class _Account:
     def __init__(self, watch: Watch, stack: Stack, words: Sequence[str]) -> None:
         self._watch, self._stack, self._words = watch, stack, words
-        self._stops = [each for each in (watch.hang, watch.crash, watch.interruption) if each]
+        self._stops = [stop for stop in (watch.hang, watch.crash, watch.interruption) if stop]
         for stop in self._stops:
             for view in stop.views.values():
                 for id, thread in view.threads.items():
                     thread.frames = without_ours(
                         thread.frames, crashed=id == stop.thread and bool(stop.signal)
                     )
-        unfinished = {(each.thread, each.sequence): each for stop in self._stops for each in stop.calls}
+        unfinished = {
+            (caller.thread, caller.sequence): caller.call for stop in self._stops for caller in stop.callers
+        }
         self._calls = [*watch.trace.calls, *unfinished.values()]
-        self._numbers: dict[int, dict[int, int]] = {}  # of each process's threads, as a timeline has them
+        # Of each process's threads, as a timeline has them.
+        self._numbers = {member.name: {member.pid: 0} for member in watch.members.values()}
         for call in self._calls:
-            numbers = self._numbers.setdefault(call.pid, {call.pid: 0})
+            numbers = self._numbers.setdefault(call.process, {})
             numbers.setdefault(call.thread, len(numbers))
 
     def diagnosis(self, evidence: Evidence) -> Diagnosis:
         watch = self._watch
         found = [*self._hang(), *self._crash(), *self._leak(), *self._failed_calls()]
-        background = Sighting(
-            Hang(),
-            [each.seen(self._name(each.pid)) for each in self._calls],
-            self._stack.traits,
-            complete=True,
-            gaps=watch.trace.has_gaps,
-            output="\n".join(evidence["driver_log"]),
-            gpus=watch.gpus,
-            capacity=self._stack.testbed.device.info.vram_total,
-        )
         sightings = [
-            replace(background, symptom=symptom, frames=_frames(stop), address=stop.address if stop else None)
+            Sighting(
+                symptom,
+                watch.history,
+                self._stack.traits,
+                _frames(stop),
+                "\n".join(evidence["driver_log"]),
+                is_tolerated=watch.status == 0 and isinstance(symptom, Error),
+            )
             for symptom, stop, _ in found
-        ]
-        sightings = [
-            replace(each, is_tolerated=watch.status == 0 and isinstance(each.symptom, Error))
-            for each in sightings
         ]
         gaps = list(gaps_of(watch, has_symptom=bool(found)))
         lines = [line for *_, lines in found for line in lines] if found or gaps else all_clear(watch)
@@ -105,7 +108,7 @@ class _Account:
         if found:
             symptom = found[0][0]
             evidence.update({"symptom": str(symptom), "kind": symptom.kind, "culprit": symptom.process or ""})
-        evidence["timeline"] = [self._step(each) for each in self._calls]
+        evidence["timeline"] = [self._step(call) for call in self._calls]
         evidence["processes"] = [self._process(pid) for pid in self._pids()]
         gauge = watch.gauge
         card, *_ = (*(card for card, _ in gauge.leaks), *gauge.used_cards, *gauge.cards.values())
@@ -115,7 +118,9 @@ class _Account:
             "command": list(self._words),
             "exit_status": watch.status if (watch.status or 0) >= 0 else 128 - (watch.status or 0),
             "interrupted_by": watch.asked_to_end_by,
-            "held": {each.name: sum(each.held.values()) for each in watch.members.values() if each.held},
+            "held": {
+                member.name: sum(member.held.values()) for member in watch.members.values() if member.held
+            },
         }
         loaded = {
             member.name: Loaded(member.libraries, member.variables) for member in watch.members.values()
@@ -124,8 +129,8 @@ class _Account:
 
     def _hang(self) -> Iterator[tuple[Symptom, Stop | None, list[str]]]:
         if stop := self._watch.hang:
-            call, *others = dict.fromkeys(each.function for each in stop.calls)
-            symptom = Hang(call, other_calls=tuple(others), process=self._name(stop.calls[0].pid))
+            call, *others = dict.fromkeys(caller.call.function for caller in stop.callers)
+            symptom = Hang(call, other_calls=tuple(others), process=stop.callers[0].call.process)
             yield symptom, stop, [f"Hang: {symptom}.", *self._show(stop)]
 
     def _crash(self) -> Iterator[tuple[Symptom, Stop | None, list[str]]]:
@@ -135,12 +140,14 @@ class _Account:
                 symptom = Crash(signal=name, process=os.path.basename(self._words[0]))
                 yield symptom, None, [f"Crash: {symptom}. Its stack could not be taken."]
             return
-        own = [each.function for each in stop.calls if each.thread == stop.thread]
+        own = [caller.call.function for caller in stop.callers if caller.thread == stop.thread]
         frames = _frames(stop)
         if own == ["exit"] and frames and not is_in_rocm(frames):
             own = []
         # A thread of the runtime's dies for what the others asked of it. One of the program's does not.
-        blamed = own or (sorted({each.function for each in stop.calls}) if is_in_rocm(frames) else [])
+        blamed = own or (
+            sorted({caller.call.function for caller in stop.callers}) if is_in_rocm(frames) else []
+        )
         if watch.hang and not is_in_rocm(frames):
             return  # the watchdog's
         call, *others = blamed or [""]
@@ -153,15 +160,14 @@ class _Account:
     def _leak(self) -> Iterator[tuple[Symptom, Stop | None, list[str]]]:
         for card, leak in self._watch.gauge.leaks:
             gpus = (card.device,) if len(self._watch.gauge.cards) > 1 else ()
-            name = self._name(leak.pid)
-            symptom = Leak("vram", amount=leak.amount, after=leak.after, process=name, gpus=gpus)
+            symptom = Leak("vram", amount=leak.amount, after=leak.after, process=leak.process, gpus=gpus)
             used, held = format_bytes(leak.used), format_bytes(leak.held)
             use = f"VRAM in use was {used}, of which the program held {held}"
             yield symptom, None, [f"Leak: {symptom} in {symptom.process}, which had given it back. {use}."]
 
     def _failed_calls(self) -> Iterator[tuple[Symptom, Stop | None, list[str]]]:
         for call in self._watch.trace.failures:
-            symptom = Error(call.function, call.code, process=self._name(call.pid))
+            symptom = Error(call.function, call.code, process=call.process)
             yield symptom, None, [f"Failed call: {call} gives {call.outcome} in {symptom.process}."]
 
     def _asides(self) -> Iterator[str]:
@@ -170,7 +176,7 @@ class _Account:
             yield f"Not a failure: {function} gave {describe_code(code)}, and then succeeded."
         if answers := [f"{function} gave {describe_code(code)}" for function, code in trace.harmless]:
             yield f"Answers, not failures: {'; '.join(answers)}."
-        for member in [each for each in self._watch.members.values() if each.held][:_MOST_HOLDERS]:
+        for member in [member for member in self._watch.members.values() if member.held][:_MOST_HOLDERS]:
             parts = ", ".join(f"{format_bytes(size)} {what}" for what, size in member.held.most_common())
             yield f"{member.name} still held memory of its own, which is no leak of ROCm's: {parts}."
 
@@ -186,8 +192,8 @@ class _Account:
 
     def _show(self, stop: Stop) -> list[str]:
         lines = []
-        for pid in dict.fromkeys([*(each.pid for each in stop.calls), *stop.views]):
-            view, calls = stop.views.get(pid), [each for each in stop.calls if each.pid == pid]
+        for pid in dict.fromkeys([*(caller.pid for caller in stop.callers), *stop.views]):
+            view, calls = stop.views.get(pid), [caller.call for caller in stop.callers if caller.pid == pid]
             doing = {stop.thread: "crashed"} if stop.pid == pid else {}
             for call in calls:
                 if stop.thread == call.thread:
@@ -207,17 +213,22 @@ class _Account:
 
     def _process(self, pid: int) -> Process:
         stop = next(
-            (each for each in self._stops if pid in each.views or pid in (c.pid for c in each.calls)), None
+            (
+                stop
+                for stop in self._stops
+                if pid in stop.views or pid in (caller.pid for caller in stop.callers)
+            ),
+            None,
         )
         callers = {}
         if stop and stop.pid == pid:
             callers[stop.thread] = Thread(id=stop.thread, name="", activity="crashed", last_call="")
-        for call in (each for each in (stop.calls if stop else ()) if each.pid == pid):
+        for call in (caller.call for caller in (stop.callers if stop else ()) if caller.pid == pid):
             thread = callers.setdefault(
                 call.thread, Thread(id=call.thread, name="", activity="", last_call="")
             )
             waited = round(stop.waited.get(call.thread, 0), 1) if stop else 0
-            number = self._numbers[pid][call.thread]
+            number = self._numbers[call.process][call.thread]
             thread.update({"last_call": str(call), "number": number, "stuck_seconds": waited})
         member = self._watch.members.get(pid)
         view = stop.views.get(pid) if stop else None
@@ -226,16 +237,10 @@ class _Account:
             process["ending"] = stop.signal
         return process
 
-    def _step(self, call: Call) -> Step:
-        return Step(
-            time=self._seconds(call.start_ns or max(each.end_ns for each in self._calls)),
-            seconds=None if call.code is None else round((call.end_ns - call.start_ns) / 1e9, 6),
-            process=self._name(call.pid),
-            thread=self._numbers[call.pid][call.thread],
-            call=call.function,
-            text=str(call),
-            result=call.outcome,
-        )
+    def _step(self, call: Call) -> TimelineRow:
+        began_ns = call.start_ns or max(earlier.end_ns for earlier in self._calls)
+        thread = self._numbers[call.process][call.thread]
+        return step_of(replace(call, thread=thread, start_ns=began_ns), self._watch.origin_ns)
 
     def _seconds(self, time_ns: int) -> float:
         return round((time_ns - self._watch.origin_ns) / 1e9, 6)
@@ -248,6 +253,6 @@ def _frames(stop: Stop | None) -> list[str]:
     """Of the thread that crashed, or of those that hang."""
     if stop is None:
         return []
-    threads = {id: each for view in stop.views.values() for id, each in view.threads.items()}
-    ids = [stop.thread] if stop.thread else [each.thread for each in stop.calls]
+    threads = {id: thread for view in stop.views.values() for id, thread in view.threads.items()}
+    ids = [stop.thread] if stop.thread else [caller.thread for caller in stop.callers]
     return [frame for id in ids if id in threads for frame in threads[id].frames]

@@ -12,7 +12,7 @@ from typing import Any
 
 from hip_regress._calls.symptoms import Symptom
 from hip_regress._reports.evidence import findings
-from hip_regress._results.observation import Evidence, Process
+from hip_regress._verdicts.observation import Evidence, Process
 
 _KEPT_KEYS = ("format", "verdict", "exit_status", "interrupted_by", "pid", "unreturned", "environment")
 _OF_THIS_MACHINE = ("--gpu=", "--lock-dir=")
@@ -22,7 +22,9 @@ _NAMED_BY_THE_DRIVER = re.compile(r"\b([Pp]rocess|thread|[Cc]omm:?) .{1,16}?(?= 
 _LOGGED_CALL = re.compile(
     r" *(line \d+)[,:].*?\b(hip[A-Z]\w+)\((.*)\) (gives error \d+ \(hip\w+\)|lacks its return)"
 )
-_PLAIN_ARGUMENT = re.compile(r"(?:\w+:)?(?:-?\d+|0x[0-9a-f]+|<null>)|hip[A-Z]\w+")
+_PLAIN_ARGUMENT = re.compile(
+    r"(?:\w+[:=])?(?:-?\d+|0x[0-9a-f]+|<null>|NULL|[\d.]+ (?:[KMGT]i)?B|hip[A-Z]\w+)"
+)
 
 
 def without_secrets(

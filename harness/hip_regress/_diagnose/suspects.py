@@ -9,11 +9,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from hip_regress._catalogue.catalogue import Catalogue
-from hip_regress._catalogue.matching import Match, Sighting, rank
+from hip_regress._matching.ranking import Match, rank
+from hip_regress._matching.sighting import Sighting
 from hip_regress._results.model import VariantResult
-from hip_regress._results.observation import Observed
 from hip_regress._session.stack import Stack
 from hip_regress._session.variant import VariantRunner
+from hip_regress._verdicts.observation import Observed
 
 _MOST_LISTED, _MOST_RUN = 5, 3
 _TRIES_OF_A_RACE = 3
@@ -29,7 +30,7 @@ class Suspect:
     @property
     def is_confirmed(self) -> bool:
         has_failed = not (self.sighting.is_supposed or self.sighting.is_tolerated)
-        return has_failed and self.match.needs_met and bool(self.reproduced)
+        return has_failed and self.match.has_fired and bool(self.reproduced)
 
     @property
     def status(self) -> str:
@@ -47,7 +48,7 @@ class Suspect:
             "confirmed": self.is_confirmed,
             "reproduced": self.reproduced,
             "reason": match.reason,
-            "workaround": match.workaround,
+            "workaround": match.entry.workaround,
             "fixed_in": match.fixed_in,
         }
 
@@ -57,8 +58,8 @@ class Suspect:
         yield f"    why:         {match.reason}"
         yield f"    here:        {self.trial}"
         yield f"    status:      {match.fix}"
-        if match.workaround:
-            yield f"    workaround:  {match.workaround}"
+        if match.entry.workaround:
+            yield f"    workaround:  {match.entry.workaround}"
 
 
 @dataclass(frozen=True)
@@ -69,19 +70,25 @@ class Suspects:
     @property
     def sighting(self) -> Sighting | None:
         """The one that the best match explains, or else the worst. It is never a supposed one."""
-        candidates = (*(each.sighting for each in self.found), *self.sightings)
-        return next((each for each in candidates if not each.is_supposed), None)
+        candidates = (*(suspect.sighting for suspect in self.found), *self.sightings)
+        return next((candidate for candidate in candidates if not candidate.is_supposed), None)
 
     def to_json(self) -> list[dict[str, Any]]:
-        return [each.to_json() for each in self.found]
+        return [suspect.to_json() for suspect in self.found]
 
     def lines(self) -> list[str]:
         lines: list[str] = []
-        explained = {id(each.sighting): each.sighting for each in self.found}
+        explained = {id(suspect.sighting): suspect.sighting for suspect in self.found}
         for sighting in explained.values():
             lines += ["", _heading(sighting)]
-            lines += [line for each in self.found if each.sighting is sighting for line in each.lines()]
-        rest = [each for each in self.sightings if id(each) not in explained and not each.is_supposed]
+            lines += [
+                line for suspect in self.found if suspect.sighting is sighting for line in suspect.lines()
+            ]
+        rest = [
+            sighting
+            for sighting in self.sightings
+            if id(sighting) not in explained and not sighting.is_supposed
+        ]
         if rest:
             lines += ["", f"No known bug fits {' or '.join(map(_subject, rest))}."]
             lines += ["The cause may be in the program, or be a bug of ROCm's that is not in the catalogue."]
@@ -102,18 +109,20 @@ def suspects(
     """Without a `stack` it only ranks. `elsewhere` are the processes that have run on another."""
     # Each symptom's best match comes before any symptom's second best.
     ranked = [
-        (at, Suspect(match, each)) for each in sightings for at, match in enumerate(rank(catalogue, each))
+        (at, Suspect(match, sighting))
+        for sighting in sightings
+        for at, match in enumerate(rank(catalogue, sighting))
     ]
     ranked.sort(key=lambda pair: (pair[1].sighting.is_supposed, not pair[1].match.is_known, pair[0]))
     best: dict[str, Suspect] = {}
-    for _, each in ranked:
-        best.setdefault(each.match.id, each)
+    for _, suspect in ranked:
+        best.setdefault(suspect.match.id, suspect)
     found = list(best.values())[:_MOST_LISTED]
     if stack:
         found[:_MOST_RUN] = _tried(
             found[:_MOST_RUN], VariantRunner(stack, catalogue, allow_harmful=allow_harmful), elsewhere
         )
-        found.sort(key=lambda each: (not each.is_confirmed, each.status == "unlikely"))
+        found.sort(key=lambda suspect: (not suspect.is_confirmed, suspect.status == "unlikely"))
     return Suspects(sightings, found)
 
 
@@ -137,7 +146,7 @@ def _tried(found: list[Suspect], runner: VariantRunner, elsewhere: Collection[st
 
 
 def _judged(suspect: Suspect, result: VariantResult) -> Suspect:
-    shown = [each for each in result.symptoms if suspect.match.bug.shows_as(each)]
+    shown = [symptom for symptom in result.symptoms if suspect.match.bug.shows_as(symptom)]
     if shown and result.under_test:
         return replace(suspect, reproduced=True, trial=f"its case fails on this stack: {shown[0]}")
     if result.observed is Observed.CORRECT:

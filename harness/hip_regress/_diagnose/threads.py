@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 
 from hip_regress._diagnose.frames import runs_callback
 from hip_regress._processes.backtraces import ProcessView
-from hip_regress._results.observation import Process, Thread
 from hip_regress._text import counted
+from hip_regress._verdicts.observation import Process, Thread
 
 _MOST_GROUPS, _MOST_FRAMES, _WIDEST = 4, 12, 150
 _IN_CALLBACK = "in a host function of the program's, for which its stream waits"
@@ -24,13 +24,15 @@ def describe_process(
     blocks = []
     for id in dict.fromkeys([*callers, *sorted(seen)]):
         thread = callers.get(id) or Thread(id=id, name="", activity="", last_call="")
-        if each := seen.get(id):
-            activity = thread["activity"] or each.activity
-            thread.update({"name": each.name, "activity": activity, "kernel_wait": each.kernel_wait})
+        if seen_thread := seen.get(id):
+            activity = thread["activity"] or seen_thread.activity
+            thread.update(
+                {"name": seen_thread.name, "activity": activity, "kernel_wait": seen_thread.kernel_wait}
+            )
         process["threads"].append(thread)
         call = f" in {thread['last_call']}" if "stuck_seconds" in thread else ""
         heading = f"Thread {id} ({thread['name']}), {thread['activity']}{call}"
-        blocks.append("\n    ".join([heading, *(each.frames if each else ())]) + "\n")
+        blocks.append("\n    ".join([heading, *(seen_thread.frames if seen_thread else ())]) + "\n")
     process["stacks"] = "\n".join(blocks)
     if view and view.trouble:
         process["stacks_note"] = f"no native stacks: {view.trouble}"
@@ -40,14 +42,14 @@ def describe_process(
 def show_threads(name: str, pid: int, view: ProcessView | None, doing: Mapping[int, str]) -> list[str]:
     """Those in `doing`, each with its stack. Threads that do the same in the same place are shown as one."""
     groups: defaultdict[tuple[str, Sequence[str]], list[int]] = defaultdict(list)
-    callbacks = [id for id, each in view.threads.items() if runs_callback(each.frames)] if view else []
+    callbacks = [id for id, thread in view.threads.items() if runs_callback(thread.frames)] if view else []
     for id, what in {**doing, **{id: _IN_CALLBACK for id in callbacks if id not in doing}}.items():
         groups[what, tuple(view.threads[id].frames if view and id in view.threads else ())].append(id)
     lines = []
     for (what, frames), ids in list(groups.items())[:_MOST_GROUPS]:
         who = f"thread {ids[0]}" if len(ids) == 1 else counted(len(ids), "thread")
         lines.append(f"{name} (process {pid}), {who}: {what}")
-        shown = [_PARAMETERS.sub("()", each) for each in frames if not _PREAMBLE.search(each)]
+        shown = [_PARAMETERS.sub("()", frame) for frame in frames if not _PREAMBLE.search(frame)]
         if len(shown) > _MOST_FRAMES + 1:
             shown[_MOST_FRAMES // 2 : -_MOST_FRAMES // 2] = ["..."]
         lines += [f"    {frame[:_WIDEST]}" for frame in shown]

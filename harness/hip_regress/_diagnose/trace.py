@@ -1,11 +1,9 @@
 """The calls of a whole program, of which a bounded number is kept, and those among them that failed."""
 
 from collections import Counter, deque
-from collections.abc import Mapping
-from typing import Any, Generic, Protocol, TypeVar
 
+from hip_regress._calls.call import Call
 from hip_regress._calls.constants import Code
-from hip_regress._diagnose.board import QUOTA
 
 _FIRST, _LAST, _MOST_FAILURES = 5000, 5000, 8
 _MOST_OF_A_FUNCTION = 16  # that are kept even from the middle
@@ -28,22 +26,7 @@ _QUESTIONS = {
 _STICKY = (Code.hipErrorIllegalAddress, Code.hipErrorLaunchFailure, Code.hipErrorAssert)
 
 
-class _Call(Protocol):
-    """As it was followed in a program, or read from a log."""
-
-    function: str
-    pid: Any
-    code: int | None
-    start_ns: int
-
-    @property
-    def arguments(self) -> Mapping[str, Any]: ...
-
-
-Call = TypeVar("Call", bound=_Call)
-
-
-class Trace(Generic[Call]):
+class Trace:
     def __init__(self) -> None:
         self.counts = Counter[str]()
         self.harmless: dict[tuple[str, int], Call] = {}
@@ -51,7 +34,7 @@ class Trace(Generic[Call]):
         self._first: list[Call] = []
         self._last: deque[Call] = deque(maxlen=_LAST)
         self._failures: dict[tuple[str, int], Call] = {}
-        self._out_of_memory: dict[tuple[int, str], Call] = {}
+        self._out_of_memory: dict[tuple[str, str], Call] = {}
 
     def add(self, call: Call) -> None:
         self.counts[call.function] += 1
@@ -65,11 +48,7 @@ class Trace(Generic[Call]):
 
     @property
     def calls(self) -> list[Call]:
-        return sorted([*self._first, *self._last], key=lambda each: each.start_ns)
-
-    @property
-    def has_gaps(self) -> bool:
-        return max(self.counts.values(), default=0) >= QUOTA or len(self._last) == _LAST
+        return sorted([*self._first, *self._last], key=lambda call: call.start_ns)
 
     @property
     def failures(self) -> list[Call]:
@@ -83,14 +62,14 @@ class Trace(Generic[Call]):
         key = ("" if call.code in _STICKY else call.function, call.code)
         is_harmless = call.code in _HARMLESS or _QUESTIONS.get(call.function) == call.code
         if call.code == Code.hipErrorOutOfMemory:
-            self._out_of_memory[call.pid, call.function] = call
+            self._out_of_memory[call.process, call.function] = call
         return (self.harmless if is_harmless else self._failures).setdefault(key, call) is call
 
     def _note_recovery(self, call: Call) -> None:
         """A caching allocator, such as PyTorch's, empties its cache and asks again."""
-        failed = self._out_of_memory.get((call.pid, call.function))
+        failed = self._out_of_memory.get((call.process, call.function))
         if failed and call.arguments.get("size", -1) >= failed.arguments.get("size", 0):
-            del self._out_of_memory[call.pid, call.function]
+            del self._out_of_memory[call.process, call.function]
             if not any(function == call.function for _, function in self._out_of_memory):
                 key = (call.function, int(Code.hipErrorOutOfMemory))
                 self.recovered[key] = self._failures.pop(key, failed)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from time import monotonic, thread_time
 
-from hip_regress._diagnose.board import Board
+from hip_regress._follow.board import Board
 from hip_regress._processes.family import describe
 from hip_regress._runtimes.libraries import HIP, ROCR
 from hip_regress._wire.leftovers import stat_of

@@ -6,21 +6,28 @@ import os
 import signal
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from time import monotonic, monotonic_ns
 
+from hip_regress._calls.call import Call
+from hip_regress._calls.functions import is_gpu_call
+from hip_regress._calls.trigger import When
 from hip_regress._devices.base import Device, Lease
 from hip_regress._diagnose import unfollowed
-from hip_regress._diagnose.board import Board, Event
-from hip_regress._diagnose.decoding import Call
-from hip_regress._diagnose.gauge import Gauge, card_of
+from hip_regress._diagnose.activity import virtual_queues
+from hip_regress._diagnose.gauge import Gauge
+from hip_regress._diagnose.holdings import Holdings
 from hip_regress._diagnose.stalls import MOST_LOOKED_INTO, Excuse, Stalls
 from hip_regress._diagnose.trace import Trace
+from hip_regress._follow.board import Posting, Topic
+from hip_regress._follow.following import Caller, Following
 from hip_regress._processes import family
 from hip_regress._processes.backtraces import ProcessView, look_into
 from hip_regress._processes.mappings import libraries_of
 from hip_regress._runtimes.command import Command
+from hip_regress._state.history import History
+from hip_regress._state.moment import Visibility
 from hip_regress._variables import gpu_variables
 from hip_regress._wire.leftovers import is_alive
 
@@ -45,7 +52,7 @@ class Member:
 class Stop:
     """The threads of a program that hung or crashed, or that was interrupted."""
 
-    calls: list[Call]  # that had not returned, the longest first
+    callers: list[Caller]  # in the calls that had not returned, the longest first
     views: dict[int, ProcessView]
     waited: dict[int, float] = field(default_factory=dict)  # seconds, by thread
     pid: int = 0
@@ -57,9 +64,16 @@ class Stop:
 
 class Watch:
     def __init__(
-        self, device: Device, lease: Lease, scratch: Path, scale: float, tell: Callable[[str], None]
+        self,
+        device: Device,
+        lease: Lease,
+        scratch: Path,
+        scale: float,
+        tell: Callable[[str], None],
+        triggers: list[When],
     ) -> None:
-        self.trace = Trace[Call]()
+        self.trace = Trace()
+        self.history = History(triggers, Visibility(True, True, device.info.vram_total, len(lease.probes)))
         self.members: dict[int, Member] = {}
         self.hang: Stop | None = None
         self.crash: Stop | None = None
@@ -67,16 +81,27 @@ class Watch:
         self.asked_to_end_by: int | None = None
         self.status: int | None = None  # None if we ended it
         self.notes: list[str] = []
-        self.gpus = len(lease.probes)
         self.origin_ns = monotonic_ns()
         self._lease, self._scratch, self._tell = lease, scratch, tell
         self._patience = max(10.0, device.call_deadline * scale)
-        self._board = Board(scratch)
+        self._following = Following(scratch)
+        self._board, self._holdings = self._following.board, Holdings(self.history.state)
         self.unfollowed = unfollowed.Unfollowed(self._board)
-        self._stalls = Stalls(lease, 2 * device.call_deadline * scale)
+        cards = [Path("/sys/bus/pci/devices", card) for card in lease.cards]
+        self._stalls = Stalls(
+            lease.queues or virtual_queues(os.environ), cards, 2 * device.call_deadline * scale
+        )
         self._living: set[int] = set()  # of the members
         self._pids: list[int] = []  # of the whole family, at the last census
-        self.gauge = Gauge(self._board, lease, device.free_deadline * scale, self._living, self._catch_up)
+        self.gauge = Gauge(
+            self._following,
+            self._holdings,
+            lease,
+            device.free_deadline * scale,
+            self._living,
+            self._catch_up,
+            self._take,
+        )
         self._is_exiting = self._told = False
         self._may_have_been_idle = False  # the process that the program ended while it stood still
 
@@ -114,7 +139,7 @@ class Watch:
             has_ended = self.status is None and self._family.status is not None
             if has_ended or monotonic() >= next_look:
                 self.status, next_look = self._family.status, monotonic() + _LOOK_SECONDS
-                self.gauge.family = self._pids = self._family.living()
+                self._following.family = self._pids = self._family.living()
                 self._look()
                 if not self._family.goes_on():
                     self.status = self._family.status
@@ -124,13 +149,21 @@ class Watch:
 
     def _look(self) -> None:
         self._catch_up()
-        threads = self._board.threads()
-        gone = {each.thread for each in threads if not os.path.exists(f"/proc/{each.pid}/task/{each.thread}")}
-        gone |= {each.thread for each in threads if each.pid not in self._living and not is_alive(each.pid)}
-        threads = [each for each in threads if each.thread not in gone and each.pid in self._living]
+        threads = self._following.callers()
+        gone = {
+            thread.thread
+            for thread in threads
+            if not os.path.exists(f"/proc/{thread.pid}/task/{thread.thread}")
+        }
+        gone |= {
+            thread.thread for thread in threads if thread.pid not in self._living and not is_alive(thread.pid)
+        }
+        threads = [thread for thread in threads if thread.thread not in gone and thread.pid in self._living]
         pids = {*self._living, *filter(is_alive, self._pids)}
         before = copy.copy(self._stalls)
-        self._stalls.look(threads, pids, self.trace.counts.keys() | {each.function for each in threads})
+        self._stalls.look(
+            threads, pids, self.trace.counts.keys() | {thread.call.function for thread in threads}
+        )
         if before.stands_still:  # a process that is killed loses its threads first, which looks like progress
             for pid in filter(family.is_dying, self._living):
                 self._note_giving_up(pid, before)
@@ -145,29 +178,31 @@ class Watch:
             self.hang = None
         self.asked_to_end_by = self._family.ended_by
         for pid in self._living:
-            self.members[pid].held = self.gauge.holdings.summary(pid)
+            self.members[pid].held = self._holdings.summary(self.members[pid].name)
+
+    def _take(self, call: Call) -> None:
+        self._holdings.add(call, self.history.add(call))
+        if call.code is not None and is_gpu_call(call.function):
+            self.trace.add(call)
 
     def _read_journal(self) -> None:
-        for event, call in self._board.journal():
-            if event == Event.CALL:
-                self.trace.add(call)
-                self.gauge.holdings.add(call)
-            elif event == Event.FIRST_CALL:
-                self._admit(call.pid)
-            elif event == Event.VARIABLE:
-                name, _, value = call.text.partition("=")
-                self.members[call.pid].variables |= gpu_variables({name: value})
-            elif event == Event.GPU:
-                self.gauge.holdings.add_device(call.pid, call.code or 0, card_of(call.text))
-            elif event == Event.SIGNAL_SENT:
-                self._note_dismissal(call.pid, call.code or 0)
-            elif event in (Event.OVERHEAD_BEGINS, Event.OVERHEAD_ENDS):
-                self.gauge.note_overhead(call.thread, event == Event.OVERHEAD_ENDS)
-            elif event == Event.EXIT and not call.code:
-                self._is_exiting = self.members[call.pid].has_exited = True
-                self.members[call.pid].libraries = libraries_of(call.pid)
-            elif not self.crash and self._is_of_interest(call.pid):
-                self._note_crash(call, signal_name(call.code or 0) if event == Event.CRASH else None)
+        for entry in self._following.read():
+            if isinstance(entry, Call):
+                self._take(entry)
+            elif entry.event == Topic.FIRST_CALL:
+                self._admit(entry.pid)
+            elif entry.event == Topic.VARIABLE:
+                name, _, value = entry.text.partition("=")
+                self.members[entry.pid].variables |= gpu_variables({name: value})
+            elif entry.event == Topic.SIGNAL_SENT:
+                self._note_dismissal(entry.pid, entry.code)
+            elif entry.event in (Topic.OVERHEAD_BEGINS, Topic.OVERHEAD_ENDS):
+                self.gauge.note_overhead(entry.thread, entry.event == Topic.OVERHEAD_ENDS)
+            elif entry.event == Topic.EXIT and not entry.code:
+                self._is_exiting = self.members[entry.pid].has_exited = True
+                self.members[entry.pid].libraries = libraries_of(entry.pid)
+            elif not self.crash and self._is_of_interest(entry.pid):
+                self._note_crash(entry, signal_name(entry.code) if entry.event == Topic.CRASH else None)
 
     def _note_dismissal(self, sender: int, target: int) -> None:
         """`target` is a process, or a process group if it is negative."""
@@ -182,22 +217,30 @@ class Watch:
     def _admit(self, pid: int) -> None:
         if pid in self._living:  # it has become another program
             self._end(pid)
-        name = family.name_of(pid)
-        if namesakes := sum(
-            name in (each.name, each.name.rpartition("-")[0]) for each in self.members.values()
-        ):
-            name += f"-{namesakes + 1}"
-        self.members[pid] = Member(pid, name, libraries_of(pid))
+        parent = next((member for member in self._living if family.is_fork_of(pid, [member])), None)
+        self.members[pid] = Member(pid, self._following.admit(pid), libraries_of(pid))
+        if parent:
+            self._take(Call("fork", self.members[parent].name, 0, {"child": self.members[pid].name}))
         self._living.add(pid)
         self.gauge.admit()
 
-    def _note_crash(self, event: Call, signal: str | None) -> None:
+    def _note_crash(self, event: Posting, signal: str | None) -> None:
         if event.pid not in self.members:
             self._admit(event.pid)
         self.members[event.pid].libraries = libraries_of(event.pid)
-        calls = [each for each in self._board.threads() if each.pid == event.pid and each.code is None]
+        callers = [
+            caller
+            for caller in self._following.callers()
+            if caller.pid == event.pid and caller.call.code is None
+        ]
         address = (event.words[0] or None) if signal else None
-        self.crash = Stop(calls, look_into([event.pid]), {}, event.pid, event.thread, signal, address)
+        self.crash = Stop(callers, look_into([event.pid]), {}, event.pid, event.thread, signal, address)
+        for caller in callers:
+            self._take(caller.call)
+        if address and all(caller.thread != event.thread for caller in callers):
+            self._take(
+                Call("read", self.members[event.pid].name, event.thread, {"pointer": address}, code=None)
+            )
         self._note_giving_up(event.pid, self._stalls)
 
     def _catch_up(self) -> None:
@@ -209,8 +252,8 @@ class Watch:
 
     def _note_giving_up(self, pid: int, stalls: Stalls) -> None:
         """A watchdog, such as PyTorch's or `timeout`, has ended a process that was stuck."""
-        stuck = {(each.thread, each.sequence) for each in stalls.stuck if each.pid == pid}
-        still_stuck = {(each.thread, each.sequence) for each in self._board.threads()} & stuck
+        stuck = {(caller.thread, caller.sequence) for caller in stalls.stuck if caller.pid == pid}
+        still_stuck = {(thread.thread, thread.sequence) for thread in self._board.threads()} & stuck
         if self.hang or self._family.ended_by or not stalls.stands_still:
             return
         if still_stuck and not (self.crash and self.crash.thread in {thread for thread, _ in stuck}):
@@ -219,8 +262,10 @@ class Watch:
 
     def _end(self, pid: int) -> None:
         member = self.members[pid]
-        member.has_ended, member.held = True, self.gauge.holdings.summary(pid)
-        self.gauge.end(pid)
+        member.has_ended, member.held = True, self._holdings.summary(member.name)
+        for call in self._following.look_at_descriptors():  # Another process may have them by now.
+            self._take(call)
+        self.gauge.end(member.name, member.has_exited)
         self._living.remove(pid)
 
     def _interrupt(self) -> None:
@@ -238,18 +283,20 @@ class Watch:
     def _stop(self, stalls: Stalls) -> Stop:
         for pid in stalls.views.keys() & self._living:
             self.members[pid].libraries = libraries_of(pid) or self.members[pid].libraries
-        waited = {each.thread: stalls.waited(each) for each in stalls.waiting}
+        waited = {caller.thread: stalls.waited(caller) for caller in stalls.waiting}
+        for caller in stalls.stuck:
+            self._take(replace(caller.call, code=None))
         return Stop(stalls.stuck, dict(stalls.views), waited)
 
     def _tell_of_long_wait(self) -> None:
         stalls = self._stalls
         if not stalls.excuse or stalls.excuse is Excuse.STOPPED or self._told:
             return
-        call = stalls.waiting[0]
-        if (seconds := stalls.waited(call)) >= stalls.deadline:
-            self._told, name = True, self.members[call.pid].name
+        caller = stalls.waiting[0]
+        if (seconds := stalls.waited(caller)) >= stalls.deadline:
+            self._told, name = True, caller.call.process
             self._tell(
-                f"hip-regress: {name} has been in {call.function} for {seconds:.0f} s, "
+                f"hip-regress: {name} has been in {caller.call.function} for {seconds:.0f} s, "
                 f"but {stalls.excuse.value}. Ctrl-C ends it, and shows its threads."
             )
 

@@ -8,6 +8,7 @@ from hip_regress._calls.description import (
     Arguments,
     Array,
     Blob,
+    ByValue,
     Fixed,
     In,
     Kind,
@@ -51,6 +52,7 @@ class _CallWriter:
             return f"&{output.code}"
         if isinstance(parameter, Array):
             return self._array(parameter)
+        assert not isinstance(parameter, ByValue)
         return self._struct(parameter) if isinstance(parameter, Struct) else self._input(parameter)
 
     def _output(self, out: Out) -> Value:

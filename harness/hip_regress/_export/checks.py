@@ -33,9 +33,9 @@ def _require(out: Translator, step: Step, present: Any, reason: str) -> None:
 
 def _fails_with(out: Translator, step: Step, *codes: Any) -> None:
     steps = list(walk(step.body or ()))
-    takers = {each.process for each in steps if each.process}
+    takers = {step.process for step in steps if step.process}
     if len(takers) != 1 or any(
-        each.operation in (*ENDINGS, *RACES, "spawn", "fork", "send_descriptor") for each in steps
+        step.operation in (*ENDINGS, *RACES, "spawn", "fork", "send_descriptor") for step in steps
     ):
         raise NoCppFormError("its fails_with() block holds more than the calls of one thread")
     names = {code.value: code.name for code in (*Code, *RocrStatus)}

@@ -88,7 +88,7 @@ class _Printer:
         return name
 
     def call(self, callee: str, arguments: Iterable[Any], keywords: Iterable[tuple[str, Any]] = ()) -> str:
-        texts = [*map(self._value, arguments), *(f"{name}={self._value(each)}" for name, each in keywords)]
+        texts = [*map(self._value, arguments), *(f"{name}={self._value(value)}" for name, value in keywords)]
         return f"{callee}({', '.join(texts)})"
 
     def _name(self, thing: Result | Process, wish: str) -> str:
@@ -107,7 +107,7 @@ class _Printer:
 
     def _step(self, step: Step) -> Iterator[str]:
         if step.operation == "spawn":
-            environment = ", ".join(f"{_text(name)}: {self._value(each)}" for name, each in step.keywords)
+            environment = ", ".join(f"{_text(name)}: {self._value(value)}" for name, value in step.keywords)
             name, env = str(step.process), f", env={{{environment}}}" if environment else ""
             yield f"{self._name(Process(name), name)} = workers.spawn({_text(name)}{env})"
         elif step.operation == "rounds":
@@ -122,8 +122,8 @@ class _Printer:
             nested = [step]
             while len(body := nested[-1].body or ()) == 1 and _is_with(body[0]):
                 nested.append(body[0])
-            for each in nested:
-                yield from self._definitions(each)
+            for inner in nested:
+                yield from self._definitions(inner)
             yield f"with {', '.join(map(self._invocation, nested))}:"
             yield from _indented(self._steps(body))
 
@@ -141,12 +141,14 @@ class _Printer:
 
     def _definition(self, function: Function, step: Step) -> list[str]:
         name = self._functions[id(function)] = self._new_name(function.name.replace("<lambda>", "body"))
-        counts_its_own = any(each.operation == "rounds" and each.arguments for each in walk(function.steps))
+        counts_its_own = any(step.operation == "rounds" and step.arguments for step in walk(function.steps))
         self._race_rounds = "race_rounds" if counts_its_own else "rounds"
         parameters = ["gpu", self._race_rounds] if step.operation in RACES else ["gpu"]
         if self._annotates:
             parameters[0] += f": {self.imported('Gpu')}"
-            parameters[1:] = [f"{each}: {self.imported('Iterator')}[int]" for each in parameters[1:]]
+            parameters[1:] = [
+                f"{parameter}: {self.imported('Iterator')}[int]" for parameter in parameters[1:]
+            ]
         process = Process(str(step.process))
         outside, self._names[process] = self._names[process], "gpu"
         body = _indented(self._steps(function.steps))
@@ -159,15 +161,15 @@ class _Printer:
         else:
             callee = step.operation if step.fixture else self.imported(step.operation)
         parameters = parameters_of(step.operation, len(step.arguments))
-        texts = [self._argument(step, *each) for each in zip(parameters, step.arguments, strict=True)]
-        texts += [f"{name}={self._argument(step, name, each)}" for name, each in step.keywords]
+        texts = [self._argument(step, *pair) for pair in zip(parameters, step.arguments, strict=True)]
+        texts += [f"{name}={self._argument(step, name, value)}" for name, value in step.keywords]
         return f"{callee}({', '.join(texts)})"
 
     def _argument(self, step: Step, parameter: str, value: Any) -> str:
         if type(value) is not int:
             return self._value(value)
         if call := described(step.operation):
-            kinds = {each.name: each.kind for each in call.inputs}
+            kinds = {given.name: given.kind for given in call.inputs}
             kind = kinds.get(parameter)  # or else it is an output, given as NULL
             if value == 0 and (kind is None or (kind.ctype is c_void_p and kind.python != "int")):
                 return self.imported("NULL")
@@ -208,11 +210,11 @@ class _Printer:
         if isinstance(value, Path):
             return self.call(self.imported("Path"), [str(value)])
         if is_dataclass(value):
-            members = ((each, getattr(value, each.name)) for each in fields(value))
+            members = ((field, getattr(value, field.name)) for field in fields(value))
             texts = (
-                f"{each.name}={given if type(given) is int else self._value(given)}"
-                for each, given in members
-                if given != each.default
+                f"{field.name}={given if type(given) is int else self._value(given)}"
+                for field, given in members
+                if given != field.default
             )
             return f"{self.imported(type(value).__name__)}({', '.join(texts)})"
         if isinstance(value, bytes) and not any(value):
@@ -240,5 +242,7 @@ def _text(text: str) -> str:
 
 def _docstring(text: str) -> str:
     escaped = text.strip().replace("\\", "\\\\").replace('"', '\\"')
-    plain = "".join(each if each.isprintable() or each == "\n" else ascii(each)[1:-1] for each in escaped)
+    plain = "".join(
+        letter if letter.isprintable() or letter == "\n" else ascii(letter)[1:-1] for letter in escaped
+    )
     return f'"""{plain}\n"""' if "\n" in plain else f'"""{plain}"""'

@@ -44,10 +44,15 @@ def _assign_free_statements(listing: Listing) -> None:
     for at, statement in enumerate(statements):
         if isinstance(statement.process, Anyone):
             following = next(
-                (each.process for each in statements[at:] if isinstance(each.process, Process)), None
+                (
+                    statement.process
+                    for statement in statements[at:]
+                    if isinstance(statement.process, Process)
+                ),
+                None,
             )
             near = (following, previous) if statement.process is Anyone.NEXT else (previous, following)
-            living = (each for each in (*near, *listing.processes) if each and each not in ended)
+            living = (process for process in (*near, *listing.processes) if process and process not in ended)
             statement.process = next(living, None) or listing.new_process("observer", starts_at_once=False)
         previous = statement.process
         if statement.ends:
@@ -62,12 +67,14 @@ def _send_values(listing: Listing) -> None:
         else:
             lines = [node.opening]
             processes = {
-                each for statement in statements_in(node) for each in (_owner(statement), *statement.answers)
+                process
+                for statement in statements_in(node)
+                for process in (_owner(statement), *statement.answers)
             }
         for number in numbers_in(lines):
             users[number] |= processes
     for block in (listing.root, *(node for node in walk(listing.root) if isinstance(node, Block))):
-        block.body = [each for node in block.body for each in (node, *_sendings(listing, node, users))]
+        block.body = [sending for node in block.body for sending in (node, *_sendings(listing, node, users))]
 
 
 def _sendings(listing: Listing, node: Statement | Block, users: dict[int, set[Process]]) -> list[Statement]:

@@ -16,8 +16,8 @@ from hip_regress._export.support import includes_for, support_for
 from hip_regress._export.text import WIDTH, string_literal, words_in
 from hip_regress._export.translator import Translator
 from hip_regress._release import Release
-from hip_regress._results.expectation import blockers
 from hip_regress._runtimes.mixing import ROCR_OF_HIP
+from hip_regress._verdicts.expectation import blockers
 
 
 def write_source(entry: Entry, variant: Variant, program: Program) -> str:
@@ -59,12 +59,12 @@ def _translate(program: Program, gpus: int) -> Listing:
         raise NoCppFormError("it asks nothing of a worker")
     if gpus > 1:
         check = f"require_gpus({gpus:d});"
-        if first := next((each for each in listing.processes if each.starts_at_once), None):
+        if first := next((process for process in listing.processes if process.starts_at_once), None):
             listing.root.body.insert(0, Statement(first, [check]))
         else:
-            next(each for each in statements_in(listing.root) if "start_hip();" in each.lines).lines.append(
-                check
-            )
+            next(
+                statement for statement in statements_in(listing.root) if "start_hip();" in statement.lines
+            ).lines.append(check)
     return listing
 
 

@@ -35,7 +35,9 @@ class Translator:
         self.processes: dict[str | None, Process] = {}
         self._writers = writers
         self._values: dict[int, Value] = {}  # by the result's number
-        self._unused_number = 1 + max((each.number for step in program for each in step.results), default=0)
+        self._unused_number = 1 + max(
+            (result.number for step in program for result in step.results), default=0
+        )
 
     def write(self, steps: Iterable[Step] | None) -> None:
         for step in steps or ():
@@ -79,7 +81,7 @@ class Translator:
                 given = method(StandIn(build, step.process), *step.arguments, **dict(step.keywords))
         except (AttributeError, InvalidProgramError):
             raise NoCppFormError(f"it takes the step {step.operation!r}, which has no C++ form") from None
-        self._unused_number += sum(len(each.results) for each in build.program)
+        self._unused_number += sum(len(step.results) for step in build.program)
         self.write(build.program.steps)
         return self._value(given)
 

@@ -15,7 +15,7 @@ from hip_regress._export.text import in_units, string_literal
 # Names are chosen last, so code holds a variable's number, between characters that no string literal has.
 PLACEHOLDER = re.compile("\x01([0-9]+)\x02")
 ONE_WORD_STRUCTS = (kinds.AGENT.c_type, kinds.SIGNAL.c_type)
-_BLOBS = [each.c_type for each in vars(kinds).values() if isinstance(each, Kind) and each.ctype is Blob]
+_BLOBS = [kind.c_type for kind in vars(kinds).values() if isinstance(kind, Kind) and kind.ctype is Blob]
 _UNSIGNED = ("size_t", "uint64_t", "unsigned int", "unsigned long long", "bool", *ONE_WORD_STRUCTS)
 _SHIFTS = (Operator.LSHIFT, Operator.RSHIFT)  # whose result has the left operand's type alone
 _NOT_IN_HIP_6 = ("hipMemAllocationTypeUncached", "hipMemLocationTypeHost")

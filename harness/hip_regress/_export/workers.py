@@ -83,7 +83,7 @@ def _launch(
     arguments: tuple[Any, ...],
     stream: Any,
 ) -> None:
-    cells = (each.code if isinstance(each, Value) else count(each) for each in arguments)
+    cells = (argument.code if isinstance(argument, Value) else count(argument) for argument in arguments)
     shape = (count(blocks), count(threads), address(stream, "hipStream_t"))
     out.listing.call(out.process_of(step), "launch", kernel.code, *shape, *cells)
 
@@ -106,7 +106,7 @@ def _waits_for(out: Translator, step: Step, gate: Value) -> None:
         Statement(out.process_of(step), [f"GateOpener {opener.code}({address(gate)});"], (opener,))
     )
     out.write(step.body)
-    calls = [described(each.operation) for each in walk(step.body or ()) if each.process == step.process]
+    calls = [described(inner.operation) for inner in walk(step.body or ()) if inner.process == step.process]
     last = calls[-1].function if calls and calls[-1] else "the last call"
     out.listing.call(out.process_of(step), f"{opener.code}.expect_waited", string(last))
 
@@ -171,7 +171,7 @@ def _start_race(
 
 def _thread(out: Translator, process: Process, body: Function) -> Value:
     name = out.listing.variable(body.name, "Race::Body")
-    loops = any(each.operation == "rounds" and each.body and not each.arguments for each in walk(body.steps))
+    loops = any(step.operation == "rounds" and step.body and not step.arguments for step in walk(body.steps))
     opening = f"const auto {name.code} = [&](const Rounds&{' rounds' if loops else ''}) {{"
     out.listing.add(out.fill(Block(process, opening, "};", (name,)), body.steps))
     return name

@@ -46,7 +46,7 @@ class Campaign:
         self._on_finding = on_finding
         self._on_tick = on_tick
         self._slots = deque(map(_Slot, folder.state.open))
-        self._busy_keys = {each.key for each in folder.state.open}
+        self._busy_keys = {suspicion.key for suspicion in folder.state.open}
         self._passed_over: dict[str, int] = {}
         self._looks: list[float] = []  # the seconds that each investigation took
 
@@ -115,7 +115,9 @@ class Campaign:
         state = self._folder.state
         while True:
             while len(self._slots) < min(_AHEAD, 8 + state.drawn // 2):
-                self._slots.append(_Slot((f"{self._folder.summary.seed} {state.drawn}", state.lore.copy())))
+                self._slots.append(
+                    _Slot((f"{self._folder.summary.seed} {state.drawn}", state.lessons.copy()))
+                )
                 state.drawn += 1
             if not (report := self._slots[0].report):
                 return
@@ -123,19 +125,19 @@ class Campaign:
 
     def _learn(self, task: Task, report: Report) -> None:
         state = self._folder.state
-        state.lore.add_reached(report.reached)
+        state.lessons.add_reached(report.reached)
         if report.lacking:
-            state.lore.add_trap("unsupported", Trap((report.lacking,), {}, {}))
+            state.lessons.add_trap("unsupported", Trap((report.lacking,), {}, {}))
         if report.suspicion and self._is_worth_a_look(report.suspicion.key):
             self._busy_keys.add(report.suspicion.key)
             self._slots.append(_Slot(report.suspicion))
             state.open.append(report.suspicion)
         if isinstance(task, Suspicion):
             self._busy_keys.discard(task.key)
-            found, before = report.discovery, dict(state.lore.traps)
+            found, before = report.discovery, dict(state.lessons.traps)
             if found and found.trap:
-                state.lore.add_trap(found.cause, found.trap)
-            if state.lore.traps == before:
+                state.lessons.add_trap(found.cause, found.trap)
+            if state.lessons.traps == before:
                 state.fruitless[task.key] = state.fruitless.get(task.key, 0) + 1
 
     def _is_worth_a_look(self, key: str) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from hip_regress._calls.sameness import same_failure
 from hip_regress._calls.symptoms import Symptom
 from hip_regress._errors import UsageError
 from hip_regress._export.python import python_case
@@ -16,9 +17,9 @@ from hip_regress._export.text import WIDTH
 from hip_regress._files import write_files
 from hip_regress._hunt.investigation import Discovery, Suspicion, is_in_exit, shows_late
 from hip_regress._hunt.move import MOVES
-from hip_regress._hunt.steering import Lore
+from hip_regress._hunt.steering import Lessons
 from hip_regress._reports.terminal import describe_stack
-from hip_regress._results.sameness import same_failure
+from hip_regress._results.migrations import hunt_progress
 from hip_regress._results.stored import read_json
 from hip_regress._variables import settings_of
 
@@ -70,12 +71,12 @@ class Summary:
 
 
 @dataclass
-class State:
+class Progress:
     """Only the hunt reads it. One from another version is dropped, and no finding is lost by that."""
 
     version: str
     drawn: int = 0  # programs, including those that were never run
-    lore: Lore = field(default_factory=Lore)
+    lessons: Lessons = field(default_factory=Lessons)
     fruitless: dict[str, int] = field(default_factory=dict)  # investigations, by the suspicion's key
     open: list[Suspicion] = field(default_factory=list)
 
@@ -84,11 +85,11 @@ class Folder:
     def __init__(self, path: Path, environment: dict[str, Any], seed: int | None, new_seed: int) -> None:
         self.path = path
         self.summary = Summary(_FORMAT, environment, new_seed if seed is None else seed)
-        self.state = State(environment["hip_regress"])
+        self.state = Progress(environment["hip_regress"])
         self.is_resumed = (path / FINDINGS).exists()
         if self.is_resumed:
             self._resume(environment, seed)
-        elif any(not each.name.startswith(".") for each in path.iterdir()):
+        elif any(not child.name.startswith(".") for child in path.iterdir()):
             raise UsageError(f"--out {path} holds files that are no hunt's; choose a new or empty folder")
 
     def _resume(self, environment: dict[str, Any], seed: int | None) -> None:
@@ -112,10 +113,10 @@ class Folder:
             )
         self.state.drawn = self.summary.programs
         try:
-            state = msgspec.convert(read_json(self.path / _STATE), State)
+            state = msgspec.convert(hunt_progress(read_json(self.path / _STATE)), Progress)
         except (OSError, ValueError, msgspec.ValidationError):
             return
-        names = {turn.name for each in state.open for turn in each.recipe}
+        names = {turn.name for suspicion in state.open for turn in suspicion.recipe}
         if state.version == self.state.version and names <= MOVES.keys():
             self.state = state
 
@@ -127,9 +128,9 @@ class Folder:
     def add(self, discovery: Discovery) -> Finding | None:
         """None if an earlier finding has the same cause."""
         findings = self.summary.findings
-        if any(each.has_the_cause_of(discovery) for each in findings):
+        if any(finding.has_the_cause_of(discovery) for finding in findings):
             return None
-        number = 1 + max((int(each.id.rpartition("-")[2]) for each in findings), default=0)
+        number = 1 + max((int(finding.id.rpartition("-")[2]) for finding in findings), default=0)
         while os.path.lexists(self.path / _CASE.format(number)):  # The user may have put a case there.
             number += 1
         move = MOVES[discovery.moves[-1]]

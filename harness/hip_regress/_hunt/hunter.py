@@ -10,12 +10,12 @@ from time import monotonic
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._hunt.generator import generate, situation
 from hip_regress._hunt.investigation import Discovery, Suspicion, investigate
-from hip_regress._hunt.recipe import Game
-from hip_regress._hunt.steering import Lore
+from hip_regress._hunt.recipe import Playthrough
+from hip_regress._hunt.steering import Lessons
 from hip_regress._hunt.trial import Trial, observe, try_out
-from hip_regress._hunt.world import Ground
-from hip_regress._results.observation import Observation
+from hip_regress._hunt.world import Limits
 from hip_regress._session.stack import StackOptions, open_stack
+from hip_regress._verdicts.observation import Observation
 from hip_regress._wire.parent import die_with
 from hip_regress._words import DeviceKind
 
@@ -55,32 +55,34 @@ class _Hunter:
         testbed = self.stack.testbed
         is_virtual = testbed.device.info.kind == DeviceKind.VIRTUAL
         gpus = 2 if is_virtual else min(2, testbed.device.info.gpu_count)
-        self.ground = Ground(gpus, is_virtual, is_rocm=testbed.runtime is not None)
+        self.limits = Limits(gpus, is_virtual, is_rocm=testbed.runtime is not None)
 
-    def try_out(self, game: Game) -> Trial:
+    def try_out(self, playthrough: Playthrough) -> Trial:
         self._mind_the_time()
-        trial = try_out(self.stack.testbed, game.program(), game.world.ground.gpus)
+        trial = try_out(self.stack.testbed, playthrough.program(), playthrough.world.limits.gpus)
         self.calls += trial.calls
         return trial
 
-    def observe(self, game: Game) -> Observation:
+    def observe(self, playthrough: Playthrough) -> Observation:
         self._mind_the_time()
-        return observe(self.stack.testbed, game.program(as_case=True), game.world.ground.gpus)
+        return observe(self.stack.testbed, playthrough.program(as_case=True), playthrough.world.limits.gpus)
 
-    def explore(self, seed: str, lore: Lore) -> Report:
-        game = generate(seed, self.ground, lore)
-        if not game.recipe:
+    def explore(self, seed: str, lessons: Lessons) -> Report:
+        playthrough = generate(seed, self.limits, lessons)
+        if not playthrough.recipe:
             return Report()
-        trial = self.try_out(game)
+        trial = self.try_out(playthrough)
         last = -1 if trial.serial is None else trial.serial
-        reached = tuple(situation(each, game) for serial, each in game.drafts.items() if serial <= last)
+        reached = tuple(
+            situation(draft, playthrough) for serial, draft in playthrough.drafts.items() if serial <= last
+        )
         if trial.serial is None:
             return Report(trouble=trial.trouble or str(trial.symptom or trial.lack))
-        symptom, ground = trial.symptom, game.world.ground
-        suspicion = Suspicion(game.recipe, ground, last, symptom.to_json()) if symptom else None
-        if suspicion and lore.explains(suspicion.key, game, last):
+        symptom, limits = trial.symptom, playthrough.world.limits
+        suspicion = Suspicion(playthrough.recipe, limits, last, symptom.to_json()) if symptom else None
+        if suspicion and lessons.explains(suspicion.key, playthrough, last):
             suspicion = None
-        lacking = game.drafts[last].turn.name if trial.lack else None
+        lacking = playthrough.drafts[last].turn.name if trial.lack else None
         return Report(self.calls, reached, suspicion, lacking, trial.trouble)
 
     def investigate(self, suspicion: Suspicion) -> Report:
@@ -92,7 +94,7 @@ class _Hunter:
             raise _OutOfTime
 
 
-Task = tuple[str, Lore] | Suspicion
+Task = tuple[str, Lessons] | Suspicion
 _hunters: list[_Hunter] = []  # this process's one
 
 

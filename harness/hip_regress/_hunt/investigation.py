@@ -6,18 +6,18 @@ from itertools import islice
 from typing import Any, Protocol
 
 from hip_regress._calls.program import Program, Step
+from hip_regress._calls.sameness import same_failure
 from hip_regress._calls.symptoms import Crash, Hang, Leak, Symptom, Wrong
 from hip_regress._catalogue.catalogue import Catalogue
-from hip_regress._hunt.recipe import Game, Recipe, played
+from hip_regress._hunt.recipe import Playthrough, Recipe, played
 from hip_regress._hunt.shrink import shrink
-from hip_regress._hunt.signatures import name_of
 from hip_regress._hunt.steering import Trap
 from hip_regress._hunt.trial import Trial
-from hip_regress._hunt.world import Ground
+from hip_regress._hunt.world import Limits
 from hip_regress._program.vocabulary import ENDINGS
-from hip_regress._results.observation import Observation
-from hip_regress._results.sameness import same_failure
+from hip_regress._session.resemblance import matches_of
 from hip_regress._session.stack import Stack
+from hip_regress._verdicts.observation import Observation
 
 _RUNS = 3  # that confirm a failure which comes every time
 _RUNS_IF_INTERMITTENT = 10
@@ -30,7 +30,7 @@ class Suspicion:
     """A recipe that failed once."""
 
     recipe: Recipe
-    ground: Ground
+    limits: Limits
     serial: int  # of the move that failed
     symptom: dict[str, Any]
 
@@ -38,7 +38,7 @@ class Suspicion:
     def key(self) -> str:
         """What failures that are likely to have one cause have in common."""
         symptom = Symptom.from_json(self.symptom)
-        name = next(each.name for each in self.recipe if each.serial == self.serial)
+        name = next(turn.name for turn in self.recipe if turn.serial == self.serial)
         return str(symptom.pattern()) + ("" if is_in_exit(symptom) else f", in {name}")
 
 
@@ -79,8 +79,8 @@ class Runner(Protocol):
     stack: Stack
     catalogue: Catalogue
 
-    def try_out(self, game: Game) -> Trial: ...
-    def observe(self, game: Game) -> Observation: ...
+    def try_out(self, playthrough: Playthrough) -> Trial: ...
+    def observe(self, playthrough: Playthrough) -> Observation: ...
 
 
 def investigate(suspicion: Suspicion, runner: Runner) -> Discovery | None:
@@ -89,60 +89,66 @@ def investigate(suspicion: Suspicion, runner: Runner) -> Discovery | None:
 
     allowance = iter(range(_MOST_TRIES))
 
-    def fails(game: Game, tries: int) -> int | None:
-        trials = (runner.try_out(game) for _ in islice(allowance, tries))
-        return next((each.serial for each in trials if same_failure(each.symptom, suspected)), None)
+    def fails(playthrough: Playthrough, tries: int) -> int | None:
+        trials = (runner.try_out(playthrough) for _ in islice(allowance, tries))
+        return next((trial.serial for trial in trials if same_failure(trial.symptom, suspected)), None)
 
-    def is_repeatable(game: Game) -> bool:
-        return fails(game, _TRIES_IF_INTERMITTENT) is not None
+    def is_repeatable(playthrough: Playthrough) -> bool:
+        return fails(playthrough, _TRIES_IF_INTERMITTENT) is not None
 
-    first = played(suspicion.recipe, suspicion.ground)
-    game = shrink(first, suspicion.serial, partial(fails, tries=1), is_repeatable)
-    if game is None:
+    first = played(suspicion.recipe, suspicion.limits)
+    playthrough = shrink(first, suspicion.serial, partial(fails, tries=1), is_repeatable)
+    if playthrough is None:
         return None
-    runs, seen = _RUNS, _confirm(runner, game, suspected, _RUNS)
+    runs, seen = _RUNS, _confirm(runner, playthrough, suspected, _RUNS)
     if 0 < len(seen) < runs:
         patiently = partial(fails, tries=_TRIES_IF_INTERMITTENT)
-        game = shrink(game, game.recipe[-1].serial, patiently, lambda _: True) or game
-        runs, seen = _RUNS_IF_INTERMITTENT, _confirm(runner, game, suspected, _RUNS_IF_INTERMITTENT)
+        playthrough = (
+            shrink(playthrough, playthrough.recipe[-1].serial, patiently, lambda _: True) or playthrough
+        )
+        runs, seen = _RUNS_IF_INTERMITTENT, _confirm(runner, playthrough, suspected, _RUNS_IF_INTERMITTENT)
     if not seen:
         return None
-    suspected = seen[0]
-    program = _as_case(game, suspected)
+    suspected = seen[0].symptom or suspected
+    testbed = runner.stack.testbed
+    matches = matches_of(seen[0], runner.catalogue, runner.stack.traits, testbed.device.info.vram_total)
+    program = _as_case(playthrough, suspected)
     return Discovery(
-        seen[0],
+        suspected,
         program,
-        tuple(each.name for each in game.recipe),
-        tuple(mark for each in game.drafts.values() for mark in each.features[1:]),
-        _needs(game),
+        tuple(turn.name for turn in playthrough.recipe),
+        tuple(mark for draft in playthrough.drafts.values() for mark in draft.features[1:]),
+        _needs(playthrough),
         len(seen),
         runs,
-        name_of(program, game.features, seen[0], runner.catalogue, runner.stack.traits),
-        None if _fails_after_its_end(game, suspected) else Trap.of(game, suspicion.key),
+        next((match.id for match in matches if match.is_known), None),
+        None if _fails_after_its_end(playthrough, suspected) else Trap.of(playthrough, suspicion.key),
     )
 
 
-def _confirm(runner: Runner, game: Game, suspected: Symptom, runs: int) -> list[Symptom]:
-    seen: list[Symptom] = []
+def _confirm(runner: Runner, playthrough: Playthrough, suspected: Symptom, runs: int) -> list[Observation]:
+    seen: list[Observation] = []
     for _ in range(runs):
-        observation = runner.observe(game)
-        symptoms = (each.symptom for each in observation.failures if each.symptom and not observation.error)
-        seen += [each for each in symptoms if same_failure(each, suspected)][:1]
+        observation = runner.observe(playthrough)
+        failures = () if observation.error else observation.failures
+        seen += [failure for failure in failures if same_failure(failure.symptom, suspected)][:1]
     return seen
 
 
-def _fails_after_its_end(game: Game, symptom: Symptom) -> bool:
-    ended = {step.process for step in game.program() if step.operation in ENDINGS}
+def _fails_after_its_end(playthrough: Playthrough, symptom: Symptom) -> bool:
+    ended = {step.process for step in playthrough.program() if step.operation in ENDINGS}
     return is_in_exit(symptom) and symptom.process not in ended
 
 
-def _as_case(game: Game, symptom: Symptom) -> Program:
-    if not _fails_after_its_end(game, symptom):
-        return game.program(as_case=True)
-    return Program((*game.program().steps, Step(None, "under_test", body=(Step(symptom.process, "exit"),))))
+def _as_case(playthrough: Playthrough, symptom: Symptom) -> Program:
+    if not _fails_after_its_end(playthrough, symptom):
+        return playthrough.program(as_case=True)
+    return Program(
+        (*playthrough.program().steps, Step(None, "under_test", body=(Step(symptom.process, "exit"),)))
+    )
 
 
-def _needs(game: Game) -> dict[str, Any]:
-    world = game.world
-    needs: dict[str, Any] = {"gpus": world.ground.gpus} if world.ground.gpus > 1 else {}
+def _needs(playthrough: Playthrough) -> dict[str, Any]:
+    world = playthrough.world
+    needs: dict[str, Any] = {"gpus": world.limits.gpus} if world.limits.gpus > 1 else {}
     return needs | ({"no_cuda_reference": world.unlike_cuda} if world.unlike_cuda else {})

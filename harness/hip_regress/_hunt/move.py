@@ -20,7 +20,7 @@ AnyThing = TypeVar("AnyThing", bound=Thing)
 Function = Callable[[World, "Pick"], Iterator[None]]
 
 
-class Role(Enum):
+class Purpose(Enum):
     MAKES = "makes something"
     USES = "changes something"
     LOOKS = "asks a question"
@@ -34,7 +34,7 @@ class Role(Enum):
 class Move:
     name: str
     function: Function
-    role: Role
+    purpose: Purpose
     cites: str
     weight: float
     is_prompt: bool  # it may be made while a stream is held
@@ -52,10 +52,10 @@ MOVES: dict[str, Move] = {}
 
 
 def move(
-    role: Role, cites: str, weight: float = 1, is_prompt: bool = False
+    purpose: Purpose, cites: str, weight: float = 1, is_prompt: bool = False
 ) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
-        MOVES[function.__name__] = Move(function.__name__, function, role, cites, weight, is_prompt)
+        MOVES[function.__name__] = Move(function.__name__, function, purpose, cites, weight, is_prompt)
         return function
 
     return register
@@ -87,7 +87,7 @@ class Pick:
         if isinstance(self._source, Random):
             chosen = self._source.choice(options)
         else:
-            wished = [each for each in options if self._source.get(name) in (each.label, None)]
+            wished = [option for option in options if self._source.get(name) in (option.label, None)]
             only_if(wished)
             chosen = wished[-1]
         self.choices[name] = chosen.label
@@ -102,7 +102,9 @@ class Pick:
         if isinstance(self._source, Random):
             chosen = self._source.choice(options)
         else:
-            chosen = next((each for each in options if _key(each) == self._source.get(name)), options[0])
+            chosen = next(
+                (option for option in options if _key(option) == self._source.get(name)), options[0]
+            )
         if isinstance(chosen, Thing):
             self.things.append(chosen)
         if chosen != options[0]:

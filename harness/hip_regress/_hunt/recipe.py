@@ -14,7 +14,7 @@ from hip_regress._calls.program import Program, Step, walk
 from hip_regress._hunt import moves  # noqa: F401  (they register themselves)
 from hip_regress._hunt.move import MOVES, Impossible, Move, Pick
 from hip_regress._hunt.things import Stream, Thing
-from hip_regress._hunt.world import Ground, World
+from hip_regress._hunt.world import Limits, World
 
 
 @dataclass(frozen=True)
@@ -43,18 +43,18 @@ class Draft:
     rest: Iterator[None]
 
 
-class Game:
+class Playthrough:
     """A recipe as it is played. While it is entered, the checks of its moves go into its program."""
 
-    def __init__(self, ground: Ground) -> None:
-        self.world = World(ground)
+    def __init__(self, limits: Limits) -> None:
+        self.world = World(limits)
         self.drafts: dict[int, Draft] = {}  # those that were played, by serial
         self.features: Counter[str] = Counter()  # of all of them
         self._starts: list[tuple[int, int]] = []  # where each one's steps begin, and its serial
-        self._prelude = self.world.build.length
+        self._first_move = self.world.build.length
         self._again = 0  # where the steps begin that are taken a second time
 
-    def __enter__(self) -> "Game":
+    def __enter__(self) -> "Playthrough":
         self.world.build.__enter__()
         return self
 
@@ -63,7 +63,7 @@ class Game:
 
     @property
     def recipe(self) -> Recipe:
-        return [each.turn for each in self.drafts.values()]
+        return [draft.turn for draft in self.drafts.values()]
 
     def draft(self, serial: int, name: str, source: Random | Mapping[str, str]) -> Draft | None:
         pick = Pick(source)
@@ -74,8 +74,8 @@ class Game:
             return None
         gate = self.world.gate if MOVES[name].is_prompt else None
         marks = [*pick.marks, "held"] if gate else pick.marks
-        things = tuple(kin for each in pick.things for kin in each.kin())
-        past = frozenset([gate.serial] if gate else ()).union(*(each.history for each in things))
+        things = tuple(kin for thing in pick.things for kin in thing.kin())
+        past = frozenset([gate.serial] if gate else ()).union(*(thing.history for thing in things))
         features = (name, *(f"{name} {mark}" for mark in marks))
         return Draft(Turn(serial, name, pick.choices), features, tuple(pick.subjects), things, past, rest)
 
@@ -87,7 +87,7 @@ class Game:
         self.features.update(draft.features)
 
     def features_of(self, serials: Iterable[int]) -> Counter[str]:
-        return Counter(feature for each in serials for feature in self.drafts[each].features)
+        return Counter(feature for serial in serials for feature in self.drafts[serial].features)
 
     @property
     def is_played_twice(self) -> bool:
@@ -101,14 +101,14 @@ class Game:
         last = self._starts[-1][0] if self._starts else len(steps)
         if last < len(steps) and steps[last].operation.endswith(".returns"):
             # An audit measures the whole program, or the whole of its second playing.
-            first, audit = self._again or self._prelude, steps[last]
+            first, audit = self._again or self._first_move, steps[last]
             steps[first : last + 1] = [replace(audit, body=(*steps[first:last], *(audit.body or ())))]
             last = first
         if as_case:
             steps[last:] = [Step(None, "under_test", body=tuple(steps[last:]))]
-        prelude, body = steps[: self._prelude], steps[self._prelude :]
+        opening, body = steps[: self._first_move], steps[self._first_move :]
         needed = {need for step in walk(body) for need in step.needs}
-        return Program((*(step for step in prelude if step.makes & needed), *body))
+        return Program((*(step for step in opening if step.makes & needed), *body))
 
     def _act(self, draft: Draft) -> None:
         world, serial = self.world, draft.turn.serial
@@ -131,9 +131,9 @@ class Game:
                 self._act(draft)
 
 
-def played(recipe: Iterable[Turn], ground: Ground) -> Game:
-    with Game(ground) as game:
+def played(recipe: Iterable[Turn], limits: Limits) -> Playthrough:
+    with Playthrough(limits) as playthrough:
         for turn in recipe:
-            if draft := game.draft(turn.serial, turn.name, turn.choices):
-                game.play(draft)
-    return game
+            if draft := playthrough.draft(turn.serial, turn.name, turn.choices):
+                playthrough.play(draft)
+    return playthrough

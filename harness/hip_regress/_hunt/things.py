@@ -175,7 +175,7 @@ class View(Held):
 
 @dataclass(eq=False)
 class Handle(Held):
-    """Of a VMM allocation."""
+    """The handle of a VMM allocation."""
 
     memory: Memory
     is_original: bool = False

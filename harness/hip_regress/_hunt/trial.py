@@ -11,12 +11,12 @@ from hip_regress._devices.base import Needs
 from hip_regress._errors import HarnessError, UnsupportedError
 from hip_regress._program.interpreter import Interpreter
 from hip_regress._program.vocabulary import calls_behind
-from hip_regress._results.observation import Observation
 from hip_regress._session.confirm import Plan
 from hip_regress._session.session import Session
 from hip_regress._session.stack import gpu_trouble
 from hip_regress._session.testbed import Testbed
 from hip_regress._session.variant import Body, fixture, observe_body
+from hip_regress._verdicts.observation import Observation
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,7 @@ T = TypeVar("T", bound=Thing)
 
 
 @dataclass(frozen=True)
-class Ground:
+class Limits:
     """What a program may use."""
 
     gpus: int
@@ -52,10 +52,10 @@ class Gate:
 
 
 class World:
-    def __init__(self, ground: Ground) -> None:
-        self.ground = ground
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
         self.build = Builder()
-        names = WORKER_FIXTURES[: ground.processes] if ground.processes > 1 else ["worker"]
+        names = WORKER_FIXTURES[: limits.processes] if limits.processes > 1 else ["worker"]
         self.processes = [Process(name, self.build.spawn(name)) for name in names]
         self.large = self.build.vram.size(_LARGE)
         self.things: list[Thing] = []
@@ -69,11 +69,11 @@ class World:
 
     @property
     def living(self) -> list[Process]:
-        return [each for each in self.processes if each.is_alive]
+        return [process for process in self.processes if process.is_alive]
 
     @property
     def devices(self) -> list[int]:
-        return list(range(self.ground.gpus))
+        return list(range(self.limits.gpus))
 
     @property
     def byte(self) -> int:
@@ -81,8 +81,8 @@ class World:
         return 1 + self.serial * 37 % 251
 
     def all(self, kind: type[T], process: Process | None = None) -> list[T]:
-        found = (each for each in self.things if type(each) is kind)
-        return [each for each in found if process is None or getattr(each, "process", None) is process]
+        found = (thing for thing in self.things if type(thing) is kind)
+        return [thing for thing in found if process is None or getattr(thing, "process", None) is process]
 
     def add(self, thing: T) -> T:
         thing.label = f"{self.serial}.{len(self.made)}"
@@ -94,7 +94,7 @@ class World:
         self.things.remove(thing)
 
     def units(self, *small: Unit) -> list[Unit]:
-        return [*small, Unit.LARGE] if self.larges < self.ground.larges else list(small)
+        return [*small, Unit.LARGE] if self.larges < self.limits.larges else list(small)
 
     def new_memory(self, origin: Origin, owner: Process, device: int, unit: Unit, count: int = 1) -> Memory:
         if unit is Unit.LARGE:
@@ -121,23 +121,23 @@ class World:
         return start - CELL if is_last else start
 
     def views(self, memory: Memory) -> list[View]:
-        return [each for each in self.all(View) if each.memory is memory]
+        return [view for view in self.all(View) if view.memory is memory]
 
     def holders(self, memory: Memory) -> list[Held]:
         """All that keeps it in being."""
-        ways = (each for each in self.things if isinstance(each, View | Handle | Descriptor))
-        return [each for each in ways if memory in each.kin()]
+        ways = (thing for thing in self.things if isinstance(thing, View | Handle | Descriptor))
+        return [way for way in ways if memory in way.kin()]
 
     @contextmanager
     def giving_up(self, *things: Held) -> Iterator[None]:
         """Around the call that ends them. Large memory that nothing else holds must then come back."""
-        memories = {kin: None for each in things for kin in each.kin() if isinstance(kin, Memory)}
+        memories = {kin: None for thing in things for kin in thing.kin() if isinstance(kin, Memory)}
         for thing in things:
             self.drop(thing)
         freed = [memory for memory in memories if memory.unit is Unit.LARGE and not self.holders(memory)]
         if not freed or self.may_cache_large:
             yield
-        elif self.ground.gpus == 1:
+        elif self.limits.gpus == 1:
             with self.build.vram.releases(len(freed) * self.large):
                 yield
         else:
@@ -146,7 +146,7 @@ class World:
 
     def keeping(self, memory: Memory) -> AbstractContextManager[None]:
         """Around a call after which that large memory must still be in use."""
-        where = {"device": memory.device} if self.ground.gpus > 1 else {}
+        where = {"device": memory.device} if self.limits.gpus > 1 else {}
         check: AbstractContextManager[None] = self.build.vram.keeps(self.large, **where)
         return check
 
@@ -163,8 +163,8 @@ class World:
 
     def streams(self, process: Process, devices: list[int] | None = None) -> list[Stream]:
         devices = self.devices if devices is None else devices
-        own = [each for each in self.all(Stream, process) if each.device in devices]
-        return [*(self.null_stream(process, each) for each in devices), *own]
+        own = [stream for stream in self.all(Stream, process) if stream.device in devices]
+        return [*(self.null_stream(process, device) for device in devices), *own]
 
     def prepare(self, stream: Stream, *earlier: Clock) -> None:
         """Makes the stream's next piece of work come after `earlier`, by an event if one is at hand."""
@@ -181,7 +181,7 @@ class World:
         with self.promptly(stream.process):
             yield
         for clock in uses:
-            merge(stream.after, {each: number for each, number in clock.items() if _implies(each, stream)})
+            merge(stream.after, {other: number for other, number in clock.items() if _implies(other, stream)})
         stream.after[stream] = stream.after.get(stream, 0) + 1
         for clock in uses:
             clock[stream] = stream.after[stream]
@@ -232,7 +232,7 @@ class World:
             _drained(stream)
 
     def _link(self, earlier: Stream, later: Stream) -> None:
-        events = [each for each in self.all(Event) if not each.signal.is_gone]
+        events = [event for event in self.all(Event) if not event.signal.is_gone]
         pairs = (
             (sender, receiver)
             for sender in events

@@ -102,7 +102,7 @@ class Collection:
             return
         choice = job.choice()
         expected = self._expected(choice, in_modules)
-        entries = {each.id: each for each in job.catalogue if each.id in expected}
+        entries = {entry.id: entry for entry in job.catalogue if entry.id in expected}
         entries |= {id: item.stash[PLANNED].entry for (id, _), item in collected.items()}
         self._required = [entries[entry.id] for entry in choice.required]
         self._excluded = [entry.id for entry in choice.excluded if entry.id in entries]
@@ -130,8 +130,6 @@ class Collection:
         kept: dict[tuple[str, int], pytest.Item] = {}
         for item, entry in sorted(found, key=lambda pair: pair[0].path.name != pair[1].path.name):
             self._job.catalogue.add(entry)
-            if self._job.catalogue.leaves_out(entry):
-                continue
             planned = item.stash[PLANNED] = Planned(entry, _parameters(item).get(_POSITION, 0))
             first = kept.setdefault((entry.id, planned.position), item)
             first.stash[PLANNED].refusal = first.stash[PLANNED].refusal or _refusal(item, entry, first)
@@ -211,7 +209,7 @@ class Collection:
             slots={item.nodeid: [planned.entry.id, planned.variant.name] for item, planned in ours.items()},
             required={entry.id: [variant.name for variant in entry.variants] for entry in self._required},
             excluded=self._excluded,
-            workloads=[each.to_json() for each in self._workloads],
+            workloads=[workload.to_json() for workload in self._workloads],
         )
 
 
@@ -235,7 +233,7 @@ def register_markers(config: pytest.Config) -> None:
 def _register(config: pytest.Config, name: str, meaning: str) -> bool:
     """Whether the name is ours to use. A marker that takes arguments, like skip(reason), does something."""
     declared = [line.partition(":")[0].strip() for line in config.getini("markers")]
-    if any(each.startswith(f"{name}(") for each in declared):
+    if any(line.startswith(f"{name}(") for line in declared):
         return False
     if name not in declared:
         config.addinivalue_line("markers", f"{name}: {meaning}")

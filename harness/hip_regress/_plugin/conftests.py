@@ -26,6 +26,6 @@ class Conftests:
         """pytest cannot tie a fixture to a folder outside its root, so the case's file is given it."""
         if isinstance(collector, pytest.Module):
             for name, by_folder in self._fixtures.items():
-                nearest = next((each for each in collector.path.parents if each in by_folder), None)
+                nearest = next((parent for parent in collector.path.parents if parent in by_folder), None)
                 if nearest and len(by_folder) > 1:
                     vars(collector.obj).setdefault(name, by_folder[nearest])

@@ -1,7 +1,7 @@
 """Puts a pytest process to work on reproducers.
 
 A process that collects gets a `Collection`, and then a stack and a `Runner`. The one that the user started
-gets the `Recorder`. Without xdist they are the same process.
+gets the `ResultKeeper`. Without xdist they are the same process.
 """
 
 import argparse
@@ -13,12 +13,11 @@ from dataclasses import dataclass
 import pytest
 
 from hip_regress._errors import HipRegressError
-from hip_regress._plugin import machines
+from hip_regress._plugin import FRONT, KEY, machines
 from hip_regress._plugin.collection import Collection, register_markers
 from hip_regress._plugin.conftests import Conftests
-from hip_regress._plugin.hooks import FRONT, KEY
 from hip_regress._plugin.message import Agenda, Refusal, notice_in, report_of
-from hip_regress._plugin.recorder import Recorder
+from hip_regress._plugin.result_keeper import ResultKeeper
 from hip_regress._plugin.runner import Runner
 from hip_regress._reports.repeats import notice_repeats
 from hip_regress._reports.terminal import Progress, header_lines
@@ -37,7 +36,7 @@ class Front:
     __name__ = FRONT
 
     job: Job
-    recorder: Recorder
+    result_keeper: ResultKeeper
     stack: Stack | None
 
 
@@ -66,7 +65,7 @@ class Coordinator:
         self._cleanup = contextlib.ExitStack()
         self._front: Front | None = config.pluginmanager.get_plugin(FRONT)
         self._stack = self._front.stack if self._front else None
-        self._recorder: Recorder | None = None
+        self._result_keeper: ResultKeeper | None = None
         self._controller: int | None = None  # its process ID, in an xdist node
         self._has_chosen = False  # collection came to its end, and the items are settled
         config.add_cleanup(self._close)
@@ -74,8 +73,8 @@ class Coordinator:
         self._collection = Collection(config, self._job, modules)
         config.pluginmanager.register(self._collection)
         register_markers(config)
-        if self._recorder:
-            config.pluginmanager.register(self._recorder)
+        if self._result_keeper:
+            config.pluginmanager.register(self._result_keeper)
             config.pluginmanager.register(machines.Machines(config, self._job))
         if self._job.covers_catalogue:
             config.pluginmanager.register(Conftests(config, self._job.cases))
@@ -83,14 +82,14 @@ class Coordinator:
     def _take_job(self) -> Job:
         config = self._config
         if self._front:
-            self._recorder = self._front.recorder
+            self._result_keeper = self._front.result_keeper
             return self._front.job
         if not hasattr(config, "workerinput"):
             _mention_repeats(config)
             options = Options.read(config.option, PYTEST_PREFIX)
             journal = self._cleanup.enter_context(open_journal(options.out, options.resume))
             job = Job.plan(options, journal)
-            self._recorder = Recorder(
+            self._result_keeper = ResultKeeper(
                 job, journal, Progress(journal), config.pluginmanager.get_plugin("session")
             )
             return job
@@ -101,8 +100,8 @@ class Coordinator:
         return Job(Options(), ())
 
     def hear(self, report: pytest.CollectReport) -> None:
-        if self._recorder:
-            self._recorder.hear(notice_in(report))
+        if self._result_keeper:
+            self._result_keeper.hear(notice_in(report))
 
     def pytest_report_header(self) -> list[str]:
         return [] if self._front else [printable(f"hip-regress: {line}") for line in self._job.resumption()]
@@ -148,8 +147,8 @@ class Coordinator:
         self._config.pluginmanager.register(Runner(self._job, self._stack))
 
     def _tell(self, notice: Agenda | Refusal) -> None:
-        if self._recorder:
-            self._recorder.hear(notice)
+        if self._result_keeper:
+            self._result_keeper.hear(notice)
         elif notice != Agenda():  # a controller that has no reproducers stays as it is
             self._config.hook.pytest_collectreport(report=report_of(notice))
 
@@ -157,9 +156,9 @@ class Coordinator:
         words = printable(f"{self._job.machine}: {error}" if self._job.machine else str(error))
         items.clear()
         self._tell(Refusal(words, error.exit_status))
-        if self._recorder:  # an exception would end an xdist node with a traceback
+        if self._result_keeper:  # an exception would end an xdist node with a traceback
             pytest.exit(words, error.exit_status)
 
     def _close(self) -> None:
-        with self._recorder.own_faults() if self._recorder else contextlib.nullcontext():
+        with self._result_keeper.own_faults() if self._result_keeper else contextlib.nullcontext():
             self._cleanup.close()

@@ -11,7 +11,7 @@ from hip_regress._errors import HarnessError, UsageError
 from hip_regress._package import CASES
 from hip_regress._plugin.coordinator import Front
 from hip_regress._plugin.machines import OWN_SETTINGS
-from hip_regress._plugin.recorder import Recorder
+from hip_regress._plugin.result_keeper import ResultKeeper
 from hip_regress._reports.screen import say, wants_colour, width_of
 from hip_regress._reports.terminal import Progress, header_lines
 from hip_regress._results.journal import open_journal
@@ -46,7 +46,9 @@ def run_cases(
         journal = cleanup.enter_context(open_journal(options.out, options.resume))
         job = Job.plan(options, journal, covers_catalogue=True)
         files = job.files()
-        folders = [str(each) for each in job.folders() if any(file.is_relative_to(each) for file in files)]
+        folders = [
+            str(folder) for folder in job.folders() if any(file.is_relative_to(folder) for file in files)
+        ]
         job.baseline  # noqa: B018 (a mistake in it shows before a runtime is downloaded)
         # With remote nodes, this machine needs no GPU.
         stack = None if remote else cleanup.enter_context(open_stack(job.options.stack))
@@ -54,25 +56,27 @@ def run_cases(
             job.check_stack(stack.environment)
             journal.meet("", stack.environment)
             say("\n".join(header_lines(stack.environment)), stream)
-        for line in (*job.catalogue.notes, *job.resumption()):
+        for line in job.resumption():
             say(f"hip-regress: {line}", stream)
         live = None if extra else show
         progress = Progress(journal, live, wants_colour(stream), width_of(stream))
-        recorder = Recorder(job, journal, progress)
+        result_keeper = ResultKeeper(job, journal, progress)
         if not extra:
             cleanup.enter_context(contextlib.redirect_stdout(hidden))
         # A case's variants and its control belong on one machine.
         spread = ["--dist=loadfile"] if remote else ["-n", processes] if processes else []
-        status = pytest.main([*_SETTINGS, *spread, *folders, *extra], plugins=[Front(job, recorder, stack)])
-    return _exit_status(int(status), recorder, bool(extra), hidden.getvalue())
+        status = pytest.main(
+            [*_SETTINGS, *spread, *folders, *extra], plugins=[Front(job, result_keeper, stack)]
+        )
+    return _exit_status(int(status), result_keeper, bool(extra), hidden.getvalue())
 
 
-def _exit_status(status: int, recorder: Recorder, has_arguments: bool, output: str) -> int:
-    if recorder.interrupted:
+def _exit_status(status: int, result_keeper: ResultKeeper, has_arguments: bool, output: str) -> int:
+    if result_keeper.interrupted:
         raise KeyboardInterrupt
-    if recorder.refusal:
-        raise recorder.refusal
-    if recorder.conclusion and status == recorder.conclusion.exit_status:
+    if result_keeper.refusal:
+        raise result_keeper.refusal
+    if result_keeper.conclusion and status == result_keeper.conclusion.exit_status:
         return status
     if has_arguments and status == pytest.ExitCode.OK:
         return 0  # --collect-only, --help

@@ -4,19 +4,16 @@ The rest of the package is imported only when a --hip-* option is given, or a re
 """
 
 import sys
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from typing import TYPE_CHECKING
 
 import pytest
 
+from hip_regress._plugin import FRONT, KEY, MAKE_FIXTURE
 from hip_regress._session.options import PYTEST_PREFIX, Options, declarations
 
 if TYPE_CHECKING:
     from hip_regress._plugin.coordinator import Coordinator
-
-FRONT = "hip-regress-front"  # the plugin that `hip-regress run` passes in
-KEY = "hip_regress"  # of what we add to an xdist node's input, and to a report that it sends
-MAKE_FIXTURE = pytest.StashKey[Callable[[str], object]]()  # an item has it while it runs as a reproducer
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

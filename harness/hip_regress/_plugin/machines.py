@@ -13,7 +13,7 @@ import pytest
 
 from hip_regress._errors import HarnessError, UsageError
 from hip_regress._package import CASES
-from hip_regress._plugin.hooks import KEY
+from hip_regress._plugin import KEY
 from hip_regress._processes.workspace import Workspace
 from hip_regress._session.job import Job
 from hip_regress._units import MiB, format_bytes
@@ -98,7 +98,7 @@ def machine_of(report: pytest.TestReport) -> str:
 
 
 def receive_job(config: pytest.Config, data: dict[str, Any], cleanup: contextlib.ExitStack) -> Job:
-    """In a node."""
+    """This runs in a node of pytest-xdist."""
     if (travel := data["travel"]) is None:
         return Job.from_controller(data, None)
     workspace = cleanup.enter_context(Workspace())

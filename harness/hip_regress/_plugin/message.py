@@ -10,15 +10,15 @@ from typing import Any, Literal
 
 import pytest
 
-from hip_regress._plugin.hooks import KEY
+from hip_regress._plugin import KEY
 from hip_regress._reports.evidence import essentials
 from hip_regress._reports.outcomes import variant_summary
 from hip_regress._results.model import Slot, VariantResult
-from hip_regress._results.observation import Evidence
 from hip_regress._results.stacks import label
 from hip_regress._results.stored import variant_from
-from hip_regress._results.verdict import Outcome, Policy
 from hip_regress._text import printable
+from hip_regress._verdicts.observation import Evidence
+from hip_regress._verdicts.verdict import Outcome, Policy
 
 _ATTRIBUTE, _START_ATTRIBUTE = "hip_regress_result", "hip_regress_start"
 

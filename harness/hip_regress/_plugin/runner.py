@@ -11,8 +11,8 @@ from _pytest.runner import runtestprotocol
 from _pytest.skipping import evaluate_xfail_marks
 
 from hip_regress._errors import HarnessError, Reason, UnsupportedError
+from hip_regress._plugin import MAKE_FIXTURE
 from hip_regress._plugin.collection import PLANNED
-from hip_regress._plugin.hooks import MAKE_FIXTURE
 from hip_regress._plugin.message import Message, Start, opening_report, reports_for
 from hip_regress._results.model import Slot
 from hip_regress._results.sources import sources_of, sources_under_pytest
@@ -81,7 +81,7 @@ class Runner:
     def _run(self, current: _Current) -> Message:
         planned = current.item.stash[PLANNED]
         entry = planned.entry
-        own, following = (getattr(each, "fixturenames", ()) for each in (current.item, current.following))
+        own, following = (getattr(item, "fixturenames", ()) for item in (current.item, current.following))
         body = Body(partial(_call, current), own, entry.path, following, planned.refusal)
         if current.following and PLANNED in current.following.stash:
             body = replace(body, needs_next=machine_for(current.following.stash[PLANNED].entry))

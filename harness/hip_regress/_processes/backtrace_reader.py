@@ -42,7 +42,9 @@ def main(seconds: int) -> None:
         native = {thread: unwinder.addresses(thread) for thread in threads}
         if any("python" in os.path.basename(path) for path in _load_addresses(pid)):
             with contextlib.suppress(Exception):  # an interpreter that is starting, or too new
-                python = {each.tid: _python(each) for each in get_process_threads(pid, stop_process=False)}
+                python = {
+                    thread.tid: _python(thread) for thread in get_process_threads(pid, stop_process=False)
+                }
     for thread, addresses in native.items():
         frames = []
         for frame in map(unwinder.describe, addresses):
@@ -95,14 +97,16 @@ def _ptrace(request: int, thread: int, data: int = 0) -> bool:
 
 class _Unwinder:
     def __init__(self, pid: int) -> None:
-        self._dw = dw = ctypes.CDLL(next(each for each in _load_addresses("self") if "/libdw" in each))
+        self._dw = dw = ctypes.CDLL(
+            next(address for address in _load_addresses("self") if "/libdw" in address)
+        )
         self._demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
         for function in (dw.dwfl_begin, dw.dwfl_addrmodule, dw.dwfl_module_getsrc):
             function.restype = POINTER(c_int)
         for function in (dw.dwfl_module_info, dw.dwfl_module_addrname, dw.dwfl_lineinfo, self._demangle):
             function.restype = c_char_p
         finders = (dw.dwfl_linux_proc_find_elf, dw.dwfl_standard_find_debuginfo)
-        self._callbacks = (c_void_p * 4)(*(ctypes.cast(each, c_void_p) for each in finders))
+        self._callbacks = (c_void_p * 4)(*(ctypes.cast(finder, c_void_p) for finder in finders))
         self._memory = os.open(f"/proc/{pid}/mem", os.O_RDONLY)
         self._session = dw.dwfl_begin(self._callbacks)
         # Not dwfl_linux_proc_report, which would open each of the GPU's buffers and devices.
@@ -148,7 +152,7 @@ def _load_addresses(pid: int | str) -> dict[str, tuple[int, int]]:
     with open(f"/proc/{pid}/maps", errors="surrogateescape") as maps:
         for line in maps:
             span, access, offset, _, _, *rest = line.rstrip("\n").split(maxsplit=5)
-            path, (start, end) = "".join(rest), (int(each, 16) for each in span.split("-"))
+            path, (start, end) = "".join(rest), (int(bound, 16) for bound in span.split("-"))
             if not int(offset, 16):
                 starts[path] = start
             if "x" in access and path.startswith("/") and path in starts:

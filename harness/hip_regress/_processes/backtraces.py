@@ -101,7 +101,7 @@ def _watch(pids: Sequence[int]) -> dict[int, ProcessView]:
 
 
 def _activity(states: list[ThreadState], seconds: float) -> str:
-    letters = "".join(each.state for each in states)
+    letters = "".join(state.state for state in states)
     if letters[-1] in "Tt":
         return "stopped"
     computed = states[-1].cpu_seconds - states[0].cpu_seconds

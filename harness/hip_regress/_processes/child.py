@@ -14,7 +14,7 @@ from hip_regress._errors import HarnessError
 from hip_regress._processes import dropped_files
 from hip_regress._units import KiB, format_bytes
 from hip_regress._wire import leftovers
-from hip_regress._wire.call_log import CallLog, OwnCall
+from hip_regress._wire.call_log import CallLog
 
 _HEAD, _TAIL = 16 * KiB, 240 * KiB
 # By PID. Any other child of this process is a case's own doing.
@@ -89,17 +89,13 @@ class Child:
         return self.log.progress() if self.log else self.output.total
 
     def calls_in_flight(self) -> dict[int, str]:
-        """By pthread ID."""
+        """The function that each thread is in, by its pthread ID."""
         last = [(thread.pthread_id, thread.last()) for thread in self.log.threads()] if self.log else []
-        return {thread: call.operation.function for thread, call in last if call and not call.end_ns}
+        return {thread: call.function for thread, call in last if call and call.code is None}
 
     def hang(self) -> Failure:
         last = [thread.last() for thread in self.log.threads()] if self.log else []
-        waiting = {
-            call.operation.function
-            for call in last
-            if call and (call.end_ns is None or (isinstance(call, OwnCall) and call.is_poll))
-        }
+        waiting = {call.function for call in last if call and call.is_waiting}
         call, *others = sorted(waiting) or [self.step or ""]
         return Failure(Hang(call or None, other_calls=tuple(others), process=self.name))
 

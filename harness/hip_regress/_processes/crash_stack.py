@@ -34,4 +34,4 @@ def stacks_in(output: str) -> str:
     native = re.findall(rf"{HEADING}((?:#.*\n)+)", output)[-1:]
     _, found, rest = output.rpartition("Fatal Python error")
     python = [(found + rest).partition(HEADING)[0].partition("\nExtension modules:")[0]] if found else []
-    return "\n".join([*(f"The thread that crashed:\n{each}" for each in native), *python])
+    return "\n".join([*(f"The thread that crashed:\n{frames}" for frames in native), *python])

@@ -25,7 +25,7 @@ _WAIT, _WAIT_UNTIL, _PRIVATE, _REALTIME = 0, 9, 128, 256
 _NEVER = 24 * 3600  # seconds; ROCr's waits without end are waits of 49 days
 _TIMESPEC = struct.Struct("qq")
 # The kernel may send these by itself at any time, and /proc does not show whether it will.
-_UNFORESEEN = sum(1 << each - 1 for each in (signal.SIGALRM, signal.SIGCHLD, signal.SIGIO, signal.SIGURG))
+_UNFORESEEN = sum(1 << number - 1 for number in (signal.SIGALRM, signal.SIGCHLD, signal.SIGIO, signal.SIGURG))
 
 # For each thread of each process: the system call that it sleeps in, and how often it has left a core.
 _Sleepers = dict[tuple[int, int], tuple[str, ...]]
@@ -47,7 +47,9 @@ class DeadlockProof:
             # In this order, so that the threads are seen asleep both before and after the queues' rest.
             asleep = {pid for pid, _ in self._sleepers}
             rested = bool(asleep) and self._queues.have_rested(asleep, self._since_ns)
-            sleepers = dict(each for pid in pids for each in self._sleepers_of(pid, pid in idle_workers))
+            sleepers = dict(
+                sleeper for pid in pids for sleeper in self._sleepers_of(pid, pid in idle_workers)
+            )
             _require(not _harness_may_act())
         except (OSError, ValueError, struct.error, _MayGoOnError):
             rested, sleepers = False, {}
@@ -68,14 +70,16 @@ class DeadlockProof:
                 number, *arguments = call.split()
                 if not (number == _RECVMSG and is_idle and id == pid):
                     _require(number == _FUTEX)
-                    _require_endless(process, memory.fileno(), *(int(each, 16) for each in arguments[:4]))
+                    _require_endless(
+                        process, memory.fileno(), *(int(argument, 16) for argument in arguments[:4])
+                    )
                 yield (pid, id), (call, *re.findall(r"voluntary_ctxt_switches:.*", status))
 
 
 def _require_endless(
     process: Path, memory: int, address: int, operation: int, value: int, limit: int
 ) -> None:
-    """Of a wait on a futex."""
+    """Raises unless only another thread of the case can end this wait on a futex."""
     _require(operation & ~(_PRIVATE | _REALTIME) in (_WAIT, _WAIT_UNTIL))
     if limit:
         _require(operation & ~_PRIVATE == _WAIT_UNTIL)
@@ -89,7 +93,7 @@ def _is_out_of_reach(process: Path, address: int) -> bool:
     """Of other processes than the case's and this one."""
     for line in (process / "maps").read_text(errors="replace").splitlines():
         span, access, *_ = line.split()
-        start, end = (int(each, 16) for each in span.split("-"))
+        start, end = (int(bound, 16) for bound in span.split("-"))
         if start <= address < end:
             return access.endswith("p") or gates.is_gate(line)
     return False
@@ -101,7 +105,7 @@ def _harness_may_act() -> bool:
     if any(thread.name != OBSERVER_THREAD for thread in others):
         return True
     lists = (task / "children" for task in Path("/proc/self/task").iterdir())
-    return not all(int(pid) in OUR_PROCESSES for each in lists for pid in each.read_text().split())
+    return not all(int(pid) in OUR_PROCESSES for path in lists for pid in path.read_text().split())
 
 
 def _require(condition: object) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from time import monotonic, monotonic_ns
 from typing import NamedTuple
 
+from hip_regress._calls.call import Call
 from hip_regress._calls.ledger import noted
 from hip_regress._devices.base import Queues
 from hip_regress._errors import HarnessError
@@ -18,8 +19,7 @@ from hip_regress._processes.threads import StallClock
 from hip_regress._wire import leftovers, libc
 
 _LOOK_SECONDS = 0.1
-# One call may compute for long (it compiles kernels on first use), so a busy process gets longer.
-_BUSY_ALLOWANCE = 2
+MOST_NOTES = 1000
 
 
 class Note(NamedTuple):
@@ -28,6 +28,7 @@ class Note(NamedTuple):
     time_ns: int
     process: str
     text: str
+    calls: Sequence[Call] = ()  # what it does to the state, such as closing a descriptor
 
 
 class Alarm(NamedTuple):
@@ -53,10 +54,10 @@ class Supervisor:
         self._readers: dict[int, Callable[[], object]] = {}
         self._cleanup = contextlib.ExitStack()
 
-    def note(self, process: str, text: str) -> None:
-        if len(self.notes) < 1000:
-            self.notes.append(Note(monotonic_ns(), process, text))
-        elif len(self.notes) == 1000:
+    def note(self, process: str, text: str, *calls: Call) -> None:
+        if len(self.notes) < MOST_NOTES:
+            self.notes.append(Note(monotonic_ns(), process, text, calls))
+        elif len(self.notes) == MOST_NOTES:
             self.notes.append(Note(monotonic_ns(), "", "later steps that are not GPU calls were cut"))
 
     def start_program(
@@ -75,16 +76,16 @@ class Supervisor:
         launch = self._standby.take(name, environment) or launch_worker(name, environment, cuda)
         self.on_close(launch.channel.close)
         launch.child.given += own_values
-        self._adopt(launch.child)
+        self._adopt(launch.child, *_gpus_seen(name, environment.get("HIP_VISIBLE_DEVICES", "")))
         return launch
 
     def _refuse_taken(self, name: str) -> None:
         if any(child.name == name for child in self.children):
             raise HarnessError(f"this case already has a process called {name!r}; give each its own name")
 
-    def _adopt(self, child: Child) -> None:
+    def _adopt(self, child: Child, *calls: Call) -> None:
         self.children.append(child)
-        self.note(child.name, f"starts as process {child.pid}")
+        self.note(child.name, f"starts as process {child.pid}", *calls)
         self.watch(child.output_fd, child.read_output)
         # Without a pidfd (before Linux 5.3) an exit is seen at the next look instead.
         with contextlib.suppress(OSError):
@@ -188,9 +189,12 @@ class Supervisor:
         yield from self.strays()  # slow to find, and most looks end before them
 
     def _limit(self, child: Child, clock: StallClock, deadline: float, racing: bool) -> float:
-        if clock.busy and not racing and child.log:
-            return max(deadline, self.deadline * _BUSY_ALLOWANCE)
-        return deadline
+        return max(deadline, clock.allowed(self.deadline)) if child.log and not racing else deadline
+
+
+def _gpus_seen(process: str, visible: str) -> list[Call]:
+    gpus = (int(gpu) if gpu.isdecimal() else gpu for gpu in visible.split(",") if gpu)
+    return [Call("see", process, 0, {"device": device, "gpu": gpu}) for device, gpu in enumerate(gpus)]
 
 
 def _stalled(child: Child, clock: StallClock) -> Exception:

@@ -64,6 +64,10 @@ class StallClock:
         """Whether they have been computing or spinning, rather than asleep."""
         return self._cpu > self.seconds / 2
 
+    def allowed(self, deadline: float) -> float:
+        """One call may compute for long (it compiles kernels on first use), so a busy process gets longer."""
+        return 2 * deadline if self.busy else deadline
+
     def look(self, progress: object, pids: Iterable[int]) -> None:
         now = monotonic()
         elapsed, self._looked_at = min(now - self._looked_at, _LONGEST_LOOK), now

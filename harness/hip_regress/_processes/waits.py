@@ -131,7 +131,7 @@ class Waits:
         if not blocks:
             return None
         # A call that should wait for one gate and not for another is given the first.
-        block = min(blocks, key=lambda each: (not each.must_wait, each.patience))
+        block = min(blocks, key=lambda block: (not block.must_wait, block.patience))
         return Alarm(block.patience, lambda: self._stands_still(block))
 
     def _patience(self, place: int) -> float:

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
 import cloudpickle
 
 from hip_regress._calls.api import Gpu, explain_unknown_method
+from hip_regress._calls.call import Call
 from hip_regress._calls.description import Operation
 from hip_regress._calls.handles import NULL, Gate, Kernel, Pointer, Stream
 from hip_regress._calls.ledger import noted, tracked
@@ -96,7 +97,7 @@ class Worker(Gpu):
         """Ends the process with SIGKILL."""
         self._ready()
         with self._owner.departure(self):
-            self._mark_ending("is killed")
+            self._mark_ending("kill", "is killed")
             self._child.send_signal(signal.SIGKILL)
             self._supervisor.wait(self._child, self._has_ended)
 
@@ -108,7 +109,10 @@ class Worker(Gpu):
             theirs: int = to._request(("receive_descriptor", ()), "send_descriptor", descriptor=ours)
         finally:
             os.close(ours)
-        self._supervisor.note(self.name, f"sends descriptor {fd} to {to.name}, where it is {theirs}")
+        sending = Call("send", self.name, 0, {"fd": fd}, {"message": fd})
+        receiving = Call("receive", to.name, 0, {"message": fd}, {"fd": theirs})
+        text = f"sends descriptor {fd} to {to.name}, where it is {theirs}"
+        self._supervisor.note(self.name, text, sending, receiving)
         return theirs
 
     def load_kernel(self, name: str, source: Path | None = None) -> Kernel:
@@ -210,7 +214,8 @@ class Worker(Gpu):
         self, request: str, verb: str, function: Callable[..., Any], arguments: Any, named: Mapping[str, Any]
     ) -> Any:
         self._ready()
-        self._supervisor.note(self.name, f"{verb} {_name_of(function)}()")
+        calls = [Call("fork", self.name, 0, {"child": f"{self.name}'s child"})] if request == "fork" else []
+        self._supervisor.note(self.name, f"{verb} {_name_of(function)}()", *calls)
         payload = _pickled((partial(function, **named), arguments), [function])
         self._owner.last_step = f"{_name_of(function)}()"
         return self._request((request, (sys.path, payload)), _name_of(function))
@@ -256,7 +261,8 @@ class Worker(Gpu):
     def _host(self, step: str, *arguments: Any) -> Any:
         self._ready()
         if step in ("close", "open_gate", "limit_descriptors", "handle_from_environment"):
-            self._supervisor.note(self.name, f"{step}({', '.join(map(str, arguments))})")
+            calls = [Call(step, self.name, 0, {"fd": arguments[0]})] if step == "close" else []
+            self._supervisor.note(self.name, f"{step}({', '.join(map(str, arguments))})", *calls)
         return self._request(("host", (step, arguments)), step)
 
     def _meet(self) -> list[str]:
@@ -330,16 +336,16 @@ class Worker(Gpu):
     def _has_ended(self) -> bool:
         return self._child.status is not None
 
-    def _mark_ending(self, how: str) -> None:
+    def _mark_ending(self, function: str, how: str) -> None:
         self._supervisor.check_alive()
-        self._supervisor.note(self.name, how)
+        self._supervisor.note(self.name, how, Call(function, self.name))
         self._owner.last_step = f"{self.name} {how}"
         self._child.may_end = True
 
     def _begin_exit(self) -> None:
         if self._unanswered:
             raise self._unanswered
-        self._mark_ending("exits")
+        self._mark_ending("exit", "exits")
         self._send(("exit", ()), "exit")
 
     def _await_exit(self) -> None:

@@ -105,7 +105,7 @@ class Builder(Stage):
         outputs = outputs_of(operation, step.arguments, dict(step.keywords))
         if is_block(operation):
             return self._block(step)
-        results = tuple(Result(next(self._numbers), each.type) for each in outputs)
+        results = tuple(Result(next(self._numbers), output.type) for output in outputs)
         self._add(replace(step, results=results))
         if process and operation in ENDINGS:
             self._living[process] = False
@@ -190,7 +190,9 @@ class Builder(Stage):
             if isinstance(need, Process):
                 if not self._living.get(need.name, True):
                     self.refuse(f"it uses {need.name} after that has ended")
-            elif need.number >= self._first_number and all(need not in each.results for each in self._levels):
+            elif need.number >= self._first_number and all(
+                need not in level.results for level in self._levels
+            ):
                 self.refuse("it keeps a value beyond the round, function or fails_with() block that made it")
         owner = next((level.owner for level in self._levels if level.owner), None)
         if owner and (step.process not in (owner, None) or step.fixture or _is_the_cases_own(step)):
@@ -226,7 +228,8 @@ class Builder(Stage):
         if not type(value).__module__.startswith("hip_regress._calls."):  # as Ramp's does
             self.refuse(f"it gives a {type(value).__name__} as an argument")
         return replace(
-            value, **{each.name: self._frozen(getattr(value, each.name)) for each in fields(value)}
+            value,
+            **{declared.name: self._frozen(getattr(value, declared.name)) for declared in fields(value)},
         )
 
     def _hand_out(self, result: Result) -> Any:

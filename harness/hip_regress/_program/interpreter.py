@@ -53,11 +53,11 @@ class Interpreter:
                     self.run(step.body)
             elif step.results:
                 values = given if len(step.results) > 1 else [given]
-                self.values.update(zip([each.number for each in step.results], values, strict=True))
+                self.values.update(zip([result.number for result in step.results], values, strict=True))
 
     def begin(self, step: Step) -> Any:
-        arguments = [self._value(each, step) for each in step.arguments]
-        keywords = {name: self._value(each, step) for name, each in step.keywords}
+        arguments = [self._value(argument, step) for argument in step.arguments]
+        keywords = {name: self._value(value, step) for name, value in step.keywords}
         if step.process and step.operation == "spawn":
             self.workers[step.process] = self.fixtures["workers"].spawn(step.process, keywords)
             return None
@@ -82,7 +82,7 @@ class Interpreter:
             return self.workers[argument.name]
         if isinstance(argument, Function):
             return _callable(argument, str(step.process), dict(self.values))
-        return substituted(argument, _REFERENCES, lambda each: self._value(each, step))
+        return substituted(argument, _REFERENCES, lambda value: self._value(value, step))
 
 
 def _callable(function: Function, process: str, values: dict[int, Any]) -> Callable[..., None]:

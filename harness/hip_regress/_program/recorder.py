@@ -37,7 +37,11 @@ def record(case: Callable[..., Any], arguments: Mapping[str, Any] | None = None)
     """The program of `case`, with a variant's `arguments`."""
     arguments = arguments or {}
     parameters = inspect.signature(case).parameters.values()
-    wanted = [each.name for each in parameters if each.name not in arguments and each.default is each.empty]
+    wanted = [
+        parameter.name
+        for parameter in parameters
+        if parameter.name not in arguments and parameter.default is parameter.empty
+    ]
     tracer = Tracer(inspect.unwrap(case).__code__.co_filename)
     recorder = _Recorder(tracer)
     try:
@@ -86,16 +90,16 @@ class Symbol(Arithmetic):
         return Symbol(HexDigits(self._value))
 
     def _combine(self, left: Any, sign: Operator, right: Any) -> Any:
-        if others := [each for each in (left, right) if not isinstance(each, Symbol | int)]:
+        if others := [side for side in (left, right) if not isinstance(side, Symbol | int)]:
             raise Unrecordable(
                 f"it computes with a {type(others[0]).__name__} and a value that the run gives"
             )
-        terms = sum(each._terms if isinstance(each, Symbol) else 1 for each in (left, right))
+        terms = sum(symbol._terms if isinstance(symbol, Symbol) else 1 for symbol in (left, right))
         if terms > _MAX_TERMS:
             raise Unrecordable(
                 f"it computes a value of more than {_MAX_TERMS} terms; multiply instead of adding up"
             )
-        left, right = (each._value if isinstance(each, Symbol) else each for each in (left, right))
+        left, right = (symbol._value if isinstance(symbol, Symbol) else symbol for symbol in (left, right))
         value = super()._combine(left, sign, right)
         return value if isinstance(value, int) else Symbol(value, terms)
 
@@ -182,15 +186,15 @@ class _Recorder(Builder):
 
         def plain(value: Any, depth: int) -> object:
             if isinstance(value, Symbol):
-                return substituted(value._value, Result, lambda each: [min(each.number, first_of_round)])
+                return substituted(value._value, Result, lambda result: [min(result.number, first_of_round)])
             if isinstance(value, int | float | str | bytes):
                 return value
             if not depth or isinstance(value, StandIn | Builder | ModuleType | type):
                 return None
             if isinstance(value, dict):
-                return [(key, plain(each, depth - 1)) for key, each in value.items()]
+                return [(key, plain(item, depth - 1)) for key, item in value.items()]
             if isinstance(value, list | tuple | set | deque):
-                return [plain(each, depth - 1) for each in value]
+                return [plain(item, depth - 1) for item in value]
             return plain(getattr(value, "__dict__", None), depth - 1)
 
         with untraced():

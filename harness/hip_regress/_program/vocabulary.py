@@ -54,7 +54,7 @@ FIXTURES = {"vram": _Vram, "resources": _Resources}
 
 @cache
 def described(operation: str) -> Operation | None:
-    return next((each for each in OPERATIONS if each.name == operation), None)
+    return next((call for call in OPERATIONS if call.name == operation), None)
 
 
 @cache
@@ -85,10 +85,10 @@ def inputs_of(operation: str, arguments: tuple[Any, ...], keywords: Mapping[str,
 def parameters_of(operation: str, count: int) -> list[str]:
     """The names of the parameters that take its first `count` arguments. A check's are left empty."""
     if call := described(operation):
-        names = [each.name for each in call.inputs]
+        names = [given.name for given in call.inputs]
     elif method_of(operation):
         parameters = list(_signature(operation).parameters.values())[1:]
-        names = [each.name for each in parameters if each.kind is not each.KEYWORD_ONLY]
+        names = [parameter.name for parameter in parameters if parameter.kind is not parameter.KEYWORD_ONLY]
     else:
         names = [""]
     return (names + names[-1:] * count)[:count]
@@ -97,7 +97,9 @@ def parameters_of(operation: str, count: int) -> list[str]:
 def outputs_of(operation: str, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> list[Output]:
     """Raises TypeError if the arguments do not fit."""
     if call := described(operation):
-        return [Output(each.name, each.kind.python) for each in call.resolve(arguments, keywords)[0].outputs]
+        return [
+            Output(output.name, output.kind.python) for output in call.resolve(arguments, keywords)[0].outputs
+        ]
     if operation != "rounds":
         inputs_of(operation, arguments, keywords)
     return [_OUTPUTS[operation]] if operation in _OUTPUTS else []
@@ -109,13 +111,13 @@ def calls_behind(operation: str) -> frozenset[str]:
     if call := described(operation):
         return frozenset([call.function])
     methods = [vars(owner).get(operation) for owner in Worker.__mro__] if method_of(operation) else []
-    used = {name for each in methods if each for name in names_in(inspect.unwrap(each).__code__)}
+    used = {name for method in methods if method for name in names_in(inspect.unwrap(method).__code__)}
     return frozenset(function for name in used - {operation} for function in calls_behind(name))
 
 
 def names_in(code: CodeType) -> set[str]:
     """The attributes and globals that compiled code names."""
-    inner = (names_in(each) for each in code.co_consts if isinstance(each, CodeType))
+    inner = (names_in(constant) for constant in code.co_consts if isinstance(constant, CodeType))
     return set(code.co_names).union(*inner)
 
 

@@ -35,12 +35,13 @@ from hip_regress._reports.packed_case import (
     merged,
     portable_command,
 )
+from hip_regress._results.migrations import case_that_gave
 from hip_regress._results.model import CaseResult, Run, VariantResult
-from hip_regress._results.observation import Evidence, Observed, Sources
 from hip_regress._results.sources import TOP, sources_of
 from hip_regress._results.stacks import device_of
 from hip_regress._results.stored import TooLargeError, read_json
 from hip_regress._variables import gpu_variables
+from hip_regress._verdicts.observation import Evidence, Observed, Sources
 
 ISSUE = "issue.md"
 _MEMBERS_TIME = 946_684_800  # The year 2000, since tar warns of a time of 0 and zip cannot hold it.
@@ -59,16 +60,16 @@ def make_bundle(folder: Path, run: Run, id: str, catalogue: Catalogue) -> Bundle
     """If the case has changed or gone since the run, the copy in the evidence is packed."""
     case = run.cases[id]
     failed = sorted(
-        (each for each in case.variants if each.observed is Observed.FAILED and each.evidence),
-        key=lambda each: (each.control, -each.outcome.severity),
+        (result for result in case.variants if result.observed is Observed.FAILED and result.evidence),
+        key=lambda result: (result.control, -result.outcome.severity),
     )
     if not failed:
         reason = f" ({summary})" if (summary := case_summary(case)) else ""
         raise UsageError(f"{id} has no failure to report in {folder}: it is {case.outcome}{reason}")
     # In a run on several machines, the report is about one.
     machine = failed[0].machine
-    failed = [each for each in failed if each.machine == machine]
-    found = {each.name: _read_evidence(folder, each) for each in failed}
+    failed = [result for result in failed if result.machine == machine]
+    found = {result.name: _read_evidence(folder, result) for result in failed}
     entry, sources, notes = _case_as_it_ran(case, catalogue, list(found.values()))
     names = names_to_hide(folder, list(found.values()), sources)
     # What the packed files spell out is sent with them, and its sender is told so.
@@ -103,7 +104,7 @@ def make_bundle(folder: Path, run: Run, id: str, catalogue: Catalogue) -> Bundle
     told = CaseResult(
         case.id,
         anonymiser.text(case.title),
-        [_cleaned(each, anonymiser) for each in case.variants if each.machine == machine],
+        [_cleaned(result, anonymiser) for result in case.variants if result.machine == machine],
     )
     subject = Subject(
         entry or absent_entry(case),
@@ -130,9 +131,9 @@ def _case_as_it_ran(
     case: CaseResult, catalogue: Catalogue, found: list[Evidence]
 ) -> tuple[Entry | None, Sources | None, list[str]]:
     """Its entry, unless that has changed or gone; its files, if it is private; and words about them."""
-    entry = catalogue.source_of(case.id, case.title)
-    copies = [each.pop("sources") for each in found if "sources" in each]
-    kernels = [Path(path) for each in found for path in each.pop("kernels", ())]
+    entry = case_that_gave(catalogue, case.id, case.title)
+    copies = [evidence.pop("sources") for evidence in found if "sources" in evidence]
+    kernels = [Path(path) for evidence in found for path in evidence.pop("kernels", ())]
     if entry is None or (copies and entry.is_ours):
         if not copies:
             raise UsageError(f"{case.id} is not one of our reproducers; name its folder with --cases")

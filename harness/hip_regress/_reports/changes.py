@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from hip_regress._catalogue.catalogue import id_order
+from hip_regress._comparison.changes import Change, ChangeKind, Comparison
+from hip_regress._comparison.gate import NO, NO_VERDICT, WORSE, YES, Decision
 from hip_regress._reports.workloads import CAVEAT, brief_verdict
-from hip_regress._results.changes import Change, ChangeKind, Comparison
-from hip_regress._results.gate import NO, NO_VERDICT, WORSE, YES, Decision
 from hip_regress._results.model import Run
 from hip_regress._text import one_line
 
@@ -36,11 +36,13 @@ def _sides(change: Change) -> tuple[str, str]:
 
 
 def verdict(comparisons: list[Comparison]) -> str:
-    if worse := _ids(each.worse for each in comparisons):
+    if worse := _ids(comparison.worse for comparison in comparisons):
         return f"worse: {worse}"
-    if waived := _ids(each.waived for each in comparisons):
+    if waived := _ids(comparison.waived for comparison in comparisons):
         return f"nothing got worse, apart from what the baseline waives: {waived}"
-    return "nothing got worse" if any(each.changes for each in comparisons) else "no result changed"
+    return (
+        "nothing got worse" if any(comparison.changes for comparison in comparisons) else "no result changed"
+    )
 
 
 def diff_lines(comparisons: list[Comparison], on_terminal: bool = False) -> Iterator[str]:
@@ -55,7 +57,7 @@ def diff_lines(comparisons: list[Comparison], on_terminal: bool = False) -> Iter
                 yield f"  the {side} run excluded {one_line(', '.join(column.run.excluded))}"
         if comparison.old and comparison.new:
             yield "  environment:" if comparison.environment else "  environment: unchanged"
-            yield from (f"    {one_line(str(each))}" for each in comparison.environment)
+            yield from (f"    {one_line(str(difference))}" for difference in comparison.environment)
         if comparison.workloads:
             yield f"  workloads ({CAVEAT}):"
         for name, old, new in comparison.workloads:
@@ -94,9 +96,9 @@ def _spread(change: Change) -> Iterator[str]:
 def gate_lines(decision: Decision) -> Iterator[str]:
     """They follow those of the diff, which has already told of each change for the worse."""
     yield ""
-    for each in decision.objections:
-        if each.id and each.topic != WORSE:
-            yield one_line(f"{each.id}: {each.words}")
+    for objection in decision.objections:
+        if objection.id and objection.topic != WORSE:
+            yield one_line(f"{objection.id}: {objection.words}")
     answer = {YES: "yes", NO: "no", NO_VERDICT: "cannot tell"}[decision.exit_status]
     yield one_line(f"gate: {answer}; {decision.summary}" if decision.summary else f"gate: {answer}")
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from hip_regress._processes.crash_stack import HEADING
 from hip_regress._reports.terminal import describe_stack, shown_environment
-from hip_regress._results.observation import Evidence, Process, Step, Thread
 from hip_regress._text import printable, printable_command
 from hip_regress._units import format_bytes
+from hip_regress._verdicts.observation import Evidence, Process, Thread, TimelineRow
 
 _MOST_THREADS, _LAST_STEPS, _LAST_OUTPUT = 8, 4, 3
 _LOG_VARIABLE = "AMD_LOG_LEVEL"
@@ -24,7 +24,7 @@ def evidence_files(evidence: Evidence, environment: dict[str, Any]) -> dict[str,
         ),
         "timeline.txt": _lines([_timeline_line(step) for step in evidence["timeline"]]),
         "stacks.txt": "\n".join(filter(None, map(_backtraces, processes))),
-        "libraries.txt": "\n".join(_libraries(each) for each in processes if each["libraries"]),
+        "libraries.txt": "\n".join(_libraries(process) for process in processes if process["libraries"]),
         "vram.csv": _lines(["seconds,bytes", *(f"{time},{used}" for time, used in evidence["vram"])]),
         "driver.log": _lines(evidence["driver_log"]),
     }
@@ -52,7 +52,9 @@ def essentials(evidence: Evidence) -> list[str]:
 
 def findings(evidence: Evidence) -> list[str]:
     """What the evidence shows, in a few lines."""
-    culprit = next((each for each in evidence["processes"] if each["name"] == evidence.get("culprit")), None)
+    culprit = next(
+        (process for process in evidence["processes"] if process["name"] == evidence.get("culprit")), None
+    )
     lines = [f"at {evidence['location']}"] if evidence["location"] else []
     lines += _stuck_threads(evidence, culprit) or _last_steps(evidence)
     if evidence.get("kind") == "leak" and evidence["vram"] and evidence["vram"][-1][1]:
@@ -83,7 +85,7 @@ def _stuck_threads(evidence: Evidence, culprit: Process | None) -> list[str]:
     if stuck or not culprit or not culprit["threads"]:
         return stuck
     activities = [thread["activity"] for thread in culprit["threads"]]
-    counts = ", ".join(f"{activities.count(each)} {each}" for each in sorted(set(activities)))
+    counts = ", ".join(f"{activities.count(activity)} {activity}" for activity in sorted(set(activities)))
     return [*_last_steps(evidence), f"{culprit['name']} is in no traced call; its threads: {counts}"]
 
 
@@ -97,7 +99,7 @@ def _last_steps(evidence: Evidence) -> list[str]:
 
 
 def _last_words(process: Process) -> list[str]:
-    """Without the backtraces that it prints as it dies."""
+    """The end of its output, without the backtraces that it prints as it dies."""
     said = process["output"].partition("Fatal Python error")[0].partition(HEADING)[0]
     return [line for line in said.splitlines() if line.strip()][-_LAST_OUTPUT:]
 
@@ -132,11 +134,11 @@ def _who(process: str, thread: int) -> str:
     return f"{process}/{thread}" if thread else process
 
 
-def _step_words(step: Step) -> str:
+def _step_words(step: TimelineRow) -> str:
     return f"{step['text']} -> {step['result']}" if step["call"] else step["text"]
 
 
-def _timeline_line(step: Step) -> str:
+def _timeline_line(step: TimelineRow) -> str:
     took = f"  [{step['seconds'] * 1000:.3f} ms]" if step["call"] and step["seconds"] else ""
     return f"{step['time']:10.6f}  {_who(step['process'], step['thread']):<12}  {_step_words(step)}{took}"
 

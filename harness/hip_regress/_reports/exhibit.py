@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from hip_regress._reports.evidence import evidence_files, findings, rerun_command
 from hip_regress._results.model import Environment
-from hip_regress._results.observation import Evidence, Step
 from hip_regress._results.stored import TooLargeError, read_json
 from hip_regress._units import format_bytes
+from hip_regress._verdicts.observation import Evidence, TimelineRow
 
 WIDTH, LEFT, RIGHT = 900, 120, 884
 LANE_HEIGHT, VRAM_HEIGHT = 22, 90
@@ -35,11 +35,11 @@ class Plots:
     vram_end: str
 
 
-def who(step: Step) -> str:
+def who(step: TimelineRow) -> str:
     return (step["process"] or "harness") + (f"/{step['thread']}" if step["thread"] else "")
 
 
-def kind_of(step: Step) -> str:
+def kind_of(step: TimelineRow) -> str:
     if not step["call"]:
         return "note"
     return "stuck" if step["seconds"] is None else "failed" if step["result"].startswith("error") else "call"
@@ -123,7 +123,10 @@ def _exhibit(evidence: Evidence, environment: Environment) -> Exhibit:
     shown = [step for step in steps[:-_LAST_STEPS] if kind_of(step) == "stuck"] + steps[-_LAST_STEPS:]
     files = evidence_files(evidence, environment)
     texts = {"Stacks": files.get("stacks.txt"), "Driver's log": files.get("driver.log")}
-    texts |= {f"Output of {each['name']} ({each['pid']})": each["output"] for each in evidence["processes"]}
+    texts |= {
+        f"Output of {process['name']} ({process['pid']})": process["output"]
+        for process in evidence["processes"]
+    }
     return Exhibit(
         findings=findings(evidence),
         command=rerun_command(evidence),

@@ -9,8 +9,8 @@ from hip_regress._reports.screen import fit
 from hip_regress._reports.workloads import CAVEAT, LOOKS, brief_verdict
 from hip_regress._results.model import CaseResult, Run
 from hip_regress._results.nights import Night
-from hip_regress._results.verdict import Outcome
 from hip_regress._text import one_line
+from hip_regress._verdicts.verdict import Outcome
 
 _Painted = tuple[str, Outcome | None]  # a text, and the outcome whose colour it has
 
@@ -59,9 +59,9 @@ def _cell(run: Run, id: str, lacks_results: bool) -> Cell:
 
 
 def grid_lines(night: Night, colour: bool, width: int | None = None) -> Iterator[str]:
-    cases = {row.id: [each.painted for each in row.cells] for row in rows(night)}
+    cases = {row.id: [cell.painted for cell in row.cells] for row in rows(night)}
     yield from _aligned("ID", night, cases, colour, width)
-    named = [{each.name: each for each in column.run.workloads} for column in night.columns]
+    named = [{workload.name: workload for workload in column.run.workloads} for column in night.columns]
     found = {one_line(name): [column.get(name) for column in named] for column in named for name in column}
     if found:
         yield from ("", fit(f"workloads ({CAVEAT}):", width))
@@ -77,7 +77,7 @@ def _aligned(
     """Stacks that do not fit in `width` go on in another grid below."""
     headings = [one_line(night.heading(column)) for column in night.columns]
     widths = [
-        max([len(each), *(len(row[i][0]) for row in table.values())]) for i, each in enumerate(headings)
+        max([len(heading), *(len(row[i][0]) for row in table.values())]) for i, heading in enumerate(headings)
     ]
     first = max(map(len, (corner, *table)))
 

@@ -13,9 +13,9 @@ from hip_regress._reports.evidence import findings, rerun_command
 from hip_regress._reports.markdown import block, link, plain
 from hip_regress._reports.outcomes import variant_summary
 from hip_regress._results.model import CaseResult, VariantResult
-from hip_regress._results.observation import Evidence, Observed
 from hip_regress._results.stacks import is_virtual
 from hip_regress._text import counted
+from hip_regress._verdicts.observation import Evidence, Observed
 from hip_regress._words import Build
 
 _VIRTUAL = (
@@ -82,7 +82,7 @@ def _problem(subject: Subject) -> Iterator[str]:
         yield f"**This may be a duplicate:** in hip-regress's catalogue, {plain(variant.note)}."
     yield block("\n".join(findings(subject.evidence)))
     if len(subject.case.variants) > 1:
-        yield "\n".join(f"- {plain(_variant_line(each))}" for each in subject.case.variants)
+        yield "\n".join(f"- {plain(_variant_line(result))}" for result in subject.case.variants)
     yield f"**Reference:** {plain(describe_on_cuda(entry))}."
 
 

@@ -3,11 +3,11 @@
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from hip_regress._catalogue.catalogue import id_order
+from hip_regress._comparison.gate import NO, Decision, Objection
 from hip_regress._reports.changes import incompleteness
 from hip_regress._reports.outcomes import case_summary, remarks, variant_summary
 from hip_regress._reports.terminal import describe_stack, shown_environment
 from hip_regress._reports.upgrade import describe_side
-from hip_regress._results.gate import NO, Decision, Objection
 from hip_regress._results.model import CaseResult, VariantResult
 from hip_regress._results.nights import Column, Night
 from hip_regress._text import printable
@@ -19,7 +19,7 @@ def junit(night: Night, decision: Decision) -> str:
     """It has a failure or an error exactly where the decision has an objection."""
     root = Element("testsuites", name="hip-regress")
     # An objection may be about a stack that only the earlier night has.
-    for column in dict.fromkeys([*night.columns, *(each.column for each in decision.objections)]):
+    for column in dict.fromkeys([*night.columns, *(objection.column for objection in decision.objections)]):
         _suite(root, night, column, decision)
     _count(root)
     indent(root)
@@ -36,9 +36,9 @@ def _suite(root: Element, night: Night, column: Column, decision: Decision) -> N
     _properties(suite, {"stack": stack, **plain})
     cases, excluded = (run.cases, run.excluded) if column in night.columns else ({}, [])
     objections: dict[str, list[Objection]] = {}
-    for each in decision.objections:
-        if each.column is column:
-            objections.setdefault(each.id, []).append(each)
+    for objection in decision.objections:
+        if objection.column is column:
+            objections.setdefault(objection.id, []).append(objection)
     for id in sorted({*cases, *excluded, *objections} - {""}, key=id_order):
         test = SubElement(suite, "testcase", classname=name, name=id)
         if id in cases:
@@ -75,12 +75,12 @@ def _result(test: Element, case: CaseResult, objections: list[Objection], is_wai
     else:
         element = SubElement(test, "skipped", message=message)
     element.set("type", case.outcome.value)
-    element.text = "\n".join(_variant_line(case, each) for each in case.variants)
+    element.text = "\n".join(_variant_line(case, variant) for variant in case.variants)
 
 
 def _object(test: Element, objections: list[Objection]) -> Element:
-    tag = "failure" if any(each.exit_status == NO for each in objections) else "error"
-    return SubElement(test, tag, message="; ".join(each.words for each in objections))
+    tag = "failure" if any(objection.exit_status == NO for objection in objections) else "error"
+    return SubElement(test, tag, message="; ".join(objection.words for objection in objections))
 
 
 def _variant_line(case: CaseResult, variant: VariantResult) -> str:

@@ -5,16 +5,16 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.wording import link_name
+from hip_regress._comparison.changes import Change, Comparison
+from hip_regress._comparison.gate import WORSE, Decision, Objection
+from hip_regress._comparison.upgrade import Upgrade
 from hip_regress._reports import upgrade as upgrade_words
 from hip_regress._reports.changes import incompleteness, verdict, what_changed
 from hip_regress._reports.grid import rows
 from hip_regress._reports.outcomes import headline, remarks, tally
 from hip_regress._reports.terminal import describe_stack
 from hip_regress._reports.workloads import CAVEAT, WorkloadRow, brief_verdict, workload_tables
-from hip_regress._results.changes import Change, Comparison
-from hip_regress._results.gate import WORSE, Decision, Objection
 from hip_regress._results.nights import Night
-from hip_regress._results.upgrade import Upgrade
 from hip_regress._text import one_line, printable
 
 
@@ -82,7 +82,7 @@ def upgrade_markdown(
             lines += ["", f"### {section.heading.capitalize()}"]
             items = ((item.id, item.title, item.kind, item.words) for item in section.items)
             lines += _table(("ID", "Correct behaviour", "Kind", "Failure"), items)
-    lines += _attention(night, [each for each in decision.objections if each.topic != WORSE])
+    lines += _attention(night, [objection for objection in decision.objections if objection.topic != WORSE])
     return "\n".join([*lines, *_all_results(night)]) + "\n"
 
 
@@ -92,7 +92,7 @@ def _move_row(move: upgrade_words.Move) -> list[str]:
 
 
 def _attention(night: Night, objections: Sequence[Objection]) -> list[str]:
-    body = [(each.id, night.heading(each.column), each.words) for each in objections]
+    body = [(objection.id, night.heading(objection.column), objection.words) for objection in objections]
     return ["", "### What needs attention", *_table(("ID", "Stack", "What happened"), body)] if body else []
 
 
@@ -109,7 +109,11 @@ def _workload_row(row: WorkloadRow) -> list[str]:
 
 def _changes(comparisons: list[Comparison]) -> Iterator[str]:
     yield from ("", "### Since the run before", "", f"**{_text(verdict(comparisons))}**")
-    for comparison in (each for each in comparisons if each.changes or each.environment or each.workloads):
+    for comparison in (
+        comparison
+        for comparison in comparisons
+        if comparison.changes or comparison.environment or comparison.workloads
+    ):
         yield from ("", f"#### {_text(comparison.heading)}", "")
         yield from (f"- {_text(str(difference))}" for difference in comparison.environment)
         if comparison.workloads:

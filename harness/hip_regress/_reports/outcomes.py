@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 
 from hip_regress._calls.symptoms import Error
+from hip_regress._comparison.gate import NO, WORSE, Decision
 from hip_regress._errors import Reason
-from hip_regress._results.gate import NO, WORSE, Decision
 from hip_regress._results.model import CaseResult, Run, VariantResult
-from hip_regress._results.observation import Observed
-from hip_regress._results.verdict import Outcome
+from hip_regress._verdicts.observation import Observed
+from hip_regress._verdicts.verdict import Outcome
 
 REASONS = {
     Reason.ABSENT: "absent",
@@ -57,7 +57,7 @@ def case_summary(case: CaseResult) -> str:
     decisive = case.decisive
     summary = variant_summary(decisive)
     # Name the variant only where its siblings did otherwise.
-    alone = any(each.outcome is not decisive.outcome and not each.control for each in case.variants)
+    alone = any(variant.outcome is not decisive.outcome and not variant.control for variant in case.variants)
     return (
         f"[{decisive.name}] {summary}"
         if summary and decisive.name and (alone or decisive.control)
@@ -87,12 +87,14 @@ def tally(run: Run) -> str:
 
 def headline(decision: Decision, compared: bool) -> str:
     """The first thing that a reader of the page or the summary sees."""
-    worse = {each.id for each in decision.objections if each.topic == WORSE}
-    unexpected = {each.id for each in decision.objections if each.exit_status == NO} - worse
-    undecided = {each.id for each in decision.objections} - worse - unexpected
+    worse = {objection.id for objection in decision.objections if objection.topic == WORSE}
+    unexpected = {objection.id for objection in decision.objections if objection.exit_status == NO} - worse
+    undecided = {objection.id for objection in decision.objections} - worse - unexpected
     counts = {"got worse": worse, "unexpected": unexpected, "with no verdict": undecided - {""}}
     parts = [f"{len(ids)} {words}" for words, ids in counts.items() if ids]
-    parts += dict.fromkeys(each.topic.partition(":")[0] for each in decision.objections if not each.id)
+    parts += dict.fromkeys(
+        objection.topic.partition(":")[0] for objection in decision.objections if not objection.id
+    )
     if not parts:
         parts = [
             "nothing unexpected, and nothing got worse"

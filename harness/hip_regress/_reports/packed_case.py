@@ -10,10 +10,10 @@ from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
 from hip_regress._privacy import Anonymiser, is_public_path
 from hip_regress._results.model import CaseResult
-from hip_regress._results.observation import Sources
 from hip_regress._results.sources import TOP, sources_of, words_of_code
 from hip_regress._session.options import PYTEST_PREFIX, STACK_OPTIONS, Options
 from hip_regress._text import printable
+from hip_regress._verdicts.observation import Sources
 
 _OF_THIS_MACHINE = ("gpu", "lock_dir")
 _OWN_BUILD = '"${ROCM_PATH:?name your ROCm tree in it}"'
@@ -29,8 +29,8 @@ def checked(sources: Sources) -> Sources:
 
 def merged(copies: list[Sources]) -> Sources:
     """Each variant may load its own kernels."""
-    files = {name: text for each in reversed(copies) for name, text in each["files"].items()}
-    return copies[0] | {"files": files, "lacks": sorted({name for each in copies for name in each["lacks"]})}
+    files = {name: text for copy in reversed(copies) for name, text in copy["files"].items()}
+    return copies[0] | {"files": files, "lacks": sorted({name for copy in copies for name in copy["lacks"]})}
 
 
 def is_as_it_ran(entry: Entry, catalogue: Catalogue, ran: Sources) -> bool:

@@ -9,6 +9,9 @@ from importlib.resources import files
 import jinja2
 
 from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._comparison.changes import Comparison
+from hip_regress._comparison.gate import WORSE, Decision
+from hip_regress._comparison.upgrade import Upgrade
 from hip_regress._reports import exhibit as geometry
 from hip_regress._reports import upgrade as upgrade_words
 from hip_regress._reports.changes import incompleteness
@@ -17,14 +20,12 @@ from hip_regress._reports.grid import rows
 from hip_regress._reports.outcomes import brief, count_reasons, headline, remarks, tally, variant_summary
 from hip_regress._reports.terminal import describe_stack, shown_environment
 from hip_regress._reports.workloads import CAVEAT, LOOKS, brief_verdict, workload_tables
-from hip_regress._results.changes import Comparison
-from hip_regress._results.gate import WORSE, Decision
+from hip_regress._results.migrations import case_that_gave
 from hip_regress._results.model import CaseResult, VariantResult
 from hip_regress._results.nights import Column, Night, pair
 from hip_regress._results.stacks import Difference, all_differences, device_of
-from hip_regress._results.upgrade import Upgrade
-from hip_regress._results.verdict import Outcome
 from hip_regress._text import printable
+from hip_regress._verdicts.verdict import Outcome
 from hip_regress._words import DeviceKind
 
 # Each outcome has a shape of its own, so that nothing rests on colour.
@@ -80,7 +81,7 @@ def page(
     script = _source("report.js")
     kinds = dict.fromkeys(device_of(column.run.environment) for column in night.columns)
     cases = [case for column in night.columns for case in column.run.results]
-    of_other_cases = {case.id for case in cases if not catalogue.source_of(case.id, case.title)}
+    of_other_cases = {case.id for case in cases if not case_that_gave(catalogue, case.id, case.title)}
     counts = Counter(case.outcome for case in cases)
     devices = {kind: _DEVICES.get(kind, "Unknown device") for kind in kinds}
     if any(column.basis and column.basis.is_expected for column in night.columns):
@@ -98,11 +99,13 @@ def page(
         decision=decision,
         headline=headline(decision, comparisons is not None),
         # An upgrade has a section for what got worse.
-        objections=[each for each in decision.objections if not upgrades or each.topic != WORSE],
+        objections=[
+            objection for objection in decision.objections if not upgrades or objection.topic != WORSE
+        ],
         upgrades=upgrades,
         words=upgrade_words,
         catalogue=catalogue,
-        objected={each.id for each in decision.objections},
+        objected={objection.id for objection in decision.objections},
         comparisons=comparisons,
         changed={change.id for comparison in comparisons or () for change in comparison.changes},
         history=_history(nights) if len(nights) > 1 + bool(upgrades) else None,
@@ -127,8 +130,8 @@ def _history(nights: list[Night]) -> dict[Column, list[tuple[Column, list[Differ
                 heads[new].insert(0, old)
     return {
         column: [
-            (each, all_differences(before.run.environment, each.run.environment))
-            for before, each in zip([line[0], *line], line, strict=False)
+            (column, all_differences(before.run.environment, column.run.environment))
+            for before, column in zip([line[0], *line], line, strict=False)
         ]
         for column, line in lines.items()
     }

@@ -21,15 +21,16 @@ from hip_regress._catalogue.wording import (
     describe_sightings,
     describe_sources,
     describe_symptoms,
+    describe_trigger,
 )
+from hip_regress._comparison.remedies import missing_feature, on_record
 from hip_regress._export import steps_of
 from hip_regress._release import Release
 from hip_regress._reports.workloads import CAVEAT, brief_verdict
-from hip_regress._results.expectation import blockers
-from hip_regress._results.remedies import missing_feature, on_record
 from hip_regress._results.stacks import departures
 from hip_regress._runtimes import PINNED
 from hip_regress._units import format_bytes
+from hip_regress._verdicts.expectation import blockers
 from hip_regress._words import DeviceKind, IpcMode
 
 _LABEL = 12
@@ -62,15 +63,16 @@ def workload_page(catalogue: Catalogue, replay: Entry, extra_flags: list[str], w
     section, workload = partial(_section, width), replay.workload
     assert workload is not None
     commit = f", as read at commit {workload.commit}" if workload.commit else ""
-    dependencies = {id: catalogue.named_by(replay, id) for id in workload.depends_on}
-    untried = [f"Not tried: {each}" for each in workload.workarounds]
+    dependencies = {id: catalogue.get(id) for id in workload.depends_on}
+    untried = [f"Not tried: {workaround}" for workaround in workload.workarounds]
     sections = [
         f"{workload.name}  {replay.title}",
         *_story(replay, width),
         section("Software", filter(None, [workload.software + commit, workload.source])),
         section("Replay", [f"{replay.id}; {CAVEAT}"]),
         section(
-            "Depends on", (f"{id:<9}  {each.title if each else ''}" for id, each in dependencies.items())
+            "Depends on",
+            (f"{id:<9}  {dependency.title if dependency else ''}" for id, dependency in dependencies.items()),
         ),
         section("Measured", _by_stack(replay, partial(_recorded_verdict, catalogue, replay))),
         section("Builds", _sources(replay)),
@@ -100,9 +102,9 @@ def _story(entry: Entry, width: int) -> list[str]:
 def to_json(catalogue: Catalogue, entry: Entry) -> dict[str, Any]:
     calls = calls_of(entry)
     reaching = (
-        each.entry.id
-        for each in blockers(catalogue, entry)
-        if {getattr(each.symptom, "call", None), *each.after}.intersection(calls)
+        blocker.entry.id
+        for blocker in blockers(catalogue, entry)
+        if {getattr(blocker.symptom, "call", None), *blocker.after}.intersection(calls)
     )
     return {
         "id": entry.id,
@@ -112,7 +114,11 @@ def to_json(catalogue: Catalogue, entry: Entry) -> dict[str, Any]:
         "file": str(entry.path),
         "reports": list(entry.reports),
         "calls": calls,
-        "variants": [{"name": each.name, "control": each.is_control} for each in entry.variants if each.name],
+        "variants": [
+            {"name": variant.name, "control": variant.is_control}
+            for variant in entry.variants
+            if variant.name
+        ],
         "known": [_bug_json(entry, bug) for bug in entry.known],
         "blocked_by": list(dict.fromkeys([*entry.blocked_by, *reaching])),
         "workaround": entry.workaround,
@@ -139,7 +145,7 @@ def _measured_json(entry: Entry, record: Record) -> dict[str, Any]:
     return {
         **{name: record.stack.get(name) for name in fields},
         "summary": str(status_of(entry, record)),
-        "variants": {name: each.to_json() for name, each in found.items() if each},
+        "variants": {name: measured.to_json() for name, measured in found.items() if measured},
     }
 
 
@@ -166,6 +172,8 @@ def _bug_json(entry: Entry, bug: Bug) -> dict[str, Any]:
         "blocks": [symptom.to_json() for symptom in bug.blocks],
         "blocks_after": list(bug.blocks_after),
         "due_to": list(bug.due_to),
+        "triggers": list(map(str, bug.triggers)),
+        "after_effects": [symptom.to_json() for symptom in bug.after_effects],
         **{name: getattr(bug, name) for name in (*plain, *flags)},
     }
 
@@ -181,6 +189,8 @@ def _bug(entry: Entry, bug: Bug) -> Iterator[str]:
         yield f"Due to: {', '.join(bug.due_to)}"
     if bug.cause:
         yield f"Cause: {bug.cause}"
+    if bug.triggers:
+        yield f"Trigger: {describe_trigger(bug)}"
     if bug.blocks:
         yield f"It also stops other cases: {describe_blocking(bug)}"
     yield f"Status: {describe_fix(bug)}" + (f", {bug.fix}" if bug.fix else "")
@@ -220,10 +230,10 @@ def _sources(entry: Entry) -> list[str]:
 def _commands(entry: Entry, extra_flags: list[str]) -> Iterator[str]:
     run = ["hip-regress", "run", entry.id, *extra_flags]
     yield shlex.join([*run, *(["--ipc-mode", entry.ipc_mode] if entry.ipc_mode else [])])
-    if sightings := [(bug, *each) for bug in entry.known for each in _sightings(entry, bug)]:
+    if sightings := [(bug, *sighting) for bug in entry.known for sighting in _sightings(entry, bug)]:
         bug, release, mode, machine = max(
             sightings,
-            key=lambda each: (not each[0].intermittent, not each[3], each[1], each[2] == IpcMode.LEGACY),
+            key=lambda row: (not row[0].intermittent, not row[3], row[1], row[2] == IpcMode.LEGACY),
         )
         flags = ["--device", "virtual", "--runtime", str(release), *machine]
         flags += ["--ipc-mode", mode] if mode else []

@@ -6,12 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._comparison.gate import Conclusion
 from hip_regress._release import Release
 from hip_regress._reports.outcomes import case_summary, paint, remarks, tally
 from hip_regress._reports.screen import fit, row
 from hip_regress._reports.workloads import workload_lines
 from hip_regress._results.folder import RESULTS
-from hip_regress._results.gate import Conclusion
 from hip_regress._results.journal import Journal
 from hip_regress._results.model import CaseResult, Run, Slot
 from hip_regress._results.nights import night_of
@@ -25,7 +25,7 @@ INDENT = " " * 4
 
 
 def shown_environment(environment: dict[str, Any]) -> dict[str, Any]:
-    """For a report that lists its fields."""
+    """The environment as a report shows it, field by field."""
     return environment | {"device": device_of(environment)}
 
 
@@ -104,7 +104,7 @@ class Progress:
 
     def stack_lines(self) -> list[str]:
         run = self._journal.run
-        machines = [f"{one_line(name)}: {describe_stack(each)}" for name, each in run.machines.items()]
+        machines = [f"{one_line(name)}: {describe_stack(machine)}" for name, machine in run.machines.items()]
         lines = machines or ([describe_stack(run.environment)] if run.environment else [])
         return [fit(line, self.width) for line in lines]
 
@@ -113,7 +113,7 @@ class Progress:
         lines = [
             line
             for case in run.results
-            for machine in dict.fromkeys(each.machine for each in case.variants)
+            for machine in dict.fromkeys(variant.machine for variant in case.variants)
             if (case.id, machine) not in self._shown
             for line in self._lines(case, machine)
         ]
@@ -124,7 +124,7 @@ class Progress:
 
     def _lines(self, whole: CaseResult, machine: str) -> list[str]:
         self._shown.add((whole.id, machine))
-        case = replace(whole, variants=[each for each in whole.variants if each.machine == machine])
+        case = replace(whole, variants=[variant for variant in whole.variants if variant.machine == machine])
         where = machine and f"{machine}: {label(self._journal.run.machines.get(machine, {}))}"
         lines = [case_line(case, self.colour, self.width, where)]
         decisive = case.decisive

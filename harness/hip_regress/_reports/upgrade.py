@@ -5,19 +5,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from hip_regress._catalogue.catalogue import Catalogue, id_order
+from hip_regress._comparison.changes import Change, ChangeKind, describe
+from hip_regress._comparison.upgrade import Upgrade
 from hip_regress._release import Release
 from hip_regress._reports.changes import incompleteness
 from hip_regress._reports.screen import fit, row
 from hip_regress._reports.terminal import describe_stack
 from hip_regress._reports.workloads import CAVEAT, brief_verdict, fixes_for, workload_rows
-from hip_regress._results.changes import Change, ChangeKind, describe
 from hip_regress._results.model import WorkloadResult, WorkloadVerdict
 from hip_regress._results.nights import Column
-from hip_regress._results.observation import Observed
 from hip_regress._results.stacks import departures, is_virtual
-from hip_regress._results.upgrade import Upgrade
 from hip_regress._text import one_line
 from hip_regress._variables import describe_settings, settings_of
+from hip_regress._verdicts.observation import Observed
 from hip_regress._words import Build
 
 _MOST_NAMED = 12
@@ -89,7 +89,10 @@ def notes_on(upgrade: Upgrade) -> Iterator[str]:
 
 
 def moves(upgrade: Upgrade, catalogue: Catalogue) -> list[Move]:
-    advice = {each.result.name: each.advice for each in workload_rows(upgrade.new.run, catalogue)}
+    advice = {
+        workload_row.result.name: workload_row.advice
+        for workload_row in workload_rows(upgrade.new.run, catalogue)
+    }
     return [
         Move(old, new, _trend(old, new), advice[new.name] if new.verdict is WorkloadVerdict.BROKEN else [])
         for old, new in upgrade.workloads
@@ -103,7 +106,7 @@ def _trend(old: WorkloadResult, new: WorkloadResult) -> str:
 
 
 def sections(upgrade: Upgrade) -> list[Section]:
-    """Those that have something in them."""
+    """Empty sections are left out."""
     expected = "expected to be " * upgrade.is_expected
     found = (
         Section(f"{expected}fixed", [*map(_item, upgrade.fixed)]),

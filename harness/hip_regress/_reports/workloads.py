@@ -9,16 +9,17 @@ from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.records import seen_gone
 from hip_regress._catalogue.wording import short
+from hip_regress._comparison.remedies import OnRecord, Remedies, fixing_release
 from hip_regress._errors import Reason
 from hip_regress._release import Release
 from hip_regress._reports.outcomes import paint
 from hip_regress._reports.screen import fit
+from hip_regress._results.migrations import case_that_gave
 from hip_regress._results.model import Run, WorkloadResult, WorkloadVerdict
 from hip_regress._results.nights import Column, Night
-from hip_regress._results.observation import Observed
-from hip_regress._results.remedies import Remedies, Trial, fixing_release
-from hip_regress._results.verdict import Outcome
 from hip_regress._text import one_line
+from hip_regress._verdicts.observation import Observed
+from hip_regress._verdicts.verdict import Outcome
 from hip_regress._words import IPC_MODE_VARIABLE, IpcMode
 
 CAVEAT = "each verdict comes from a replay of the software's HIP calls, not from the software itself"
@@ -39,12 +40,15 @@ class WorkloadRow(NamedTuple):
 
 
 def workload_rows(run: Run, catalogue: Catalogue) -> list[WorkloadRow]:
-    """Of a run on one stack."""
-    return [WorkloadRow(each, _why(each, run), [*_advice(each, run, catalogue)]) for each in run.workloads]
+    """The run must have used one stack."""
+    return [
+        WorkloadRow(workload, _why(workload, run), [*_advice(workload, run, catalogue)])
+        for workload in run.workloads
+    ]
 
 
 def workload_tables(night: Night, catalogue: Catalogue) -> dict[Column, list[WorkloadRow]]:
-    return {each: workload_rows(each.run, catalogue) for each in night.columns if each.run.workloads}
+    return {column: workload_rows(column.run, catalogue) for column in night.columns if column.run.workloads}
 
 
 def workload_lines(night: Night, catalogue: Catalogue, width: int | None, colour: bool) -> Iterator[str]:
@@ -56,7 +60,7 @@ def workload_lines(night: Night, catalogue: Catalogue, width: int | None, colour
             word = f"  {result.verdict}"
             line = fit(f"{one_line(result.name):<{room}}{word:<9}  {one_line(why)}".rstrip(), width)
             yield line.replace(word, paint(LOOKS[result.verdict], word, colour), 1)
-            yield from (fit(f"    {one_line(each)}", width) for each in advice)
+            yield from (fit(f"    {one_line(tip)}", width) for tip in advice)
         yield ""
 
 
@@ -89,8 +93,12 @@ def _how_it_breaks(workload: WorkloadResult, run: Run) -> str:
     if workload.replay is None or workload.replay.id not in run.cases:
         return ""
     case = run.cases[workload.replay.id]
-    faulty = (each for each in case.variants if each.observed in (Observed.FAILED, Observed.UNSUPPORTED))
-    worst = max(faulty, key=lambda each: (bool(each.symptom), each.outcome.severity), default=case.decisive)
+    faulty = (
+        variant for variant in case.variants if variant.observed in (Observed.FAILED, Observed.UNSUPPORTED)
+    )
+    worst = max(
+        faulty, key=lambda result: (bool(result.symptom), result.outcome.severity), default=case.decisive
+    )
     return f"the replay {case.id} gave: {worst.symptom or worst.note}"
 
 
@@ -99,13 +107,13 @@ def _advice(workload: WorkloadResult, run: Run, catalogue: Catalogue) -> Iterato
     if workload.verdict in (WorkloadVerdict.BROKEN, WorkloadVerdict.AT_RISK):
         remedies = _remedies(workload, run, catalogue)
         suggested = [] if lacks_feature else [*_from_cases(workload, run, catalogue)]
-        mode_is_suggested = any(IPC_MODE_VARIABLE in each for each in suggested)
+        mode_is_suggested = any(IPC_MODE_VARIABLE in tip for tip in suggested)
         if remedies:
             yield from _from_records(
                 workload, remedies, mode_is_suggested, fixes_for(workload, run, catalogue)
             )
         mode_was_tried = bool(remedies and remedies.other_mode)
-        yield from (each for each in suggested if not (mode_was_tried and IPC_MODE_VARIABLE in each))
+        yield from (tip for tip in suggested if not (mode_was_tried and IPC_MODE_VARIABLE in tip))
         if workload.turn_off:
             yield f"to turn it off: {workload.turn_off}"
     if workload.verdict is WorkloadVerdict.UNKNOWN:
@@ -119,7 +127,7 @@ def _advice(workload: WorkloadResult, run: Run, catalogue: Catalogue) -> Iterato
 def _lacks_feature(workload: WorkloadResult, run: Run) -> bool:
     """Whether the stack cannot run the replay at all, which no workaround and no other host changes."""
     case = run.cases.get(workload.replay.id) if workload.replay else None
-    is_absent = case is not None and all(each.reason is Reason.ABSENT for each in case.variants)
+    is_absent = case is not None and all(variant.reason is Reason.ABSENT for variant in case.variants)
     return is_absent and workload.verdict is WorkloadVerdict.BROKEN
 
 
@@ -132,7 +140,7 @@ def _host_matters(workload: WorkloadResult, run: Run, catalogue: Catalogue) -> b
 
 
 def _from_cases(workload: WorkloadResult, run: Run, catalogue: Catalogue) -> Iterator[str]:
-    yield from (f"workaround, not tried: {each}" for each in workload.workarounds)
+    yield from (f"workaround, not tried: {workaround}" for workaround in workload.workarounds)
     # A workload at risk may never meet these bugs, and `show ID` has their workarounds.
     if workload.verdict is not WorkloadVerdict.BROKEN:
         return
@@ -150,7 +158,7 @@ def _to_get_a_verdict(workload: WorkloadResult, run: Run) -> Iterator[str]:
     lacks_results = False
     for id in workload.unchecked:
         results = run.cases[id].variants if id in run.cases else []
-        if stopped := next((each for each in results if not each.observed.is_verdict), None):
+        if stopped := next((result for result in results if not result.observed.is_verdict), None):
             yield f"{id}: {stopped.note}"
         lacks_results |= stopped is None
     if lacks_results:
@@ -158,7 +166,7 @@ def _to_get_a_verdict(workload: WorkloadResult, run: Run) -> Iterator[str]:
 
 
 def _case_behind(id: str, run: Run, catalogue: Catalogue) -> Entry | None:
-    return catalogue.source_of(id, run.cases[id].title) if id in run.cases else catalogue.get(id)
+    return case_that_gave(catalogue, id, run.cases[id].title) if id in run.cases else catalogue.get(id)
 
 
 def _replay_behind(workload: WorkloadResult, run: Run, catalogue: Catalogue) -> Entry | None:
@@ -211,11 +219,11 @@ def fixes_for(workload: WorkloadResult, run: Run, catalogue: Catalogue) -> list[
     return [*fixes, f"no release is known to fix {', '.join(unfixed)}"] if fixes and unfixed else fixes
 
 
-def _seen(trial: Trial) -> str:
+def _seen(trial: OnRecord) -> str:
     return f"{_SEEN} with our build of AMD's source" if trial.record.source else _SEEN
 
 
-def _how_it_does(trial: Trial) -> str:
+def _how_it_does(trial: OnRecord) -> str:
     if trial.result.verdict is WorkloadVerdict.WORKS:
         return "it works"
     return f"its replay passes, but it is at risk from {', '.join(trial.result.because)}"

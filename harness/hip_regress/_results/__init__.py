@@ -1,1 +1,1 @@
-"""Verdicts, and the folders that store them."""
+"""Results folders and baselines."""

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from hip_regress._results.model import CaseResult, Run, VariantResult
-from hip_regress._results.observation import Observed
-from hip_regress._results.verdict import RACES_TO_BE_FIXED, Outcome
+from hip_regress._verdicts.observation import Observed
+from hip_regress._verdicts.verdict import RACES_TO_BE_FIXED, Outcome
 
 
 def has_alibi(results: Sequence[VariantResult]) -> bool:

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 from enum import Enum
 
+from hip_regress._calls.sameness import all_match, patterns
 from hip_regress._calls.symptoms import Symptom
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.variants import Variant
-from hip_regress._results.expectation import Expectation, Known
 from hip_regress._results.model import Environment, Slot, VariantResult
-from hip_regress._results.observation import Observed
-from hip_regress._results.sameness import all_match, patterns
 from hip_regress._results.stacks import stack_differences
-from hip_regress._results.verdict import Outcome
+from hip_regress._verdicts.expectation import Expectation, Known
+from hip_regress._verdicts.observation import Observed
+from hip_regress._verdicts.verdict import Outcome
 
 
 class Expect(str, Enum):

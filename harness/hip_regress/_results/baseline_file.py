@@ -1,5 +1,6 @@
 """Reads and writes a baseline file."""
 
+import contextlib
 import difflib
 import re
 from collections.abc import Collection, Iterator
@@ -9,17 +10,21 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import rtoml
+import tomli_w
 
 from hip_regress._calls.constants import Code
 from hip_regress._calls.symptoms import KINDS, RESOURCES, Symptom
 from hip_regress._catalogue.catalogue import Catalogue
-from hip_regress._catalogue.entry import ID_PATTERN, RESERVED_GROUPS
+from hip_regress._catalogue.entry import ID_PATTERN
 from hip_regress._catalogue.select import normal_id
 from hip_regress._errors import UsageError
-from hip_regress._results import stored, toml
+from hip_regress._results import stored
 from hip_regress._results.baseline import Baseline, Expect, Rule, rule_accepting
+from hip_regress._results.migrations import ALWAYS_OURS, variant_name
 from hip_regress._results.model import CaseResult, Run, Slot
-from hip_regress._text import one_line
+from hip_regress._saved_text import as_text
+from hip_regress._text import one_line, printable
 from hip_regress._units import MiB, format_bytes
 
 BASELINE_FORMAT = 1
@@ -61,18 +66,34 @@ def read_text(path: Path) -> str:
         raise UsageError(
             f"{path} is too large for a baseline (over {format_bytes(_LARGEST)}); check the path"
         )
-    text = toml.decode(data)
-    if "\0" in text:
-        raise UsageError(f"{path} is not a text file; save the baseline as UTF-8")
-    return text
+    with contextlib.suppress(UnicodeError):
+        if "\0" not in (text := as_text(data)):
+            return text
+    raise UsageError(f"{path} is not a text file; save the baseline as UTF-8")
+
+
+def tables_in(name: str, text: str) -> _Table:
+    text = re.sub(r"\r+\n?", "\n", text)
+    with contextlib.suppress(rtoml.TomlParsingError):
+        return rtoml.loads(text)
+    try:
+        return rtoml.loads(text.replace("\xa0", " "))  # Web pages and chats paste spaces as no-break ones.
+    except rtoml.TomlParsingError as error:
+        line = re.search(r"at line ([0-9]+)", str(error))
+        above = "\n".join(text.split("\n")[: int(line[1]) if line else 0])
+        headers = re.findall(r"^[ \t]*(\[[^\]\n]{1,100}\])", above, re.MULTILINE)
+        where = f"{name}, entry {headers[-1]}" if headers else name
+        raise UsageError(f"{where}: not valid TOML: {error!s:.200}") from None
+
+
+def _as_toml(tables: _Table) -> str:
+    """What would mislead a reader is escaped. TOML has no escape for half of a surrogate pair."""
+    text = tomli_w.dumps(tables, indent=2).encode(errors="replace").decode()
+    return "".join(letter if printable(letter) == letter else f"\\u{ord(letter):04x}" for letter in text)
 
 
 def parse(name: str, text: str, catalogue: Catalogue) -> Baseline:
-    try:
-        tables = toml.loads(text)
-    except toml.InvalidError as error:
-        where = f"{name}, entry {error.header}" if error.header else name
-        raise UsageError(f"{where}: {error}") from None
+    tables = tables_in(name, text)
     rules: dict[Slot, Rule] = {}
     stack, seen = {}, set()
     for key, table in tables.items():
@@ -99,7 +120,7 @@ def _id(key: str, catalogue: Catalogue) -> str:
     if not re.fullmatch(ID_PATTERN, id):
         raise ValueError("this is not an ID; begin each entry with a line such as [IPC-001]")
     # Other prefixes may be private cases that this run was not given.
-    if id.partition("-")[0] in RESERVED_GROUPS and catalogue.get(id) is None:
+    if id.partition("-")[0] in ALWAYS_OURS and catalogue.get(id) is None:
         raise ValueError(f"there is no {id}; `hip-regress list` shows the IDs")
     return id
 
@@ -118,12 +139,12 @@ def _rules(id: str, table: _Table, catalogue: Catalogue) -> Iterator[tuple[Slot,
             rule = _rule(_lowered(msgspec.convert(variants[name], _Table), _Entry.__struct_fields__))
         except ValueError as error:
             raise ValueError(f"in the variant {name!r:.60}, {error}") from None
-        yield Slot(id, spelt.get(name.strip().casefold(), name)), rule
+        yield Slot(id, spelt.get(name.strip().casefold(), variant_name(id, name))), rule
 
 
 def _rule(table: _Table) -> Rule:
     entry = msgspec.convert(table, _Entry)
-    expect = Expect(_choice("expect", entry.expect, [each.value for each in Expect]))
+    expect = Expect(_choice("expect", entry.expect, [expect.value for expect in Expect]))
     rule = Rule(
         expect,
         entry.reason.strip(),
@@ -147,7 +168,7 @@ def _pattern(table: _Table) -> Symptom:
     if "resource" in table:
         table["resource"] = _choice("resource", table["resource"], RESOURCES)
     if isinstance(code := table.get("code"), str):
-        named = {each.name.lower(): int(each) for each in Code}
+        named = {code.name.lower(): int(code) for code in Code}
         if code.lower() not in named and not re.fullmatch(r"\d{1,20}", code):
             raise ValueError(
                 f"`code` is {code!r:.40}; give a whole number or a name such as hipErrorNotReady"
@@ -190,7 +211,7 @@ def baseline_text(run: Run, stack_description: str) -> str:
     source = one_line(f"the run of {run.started}" if run.started else "a run")
     stack = {key: str(run.environment[key]) for key in _STACK if run.environment.get(key)}
     parts = [f"# A hip-regress baseline, from {source} on\n# {one_line(stack_description)}\n#\n{_GUIDE}\n"]
-    parts.append(toml.dumps({"format": BASELINE_FORMAT, "stack": stack}))
+    parts.append(_as_toml({"format": BASELINE_FORMAT, "stack": stack}))
     for case in run.results:
         parts += [f"\n# {one_line(case.title or case.id)}\n", *_entries(case)]
     return "".join(parts)
@@ -198,18 +219,18 @@ def baseline_text(run: Run, stack_description: str) -> str:
 
 def _entries(case: CaseResult) -> Iterator[str]:
     """One for the whole ID if its variants are alike, and one for each variant which that does not cover."""
-    rules = {each.name: rule_accepting(each) for each in case.variants}
-    ordinary = [rules[each.name] for each in case.variants if not each.control]
+    rules = {result.name: rule_accepting(result) for result in case.variants}
+    ordinary = [rules[result.name] for result in case.variants if not result.control]
     whole = ordinary[0] if ordinary and all(_alike(rule, ordinary[0]) for rule in ordinary) else None
     if whole:
-        yield toml.dumps({case.id: _table(whole)})
+        yield _as_toml({case.id: _table(whole)})
     for variant in case.variants:
         rule = rules[variant.name]
         if rule is None:
             what = one_line(f"{variant.name or case.id}: {variant.summary}")
             yield f"# No entry, for want of a verdict or a symptom. {what}\n"
         elif not whole or not _alike(rule, whole) or (variant.control and whole.expect is Expect.FAIL):
-            yield toml.dumps({case.id: {"variant": {variant.name: _table(rule)}}})
+            yield _as_toml({case.id: {"variant": {variant.name: _table(rule)}}})
 
 
 def _alike(one: Rule | None, other: Rule | None) -> bool:
@@ -218,8 +239,12 @@ def _alike(one: Rule | None, other: Rule | None) -> bool:
 
 def _table(rule: Rule) -> _Table:
     symptoms = [
-        {key: value for key, value in each.to_json().items() if key in ("kind", "process", *each.identity)}
-        for each in rule.symptoms
+        {
+            key: value
+            for key, value in symptom.to_json().items()
+            if key in ("kind", "process", *symptom.identity)
+        }
+        for symptom in rule.symptoms
     ]
     table = {
         "expect": rule.expect.value,

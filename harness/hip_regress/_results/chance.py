@@ -3,11 +3,11 @@
 from math import exp, lgamma
 from typing import Protocol
 
+from hip_regress._calls.sameness import all_match, new_failures
 from hip_regress._calls.symptoms import Symptom
-from hip_regress._results.expectation import Expectation
 from hip_regress._results.model import VariantResult
-from hip_regress._results.sameness import all_match, new_failures
-from hip_regress._results.verdict import Outcome
+from hip_regress._verdicts.expectation import Expectation
+from hip_regress._verdicts.verdict import Outcome
 
 # With about ten intermittent results a night, a false alarm comes less than once in three months.
 _SIGNIFICANT = 0.001

@@ -15,9 +15,9 @@ from hip_regress._files import check_free, write_files
 from hip_regress._results import alibis, folder, stacks
 from hip_regress._results.model import CaseResult, Environment, Run, Slot, VariantResult, WorkloadResult
 from hip_regress._results.nights import night_of
-from hip_regress._results.observation import Observed
-from hip_regress._results.verdict import Outcome
 from hip_regress._results.workloads import judge_workloads
+from hip_regress._verdicts.observation import Observed
+from hip_regress._verdicts.verdict import Outcome
 
 _CUT_OFF = (
     "it was running when the run was cut off, and may be the cause, so it was not run again; "
@@ -36,7 +36,11 @@ class Journal:
 
     @property
     def done(self) -> list[Slot]:
-        return [Slot(case.id, each.name, each.machine) for case in self.run.results for each in case.variants]
+        return [
+            Slot(case.id, variant.name, variant.machine)
+            for case in self.run.results
+            for variant in case.variants
+        ]
 
     def take_over(self, catalogue: Catalogue, rerun_interrupted: bool) -> list[Slot]:
         """Settles, and returns, what an earlier process left running. Nothing is written yet."""
@@ -45,7 +49,7 @@ class Journal:
         for slot in interrupted:
             self.add_lost(slot, catalogue, _CUT_OFF)
         for case in run.results if rerun_interrupted else ():
-            case.variants[:] = [each for each in case.variants if each.runs]
+            case.variants[:] = [variant for variant in case.variants if variant.runs]
             if not case.variants:
                 del run.cases[case.id]
         return interrupted
@@ -72,8 +76,10 @@ class Journal:
     def plan_workloads(self, workloads: Iterable[WorkloadResult]) -> None:
         """Adds those whose replay is in the plan."""
         run = self.run
-        named = {each.name: each for each in (*run.workloads, *workloads)}.values()
-        run.workloads = [each for each in named if each.replay and each.replay.id in run.planned]
+        named = {workload.name: workload for workload in (*run.workloads, *workloads)}.values()
+        run.workloads = [
+            workload for workload in named if workload.replay and workload.replay.id in run.planned
+        ]
 
     def meet(self, machine: str, environment: Environment) -> None:
         run = self.run
@@ -92,7 +98,7 @@ class Journal:
         self._case_texts.pop(id, None)
         self._positions[id, result.name] = position
         case.variants.append(result)
-        case.variants.sort(key=lambda each: (each.machine, self._positions.get((id, each.name), -1)))
+        case.variants.sort(key=lambda variant: (variant.machine, self._positions.get((id, variant.name), -1)))
         case.environment = self.run.machines.get(case.decisive.machine)
         return case
 
@@ -131,7 +137,7 @@ class Journal:
         if self.run.workloads:
             by_stack = (judge_workloads(column.run) for column in night_of(self.run).columns)
             self.run.workloads = [
-                max(rivals, key=lambda each: (each.verdict.severity, len(each.unchecked)))
+                max(rivals, key=lambda result: (result.verdict.severity, len(result.unchecked)))
                 for rivals in zip(*by_stack, strict=True)
             ]
 

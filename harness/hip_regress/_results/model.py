@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from hip_regress._calls.symptoms import Symptom
 from hip_regress._catalogue.catalogue import id_order
 from hip_regress._errors import Reason
-from hip_regress._results.observation import Observed
-from hip_regress._results.verdict import Outcome, Policy
+from hip_regress._verdicts.observation import Observed
+from hip_regress._verdicts.verdict import Outcome, Policy
 
 FORMAT = 1
 Environment = dict[str, Any]
@@ -86,10 +86,10 @@ class CaseResult:
             v.machine: v for v in self.variants[::-1] if v.control and v.outcome is Outcome.UNSUPPORTED
         }
         candidates = (
-            blocked.get(each.machine, each) if each.outcome is Outcome.KNOWN_BUG else each
-            for each in sorted(self.variants, key=lambda each: -each.outcome.severity)
+            blocked.get(variant.machine, variant) if variant.outcome is Outcome.KNOWN_BUG else variant
+            for variant in sorted(self.variants, key=lambda result: -result.outcome.severity)
         )
-        return max(candidates, key=lambda each: (each.outcome.severity, not each.control))
+        return max(candidates, key=lambda result: (result.outcome.severity, not result.control))
 
     @property
     def outcome(self) -> Outcome:
@@ -195,10 +195,10 @@ class Run:
         slots = []
         for id in sorted({*self.planned, *self.planned_variants, *self.policy.required}, key=id_order):
             if id in self.cases:
-                done = {each.name for each in self.cases[id].variants}
+                done = {variant.name for variant in self.cases[id].variants}
                 slots += [Slot(id, name) for name in self.planned_variants.get(id, ()) if name not in done]
                 # An old file has no planned variants, but a control alone is never the whole case.
-                only_controls = all(each.control for each in self.cases[id].variants)
+                only_controls = all(variant.control for variant in self.cases[id].variants)
                 if only_controls and id in self.policy.required and id not in self.planned_variants:
                     slots.append(Slot(id, ""))
             else:
@@ -232,5 +232,5 @@ class Run:
             "baseline_notes": self.baseline_notes,
             "environment": self.environment,
             "machines": self.machines,
-            "workloads": [each.to_json() for each in self.workloads],
+            "workloads": [workload.to_json() for workload in self.workloads],
         }

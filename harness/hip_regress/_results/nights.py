@@ -56,7 +56,7 @@ def read_night(folder: Path) -> Night:
 
 
 def night_of(run: Run) -> Night:
-    """For a run that is still in memory."""
+    """Makes a night of a run that is still in memory."""
     return Night(Path(), _columns(Path(), run, ""))
 
 
@@ -75,7 +75,7 @@ def _columns(folder: Path, run: Run, prefix: str) -> list[Column]:
 
 def _groups(run: Run) -> list[list[str]]:
     """Machines that shared the work of one stack make one column."""
-    known = (each.machine for case in run.results for each in case.variants)
+    known = (variant.machine for case in run.results for variant in case.variants)
     each_ran_everything = _each_ran_everything(run)
     groups: list[list[str]] = []
     for name in dict.fromkeys([*run.machines, *known]):
@@ -88,7 +88,7 @@ def _groups(run: Run) -> list[list[str]]:
 
 
 def _each_ran_everything(run: Run) -> bool:
-    counts = Counter((case.id, each.name) for case in run.results for each in case.variants)
+    counts = Counter((case.id, variant.name) for case in run.results for variant in case.variants)
     return any(count > 1 for count in counts.values())
 
 
@@ -100,7 +100,7 @@ def _part(run: Run, names: list[str]) -> Run:
     cases = {
         case.id: replace(case, variants=variants, environment=None)
         for case in run.results
-        if (variants := [each for each in case.variants if each.machine in names])
+        if (variants := [variant for variant in case.variants if variant.machine in names])
     }
     machines = {name: _stack(run, name) for name in names}
     running = [slot for slot in run.running if slot.machine in names]
@@ -109,7 +109,7 @@ def _part(run: Run, names: list[str]) -> Run:
     if _each_ran_everything(run):
         return part
     # What another machine ran is not missing here. What none ran is missing everywhere.
-    plan = {id: [each.name for each in case.variants] for id, case in cases.items()}
+    plan = {id: [variant.name for variant in case.variants] for id, case in cases.items()}
     for slot in run.missing:
         plan.setdefault(slot.id, []).append(slot.variant)
     policy = replace(run.policy, required=run.policy.required.intersection(plan))

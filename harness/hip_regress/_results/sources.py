@@ -14,8 +14,8 @@ from pathlib import Path
 
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import ID_PATTERN, Entry
-from hip_regress._results.observation import Sources
 from hip_regress._units import MiB
+from hip_regress._verdicts.observation import Sources
 
 TOP = "cases"  # their folder in a bundle
 _CODE = (".py", ".sh", ".cu", ".cuh", ".hip", ".c", ".cc", ".cpp", ".h", ".hpp")
@@ -39,8 +39,8 @@ def sources_under_pytest(
 ) -> Sources:
     """For a case that plain pytest found in the project at `root`."""
     root = root if case_file.is_relative_to(root) else case_file.parent
-    on_path = (Path(os.path.abspath(each)) for each in sys.path)
-    roots = [each for each in on_path if each.is_relative_to(root) and not _is_installed(each)]
+    on_path = (Path(os.path.abspath(folder)) for folder in sys.path)
+    roots = [path for path in on_path if path.is_relative_to(root) and not _is_installed(path)]
     search = _Search(catalogue, [root], roots)
     search.follow([case_file, *kernels])
     search.add_conftests(case_file, everywhere=False)
@@ -48,7 +48,7 @@ def sources_under_pytest(
     top = Path(os.path.commonpath([case_file.parent, *inside, *search.used_roots]))
     sources = search.sources([top])
     sources["pytest"] = str(TOP / case_file.relative_to(top))
-    sources["import_from"] = [str(TOP / each.relative_to(top)) for each in roots if each in search.used_roots]
+    sources["import_from"] = [str(TOP / path.relative_to(top)) for path in roots if path in search.used_roots]
     return sources
 
 
@@ -66,7 +66,7 @@ class _Search:
         self._defined: set[str] = set()  # the fixtures of the files so far
 
     def follow(self, paths: Iterable[Path]) -> None:
-        for path in (Path(os.path.abspath(each)) for each in paths):
+        for path in (Path(os.path.abspath(path)) for path in paths):
             if path in self.texts:
                 continue
             if (text := _text_of(path)) is None:
@@ -80,9 +80,12 @@ class _Search:
 
     def add_conftests(self, case_file: Path, everywhere: bool) -> None:
         """Those above the case, nearest first, and then any other whose fixture it gets."""
-        above = [each for each in case_file.parents if self._holds(each)]
+        above = [parent for parent in case_file.parents if self._holds(parent)]
         self.follow(
-            path for each in above for path in (each / "conftest.py", each / "__init__.py") if path.is_file()
+            path
+            for folder in above
+            for path in (folder / "conftest.py", folder / "__init__.py")
+            if path.is_file()
         )
         others = (path for folder in self._folders if everywhere for path in folder.rglob("conftest.py"))
         offers = {
@@ -101,7 +104,7 @@ class _Search:
     def sources(self, folders: Sequence[Path]) -> Sources:
         files: dict[str, str] = {}
         for path, text in self.texts.items():
-            folder = next((each for each in folders if path.is_relative_to(each)), folders[0])
+            folder = next((folder for folder in folders if path.is_relative_to(folder)), folders[0])
             relative = os.path.relpath(path, folder)
             name = os.path.normpath(f"{TOP}/{relative}")
             if name in files:
@@ -115,16 +118,16 @@ class _Search:
 
     def _follow_python(self, path: Path, tree: ast.AST) -> None:
         nodes = list(ast.walk(tree))
-        strings = [each.value for each in nodes if isinstance(each, ast.Constant) and type(each.value) is str]
-        self._asked |= {*strings, *(each.arg for each in nodes if isinstance(each, ast.arg))}
+        strings = [node.value for node in nodes if isinstance(node, ast.Constant) and type(node.value) is str]
+        self._asked |= {*strings, *(node.arg for node in nodes if isinstance(node, ast.arg))}
         self._defined |= dict(_fixtures(tree)).keys()
         for level, module, names in _imports(nodes):
             roots = list(path.parents)[level - 1 : level] if level else [*self._roots, path.parent]
             self._import(module, names, roots)
         self.follow(self._named(path, strings))
         # Its workload may depend on another private case, or another's bug may block it.
-        named = (self._catalogue.get(each) for each in strings if re.fullmatch(ID_PATTERN, each))
-        for other in (each for each in named if each and not each.is_ours):
+        named = (self._catalogue.get(string) for string in strings if re.fullmatch(ID_PATTERN, string))
+        for other in (entry for entry in named if entry and not entry.is_ours):
             self.follow(self._catalogue.files_of(other.id)[:1])
 
     def _import(self, module: list[str], names: list[str], roots: list[Path]) -> None:
@@ -142,14 +145,16 @@ class _Search:
     def _named(self, path: Path, strings: Iterable[str]) -> list[Path]:
         """The code that a file names, as a program to start or a kernel. Data may be secret, so it stays."""
         found = []
-        for name in (each for each in strings if "\0" not in each and len(each) < 256):
+        for name in (string for string in strings if "\0" not in string and len(string) < 256):
             bases = (
                 path.parent,
                 *self._folders,
-                *(each / "kernels" for each in (path.parent, *self._folders)),
+                *(folder / "kernels" for folder in (path.parent, *self._folders)),
             )
             places = (Path(os.path.normpath(base / name)) for base in bases)
-            if file := next((each for each in places if self._holds(each) and os.path.isfile(each)), None):
+            if file := next(
+                (place for place in places if self._holds(place) and os.path.isfile(place)), None
+            ):
                 if file.suffix in _CODE:
                     found.append(file)
                 else:
@@ -188,7 +193,7 @@ def _imports(nodes: list[ast.AST]) -> Iterator[tuple[int, list[str], list[str]]]
                 if ast.unparse(function).endswith(("import_module", "importorskip")):
                     yield 0, name.split("."), []
             case ast.Assign([ast.Name("pytest_plugins")], value):
-                named = (each.value for each in ast.walk(value) if isinstance(each, ast.Constant))
+                named = (constant.value for constant in ast.walk(value) if isinstance(constant, ast.Constant))
                 yield from ((0, str(name).split("."), []) for name in named)
 
 
@@ -196,7 +201,9 @@ def _fixtures(tree: ast.AST) -> Iterator[tuple[str, bool]]:
     """Each one's name, and whether every case gets it."""
     for node in ast.walk(tree):
         if isinstance(node, ast.FunctionDef):
-            for decorator in (each for each in map(ast.unparse, node.decorator_list) if "fixture" in each):
+            for decorator in (
+                decorator for decorator in map(ast.unparse, node.decorator_list) if "fixture" in decorator
+            ):
                 renamed = re.search(r"\bname='(\w+)'", decorator)
                 yield renamed[1] if renamed else node.name, "autouse=True" in decorator
 

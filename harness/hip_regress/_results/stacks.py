@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from hip_regress._devices.virtual.config import VirtualConfig
+from hip_regress._results.migrations import names_a_virtual_gpu
 from hip_regress._results.model import Environment
 from hip_regress._variables import settings_of
 from hip_regress._words import DeviceKind
@@ -46,7 +47,7 @@ def all_differences(old: Environment, new: Environment) -> list[Difference]:
     found = _differences(old, new, _IDENTITY | _CIRCUMSTANCES)
     # Another release is another build in another place: saying so adds nothing.
     implied = ("build of", "variable ROCM_PATH") if old.get("rocm_version") != new.get("rocm_version") else ()
-    return [each for each in found if not each.what.startswith(implied)]
+    return [difference for difference in found if not difference.what.startswith(implied)]
 
 
 def _differences(old: Environment, new: Environment, words: dict[str, str]) -> Iterator[Difference]:
@@ -73,14 +74,11 @@ def shared(environments: Iterable[Environment]) -> Environment:
 
 
 def is_virtual(environment: Environment) -> bool:
-    """Also under `hip-regress exec`, where `--device amd` takes the virtual GPU for hardware.
-
-    The first release recorded that only in the GPU's name.
-    """
+    """Also under `hip-regress exec`, where `--device amd` takes the virtual GPU for hardware."""
     return (
         environment.get("device") == DeviceKind.VIRTUAL
         or "the virtual GPU" in str(environment.get("injected"))
-        or str(environment.get("gpu")).startswith("virtual ")
+        or names_a_virtual_gpu(environment)
     )
 
 

@@ -17,25 +17,16 @@ import msgspec
 from hip_regress._calls.symptoms import KINDS, Symptom
 from hip_regress._catalogue.entry import ID_PATTERN
 from hip_regress._errors import Reason
+from hip_regress._results import migrations
 from hip_regress._results.model import CaseResult, Environment, Run, Slot, VariantResult, WorkloadResult
-from hip_regress._results.observation import Observed
-from hip_regress._results.verdict import Outcome, Policy
 from hip_regress._units import MiB
+from hip_regress._verdicts.observation import Observed
+from hip_regress._verdicts.verdict import Outcome, Policy
 
 _LARGEST_FILE = 32 * MiB
-_DEEPEST_NESTING = 100
 _MOST_RUNS = 10**7
-_CONTAINERS = (dict, list)
 _T = TypeVar("_T")
 _Table = dict[str, Any]
-
-# How the notes began before the reason had a field. A case's own words could be a skip's or a `require`'s.
-_OLD_NOTES = {
-    Reason.BLOCKED: rf"blocked by (?P<id>{ID_PATTERN})",
-    Reason.HARMFUL: r"runs on (a real GPU|an APU) only with --allow-harmful",
-    Reason.SKIPPED: r"CUDA is no reference|its verdict depends on the IPC mode|skipped$|unconditional skip$",
-    Reason.ABSENT: r"this runtime has no |needs (\d+ GPUs|the \S+ driver|\w+ IPC$)",
-}
 
 
 class TooLargeError(ValueError):
@@ -50,19 +41,11 @@ def read_json(path: Path) -> Any:
             raise ValueError("it is a pipe or a device, not a file")
         if status.st_size > _LARGEST_FILE:
             raise TooLargeError(f"it is larger than the limit of {_LARGEST_FILE // MiB} MiB")
-        text = file.read(_LARGEST_FILE)
-    too_deep = ValueError(f"it is nested deeper than the limit of {_DEEPEST_NESTING} levels")
+        data = file.read(_LARGEST_FILE)
     try:
-        data = json.loads(text)
+        return json.loads(data)  # It tells UTF-8, UTF-16 and UTF-32 apart, as the format promises.
     except RecursionError:
-        raise too_deep from None
-    level = [data] if isinstance(data, _CONTAINERS) else []
-    for _ in range(_DEEPEST_NESTING):
-        contents = (each.values() if isinstance(each, dict) else each for each in level)
-        level = [part for parts in contents for part in parts if isinstance(part, _CONTAINERS)]
-    if level:
-        raise too_deep
-    return data
+        raise ValueError("it is nested too deeply") from None
 
 
 def decode(table: object, kind: type[_T], **defaults: object) -> _T:
@@ -107,8 +90,8 @@ class _VariantHead:
 
 def variant_from(table: _Table) -> VariantResult:
     head = decode(table, _VariantHead)
-    observed = head.observed or _implied_by(head.outcome)
-    reason, blocked_by = _reason_in(head.note) if observed is Observed.UNSUPPORTED else (None, None)
+    observed = head.observed or migrations.observed_for(head.outcome)
+    reason, blocked_by = migrations.reason_in(head.note) if observed is Observed.UNSUPPORTED else (None, None)
     variant = decode(
         table | dict.fromkeys(("symptom", "other_symptoms", "intermittent", "reason")),
         VariantResult,
@@ -117,7 +100,7 @@ def variant_from(table: _Table) -> VariantResult:
         observed=observed,
         failures=int(observed is Observed.FAILED),
         blocked_by=blocked_by,
-        waiver=_waiver_in(head),
+        waiver=migrations.waiver_in(head.outcome, head.note),
     )
     if not 0 <= variant.failures <= variant.runs <= _MOST_RUNS:
         raise ValueError(f"{variant.failures} failures in {variant.runs} runs is impossible")
@@ -128,27 +111,6 @@ def variant_from(table: _Table) -> VariantResult:
         other_symptoms=tuple(map(symptom_from, head.other_symptoms)),
         intermittent=tuple(map(symptom_from, head.intermittent)),
     )
-
-
-def _implied_by(outcome: Outcome) -> Observed:
-    if outcome in (Outcome.UNSUPPORTED, Outcome.ERROR):
-        return Observed(outcome.value)
-    return Observed.CORRECT if outcome.is_correct else Observed.FAILED
-
-
-def _waiver_in(head: _VariantHead) -> str | None:
-    """Before it had a field, only the note told that a baseline's entry had accepted a result."""
-    if head.outcome in (Outcome.KNOWN_BUG, Outcome.UNSUPPORTED) and head.note.startswith("baseline: "):
-        return head.note.removeprefix("baseline: ")
-    return None
-
-
-def _reason_in(note: str) -> tuple[Reason | None, str | None]:
-    """The reason and the blocking ID, as far as the note of an unsupported variant tells them."""
-    for reason, beginning in _OLD_NOTES.items():
-        if match := re.match(f"(now unsupported: )?(baseline: )?({beginning})", note):
-            return reason, match.groupdict().get("id")
-    return None, None
 
 
 @dataclass
@@ -165,7 +127,11 @@ def _case_from(table: _Table) -> CaseResult:
         raise ValueError(f"{id!r:.40} is not an ID")
     try:
         case, whole = decode(table, _Case), variant_from(table)
-        return CaseResult(id, case.title, [*map(variant_from, case.variants)] or [whole], case.environment)
+        variants = [
+            replace(variant, name=migrations.variant_name(id, variant.name))
+            for variant in map(variant_from, case.variants)
+        ]
+        return CaseResult(id, case.title, variants or [whole], case.environment)
     except ValueError as error:
         raise ValueError(f"in {id}, {error}") from None
 
@@ -202,7 +168,7 @@ def run_from(table: _Table) -> Run:
     run = decode(table | apart, Run, started="", finished=finished)
     run.workloads = [*map(workload_from, head.workloads)]
     run.policy = decode(table, Policy)
-    run.running = [Slot(*astuple(decode(each, _Running))) for each in head.running]
+    run.running = [Slot(*astuple(decode(slot, _Running))) for slot in head.running]
     for case in map(_case_from, head.results):
         if run.cases.setdefault(case.id, case) is not case:
             raise ValueError(f"{case.id} is there twice")

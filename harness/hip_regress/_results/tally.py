@@ -10,11 +10,11 @@ from hip_regress._catalogue.records import Measured
 from hip_regress._catalogue.variants import Variant
 from hip_regress._results.baseline import Baseline
 from hip_regress._results.chance import fails_more_often, intermittent_symptoms
-from hip_regress._results.expectation import Expectation, explain
 from hip_regress._results.model import VariantResult
-from hip_regress._results.observation import Evidence, Observation, Observed
-from hip_regress._results.verdict import Outcome, Verdict, settle
 from hip_regress._text import counted
+from hip_regress._verdicts.expectation import Expectation, explain
+from hip_regress._verdicts.observation import Evidence, Observation, Observed
+from hip_regress._verdicts.verdict import Outcome, Verdict, settle
 
 # A rare bug may stop a case this many times, or in a quarter of its runs.
 _MOST_STRIKES = 4
@@ -67,10 +67,10 @@ class Tally:
         seen = settled
         self._runs += 1
         self._failures += bool(seen.failures)
-        for each in seen.failures:
-            assert each.symptom
-            self._symptoms.setdefault(each.symptom.pattern(), each.symptom)
-            self._in_set_up |= not each.under_test
+        for failure in seen.failures:
+            assert failure.symptom
+            self._symptoms.setdefault(failure.symptom.pattern(), failure.symptom)
+            self._in_set_up |= not failure.under_test
         self.halt = seen.halt
         if self._worst is None or verdict.outcome.severity > self._worst[1].outcome.severity:
             self._worst = seen, verdict
@@ -120,7 +120,7 @@ class Tally:
             race=seen.raced,
             seconds=round(seconds, 3),
             under_test=not self._in_set_up,
-            other_symptoms=tuple(each for pattern, each in self._symptoms.items() if pattern != shown),
+            other_symptoms=tuple(symptom for pattern, symptom in self._symptoms.items() if pattern != shown),
             intermittent=self._intermittent(verdict),
             deliberate=deliberate,
             due_to=due_to,
@@ -134,6 +134,6 @@ class Tally:
         symptoms = intermittent_symptoms(self._expected)
         if verdict.outcome is Outcome.NOT_REPRODUCED:  # a race that always failed here has passed by chance
             symptoms += tuple(
-                each for known in self._expected.known if known.certain for each in known.symptoms
+                symptom for known in self._expected.known if known.certain for symptom in known.symptoms
             )
         return symptoms

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from enum import Enum, auto
 
+from hip_regress._calls.sameness import same_failure
 from hip_regress._catalogue.catalogue import Catalogue, id_order
 from hip_regress._catalogue.entry import Entry
 from hip_regress._errors import Reason
@@ -17,8 +18,7 @@ from hip_regress._results.model import (
     WorkloadResult,
     WorkloadVerdict,
 )
-from hip_regress._results.observation import Observed
-from hip_regress._results.sameness import same_failure
+from hip_regress._verdicts.observation import Observed
 
 Results = Mapping[str, Sequence[VariantResult]]  # by ID
 
@@ -35,10 +35,12 @@ def unjudged(catalogue: Catalogue, replay: Entry, required: bool = False) -> Wor
     """All that the verdict needs of the catalogue, so that a results folder can be judged without it."""
 
     def case(id: str) -> WorkloadCase:
-        entry = catalogue.named_by(replay, id)
-        if entry is None or catalogue.leaves_out(entry):
+        entry = catalogue.get(id)
+        if entry is None:
             return WorkloadCase(id)
-        return WorkloadCase(id, tuple(each.name for each in entry.variants), entry.driver, entry.ipc_mode)
+        return WorkloadCase(
+            id, tuple(variant.name for variant in entry.variants), entry.driver, entry.ipc_mode
+        )
 
     workload = replay.workload
     assert workload is not None
@@ -56,9 +58,9 @@ def unjudged(catalogue: Catalogue, replay: Entry, required: bool = False) -> Wor
 
 
 def judge_workloads(run: Run) -> list[WorkloadResult]:
-    """Of a run on one stack."""
+    """The run must have used one stack."""
     results = {id: case.variants for id, case in run.cases.items()}
-    return [judge_workload(each, results, run.environment) for each in run.workloads]
+    return [judge_workload(workload, results, run.environment) for workload in run.workloads]
 
 
 def judge_workload(workload: WorkloadResult, results: Results, stack: Environment) -> WorkloadResult:
@@ -72,7 +74,7 @@ def judge_workload(workload: WorkloadResult, results: Results, stack: Environmen
         case.id: results.get(case.id, ()) if case.variants and _concerns(case, stack) else ()
         for case in cases
     }
-    faults = {id: [each for each in own[id] if _finding(each, stack) is _Finding.FAULTY] for id in own}
+    faults = {id: [result for result in own[id] if _finding(result, stack) is _Finding.FAULTY] for id in own}
     breaking = faults.pop(replay.id)
     unchecked = [case.id for case in cases if not _is_checked(case, own[case.id], stack)]
     risks = [
@@ -87,15 +89,17 @@ def judge_workload(workload: WorkloadResult, results: Results, stack: Environmen
         verdict = WorkloadVerdict.AT_RISK
     else:
         verdict = WorkloadVerdict.UNKNOWN if unchecked else WorkloadVerdict.WORKS
-    blamed = ([id for id in _causes(each, faults) if not has_alibi(results.get(id, ()))] for each in breaking)
+    blamed = (
+        [id for id in _causes(result, faults) if not has_alibi(results.get(id, ()))] for result in breaking
+    )
     causes = [id for ids in blamed for id in ids or [replay.id]]
-    spared = (id for id in own if all(each.observed is Observed.CORRECT for each in own[id]))
+    spared = (id for id in own if all(result.observed is Observed.CORRECT for result in own[id]))
     return replace(
         workload,
         verdict=verdict,
         because=_in_order(causes or risks),
         unchecked=_in_order(unchecked),
-        intermittent=_in_order(id for id in spared if any(each.intermittent for each in own[id])),
+        intermittent=_in_order(id for id in spared if any(result.intermittent for result in own[id])),
     )
 
 
@@ -116,8 +120,8 @@ def _finding(result: VariantResult, stack: Environment) -> _Finding:
 
 
 def _is_checked(case: WorkloadCase, results: Sequence[VariantResult], stack: Environment) -> bool:
-    is_whole = bool(results) and {each.name for each in results}.issuperset(case.variants)
-    return is_whole and all(_finding(each, stack) is not _Finding.NOTHING for each in results)
+    is_whole = bool(results) and {result.name for result in results}.issuperset(case.variants)
+    return is_whole and all(_finding(result, stack) is not _Finding.NOTHING for result in results)
 
 
 def _causes(failure: VariantResult, faults: Results) -> Sequence[str]:
@@ -127,9 +131,9 @@ def _causes(failure: VariantResult, faults: Results) -> Sequence[str]:
     return failure.due_to or [
         id
         for id in faults
-        for each in faults[id]
-        if each.observed is Observed.FAILED
-        and any(same_failure(one, other) for one in failure.symptoms for other in each.symptoms)
+        for result in faults[id]
+        if result.observed is Observed.FAILED
+        and any(same_failure(one, other) for one in failure.symptoms for other in result.symptoms)
     ]
 
 

@@ -1,7 +1,5 @@
 """Starts a user's command on a runtime, with the machine's hipcc set to build for that runtime."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import re
@@ -12,15 +10,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hip_regress._cache import cached
 from hip_regress._errors import HarnessError, UsageError
 from hip_regress._release import Release
 from hip_regress._runtimes.mixing import check_pairing, check_program
-
-if TYPE_CHECKING:
-    from hip_regress._runtimes.runtime import Runtime
+from hip_regress._runtimes.runtime import Runtime
 
 _LOADER_FAILURE = 127  # the exit status of a program that lacks a library or a symbol
 _LAUNCHERS = ("env", "nice", "nohup", "stdbuf", "taskset", "time", "timeout")
@@ -29,14 +25,20 @@ _RESTORED = ("ROCM_PATH", "HIP_CLANG_PATH", "LD_LIBRARY_PATH", "LD_AUDIT")
 
 @dataclass(frozen=True)
 class Command:
-    """Comes from `Runtime.command`."""
-
     runtime: Runtime
     words: Sequence[str]
     environment: Mapping[str, str]
 
+    @classmethod
+    def of(
+        cls, runtime: Runtime, words: Sequence[str], target: str, variables: Mapping[str, str]
+    ) -> "Command":
+        """A hipcc that it runs builds for the GPU `target`. `variables` are added to its environment."""
+        hipcc = hipcc_environment(runtime, target, words[0])
+        return cls(runtime, words, {**os.environ, **runtime.environment(), **variables, **hipcc})
+
     def check(self) -> None:
-        """Checks the program that it plainly starts. Another word may name one that is only built."""
+        """Raises if the program that it plainly starts would load another runtime than this one."""
         # Any mixture of HIP and ROCr that links will do, since nothing is judged by the release.
         check_pairing(self.runtime, self.environment, release_is_stated=True)
         for word in self.words:

@@ -103,8 +103,10 @@ def unpack(packages: Sequence[Package], archives: Sequence[Path], prefix: Path) 
         if (names := names_of(library, folder)) and names[0].suffix != ".so":
             (folder / f"{library}.so").symlink_to(names[0].name)
     (prefix / ".info").mkdir()
-    (prefix / _PACKAGE_LIST).write_text("".join(f"{each.name} {each.version}\n" for each in packages))
-    for hip in (each for each in packages if each.name.startswith("libamdhip64-")):
+    (prefix / _PACKAGE_LIST).write_text(
+        "".join(f"{package.name} {package.version}\n" for package in packages)
+    )
+    for hip in (package for package in packages if package.name.startswith("libamdhip64-")):
         (prefix / ".info/version").write_text(f"{hip.version}\n")
 
 

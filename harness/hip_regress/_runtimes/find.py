@@ -27,11 +27,11 @@ _WHEEL_PLACES = ("_rocm_sdk_core*", "lib*/python*/*-packages/_rocm_sdk_core*")
 def resolve(spec: str, rocm_version: str | None = None) -> Runtime:
     """`--runtime`: a release, which is installed on first use, or the path of a ROCm tree or an archive."""
     stated, path, word = stated_release(rocm_version), Path(os.path.expanduser(spec)), spec.strip()
-    # A folder named `latest`, or after a nightly, had that spelling first.
+    # A tree is often named after its nightly.
     is_tree = bool(spec) and os.path.isdir(path) and _within(path, stated) is not None
     if re.fullmatch(r"[0-9]+(\.[0-9]+)*", word) or (_is_version(word) and not is_tree):
         return _release(word, stated, is_tree)
-    if word == LATEST and not is_tree:
+    if word == LATEST:
         return _pinned(PINNED[-1], stated)
     if not spec or not os.path.exists(path):
         raise UsageError(f"--runtime {spec!r} is neither a release nor a path that exists; {_CHOICES}")

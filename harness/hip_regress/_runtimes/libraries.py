@@ -21,7 +21,7 @@ def names_of(library: str, folder: Path) -> list[Path]:
 
 
 def _plainness(path: Path) -> tuple[int, list[int]]:
-    # Of two sonames side by side, the newer.
+    # Where two sonames lie side by side, the newer one wins.
     return path.name.count("."), [-int(number) for number in re.findall("[0-9]+", path.name)]
 
 

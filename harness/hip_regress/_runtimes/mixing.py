@@ -1,19 +1,14 @@
 """A verdict is about one release, so a process must not take ROCm's libraries from two."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from hip_regress._errors import HarnessError, UsageError
 from hip_regress._runtimes.libraries import HIP, ROCM_LIBRARIES, ROCR, linking_of, names_of
 from hip_regress._runtimes.pinned import PINNED
-
-if TYPE_CHECKING:
-    from hip_regress._runtimes.runtime import Runtime
+from hip_regress._runtimes.runtime import Runtime
 
 # The number in ROCr's file name (libhsa-runtime64.so.1.N) that came with each version of HIP.
 ROCR_OF_HIP = {(6, 0): 12, (6, 1): 13, (6, 2): 14, (6, 3): 14, (6, 4): 15, (7, 0): 18, (7, 1): 18, (7, 2): 18}

@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import os
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +10,6 @@ from hip_regress._cache import cached
 from hip_regress._errors import HarnessError
 from hip_regress._release import Release
 from hip_regress._runtimes import conda, debian
-from hip_regress._runtimes.command import Command, hipcc_environment
 from hip_regress._runtimes.libraries import HIP, ROCM_LIBRARIES, ROCR, loaded_with, names_of
 from hip_regress._runtimes.loader import loader_environment
 from hip_regress._runtimes.pinned import GLIBC, install
@@ -29,23 +27,9 @@ class Runtime:
     def environment(self) -> dict[str, str]:
         """Variables under which hip-python, and any program linked to HIP, loads this runtime."""
         rest = self.base or self
-        folders = [each._search_folder() for each in (self, self.base) if each]
+        folders = [runtime._search_folder() for runtime in (self, self.base) if runtime]
         variables = loader_environment(*folders, new_glibc=debian.is_tree(rest.root))
         return {"ROCM_PATH": str(self.root), **variables, **debian.relocations(rest.root)}
-
-    def command(
-        self, words: Sequence[str], target: str, variables: Mapping[str, str], may_bring_its_own: bool = False
-    ) -> Command:
-        """A command that will load this runtime and no other, or an error that says why it would not.
-
-        A hipcc that it runs builds for the GPU `target`. `variables` are added to its environment.
-        `may_bring_its_own` is for a caller that looks at which runtime was really loaded.
-        """
-        hipcc = hipcc_environment(self, target, words[0])
-        command = Command(self, words, {**os.environ, **self.environment(), **variables, **hipcc})
-        if not may_bring_its_own:
-            command.check()
-        return command
 
     def prepare(self) -> None:
         """Fills the cache for use without a network, also on a machine with an older glibc."""

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
+from hip_regress._calls.sameness import same_failure
 from hip_regress._calls.symptoms import Crash, Hang, Leak, Symptom, Wrong
 from hip_regress._processes.waits import Timings
-from hip_regress._results.observation import Observation, Observed
-from hip_regress._results.sameness import same_failure
 from hip_regress._session.vram import Measurement
 from hip_regress._units import format_bytes
+from hip_regress._verdicts.observation import Observation, Observed
 
 _TRIES = 3
 
@@ -36,7 +36,7 @@ class Attempt:
     @property
     def leak(self) -> Symptom | None:
         """The first failure that rests on a measurement."""
-        return next((each.symptom for each in self.observation.failures if is_measured(each)), None)
+        return next((failure.symptom for failure in self.observation.failures if is_measured(failure)), None)
 
     @property
     def is_final(self) -> bool:
@@ -71,25 +71,31 @@ class _Runs:
         self.other_jobs = result.other_jobs or self.other_jobs
         if result.timings and not (seen.halt or isinstance(seen.symptom, Crash | Hang)):
             # A gate was opened early, which may explain anything but a process that died or stayed stuck.
-            self._failures += [each for each in seen.failures if isinstance(each.symptom, Crash | Hang)]
+            self._failures += [
+                failure for failure in seen.failures if isinstance(failure.symptom, Crash | Hang)
+            ]
             self._timings = result.timings
             return self.run(plan)
-        self._failures += [each for each in seen.failures if not is_measured(each)]
+        self._failures += [failure for failure in seen.failures if not is_measured(failure)]
         return result
 
     def with_all_failures(self, seen: Observation) -> Observation:
-        for each in self._failures:
-            if _name(each) in map(_name, seen.failures):
+        for failure in self._failures:
+            if _is_among(failure, seen):
                 continue
             if seen.symptom or seen.error:
-                seen = replace(seen, further=(*seen.further, each))
+                seen = replace(seen, further=(*seen.further, failure))
             else:
-                seen = replace(each, raced=seen.raced, halt=seen.halt)
+                seen = replace(failure, raced=seen.raced, halt=seen.halt)
         return seen
 
 
-def _name(seen: Observation) -> object:
-    return seen.symptom and (seen.symptom.pattern(), seen.symptom.process)
+def _is_among(failure: Observation, seen: Observation) -> bool:
+    symptom = failure.symptom
+    found = [other.symptom for other in seen.failures if other.symptom]
+    return bool(
+        symptom and any(same_failure(other, symptom) and other.process == symptom.process for other in found)
+    )
 
 
 def _measure(runs: _Runs, shared_gpu: bool) -> Observation:
@@ -115,9 +121,8 @@ def _measure(runs: _Runs, shared_gpu: bool) -> Observation:
 
 
 def _confirmed(first: Observation, again: Observation) -> Observation:
-    """Without any further leak that did not show again."""
-    repeated = set(map(_name, again.failures))
-    further = (each for each in first.further if not is_measured(each) or _name(each) in repeated)
+    """The first observation, without any further leak that did not show again."""
+    further = (failure for failure in first.further if not is_measured(failure) or _is_among(failure, again))
     return replace(first, further=tuple(further))
 
 
@@ -136,7 +141,10 @@ def _doubt(first: Attempt, second: Attempt) -> str:
         return f"one run gave {one or 'no failure'}, the next {other or 'no failure'}"
     a, b = _failed(first), _failed(second)
     if a and b and not _alike(a.excess / a.size, b.excess / b.size, within=1 / 4):
-        seen = " and ".join(f"{format_bytes(each.excess)} at {format_bytes(each.size)}" for each in (a, b))
+        seen = " and ".join(
+            f"{format_bytes(measurement.excess)} at {format_bytes(measurement.size)}"
+            for measurement in (a, b)
+        )
         return f"the difference in VRAM use does not follow the size ({seen})"
     return ""
 
@@ -165,7 +173,7 @@ def _doubt_of_fixed_growth(first: Attempt, third: Attempt) -> str:
 
 
 def _failed(attempt: Attempt) -> Measurement | None:
-    return next((each for each in attempt.measurements if each.failed), None)
+    return next((measurement for measurement in attempt.measurements if measurement.failed), None)
 
 
 def _alike(one: float, other: float, within: float) -> bool:

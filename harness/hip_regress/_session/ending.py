@@ -25,8 +25,8 @@ def free_to_exit(
 
     A worker that failed may be in any state. So may one whose queued work waits for a step that never came.
     """
-    culprits = {each.process for each in failures}
-    hung = {each.process for each in failures if isinstance(each, Hang)}
+    culprits = {failure.process for failure in failures}
+    hung = {failure.process for failure in failures if isinstance(failure, Hang)}
     others = [worker for worker in workers if worker.name not in culprits and worker._is_idle]
     if not others:
         return []

@@ -17,10 +17,10 @@ from hip_regress._processes.child import Child
 from hip_regress._processes.crash_stack import stacks_in
 from hip_regress._processes.mappings import libraries_of, libraries_with
 from hip_regress._processes.supervisor import Supervisor
-from hip_regress._results.observation import Evidence, Process, Thread
 from hip_regress._session.meter import Meter
-from hip_regress._session.timeline import describe_call, timeline
+from hip_regress._session.timeline import timeline
 from hip_regress._variables import gpu_variables
+from hip_regress._verdicts.observation import Evidence, Process, Thread
 from hip_regress._words import Driver
 
 _MOST_LOOKED_INTO = 6  # processes; each takes a reader of its own
@@ -80,7 +80,7 @@ def _process(child: Child) -> Process:
     process = _bare(child.name, child.pid, libraries_of(child.pid) if status is None else [])
     process["output"] = str(child.output)
     if status is not None:
-        signals = {-each.value: each.name for each in signal.Signals}
+        signals = {-number.value: number.name for number in signal.Signals}
         process["ending"] = signals.get(status, f"exit {status}" if status >= 0 else f"signal {-status}")
     return process
 
@@ -104,7 +104,9 @@ def _add_hang(evidence: Evidence, supervisor: Supervisor) -> None:
     for process in living:
         pid = process["pid"]
         view = views[pid]
-        process["threads"] = [_thread(id, each, calls.get(id)) for id, each in sorted(view.threads.items())]
+        process["threads"] = [
+            _thread(id, thread, calls.get(id)) for id, thread in sorted(view.threads.items())
+        ]
         process["stacks"] = _stacks(view, process["threads"])
         if view.trouble:
             process["stacks_note"] = f"no native stacks: {view.trouble}"
@@ -112,12 +114,12 @@ def _add_hang(evidence: Evidence, supervisor: Supervisor) -> None:
 
 
 def _last_calls(child: Child) -> dict[int, Thread]:
-    """By the kernel's thread ID."""
+    """Each thread with its last call, by the kernel's ID for the thread."""
     found = {}
     for log in child.log.threads() if child.log else ():
         if call := log.last():
-            thread = Thread(id=0, name="", activity="", last_call=describe_call(call), number=log.number)
-            if call.end_ns is None:
+            thread = Thread(id=0, name="", activity="", last_call=str(call), number=log.number)
+            if call.code is None:
                 thread["stuck_seconds"] = round((monotonic_ns() - call.start_ns) / 1e9, 1)
             found[log.native_id] = thread
     return found
@@ -130,9 +132,9 @@ def _thread(id: int, view: ThreadView, caller: Thread | None) -> Thread:
 
 
 def _stacks(view: ProcessView, threads: list[Thread]) -> str:
-    """Those that are stuck in a call come first."""
+    """Threads that are stuck in a call come first."""
     blocks = []
-    for thread in sorted(threads, key=lambda each: "stuck_seconds" not in each):
+    for thread in sorted(threads, key=lambda thread: "stuck_seconds" not in thread):
         call = f" in {thread['last_call']}" if "stuck_seconds" in thread else ""
         heading = f"Thread {thread['id']} ({thread['name']}), {thread['activity']}{call}"
         blocks.append("\n    ".join([heading, *view.threads[thread["id"]].frames]) + "\n")

@@ -9,10 +9,11 @@ from pathlib import Path
 from time import monotonic_ns
 
 from hip_regress._calls.ledger import is_failed_assertion
+from hip_regress._calls.sameness import same_failure
 from hip_regress._calls.symptoms import Crash, Failure, Hang, Leak
 from hip_regress._errors import HarnessError
 from hip_regress._processes.supervisor import Supervisor
-from hip_regress._results.observation import Observation
+from hip_regress._verdicts.observation import Observation
 from hip_regress._wire.incident_file import IncidentFile
 
 
@@ -26,27 +27,27 @@ class Incident:
 
 
 @dataclass(frozen=True)
-class Sighting:
+class Meaning:
     """What an incident means."""
 
     seen: Observation
     ended_the_case: bool = False
 
 
-def counts(later: Observation, counted: Sequence[Sighting]) -> bool:
+def counts(later: Observation, counted: Sequence[Meaning]) -> bool:
     """Whether it adds to the verdict. It does not if it may merely follow from what came before."""
-    earlier = [each for each in counted if not each.seen.unsupported]
+    earlier = [meaning for meaning in counted if not meaning.seen.unsupported]
     if later.symptom is None:
         return not counted
-    return not any(_follows(later, each) for each in earlier)
+    return not any(_follows(later, meaning) for meaning in earlier)
 
 
-def _follows(later: Observation, earlier: Sighting) -> bool:
+def _follows(later: Observation, earlier: Meaning) -> bool:
     cause, symptom = earlier.seen.symptom, later.symptom
     if cause is None or symptom is None:
         return True  # after an error of ours, nothing can be laid at the runtime's door
     same_process = cause.process == symptom.process
-    if same_process and cause.pattern() == symptom.pattern():
+    if same_process and same_failure(cause, symptom):
         return True
     if isinstance(cause, Leak) and isinstance(symptom, Leak):
         return False  # each was measured by itself
@@ -56,10 +57,10 @@ def _follows(later: Observation, earlier: Sighting) -> bool:
     return isinstance(cause, Crash | Hang) or (same_process and earlier.ended_the_case)
 
 
-def summed_up(counted: Sequence[Sighting]) -> Observation:
+def summed_up(counted: Sequence[Meaning]) -> Observation:
     """The first, with the others as its `further`. A failure comes ahead of a skip."""
-    seen = [each.seen for each in counted]
-    first, *further = [each for each in seen if not each.unsupported] or seen or [Observation()]
+    seen = [meaning.seen for meaning in counted]
+    first, *further = [failure for failure in seen if not failure.unsupported] or seen or [Observation()]
     return replace(first, further=tuple(further))
 
 
@@ -94,26 +95,30 @@ class Incidents:
 
     def add_ending(self, error: BaseException, location: str) -> None:
         """It ended the case. A process that had died unnoticed is the cause of whatever its peers saw."""
-        written = next((each for each in self._new if each.error is error), None)
+        written = next((incident for incident in self._new if incident.error is error), None)
         ending = replace(written or self._incident(error), location=location, ended_the_case=True)
-        deaths = [replace(ending, error=each, time_ns=_time_of(ending) - 1) for each in self._deaths()]
-        known = {id(each.error) for each in (*deaths, ending)}
-        self._new = [*(each for each in self._new if id(each.error) not in known), *deaths, ending]
+        deaths = [replace(ending, error=death, time_ns=_time_of(ending) - 1) for death in self._deaths()]
+        known = {id(incident.error) for incident in (*deaths, ending)}
+        self._new = [
+            *(incident for incident in self._new if id(incident.error) not in known),
+            *deaths,
+            ending,
+        ]
 
     def take(self) -> list[Incident]:
-        """Those not taken yet, in order of time."""
+        """Gives the incidents that were not taken yet, in order of time."""
         for death in self._deaths():
             self.add(death)
         taken, self._new = self._new, []
         # Where a worker's failure was also raised in the case, that one sorts first and says where.
         taken += self._from_workers()
         return [
-            replace(each, location=each.location or _location(each.error))
-            for each in sorted(taken, key=_time_of)
+            replace(incident, location=incident.location or _location(incident.error))
+            for incident in sorted(taken, key=_time_of)
         ]
 
     def _incident(self, error: BaseException) -> Incident:
-        incident = Incident(error, monotonic_ns(), any(each is error for each in self._raised_under_test))
+        incident = Incident(error, monotonic_ns(), any(raised is error for raised in self._raised_under_test))
         times = incident.time_ns, _time_of(incident)
         return replace(incident, under_test=incident.under_test or any(map(self._was_under_test, times)))
 

@@ -8,8 +8,8 @@ from hip_regress._calls.constants import Code
 from hip_regress._calls.ledger import failed_assertion, is_failed_assertion
 from hip_regress._calls.symptoms import Error, Failure
 from hip_regress._errors import UnsupportedError, describe_fault
-from hip_regress._results.observation import Observation
 from hip_regress._units import MiB, format_bytes
+from hip_regress._verdicts.observation import Observation
 
 
 def interpret(error: BaseException, under_test: bool, crowded: bool = False) -> Observation:

@@ -14,8 +14,8 @@ from hip_regress._results.baseline import Baseline
 from hip_regress._results.journal import Journal
 from hip_regress._results.model import Environment, Slot
 from hip_regress._results.stacks import stack_differences
-from hip_regress._results.verdict import Policy
 from hip_regress._session.options import Options
+from hip_regress._verdicts.verdict import Policy
 from hip_regress._words import DeviceKind
 
 _NOT_KEPT = ("out", "resume", "rerun_interrupted")
@@ -70,7 +70,7 @@ class Job:
         return [CASES, *(folder.resolve() for folder in self.cases)]
 
     def files(self) -> set[Path]:
-        """Those that hold the chosen cases."""
+        """The files that hold the chosen cases."""
         return {path for entry in self.choice().chosen for path in self.catalogue.files_of(entry.id)}
 
     @cached_property

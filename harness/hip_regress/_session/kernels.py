@@ -64,7 +64,7 @@ def _identity(testbed: Testbed, compiler: Runtime | None) -> object:
     """Two builds can share a release, and one can be replaced where it lies."""
     if compiler is None:
         return testbed.device.info.driver_version
-    options = sorted(each for each in os.environ.items() if each[0].startswith("HIPRTC_"))
+    options = sorted(variable for variable in os.environ.items() if variable[0].startswith("HIPRTC_"))
     # Its folder is named by its packages' checksums. Its files' times change when a cache is copied.
     if compiler.origin in (conda.ORIGIN, debian.ORIGIN):
         return compiler.root.name, options

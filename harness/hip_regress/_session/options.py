@@ -122,7 +122,7 @@ class Options:
         return options
 
     def with_defaults(self, other: "Options") -> "Options":
-        unset = (each.name for each in fields(self) if getattr(self, each.name) == each.default)
+        unset = (option.name for option in fields(self) if getattr(self, option.name) == option.default)
         return replace(self, **{name: getattr(other, name) for name in unset})
 
     @classmethod
@@ -140,7 +140,8 @@ class Options:
     def read(cls, parsed: argparse.Namespace, prefix: str = "") -> "Options":
         """From what argparse made of `declarations(prefix)`."""
         given = {
-            each.name: getattr(parsed, prefix.replace("-", "_") + each.name, None) for each in fields(cls)
+            option.name: getattr(parsed, prefix.replace("-", "_") + option.name, None)
+            for option in fields(cls)
         }
         values = {name: tuple(v) if isinstance(v, list) else v for name, v in given.items() if v is not None}
         return cls(**values)  # type: ignore[arg-type]
@@ -148,13 +149,13 @@ class Options:
     def arguments(self, prefix: str = "", names: Iterable[str] | None = None) -> list[str]:
         """The flags that give these options."""
         flags = []
-        for each in _fields(names):
-            value = getattr(self, each.name)
+        for option in _fields(names):
+            value = getattr(self, option.name)
             if value is True:
-                flags.append(_flag(prefix, each.name))
-            elif value != each.default:
+                flags.append(_flag(prefix, option.name))
+            elif value != option.default:
                 values = value if isinstance(value, tuple) else (value,)
-                flags += [f"{_flag(prefix, each.name)}={one}" for one in values]
+                flags += [f"{_flag(prefix, option.name)}={one}" for one in values]
         return flags
 
     def command_for(self, id: str, pytest_arguments: Sequence[str] = ()) -> str:
@@ -184,12 +185,12 @@ STACK_OPTIONS = (
 
 def declarations(prefix: str = "", names: Iterable[str] | None = None) -> list[tuple[str, dict[str, Any]]]:
     """Each option's flag, and its settings for argparse."""
-    return [(_flag(prefix, each.name), {**each.metadata, "default": None}) for each in _fields(names)]
+    return [(_flag(prefix, option.name), {**option.metadata, "default": None}) for option in _fields(names)]
 
 
 def _fields(names: Iterable[str] | None) -> list[Any]:
     wanted = None if names is None else set(names)
-    return [each for each in fields(Options) if wanted is None or each.name in wanted]
+    return [option for option in fields(Options) if wanted is None or option.name in wanted]
 
 
 def _flag(prefix: str, name: str) -> str:

@@ -1,27 +1,55 @@
-"""Asks which known bug a private case or a generated program has met, when it has none on record."""
+"""Asks which known bugs fit the failure of a private case or a generated program."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 
-from hip_regress._calls.program import Program
-from hip_regress._calls.symptoms import Crash, Hang, Symptom
+from hip_regress._calls.call import Call
+from hip_regress._calls.functions import FUNCTIONS
+from hip_regress._calls.sameness import is_in_own_code
+from hip_regress._calls.symptoms import Crash, Hang, Leak
 from hip_regress._catalogue.bug import StackTraits
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
-from hip_regress._catalogue.matching import Match, SeenCall, Sighting, rank
-from hip_regress._catalogue.steps import hip_functions
 from hip_regress._catalogue.wording import describe_range
+from hip_regress._matching.ranking import Match, rank, triggers_of
+from hip_regress._matching.sighting import Sighting
 from hip_regress._results.model import VariantResult
-from hip_regress._results.observation import Observation
-from hip_regress._results.verdict import Outcome
+from hip_regress._state.history import History
+from hip_regress._state.moment import Visibility
+from hip_regress._verdicts.observation import Observation
+from hip_regress._verdicts.verdict import Outcome
 
 _MOST = 3
 
 
-def known_as(catalogue: Catalogue, program: Program, symptom: Symptom, stack: StackTraits) -> str | None:
-    """The ID whose bug explains this failure on this stack. The program ends with the step that failed."""
-    matches = rank(catalogue, Sighting.of_program(program, symptom, stack))
-    return next((each.id for each in matches if each.is_known), None)
+def matches_of(
+    seen: Observation, entries: Iterable[Entry], stack: StackTraits, vram: int | None
+) -> list[Match]:
+    """The best first. `vram` is the size of each GPU's memory."""
+    symptom, lead = seen.symptom, seen.lead
+    if symptom is None:
+        return []
+    processes = seen.evidence["processes"] if seen.evidence else []
+    culprit = next((process for process in processes if process["name"] == symptom.process), None)
+    calls, output = list(lead.history), f"{culprit['output']}\n{culprit['stacks']}" if culprit else ""
+    if isinstance(symptom, Leak):
+        calls.append(Call("measure"))
+    elif is_in_own_code(symptom):
+        forks = [call for call in calls if call.function == "fork" and call.process == symptom.process]
+        calls.append(
+            Call("read", forks[-1].arguments["child"] if forks else symptom.process or "", code=None)
+        )
+    elif isinstance(symptom, Hang | Crash) and symptom.call == "exit":
+        calls = [call for call in calls if (call.function, call.process) != ("exit", symptom.process)]
+        calls.append(Call("exit", symptom.process or "", code=None))
+    elif isinstance(symptom, Hang) and not symptom.call and culprit:
+        stuck = _stuck_calls(culprit["stacks"], culprit["name"])
+        first, *others = dict.fromkeys(call.function for call in stuck) or [""]
+        symptom, calls = replace(symptom, call=first or None, other_calls=tuple(others)), [*calls, *stuck]
+    view = Visibility(not lead.has_programs, not (lead.has_programs or lead.has_gaps), vram)
+    history = History.of(calls, triggers_of(entries), view)
+    return rank(entries, Sighting(symptom, history, stack, output=output, has_own_code=lead.has_programs))
 
 
 def with_resemblance(
@@ -34,52 +62,25 @@ def with_resemblance(
 ) -> VariantResult:
     if entry.is_ours or result.outcome not in (Outcome.REGRESSION, Outcome.CHANGED) or not stack.release:
         return result
-    sighting = _sighting(seen)
-    if sighting is None:
+    others = [other for other in catalogue if other.id != entry.id]
+    if not (matches := matches_of(seen, others, entry.runs_on(stack), vram)[:_MOST]):
         return result
-    others = (each for each in catalogue if each.id != entry.id)
-    matches = rank(others, replace(sighting, traits=entry.runs_on(stack), capacity=vram))[:_MOST]
-    if not matches:
-        return result
-    notes = [each for each in result.note.split("; ") if each and each != "no failure is on record"]
+    notes = [note for note in result.note.split("; ") if note and note != "no failure is on record"]
     note = "; ".join([*notes, _in_words(matches)])
-    return replace(result, note=note, resembles=tuple(each.id for each in matches))
+    return replace(result, note=note, resembles=tuple(match.id for match in matches))
 
 
 def _in_words(matches: list[Match]) -> str:
     best, *others = matches
     about = best.fix if best.applies else f"on record only for {describe_range(best.bug)}"
-    also = f", or else {' or '.join(each.id for each in others)}" if others else ""
+    also = f", or else {' or '.join(match.id for match in others)}" if others else ""
     return f"it resembles {best.id} ({about}){also}"
 
 
-def _sighting(seen: Observation) -> Sighting | None:
-    symptom, prelude = seen.symptom, seen.prelude
-    if symptom is None:
-        return None
-    processes = seen.evidence["processes"] if seen.evidence else []
-    culprit = next((each for each in processes if each["name"] == symptom.process), None)
-    sighting = Sighting(symptom, prelude.history, complete=not prelude.has_programs, gaps=prelude.has_gaps)
-    if culprit is None:
-        return sighting
-    sighting = replace(sighting, output=f"{culprit['output']}\n{culprit['stacks']}")
-    if isinstance(symptom, Crash):
-        return replace(sighting, has_own_code=prelude.has_programs or symptom.call != "exit")
-    if (
-        isinstance(symptom, Hang)
-        and not symptom.call
-        and (stuck := _stuck_calls(culprit["stacks"], culprit["name"]))
-    ):
-        first, *others = dict.fromkeys(each.function for each in stuck)
-        symptom = replace(symptom, call=first, other_calls=tuple(others))
-        return replace(sighting, symptom=symptom, calls=[*sighting.calls, *stuck], complete=False)
-    return sighting
-
-
-def _stuck_calls(stacks: str, process: str) -> list[SeenCall]:
+def _stuck_calls(stacks: str, process: str) -> list[Call]:
     """A program's calls are not logged, but its frames may name them. The outermost is the one it made."""
     found = []
     for number, thread in enumerate(stacks.split("\n\n")):
-        names = [each for each in re.findall(r"hip[A-Z][A-Za-z]+", thread) if each in hip_functions()]
-        found += [SeenCall(name, process, number, code=None) for name in names[-1:]]
+        names = [name for name in re.findall(r"hip[A-Z][A-Za-z]+", thread) if name in FUNCTIONS]
+        found += [Call(name, process, number, code=None) for name in names[-1:]]
     return found

@@ -113,7 +113,9 @@ class Resources:
     def _read_at_rest(self, worker: Worker) -> dict[str, int]:
         """A thread that is about to end, as one of ROCr's is after start-up, would hide a leaked one."""
         give_up = monotonic() + self._supervisor.deadline / 4
-        while monotonic() < give_up and any(each.state == "R" for each in read_threads(worker.pid).values()):
+        while monotonic() < give_up and any(
+            thread.state == "R" for thread in read_threads(worker.pid).values()
+        ):
             self._supervisor.pump(0.005)
         return self._read(worker)
 

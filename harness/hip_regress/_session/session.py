@@ -20,20 +20,20 @@ from hip_regress._processes.program import Program
 from hip_regress._processes.supervisor import Supervisor
 from hip_regress._processes.waits import Waits
 from hip_regress._processes.worker import Worker
-from hip_regress._results.observation import Observation, Observed
 from hip_regress._runtimes.libraries import HIP
 from hip_regress._runtimes.mixing import among, check_loaded
 from hip_regress._session.confirm import FIRST_RUN, Attempt, Plan, is_measured
 from hip_regress._session.ending import free_to_exit, let_exit
 from hip_regress._session.evidence import gather
-from hip_regress._session.incidents import Incident, Incidents, Sighting, counts, summed_up
+from hip_regress._session.incidents import Incident, Incidents, Meaning, counts, summed_up
 from hip_regress._session.interpret import interpret, lack_of_room
 from hip_regress._session.kernels import kernel_image
 from hip_regress._session.meter import Cards, MeasurementError, Meter
 from hip_regress._session.resources import Resources
 from hip_regress._session.testbed import Testbed
-from hip_regress._session.timeline import prelude
+from hip_regress._session.timeline import lead_to
 from hip_regress._session.vram import Measurement, Tuning, Vram
+from hip_regress._verdicts.observation import Observation, Observed
 from hip_regress._wire import leftovers
 
 _LINGER_SECONDS = 1.0
@@ -55,7 +55,7 @@ class Session(Stage):
         self._warm = warm or needs.exclusive
         self._workers: list[Worker] = []
         self._programs: list[Program] = []
-        self._counted: list[Sighting] = []
+        self._counted: list[Meaning] = []
         with contextlib.ExitStack() as stack:
             self._open(stack, needs, plan)
             self._cleanup = stack.pop_all()
@@ -263,10 +263,8 @@ class Session(Stage):
                 evidence = gather(self.supervisor, self.lease, self._meter, self._origin_ns, seen.symptom)
                 evidence["location"] = incident.location
                 evidence["kernels"] = sorted(self._own_kernels)
-                seen = replace(
-                    seen, evidence=evidence, prelude=prelude(self.supervisor.children, seen.symptom)
-                )
-            self._counted.append(Sighting(seen, incident.ended_the_case))
+                seen = replace(seen, evidence=evidence, lead=lead_to(seen.symptom, self.supervisor))
+            self._counted.append(Meaning(seen, incident.ended_the_case))
         return summed_up(self._counted)
 
     def _meaning(self, incident: Incident) -> Observation:
@@ -289,8 +287,8 @@ class Session(Stage):
                     with contextlib.suppress(Failure, HarnessError):  # the ledger has them
                         program.wait()
             # A wrong value or a leak of VRAM names no process. It came from the one that was last at work.
-            found = [each.symptom for each in seen.failures if each.symptom]
-            symptoms = [replace(each, process=each.process or self.last_worker) for each in found]
+            found = [failure.symptom for failure in seen.failures if failure.symptom]
+            symptoms = [replace(symptom, process=symptom.process or self.last_worker) for symptom in found]
             let_exit(free_to_exit(leaving, symptoms, self.waits, self._incidents.add), self._incidents.add)
         elif seen.state is Observed.CORRECT:
             let_exit(leaving, self._incidents.add)
@@ -327,7 +325,7 @@ class Session(Stage):
                 self.vram._audit()
         except HarnessError as error:
             self._note_noise(error)
-            certain = tuple(each for each in seen.failures if not is_measured(each))
+            certain = tuple(failure for failure in seen.failures if not is_measured(failure))
             return Observation(error=str(error), evidence=seen.evidence, further=certain)
         return seen
 

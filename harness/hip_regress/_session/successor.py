@@ -36,5 +36,5 @@ class Successor:
 
 
 def _machine(needs: Needs) -> Needs:
-    """Without what concerns only a shared GPU."""
+    """The needs, without those that concern only a shared GPU."""
     return replace(needs, exclusive=False, harm_allowed=False)

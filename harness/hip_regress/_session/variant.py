@@ -20,9 +20,7 @@ from hip_regress._devices.base import Needs
 from hip_regress._errors import HarnessError, Reason, UnsupportedError
 from hip_regress._program.vocabulary import WORKER_FIXTURES
 from hip_regress._results.baseline import Baseline
-from hip_regress._results.expectation import expectation
 from hip_regress._results.model import VariantResult
-from hip_regress._results.observation import Evidence, Observation
 from hip_regress._results.tally import Tally
 from hip_regress._session.confirm import Attempt, Plan, observe
 from hip_regress._session.interpret import interpret
@@ -32,6 +30,8 @@ from hip_regress._session.session import Session
 from hip_regress._session.stack import Stack, gpu_trouble
 from hip_regress._session.testbed import Testbed
 from hip_regress._session.workers import Workers
+from hip_regress._verdicts.expectation import expectation
+from hip_regress._verdicts.observation import Evidence, Observation
 from hip_regress._words import DeviceKind
 
 
@@ -145,7 +145,7 @@ def observe_body(testbed: Testbed, needs: Needs, body: Body) -> Observation:
 
 def body_of(entry: Entry, variant: Variant) -> Body:
     parameters = inspect.signature(entry.function).parameters.values()
-    names = [each.name for each in parameters if each.default is each.empty]
+    names = [parameter.name for parameter in parameters if parameter.default is parameter.empty]
     fixtures = [name for name in names if name not in variant.arguments]
 
     def call(session: Session) -> None:
@@ -178,13 +178,17 @@ def unknown_fixture(name: str | None) -> HarnessError:
 def location_of(error: BaseException, path: Path | None) -> str:
     """The last line of the case's file that the error passed through."""
     name = path and path.name
-    frames = [each for each in traceback.extract_tb(error.__traceback__) if Path(each.filename).name == name]
+    frames = [
+        frame_summary
+        for frame_summary in traceback.extract_tb(error.__traceback__)
+        if Path(frame_summary.filename).name == name
+    ]
     return f"{name}:{frames[-1].lineno}: {frames[-1].line}" if frames else ""
 
 
 def _with_health(seen: Observation, testbed: Testbed, cards: list[str]) -> Observation:
     """A virtual GPU is thrown away with its case, and has no cards. A real one may be left wedged."""
-    stops = [each.symptom for each in seen.failures if isinstance(each.symptom, Hang | Crash)]
+    stops = [failure.symptom for failure in seen.failures if isinstance(failure.symptom, Hang | Crash)]
     if seen.halt or not (seen.error or stops):
         return seen
     event = f"a {stops[0].kind}" if stops else "an error"

@@ -5,19 +5,21 @@ A thread keeps its first and its latest calls; those between are cut.
 """
 
 import ctypes
+import marshal
 import mmap
 import os
 import struct
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache
 from itertools import repeat
 from time import monotonic_ns
 from typing import Any
 
+from hip_regress._calls.call import Call, arguments_of, named
 from hip_regress._calls.constants import Code
 from hip_regress._calls.description import OPERATIONS, Arguments, Blob, In, Operation, Out
+from hip_regress._calls.functions import function_named
 from hip_regress._wire import libc
 
 MAX_THREADS = 256
@@ -28,9 +30,10 @@ _POLLS_AT = 24
 _PREFIX = struct.Struct("<qiiq")  # end (0 while in the call), code, operation, start; then the inputs
 _CODE_AT, _OUTPUTS_AT = 8, 176
 _LISTED = struct.Struct("<9q")  # a list's length, and its first values
-# A user's own call, through hip-python, has no description. Its record holds text: name, arguments, result.
+# A user's own call, through hip-python, has no description. Its values are marshalled.
 _OWN = -1
-_OWN_ENTRY, _OWN_RESULT = struct.Struct("<12xiq64s88s"), struct.Struct(f"{_RECORD - _OUTPUTS_AT}s")
+_OWN_ENTRY = struct.Struct(f"<12xiq{_OUTPUTS_AT - _PREFIX.size}s")
+_OWN_RESULT = struct.Struct(f"{_RECORD - _OUTPUTS_AT}s")
 _RECORDS_AT = MAX_THREADS * _THREAD.size
 _SIZE = _RECORDS_AT + MAX_THREADS * (_HEAD + _TAIL) * _RECORD
 
@@ -38,45 +41,35 @@ Enter = Callable[[Arguments], int]
 Leave = Callable[[int, int, Arguments], None]
 
 
-@dataclass(frozen=True)
-class Call:
-    operation: Operation
-    inputs: Arguments
-    start_ns: int
-    end_ns: int | None  # None if it never returned
-    code: int
-    outputs: Arguments
+Values = list[int | str]
 
 
-@dataclass(frozen=True)
-class OwnCall(Call):
-    """One that a user's own code made. Its operation has a name, and no inputs or outputs."""
-
-    arguments: str
-    result: str
-
-    @property
-    def is_poll(self) -> bool:
-        """Asking again and again whether work is done is a way to wait for it."""
-        return self.code == Code.hipErrorNotReady
+def _fitted(values: Values, size: int) -> bytes:
+    while len(data := marshal.dumps(values)) > size:
+        values = values[:-1]
+    return data
 
 
-@cache
-def _named(function: str) -> Operation:
-    return Operation(function=function)
+def _own_call(record: bytes) -> Call:
+    """hip-python leaves the outputs out of the arguments, and returns them."""
+    function, *given = marshal.loads(record[_PREFIX.size :])
+    operations = function_named(function).operations
+    inputs = [given for given in operations[0].parameters if not isinstance(given, Out)] if operations else []
+    outputs = operations[0].outputs if operations else ()
+    results = marshal.loads(record[_OUTPUTS_AT:]) if _PREFIX.unpack_from(record)[0] else []
+    return Call(function, arguments=named(inputs, given), results=named(outputs, results))
 
 
-def _fitted(text: str, size: int) -> bytes:
-    data = text.encode()
-    return data if len(data) <= size else data[: size - 3] + b"..."
-
-
-def _text(data: bytes) -> str:
-    return data.rstrip(b"\0").decode(errors="replace")
+def _described_call(record: bytes, operation: Operation, has_succeeded: bool) -> Call:
+    entering, leaving = _layouts(operation)
+    inputs = _with_lists(operation, _unpack_list, entering.unpack_from(record)[2:])
+    outputs = zip(operation.outputs, leaving.unpack_from(record, _OUTPUTS_AT), strict=True)
+    results = {result.name: value for result, value in outputs if has_succeeded}
+    return Call(operation.function, arguments=arguments_of(operation, inputs), results=results)
 
 
 def _format(values: tuple[In | Out, ...]) -> str:
-    formats = {Blob: "16s", list: f"{_LISTED.size}s", ctypes.c_int: "q"}
+    formats = {Blob: "64s", list: f"{_LISTED.size}s", ctypes.c_int: "q"}
     return "".join(formats.get(value.kind.ctype, "Q") for value in values)
 
 
@@ -99,7 +92,7 @@ def _unpack_list(packed: bytes) -> Arguments:
 
 def _with_lists(operation: Operation, change: Callable[[Any], Any], inputs: Arguments) -> Arguments:
     pairs = zip(operation.inputs, inputs, strict=True)
-    return tuple(change(value) if each.kind.element else value for each, value in pairs)
+    return tuple(change(value) if given.kind.element else value for given, value in pairs)
 
 
 class ThreadLog:
@@ -141,21 +134,23 @@ class ThreadLog:
                 pack_outputs(memory, at + _OUTPUTS_AT, *outputs)
             words[at // 8] = monotonic_ns()
 
-        if any(each.kind.element for each in operation.inputs):
+        if any(given.kind.element for given in operation.inputs):
             return lambda inputs: enter(_with_lists(operation, _pack_list, inputs)), leave
         return enter, leave
 
-    def enter_own(self, function: str, arguments: str) -> int:
+    def enter_own(self, function: str, arguments: Values) -> int:
         begun = self.count
         at = self._place(begun)
-        entry = _OWN_ENTRY.pack(_OWN, monotonic_ns(), function.encode(), _fitted(arguments, 88))
+        entry = _OWN_ENTRY.pack(
+            _OWN, monotonic_ns(), _fitted([function, *arguments], _OUTPUTS_AT - _PREFIX.size)
+        )
         self._memory[at : at + len(entry)] = entry
         self._store(self._header, begun + 1)
         return at
 
-    def leave_own(self, at: int, code: int, result: str) -> None:
+    def leave_own(self, at: int, code: int, results: Values) -> None:
         struct.pack_into("<i", self._memory, at + _CODE_AT, code)
-        _OWN_RESULT.pack_into(self._memory, at + _OUTPUTS_AT, _fitted(result, _OWN_RESULT.size))
+        _OWN_RESULT.pack_into(self._memory, at + _OUTPUTS_AT, _fitted(results, _OWN_RESULT.size))
         if code == Code.hipErrorNotReady:
             self._store(self._header + _POLLS_AT, self.polls + 1)
         self._store(at, monotonic_ns())
@@ -188,29 +183,29 @@ class ThreadLog:
         count = self.count
         return self._read(count - 1) if count else None
 
-    def calls(self) -> Iterator[Call]:
+    def calls(self, process: str) -> Iterator[Call]:
         count = self.count
         for position in (*range(min(count, _HEAD)), *range(max(_HEAD, count - _TAIL), count)):
-            yield self._read(position)
+            yield self._read(position, process)
 
     def _place(self, position: int) -> int:
         return (
             self._head + position * _RECORD if position < _HEAD else self._tail + position % _TAIL * _RECORD
         )
 
-    def _read(self, position: int) -> Call:
+    def _read(self, position: int, process: str = "") -> Call:
         at = self._place(position)
         record = self._memory[at : at + _RECORD]
         end, code, index, start = _PREFIX.unpack_from(record)
-        if index == _OWN:
-            function, arguments = map(_text, _OWN_ENTRY.unpack_from(record)[2:])
-            result = _text(record[_OUTPUTS_AT:])
-            return OwnCall(_named(function), (), start, end or None, code, (), arguments, result)
-        operation = OPERATIONS[index]
-        entering, leaving = _layouts(operation)
-        outputs = leaving.unpack_from(record, _OUTPUTS_AT) if end else ()
-        inputs = _with_lists(operation, _unpack_list, entering.unpack_from(record)[2:])
-        return Call(operation, inputs, start, end or None, code, outputs)
+        is_own = index == _OWN
+        call = (
+            _own_call(record)
+            if is_own
+            else _described_call(record, OPERATIONS[index], bool(end and not code))
+        )
+        call.process, call.thread, call.start_ns, call.end_ns = process, self.number, start, end
+        call.code = code if end else None
+        return call
 
 
 class CallLog:
@@ -236,7 +231,7 @@ class CallLog:
         main = self.thread(0)
         last = main.last()
         # Threads that run meanwhile must not hide a main thread that is stuck in a call.
-        for thread in [main] if last and last.end_ns is None else self.threads():
+        for thread in [main] if last and last.code is None else self.threads():
             # A poll counts as a call until it returns, so the difference wavers. Its peak does not.
             self._reached[thread.number] = max(self._reached[thread.number], thread.count - thread.polls)
         return sum(self._reached)

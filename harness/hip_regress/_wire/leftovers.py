@@ -46,7 +46,7 @@ def _mark_of(folder: str) -> int:
 
 def owned_processes(folder: str) -> list[int]:
     """The living processes started for `folder` or a folder in it, wherever they were re-parented."""
-    marks = {_mark_of(each) for each in _with_subfolders(folder)}
+    marks = {_mark_of(subfolder) for subfolder in _with_subfolders(folder)}
     variable = re.compile(b"(?:^|\0)" + re.escape(os.fsencode(f"{OWNER_VARIABLE}={folder}")) + b"[/\0]")
     found = []
     for pid in (int(name) for name in os.listdir("/proc") if name.isdigit()):
@@ -122,7 +122,7 @@ def kill_owned(folder: str, patience: float) -> list[int]:
 def clear(folder: str, patience: float = 2.0) -> list[int]:
     """Removes all of it, and returns the processes that could not be killed."""
     survivors = kill_owned(folder, patience)
-    for path in (path for each in _with_subfolders(folder) for path in dropped_files(each)):
+    for path in (path for subfolder in _with_subfolders(folder) for path in dropped_files(subfolder)):
         with contextlib.suppress(OSError):
             os.unlink(path)
     import shutil  # slow to import, and every worker loads this module

@@ -84,8 +84,8 @@ def _compiled(operation: Operation, prepare: str, arguments: str, outputs: str) 
     source = _TEMPLATE.format(
         name=operation.name,
         signature=", ".join(
-            each.name if each.default is None else f"{each.name}={each.default:d}"
-            for each in operation.inputs
+            given.name if given.default is None else f"{given.name}={given.default:d}"
+            for given in operation.inputs
         ),
         inputs=listed(operation.inputs),
         prepare=prepare,
@@ -107,7 +107,7 @@ _Storage = ctypes.c_uint64 * 32
 
 def listed(inputs: Sequence[In]) -> str:
     """As source text: their names, each with its comma."""
-    return "".join(f"{each.name}, " for each in inputs)
+    return "".join(f"{given.name}, " for given in inputs)
 
 
 class Marshalling:
@@ -120,7 +120,9 @@ class Marshalling:
         self._operation = operation
         self._backend = backend
         parameters, inputs = operation.parameters, listed(operation.inputs)
-        function = backend.function(operation, [ctype for each in parameters for ctype in _types(each)])
+        function = backend.function(
+            operation, [ctype for parameter in parameters for ctype in _types(parameter)]
+        )
         self.names: dict[str, Any] = {"_function": function}
         # Most calls in a race take their inputs as they are, after one number to fill in at most.
         if self._passes_through(parameters):
@@ -132,9 +134,13 @@ class Marshalling:
         else:
             builders: list[Build] = []
             readers: list[Read] = []
-            for each in parameters:
-                readers += _readers(each, len(builders))
-                builders += self._array_builders(each) if isinstance(each, Array) else [self._builder(each)]
+            for parameter in parameters:
+                readers += _readers(parameter, len(builders))
+                builders += (
+                    self._array_builders(parameter)
+                    if isinstance(parameter, Array)
+                    else [self._builder(parameter)]
+                )
             self.names["_build"] = lambda inputs: [build(inputs) for build in builders]
             self.names["_read"] = lambda built: tuple([read(built) for read in readers])
             self.prepare = f"_built = _build(({inputs}))"
@@ -145,7 +151,7 @@ class Marshalling:
 
     def _passes_through(self, parameters: tuple[Parameter, ...]) -> bool:
         inputs = self._operation.inputs
-        return parameters == inputs and all(self._conversion(each.kind) is None for each in inputs)
+        return parameters == inputs and all(self._conversion(given.kind) is None for given in inputs)
 
     def _builder(self, parameter: Parameter) -> Build:
         if isinstance(parameter, Fixed):
@@ -154,6 +160,7 @@ class Marshalling:
             return lambda _: _Storage()
         if isinstance(parameter, Struct):
             return self._struct_builder(parameter)
+        assert isinstance(parameter, In)
         pick = itemgetter(self._operation.inputs.index(parameter))
         convert = self._conversion(parameter.kind)
         return pick if convert is None else lambda inputs: convert(pick(inputs))
@@ -184,7 +191,9 @@ class Marshalling:
 
     def _array_builders(self, array: Array) -> list[Build]:
         pick = self._builder(array.listed)
-        filled = [(each.offset, each.content.kind, self._builder(each.content)) for each in array.members]
+        filled = [
+            (member.offset, member.content.kind, self._builder(member.content)) for member in array.members
+        ]
 
         def build(inputs: Arguments) -> Any:
             count = len(pick(inputs))
@@ -230,7 +239,7 @@ def _number_storage(parameter: Parameter) -> Any:
 
 
 def _types(parameter: Parameter) -> list[Any]:
-    """Of the C arguments that it stands for."""
+    """The types of the C arguments that the parameter stands for."""
     if isinstance(parameter, Array):
         return [ctypes.c_void_p, ctypes.c_size_t]
     return [parameter.kind.ctype if isinstance(parameter, In | Fixed) else ctypes.c_void_p]

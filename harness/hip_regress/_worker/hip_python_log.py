@@ -11,12 +11,11 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
-from hip_regress._calls.constants import Code, describe_code
+from hip_regress._calls.constants import Code
 from hip_regress._errors import UnsupportedError
 from hip_regress._worker.thread_logs import ThreadLogs
 
 _MODULE = "rocm.bindings.hip"  # which `from hip import hip` gives too
-_LEAST_ADDRESS = 1 << 40  # smaller numbers are more likely sizes
 
 
 class HipPythonLogger:
@@ -51,18 +50,17 @@ class HipPythonLogger:
         @functools.wraps(function)
         def logged(*given: Any, **named: Any) -> Any:
             log = self._logs.mine()
-            arguments = [*map(_show, given), *(f"{key}={_show(value)}" for key, value in named.items())]
-            at = log.enter_own(name, ", ".join(arguments))
+            by_keyword = (f"{key}={_value(value)}" for key, value in named.items())
+            at = log.enter_own(name, [*map(_value, given), *by_keyword])
             try:
                 result = function(*given, **named)
             except BaseException as error:
-                log.leave_own(at, Code.hipErrorUnknown, f"raised {type(error).__name__}")
+                log.leave_own(at, Code.hipErrorUnknown, [f"raised {type(error).__name__}"])
                 if isinstance(error, RuntimeError) and not module.has_symbol(name):
                     raise _MissingFunctionError(f"this runtime has no {name}") from error
                 raise
             code, *outputs = result
-            text = f"error {describe_code(code)}" if code else ", ".join(map(_show, outputs)) or "ok"
-            log.leave_own(at, code, text)
+            log.leave_own(at, code, [] if code else [*map(_value, outputs)])
             return result
 
         return logged
@@ -75,13 +73,15 @@ class _MissingFunctionError(UnsupportedError, RuntimeError):
         return UnsupportedError, self.args
 
 
-def _show(value: Any) -> str:
+def _value(value: Any) -> int | str:
     """Runs none of the user's code, and reads none of their data."""
     if isinstance(value, Enum):
         return str(value.name)
-    if type(value) is int:
-        return str(value) if abs(value) < _LEAST_ADDRESS else hex(value)
-    if value is None:
-        return "NULL"
     is_handle = type(value).__module__.startswith("rocm.bindings") and hasattr(value, "__int__")
-    return hex(int(value)) if is_handle else f"<{type(value).__name__}>"
+    return (
+        int(value or 0)
+        if value is None or type(value) is int
+        else int(value)
+        if is_handle
+        else f"<{type(value).__name__}>"
+    )

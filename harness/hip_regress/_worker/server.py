@@ -42,7 +42,7 @@ class _WorkerStage(Stage):
 
     def last_call(self) -> str:
         call = self._logs.mine().last()
-        return call.operation.function if call else super().last_call()
+        return call.function if call else super().last_call()
 
 
 class Server:

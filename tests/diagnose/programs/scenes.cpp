@@ -192,10 +192,12 @@ void catch_crash() {
   HIP(hipStreamCreate, reinterpret_cast<void*>(8));
 }
 
-void free_pitched() {
+void export_pitched() {
   void* buffer;
   size_t pitch;
-  HIP(hipMallocPitch, &buffer, &pitch, MiB, size_t{64});
+  char handle[64];
+  HIP(hipMallocPitch, &buffer, &pitch, MiB, size_t{256});
+  HIP(hipIpcGetMemHandle, handle, buffer);
   HIP(hipFree, buffer);
 }
 
@@ -225,7 +227,7 @@ int main(int, char** arguments) {
       {"child-is-killed", [] { lose_a_child(false); }},
       {"child-is-dismissed", [] { lose_a_child(true); }},
       {"catch-crash", catch_crash},
-      {"free-pitched", free_pitched},
+      {"export-pitched", export_pitched},
   };
   scenes.at(arguments[1])();
 }

@@ -75,7 +75,7 @@ def test_no_bit_that_llvm_writes_is_refused(gpu, llvm_mc, target):
 
     assembly = run("--disassemble", "".join(f"[{' '.join(map(hex, code))}]\n" for code in CODES))
     encodings = re.findall(r"encoding: \[([0-9a-fx,]+)\]", run("--show-encoding", assembly))
-    codes = sorted({bytes(int(byte, 16) for byte in each.split(",")) for each in encodings})
+    codes = sorted({bytes(int(byte, 16) for byte in encoding.split(",")) for encoding in encodings})
     assert len(codes) > 2000
     assert [(name, unread) for _, name, unread in decode(gpu, target, codes) if "bit " in unread] == []
 

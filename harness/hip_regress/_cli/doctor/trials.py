@@ -16,11 +16,11 @@ from hip_regress._devices.base import Needs
 from hip_regress._drm import DrmVersion, is_before
 from hip_regress._errors import DeviceError
 from hip_regress._release import Release
-from hip_regress._results.observation import Observation, Observed
 from hip_regress._session.confirm import Attempt, Plan, observe
 from hip_regress._session.session import Session
 from hip_regress._session.stack import Stack
 from hip_regress._units import MiB, format_bytes
+from hip_regress._verdicts.observation import Observation, Observed
 from hip_regress._words import IPC_MODE_VARIABLE, Driver, IpcMode
 
 # PTRACE_SEIZE does not stop its target, and lets go when the tracer exits.

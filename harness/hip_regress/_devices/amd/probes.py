@@ -59,7 +59,7 @@ class SmiTool(ABC):
     pci_address: str
     gtt: bool = False
     environment: Mapping[str, str] = field(default_factory=dict)
-    witness: VramProbe | None = None  # reads the counter itself
+    counter: VramProbe | None = None  # reads the counter itself
     deadline: float = 60
     name: str = ""
     has_vram: bool = True
@@ -74,7 +74,7 @@ class SmiTool(ABC):
 
     def _is_idle(self) -> bool:
         try:
-            return self.witness is not None and self.witness.used() == 0
+            return self.counter is not None and self.counter.used() == 0
         except HarnessError:
             return False
 
@@ -188,10 +188,10 @@ def amd_probe(choice: str, pci_address: str, folder: Path, gtt: bool, rocm_root:
     probes: dict[str, VramProbe] = {"sysfs": sysfs}
     for kind in (AmdSmiProbe, RocmSmiProbe):
         if program := shutil.which(kind.name, path=search):
-            probes[kind.name] = kind([program], pci_address, gtt, witness=sysfs, has_vram=sysfs.has_vram)
+            probes[kind.name] = kind([program], pci_address, gtt, counter=sysfs, has_vram=sysfs.has_vram)
     if choice == "rocm-smi" and choice not in probes:
         probes[choice] = RocmSmiProbe(
-            pinned_rocm_smi(), pci_address, gtt, witness=sysfs, has_vram=sysfs.has_vram
+            pinned_rocm_smi(), pci_address, gtt, counter=sysfs, has_vram=sysfs.has_vram
         )
     if choice != "auto" and choice not in probes:
         raise UsageError(

@@ -39,7 +39,7 @@ def library() -> Path:
     # Every command comes this way, and most headers serve many sources, so each file is read once.
     read, included = cache(Path.read_bytes), cache(_included)
     texts = {source: [*map(read, _with_headers(source, included))] for source in sources}
-    standard = _standard_includes({text for each in texts.values() for text in each})
+    standard = _standard_includes({text for group in texts.values() for text in group})
     host = compiler.run(["--version"]), platform.machine(), *platform.libc_ver()
     toolchain = _digest([*host, *_COMPILE, standard])
     keys = {source: _digest([toolchain, *texts[source]]) for source in sources}
@@ -86,7 +86,7 @@ def _with_headers(source: Path, included: Callable[[Path], list[Path]]) -> list[
 def _included(file: Path) -> list[Path]:
     names = dict.fromkeys(map(os.fsdecode, _INCLUDE.findall(file.read_bytes())))
     places = ((os.path.join(top, name) for top in (file.parent, VIRTUAL_GPU_SOURCE)) for name in names)
-    found = (next(filter(os.path.exists, each), None) for each in places)
+    found = (next(filter(os.path.exists, place), None) for place in places)
     return [Path(os.path.normpath(header)) for header in found if header]
 
 

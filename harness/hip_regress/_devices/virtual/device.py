@@ -70,7 +70,7 @@ class ProbedVirtualDevice(VirtualDevice):
         gpu = super().lease(needs, scratch)
         environment = {**self._environment, **gpu.environment}
         gpu.probes = [
-            self._kind(self._command, gpu.pci_address(number), environment=environment, witness=own)
+            self._kind(self._command, gpu.pci_address(number), environment=environment, counter=own)
             if self._kind
             else _SysfsFromInside(gpu.pci_address(number), environment)
             for number, own in enumerate(gpu.probes)

@@ -82,7 +82,7 @@ def _write_topology(tree: _Tree, config: VirtualConfig, ram: int) -> None:
         path = f"{kfd}/topology/nodes/{_node_number(card)}"
         caches = model.cache_kib if card else ()
         counts = {"mem_banks_count": 1, "caches_count": len(caches)}
-        counts |= {f"{kind}_count": len(each) for kind, each in links.items()}
+        counts |= {f"{kind}_count": len(link) for kind, link in links.items()}
         for index, size in enumerate(caches):
             cache = {"processor_id_low": _FIRST_SIMD, "type": _DATA_CACHE_OF_A_GPU, "level": index + 1}
             tree.properties(
@@ -91,9 +91,9 @@ def _write_topology(tree: _Tree, config: VirtualConfig, ram: int) -> None:
         tree.files(path, {"gpu_id": card.gpu_id if card else 0, "name": model.asic if card else ""})
         tree.properties(path, counts | properties)
         tree.properties(f"{path}/mem_banks/0", bank)
-        for kind, each in links.items():
+        for kind, neighbours in links.items():
             tree.folder(f"{path}/{kind}")
-            for index, link in enumerate(each):
+            for index, link in enumerate(neighbours):
                 tree.properties(f"{path}/{kind}/{index}", link)
 
     cpu = {"cpu_cores_count": os.cpu_count() or 1, "simd_count": 0, "location_id": 0, "domain": 0}

@@ -35,13 +35,13 @@ class VirtualQueues:
         places = {pid: _place_of_activity(pid) for pid in pids if self.threads(pid)}
         passes = [_read_time(pid, place) for pid, place in places.items()]
         work = [_read_time(pid, place + _TIME.size) for pid, place in places.items()]
-        return all(each > since_ns for each in passes) and all(each < since_ns for each in work)
+        return all(ended > since_ns for ended in passes) and all(began < since_ns for began in work)
 
 
 def _place_of_activity(pid: int) -> int:
     """That of `Activity`, in queue/scheduler.h. Raises ValueError if the process has another library."""
     inode, offset = _own_activity()
-    return min(start for start, _, each in _mappings(pid) if each == inode) + offset
+    return min(start for start, _, file in _mappings(pid) if file == inode) + offset
 
 
 @cache
@@ -50,8 +50,8 @@ def _own_activity() -> tuple[bytes, int]:
     address = ctypes.addressof(ctypes.c_char.in_dll(observer.load(), "vgpu_activity"))
     code = ctypes.cast(observer.load().vgpu_processes, ctypes.c_void_p).value or 0
     mappings = _mappings(os.getpid())
-    inode = next(each for start, end, each in mappings if start <= code < end)
-    return inode, address - min(start for start, _, each in mappings if each == inode)
+    inode = next(file for start, end, file in mappings if start <= code < end)
+    return inode, address - min(start for start, _, file in mappings if file == inode)
 
 
 def _mappings(pid: int) -> list[tuple[int, int, bytes]]:

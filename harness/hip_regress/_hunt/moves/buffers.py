@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from hip_regress._calls.checks import expect
 from hip_regress._calls.constants import MemoryType, PointerAttribute
 from hip_regress._calls.handles import NULL
-from hip_regress._hunt.move import Pick, Role, move, only_if
+from hip_regress._hunt.move import Pick, Purpose, move, only_if
 from hip_regress._hunt.things import Origin, Ticket, Unit, View
 from hip_regress._hunt.world import World
 
@@ -18,12 +18,12 @@ def pick_size(world: World, pick: Pick, *small: Unit) -> tuple[Unit, int]:
 
 
 def own_buffers(world: World, origin: Origin) -> list[View]:
-    return [each for each in world.all(View) if each.memory.origin is origin and each.is_own]
+    return [view for view in world.all(View) if view.memory.origin is origin and view.is_own]
 
 
 def freeable(world: World, origin: Origin) -> list[View]:
     """Every importer must let go before the exporter frees."""
-    return [each for each in own_buffers(world, origin) if len(world.views(each.memory)) == 1]
+    return [buffer for buffer in own_buffers(world, origin) if len(world.views(buffer.memory)) == 1]
 
 
 def void_tickets(world: World, view: View) -> None:
@@ -32,7 +32,7 @@ def void_tickets(world: World, view: View) -> None:
             world.drop(ticket)
 
 
-@move(Role.MAKES, "cudaMalloc", weight=2)
+@move(Purpose.MAKES, "cudaMalloc", weight=2)
 def malloc(world: World, pick: Pick) -> Iterator[None]:
     """hipMalloc gives memory on the current device."""
     process, device = pick.way("process", world.living), pick.way("device", world.devices)
@@ -43,7 +43,7 @@ def malloc(world: World, pick: Pick) -> Iterator[None]:
     world.add(View(process, process.gpu.hipMalloc(world.size(memory)), memory, {device: True}))
 
 
-@move(Role.ENDS, "cudaFree")
+@move(Purpose.ENDS, "cudaFree")
 def free(world: World, pick: Pick) -> Iterator[None]:
     """hipFree gives back memory that no other process has open."""
     view = pick.thing("view", freeable(world, Origin.MALLOC))
@@ -54,12 +54,12 @@ def free(world: World, pick: Pick) -> Iterator[None]:
         view.gpu.hipFree(view.value)
 
 
-@move(Role.USES, "cudaDeviceEnablePeerAccess", weight=0.5)
+@move(Purpose.USES, "cudaDeviceEnablePeerAccess", weight=0.5)
 def switch_peer_access(world: World, pick: Pick) -> Iterator[None]:
     """While a device has peer access, it can use all that hipMalloc has made on the other."""
-    only_if(world.ground.gpus > 1)
+    only_if(world.limits.gpus > 1)
     # Opening an IPC handle may enable peer access by itself.
-    process = pick.way("process", [each for each in world.living if "opened" not in each.at_hand])
+    process = pick.way("process", [process for process in world.living if "opened" not in process.at_hand])
     device = pick.way("device", world.devices)
     yield
     world.synchronize_device(process, device)
@@ -71,7 +71,7 @@ def switch_peer_access(world: World, pick: Pick) -> Iterator[None]:
 
 
 def _usable_views(world: World) -> list[View]:
-    return [each for each in world.all(View) if each.devices()]
+    return [view for view in world.all(View) if view.devices()]
 
 
 def _let_it_arrive(world: World, view: View) -> None:
@@ -80,11 +80,11 @@ def _let_it_arrive(world: World, view: View) -> None:
         world.settle(view.memory.uses)
 
 
-@move(Role.LOOKS, "cuMemGetAddressRange")
+@move(Purpose.LOOKS, "cuMemGetAddressRange")
 def ask_range(world: World, pick: Pick) -> Iterator[None]:
     """hipMemGetAddressRange gives the base and size of the allocation. Either output may be null."""
     view = pick.thing(
-        "view", [each for each in _usable_views(world) if each.memory.origin is not Origin.GRAPH]
+        "view", [view for view in _usable_views(world) if view.memory.origin is not Origin.GRAPH]
     )
     cell, asked = pick.way("cell", view.memory.cells), pick.way("outputs", ["both"] * 6 + ["base", "size"])
     yield
@@ -102,10 +102,10 @@ def ask_range(world: World, pick: Pick) -> Iterator[None]:
         expect("the range's size", got, at_least=size)
 
 
-@move(Role.LOOKS, "cudaPointerGetAttributes")
+@move(Purpose.LOOKS, "cudaPointerGetAttributes")
 def ask_device(world: World, pick: Pick) -> Iterator[None]:
     """hipPointerGetAttributes names the device on which the memory was allocated."""
-    view = pick.thing("view", [each for each in _usable_views(world) if each.memory.device in each.devices()])
+    view = pick.thing("view", [view for view in _usable_views(world) if view.memory.device in view.devices()])
     cell = pick.way("cell", view.memory.cells)
     yield
     _let_it_arrive(world, view)
@@ -113,7 +113,7 @@ def ask_device(world: World, pick: Pick) -> Iterator[None]:
     expect("the pointer's device", got, equals=view.memory.device)
 
 
-@move(Role.LOOKS, "cuPointerGetAttribute", weight=1.5)
+@move(Purpose.LOOKS, "cuPointerGetAttribute", weight=1.5)
 def ask_attribute(world: World, pick: Pick) -> Iterator[None]:
     """hipPointerGetAttribute describes the allocation that a pointer lies in, wherever in it that is."""
     view = pick.thing("view", _usable_views(world))
@@ -139,20 +139,20 @@ def ask_attribute(world: World, pick: Pick) -> Iterator[None]:
     expect(attribute.name.removeprefix("HIP_POINTER_ATTRIBUTE_"), got, equals=answers[attribute])
 
 
-@move(Role.LOOKS, "cuPointerGetAttribute", weight=0.5)
+@move(Purpose.LOOKS, "cuPointerGetAttribute", weight=0.5)
 def compare_buffers(world: World, pick: Pick) -> Iterator[None]:
     """Two allocations of one process have different buffer IDs, and do not overlap."""
-    own = [each for each in _usable_views(world) if each.memory.origin in (Origin.MALLOC, Origin.POOL)]
+    own = [view for view in _usable_views(world) if view.memory.origin in (Origin.MALLOC, Origin.POOL)]
     one = pick.thing("view", own)
-    others = [each for each in own if each.process is one.process and each.memory is not one.memory]
+    others = [view for view in own if view.process is one.process and view.memory is not one.memory]
     other = pick.thing("other", others)
     yield
-    for each in one, other:
-        _let_it_arrive(world, each)
+    for view in one, other:
+        _let_it_arrive(world, view)
     is_below, is_above = (a.value + world.size(a.memory) <= b.value for a, b in ((one, other), (other, one)))
     expect("whether two buffers lie apart", is_below | is_above, equals=True)
     first, second = (
-        one.gpu.hipPointerGetAttribute(PointerAttribute.HIP_POINTER_ATTRIBUTE_BUFFER_ID, each.value)
-        for each in (one, other)
+        one.gpu.hipPointerGetAttribute(PointerAttribute.HIP_POINTER_ATTRIBUTE_BUFFER_ID, view.value)
+        for view in (one, other)
     )
     expect("the second buffer's ID", second, differs_from=first)

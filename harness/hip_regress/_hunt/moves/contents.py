@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from hip_regress._hunt.move import Pick, Role, move
+from hip_regress._hunt.move import Pick, Purpose, move
 from hip_regress._hunt.things import CELL, Stream, Unit, View
 from hip_regress._hunt.world import World, finish
 
@@ -10,7 +10,7 @@ _WORDS = CELL // 4
 
 
 def writable(world: World) -> list[View]:
-    return [each for each in world.all(View) if each.devices(to_write=True)]
+    return [view for view in world.all(View) if view.devices(to_write=True)]
 
 
 def _ready_for_null(world: World, view: View, device: int) -> Stream:
@@ -24,7 +24,7 @@ def _seen_by_host(view: View, stream: Stream) -> None:
     finish(view.memory.uses)
 
 
-@move(Role.USES, "cudaMemcpy", weight=4)
+@move(Purpose.USES, "cudaMemcpy", weight=4)
 def upload(world: World, pick: Pick) -> Iterator[None]:
     """A copy from the host writes device memory."""
     view = pick.thing("view", writable(world))
@@ -36,7 +36,7 @@ def upload(world: World, pick: Pick) -> Iterator[None]:
     view.memory.bytes[cell] = world.byte
 
 
-@move(Role.USES, "cudaMemsetAsync", weight=3, is_prompt=True)
+@move(Purpose.USES, "cudaMemsetAsync", weight=3, is_prompt=True)
 def fill(world: World, pick: Pick) -> Iterator[None]:
     """hipMemsetAsync writes in its stream's order, and does not wait."""
     view = pick.thing("view", writable(world))
@@ -50,7 +50,7 @@ def fill(world: World, pick: Pick) -> Iterator[None]:
     memory.bytes |= dict.fromkeys(memory.cells if is_whole else [cell], world.byte)
 
 
-@move(Role.USES, "cuLaunchKernel", weight=2, is_prompt=True)
+@move(Purpose.USES, "cuLaunchKernel", weight=2, is_prompt=True)
 def stamp(world: World, pick: Pick) -> Iterator[None]:
     """A kernel writes in its stream's order, and its launch does not wait."""
     view = pick.thing("view", writable(world))
@@ -67,13 +67,13 @@ def stamp(world: World, pick: Pick) -> Iterator[None]:
     view.memory.bytes[cell] = world.byte
 
 
-@move(Role.USES, "cudaMemcpyAsync", weight=3, is_prompt=True)
+@move(Purpose.USES, "cudaMemcpyAsync", weight=3, is_prompt=True)
 def copy(world: World, pick: Pick) -> Iterator[None]:
     """hipMemcpyAsync between device buffers copies in its stream's order, and does not wait."""
-    source = pick.thing("source", [each for each in world.all(View) if each.memory.bytes and each.devices()])
-    near = (each for each in world.all(View, source.process) if each.memory is not source.memory)
-    target = pick.thing("target", [each for each in near if {*each.devices(True)} & {*source.devices()}])
-    devices = [each for each in target.devices(to_write=True) if each in source.devices()]
+    source = pick.thing("source", [view for view in world.all(View) if view.memory.bytes and view.devices()])
+    near = (view for view in world.all(View, source.process) if view.memory is not source.memory)
+    target = pick.thing("target", [view for view in near if {*view.devices(True)} & {*source.devices()}])
+    devices = [device for device in target.devices(to_write=True) if device in source.devices()]
     stream = pick.way("stream", world.streams(source.process, devices))
     origin, cell = pick.way("from", source.memory.bytes), pick.way("cell", target.memory.cells)
     yield
@@ -84,18 +84,18 @@ def copy(world: World, pick: Pick) -> Iterator[None]:
     target.memory.bytes[cell] = source.memory.bytes[origin]
 
 
-@move(Role.REVEALS, "cudaMemcpy", weight=7)
+@move(Purpose.REVEALS, "cudaMemcpy", weight=7)
 def read(world: World, pick: Pick) -> Iterator[None]:
     """Every view of some memory, in every process, holds what was last written through any of them."""
-    view = pick.thing("view", [each for each in world.all(View) if each.memory.bytes and each.devices()])
+    view = pick.thing("view", [view for view in world.all(View) if view.memory.bytes and view.devices()])
     known, device = view.memory.bytes, pick.way("device", view.devices())
     cell, is_all = pick.way("cell", known), pick.flag("all")
     by_kernel = pick.way("by", ["copy"] * 5 + ["kernel"]) == "kernel"
     yield
-    others = [each for each in world.views(view.memory) if is_all and each is not view and each.devices()]
-    for each, where in [(view, device), *((each, each.devices()[0]) for each in others)]:
-        stream = _ready_for_null(world, each, where)
+    others = [other for other in world.views(view.memory) if is_all and other is not view and other.devices()]
+    for reader, where in [(view, device), *((source, source.devices()[0]) for source in others)]:
+        stream = _ready_for_null(world, reader, where)
         for at in known if is_all else [cell]:
-            check = each.gpu.expect_stamps if by_kernel and at == cell else each.gpu.expect_bytes
-            check(world.address(each, at), CELL, known[at])
-        _seen_by_host(each, stream)
+            check = reader.gpu.expect_stamps if by_kernel and at == cell else reader.gpu.expect_bytes
+            check(world.address(reader, at), CELL, known[at])
+        _seen_by_host(reader, stream)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from hip_regress._hunt.move import Pick, Role, move, only_if
+from hip_regress._hunt.move import Pick, Purpose, move, only_if
 from hip_regress._hunt.moves.pools import default_pool
 from hip_regress._hunt.moves.streams import retire
 from hip_regress._hunt.things import Event, Held, Memory, Pool, Process, Signal, Ticket, View
@@ -10,30 +10,30 @@ from hip_regress._hunt.world import World, is_finished
 
 
 def is_tidy(world: World) -> bool:
-    return all(isinstance(each, Pool) and each.pool.is_default for each in world.things)
+    return all(isinstance(thing, Pool) and thing.pool.is_default for thing in world.things)
 
 
 def _used(world: World) -> list[Process]:
     names = {step.process for step in world.build.program if step.operation != "spawn"}
-    return [each for each in world.living if each.label in names]
+    return [process for process in world.living if process.label in names]
 
 
 def _come_to_rest(world: World, process: Process) -> None:
     streams = [
         *world.streams(process),
-        *(each for at in world.devices for each in process.at_hand.get(("gone", at), ())),
+        *(stream for at in world.devices for stream in process.at_hand.get(("gone", at), ())),
     ]
-    for device in sorted({each.device for each in streams if not is_finished(each.after)}):
+    for device in sorted({stream.device for stream in streams if not is_finished(stream.after)}):
         world.synchronize_device(process, device)
 
 
-@move(Role.USES, "cuMemRelease", weight=0.3)
+@move(Purpose.USES, "cuMemRelease", weight=0.3)
 def end_process(world: World, pick: Pick) -> Iterator[None]:
     """What a process held goes with it, however it ends. What others imported by descriptor stays good."""
     only_if(len(world.living) > 1)
-    process = pick.thing("thing", [each for each in world.things if isinstance(each, Held)]).process
+    process = pick.thing("thing", [thing for thing in world.things if isinstance(thing, Held)]).process
     is_killed = pick.flag("killed")
-    own = [each for each in world.things if isinstance(each, Held) and each.process is process]
+    own = [thing for thing in world.things if isinstance(thing, Held) and thing.process is process]
     pick.things += own
     yield
     _come_to_rest(world, process)
@@ -65,7 +65,7 @@ def _empty_caches(world: World, process: Process) -> None:
             process.gpu.hipDeviceGraphMemTrim(*named)
 
 
-@move(Role.AUDITS, "cudaFree")
+@move(Purpose.AUDITS, "cudaFree")
 def vram_returns(world: World, pick: Pick) -> Iterator[None]:
     """When all is freed, released, closed and trimmed, each device has its memory back."""
     only_if(is_tidy(world) and world.larges)
@@ -77,7 +77,7 @@ def vram_returns(world: World, pick: Pick) -> Iterator[None]:
             _empty_caches(world, process)
 
 
-@move(Role.AUDITS, "cuMemExportToShareableHandle")
+@move(Purpose.AUDITS, "cuMemExportToShareableHandle")
 def descriptors_return(world: World, pick: Pick) -> Iterator[None]:
     """Steps that give everything back take no more descriptors when they are taken a second time."""
     only_if(is_tidy(world) and len(world.living) == len(world.processes) and not world.larges)
@@ -87,11 +87,11 @@ def descriptors_return(world: World, pick: Pick) -> Iterator[None]:
         _come_to_rest(world, process)
 
 
-@move(Role.AUDITS, "cudaEventDestroy")
+@move(Purpose.AUDITS, "cudaEventDestroy")
 def files_go(world: World, pick: Pick) -> Iterator[None]:
     """When all is destroyed and the processes have exited, the runtime has left no file behind."""
     # CUDA does leave one, so this holds HIP to its own word that an event's resources are freed.
-    only_if(is_tidy(world) and world.ground.is_rocm and len(world.living) == len(world.processes))
+    only_if(is_tidy(world) and world.limits.is_rocm and len(world.living) == len(world.processes))
     used = _used(world)
     only_if(used)
     yield

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from hip_regress._calls.checks import expect
 from hip_regress._calls.constants import GraphMemoryAttribute, InstantiateFlag
-from hip_regress._hunt.move import Pick, Role, move, only_if
+from hip_regress._hunt.move import Pick, Purpose, move, only_if
 from hip_regress._hunt.moves.buffers import PLAIN_UNITS, own_buffers, pick_size
 from hip_regress._hunt.moves.pools import current_pool
 from hip_regress._hunt.things import CELL, Executable, Graph, Origin, Stream, View
 from hip_regress._hunt.world import World
 
 
-@move(Role.MAKES, "cudaGraphAddMemAllocNode")
+@move(Purpose.MAKES, "cudaGraphAddMemAllocNode")
 def build_graph(world: World, pick: Pick) -> Iterator[None]:
     """An allocation node's address is fixed when the node is made."""
     process, frees = pick.way("process", world.living), pick.flag("frees")
@@ -26,14 +26,14 @@ def build_graph(world: World, pick: Pick) -> Iterator[None]:
     world.add(Graph(process, graph, 0, memory, pointer, frees))
 
 
-@move(Role.MAKES, "cudaMallocAsync", weight=1.5)
+@move(Purpose.MAKES, "cudaMallocAsync", weight=1.5)
 def capture_graph(world: World, pick: Pick) -> Iterator[None]:
     """While a stream is captured, hipMallocAsync and hipFreeAsync make nodes, and nothing is run."""
     stream = pick.thing("stream", world.all(Stream))
     only_if(not current_pool(stream.process, stream.device).pool.is_shareable)  # a graph's memory is private
     unit, count = pick_size(world, pick, *PLAIN_UNITS)
-    near = (each for each in own_buffers(world, Origin.MALLOC) if each.process is stream.process)
-    target = pick.way("target", [None, *(each for each in near if each.memory.device == stream.device)])
+    near = (buffer for buffer in own_buffers(world, Origin.MALLOC) if buffer.process is stream.process)
+    target = pick.way("target", [None, *(view for view in near if view.memory.device == stream.device)])
     frees = pick.flag("frees")
     yield
     world.switch(stream.process, stream.device)
@@ -49,10 +49,10 @@ def capture_graph(world: World, pick: Pick) -> Iterator[None]:
     world.add(Graph(stream.process, graph, stream.device, memory, pointer, frees, world.byte, target))
 
 
-@move(Role.MAKES, "cudaGraphInstantiateWithFlags", weight=3)
+@move(Purpose.MAKES, "cudaGraphInstantiateWithFlags", weight=3)
 def instantiate(world: World, pick: Pick) -> Iterator[None]:
     """A graph that allocates can have one executable."""
-    graph = pick.thing("graph", [each for each in world.all(Graph) if not each.is_instantiated])
+    graph = pick.thing("graph", [graph for graph in world.all(Graph) if not graph.is_instantiated])
     only_if(graph.target is None or graph.target in world.things)
     frees = not graph.frees and pick.flag("free on launch")
     yield
@@ -64,7 +64,7 @@ def instantiate(world: World, pick: Pick) -> Iterator[None]:
     graph.is_instantiated = True
 
 
-@move(Role.USES, "cudaGraphAddMemAllocNode", weight=4)
+@move(Purpose.USES, "cudaGraphAddMemAllocNode", weight=4)
 def launch_graph(world: World, pick: Pick) -> Iterator[None]:
     """Each launch allocates at the node's address. What the graph does not free stays until it is freed."""
     executable = pick.thing("executable", world.all(Executable))
@@ -82,7 +82,7 @@ def launch_graph(world: World, pick: Pick) -> Iterator[None]:
         world.add(View(graph.process, graph.pointer, memory, {graph.device: True}))
 
 
-@move(Role.ENDS, "cudaGraphDestroy", weight=0.7)
+@move(Purpose.ENDS, "cudaGraphDestroy", weight=0.7)
 def destroy_graph(world: World, pick: Pick) -> Iterator[None]:
     """Destroying a graph harms neither its executable nor the memory that it has allocated."""
     graph = pick.thing("graph", world.all(Graph))
@@ -91,7 +91,7 @@ def destroy_graph(world: World, pick: Pick) -> Iterator[None]:
     world.drop(graph)
 
 
-@move(Role.ENDS, "cudaGraphExecDestroy", weight=0.7)
+@move(Purpose.ENDS, "cudaGraphExecDestroy", weight=0.7)
 def destroy_executable(world: World, pick: Pick) -> Iterator[None]:
     """Destroying an executable does not free the memory that it has allocated."""
     executable = pick.thing("executable", world.all(Executable))
@@ -101,15 +101,15 @@ def destroy_executable(world: World, pick: Pick) -> Iterator[None]:
     world.drop(executable)
 
 
-@move(Role.USES, "cudaDeviceGraphMemTrim", weight=0.7)
+@move(Purpose.USES, "cudaDeviceGraphMemTrim", weight=0.7)
 def trim_graph_memory(world: World, pick: Pick) -> Iterator[None]:
     """A trim frees the memory of graphs that is not in use, and only that."""
     process, device = pick.way("process", world.living), pick.way("device", world.devices)
     yield
     world.synchronize_device(process, device)
     process.gpu.hipDeviceGraphMemTrim(device)
-    near = (each for each in own_buffers(world, Origin.GRAPH) if each.process is process)
-    total = sum(world.size(each.memory) for each in near if each.memory.device == device)
+    near = (buffer for buffer in own_buffers(world, Origin.GRAPH) if buffer.process is process)
+    total = sum(world.size(view.memory) for view in near if view.memory.device == device)
     got = process.gpu.hipDeviceGetGraphMemAttribute(
         GraphMemoryAttribute.hipGraphMemAttrReservedMemCurrent, device
     )

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from hip_regress._calls.checks import expect
-from hip_regress._hunt.move import Pick, Role, move
+from hip_regress._hunt.move import Pick, Purpose, move
 from hip_regress._hunt.moves.buffers import own_buffers
 from hip_regress._hunt.moves.streams import SHAREABLE, new_event
 from hip_regress._hunt.things import Event, Memory, Origin, Signal, Ticket, View
 from hip_regress._hunt.world import World
 
 
-@move(Role.USES, "cudaIpcGetMemHandle", weight=2)
+@move(Purpose.USES, "cudaIpcGetMemHandle", weight=2)
 def export_buffer(world: World, pick: Pick) -> Iterator[None]:
     """A buffer from hipMalloc can be exported, as often as its owner likes."""
     view = pick.thing("view", own_buffers(world, Origin.MALLOC))
@@ -18,16 +18,16 @@ def export_buffer(world: World, pick: Pick) -> Iterator[None]:
     world.add(Ticket(view.gpu.hipIpcGetMemHandle(view.value), view.memory))
 
 
-@move(Role.MAKES, "cudaIpcOpenMemHandle", weight=3)
+@move(Purpose.MAKES, "cudaIpcOpenMemHandle", weight=3)
 def open_buffer(world: World, pick: Pick) -> Iterator[None]:
     """Another process can open the handle, on any one device. Opening it again gives the same pointer."""
-    tickets = (each for each in world.all(Ticket) if isinstance(each.content, Memory))
-    ticket = pick.thing("ticket", [each for each in tickets if each.content.origin is Origin.MALLOC])  # type: ignore[union-attr]
+    tickets = (ticket for ticket in world.all(Ticket) if isinstance(ticket.content, Memory))
+    ticket = pick.thing("ticket", [ticket for ticket in tickets if ticket.content.origin is Origin.MALLOC])  # type: ignore[union-attr]
     memory = ticket.content
     assert isinstance(memory, Memory)
-    process = pick.way("process", [each for each in world.living if each is not memory.owner])
-    earlier = [each for each in world.views(memory) if each.process is process]
-    others = [each for each in world.devices if each != memory.device]
+    process = pick.way("process", [process for process in world.living if process is not memory.owner])
+    earlier = [view for view in world.views(memory) if view.process is process]
+    others = [device for device in world.devices if device != memory.device]
     # Small buffers share a block, which one process may open on only one device.
     settled = process.at_hand.get("opened", {}).get((memory.owner, memory.device))
     device = pick.way("device", [memory.device, *others] if settled is None else [settled])
@@ -35,17 +35,17 @@ def open_buffer(world: World, pick: Pick) -> Iterator[None]:
     process.at_hand.setdefault("opened", {})[memory.owner, memory.device] = device
     world.switch(process, device)
     pointer = process.gpu.hipIpcOpenMemHandle(ticket.value)
-    if same := [each for each in earlier if each.handle is ticket]:
+    if same := [view for view in earlier if view.handle is ticket]:
         expect("second pointer", pointer, equals=same[0].value)
     world.add(View(process, pointer, memory, {device: True}, handle=ticket))
 
 
-@move(Role.ENDS, "cudaIpcCloseMemHandle")
+@move(Purpose.ENDS, "cudaIpcCloseMemHandle")
 def close_buffer(world: World, pick: Pick) -> Iterator[None]:
     """Each opening is closed once. That leaves the memory to its other holders, or else frees it."""
     views = world.all(View)
     view = pick.thing(
-        "view", [each for each in views if each.memory.origin is Origin.MALLOC and not each.is_own]
+        "view", [view for view in views if view.memory.origin is Origin.MALLOC and not view.is_own]
     )
     yield
     world.settle(view.memory.uses)
@@ -54,7 +54,7 @@ def close_buffer(world: World, pick: Pick) -> Iterator[None]:
         view.gpu.hipIpcCloseMemHandle(view.value)
 
 
-@move(Role.MAKES, "cudaIpcGetEventHandle")
+@move(Purpose.MAKES, "cudaIpcGetEventHandle")
 def export_event(world: World, pick: Pick) -> Iterator[None]:
     """An interprocess event without timing can be exported."""
     process, device = pick.way("process", world.living), pick.way("device", world.devices)
@@ -63,13 +63,15 @@ def export_event(world: World, pick: Pick) -> Iterator[None]:
     world.add(Ticket(process.gpu.hipIpcGetEventHandle(event.value), event.signal))
 
 
-@move(Role.MAKES, "cudaIpcOpenEventHandle", weight=1.5)
+@move(Purpose.MAKES, "cudaIpcOpenEventHandle", weight=1.5)
 def open_event(world: World, pick: Pick) -> Iterator[None]:
     """An imported event behaves as a local one, and either process may record it or wait for it."""
-    ticket = pick.thing("ticket", [each for each in world.all(Ticket) if isinstance(each.content, Signal)])
+    ticket = pick.thing(
+        "ticket", [ticket for ticket in world.all(Ticket) if isinstance(ticket.content, Signal)]
+    )
     signal = ticket.content
     assert isinstance(signal, Signal)
-    process = pick.way("process", [each for each in world.living if each is not signal.owner])
+    process = pick.way("process", [process for process in world.living if process is not signal.owner])
     yield
     world.switch(process, signal.device)
     world.add(Event(process, process.gpu.hipIpcOpenEventHandle(ticket.value), signal))

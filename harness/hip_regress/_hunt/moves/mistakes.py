@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from hip_regress._calls.checks import fails_with
 from hip_regress._calls.constants import Code, EventFlag, PoolAttribute
-from hip_regress._hunt.move import Pick, Role, move
+from hip_regress._hunt.move import Pick, Purpose, move
 from hip_regress._hunt.moves.buffers import freeable, own_buffers, void_tickets
 from hip_regress._hunt.moves.pools import own_pools
 from hip_regress._hunt.moves.vmm import free_slots, mappings
@@ -13,10 +13,10 @@ from hip_regress._hunt.world import World
 
 
 def _unmapped(world: World) -> list[Reservation]:
-    return [each for each in world.all(Reservation) if 0 in free_slots(world, each, 1)]
+    return [reservation for reservation in world.all(Reservation) if 0 in free_slots(world, reservation, 1)]
 
 
-@move(Role.ERRS, "cudaFree")
+@move(Purpose.ERRS, "cudaFree")
 def free_twice(world: World, pick: Pick) -> Iterator[None]:
     """A pointer that has been freed cannot be freed again."""
     view = pick.thing("view", freeable(world, Origin.MALLOC))
@@ -29,7 +29,7 @@ def free_twice(world: World, pick: Pick) -> Iterator[None]:
         view.gpu.hipFree(view.value)
 
 
-@move(Role.ERRS, "cudaFree")
+@move(Purpose.ERRS, "cudaFree")
 def free_a_mapping(world: World, pick: Pick) -> Iterator[None]:
     """hipFree takes only what an allocating call has returned, and so no address from hipMemMap."""
     view = pick.thing("view", mappings(world))
@@ -38,25 +38,25 @@ def free_a_mapping(world: World, pick: Pick) -> Iterator[None]:
         view.gpu.hipFree(view.value)
 
 
-@move(Role.ERRS, "cudaIpcGetMemHandle")
+@move(Purpose.ERRS, "cudaIpcGetMemHandle")
 def export_a_mapping(world: World, pick: Pick) -> Iterator[None]:
     """hipIpcGetMemHandle takes only memory from hipMalloc."""
-    view = pick.thing("view", [each for each in mappings(world) if each.devices()])
+    view = pick.thing("view", [mapping for mapping in mappings(world) if mapping.devices()])
     yield
     with fails_with():
         view.gpu.hipIpcGetMemHandle(view.value)
 
 
-@move(Role.ERRS, "cudaIpcGetEventHandle")
+@move(Purpose.ERRS, "cudaIpcGetEventHandle")
 def export_a_local_event(world: World, pick: Pick) -> Iterator[None]:
     """Only an event that was made as interprocess can be exported."""
-    event = pick.thing("event", [each for each in world.all(Event) if not each.signal.is_shareable])
+    event = pick.thing("event", [event for event in world.all(Event) if not event.signal.is_shareable])
     yield
     with fails_with():
         event.gpu.hipIpcGetEventHandle(event.value)
 
 
-@move(Role.ERRS, "hipEventCreateWithFlags", weight=0.3)
+@move(Purpose.ERRS, "hipEventCreateWithFlags", weight=0.3)
 def time_a_shared_event(world: World, pick: Pick) -> Iterator[None]:
     """An interprocess event must have timing disabled."""
     process = pick.way("process", world.living)
@@ -65,7 +65,7 @@ def time_a_shared_event(world: World, pick: Pick) -> Iterator[None]:
         process.gpu.hipEventCreateWithFlags(EventFlag.hipEventInterprocess)
 
 
-@move(Role.ERRS, "cuMemCreate", weight=0.3)
+@move(Purpose.ERRS, "cuMemCreate", weight=0.3)
 def create_part_of_a_granule(world: World, pick: Pick) -> Iterator[None]:
     """An allocation's size must be a multiple of the granule."""
     process = pick.way("process", world.living)
@@ -75,39 +75,45 @@ def create_part_of_a_granule(world: World, pick: Pick) -> Iterator[None]:
         process.gpu.hipMemCreate(CELL)
 
 
-@move(Role.ERRS, "cuMemMap")
+@move(Purpose.ERRS, "cuMemMap")
 def map_over_a_mapping(world: World, pick: Pick) -> Iterator[None]:
     """Nothing can be mapped where something is mapped already."""
     view = pick.thing("view", mappings(world))
     size, own = (view.memory.unit, view.memory.count), world.all(Handle, view.process)
-    handle = pick.thing("handle", [each for each in own if (each.memory.unit, each.memory.count) == size])
+    handle = pick.thing(
+        "handle", [handle for handle in own if (handle.memory.unit, handle.memory.count) == size]
+    )
     yield
     with fails_with():
         view.gpu.hipMemMap(view.value, world.size(view.memory), handle.value)
 
 
-@move(Role.ERRS, "cuMemMap")
+@move(Purpose.ERRS, "cuMemMap")
 def map_more_than_there_is(world: World, pick: Pick) -> Iterator[None]:
     """A mapping cannot be larger than its allocation."""
     handle = pick.thing("handle", world.all(Handle))
     unit, count, own = handle.memory.unit, handle.memory.count + 1, world.all(Reservation, handle.process)
-    fitting = (each for each in own if each.unit is unit and 0 in free_slots(world, each, count))
+    fitting = (
+        reservation
+        for reservation in own
+        if reservation.unit is unit and 0 in free_slots(world, reservation, count)
+    )
     reservation = pick.thing("reservation", fitting)
     yield
     with fails_with():
         handle.gpu.hipMemMap(reservation.value, world.span(unit, count), handle.value)
 
 
-@move(Role.ERRS, "cuMemUnmap")
+@move(Purpose.ERRS, "cuMemUnmap")
 def unmap_a_part(world: World, pick: Pick) -> Iterator[None]:
     """A part of a mapping cannot be unmapped."""
-    view = pick.thing("view", [each for each in mappings(world) if each.memory.count > 1])
+    view = pick.thing("view", [mapping for mapping in mappings(world) if mapping.memory.count > 1])
     yield
     with fails_with():
         view.gpu.hipMemUnmap(view.value, world.span(view.memory.unit, 1))
 
 
-@move(Role.ERRS, "cuMemSetAccess")
+@move(Purpose.ERRS, "cuMemSetAccess")
 def set_access_to_nothing(world: World, pick: Pick) -> Iterator[None]:
     """Access can be set only on a range that is fully mapped."""
     reservation = pick.thing("reservation", _unmapped(world))
@@ -116,28 +122,28 @@ def set_access_to_nothing(world: World, pick: Pick) -> Iterator[None]:
         reservation.gpu.hipMemSetAccess(reservation.value, world.span(reservation.unit, 1))
 
 
-@move(Role.ERRS, "cuMemAddressFree")
+@move(Purpose.ERRS, "cuMemAddressFree")
 def free_mapped_addresses(world: World, pick: Pick) -> Iterator[None]:
     """Addresses at which something is mapped cannot be freed."""
     reservation = pick.thing(
-        "reservation", [each for each in world.all(Reservation) if mappings(world, each)]
+        "reservation", [reservation for reservation in world.all(Reservation) if mappings(world, reservation)]
     )
     yield
     with fails_with(Code.hipErrorInvalidValue):
         reservation.gpu.hipMemAddressFree(reservation.value, world.span(reservation.unit, reservation.slots))
 
 
-@move(Role.ERRS, "cuMemAddressFree")
+@move(Purpose.ERRS, "cuMemAddressFree")
 def free_part_of_the_addresses(world: World, pick: Pick) -> Iterator[None]:
     """The size must be the one that was reserved."""
-    empty = (each for each in world.all(Reservation) if not mappings(world, each))
-    reservation = pick.thing("reservation", [each for each in empty if each.slots > 1])
+    empty = (reservation for reservation in world.all(Reservation) if not mappings(world, reservation))
+    reservation = pick.thing("reservation", [reservation for reservation in empty if reservation.slots > 1])
     yield
     with fails_with():
         reservation.gpu.hipMemAddressFree(reservation.value, world.span(reservation.unit, 1))
 
 
-@move(Role.ERRS, "cuMemRetainAllocationHandle")
+@move(Purpose.ERRS, "cuMemRetainAllocationHandle")
 def retain_what_is_not_mapped(world: World, pick: Pick) -> Iterator[None]:
     """An address that hipMemMap has not mapped has no handle."""
     place = pick.thing("place", [*_unmapped(world), *own_buffers(world, Origin.MALLOC)])
@@ -146,37 +152,37 @@ def retain_what_is_not_mapped(world: World, pick: Pick) -> Iterator[None]:
         place.gpu.hipMemRetainAllocationHandle(place.value)
 
 
-@move(Role.ERRS, "cuMemExportToShareableHandle")
+@move(Purpose.ERRS, "cuMemExportToShareableHandle")
 def export_a_private_allocation(world: World, pick: Pick) -> Iterator[None]:
     """An allocation can be exported only as the type of handle that it was made for."""
-    handle = pick.thing("handle", [each for each in world.all(Handle) if not each.memory.is_shareable])
+    handle = pick.thing("handle", [handle for handle in world.all(Handle) if not handle.memory.is_shareable])
     yield
     with fails_with():
         handle.gpu.hipMemExportToShareableHandle(handle.value)
 
 
-@move(Role.ERRS, "hipMemPoolDestroy")
+@move(Purpose.ERRS, "hipMemPoolDestroy")
 def destroy_the_default_pool(world: World, pick: Pick) -> Iterator[None]:
     """A device's default pool cannot be destroyed."""
-    pool = pick.thing("pool", [each for each in own_pools(world) if each.pool.is_default])
+    pool = pick.thing("pool", [pool for pool in own_pools(world) if pool.pool.is_default])
     yield
     with fails_with():
         pool.gpu.hipMemPoolDestroy(pool.value)
 
 
-@move(Role.ERRS, "cudaMemPoolExportToShareableHandle")
+@move(Purpose.ERRS, "cudaMemPoolExportToShareableHandle")
 def export_a_private_pool(world: World, pick: Pick) -> Iterator[None]:
     """Only a pool that was made with a handle type can be exported."""
-    pool = pick.thing("pool", [each for each in own_pools(world) if not each.pool.is_shareable])
+    pool = pick.thing("pool", [pool for pool in own_pools(world) if not pool.pool.is_shareable])
     yield
     with fails_with():
         pool.gpu.hipMemPoolExportToShareableHandle(pool.value)
 
 
-@move(Role.ERRS, "cudaMemPoolImportFromShareableHandle", weight=2)
+@move(Purpose.ERRS, "cudaMemPoolImportFromShareableHandle", weight=2)
 def allocate_from_an_import(world: World, pick: Pick) -> Iterator[None]:
     """An imported pool cannot allocate, nor be made a device's current pool."""
-    pool = pick.thing("pool", [each for each in world.all(Pool) if not each.is_own])
+    pool = pick.thing("pool", [pool for pool in world.all(Pool) if not pool.is_own])
     directly = not pick.flag("as current")
     yield
     world.switch(pool.process, pool.pool.device)
@@ -187,7 +193,7 @@ def allocate_from_an_import(world: World, pick: Pick) -> Iterator[None]:
             pool.gpu.hipDeviceSetMemPool(pool.value, pool.pool.device)
 
 
-@move(Role.ERRS, "cudaMemPoolSetAttribute")
+@move(Purpose.ERRS, "cudaMemPoolSetAttribute")
 def raise_a_mark(world: World, pick: Pick) -> Iterator[None]:
     """A high-water mark can be set only to 0."""
     pool = pick.thing("pool", own_pools(world))

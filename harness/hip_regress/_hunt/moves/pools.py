@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from hip_regress._calls.checks import expect
 from hip_regress._calls.constants import Access, HandleType, PoolAttribute
 from hip_regress._calls.handles import NULL
-from hip_regress._hunt.move import Pick, Role, move, only_if
+from hip_regress._hunt.move import Pick, Purpose, move, only_if
 from hip_regress._hunt.moves.buffers import PLAIN_UNITS, freeable, own_buffers, pick_size, void_tickets
 from hip_regress._hunt.things import Descriptor, Memory, Origin, Pool, Process, Store, Ticket, View
 from hip_regress._hunt.world import World, merge
@@ -33,11 +33,11 @@ def current_pool(process: Process, device: int) -> Pool:
 
 
 def own_pools(world: World) -> list[Pool]:
-    return [each for each in world.all(Pool) if each.is_own]
+    return [pool for pool in world.all(Pool) if pool.is_own]
 
 
 def _blocks(world: World, store: Store) -> list[Memory]:
-    return [each.memory for each in own_buffers(world, Origin.POOL) if each.memory.pool is store]
+    return [buffer.memory for buffer in own_buffers(world, Origin.POOL) if buffer.memory.pool is store]
 
 
 def _let_it_catch_up(world: World, pool: Pool) -> None:
@@ -52,7 +52,7 @@ def _least_bytes(memory: Memory) -> int:
     return memory.count * (unit if isinstance(unit, int) else 32 * MiB)
 
 
-@move(Role.MAKES, "cudaMemPoolCreate", weight=1.5)
+@move(Purpose.MAKES, "cudaMemPoolCreate", weight=1.5)
 def create_pool(world: World, pick: Pick) -> Iterator[None]:
     """A new pool is on the device that it names."""
     process, device = pick.way("process", world.living), pick.way("device", world.devices)
@@ -63,7 +63,7 @@ def create_pool(world: World, pick: Pick) -> Iterator[None]:
     world.add(Pool(process, value, Store(device, process, is_shareable), {device}))
 
 
-@move(Role.MAKES, "cudaDeviceGetDefaultMemPool")
+@move(Purpose.MAKES, "cudaDeviceGetDefaultMemPool")
 def find_default_pool(world: World, pick: Pick) -> Iterator[None]:
     """Each device has a default pool."""
     pool = default_pool(pick.way("process", world.living), pick.way("device", world.devices))
@@ -73,7 +73,7 @@ def find_default_pool(world: World, pick: Pick) -> Iterator[None]:
     world.add(pool)
 
 
-@move(Role.USES, "cudaDeviceSetMemPool", weight=0.7)
+@move(Purpose.USES, "cudaDeviceSetMemPool", weight=0.7)
 def make_current(world: World, pick: Pick) -> Iterator[None]:
     """hipMallocAsync takes from the pool that was last made current on its stream's device."""
     pool = pick.thing("pool", own_pools(world))
@@ -82,12 +82,12 @@ def make_current(world: World, pick: Pick) -> Iterator[None]:
     pool.process.at_hand["current pool", pool.pool.device] = pool
 
 
-@move(Role.LOOKS, "cudaMemPoolDestroy", weight=0.5)
+@move(Purpose.LOOKS, "cudaMemPoolDestroy", weight=0.5)
 def ask_current(world: World, pick: Pick) -> Iterator[None]:
     """A device's current pool is the one that was set, or the default one once that is destroyed."""
     pools = own_pools(world)
     pool = pick.thing(
-        "pool", [each for each in pools if each is current_pool(each.process, each.pool.device)]
+        "pool", [pool for pool in pools if pool is current_pool(pool.process, pool.pool.device)]
     )
     yield
     expect("the current pool", pool.gpu.hipDeviceGetMemPool(pool.pool.device), equals=pool.value)
@@ -115,20 +115,20 @@ def _allocate(world: World, pick: Pick, named: Pool | None) -> Iterator[None]:
     store.kept = max(store.kept, _least_bytes(memory) if store.keeps_all else 0)
 
 
-@move(Role.MAKES, "cudaMallocAsync", weight=2, is_prompt=True)
+@move(Purpose.MAKES, "cudaMallocAsync", weight=2, is_prompt=True)
 def malloc_async(world: World, pick: Pick) -> Iterator[None]:
     """hipMallocAsync returns at once, with memory that its stream's later work can use."""
     yield from _allocate(world, pick, None)
 
 
-@move(Role.MAKES, "cudaMallocFromPoolAsync", weight=3, is_prompt=True)
+@move(Purpose.MAKES, "cudaMallocFromPoolAsync", weight=3, is_prompt=True)
 def malloc_from_pool(world: World, pick: Pick) -> Iterator[None]:
     """hipMallocFromPoolAsync returns at once, with memory that its stream's later work can use."""
     yield from _allocate(world, pick, pick.thing("pool", own_pools(world)))
 
 
 def _given_back(world: World) -> list[View]:
-    imports = [each for each in world.all(View) if each.memory.origin is Origin.POOL and not each.is_own]
+    imports = [view for view in world.all(View) if view.memory.origin is Origin.POOL and not view.is_own]
     return [*freeable(world, Origin.POOL), *freeable(world, Origin.GRAPH), *imports]
 
 
@@ -140,7 +140,7 @@ def _forget(world: World, view: View) -> None:
         merge(view.memory.pool.uses, view.memory.uses)
 
 
-@move(Role.ENDS, "cudaFreeAsync", weight=3, is_prompt=True)
+@move(Purpose.ENDS, "cudaFreeAsync", weight=3, is_prompt=True)
 def free_async(world: World, pick: Pick) -> Iterator[None]:
     """hipFreeAsync returns at once, on any stream that comes after the memory's last use."""
     view = pick.thing("view", _given_back(world))
@@ -151,7 +151,7 @@ def free_async(world: World, pick: Pick) -> Iterator[None]:
     _forget(world, view)
 
 
-@move(Role.ENDS, "cudaFree")
+@move(Purpose.ENDS, "cudaFree")
 def free_now(world: World, pick: Pick) -> Iterator[None]:
     """hipFree takes a pool's or a graph's memory too, once all its use is over."""
     view = pick.thing("view", _given_back(world))
@@ -163,7 +163,7 @@ def free_now(world: World, pick: Pick) -> Iterator[None]:
     _forget(world, view)
 
 
-@move(Role.USES, "cudaFreeAsync", weight=0.2)
+@move(Purpose.USES, "cudaFreeAsync", weight=0.2)
 def free_nothing(world: World, pick: Pick) -> Iterator[None]:
     """Freeing a null pointer does nothing."""
     process = pick.way("process", world.living)
@@ -171,7 +171,7 @@ def free_nothing(world: World, pick: Pick) -> Iterator[None]:
     process.gpu.hipFreeAsync(NULL)
 
 
-@move(Role.USES, "cudaMemPoolSetAttribute")
+@move(Purpose.USES, "cudaMemPoolSetAttribute")
 def tune_pool(world: World, pick: Pick) -> Iterator[None]:
     """A pool's release threshold and its reuse policies read back as they were set."""
     pool = pick.thing("pool", own_pools(world))
@@ -184,7 +184,7 @@ def tune_pool(world: World, pick: Pick) -> Iterator[None]:
         pool.pool.keeps_all, pool.pool.kept = value == _ALL, 0
 
 
-@move(Role.LOOKS, "cudaMemPoolGetAttribute", weight=2)
+@move(Purpose.LOOKS, "cudaMemPoolGetAttribute", weight=2)
 def ask_usage(world: World, pick: Pick) -> Iterator[None]:
     """A pool counts as used what is allocated, and as reserved at least that. Its marks never lag."""
     pool = pick.thing("pool", own_pools(world))
@@ -206,21 +206,23 @@ def ask_usage(world: World, pick: Pick) -> Iterator[None]:
         expect(asked, got, at_most=total + len(blocks) * _ROUNDING)
 
 
-@move(Role.USES, "cudaMemPoolSetAttribute", weight=0.4)
+@move(Purpose.USES, "cudaMemPoolSetAttribute", weight=0.4)
 def reset_mark(world: World, pick: Pick) -> Iterator[None]:
     """Setting a high-water mark to 0 brings it down to the present figure."""
     pool = pick.thing("pool", own_pools(world))
     name = pick.way("mark", ["Used", "Reserved"])
     yield
-    mark, now = (PoolAttribute[f"hipMemPoolAttr{name}Mem{each}"] for each in ("High", "Current"))
+    mark, now = (PoolAttribute[f"hipMemPoolAttr{name}Mem{moment}"] for moment in ("High", "Current"))
     _let_it_catch_up(world, pool)
     pool.gpu.hipMemPoolSetAttribute(pool.value, mark, 0)
-    got, present = (pool.gpu.hipMemPoolGetAttribute(pool.value, each) for each in (mark, now))
+    got, present = (
+        pool.gpu.hipMemPoolGetAttribute(pool.value, pool_attribute) for pool_attribute in (mark, now)
+    )
     expect("the mark after a reset", got, at_most=present)
     pool.pool.peak = 0
 
 
-@move(Role.USES, "cudaMemPoolTrimTo")
+@move(Purpose.USES, "cudaMemPoolTrimTo")
 def trim(world: World, pick: Pick) -> Iterator[None]:
     """A trim leaves live blocks alone, and empties a pool whose frees the host has seen finished."""
     pool = pick.thing("pool", own_pools(world))
@@ -235,11 +237,11 @@ def trim(world: World, pick: Pick) -> Iterator[None]:
         expect("reserved memory", got, equals=0)
 
 
-@move(Role.USES, "cudaMemPoolSetAccess", weight=0.7)
+@move(Purpose.USES, "cudaMemPoolSetAccess", weight=0.7)
 def share_with_peer(world: World, pick: Pick) -> Iterator[None]:
     """The other GPU's access to a pool covers all its blocks, old and new, and reads back as it was set."""
-    only_if(world.ground.gpus > 1)
-    pool = pick.thing("pool", [each for each in world.all(Pool) if each.pool.owner.is_alive])
+    only_if(world.limits.gpus > 1)
+    pool = pick.thing("pool", [pool for pool in world.all(Pool) if pool.pool.owner.is_alive])
     yield
     peer = 1 - pool.pool.device
     for device in world.devices:
@@ -252,17 +254,17 @@ def share_with_peer(world: World, pick: Pick) -> Iterator[None]:
     expect("pool's access", pool.gpu.hipMemPoolGetAccess(pool.value, peer), equals=access)
 
 
-@move(Role.ENDS, "cudaMemPoolDestroy", weight=0.7)
+@move(Purpose.ENDS, "cudaMemPoolDestroy", weight=0.7)
 def destroy_pool(world: World, pick: Pick) -> Iterator[None]:
     """A pool can be destroyed, and its memory goes when the last of its blocks is freed."""
-    pool = pick.thing("pool", [each for each in world.all(Pool) if not each.pool.is_default])
-    in_use = any(each.through is pool for each in world.all(View))
+    pool = pick.thing("pool", [pool for pool in world.all(Pool) if not pool.pool.is_default])
+    in_use = any(view.through is pool for view in world.all(View))
     is_shared = any(
-        pool.pool in each.kin()
-        for each in world.things
-        if getattr(each, "process", pool.process) is not pool.process
+        pool.pool in thing.kin()
+        for thing in world.things
+        if getattr(thing, "process", pool.process) is not pool.process
     )
-    only_if(not in_use or (world.ground.is_virtual and pool.is_own and not is_shared))
+    only_if(not in_use or (world.limits.is_virtual and pool.is_own and not is_shared))
     only_if(not (pool.is_own and is_shared))
     yield
     if in_use:
@@ -279,22 +281,24 @@ def _is_on_offer(store: Store | None) -> bool:
     return bool(store and store.is_shareable and store.owner.is_alive and not store.is_gone)
 
 
-@move(Role.MAKES, "cudaMemPoolExportToShareableHandle", weight=1.5)
+@move(Purpose.MAKES, "cudaMemPoolExportToShareableHandle", weight=1.5)
 def export_pool(world: World, pick: Pick) -> Iterator[None]:
     """A shareable pool gives a descriptor, which is the caller's to close."""
-    pool = pick.thing("pool", [each for each in own_pools(world) if each.pool.is_shareable])
+    pool = pick.thing("pool", [pool for pool in own_pools(world) if pool.pool.is_shareable])
     yield
     world.add(Descriptor(pool.process, pool.gpu.hipMemPoolExportToShareableHandle(pool.value), pool.pool))
 
 
-@move(Role.MAKES, "cudaMemPoolImportFromShareableHandle", weight=3)
+@move(Purpose.MAKES, "cudaMemPoolImportFromShareableHandle", weight=3)
 def import_pool(world: World, pick: Pick) -> Iterator[None]:
     """Another process can import the pool, and keeps the descriptor."""
-    offers = (each for each in world.all(Descriptor) if isinstance(each.content, Store))
-    descriptor = pick.thing("descriptor", [each for each in offers if each.content.owner is not each.process])
+    offers = (descriptor for descriptor in world.all(Descriptor) if isinstance(descriptor.content, Store))
+    descriptor = pick.thing(
+        "descriptor", [offer for offer in offers if offer.content.owner is not offer.process]
+    )
     store, process = descriptor.content, descriptor.process
     assert isinstance(store, Store)
-    only_if(_is_on_offer(store) and all(each.pool is not store for each in world.all(Pool, process)))
+    only_if(_is_on_offer(store) and all(pool.pool is not store for pool in world.all(Pool, process)))
     yield
     world.add(
         Pool(
@@ -303,15 +307,15 @@ def import_pool(world: World, pick: Pick) -> Iterator[None]:
     )
 
 
-@move(Role.MAKES, "cudaMemPoolImportPointer", weight=4)
+@move(Purpose.MAKES, "cudaMemPoolImportPointer", weight=4)
 def share_block(world: World, pick: Pick) -> Iterator[None]:
     """A block of a shared pool can be exported, and imported by a process that has the pool."""
     pool = pick.thing(
-        "pool", [each for each in world.all(Pool) if not each.is_own and _is_on_offer(each.pool)]
+        "pool", [pool for pool in world.all(Pool) if not pool.is_own and _is_on_offer(pool.pool)]
     )
-    known = [each.memory for each in world.all(View, pool.process)]
-    blocks = (each for each in own_buffers(world, Origin.POOL) if each.memory.pool is pool.pool)
-    view = pick.thing("view", [each for each in blocks if each.memory not in known])
+    known = [view.memory for view in world.all(View, pool.process)]
+    blocks = (buffer for buffer in own_buffers(world, Origin.POOL) if buffer.memory.pool is pool.pool)
+    view = pick.thing("view", [view for view in blocks if view.memory not in known])
     yield
     world.settle(view.memory.uses)
     ticket = world.add(Ticket(view.gpu.hipMemPoolExportPointer(view.value), view.memory))

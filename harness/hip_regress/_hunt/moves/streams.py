@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from hip_regress._calls.checks import fails_with, rounds
 from hip_regress._calls.constants import Code, EventFlag, StreamFlag
-from hip_regress._hunt.move import Pick, Role, move, only_if
+from hip_regress._hunt.move import Pick, Purpose, move, only_if
 from hip_regress._hunt.things import Event, Process, Signal, Stream, Ticket
 from hip_regress._hunt.world import Gate, World, finish, is_finished
 
@@ -12,7 +12,7 @@ SHAREABLE = EventFlag.hipEventInterprocess | EventFlag.hipEventDisableTiming
 
 
 def usable_events(world: World) -> list[Event]:
-    return [each for each in world.all(Event) if not each.signal.is_gone]
+    return [event for event in world.all(Event) if not event.signal.is_gone]
 
 
 def new_event(world: World, process: Process, device: int, flags: int) -> Event:
@@ -28,7 +28,7 @@ def retire(world: World, signal: Signal) -> None:
             world.drop(ticket)
 
 
-@move(Role.MAKES, "cudaStreamCreateWithFlags", weight=1.5)
+@move(Purpose.MAKES, "cudaStreamCreateWithFlags", weight=1.5)
 def create_stream(world: World, pick: Pick) -> Iterator[None]:
     """A new stream is on the current device. Unless it is non-blocking, it syncs with the null one."""
     process, device = pick.way("process", world.living), pick.way("device", world.devices)
@@ -42,7 +42,7 @@ def create_stream(world: World, pick: Pick) -> Iterator[None]:
     world.add(Stream(process, value, device, follows_null=not is_apart))
 
 
-@move(Role.ENDS, "cudaStreamDestroy", weight=0.5)
+@move(Purpose.ENDS, "cudaStreamDestroy", weight=0.5)
 def destroy_stream(world: World, pick: Pick) -> Iterator[None]:
     """A stream may be destroyed while it has work, which is then still done."""
     stream = pick.thing("stream", world.all(Stream))
@@ -53,7 +53,7 @@ def destroy_stream(world: World, pick: Pick) -> Iterator[None]:
     stream.process.at_hand.setdefault(("gone", stream.device), []).append(stream)
 
 
-@move(Role.USES, "cudaStreamSynchronize")
+@move(Purpose.USES, "cudaStreamSynchronize")
 def synchronize(world: World, pick: Pick) -> Iterator[None]:
     """When a stream or its device has been synchronised, all of its work is done."""
     stream = pick.way("stream", world.streams(pick.way("process", world.living)))
@@ -65,7 +65,7 @@ def synchronize(world: World, pick: Pick) -> Iterator[None]:
         world.synchronize(stream)
 
 
-@move(Role.USES, "cudaLaunchHostFunc", weight=2)
+@move(Purpose.USES, "cudaLaunchHostFunc", weight=2)
 def hold(world: World, pick: Pick) -> Iterator[None]:
     """A host function holds up the later work of its stream until it returns."""
     stream = pick.thing("stream", world.all(Stream))
@@ -75,11 +75,13 @@ def hold(world: World, pick: Pick) -> Iterator[None]:
     world.gate = Gate(stream, stream.after[stream], gate, world.serial)
 
 
-@move(Role.LOOKS, "cudaStreamQuery", is_prompt=True)
+@move(Purpose.LOOKS, "cudaStreamQuery", is_prompt=True)
 def query_stream(world: World, pick: Pick) -> Iterator[None]:
     """A stream is not ready while it waits for held work, and is ready once it was synchronised."""
     streams = world.all(Stream)
-    stream = pick.thing("stream", [each for each in streams if world.is_held(each.after) or _is_idle(each)])
+    stream = pick.thing(
+        "stream", [stream for stream in streams if world.is_held(stream.after) or _is_idle(stream)]
+    )
     yield
     if world.is_held(stream.after):
         with world.promptly(stream.process), fails_with(Code.hipErrorNotReady):
@@ -94,7 +96,7 @@ def _is_idle(stream: Stream) -> bool:
     return stream.synchronized == stream.after.get(stream, 0) and not stream.follows_null
 
 
-@move(Role.MAKES, "cudaEventCreateWithFlags")
+@move(Purpose.MAKES, "cudaEventCreateWithFlags")
 def create_event(world: World, pick: Pick) -> Iterator[None]:
     """A new event is on the current device."""
     process, device = pick.way("process", world.living), pick.way("device", world.devices)
@@ -103,7 +105,7 @@ def create_event(world: World, pick: Pick) -> Iterator[None]:
     new_event(world, process, device, flags)
 
 
-@move(Role.USES, "cudaEventRecord", weight=2, is_prompt=True)
+@move(Purpose.USES, "cudaEventRecord", weight=2, is_prompt=True)
 def record(world: World, pick: Pick) -> Iterator[None]:
     """An event stands for the work that its stream had when it was last recorded, however often that was."""
     event = pick.thing("event", usable_events(world))
@@ -117,7 +119,7 @@ def record(world: World, pick: Pick) -> Iterator[None]:
     world.record(event, stream)
 
 
-@move(Role.USES, "cudaStreamWaitEvent", weight=2, is_prompt=True)
+@move(Purpose.USES, "cudaStreamWaitEvent", weight=2, is_prompt=True)
 def wait_for_event(world: World, pick: Pick) -> Iterator[None]:
     """A stream on any device can be made to wait for an event, and the call does not wait itself."""
     event = pick.thing("event", usable_events(world))
@@ -126,7 +128,7 @@ def wait_for_event(world: World, pick: Pick) -> Iterator[None]:
     world.wait(stream, event)
 
 
-@move(Role.USES, "cudaEventSynchronize")
+@move(Purpose.USES, "cudaEventSynchronize")
 def synchronize_event(world: World, pick: Pick) -> Iterator[None]:
     """hipEventSynchronize returns when the event's work is done, whatever has become of its stream."""
     event = pick.thing("event", usable_events(world))
@@ -135,11 +137,13 @@ def synchronize_event(world: World, pick: Pick) -> Iterator[None]:
     finish(event.signal.after)
 
 
-@move(Role.LOOKS, "cudaEventQuery", weight=2, is_prompt=True)
+@move(Purpose.LOOKS, "cudaEventQuery", weight=2, is_prompt=True)
 def query_event(world: World, pick: Pick) -> Iterator[None]:
     """An event is not ready while its work is held up, and is ready once that was seen to finish."""
     events = usable_events(world)
-    is_known = (each for each in events if world.is_held(each.signal.after) or is_finished(each.signal.after))
+    is_known = (
+        event for event in events if world.is_held(event.signal.after) or is_finished(event.signal.after)
+    )
     event = pick.thing("event", is_known)
     yield
     if world.is_held(event.signal.after):
@@ -150,7 +154,7 @@ def query_event(world: World, pick: Pick) -> Iterator[None]:
             event.gpu.hipEventQuery(event.value)
 
 
-@move(Role.ENDS, "cudaEventDestroy", weight=0.7, is_prompt=True)
+@move(Purpose.ENDS, "cudaEventDestroy", weight=0.7, is_prompt=True)
 def destroy_event(world: World, pick: Pick) -> Iterator[None]:
     """An event may be destroyed before it is complete, and the call does not wait."""
     event = pick.thing("event", world.all(Event))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from hip_regress._calls.handles import NULL
-from hip_regress._hunt.move import Pick, Role, move
+from hip_regress._hunt.move import Pick, Purpose, move
 from hip_regress._hunt.moves.pools import default_pool
 from hip_regress._hunt.things import CELL
 from hip_regress._hunt.world import World
@@ -69,7 +69,7 @@ def _trim(gpu: Any, byte: int) -> None:
 
 
 _CYCLES = {
-    each.__name__[1:]: each for each in (_malloc, _null_stream, _own_stream, _map, _export, _event, _trim)
+    race.__name__[1:]: race for race in (_malloc, _null_stream, _own_stream, _map, _export, _event, _trim)
 }
 
 
@@ -82,10 +82,12 @@ def _body(name: str, byte: int) -> Callable[[Any, Iterator[int]], None]:
     return body
 
 
-@move(Role.USES, "cudaSetDevice", weight=0.4)
+@move(Purpose.USES, "cudaSetDevice", weight=0.4)
 def race(world: World, pick: Pick) -> Iterator[None]:
     """Any thread may call the runtime at any time, and starts on the first device."""
-    process = pick.way("process", [each for each in world.living if ("current pool", 0) not in each.at_hand])
+    process = pick.way(
+        "process", [process for process in world.living if ("current pool", 0) not in process.at_hand]
+    )
     names = [pick.way("first", _CYCLES), pick.way("second", _CYCLES), pick.way("third", [None, *_CYCLES])]
     yield
     if "map" in names:

@@ -5,7 +5,7 @@ from contextlib import nullcontext
 
 from hip_regress._calls.checks import expect
 from hip_regress._calls.constants import Access, HandleType
-from hip_regress._hunt.move import Pick, Role, move, only_if
+from hip_regress._hunt.move import Pick, Purpose, move, only_if
 from hip_regress._hunt.moves.buffers import pick_size
 from hip_regress._hunt.things import CELL, Descriptor, Handle, Memory, Origin, Reservation, Unit, View
 from hip_regress._hunt.world import World, finish
@@ -17,22 +17,28 @@ _NO_SHARING, _BY_DESCRIPTOR = HandleType
 
 
 def mappings(world: World, reservation: Reservation | None = None) -> list[View]:
-    found = (each for each in world.all(View) if each.reservation)
-    return [each for each in found if reservation in (None, each.reservation)]
+    found = (view for view in world.all(View) if view.reservation)
+    return [view for view in found if reservation in (None, view.reservation)]
 
 
 def free_slots(world: World, reservation: Reservation, count: int) -> list[int]:
     """Where `count` units could be mapped."""
-    taken = {each.slot + at for each in mappings(world, reservation) for at in range(each.memory.count)}
+    taken = {
+        mapping.slot + at for mapping in mappings(world, reservation) for at in range(mapping.memory.count)
+    }
     starts = range(reservation.slots - count + 1)
     return [start for start in starts if taken.isdisjoint(range(start, start + count))]
 
 
 def _next_to(world: World, view: View) -> list[View]:
-    return [each for each in mappings(world, view.reservation) if each.slot == view.slot + view.memory.count]
+    return [
+        mapping
+        for mapping in mappings(world, view.reservation)
+        if mapping.slot == view.slot + view.memory.count
+    ]
 
 
-@move(Role.MAKES, "cuMemAddressReserve", weight=1.5)
+@move(Purpose.MAKES, "cuMemAddressReserve", weight=1.5)
 def reserve(world: World, pick: Pick) -> Iterator[None]:
     """A reservation has the alignment that was asked for."""
     process, unit = pick.way("process", world.living), pick.way("unit", [*_UNITS, Unit.LARGE])
@@ -46,16 +52,19 @@ def reserve(world: World, pick: Pick) -> Iterator[None]:
     world.add(Reservation(process, address, unit, slots))
 
 
-@move(Role.ENDS, "cuMemAddressFree", weight=0.5)
+@move(Purpose.ENDS, "cuMemAddressFree", weight=0.5)
 def free_addresses(world: World, pick: Pick) -> Iterator[None]:
     """A reservation in which nothing is mapped can be freed."""
-    empty = pick.thing("reservation", [each for each in world.all(Reservation) if not mappings(world, each)])
+    empty = pick.thing(
+        "reservation",
+        [reservation for reservation in world.all(Reservation) if not mappings(world, reservation)],
+    )
     yield
     empty.gpu.hipMemAddressFree(empty.value, world.span(empty.unit, empty.slots))
     world.drop(empty)
 
 
-@move(Role.MAKES, "cuMemCreate", weight=2.5)
+@move(Purpose.MAKES, "cuMemCreate", weight=2.5)
 def create(world: World, pick: Pick) -> Iterator[None]:
     """hipMemCreate makes memory on the device that it names, whichever is current."""
     process, device = pick.way("process", world.living), pick.way("device", world.devices)
@@ -73,7 +82,7 @@ def create(world: World, pick: Pick) -> Iterator[None]:
     )
 
 
-@move(Role.ENDS, "cuMemRelease")
+@move(Purpose.ENDS, "cuMemRelease")
 def release(world: World, pick: Pick) -> Iterator[None]:
     """A handle may be released at any time. The memory goes with its last handle, mapping and descriptor."""
     handle = pick.thing("handle", world.all(Handle))
@@ -82,12 +91,16 @@ def release(world: World, pick: Pick) -> Iterator[None]:
         handle.gpu.hipMemRelease(handle.value)
 
 
-@move(Role.MAKES, "cuMemMap", weight=4, is_prompt=True)
+@move(Purpose.MAKES, "cuMemMap", weight=4, is_prompt=True)
 def map_into(world: World, pick: Pick) -> Iterator[None]:
     """An allocation can be mapped, as often as one likes, at any free place in a reservation."""
     handle = pick.thing("handle", world.all(Handle))
     memory, own = handle.memory, world.all(Reservation, handle.process)
-    fitting = (each for each in own if each.unit is memory.unit and free_slots(world, each, memory.count))
+    fitting = (
+        reservation
+        for reservation in own
+        if reservation.unit is memory.unit and free_slots(world, reservation, memory.count)
+    )
     reservation = pick.thing("reservation", fitting)
     places = free_slots(world, reservation, memory.count)
     slot = pick.way("slot", places[:1] * len(places) + places)
@@ -98,7 +111,7 @@ def map_into(world: World, pick: Pick) -> Iterator[None]:
     world.add(View(handle.process, address, memory, {}, reservation, slot, handle))
 
 
-@move(Role.MAKES, "cuMemMap", weight=2)
+@move(Purpose.MAKES, "cuMemMap", weight=2)
 def map_apart(world: World, pick: Pick) -> Iterator[None]:
     """An allocation can be mapped in a reservation of its own, and made writable for the first GPU."""
     handle = pick.thing("handle", world.all(Handle))
@@ -109,29 +122,31 @@ def map_apart(world: World, pick: Pick) -> Iterator[None]:
     world.add(View(handle.process, address, memory, {0: True}, reservation, 0, handle))
 
 
-@move(Role.USES, "cuMemSetAccess", weight=4)
+@move(Purpose.USES, "cuMemSetAccess", weight=4)
 def set_access(world: World, pick: Pick) -> Iterator[None]:
     """Access can be set for any device on whole mappings, one or several in a row. Others keep theirs."""
     view = pick.thing("view", mappings(world))
     views = [view, *(_next_to(world, view) if pick.flag("with the next") else ())]
-    devices = pick.way("devices", [[0], [1], [0, 1]] if world.ground.gpus > 1 else [[0]])
+    devices = pick.way("devices", [[0], [1], [0, 1]] if world.limits.gpus > 1 else [[0]])
     access = pick.way("access", [_READ_WRITE] * 5 + [_READ, _NO_ACCESS])
     yield
-    for each in views:
-        world.settle(each.memory.uses)
-    size = world.span(view.memory.unit, sum(each.memory.count for each in views))
+    for mapping in views:
+        world.settle(mapping.memory.uses)
+    size = world.span(view.memory.unit, sum(view.memory.count for view in views))
     named = {} if access is _READ_WRITE else {"flags": access}
     if len(devices) > 1:
         view.gpu.hipMemSetAccessForDevices(view.value, size, devices, **named)
     else:
         view.gpu.hipMemSetAccess(view.value, size, **named, **({"device": 1} if devices[0] else {}))
-    for each in views:
-        each.access |= dict.fromkeys(devices, access is _READ_WRITE)
+    for mapping in views:
+        mapping.access |= dict.fromkeys(devices, access is _READ_WRITE)
         if access is _NO_ACCESS:
-            each.access = {device: writes for device, writes in each.access.items() if device not in devices}
+            mapping.access = {
+                device: writes for device, writes in mapping.access.items() if device not in devices
+            }
 
 
-@move(Role.LOOKS, "cuMemGetAccess")
+@move(Purpose.LOOKS, "cuMemGetAccess")
 def ask_access(world: World, pick: Pick) -> Iterator[None]:
     """hipMemGetAccess gives what was last set for that device. A new mapping has no access."""
     view, device = pick.thing("view", mappings(world)), pick.way("device", world.devices)
@@ -142,7 +157,7 @@ def ask_access(world: World, pick: Pick) -> Iterator[None]:
     expect("access", got, equals=access)
 
 
-@move(Role.ENDS, "cuMemUnmap", weight=1.5)
+@move(Purpose.ENDS, "cuMemUnmap", weight=1.5)
 def unmap(world: World, pick: Pick) -> Iterator[None]:
     """Unmapping whole mappings frees their addresses, and their memory only if nothing else holds it."""
     view = pick.thing("view", mappings(world))
@@ -151,20 +166,20 @@ def unmap(world: World, pick: Pick) -> Iterator[None]:
     can_tell = view.memory.unit is Unit.LARGE and not world.may_cache_large
     is_watched = is_held and can_tell and pick.flag("watched")
     yield
-    for each in views:
-        world.settle(each.memory.uses)
+    for mapping in views:
+        world.settle(mapping.memory.uses)
     with world.giving_up(*views), world.keeping(view.memory) if is_watched else nullcontext():
         view.gpu.hipMemUnmap(
-            view.value, world.span(view.memory.unit, sum(each.memory.count for each in views))
+            view.value, world.span(view.memory.unit, sum(view.memory.count for view in views))
         )
 
 
-@move(Role.USES, "cuMemMap")
+@move(Purpose.USES, "cuMemMap")
 def write_across(world: World, pick: Pick) -> Iterator[None]:
     """Mappings that lie side by side are one range to a copy."""
-    view = pick.thing("view", [each for each in mappings(world) if _next_to(world, each)])
+    view = pick.thing("view", [mapping for mapping in mappings(world) if _next_to(world, mapping)])
     after = pick.thing("next", _next_to(world, view))
-    device = pick.way("device", [each for each in view.devices(True) if each in after.devices(True)])
+    device = pick.way("device", [device for device in view.devices(True) if device in after.devices(True)])
     by_fill = pick.flag("memset")
     yield
     stream, last = world.null_stream(view.process, device), view.memory.cells[-1]
@@ -178,7 +193,7 @@ def write_across(world: World, pick: Pick) -> Iterator[None]:
     view.memory.bytes[last] = after.memory.bytes[0] = world.byte
 
 
-@move(Role.MAKES, "cuMemRetainAllocationHandle")
+@move(Purpose.MAKES, "cuMemRetainAllocationHandle")
 def retain(world: World, pick: Pick) -> Iterator[None]:
     """Any address in a mapping gives the handle that was mapped, which must then be released once more."""
     view = pick.thing("view", mappings(world))
@@ -189,7 +204,7 @@ def retain(world: World, pick: Pick) -> Iterator[None]:
     world.add(Handle(view.process, value, view.memory))
 
 
-@move(Role.LOOKS, "cuMemGetAllocationPropertiesFromHandle", weight=0.7)
+@move(Purpose.LOOKS, "cuMemGetAllocationPropertiesFromHandle", weight=0.7)
 def ask_properties(world: World, pick: Pick) -> Iterator[None]:
     """A handle has the properties with which its allocation was made."""
     handle = pick.thing("handle", world.all(Handle))
@@ -203,34 +218,38 @@ def ask_properties(world: World, pick: Pick) -> Iterator[None]:
         expect(asked, handle_type, equals=_BY_DESCRIPTOR if handle.memory.is_shareable else _NO_SHARING)
 
 
-@move(Role.MAKES, "cuMemExportToShareableHandle", weight=2)
+@move(Purpose.MAKES, "cuMemExportToShareableHandle", weight=2)
 def export_allocation(world: World, pick: Pick) -> Iterator[None]:
     """A shareable allocation gives a descriptor, which holds the memory until it is closed."""
     handles = world.all(Handle)
-    handle = pick.thing("handle", [each for each in handles if each.memory.is_shareable and each.is_original])
+    handle = pick.thing(
+        "handle", [handle for handle in handles if handle.memory.is_shareable and handle.is_original]
+    )
     yield
     world.add(
         Descriptor(handle.process, handle.gpu.hipMemExportToShareableHandle(handle.value), handle.memory)
     )
 
 
-@move(Role.MAKES, "cuMemImportFromShareableHandle", weight=3)
+@move(Purpose.MAKES, "cuMemImportFromShareableHandle", weight=3)
 def import_allocation(world: World, pick: Pick) -> Iterator[None]:
     """Any process that has the descriptor can import it, as often as it likes, and keeps the descriptor."""
     descriptors = world.all(Descriptor)
-    descriptor = pick.thing("descriptor", [each for each in descriptors if isinstance(each.content, Memory)])
+    descriptor = pick.thing(
+        "descriptor", [descriptor for descriptor in descriptors if isinstance(descriptor.content, Memory)]
+    )
     assert isinstance(descriptor.content, Memory)
     yield
     value = descriptor.gpu.hipMemImportFromShareableHandle(descriptor.value)
     world.add(Handle(descriptor.process, value, descriptor.content))
 
 
-@move(Role.MAKES, "cuMemExportToShareableHandle", weight=3)
+@move(Purpose.MAKES, "cuMemExportToShareableHandle", weight=3)
 def send(world: World, pick: Pick) -> Iterator[None]:
     """A descriptor that is sent to another process is as good there."""
     descriptor = pick.thing("descriptor", world.all(Descriptor))
-    process = pick.way("process", [each for each in world.living if each is not descriptor.process])
-    only_if(all(each.content is not descriptor.content for each in world.all(Descriptor, process)))
+    process = pick.way("process", [process for process in world.living if process is not descriptor.process])
+    only_if(all(other.content is not descriptor.content for other in world.all(Descriptor, process)))
     yield
     world.add(
         Descriptor(
@@ -239,7 +258,7 @@ def send(world: World, pick: Pick) -> Iterator[None]:
     )
 
 
-@move(Role.ENDS, "cuMemExportToShareableHandle")
+@move(Purpose.ENDS, "cuMemExportToShareableHandle")
 def close(world: World, pick: Pick) -> Iterator[None]:
     """A descriptor is its process's to close, and what was imported from it stays good."""
     descriptor = pick.thing("descriptor", world.all(Descriptor))

@@ -1,0 +1,1 @@
+"""What changed between runs or releases, the gate, and the making of measured records."""

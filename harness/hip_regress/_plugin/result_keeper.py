@@ -1,0 +1,190 @@
+"""Receives every result, in the controlling process: stores it, shows it, and decides the exit status."""
+
+import contextlib
+import re
+import sys
+import traceback
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pytest
+
+from hip_regress._comparison.gate import Conclusion, conclude
+from hip_regress._errors import HarnessError, HipRegressError, UsageError
+from hip_regress._plugin.machines import machine_of
+from hip_regress._plugin.message import Agenda, Message, Refusal, Start
+from hip_regress._reports.evidence import essentials, evidence_files
+from hip_regress._reports.screen import width_of
+from hip_regress._reports.terminal import Progress
+from hip_regress._results.journal import Journal
+from hip_regress._results.model import Slot
+from hip_regress._results.stored import workload_from
+from hip_regress._session.job import Job
+
+
+class ResultKeeper:
+    def __init__(
+        self, job: Job, journal: Journal, progress: Progress, session: pytest.Session | None = None
+    ) -> None:
+        """`session` is given if it has begun already."""
+        self.run = journal.run
+        self.conclusion: Conclusion | None = None
+        self.refusal: HipRegressError | None = None
+        self.interrupted = False
+        self._job = job
+        self._journal = journal
+        self._progress = progress
+        self._collected: dict[object, int] = {}  # by machine, where each runs everything
+        self._reported = 0
+        self._slots: dict[str, Slot] | None = None  # by node ID, once an agenda has come
+        self._others_failed = False
+        self._collection_failed = bool(session and session.testsfailed)
+        self._was_stopped = False
+        self._session = session
+
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        self._session = session
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        # It is also called for pytest.exit, and for the subclasses with which pytest and xdist stop a run.
+        self._was_stopped = True
+        self.interrupted = excinfo.type is KeyboardInterrupt
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        self._collection_failed |= report.failed
+
+    def hear(self, notice: Agenda | Refusal) -> None:
+        if isinstance(notice, Refusal):
+            kind = UsageError if notice.exit_status == UsageError.exit_status else HarnessError
+            self.refusal = self.refusal or kind(notice.words)
+            self._stop(str(self.refusal))
+            return
+        slots = {nodeid: Slot(*slot) for nodeid, slot in notice.slots.items()}
+        self._slots = (self._slots or {}) | slots
+        self._journal.plan(slots.values(), notice.required, notice.excluded)
+        self._journal.plan_workloads(map(workload_from, notice.workloads))
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._collected[None] = len(session.items)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, node: Any, ids: Sequence[str]) -> None:
+        self._collected[id(node.gateway.spec) if node.config.option.dist == "each" else None] = len(ids)
+        self._slots = self._slots or {}
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._reported += report.when not in ("setup", "call")
+        if start := Start.take_from(report):
+            self._journal.meet(start.slot.machine, start.environment)
+            self._journal.begin(start.slot)
+            self._save({})
+        elif message := Message.take_from(report):
+            self._record(message)
+        elif slot := self._lost(report):
+            if slot not in self._journal.done:
+                self._journal.add_lost(slot, self._job.catalogue, "the pytest process running it died")
+                self._save({})
+        else:
+            self._others_failed |= report.failed
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        with self.own_faults():
+            if self.refusal:
+                session.exitstatus = self.refusal.exit_status
+            elif self._slots is not None and (self.run.planned or self.run.cases):
+                self._conclude(session)
+            elif self.interrupted:
+                self._save({})
+            elif self._was_stopped and self._slots is None:
+                session.exitstatus = session.exitstatus or HarnessError.exit_status
+
+    def _conclude(self, session: pytest.Session) -> None:
+        has_all_reports = self._reported >= sum(self._collected.values())
+        for case, result in self._journal.withdraw_excuses():
+            self._progress.correct(case, result.machine)
+        if self.interrupted:
+            self.run.running.clear()  # the user stopped it, so the case is under no suspicion
+        elif has_all_reports and not (self.run.halted or self._collection_failed):
+            self._journal.finish()
+        self._save({})
+        self.conclusion = conclude(self.run)
+        session.exitstatus = self._exit_status(session.exitstatus, self.conclusion)
+        if show := self._progress.show:
+            for line in self._progress.closing_lines(self.conclusion, self._job.catalogue):
+                show(line)
+
+    def _exit_status(self, of_pytest: int, conclusion: Conclusion) -> int:
+        code = pytest.ExitCode
+        if of_pytest == code.INTERNAL_ERROR or (self._collection_failed and of_pytest == code.INTERRUPTED):
+            return of_pytest
+        return (of_pytest or code.TESTS_FAILED) if self._others_failed else conclusion.exit_status
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self.conclusion and not self._progress.show:
+            with self.own_faults():
+                terminalreporter.section("hip-regress")
+                self._progress.colour = terminalreporter.hasmarkup
+                self._progress.width = width_of(sys.stdout)
+                closing = self._progress.closing_lines(self.conclusion, self._job.catalogue)
+                for line in (*self._progress.stack_lines(), *closing):
+                    terminalreporter.write_line(line)
+
+    @contextlib.contextmanager
+    def own_faults(self) -> Iterator[None]:
+        """After the last test pytest catches nothing, and Python would exit 1, which is a verdict."""
+        try:
+            yield
+        except BrokenPipeError:
+            raise
+        except Exception:
+            traceback.print_exc()
+            self.conclusion = None
+            if self._session:
+                self._session.exitstatus = HarnessError.exit_status
+
+    def _lost(self, report: pytest.TestReport) -> Slot | None:
+        """What an xdist node was running when it died."""
+        if report.when in ("setup", "call", "teardown"):
+            return None
+        slot = (self._slots or {}).get(report.nodeid)
+        return slot and slot._replace(machine=machine_of(report))
+
+    def _record(self, message: Message) -> None:
+        result, files = message.result, {}
+        if message.evidence and self._journal.out:
+            result = replace(result, evidence=_evidence_folder(message))
+            written = evidence_files(message.evidence, message.environment)
+            files = {f"{result.evidence}/{name}": text for name, text in written.items()}
+        self._journal.add(message.id, message.title, result, message.position)
+        notes = (f"{result.machine}: {note}" if result.machine else note for note in message.baseline_notes)
+        self.run.baseline_notes = list(dict.fromkeys([*self.run.baseline_notes, *notes]))
+        if message.halt:
+            self._halt(message.halt)
+        self._save(files)
+        details = essentials(message.evidence) if message.evidence else []
+        self._progress.add(Slot(message.id, result.name, result.machine), message.siblings, details)
+
+    def _save(self, evidence: dict[str, str]) -> None:
+        try:
+            self._journal.save(evidence)
+        except HipRegressError as error:
+            self._halt(str(error))
+
+    def _halt(self, reason: str) -> None:
+        self.run.halted = self.run.halted or reason
+        self._stop(self.run.halted)
+
+    def _stop(self, reason: str) -> None:
+        assert self._session is not None
+        distributor = self._session.config.pluginmanager.get_plugin("dsession")
+        (distributor or self._session).shouldstop = reason
+
+
+def _evidence_folder(message: Message) -> str:
+    def plain(text: str) -> str:
+        return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")[:60]
+
+    name, machine = message.result.name, message.result.machine
+    parts = message.id, machine and f"on-{plain(machine)}", name and f"{message.position + 1}-{plain(name)}"
+    return "/".join(part.rstrip("-") for part in parts if part)

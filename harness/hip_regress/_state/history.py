@@ -1,0 +1,160 @@
+"""Takes a program's calls one by one, keeps the state, and notes how near they come to each trigger.
+
+It keeps no call but the few that failed, so it is as exact after a million calls as after ten.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from hip_regress._calls.call import Call
+from hip_regress._calls.effects import Verb
+from hip_regress._calls.functions import family_of, function_named, is_gpu_call
+from hip_regress._calls.trigger import Fact, When
+from hip_regress._state.moment import Answer, Moment, Visibility
+from hip_regress._state.state import MemoryChange, State
+from hip_regress._state.verbs import apply
+
+_MOST_FAILURES = 1024  # kinds of failed call that are kept
+_UNKNOWN_VIEW = Visibility()
+
+
+@dataclass(frozen=True)
+class Approach:
+    """How near one call has come to a trigger."""
+
+    answers: Mapping[str, Answer]  # for each condition, in words; none is False
+
+    @property
+    def has_fired(self) -> bool:
+        return all(self.answers.values())
+
+
+@dataclass(frozen=True)
+class Landmark:
+    """A call that failed, never returned or came last, as it stood to the triggers on its function."""
+
+    call: Call
+    mistake: Fact | None = None
+    approaches: Mapping[When, Approach] = field(default_factory=dict)
+
+
+class History:
+    def __init__(self, triggers: Iterable[When], view: Visibility = _UNKNOWN_VIEW) -> None:
+        self.state = State()
+        self.view = view
+        self.calls: Counter[str] = Counter()  # by family
+        self.nearest: dict[When, Approach] = {}  # of all the calls
+        self._firings: defaultdict[str, Counter[When]] = defaultdict(Counter)  # by process
+        self._landmarks: dict[tuple[str, str, int | None], Landmark] = {}
+        self.last: Landmark | None = None  # the last call of the GPU's, if `add` was asked to keep it
+        self._needed: Counter[When] = Counter()  # the firings after which more tell nothing new
+        self._triggers: defaultdict[str, list[When]] = defaultdict(list)
+        for trigger in triggers:
+            self._watch(trigger, 1)
+
+    @classmethod
+    def of(
+        cls, calls: Iterable[Call], triggers: Iterable[When], view: Visibility = _UNKNOWN_VIEW
+    ) -> "History":
+        history = cls(triggers, view)
+        for call in calls:
+            history.add(call, may_be_last=True)
+        return history
+
+    def add(self, call: Call, may_be_last: bool = False) -> MemoryChange:
+        """Give a call that has not returned last, or where it began."""
+        family = family_of(call.function)
+        self.calls[family] += 1
+        key = call.process, family, call.code
+        is_landmark = call.code is None or (call.has_failed and key not in self._landmarks)
+        is_last = may_be_last and is_gpu_call(call.function)
+        firings, watched = self._firings[call.process], self._triggers.get(family, ())
+        asked = [
+            trigger
+            for trigger in watched
+            if is_landmark or is_last or firings[trigger] < self._needed[trigger]
+        ]
+        moments = Moment.all_of(self.state, self.view, call) if asked or is_landmark else []
+        approaches = {trigger: near for trigger in asked if (near := self._approach(trigger, moments))}
+        for trigger, approach in approaches.items():
+            firings[trigger] += approach.has_fired
+            self.nearest[trigger] = max(self.nearest.get(trigger, approach), approach, key=_nearness)
+        if is_landmark and len(self._landmarks) < _MOST_FAILURES:
+            mistake = next(filter(None, (moment.mistake() for moment in moments)), None)
+            rivals = [Landmark(call, mistake, approaches), *filter(None, [self._landmarks.get(key)])]
+            merged = {trigger: near for rival in rivals for trigger, near in rival.approaches.items()}
+            self._landmarks[key] = Landmark(call, mistake, merged)
+        if is_last:
+            self.last = Landmark(call, None, approaches)
+        if call.code == 0 and Verb.ENDS in function_named(call.function).verbs:
+            del self._firings[call.process]
+        return apply(self.state, call)
+
+    def landmarks(self, families: Iterable[str], code: int | None) -> list[Landmark]:
+        """The first call of those functions in each process that gave that code, or that never returned."""
+        wanted = set(families)
+        return [
+            found for (_, family, gave), found in self._landmarks.items() if family in wanted and gave == code
+        ]
+
+    def _watch(self, trigger: When, times: int) -> None:
+        if trigger not in self._needed:
+            for family in trigger.functions:
+                self._triggers[family].append(trigger)
+        self._needed[trigger] = max(self._needed[trigger], times)
+        if trigger.earlier:
+            self._watch(trigger.earlier, trigger.times)
+
+    def _approach(self, trigger: When, moments: list[Moment]) -> Approach | None:
+        found = []
+        for moment in moments:
+            answers: dict[str, Answer] = {}
+            for keyword, value, words in trigger.conditions:
+                if (answer := self._answer(trigger, moment, keyword, value)) is False:
+                    break
+                answers[words] = answer
+            else:
+                found.append(Approach(answers))
+        return max(found, key=_nearness, default=None)
+
+    def _answer(self, trigger: When, moment: Moment, keyword: str, value: Any) -> Answer:
+        if keyword == "fact":
+            return moment.shows(value)
+        if keyword == "earlier":
+            may_have = value in self.nearest and not self.nearest[value].has_fired
+            is_open = may_have or not (
+                self.view.has_all_calls if trigger.times == 1 else self.view.has_all_values
+            )
+            return self._firings[moment.call.process][value] >= trigger.times or (None if is_open else False)
+        return moment.tells(lambda now: _CONDITIONS[keyword](now, value, trigger.times))
+
+
+def _nearness(approach: Approach) -> int:
+    return sum(map(bool, approach.answers.values()))
+
+
+def _is_made_by(now: Moment, families: tuple[str, ...], times: int) -> Answer:
+    return not set(families).isdisjoint(now.hold.makers) if now.hold.makers else None
+
+
+def _is_made_with(now: Moment, given: tuple[str, int], times: int) -> Answer:
+    """The value may be one flag among others."""
+    name, value = given
+    if now.object.sort is None:
+        return None
+    return bool(now.object.given.get(name, 0) & value == value)
+
+
+_CONDITIONS: dict[str, Callable[[Moment, Any, int], Answer]] = {
+    "given": lambda now, given, times: now.has(*given),
+    "nonzero": lambda now, name, times: now.argument(name) != 0,
+    "made_by": _is_made_by,
+    "made_with": _is_made_with,
+    "after": lambda now, families, times: now.seen(now.uses(families) >= times),
+    "never": lambda now, families, times: False if now.uses(families) else now.view.has_all_values or None,
+    "size_from": lambda now, size, times: now.size >= size,
+    "size_below": lambda now, size, times: now.size < size,
+    "unseen": lambda now, words, times: None,
+}

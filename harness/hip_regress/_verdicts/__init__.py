@@ -1,0 +1,1 @@
+"""What was observed, what was expected, and the verdict that follows."""
