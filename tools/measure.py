@@ -34,6 +34,7 @@ from hip_regress._release import Release
 from hip_regress._results.folder import RESULTS, read_run
 from hip_regress._results.model import Run
 from hip_regress._results.stacks import folder_name
+from hip_regress._variables import settings_of
 from hip_regress._words import IPC_MODE_VARIABLE, IPC_MODES, DeviceKind
 
 
@@ -175,7 +176,8 @@ def _renewed(catalogue: Catalogue, part: Record) -> Record:
     if old is None:
         raise UsageError(f"there is no record {name} to renew; measure every ID, and drop --renew")
     fields = (old.stack.keys() | part.stack.keys()) - {"date", "source", "ipc_mode_is_default"}
-    if changed := sorted(field for field in fields if old.stack.get(field) != part.stack.get(field)):
+    before, now = ({**record.stack, "variables": settings_of(record.stack)} for record in (old, part))
+    if changed := sorted(field for field in fields if before.get(field) != now.get(field)):
         refuse([f"{name} has another {' and '.join(changed)} than these runs; measure every ID again"])
     results = dict(old.results)
     for variant, measured in part.results.items():
