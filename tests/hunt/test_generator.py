@@ -15,6 +15,7 @@ from hip_regress._hunt.recipe import Turn, played
 from hip_regress._hunt.shrink import shrink
 from hip_regress._hunt.steering import Lessons, Trap
 from hip_regress._hunt.world import Limits
+from hip_regress._program import builder
 
 VIRTUAL, HARDWARE = Limits(2, is_virtual=True), Limits(2, is_virtual=False)
 
@@ -159,6 +160,14 @@ def test_shrinking_keeps_only_what_the_failure_needs(playthroughs):
 @pytest.mark.slow
 def test_a_failure_that_does_not_come_again_is_dropped(playthroughs):
     assert shrink(playthroughs[0], playthroughs[0].recipe[-1].serial, lambda _: None, lambda _: False) is None
+
+
+@pytest.mark.slow
+def test_a_long_program_ends_before_it_has_too_many_steps(monkeypatch):
+    monkeypatch.setattr(builder, "MAX_STEPS", 1000)
+    monkeypatch.setattr(generator, "_LENGTHS", [150, 600])
+    lengths = [len(list(generate(str(seed), VIRTUAL, Lessons()).program())) for seed in range(20)]
+    assert 800 < max(lengths) <= 1000
 
 
 def test_later_programs_steer_round_a_trap_and_still_make_its_move_otherwise(short):

@@ -30,6 +30,8 @@ MEMORY = (*DEVICE_MEMORY, Sort.MANAGED_MEMORY, Sort.HOST_MEMORY)
 
 
 class Verb(Enum):
+    __hash__ = object.__hash__  # Enum's own is written in Python, and every call looks verbs up.
+
     CREATES = auto()
     RETAINS = auto()  # it gives the process one more hold on the subject
     RELEASES = auto()

@@ -63,6 +63,8 @@ class _Player:
     def play(self, moves: list[Move], turns: int) -> None:
         for _ in range(turns):
             world = self._playthrough.world
+            if world.build.fullness > 0.8:  # The rest is for giving things back.
+                return
             fitting = (
                 [move for move in moves if move.is_prompt] if world.gate and self._chance(0.85) else moves
             )

@@ -86,6 +86,11 @@ class Builder(Stage):
         return Program(tuple(self._levels[0].steps))
 
     @property
+    def fullness(self) -> float:
+        """The share that it has of the most steps that a program may have."""
+        return self._steps / MAX_STEPS
+
+    @property
     def length(self) -> int:
         """How many steps it has so far, not counting those inside others."""
         return len(self._levels[0].steps)

@@ -74,7 +74,9 @@ class History:
         asked = [
             trigger
             for trigger in watched
-            if is_landmark or is_last or firings[trigger] < self._needed[trigger]
+            if (is_landmark or is_last or firings.get(trigger, 0) < self._needed[trigger])
+            # Most triggers wait for an earlier call that never comes.
+            and (not trigger.earlier or trigger.earlier in self.nearest or not self.view.has_all_values)
         ]
         moments = Moment.all_of(self.state, self.view, call) if asked or is_landmark else []
         approaches = {trigger: near for trigger in asked if (near := self._approach(trigger, moments))}
@@ -108,7 +110,7 @@ class History:
             self._watch(trigger.earlier, trigger.times)
 
     def _approach(self, trigger: When, moments: list[Moment]) -> Approach | None:
-        found = []
+        nearest = None
         for moment in moments:
             answers: dict[str, Answer] = {}
             for keyword, value, words in trigger.conditions:
@@ -116,8 +118,9 @@ class History:
                     break
                 answers[words] = answer
             else:
-                found.append(Approach(answers))
-        return max(found, key=_nearness, default=None)
+                approach = Approach(answers)
+                nearest = max(nearest or approach, approach, key=_nearness)
+        return nearest
 
     def _answer(self, trigger: When, moment: Moment, keyword: str, value: Any) -> Answer:
         if keyword == "fact":

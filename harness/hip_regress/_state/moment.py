@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from hip_regress._calls import kinds
@@ -51,6 +50,7 @@ class Moment:
         self.state, self.view, self.call, self.name = state, view, call, name
         self.function: CFunction = function_named(call.function)
         self.process: Process = state.process(call.process)
+        self._found = state.hold_of(call, name) if name else None
 
     @classmethod
     def all_of(cls, state: State, view: Visibility, call: Call) -> list["Moment"]:
@@ -97,10 +97,6 @@ class Moment:
         return bool(
             self.argument(name) & value if kind and kind.is_flags and value else self.argument(name) == value
         )
-
-    @cached_property
-    def _found(self) -> Hold | None:
-        return self.state.hold_of(self.call, self.name) if self.name else None
 
     @property
     def addresses(self) -> Hold:

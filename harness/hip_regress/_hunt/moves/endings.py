@@ -81,6 +81,7 @@ def vram_returns(world: World, pick: Pick) -> Iterator[None]:
 def descriptors_return(world: World, pick: Pick) -> Iterator[None]:
     """Steps that give everything back take no more descriptors when they are taken a second time."""
     only_if(is_tidy(world) and len(world.living) == len(world.processes) and not world.larges)
+    only_if(world.build.fullness < 0.4)  # There must be room for the second time.
     process = pick.way("process", _used(world))
     yield
     with world.build.resources.returns(process.gpu, "descriptors"):
