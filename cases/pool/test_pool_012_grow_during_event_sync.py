@@ -35,11 +35,7 @@ case_notes(
     known=[
         Bug(
             Hang("hipMallocAsync"),
-            trigger=When(
-                "hipMallocAsync",
-                Fact.THREADS,
-                earlier=["hipEventSynchronize", "hipStreamSynchronize", "hipDeviceSynchronize"],
-            ),
+            trigger=When("hipMallocAsync", Fact.THREADS),
             since="7.0",
             fixed_in="10.2",
             fix="https://github.com/ROCm/rocm-systems/pull/11194",

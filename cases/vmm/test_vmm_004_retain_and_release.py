@@ -4,8 +4,9 @@ A library retains the handle behind a mapped address, and releases what it retai
 The owner has not released its own handle, so the memory must stay.
 """
 
-from hip_regress import Bug, Crash, MiB, Vram, When, Worker, Wrong
+from hip_regress import Bug, Crash, Error, MiB, Vram, When, Worker, Wrong
 from hip_regress import case_notes, control, reproducer, under_test, variants
+from hip_regress import hipErrorInvalidValue
 
 
 @reproducer("VMM-004")
@@ -29,7 +30,14 @@ case_notes(
             Wrong("VRAM held"),
             trigger=When("hipMemRelease", after="hipMemRetainAllocationHandle"),
             # The handle that is left points to freed memory.
-            after_effects=[Crash("hipMemMap", "SIGSEGV"), Wrong("bytes"), Wrong("device")],
+            after_effects=[
+                Crash("hipMemMap", "SIGSEGV"),
+                Crash("hipMemUnmap", "SIGSEGV"),
+                Error("hipMemSetAccess", hipErrorInvalidValue),
+                Wrong("bytes"),
+                Wrong("device"),
+                Wrong("the retained handle"),
+            ],
             since="6.1",
             fixed_in="7.12",
             fix="https://github.com/ROCm/rocm-systems/pull/2696",
