@@ -5,7 +5,7 @@ import json
 import pytest
 
 CASES = """
-import contextlib, ctypes, os, sys, threading, time
+import contextlib, ctypes, mmap, os, sys, threading, time
 
 def on_thread(function):
     thread = threading.Thread(target=function)
@@ -102,6 +102,18 @@ def test_fork(worker):
         worker.host_expect(buffer, MiB, 1)
         worker.hipFree(worker.hipMalloc(MiB))
 
+@reproducer("FORK-003")
+def test_what_is_not_inherited(worker):
+    def keep_from_children(gpu):
+        sys.kept = mmap.mmap(-1, 64 * MiB)
+        sys.kept.madvise(mmap.MADV_DONTFORK)
+    def read(gpu):
+        own = mmap.mmap(-1, 64 * MiB)
+        return sys.kept[32 * MiB], len(own)
+    worker.call(keep_from_children)
+    with under_test():
+        worker.fork(read)
+
 @reproducer("FORK-002")
 @variants(it=["catches", "errs", "thread errs", "crashes in a call", "crashes", "exits", "hangs", "raises"])
 def test_child_fails(worker, it):
@@ -180,6 +192,10 @@ def test_unknown_method_suggests_the_near_name_and_how_to_make_the_call(run):
 
 def test_forked_child_has_its_own_memory_and_returns_a_result(run):
     assert run.outcomes["FORK-001"] == "passed"
+
+
+def test_forked_childs_own_memory_does_not_stand_in_for_what_it_lacks(run):
+    assert symptoms(run, "FORK-003") == {"": ("crash", "read", "SIGSEGV")}
 
 
 def test_forked_childs_failure_is_the_cases(run):

@@ -1,11 +1,13 @@
 """Linux calls that `os` lacks, always or where Python was built for an old system, as conda-forge's is."""
 
 import ctypes
+import mmap
 import os
 import struct
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _MFD_CLOEXEC = 1
+_MAP_NORESERVE, _MAP_FIXED_NOREPLACE = 0x4000, 0x100000
 _SYS_PIDFD_OPEN = 434  # on every architecture; glibc has had a function for it only since 2.36
 _SYS_SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}.get(os.uname().machine)
 _SCHEDULING = struct.Struct("IIQiIQQQ")  # size, policy, flags, nice, priority, slice, deadline, period
@@ -18,6 +20,12 @@ def memfd_create(name: str) -> int:
 
 def pidfd_open(pid: int) -> int:
     return _checked(_libc.syscall(*map(ctypes.c_long, (_SYS_PIDFD_OPEN, pid, 0))))
+
+
+def block_addresses(start: int, size: int) -> None:
+    """Any access to them crashes, and nothing else is put there. Those that are in use are left alone."""
+    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE | _MAP_FIXED_NOREPLACE
+    _libc.mmap(*map(ctypes.c_long, (start, size, 0, flags, -1, 0)))
 
 
 def wake_punctually() -> None:

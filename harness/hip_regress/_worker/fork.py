@@ -2,10 +2,12 @@
 
 import os
 import pickle
+import re
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 from hip_regress._errors import HarnessError
+from hip_regress._wire import libc
 from hip_regress._wire.call_log import ThreadLog
 from hip_regress._wire.parent import die_with
 
@@ -17,11 +19,14 @@ def run_forked(
 
     The child carries on the forking thread's `log`, which that thread does not need while it waits.
     """
-    parent = os.getpid()
+    parent, gaps = os.getpid(), _not_inherited()
     reading, writing = os.pipe()
     with open(reading, "rb") as answers:
         try:
             if (child := os.fork()) == 0:
+                # What the child allocates must not land there, or it would read that in place of crashing.
+                for start, end in gaps:
+                    libc.block_addresses(start, end - start)
                 _answer(function, log, portable, parent, writing)
         finally:
             os.close(writing)
@@ -34,6 +39,15 @@ def run_forked(
     if not succeeded:
         raise value
     return None, value
+
+
+def _not_inherited() -> list[tuple[int, int]]:
+    """The ranges that are marked MADV_DONTFORK."""
+    with open("/proc/self/smaps", "rb") as smaps:
+        mappings = re.findall(
+            rb"^([0-9a-f]+)-([0-9a-f]+) .*?^VmFlags:(.*?)$", smaps.read(), re.MULTILINE | re.DOTALL
+        )
+    return [(int(start, 16), int(end, 16)) for start, end, flags in mappings if b"dc" in flags.split()]
 
 
 def _answer(
