@@ -25,8 +25,9 @@ def same_failure(one: Symptom | None, other: Symptom | None) -> bool:
 
 def may_be(on_record: Symptom, seen: Symptom) -> bool:
     """The same rule for another program's failure: functions that are alike count as one."""
-    if isinstance(seen, Hang | Crash) and not seen.call and getattr(on_record, "call", None):
-        return is_in_own_code(on_record) and same_failure(_in_general(on_record), _in_general(seen))
+    is_outside_any_call = isinstance(seen, Hang | Crash) and not seen.call
+    if is_outside_any_call and getattr(on_record, "call", None) and not is_in_own_code(on_record):
+        return False
     return same_failure(_in_general(on_record), _in_general(seen))
 
 

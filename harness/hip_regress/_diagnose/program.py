@@ -14,9 +14,10 @@ from hip_regress._diagnose.coverage import all_clear, gaps_of
 from hip_regress._diagnose.diagnosis import Diagnosis, Loaded
 from hip_regress._diagnose.frames import is_in_rocm, without_ours
 from hip_regress._diagnose.threads import describe_process, show_threads
-from hip_regress._diagnose.watch import Stop, Watch, signal_name
+from hip_regress._diagnose.watch import Stop, Watch
 from hip_regress._errors import UsageError
 from hip_regress._matching.sighting import Sighting
+from hip_regress._processes.child import signal_name
 from hip_regress._runtimes.command import Command
 from hip_regress._session.evidence import add_private_names, blank_evidence
 from hip_regress._session.stack import Stack

@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import os
-import signal
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -24,6 +23,7 @@ from hip_regress._follow.board import Posting, Topic
 from hip_regress._follow.following import Caller, Following
 from hip_regress._processes import family
 from hip_regress._processes.backtraces import ProcessView, look_into
+from hip_regress._processes.child import signal_name
 from hip_regress._processes.mappings import libraries_of
 from hip_regress._runtimes.command import Command
 from hip_regress._state.history import History
@@ -92,7 +92,6 @@ class Watch:
             lease.queues or virtual_queues(os.environ), cards, 2 * device.call_deadline * scale
         )
         self._living: set[int] = set()  # of the members
-        self._pids: list[int] = []  # of the whole family, at the last census
         self.gauge = Gauge(
             self._following,
             self._holdings,
@@ -139,7 +138,7 @@ class Watch:
             has_ended = self.status is None and self._family.status is not None
             if has_ended or monotonic() >= next_look:
                 self.status, next_look = self._family.status, monotonic() + _LOOK_SECONDS
-                self._following.family = self._pids = self._family.living()
+                self._following.family = self._family.living()
                 self._look()
                 if not self._family.goes_on():
                     self.status = self._family.status
@@ -159,7 +158,7 @@ class Watch:
             thread.thread for thread in threads if thread.pid not in self._living and not is_alive(thread.pid)
         }
         threads = [thread for thread in threads if thread.thread not in gone and thread.pid in self._living]
-        pids = {*self._living, *filter(is_alive, self._pids)}
+        pids = {*self._living, *filter(is_alive, self._following.family)}
         before = copy.copy(self._stalls)
         self._stalls.look(
             threads, pids, self.trace.counts.keys() | {thread.call.function for thread in threads}
@@ -212,14 +211,14 @@ class Watch:
 
     def _is_of_interest(self, pid: int) -> bool:
         """A forked child, such as a data loader, has its parent's HIP memory without making a call."""
-        return pid in (self._family.pid, *self._living) or family.is_fork_of(pid, self._living)
+        return pid in (self._family.pid, *self._living) or family.forked_from(pid) in self._living
 
     def _admit(self, pid: int) -> None:
         if pid in self._living:  # it has become another program
             self._end(pid)
-        parent = next((member for member in self._living if family.is_fork_of(pid, [member])), None)
+        parent = family.forked_from(pid)
         self.members[pid] = Member(pid, self._following.admit(pid), libraries_of(pid))
-        if parent:
+        if parent in self._living:
             self._take(Call("fork", self.members[parent].name, 0, {"child": self.members[pid].name}))
         self._living.add(pid)
         self.gauge.admit()
@@ -270,7 +269,7 @@ class Watch:
 
     def _interrupt(self) -> None:
         stalls = self._stalls
-        others = (self._living or set(self._pids)) - stalls.views.keys()
+        others = (self._living or set(self._following.family)) - stalls.views.keys()
         views = look_into(sorted(filter(is_alive, others))[:MOST_LOOKED_INTO])
         stalls.views |= {pid: view for pid, view in views.items() if view.threads}
         if stalls.stands_still and not stalls.excuse:
@@ -299,9 +298,3 @@ class Watch:
                 f"hip-regress: {name} has been in {caller.call.function} for {seconds:.0f} s, "
                 f"but {stalls.excuse.value}. Ctrl-C ends it, and shows its threads."
             )
-
-
-def signal_name(number: int) -> str:
-    with contextlib.suppress(ValueError):
-        return signal.Signals(number).name
-    return f"signal {number}"

@@ -128,16 +128,13 @@ def _matches(entry: Entry, sighting: Sighting, named: set[str]) -> Iterator[Matc
             is_alike = may_be(pattern, sighting.symptom) or _gave_the_wrong_value(bug, pattern, sighting)
             if not is_alike or not _points_at_rocm(pattern, sighting):
                 continue
+            # A crash in no call of HIP's, as at exit, is ROCm's only if its stack says so.
+            needs_a_stack = (
+                isinstance(pattern, Crash) and not is_gpu_call(pattern.call) and not is_in_own_code(pattern)
+            )
             for action, answers, expects_a_mistake in _approaches(entry, bug, pattern, sighting):
-                if (
-                    isinstance(pattern, Crash)
-                    and not is_gpu_call(pattern.call)
-                    and not is_in_own_code(pattern)
-                ):
-                    answers = {
-                        **answers,
-                        **({} if sighting.crashed_in_rocm else {"before a crash in ROCm": None}),
-                    }
+                if needs_a_stack and not sighting.crashed_in_rocm:
+                    answers = {**answers, "before a crash in ROCm": None}
                 match = Match(entry, bug, pattern, on_record, action, answers, names, expects_a_mistake)
                 if on_record is not False or match.has_fired or not sighting.history.calls:
                     yield match

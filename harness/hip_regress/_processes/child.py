@@ -107,14 +107,18 @@ class Child:
             self.read_output()
         if -status in _FROM_OUTSIDE:
             hint = "; the machine may be out of memory (see dmesg)" if -status == signal.SIGKILL else ""
-            return noted(HarnessError(f"{self.name} was killed from outside by {_describe(status)}{hint}"))
+            return noted(
+                HarnessError(f"{self.name} was killed from outside by {describe_status(status)}{hint}")
+            )
         in_flight = self.calls_in_flight()
         # faulthandler names the thread that took the signal.
         named = re.findall(r"Current thread 0x([0-9a-f]+)", str(self.output))
         culprit = in_flight.get(int(named[-1], 16)) if named else None
         calls = [culprit] if culprit else sorted(set(in_flight.values()))
         call, *others = calls or [self.step or ""]
-        return Failure(Crash(call or None, _describe(status), other_calls=tuple(others), process=self.name))
+        return Failure(
+            Crash(call or None, describe_status(status), other_calls=tuple(others), process=self.name)
+        )
 
     def send_signal(self, number: int) -> None:
         self._process.send_signal(number)
@@ -137,9 +141,11 @@ class Child:
         return self.status is not None
 
 
-def _describe(status: int) -> str:
-    if status >= 0:
-        return f"exit {status}"
+def describe_status(status: int) -> str:
+    return f"exit {status}" if status >= 0 else signal_name(-status)
+
+
+def signal_name(number: int) -> str:
     with contextlib.suppress(ValueError):
-        return signal.Signals(-status).name
-    return f"signal {-status}"
+        return signal.Signals(number).name
+    return f"signal {number}"

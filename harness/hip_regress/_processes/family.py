@@ -7,7 +7,7 @@ import os
 import re
 import signal
 import subprocess
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from time import monotonic, sleep
@@ -179,13 +179,13 @@ def is_dying(pid: int) -> bool:
     return True
 
 
-def is_fork_of(pid: int, parents: Collection[int]) -> bool:
-    """Whether it is a child of one of those, and has not become another program."""
+def forked_from(pid: int) -> int | None:
+    """Its parent, unless it has become another program."""
     try:
         fields = stat_of(pid)
-        return int(fields[1]) in parents and bool(int(fields[6]) & _FORKED_WITHOUT_EXEC)
+        return int(fields[1]) if int(fields[6]) & _FORKED_WITHOUT_EXEC else None
     except (OSError, IndexError):
-        return False
+        return None
 
 
 def _own_children() -> list[int]:

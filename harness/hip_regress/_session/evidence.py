@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import platform
-import signal
 from collections.abc import Mapping
 from pathlib import Path
 from time import monotonic_ns
@@ -13,7 +12,7 @@ from hip_regress._calls.symptoms import Crash, Hang, Symptom
 from hip_regress._devices.base import Lease
 from hip_regress._privacy import private_names, private_places, secrets_in
 from hip_regress._processes.backtraces import ProcessView, ThreadView, look_into, python_backtraces
-from hip_regress._processes.child import Child
+from hip_regress._processes.child import Child, describe_status
 from hip_regress._processes.crash_stack import stacks_in
 from hip_regress._processes.mappings import libraries_of, libraries_with
 from hip_regress._processes.supervisor import Supervisor
@@ -80,8 +79,7 @@ def _process(child: Child) -> Process:
     process = _bare(child.name, child.pid, libraries_of(child.pid) if status is None else [])
     process["output"] = str(child.output)
     if status is not None:
-        signals = {-number.value: number.name for number in signal.Signals}
-        process["ending"] = signals.get(status, f"exit {status}" if status >= 0 else f"signal {-status}")
+        process["ending"] = describe_status(status)
     return process
 
 

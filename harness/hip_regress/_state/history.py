@@ -58,18 +58,18 @@ class History:
     def of(
         cls, calls: Iterable[Call], triggers: Iterable[When], view: Visibility = _UNKNOWN_VIEW
     ) -> "History":
-        history = cls(triggers, view)
-        for call in calls:
-            history.add(call, may_be_last=True)
+        history, listed = cls(triggers, view), list(calls)
+        last = max((place for place, call in enumerate(listed) if is_gpu_call(call.function)), default=None)
+        for place, call in enumerate(listed):
+            history.add(call, is_last=place == last)
         return history
 
-    def add(self, call: Call, may_be_last: bool = False) -> MemoryChange:
+    def add(self, call: Call, is_last: bool = False) -> MemoryChange:
         """Give a call that has not returned last, or where it began."""
         family = family_of(call.function)
         self.calls[family] += 1
         key = call.process, family, call.code
         is_landmark = call.code is None or (call.has_failed and key not in self._landmarks)
-        is_last = may_be_last and is_gpu_call(call.function)
         firings, watched = self._firings[call.process], self._triggers.get(family, ())
         asked = [
             trigger
