@@ -9,6 +9,7 @@ from hip_regress._calls import kinds
 from hip_regress._calls.constants import Code, describe_code
 from hip_regress._calls.description import Blob, In, Operation, Out, Parameter, Struct
 from hip_regress._calls.functions import function_named
+from hip_regress._calls.origin import NOWHERE, Origin
 
 BY_VALUE = "by_value"  # an argument of ours: whether a descriptor was passed itself, or by its address
 _LEAST_ADDRESS = 1 << 40  # smaller numbers are more likely sizes
@@ -30,6 +31,7 @@ class Call:
     code: int | None = 0  # None if it never returned
     start_ns: int = 0  # 0 if it was not timed
     end_ns: int = 0
+    origin: Origin = field(default=NOWHERE, compare=False, repr=False)  # only a followed call has one
 
     @property
     def has_failed(self) -> bool:
