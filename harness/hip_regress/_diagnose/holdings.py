@@ -32,7 +32,7 @@ class Share:
     held: int = 0
     given_back: int = 0  # in all
     given_by_calls: int = 0  # which leaves out what the end of a process frees
-    last_giver: tuple[str, str] = ("", "")  # process and call
+    last_giver: Call = field(default_factory=lambda: Call(""))
     is_used: bool = False
 
 
@@ -201,7 +201,7 @@ class Holdings:
         share = self._share(pool.gpu)
         if share.is_used and not pool.threshold:
             share.given_back += call.arguments.get("size", 0)
-            share.last_giver = call.process, call.function
+            share.last_giver = call
 
     def _let_importers_go(self, process: str, pool: Object | None = None) -> None:
         """A pool that has imported a pointer may keep its memory until the pool goes."""
@@ -235,7 +235,7 @@ class Holdings:
         if size and Verb.ENDS not in function_named(self._call.function).verbs:
             share.given_by_calls += size
             if self._call.function != "discard":
-                share.last_giver = self._call.process, self._call.function
+                share.last_giver = self._call
 
 
 def _unfinished(pending: list[tuple[int, Clock]]) -> list[tuple[int, Clock]]:

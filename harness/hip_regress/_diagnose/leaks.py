@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from time import monotonic, sleep
 
+from hip_regress._calls.call import Call
 from hip_regress._diagnose.holdings import Holdings, Share
 from hip_regress._units import MiB
 
@@ -18,8 +19,7 @@ _LASTING = 5.0  # seconds after which a leak counts even if the memory comes bac
 @dataclass(frozen=True)
 class Shortfall:
     amount: int
-    process: str
-    after: str  # the call that gave the memory back
+    giver: Call  # that gave the memory back
     held: int  # by the program, at that time
     used: int
 
@@ -69,8 +69,8 @@ class Leaks:
         if not self._standing:
             self._since = monotonic() - waited
         earlier = None if grew else self._standing
-        process, call = (earlier.process, earlier.after) if earlier else self.share.last_giver
-        self._standing = Shortfall(self._owed, process, call, held, used)
+        giver = earlier.giver if earlier else self.share.last_giver
+        self._standing = Shortfall(self._owed, giver, held, used)
         self.conclude(after=max(_LASTING, self._deadline))
 
     def allow(self, overhead: int) -> None:

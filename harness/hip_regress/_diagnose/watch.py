@@ -15,6 +15,7 @@ from hip_regress._calls.trigger import When
 from hip_regress._devices.base import Device, Lease
 from hip_regress._diagnose import unfollowed
 from hip_regress._diagnose.activity import virtual_queues
+from hip_regress._diagnose.frames import without_ours
 from hip_regress._diagnose.gauge import Gauge
 from hip_regress._diagnose.holdings import Holdings
 from hip_regress._diagnose.stalls import MOST_LOOKED_INTO, Excuse, Stalls
@@ -60,6 +61,19 @@ class Stop:
     signal: str | None = None
     address: int | None = None
     note: str = ""
+    calls: tuple[Call, ...] = ()  # as they were taken, the one that crashed or has waited longest last
+
+    @property
+    def frames(self) -> list[str]:
+        """Of the thread that crashed, or of those that hang."""
+        threads = {id: thread for view in self.views.values() for id, thread in view.threads.items()}
+        ids = [self.thread] if self.thread else [caller.thread for caller in self.callers]
+        return [frame for id in ids if id in threads for frame in threads[id].frames]
+
+    def hide_our_frames(self) -> None:
+        for view in self.views.values():
+            for id, thread in view.threads.items():
+                thread.frames = without_ours(thread.frames, crashed=id == self.thread and bool(self.signal))
 
 
 class Watch:
@@ -118,6 +132,12 @@ class Watch:
             self._follow()
             self._wind_up()
         self.pid, self.notes = self._family.pid, self._family.notes
+        self.program = os.path.basename(command.words[0])
+        for stop in filter(None, (self.hang, self.crash, self.interruption)):
+            stop.hide_our_frames()
+
+    def name_of(self, pid: int) -> str:
+        return self.members[pid].name if pid in self.members else "a process"
 
     def _follow(self) -> None:
         next_look = 0.0
@@ -234,12 +254,12 @@ class Watch:
         ]
         address = (event.words[0] or None) if signal else None
         self.crash = Stop(callers, look_into([event.pid]), {}, event.pid, event.thread, signal, address)
-        for caller in callers:
-            self._take(caller.call)
+        calls = sorted((caller.call for caller in callers), key=lambda call: call.thread == event.thread)
         if address and all(caller.thread != event.thread for caller in callers):
-            self._take(
-                Call("read", self.members[event.pid].name, event.thread, {"pointer": address}, code=None)
-            )
+            calls.append(Call("read", self.name_of(event.pid), event.thread, {"pointer": address}, code=None))
+        self.crash.calls = tuple(calls)
+        for call in calls:
+            self._take(call)
         self._note_giving_up(event.pid, self._stalls)
 
     def _catch_up(self) -> None:
@@ -283,9 +303,10 @@ class Watch:
         for pid in stalls.views.keys() & self._living:
             self.members[pid].libraries = libraries_of(pid) or self.members[pid].libraries
         waited = {caller.thread: stalls.waited(caller) for caller in stalls.waiting}
-        for caller in stalls.stuck:
-            self._take(replace(caller.call, code=None))
-        return Stop(stalls.stuck, dict(stalls.views), waited)
+        calls = [replace(caller.call, code=None) for caller in stalls.stuck]
+        for call in calls:
+            self._take(call)
+        return Stop(stalls.stuck, dict(stalls.views), waited, calls=tuple(reversed(calls)))
 
     def _tell_of_long_wait(self) -> None:
         stalls = self._stalls

@@ -1,0 +1,96 @@
+"""What went wrong in a program that was watched. docs/symptoms.md gives the rules."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from hip_regress._calls.call import Call
+from hip_regress._calls.symptoms import Crash, Error, Hang, Leak, Symptom
+from hip_regress._diagnose.frames import is_in_rocm
+from hip_regress._diagnose.threads import show_threads
+from hip_regress._diagnose.watch import Stop, Watch
+from hip_regress._processes.child import signal_name
+from hip_regress._units import format_bytes
+
+_FATAL = ("SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT", "SIGTRAP", "SIGSYS")
+
+
+@dataclass(frozen=True)
+class Finding:
+    symptom: Symptom
+    lines: list[str]
+    # The very objects that the watch took, which failed, hung, crashed or gave back what leaked, in order.
+    calls: tuple[Call, ...] = ()
+    stop: Stop | None = None
+    is_handled: bool = False  # A call failed, and the program dealt with it. That is no symptom.
+
+    @property
+    def frames(self) -> list[str]:
+        return self.stop.frames if self.stop else []
+
+
+def failures_of(watch: Watch) -> list[Finding]:
+    """The gravest first. Those that the program has handled come last."""
+    return [*_hangs(watch), *_crashes(watch), *_leaks(watch), *_failed_calls(watch)]
+
+
+def show_stop(watch: Watch, stop: Stop) -> list[str]:
+    lines = []
+    for pid in dict.fromkeys([*(caller.pid for caller in stop.callers), *stop.views]):
+        view, calls = stop.views.get(pid), [caller.call for caller in stop.callers if caller.pid == pid]
+        doing = {stop.thread: "crashed"} if stop.pid == pid else {}
+        for call in calls:
+            if stop.thread == call.thread:
+                doing[call.thread] = f"crashed in {call}"
+            elif not stop.thread:
+                verb = "in" if call.code is None else "polling"
+                doing[call.thread] = f"{verb} {call.function} for {stop.waited[call.thread]:.0f} s"
+        if not doing and view and pid in view.threads and stop is watch.interruption:
+            doing[pid] = f"{view.threads[pid].activity}, in no HIP call"
+        lines += show_threads(watch.name_of(pid), pid, view, doing)
+    return [f"  {line}" for line in (*lines, *filter(None, [stop.note]))]
+
+
+def _hangs(watch: Watch) -> Iterator[Finding]:
+    if stop := watch.hang:
+        call, *others = dict.fromkeys(caller.call.function for caller in stop.callers)
+        symptom = Hang(call, other_calls=tuple(others), process=stop.callers[0].call.process)
+        yield Finding(symptom, [f"Hang: {symptom}.", *show_stop(watch, stop)], stop.calls, stop)
+
+
+def _crashes(watch: Watch) -> Iterator[Finding]:
+    stop = watch.crash
+    if stop is None:
+        if (watch.status or 0) < 0 and (name := signal_name(-(watch.status or 0))) in _FATAL:
+            symptom = Crash(signal=name, process=watch.program)
+            yield Finding(symptom, [f"Crash: {symptom}. Its stack could not be taken."])
+        return
+    own = [caller.call.function for caller in stop.callers if caller.thread == stop.thread]
+    frames = stop.frames
+    if own == ["exit"] and frames and not is_in_rocm(frames):
+        own = []
+    # A thread of the runtime's dies for what the others asked of it. One of the program's does not.
+    blamed = own or (sorted({caller.call.function for caller in stop.callers}) if is_in_rocm(frames) else [])
+    if watch.hang and not is_in_rocm(frames):
+        return  # the watchdog's
+    call, *others = blamed or [""]
+    symptom = Crash(call or None, stop.signal, other_calls=tuple(others), process=watch.name_of(stop.pid))
+    where = "" if blamed or is_in_rocm(frames) else ", outside any HIP call"
+    where += f", at address {stop.address:#x}" if stop.address else ""
+    where += "" if stop.signal else ": it exits from within the call"
+    yield Finding(symptom, [f"Crash: {symptom}{where}.", *show_stop(watch, stop)], stop.calls, stop)
+
+
+def _leaks(watch: Watch) -> Iterator[Finding]:
+    for card, leak in watch.gauge.leaks:
+        gpus, last = (card.device,) if len(watch.gauge.cards) > 1 else (), leak.giver
+        symptom = Leak("vram", amount=leak.amount, after=last.function, process=last.process, gpus=gpus)
+        used, held = format_bytes(leak.used), format_bytes(leak.held)
+        use = f"VRAM in use was {used}, of which the program held {held}"
+        line = f"Leak: {symptom} in {symptom.process}, which had given it back. {use}."
+        yield Finding(symptom, [line], (last,))
+
+
+def _failed_calls(watch: Watch) -> Iterator[Finding]:
+    for call in watch.trace.failures:
+        symptom = Error(call.function, call.code, process=call.process)
+        yield Finding(symptom, [f"Failed call: {call} gives {call.outcome} in {symptom.process}."], (call,))
