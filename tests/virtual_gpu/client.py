@@ -24,6 +24,7 @@ libc = ctypes.CDLL(None, use_errno=True)
 libc.mmap.restype = ctypes.c_ssize_t
 libc.mmap.argtypes = [ctypes.c_size_t] * 2 + [ctypes.c_int] * 3 + [ctypes.c_uint64]
 libc.munmap.argtypes = [ctypes.c_size_t] * 2
+libc.syscall.restype = ctypes.c_long
 
 
 def ioctl(fd, kind, number, layout, *values):
@@ -86,6 +87,13 @@ def cpu_map(offset, size, fd=None, flags=mmap.MAP_SHARED, address=0):
 
 def cpu_unmap(address, size):
     libc.munmap(address, size)
+
+
+def system_call(*arguments):
+    result = libc.syscall(*map(ctypes.c_long, arguments))
+    if result == -1:
+        raise OSError(ctypes.get_errno(), "syscall")
+    return result
 
 
 def map_over(address, size):

@@ -51,6 +51,27 @@ def test_any_part_of_a_cpu_mapping_keeps_the_buffer(gpu, client):
     assert gpu.probe.used() == 0
 
 
+def test_mapping_by_the_system_calls_number_reaches_the_driver(gpu, client):
+    """Open MPI overwrites mmap and munmap with functions that do so."""
+    mmap, munmap, shared, fixed_and_anonymous = 9, 11, 1, 0x32
+    handle, offset = client.allocate(2 * MiB)
+    render = client("render_fds[0]")
+    address, usual = (
+        client.system_call(mmap, 0, 2 * MiB, 3, shared, render, offset),
+        client.cpu_map(offset, MiB),
+    )
+    client.poke(address, "text")
+    assert client.peek(usual, 4) == "text"
+    assert client.system_call(mmap, 0, 3 * MiB, 3, shared, render, offset) == "EINVAL"
+    client.cpu_unmap(usual, MiB)
+    client.free(handle)
+    assert client.system_call(munmap, address, MiB) == 0
+    assert gpu.probe.used() == 2 * MiB
+    assert client.system_call(mmap, address + MiB, MiB, 3, fixed_and_anonymous, -1, 0) == address + MiB
+    assert gpu.probe.used() == 0
+    assert client.system_call(munmap, address + 1, MiB) == "EINVAL"
+
+
 def test_a_cpu_mapping_must_fit_its_buffer(client):
     _, offset = client.allocate(MiB)
     assert client.cpu_map(offset, 2 * MiB) == "EINVAL"

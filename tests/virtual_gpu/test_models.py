@@ -1,5 +1,7 @@
 """What the driver says of each model, and the copy engines that it has."""
 
+from pathlib import Path
+
 import pytest
 
 XGMI_QUEUE, QUEUE_ON_ENGINE = 3, 4
@@ -22,6 +24,26 @@ def test_the_ioctls_and_the_topology_describe_the_same_gpu(client, device, units
     assert (node["device_id"], node["simd_count"] // node["simd_per_cu"]) == (device, units)
     assert (info[0], info[12]) == (device, units)
     assert client.query(ENGINE, 1)[6:8] == [0xF, compute_version]
+
+
+@pytest.mark.parametrize(
+    ("config", "pci_class"), [(MI210 | {"gpus": 2}, 0x0380), (MI300X, 0x1200)], indirect=["config"]
+)
+def test_the_cards_are_listed_among_the_hosts_pci_devices(gpu, client, pci_class):
+    others = {
+        device.name
+        for device in Path("/sys/bus/pci/devices").glob("*")
+        if (device / "driver").resolve().name != "amdgpu"
+    }
+    assert set(client("os.listdir('/sys/bus/pci/devices/')")) == others | set(gpu.addresses)
+    # RCCL finds a card by this path.
+    address = gpu.addresses[-1]
+    card = client(f"os.path.realpath('/sys/class/pci_bus/{address[:7]}/../../{address}')")
+    assert card == f"/sys/devices/pci{address[:7]}/{address}"
+    assert client.read(f"{card}/class") == f"0x{pci_class:04x}00"
+    header = client(f"struct.unpack('<HH6xH52x', open('{card}/config', 'rb').read())")
+    assert header == [0x1002, properties(client, 1)["device_id"], pci_class]
+    assert int(client.read(f"{card}/fw_version/mec_fw_version"), 16) == properties(client, 1)["fw_version"]
 
 
 def test_there_is_no_graphics_ring_and_no_bios(client):

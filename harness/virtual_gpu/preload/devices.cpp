@@ -1,7 +1,8 @@
-// Replaces ioctl, mmap and munmap, to hand the device files' calls to the driver.
+// Replaces ioctl, mmap, munmap and syscall, to hand the device files' calls to the driver.
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include <atomic>
 #include <cstdarg>
@@ -112,15 +113,27 @@ VGPU_REPLACE(void*, mmap,
   return map(VGPU_NEXT(mmap), address, size, protection, flags, fd, offset);
 }
 
-VGPU_REPLACE(void*, mmap64,
-             (void* address, std::size_t size, int protection, int flags, int fd, off_t offset)) {
-  return map(VGPU_NEXT(mmap64), address, size, protection, flags, fd, offset);
-}
+// One function under two names, as in libc, so that whoever patches one has patched both.
+extern "C"
+    [[gnu::visibility("default"), gnu::alias("mmap")]] decltype(vgpu_mmap) vgpu_mmap64 __asm__("mmap64");
 
 VGPU_REPLACE(int, munmap, (void* address, std::size_t size)) {
   // First, because afterwards another thread may map a buffer at the same address.
   note_unmapped(address, size);
   return VGPU_NEXT(munmap)(address, size);
+}
+
+// A library that watches memory, as Open MPI does, overwrites the two functions above with its own, and
+// those make the system call by its number.
+long vgpu_syscall(long number, long first, long second, long third, long fourth, long fifth, long sixth) {
+  const auto pass_on = [=] { return VGPU_NEXT(syscall)(number, first, second, third, fourth, fifth, sixth); };
+  void* address = user_pointer<void>(static_cast<std::uint64_t>(first));
+  const auto size = static_cast<std::size_t>(second);
+  if (number == SYS_munmap) note_unmapped(address, size);
+  if (number != SYS_mmap) return pass_on();
+  const auto map_on_host = [=](auto...) { return user_pointer<void>(static_cast<std::uint64_t>(pass_on())); };
+  return static_cast<long>(address_of(map(map_on_host, address, size, static_cast<int>(third),
+                                          static_cast<int>(fourth), static_cast<int>(fifth), sixth)));
 }
 
 }  // namespace vgpu::preload

@@ -111,6 +111,14 @@ VGPU_REPLACE(int, statx, (int folder, const char* path, int flags, unsigned mask
 
 VGPU_REPLACE(DIR*, opendir, (const char* path)) { return VGPU_NEXT(opendir)(VGPU_INSPECTED); }
 
+VGPU_REPLACE(int, scandir, (const char* path, void* entries, void* filter, void* order)) {
+  return VGPU_NEXT(scandir)(VGPU_INSPECTED, entries, filter, order);
+}
+
+VGPU_REPLACE(int, scandir64, (const char* path, void* entries, void* filter, void* order)) {
+  return vgpu_scandir(path, entries, filter, order);
+}
+
 VGPU_REPLACE(int, access, (const char* path, int mode)) { return VGPU_NEXT(access)(VGPU_INSPECTED, mode); }
 
 VGPU_REPLACE(int, faccessat, (int folder, const char* path, int mode, int flags)) {

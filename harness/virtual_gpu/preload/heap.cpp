@@ -12,9 +12,11 @@
 #include <mutex>
 #include <new>
 
-#include "base/posix.h"
+#include "preload/session.h"
 
 namespace {
+
+using vgpu::preload::vgpu_syscall;
 
 // Blocks are powers of two. Small ones are cut from slabs, and all but the largest are kept for reuse.
 constexpr std::size_t kSlabSize = 64 << 10;
@@ -39,10 +41,10 @@ FreeBlock*& free_list(std::size_t size) {
 
 void keep(std::byte* block, std::size_t size) { free_list(size) = new (block) FreeBlock{free_list(size)}; }
 
-// By system call, because our mmap and munmap allocate.
+// By libc's own system call, because our mmap and munmap allocate.
 std::byte* map_pages(std::size_t size) {
-  const long address =
-      syscall(SYS_mmap, nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0L);
+  const long address = VGPU_NEXT(syscall)(SYS_mmap, 0, static_cast<long>(size), PROT_READ | PROT_WRITE,
+                                          MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (address == -1) throw std::bad_alloc();
   return vgpu::user_pointer<std::byte>(static_cast<std::uint64_t>(address));
 }
@@ -70,7 +72,8 @@ void release(void* pointer) {
   if (pointer == nullptr) return;
   const Header header = static_cast<Header*>(pointer)[-1];
   if (header.size > kLargestKept) {
-    syscall(SYS_munmap, header.block, header.size);
+    const auto address = static_cast<long>(vgpu::address_of(header.block));
+    VGPU_NEXT(syscall)(SYS_munmap, address, static_cast<long>(header.size), 0, 0, 0, 0);
     return;
   }
   const std::lock_guard lock(mutex);

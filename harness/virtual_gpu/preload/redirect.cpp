@@ -38,8 +38,11 @@ bool is_ours(std::string_view path, const Config& described) {
   const auto owns_path = [&](const Card& card) {
     const std::string domain_and_bus = card.pci_address.substr(0, card.pci_address.rfind(':'));
     return holds_path("/sys/bus/pci/devices/" + card.pci_address) ||
+           holds_path("/sys/class/pci_bus/" + domain_and_bus) ||
            holds_path("/sys/devices/pci" + domain_and_bus);
   };
+  // Our list of PCI devices has the host's too.
+  if (path.substr(0, path.find_last_not_of('/') + 1) == "/sys/bus/pci/devices") return true;
   return std::any_of(kTrees.begin(), kTrees.end(), holds_path) || path.starts_with("/sys/dev/char/226:") ||
          (path.starts_with("/sys/") &&
           std::any_of(described.cards.begin(), described.cards.end(), owns_path));

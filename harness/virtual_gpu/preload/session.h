@@ -8,8 +8,8 @@
 #include <exception>
 #include <optional>
 
-#include "base/errors.h"
 #include "base/config.h"
+#include "base/errors.h"
 
 // Defines a replacement under libc's name. Our own name for it avoids libc's inline and 64-bit variants.
 #define VGPU_REPLACE(result, name, parameters)                                            \
@@ -34,6 +34,10 @@ inline void* next(void*& cache, const char* name) {
   }
   return found;
 }
+
+// As in libc, six arguments are passed on, however many the caller gave.
+extern "C" [[gnu::visibility("default")]] long vgpu_syscall(long, long, long, long, long, long,
+                                                            long) __asm__("syscall");
 
 // Null unless the environment names a GPU's folder.
 const Config* config();

@@ -16,6 +16,7 @@ class Model:
     vram: int
     device_id: int
     subsystem_id: int
+    pci_class: int
     pci_revision: int
     external_revision: int
     pcie_generation: int
@@ -53,6 +54,7 @@ MODELS = {
         vram=64 * GiB,
         device_id=0x740F,
         subsystem_id=0x0C34,
+        pci_class=0x038000,
         pci_revision=2,
         external_revision=0x3D,
         pcie_generation=4,
@@ -78,6 +80,7 @@ MODELS = {
         vram=192 * GiB,
         device_id=0x74A1,
         subsystem_id=0x74A1,
+        pci_class=0x120000,
         pci_revision=0,
         external_revision=0x47,
         pcie_generation=5,
@@ -92,8 +95,7 @@ MODELS = {
         cache_line=128,
         compute_version=0x090403,
         sdma_version=0x040402,
-        # From 177 on, ROCr leaves it to the firmware to take scratch memory back, which ours cannot do.
-        firmware=166,
+        firmware=177,
         sdma_firmware=22,
         sdma_engines=2,
         xgmi_sdma_engines=14,

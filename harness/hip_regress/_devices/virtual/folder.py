@@ -1,6 +1,7 @@
 """Writes a GPU's folder: its configuration, and the tree that the library shows as /dev and /sys."""
 
 import os
+import struct
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -15,6 +16,8 @@ _FIRST_SIMD = 0x80001000
 _PCIE, _XGMI = 2, 11
 _HIVE = 0x4849_5645_0000_0001
 _SYSTEM_HEAP, _VISIBLE_VRAM_HEAP = 0, 1
+_PCI_DEVICES = "sys/bus/pci/devices"
+_MEMORY_AND_BUS_MASTER = 6
 
 _Properties = dict[str, int]
 
@@ -43,6 +46,7 @@ def write_folder(folder: Path, config: VirtualConfig) -> None:
     _write_topology(tree, config, ram)
     for card in config.cards:
         _write_card(tree, card, config.description, config.vram, gtt)
+    _list_other_devices(tree, config)
 
 
 class _Tree:
@@ -168,8 +172,12 @@ def _gpu_properties(model: Model, card: Card) -> _Properties:
     }
 
 
-def _write_card(tree: _Tree, card: Card, model: Model, vram: int, gtt: int) -> None:
-    device = f"sys/devices/pci0000:{card.pci_bus:02x}/{card.pci_address}"
+def _write_pci_device(tree: _Tree, card: Card, model: Model) -> str:
+    """What the kernel shows of any PCI device. Each card is alone on a root bus."""
+    bus = f"0000:{card.pci_bus:02x}"
+    device = f"sys/devices/pci{bus}/{card.pci_address}"
+    cpus = os.cpu_count() or 1
+    speed = f"{2**model.pcie_generation}.0 GT/s PCIe"
     tree.files(
         device,
         {
@@ -177,13 +185,49 @@ def _write_card(tree: _Tree, card: Card, model: Model, vram: int, gtt: int) -> N
             "device": hex(model.device_id),
             "subsystem_vendor": hex(_VENDOR),
             "subsystem_device": f"{model.subsystem_id:#06x}",
+            "class": f"{model.pci_class:#08x}",
             "revision": f"{model.pci_revision:#04x}",
-            "product_name": model.name,
             "max_link_width": 16,
-            "max_link_speed": f"{2**model.pcie_generation}.0 GT/s PCIe",
-            "unique_id": f"{card.gpu_id:016x}",
+            "max_link_speed": speed,
+            "current_link_width": 16,
+            "current_link_speed": speed,
+            "numa_node": -1,
+            "local_cpulist": f"0-{cpus - 1}",
+            "local_cpus": ((1 << cpus) - 1).to_bytes(-(-cpus // 32) * 4, "big").hex(",", 4),
             "uevent": f"DRIVER=amdgpu\nPCI_ID={_VENDOR:04X}:{model.device_id:04X}\n"
             f"PCI_SLOT_NAME={card.pci_address}",
+        },
+    )
+    # The header of the configuration space, which is all that a user other than root may read.
+    header = _VENDOR, model.device_id, _MEMORY_AND_BUS_MASTER, model.pci_class << 8 | model.pci_revision
+    subsystem = _VENDOR, model.subsystem_id
+    (tree.folder(device) / "config").write_bytes(struct.pack("<HHII32xHH16x", *header, *subsystem))
+    tree.folder(f"sys/devices/pci{bus}/pci_bus/{bus}")
+    tree.link(f"sys/class/pci_bus/{bus}", f"sys/devices/pci{bus}/pci_bus/{bus}")
+    tree.link(f"{device}/subsystem", "sys/bus/pci")
+    tree.link(f"{device}/driver", "sys/bus/pci/drivers/amdgpu")
+    for listing in (_PCI_DEVICES, "sys/bus/pci/drivers/amdgpu"):
+        tree.link(f"{listing}/{card.pci_address}", device)
+    return device
+
+
+def _list_other_devices(tree: _Tree, config: VirtualConfig) -> None:
+    """The host's PCI devices stay in the list, but for its own AMD GPUs."""
+    hidden = {card.pci_address for card in config.cards}
+    hidden.update(gpu.name for gpu in Path("/sys/bus/pci/drivers/amdgpu").glob("*:*"))
+    listing = tree.folder(_PCI_DEVICES)
+    for device in Path("/", _PCI_DEVICES).glob("*:*"):
+        if device.name not in hidden:
+            (listing / device.name).symlink_to(device)
+
+
+def _write_card(tree: _Tree, card: Card, model: Model, vram: int, gtt: int) -> None:
+    device = _write_pci_device(tree, card, model)
+    tree.files(
+        device,
+        {
+            "product_name": model.name,
+            "unique_id": f"{card.gpu_id:016x}",
             "mem_info_vram_total": vram,
             "mem_info_vis_vram_total": vram,
             "mem_info_gtt_total": gtt,
@@ -197,10 +241,8 @@ def _write_card(tree: _Tree, card: Card, model: Model, vram: int, gtt: int) -> N
         tree.files(device, {"current_compute_partition": "SPX", "current_memory_partition": "NPS1"})
     if model.xgmi_wiring:
         tree.files(device, {"xgmi_physical_id": card.index})
-    tree.link(f"{device}/subsystem", "sys/bus/pci")
-    tree.link(f"{device}/driver", "sys/bus/pci/drivers/amdgpu")
-    for listing in ("sys/bus/pci/devices", "sys/bus/pci/drivers/amdgpu"):
-        tree.link(f"{listing}/{card.pci_address}", device)
+    firmware = {"mec_fw_version": model.firmware, "sdma_fw_version": model.sdma_firmware}
+    tree.files(f"{device}/fw_version", {name: f"{version:#010x}" for name, version in firmware.items()})
     for name, minor in (
         (f"card{card.index}", card.index),
         (f"renderD{card.render_minor}", card.render_minor),
