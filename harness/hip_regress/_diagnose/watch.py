@@ -18,6 +18,7 @@ from hip_regress._diagnose.activity import virtual_queues
 from hip_regress._diagnose.frames import without_ours
 from hip_regress._diagnose.gauge import Gauge
 from hip_regress._diagnose.holdings import Holdings
+from hip_regress._diagnose.setup_facts import Sharing
 from hip_regress._diagnose.stalls import MOST_LOOKED_INTO, Excuse, Stalls
 from hip_regress._diagnose.trace import Trace
 from hip_regress._follow.board import Posting, Topic
@@ -88,6 +89,7 @@ class Watch:
     ) -> None:
         self.trace = Trace()
         self.history = History(triggers, Visibility(True, True, device.info.vram_total, len(lease.probes)))
+        self.sharing = Sharing(self.history.state)
         self.members: dict[int, Member] = {}
         self.hang: Stop | None = None
         self.crash: Stop | None = None
@@ -200,6 +202,7 @@ class Watch:
             self.members[pid].held = self._holdings.summary(self.members[pid].name)
 
     def _take(self, call: Call) -> None:
+        self.sharing.add(call)
         self._holdings.add(call, self.history.add(call))
         if call.code is not None and is_gpu_call(call.function):
             self.trace.add(call)
@@ -238,6 +241,7 @@ class Watch:
             self._end(pid)
         parent = family.forked_from(pid)
         self.members[pid] = Member(pid, self._following.admit(pid), libraries_of(pid))
+        self.sharing.admit(self.members[pid].name, pid, self.members[pid].variables)
         if parent in self._living:
             self._take(Call("fork", self.members[parent].name, 0, {"child": self.members[pid].name}))
         self._living.add(pid)

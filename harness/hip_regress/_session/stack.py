@@ -171,7 +171,7 @@ _UNTOUCHED = b"\xff" * _HANDLE.size
 
 def ipc_mode_of(session: Session, worker: Worker, release: Release) -> IpcMode | None:
     """None where it cannot be told. The worker may not survive this."""
-    return _observed(session, worker) or _implied(release, session.supervisor.environment)
+    return _observed(session, worker) or implied_ipc_mode(release, session.supervisor.environment)
 
 
 def _observed(session: Session, worker: Worker) -> IpcMode | None:
@@ -193,7 +193,7 @@ def _observed(session: Session, worker: Worker) -> IpcMode | None:
     return IpcMode.LEGACY if returned and handle != _UNTOUCHED else None
 
 
-def _implied(release: Release, environment: Mapping[str, str]) -> IpcMode | None:
+def implied_ipc_mode(release: Release, environment: Mapping[str, str]) -> IpcMode | None:
     """From 7.2 on the default depends on the build, and AMD's development builds have gone both ways."""
     if release < Release(6, 3):
         return IpcMode.LEGACY
