@@ -31,6 +31,9 @@ def test_relaunch(workers: Workers, vram: Vram, launch: str) -> None:
         worker.expect_bytes(result, MiB, 0xA1)
 
     run_graph()
+    # The thread that runs host functions also lets go of finished work, which would outlast the trim.
+    worker.release(worker.hold(stream))
+    worker.hipStreamSynchronize(stream)
     worker.hipDeviceGraphMemTrim()
     if launch == "repeated":
         with under_test(), vram.returns(size):
