@@ -20,7 +20,7 @@ from hip_regress._runtimes import conda, debian
 from hip_regress._runtimes.download import Downloader
 from hip_regress._runtimes.libraries import ROCM_LIBRARIES, loaded_with, names_of
 from hip_regress._runtimes.pin import Pin
-from hip_regress._runtimes.pinned import GLIBC, LOCK_FILES
+from hip_regress._runtimes.pinned import GLIBC, LOCK_FILES, packages_of
 
 _CONDA = {version: f"hip-runtime-amd=={version}" for version in ("6.0.2", "6.1.0", "6.3.3")}
 _CONDA["rocm-smi"] = "rocm-smi==7.0.2"
@@ -41,9 +41,18 @@ _DEBIAN = {
     "ucx": "ucx-utils",
     "hipcc": "hipcc libamdhip64-dev",
     _HEADERS: "libamdhip64-dev libhsa-runtime-dev",
+    "rccl": "librccl1",
+    "openmpi": "openmpi-bin",
+    "mooncake-libraries": "libibverbs1 libnuma1",
 }
-_ON_7_2_4 = ("7.2.4", "hipcc")
-_EXPERIMENTAL = ("hipcc", "libamdhip64-", "libhiprtc", "libhsa-runtime", "libamd-comgr", "rocm-device-libs")
+_ON_7_2_4 = ("7.2.4", "hipcc", "rccl")
+_EXPERIMENTAL = (
+    *("hipcc", "libamdhip64-", "libhiprtc", "libhsa-runtime", "libamd-comgr", "rocm-device-libs"),
+    *("librccl", "librocm-smi"),
+)
+# The software that `--real` runs takes HIP and ROCr from the stack under test, and starts no service.
+_CLIENTS = ("rccl", "openmpi", "mooncake-libraries")
+_NOT_FOR_CLIENTS = ("libamdhip64-", "libhsa-runtime", "libhwloc-plugins", "perl", "openssh", "systemd")
 # How the names of packages begin that the machine has its own of, or that nothing here loads.
 _LEFT_OUT = (
     *("libc6", "libc-", "gcc-", "binutils", "python3", "libstdc++-", "libgcc-1", "libobjc-"),
@@ -88,19 +97,20 @@ async def _conda_packages(request: str) -> list[conda.Package]:
     ]
 
 
-def _debian_entries() -> Iterator[tuple[str, list[debian.Package]]]:
+def _debian_entries(wanted: Sequence[str]) -> Iterator[tuple[str, list[debian.Package]]]:
     mirror = debian.mirrors()[0]
     with tempfile.TemporaryDirectory() as folder:
         testing, experimental = (
             _index(mirror, suite, Path(folder, suite)) for suite in ("testing", "experimental")
         )
     newer = {name: fields for name, fields in experimental.items() if name.startswith(_EXPERIMENTAL)}
-    for entry, request in _DEBIAN.items():
+    for entry in wanted:
         index = testing | newer if entry in _ON_7_2_4 else testing
-        names = request.split()
+        names = _DEBIAN[entry].split()
+        left_out = _LEFT_OUT + _NOT_FOR_CLIENTS if entry in _CLIENTS else _LEFT_OUT
         for name in () if entry == _HEADERS else names:
             for first, *_ in index[name].relations["depends"] or ():
-                if first["name"] not in names and not first["name"].startswith(_LEFT_OUT):
+                if first["name"] not in names and not first["name"].startswith(left_out):
                     names.append(first["name"])
         yield entry, [_debian_package(mirror, index[name]) for name in sorted(names)]
 
@@ -146,7 +156,9 @@ def _text(entry: str, packages: Sequence[Pin]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source", choices=("conda", "debian", "python"))
-    source = parser.parse_args().source
+    parser.add_argument("entries", nargs="*", help="of Debian's, pin only these anew (default: all)")
+    arguments = parser.parse_args()
+    source = arguments.source
     if source == "conda":
         path = LOCK_FILES[conda]
         entries = [_text(entry, asyncio.run(_conda_packages(request))) for entry, request in _CONDA.items()]
@@ -157,7 +169,8 @@ def main() -> None:
         ]
     else:
         path = LOCK_FILES[debian]
-        entries = [_text(*entry) for entry in _debian_entries()]
+        renewed = dict(_debian_entries(arguments.entries or list(_DEBIAN)))
+        entries = [_text(entry, renewed.get(entry) or packages_of(entry)) for entry in _DEBIAN]
     path.write_text("{\n" + ",\n".join(entries) + "\n}\n")
 
 
