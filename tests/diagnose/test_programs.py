@@ -110,7 +110,8 @@ def test_a_forked_childs_crash_counts_until_it_becomes_another_program(watch, ch
 
 
 def test_a_failed_call_is_seen_through_hip_python(watch):
-    symptom, report = watch(sys.executable, "-c", "from hip import hip; hip.hipSetDevice(9)", runtime="6.0.2")
+    script = "from hip import hip; exit(hip.hipSetDevice(9)[0])"
+    symptom, report = watch(sys.executable, "-c", script, runtime="6.0.2")
     assert Error("hipSetDevice", 101).matches(symptom)
     assert "hipSetDevice(device=9)" in report
 
@@ -118,4 +119,4 @@ def test_a_failed_call_is_seen_through_hip_python(watch):
 def test_answers_and_retries_are_no_failures(watch, scenes):
     symptom, report = watch(scenes, "ask-and-retry")
     assert symptom is None
-    assert "and then succeeded" in report
+    assert "Handled by the program: hipMalloc(size=40.0 GiB) gives error 2" in report

@@ -7,11 +7,12 @@ from hip_regress._calls.call import Call
 from hip_regress._calls.symptoms import Crash, Error, Hang, Leak, Symptom
 from hip_regress._diagnose.frames import is_in_rocm
 from hip_regress._diagnose.threads import show_threads
-from hip_regress._diagnose.watch import Stop, Watch
+from hip_regress._diagnose.watch import Member, Stop, Watch
 from hip_regress._processes.child import signal_name
 from hip_regress._units import format_bytes
 
 _FATAL = ("SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT", "SIGTRAP", "SIGSYS")
+_MOST_OF_A_KIND = 16  # Of more, the earliest and the latest are kept.
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,24 @@ def _leaks(watch: Watch) -> Iterator[Finding]:
 
 
 def _failed_calls(watch: Watch) -> Iterator[Finding]:
-    for call in watch.trace.failures:
-        symptom = Error(call.function, call.code, process=call.process)
-        yield Finding(symptom, [f"Failed call: {call} gives {call.outcome} in {symptom.process}."], (call,))
+    failed = {member.name for member in watch.members.values() if _has_failed(watch, member)}
+    is_explained = bool(watch.hang or watch.crash or watch.asked_to_end_by)
+    fatal, handled = watch.setbacks.judge(failed, watch.status != 0, is_explained)
+    for calls, is_handled in ((fatal, False), (handled, True)):
+        kinds: dict[object, Call] = {}
+        for call in calls:
+            kinds.setdefault((call.function, call.code, None if is_handled else call.origin.test), call)
+        shown = list(kinds.values())
+        del shown[_MOST_OF_A_KIND // 2 : -_MOST_OF_A_KIND // 2]
+        for call in shown:
+            heading = "Handled by the program" if is_handled else "Failed call"
+            line = f"{heading}: {call} gives {call.outcome} in {call.process}."
+            symptom = Error(call.function, call.code, process=call.process)
+            yield Finding(symptom, [line], (call,), is_handled=is_handled)
+
+
+def _has_failed(watch: Watch, member: Member) -> bool:
+    """One that was killed, or that did not tell its status, has fared as the command has."""
+    if watch.crash and watch.crash.pid == member.pid:
+        return True
+    return (watch.status if member.status is None or member.pid == watch.pid else member.status) != 0

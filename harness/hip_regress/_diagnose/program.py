@@ -125,8 +125,6 @@ class _Account:
 
     def _asides(self) -> Iterator[str]:
         trace = self._watch.trace
-        for (function, code), _ in trace.recovered.items():
-            yield f"Not a failure: {function} gave {describe_code(code)}, and then succeeded."
         if answers := [f"{function} gave {describe_code(code)}" for function, code in trace.harmless]:
             yield f"Answers, not failures: {'; '.join(answers)}."
         for member in [member for member in self._watch.members.values() if member.held][:_MOST_HOLDERS]:

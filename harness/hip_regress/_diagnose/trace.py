@@ -23,14 +23,17 @@ _QUESTIONS = {
     "hipEventElapsedTime": Code.hipErrorNotReady,
 }
 # Every later call repeats these.
-_STICKY = (Code.hipErrorIllegalAddress, Code.hipErrorLaunchFailure, Code.hipErrorAssert)
+STICKY = (Code.hipErrorIllegalAddress, Code.hipErrorLaunchFailure, Code.hipErrorAssert)
+
+
+def is_answer(call: Call) -> bool:
+    return call.code in _HARMLESS or _QUESTIONS.get(call.function) == call.code
 
 
 class Trace:
     def __init__(self) -> None:
         self.counts = Counter[str]()
         self.harmless: dict[tuple[str, int], Call] = {}
-        self.recovered: dict[tuple[str, int], Call] = {}
         self._first: list[Call] = []
         self._last: deque[Call] = deque(maxlen=_LAST)
         self._failures: dict[tuple[str, int], Call] = {}
@@ -59,11 +62,10 @@ class Trace:
 
     def _note_failure(self, call: Call) -> bool:
         assert call.code
-        key = ("" if call.code in _STICKY else call.function, call.code)
-        is_harmless = call.code in _HARMLESS or _QUESTIONS.get(call.function) == call.code
+        key = ("" if call.code in STICKY else call.function, call.code)
         if call.code == Code.hipErrorOutOfMemory:
             self._out_of_memory[call.process, call.function] = call
-        return (self.harmless if is_harmless else self._failures).setdefault(key, call) is call
+        return (self.harmless if is_answer(call) else self._failures).setdefault(key, call) is call
 
     def _note_recovery(self, call: Call) -> None:
         """A caching allocator, such as PyTorch's, empties its cache and asks again."""
@@ -71,5 +73,4 @@ class Trace:
         if failed and call.arguments.get("size", -1) >= failed.arguments.get("size", 0):
             del self._out_of_memory[call.process, call.function]
             if not any(function == call.function for _, function in self._out_of_memory):
-                key = (call.function, int(Code.hipErrorOutOfMemory))
-                self.recovered[key] = self._failures.pop(key, failed)
+                self._failures.pop((call.function, Code.hipErrorOutOfMemory), None)

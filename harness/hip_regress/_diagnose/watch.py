@@ -18,6 +18,7 @@ from hip_regress._diagnose.activity import virtual_queues
 from hip_regress._diagnose.frames import without_ours
 from hip_regress._diagnose.gauge import Gauge
 from hip_regress._diagnose.holdings import Holdings
+from hip_regress._diagnose.setbacks import Setbacks
 from hip_regress._diagnose.setup_facts import Sharing
 from hip_regress._diagnose.stalls import MOST_LOOKED_INTO, Excuse, Stalls
 from hip_regress._diagnose.trace import Trace
@@ -46,6 +47,7 @@ class Member:
     variables: dict[str, str] = field(default_factory=dict)  # at its first call
     has_ended: bool = False
     has_exited: bool = False  # rather than died
+    status: int | None = None  # with which it has exited, if it told us
     was_dismissed: bool = False  # by a signal from another process of the program
     held: Counter[str] = field(default_factory=Counter)  # at its end
 
@@ -87,7 +89,7 @@ class Watch:
         tell: Callable[[str], None],
         triggers: list[When],
     ) -> None:
-        self.trace = Trace()
+        self.trace, self.setbacks = Trace(), Setbacks()
         self.history = History(triggers, Visibility(True, True, device.info.vram_total, len(lease.probes)))
         self.sharing = Sharing(self.history.state)
         self.members: dict[int, Member] = {}
@@ -206,6 +208,7 @@ class Watch:
         self._holdings.add(call, self.history.add(call))
         if call.code is not None and is_gpu_call(call.function):
             self.trace.add(call)
+            self.setbacks.add(call)
 
     def _read_journal(self) -> None:
         for entry in self._following.read():
@@ -222,6 +225,7 @@ class Watch:
                 self.gauge.note_overhead(entry.thread, entry.event == Topic.OVERHEAD_ENDS)
             elif entry.event == Topic.EXIT and not entry.code:
                 self._is_exiting = self.members[entry.pid].has_exited = True
+                self.members[entry.pid].status = entry.words[0] % 256 if entry.words[0] else None
                 self.members[entry.pid].libraries = libraries_of(entry.pid)
             elif not self.crash and self._is_of_interest(entry.pid):
                 self._note_crash(entry, signal_name(entry.code) if entry.event == Topic.CRASH else None)
