@@ -31,7 +31,7 @@ _OLDEST_GLIBC = "2.17"
 _PYTHONS = {"oldest": "python=3.10", "newest": "python[build=*_cp3??]"}
 _PYTHON_LOCK = Path(__file__).parents[1] / "tests/runtimes/python.lock.json"
 
-_HEADERS = "headers-6.4.3"  # for a test that only compiles, so without what they depend on
+_HEADERS = ("headers-6.4.3", "headers-7.2.4")  # without what they depend on, which the releases have
 # Packages come from testing, apart from those in _EXPERIMENTAL for the entries that ask for 7.2.4.
 _DEBIAN = {
     GLIBC: "libc6 libstdc++6",
@@ -40,12 +40,12 @@ _DEBIAN = {
     "amd-smi": "amd-smi",
     "ucx": "ucx-utils",
     "hipcc": "hipcc libamdhip64-dev",
-    _HEADERS: "libamdhip64-dev libhsa-runtime-dev",
+    **dict.fromkeys(_HEADERS, "libamdhip64-dev libhsa-runtime-dev"),
     "rccl": "librccl1",
     "openmpi": "openmpi-bin",
     "mooncake-libraries": "libibverbs1 libnuma1",
 }
-_ON_7_2_4 = ("7.2.4", "hipcc", "rccl")
+_ON_7_2_4 = ("7.2.4", "headers-7.2.4", "hipcc", "rccl")
 _EXPERIMENTAL = (
     *("hipcc", "libamdhip64-", "libhiprtc", "libhsa-runtime", "libamd-comgr", "rocm-device-libs"),
     *("librccl", "librocm-smi"),
@@ -108,7 +108,7 @@ def _debian_entries(wanted: Sequence[str]) -> Iterator[tuple[str, list[debian.Pa
         index = testing | newer if entry in _ON_7_2_4 else testing
         names = _DEBIAN[entry].split()
         left_out = _LEFT_OUT + _NOT_FOR_CLIENTS if entry in _CLIENTS else _LEFT_OUT
-        for name in () if entry == _HEADERS else names:
+        for name in () if entry in _HEADERS else names:
             for first, *_ in index[name].relations["depends"] or ():
                 if first["name"] not in names and not first["name"].startswith(left_out):
                     names.append(first["name"])

@@ -18,7 +18,7 @@ from hip_regress._calls.rocr import RocrCalls
 from hip_regress._runtimes.pinned import install
 from hip_regress._worker.caller import _Storage
 
-PACKAGES = {"6.4.3": "headers-6.4.3", "7.2.4": "hipcc"}
+PACKAGES = {"6.4.3": "headers-6.4.3", "7.2.4": "headers-7.2.4"}
 LACKING = {
     "6.4.3": {
         *("hipMemGetHandleForAddressRange", "hipMemRangeHandleType", "hipMemRangeHandleTypeDmaBufFd"),

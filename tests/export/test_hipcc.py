@@ -150,8 +150,12 @@ def test_the_pages_recipes(shell):
     assert (second.returncode, second.stdout) == (BUG, shown.replace("7.2.53211", "6.1.40091")), second.stderr
 
 
-def test_hipcc_by_its_full_path_builds_for_the_virtual_gpu(shell, built):
+@pytest.mark.parametrize("is_pinned", [pytest.param(True, marks=pytest.mark.exhaustive), False])
+def test_the_machines_hipcc_by_its_full_path_builds_for_the_virtual_gpu(shell, built, is_pinned):
     built("IPC-004")
+    runtime = "6.3.3" if is_pinned else _runtimes.resolve("6.3.3").root
     line = '"$0" -O1 ipc_004.cpp -o under_exec && ./under_exec'
-    done = shell(f"hip-regress exec --runtime 6.3.3 --model mi300x -- sh -c '{line}' \"$(command -v hipcc)\"")
+    done = shell(
+        f"hip-regress exec --runtime {runtime} --model mi300x -- sh -c '{line}' \"$(command -v hipcc)\""
+    )
     assert done.stdout == "HIP 6.3.42134\nPASS: the behaviour is correct\n", done.stderr

@@ -8,7 +8,7 @@ from hip_regress._cache import cache_root, cached
 from hip_regress._devices.virtual.build import library
 from hip_regress._errors import HarnessError
 from hip_regress._runtimes import resolve
-from hip_regress._runtimes.command import hipcc_environment
+from hip_regress._runtimes.command import Command
 
 DAMAGES = {
     "cut short": lambda folder: os.truncate(folder / "lib/real", 2),
@@ -60,16 +60,15 @@ def test_damage_that_cannot_be_repaired_is_one_error(folder, monkeypatch, capsys
     assert not capsys.readouterr().err
 
 
-def test_a_machines_hipcc_does_not_stop_exec_on_a_read_only_cache(tmp_path, monkeypatch):
+def test_a_read_only_cache_does_not_stop_a_command_that_builds_nothing(tmp_path, monkeypatch, capsys):
     def read_only(path):
         raise OSError(30, "Read-only file system")
 
     runtime = resolve("6.3.3")
-    (tmp_path / "hipcc").touch(0o700)
-    monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.delenv("HCC_AMDGPU_TARGET", raising=False)
+    monkeypatch.setenv("HIP_REGRESS_CACHE", str(tmp_path))
     monkeypatch.setattr(_cache, "FileLock", read_only)
-    assert hipcc_environment(runtime, "gfx90a", "./program") == {"HCC_AMDGPU_TARGET": "gfx90a"}
+    assert Command.of(runtime, ["./program"], "gfx90a", {}).environment["ROCM_PATH"] == str(runtime.root)
+    assert "cannot build against this ROCm: cannot write to the cache" in capsys.readouterr().err
 
 
 def test_run_survives_a_truncated_virtual_gpu(hip_regress, tmp_path):

@@ -9,6 +9,7 @@ from hip_regress._devices.virtual import VirtualGpu
 from hip_regress._devices.virtual.config import DRM_MINOR, MAX_GPUS
 from hip_regress._errors import UsageError
 from hip_regress._processes import family
+from hip_regress._processes.loaded_hip import LoadedHip
 from hip_regress._processes.workspace import Workspace
 from hip_regress._reports.screen import say
 from hip_regress._runtimes.command import Command
@@ -60,10 +61,12 @@ def execute(arguments: argparse.Namespace) -> int:
     command.check()
     with Workspace() as workspace, workspace.owning():
         scratch = workspace.new_scratch()
+        loaded = LoadedHip(scratch)
         with VirtualGpu(scratch, config) as gpu:
             with family.start(command, gpu.environment, scratch, _PATIENCE, _tell) as program:
                 returncode = program.wait()
             gpu.check()
+        command.check_loaded(loaded.libraries())
     return command.exit_status(returncode)
 
 

@@ -15,6 +15,8 @@ from hip_regress._devices.virtual import build
 from hip_regress._errors import HipRegressError
 from hip_regress._package import KERNELS, VIRTUAL_GPU_SOURCE
 from hip_regress._reports.screen import say
+from hip_regress._runtimes import hipcc, sdk
+from hip_regress._runtimes.pinned import GLIBC, install
 
 _REMARKS = {
     _runtimes.DEFAULT: " (the default without an AMD GPU)",
@@ -28,7 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--install",
         nargs="*",
         metavar="VERSION",
-        help="install these (default: the pinned ones) now, for later use without a network",
+        help="install these (default: the pinned ones) or hipcc now, for later use without a network",
     )
     action.add_argument(
         "--cache-key",
@@ -45,8 +47,14 @@ def execute(arguments: argparse.Namespace) -> int:
     runtimes = {}
     if arguments.install is not None:
         for version in arguments.install or _runtimes.PINNED:
+            if version == hipcc.HIPCC:
+                hipcc.prepare()
+                install(GLIBC)  # The cache may be for a machine with an older one.
+                continue
             runtimes[version] = _runtimes.resolve(version)
             runtimes[version].prepare()
+            if sdk.is_pinned(runtimes[version]):
+                sdk.tree_of(runtimes[version])
     for version in _runtimes.PINNED:
         state = (
             _runtimes.resolve(version).root if _runtimes.is_installed(version) else "installs on first use"
@@ -69,6 +77,7 @@ def _cache_key() -> str:
     files = [
         Path(build.__file__),
         *installer.glob("*.*"),
+        *sdk.TEMPLATES.iterdir(),
         *(path for kind in ("cpp", "h") for path in installer.parent.glob(f"*/*.{kind}")),
         *VIRTUAL_GPU_SOURCE.rglob("*.*"),
         *KERNELS.glob("*.*"),

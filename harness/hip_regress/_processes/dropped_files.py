@@ -1,4 +1,4 @@
-"""The library that sees which files the runtime creates in a process."""
+"""The library that sees which files the runtime creates in a process, and which HIP that has loaded."""
 
 import contextlib
 import functools
@@ -11,7 +11,7 @@ from hip_regress._compiler import Compiler
 from hip_regress._errors import HarnessError
 from hip_regress._runtimes.loader import preloadable
 
-_SOURCE = Path(__file__).with_suffix(".cpp")
+_SOURCES = [Path(__file__).with_name(name) for name in ("dropped_files.cpp", "loaded_hip.cpp")]
 _LIBRARY = "dropped_files.so"
 # It must bring no C++ library with it, since ROCm may need a newer one.
 _BUILD = ("-O1", "-shared", "-fPIC", "-fno-exceptions", "-Wl,--as-needed")
@@ -31,10 +31,10 @@ def watched(environment: Mapping[str, str]) -> dict[str, str]:
 @functools.cache
 def _library(_cache: Path) -> str | None:
     def build(folder: Path) -> None:
-        arguments = [*_BUILD, str(_SOURCE), "-o", str(folder / _LIBRARY), *_LINK]
+        arguments = [*_BUILD, *map(str, _SOURCES), "-o", str(folder / _LIBRARY), *_LINK]
         Compiler("the watch on the runtime's files").run(arguments, folder)
 
-    key = hashlib.sha256(repr((_BUILD, _LINK)).encode() + _SOURCE.read_bytes()).hexdigest()[:16]
+    key = hashlib.sha256(repr((_BUILD, _LINK, *map(Path.read_bytes, _SOURCES))).encode()).hexdigest()[:16]
     try:
         return preloadable(cached(f"dropped-files/{key}", build) / _LIBRARY, _OPEN_FOR_GOOD)
     except (HarnessError, OSError):

@@ -1,4 +1,4 @@
-"""Starts a user's command on a runtime, with the machine's hipcc set to build for that runtime."""
+"""Starts a user's command on a runtime, with the compilers set to build for that runtime."""
 
 import hashlib
 import os
@@ -6,7 +6,8 @@ import re
 import shlex
 import shutil
 import subprocess
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,8 +15,9 @@ from typing import Any
 
 from hip_regress._cache import cached
 from hip_regress._errors import HarnessError, UsageError
-from hip_regress._release import Release
-from hip_regress._runtimes.mixing import check_pairing, check_program
+from hip_regress._runtimes import sdk
+from hip_regress._runtimes.hipcc import code_object_flags
+from hip_regress._runtimes.mixing import check_pairing, check_program, check_same_hip
 from hip_regress._runtimes.runtime import Runtime
 
 _LOADER_FAILURE = 127  # the exit status of a program that lacks a library or a symbol
@@ -34,8 +36,8 @@ class Command:
         cls, runtime: Runtime, words: Sequence[str], target: str, variables: Mapping[str, str]
     ) -> "Command":
         """A hipcc that it runs builds for the GPU `target`. `variables` are added to its environment."""
-        hipcc = hipcc_environment(runtime, target, words[0])
-        return cls(runtime, words, {**os.environ, **runtime.environment(), **variables, **hipcc})
+        building = _build_environment(runtime, target, words[0])
+        return cls(runtime, words, {**os.environ, **runtime.environment(), **variables, **building})
 
     def check(self) -> None:
         """Raises if the program that it plainly starts would load another runtime than this one."""
@@ -48,6 +50,11 @@ class Command:
             if program and os.path.basename(program) not in _LAUNCHERS:
                 check_program(self.runtime, Path(program), self.environment)
                 return
+
+    def check_loaded(self, libraries: Iterable[Path]) -> None:
+        """Raises if one of the HIP libraries that its processes have loaded is not this runtime's."""
+        if not any(word.startswith("LD_") for word in self.words):  # Then it chooses its libraries itself.
+            check_same_hip(self.runtime, libraries)
 
     def start(self, variables: Mapping[str, str], **settings: Any) -> subprocess.Popen[bytes]:
         """`variables` are added, such as a device's. `settings` are Popen's."""
@@ -65,34 +72,38 @@ class Command:
         return returncode if returncode >= 0 else 128 - returncode
 
 
-def hipcc_environment(runtime: Runtime, target: str, program: str) -> dict[str, str]:
-    """`program` is about to run, and may be a hipcc that is not on PATH.
+def _build_environment(runtime: Runtime, target: str, program: str) -> dict[str, str]:
+    variables = {"HCC_AMDGPU_TARGET": os.environ.get("HCC_AMDGPU_TARGET", target)}
+    try:
+        found = sdk.environment(runtime) if sdk.is_pinned(runtime) else _machines_hipcc(runtime, program)
+    except HarnessError as error:  # A warm cache may be read-only or offline, and few commands build.
+        print(f"hip-regress: the command runs, but cannot build against this ROCm: {error}", file=sys.stderr)
+        return variables
+    return variables | found
+
+
+def _machines_hipcc(runtime: Runtime, program: str) -> dict[str, str]:
+    """For a runtime that is not pinned. `program` is about to run, and may be a hipcc that is not on PATH.
 
     hipcc and clang look for their own files in ROCM_PATH, which must name the runtime for hip-python and for
     users' programs. So they start through scripts that first put back the variables that they came with.
     """
     hipcc = shutil.which(program if os.path.basename(program) == "hipcc" else "hipcc")
-    if hipcc is None:
+    if hipcc is None or (runtime.root / "llvm/bin").is_dir():  # hipcc finds a runtime's own compiler
         return {}
-    variables = {"HCC_AMDGPU_TARGET": os.environ.get("HCC_AMDGPU_TARGET", target)}
-    if (runtime.root / "llvm/bin").is_dir():  # the runtime has a compiler of its own, which hipcc will find
-        return variables
     scripts = _hipcc_scripts(Path(hipcc).absolute())
     key = hashlib.sha256(repr(scripts).encode()).hexdigest()[:16]
-    try:
-        folder = cached(f"hipcc/{key}", partial(_write_scripts, scripts))
-    except HarnessError:  # a warm cache may be read-only, and few programs need hipcc
-        return variables
+    folder = cached(f"hipcc/{key}", partial(_write_scripts, scripts))
     # With --as-needed, the linker drops hipcc's own HIP, which comes later.
     link = ["-Xlinker", str(runtime.library), "-Wl,--as-needed,--allow-shlib-undefined"]
-    variables |= {
+    variables = {
         "PATH": os.pathsep.join([str(folder / "bin"), *os.get_exec_path()]),
         "HIP_CLANG_PATH": str(folder),  # for a hipcc that is called by its full path
         "HIPCC_LINK_FLAGS_APPEND": f"{shlex.join(link)} {os.environ.get('HIPCC_LINK_FLAGS_APPEND', '')}",
     }
-    if runtime.release and runtime.release < Release(6, 4):  # it cannot load a newer clang's default
+    if flags := code_object_flags(runtime.release):
         inherited = os.environ.get("HIPCC_COMPILE_FLAGS_APPEND", "")
-        variables["HIPCC_COMPILE_FLAGS_APPEND"] = f"-mcode-object-version=5 {inherited}"
+        variables["HIPCC_COMPILE_FLAGS_APPEND"] = " ".join([*flags, inherited])
     return variables
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hip_regress._errors import HarnessError, UsageError
 from hip_regress._release import Release
-from hip_regress._runtimes import archives, wheels
+from hip_regress._runtimes import archives, sdk, wheels
 from hip_regress._runtimes.identify import LIBRARY_FOLDERS, release_of, root_of
 from hip_regress._runtimes.libraries import HIP, ROCR, names_of
 from hip_regress._runtimes.mixing import unfound
@@ -164,7 +164,8 @@ def _usual_places(system_root: Path) -> Iterator[tuple[Path, str]]:
 
 def _at(path: Path, origin: str, stated: Release | None) -> Runtime | None:
     """The runtime of a tree, given its root, its library folder or the library itself."""
-    path = Path(os.path.realpath(path))
+    behind_sdk = path / sdk.RUNTIME_LINK
+    path = Path(os.path.realpath(behind_sdk if os.path.islink(behind_sdk) else path))
     if os.path.isfile(path):
         found = [path] if path.name.startswith(f"{HIP}.so") else []
     else:

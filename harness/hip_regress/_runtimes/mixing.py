@@ -1,5 +1,6 @@
 """A verdict is about one release, so a process must not take ROCm's libraries from two."""
 
+import filecmp
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -87,7 +88,7 @@ def check_program(runtime: Runtime, program: Path, environment: Mapping[str, str
     for name, path in linking_of(program, environment).files.items():
         if not name.startswith(f"{HIP}.so") or path == runtime.library:
             continue
-        wanted = f"ROCm {runtime.release}" if runtime.release else str(runtime.root)
+        wanted = _title(runtime)
         if path and (runtime.library.parent / name).exists():
             raise HarnessError(
                 f"{program} would load {path} in place of the HIP of {wanted}; link it without an RPATH "
@@ -100,3 +101,17 @@ def check_program(runtime: Runtime, program: Path, environment: Mapping[str, str
             f"{program} is built for HIP {major} ({name}), which {wanted} does not have; "
             f"give --runtime {choices}, or run hipcc under this same `exec` to build it again"
         )
+
+
+def check_same_hip(runtime: Runtime, loaded: Iterable[Path]) -> None:
+    """For a command that has ended. A copy of the runtime's library will do."""
+    for path in sorted(loaded):
+        if path != runtime.library and not (path.is_file() and filecmp.cmp(path, runtime.library, False)):
+            raise HarnessError(
+                f"the command loaded {path}, so its result is not that of {_title(runtime)}; build it again "
+                f"under this same `exec`, or give --runtime {path.parent} if it brings its own ROCm"
+            )
+
+
+def _title(runtime: Runtime) -> str:
+    return f"ROCm {runtime.release}" if runtime.release else str(runtime.root)
