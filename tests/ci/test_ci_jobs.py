@@ -8,10 +8,11 @@ import pytest
 import yaml
 from rattler.package_streaming import extract
 
-from hip_regress._runtimes import conda, find_system
+from hip_regress._runtimes import conda, find_system, sdk
 from hip_regress._runtimes.download import download
 
 CI = Path(__file__).parents[2] / "ci"
+EXAMPLE = CI.with_name("examples") / "kvcache"
 PATH = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
 ACTIONLINT = conda.Package(
     name="actionlint",
@@ -181,13 +182,15 @@ def test_install_keeps_the_images_rocm_wheels_in_sight(tmp_path, monkeypatch):
 def test_actionlint_accepts_the_workflows(tmp_path):
     archive = download([ACTIONLINT], conda.MIRROR_VARIABLE)[0]
     extract(archive, tmp_path)
-    workflows = sorted(CI.glob("github/*.yml"))
+    workflows = [*CI.glob("github/*.yml"), EXAMPLE / "ci/github.yml"]
     done = run(tmp_path / "bin/actionlint", *workflows)
-    assert len(workflows) == 4 and done.returncode == 0, done.stdout + done.stderr
+    assert len(workflows) == 5 and done.returncode == 0, done.stdout + done.stderr
 
 
 def test_shellcheck_accepts_the_scripts_and_gitlabs_jobs():
-    jobs = yaml.safe_load((CI / "gitlab/hip-regress.yml").read_text()).values()
+    files = CI / "gitlab/hip-regress.yml", EXAMPLE / "ci/gitlab.yml"
+    jobs = [job for path in files for job in yaml.safe_load(path.read_text()).values()]
     scripts = ["\n".join(["(", *job[key], ")"]) for job in jobs for key in job if key.endswith("script")]
-    done = run("shellcheck", "--shell=bash", *CI.glob("*.sh"), "-", input="\n".join(scripts))
-    assert len(scripts) == 6 and done.returncode == 0, done.stdout
+    shipped = *CI.glob("*.sh"), EXAMPLE / "run-tests", *sdk.TEMPLATES.glob("*.sh")
+    done = run("shellcheck", "--shell=bash", *shipped, "-", input="\n".join(scripts))
+    assert len(scripts) == 8 and done.returncode == 0, done.stdout
