@@ -70,7 +70,7 @@ def test_what_was_not_looked_at_gets_no_all_clear(watch, scenes, script, reason)
 
 def test_a_leak_of_pitched_memory_is_seen(watch, scenes):
     leak, _ = watch(scenes, "export-pitched", runtime="7.2.4")
-    assert (leak.giver.function, leak.amount) == ("hipFree", 256 * MiB)
+    assert (leak.after, leak.amount) == ("hipFree", 256 * MiB)
 
 
 def test_a_program_may_end_its_own_helper(watch, scenes):

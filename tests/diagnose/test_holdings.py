@@ -4,6 +4,7 @@ import pytest
 
 from hip_regress import GiB, MiB
 from hip_regress._calls.call import Call
+from hip_regress._calls.origin import Origin
 from hip_regress._diagnose.holdings import Holdings
 from hip_regress._diagnose.leaks import Leaks
 from hip_regress._state.state import State
@@ -14,15 +15,16 @@ class Program:
     def __init__(self):
         self.used, self.state = 0, State()
         self.holdings = Holdings(self.state)
+        self.leaks = Leaks(self.holdings, self.holdings.shares["a"], lambda: self.used, free_deadline=0)
         # Process 3 sees only the second GPU, and process 4 sees them in reverse.
         for pid, cards in {1: "ab", 2: "ab", 3: "b", 4: "ba"}.items():
             for number, card in enumerate(cards):
                 self.take("see", pid, device=number, gpu=f"{card}.0")
-        self.leaks = Leaks(self.holdings, self.holdings.shares["a"], lambda: self.used, free_deadline=0)
 
-    def take(self, function, pid, results=(), **arguments):
-        call = Call(function, str(pid), pid, arguments, dict(results))
+    def take(self, function, pid, results=(), test=None, **arguments):
+        call = Call(function, str(pid), pid, arguments, dict(results), origin=Origin(test))
         self.holdings.add(call, apply(self.state, call))
+        self.leaks.debts.note(call)
 
     def call(self, function, moves, pid=1, device=0, **values):
         """`moves` is what the call does to the VRAM in use."""
@@ -40,7 +42,7 @@ class Program:
     @property
     def leaked(self):
         self.leaks.conclude()
-        return self.leaks.found.amount if self.leaks.found else 0
+        return sum(leak.amount for leak in self.leaks.debts.leaks)
 
 
 @pytest.fixture
@@ -114,3 +116,48 @@ def test_an_exporters_end_neither_frees_nor_hides_what_an_importer_holds(program
     assert (program.leaked, program.leaks.share.held) == (0, GiB)
     program.call("hipIpcCloseMemHandle", 0, pid=2, pointer=8 * GiB)
     assert program.leaked == GiB
+
+
+@pytest.mark.parametrize(
+    ("between", "pid", "leaked"),
+    [("hipMemGetInfo", 1, GiB), ("hipMemset", 1, GiB), ("hipMemset", 2, 0), ("hipDeviceSynchronize", 1, 0)],
+)
+def test_a_leak_that_is_cleaned_up_counts_if_the_thread_did_more_first(program, between, pid, leaked):
+    program.allocate(GiB)
+    program.call("hipFree", 0, pointer=GiB)
+    program.call(between, 0, pid=pid)
+    program.read(-GiB)
+    assert program.leaked == leaked
+
+
+def test_each_test_has_its_own_leak_with_the_calls_that_gave_it_back(program):
+    for pointer, test in enumerate("aab", 1):
+        program.allocate(GiB, pointer=pointer * GiB)
+        program.call("hipFree", 0, pointer=pointer * GiB, test=test)
+    assert program.leaked == 3 * GiB
+    freed = [[call.arguments["pointer"] // GiB for call in leak.givers] for leak in program.leaks.debts.leaks]
+    assert (freed, program.leaks.is_exact) == ([[1, 2], [3]], True)
+
+
+def test_small_leaks_of_many_tests_add_up_to_one(program):
+    for test in "abcde":
+        program.allocate(8 * MiB, size=8 * MiB)
+        program.call("hipFree", 0, pointer=GiB, test=test)
+    assert (program.leaked, len(program.leaks.debts.leaks)) == (40 * MiB, 1)
+
+
+def test_a_leak_is_laid_to_the_call_that_gave_back_that_much(program):
+    program.allocate(GiB)
+    program.call("hipMemCreate", 64 * MiB, size=64 * MiB, results={"handle": 16})
+    program.take("hipFree", 1, pointer=GiB)
+    program.call("hipMemRelease", -64 * MiB, handle=16)
+    assert program.leaked == GiB
+    assert [call.function for call in program.leaks.debts.leaks[0].givers] == ["hipFree"]
+
+
+def test_a_free_that_was_not_measured_makes_the_size_a_lower_bound(program):
+    for is_measured in (True, False):
+        program.allocate(GiB)
+        program.take("hipFree", 1, pointer=GiB)
+        program.read(0, only_gave_back=is_measured)
+    assert (program.leaked, program.leaks.is_exact) == (GiB, False)

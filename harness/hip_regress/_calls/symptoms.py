@@ -71,6 +71,7 @@ class Leak(Symptom):
     amount: int | None = field(default=None, kw_only=True)
     after: str | None = field(default=None, kw_only=True)
     gpus: tuple[int, ...] = field(default=(), kw_only=True)  # that lost the VRAM, if several were watched
+    may_be_more: bool | None = field(default=None, kw_only=True)  # than `amount`
 
     def __str__(self) -> str:
         one, many = _RESOURCES.get(self.resource or "", ("", "something"))
@@ -82,6 +83,7 @@ class Leak(Symptom):
             what = f"{format_bytes(self.amount)} of {many}"
         else:
             what = f"{self.amount} {one if self.amount == 1 else many}"
+        what = f"at least {what}" if self.may_be_more else what
         state = "left behind" if self.resource in ("files", "children") else "still held"
         if self.gpus:
             state += f" on GPU{'s' * (len(self.gpus) > 1)} {' and '.join(map(str, self.gpus))}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from hip_regress._diagnose.leaks import SMALLEST_LEAK
+from hip_regress._diagnose.debts import SMALLEST_LEAK
 from hip_regress._diagnose.watch import Watch
 from hip_regress._processes.child import signal_name
 from hip_regress._text import counted

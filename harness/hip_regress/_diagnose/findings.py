@@ -1,7 +1,7 @@
 """What went wrong in a program that was watched. docs/symptoms.md gives the rules."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hip_regress._calls.call import Call
 from hip_regress._calls.symptoms import Crash, Error, Hang, Leak, Symptom
@@ -83,12 +83,13 @@ def _crashes(watch: Watch) -> Iterator[Finding]:
 
 def _leaks(watch: Watch) -> Iterator[Finding]:
     for card, leak in watch.gauge.leaks:
-        gpus, last = (card.device,) if len(watch.gauge.cards) > 1 else (), leak.giver
+        gpus, last = (card.device,) if len(watch.gauge.cards) > 1 else (), leak.givers[-1]
         symptom = Leak("vram", amount=leak.amount, after=last.function, process=last.process, gpus=gpus)
+        symptom = symptom if card.leaks.is_exact else replace(symptom, may_be_more=True)
         used, held = format_bytes(leak.used), format_bytes(leak.held)
         use = f"VRAM in use was {used}, of which the program held {held}"
         line = f"Leak: {symptom} in {symptom.process}, which had given it back. {use}."
-        yield Finding(symptom, [line], (last,))
+        yield Finding(symptom, [line], leak.givers)
 
 
 def _failed_calls(watch: Watch) -> Iterator[Finding]:

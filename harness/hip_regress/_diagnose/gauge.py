@@ -7,8 +7,9 @@ from time import monotonic, sleep
 
 from hip_regress._calls.call import Call
 from hip_regress._devices.base import Lease
+from hip_regress._diagnose.debts import Debt
 from hip_regress._diagnose.holdings import Holdings, card_of
-from hip_regress._diagnose.leaks import Leaks, Shortfall
+from hip_regress._diagnose.leaks import Leaks
 from hip_regress._errors import HarnessError
 from hip_regress._follow.following import Following
 from hip_regress._follow.roles import ROLES, Role
@@ -63,9 +64,9 @@ class Gauge:
         return [card for card in self.cards.values() if card.leaks.share.is_used]
 
     @property
-    def leaks(self) -> list[tuple[Card, Shortfall]]:
+    def leaks(self) -> list[tuple[Card, Debt]]:
         """The largest first."""
-        found = [(card, card.leaks.found) for card in self._watched if card.leaks.found]
+        found = [(card, leak) for card in self._watched for leak in card.leaks.debts.leaks]
         return sorted(found, key=lambda pair: -pair[1].amount)
 
     @property
@@ -84,6 +85,10 @@ class Gauge:
             self._board.allow_pauses(1, self._most_pauses)
         if is_due or is_paused:
             self._measure(is_paused)
+
+    def note(self, call: Call) -> None:
+        for card in self.cards.values():
+            card.leaks.debts.note(call)
 
     def admit(self) -> None:
         self._mixed = True
@@ -117,7 +122,7 @@ class Gauge:
         own_pids = frozenset({*self._living, *self._following.family})
         for card in self._watched:
             card.leaks.conclude()
-            if card.leaks.found and (others := self._lease.other_jobs_on(card.device, own_pids)):
+            if card.leaks.debts.leaks and (others := self._lease.other_jobs_on(card.device, own_pids)):
                 card.trouble = f"memory is missing, but the GPU is also in use by {', '.join(others)}"
 
     def _measure(self, is_paused: bool) -> None:

@@ -3,7 +3,7 @@
 Where HIP may keep memory for the program, as a pool does, this errs towards saying that it is held.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
@@ -17,6 +17,7 @@ from hip_regress._units import MiB
 
 _BLOCK = 2 * MiB  # ROCr packs smaller buffers into blocks of this size, and caches two for each in use
 _PINNED_BY_A_BUFFER = 64 * MiB  # a pool maps chunks, and cannot release those that a live buffer touches
+_MOST_GIVERS = 256
 _DESCRIPTORS = ("fd", "message")
 
 
@@ -33,7 +34,13 @@ class Share:
     given_back: int = 0  # in all
     given_by_calls: int = 0  # which leaves out what the end of a process frees
     last_giver: Call = field(default_factory=lambda: Call(""))
+    # With their bytes, since the last reading.
+    givers: deque[tuple[Call, int]] = field(default_factory=lambda: deque(maxlen=_MOST_GIVERS))
     is_used: bool = False
+
+    def credit(self, call: Call, size: int) -> None:
+        self.last_giver = call
+        self.givers.append((call, size))
 
 
 @dataclass(eq=False)
@@ -62,7 +69,7 @@ class Holdings:
             Counter()
         )  # bytes that the runtime took beside one, and must free with it
         self._just_created: Object | None = None
-        self._exported: set[Object] = set()
+        self._exported: dict[Object, Call] = {}  # with the last HIP call that let go of each
         self._importers: defaultdict[Object, set[tuple[str, Object]]] = defaultdict(
             set
         )  # pools that may keep one
@@ -84,9 +91,16 @@ class Holdings:
         for memory in change.taken:
             self._take(memory)
         for memory in change.released:
-            self._exported.discard(memory)
+            # A descriptor is seen to be closed only some time later, and by no call of HIP's.
+            last_call = self._exported.pop(memory, call)
+            self._call = last_call if call.function in ("close", "discard") else call
             if memory not in self._importers:
                 self._release(memory)
+        self._call = call
+        if self._exported and Verb.RELEASES in function.verbs and is_gpu_call(call.function):
+            for hold in filter(None, (self._state.hold_of(call, name) for name in function.subjects)):
+                if hold.object in self._exported:
+                    self._exported[hold.object] = call
         if call.code == 0 and Verb.ENDS in function.verbs:
             self._end(call.process)
         elif call.has_failed and function.allocates and Verb.QUEUES in function.verbs:
@@ -126,7 +140,7 @@ class Holdings:
         if "fd" in call.results and (
             hold := state.process(call.process).holds.find("fd", call.results["fd"])
         ):
-            self._exported |= {hold.object} if hold.object.sort in DEVICE_MEMORY else set()
+            self._exported |= {hold.object: call} if hold.object.sort in DEVICE_MEMORY else {}
         elif Verb.IMPORTS in verbs and pool and (handle := state.hold_of(call, "handle")):
             self._importers[handle.object].add((call.process, pool.object))
         elif Verb.RELEASES in verbs and pool:
@@ -201,7 +215,7 @@ class Holdings:
         share = self._share(pool.gpu)
         if share.is_used and not pool.threshold:
             share.given_back += call.arguments.get("size", 0)
-            share.last_giver = call
+            share.credit(call, call.arguments.get("size", 0))
 
     def _let_importers_go(self, process: str, pool: Object | None = None) -> None:
         """A pool that has imported a pointer may keep its memory until the pool goes."""
@@ -234,8 +248,7 @@ class Holdings:
         share.held, share.given_back = share.held - size, share.given_back + size
         if size and Verb.ENDS not in function_named(self._call.function).verbs:
             share.given_by_calls += size
-            if self._call.function != "discard":
-                share.last_giver = self._call
+            share.credit(self._call, size)
 
 
 def _unfinished(pending: list[tuple[int, Clock]]) -> list[tuple[int, Clock]]:

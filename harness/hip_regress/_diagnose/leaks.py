@@ -4,24 +4,17 @@ The runtime takes memory for its own needs, so use beyond what the program holds
 counts only between two readings with no call between them that may take memory. A later fall undoes it.
 """
 
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
 from time import monotonic, sleep
 
 from hip_regress._calls.call import Call
+from hip_regress._diagnose.debts import SMALLEST_LEAK, Debt, Debts, cause_of
 from hip_regress._diagnose.holdings import Holdings, Share
-from hip_regress._units import MiB
 
-SMALLEST_LEAK = 32 * MiB  # the runtime's own pools move by a few MiB
-_LASTING = 5.0  # seconds after which a leak counts even if the memory comes back in the end
-
-
-@dataclass(frozen=True)
-class Shortfall:
-    amount: int
-    giver: Call  # that gave the memory back
-    held: int  # by the program, at that time
-    used: int
+# A program waits for memory that then does not come back for this many seconds, and this share of its time.
+_MOST_WAITING, _SHARE_OF_WAITING = 2.0, 0.1
+_LONGEST_GAP = 0.2  # In a longer one between two readings, the program may have waited for us or for a core.
 
 
 class Leaks:
@@ -30,8 +23,7 @@ class Leaks:
     def __init__(
         self, holdings: Holdings, share: Share, read: Callable[[], int], free_deadline: float
     ) -> None:
-        self.share = share
-        self.found: Shortfall | None = None
+        self.share, self.debts = share, Debts(free_deadline)
         self.measured = 0  # of the bytes that were given back
         self.most_held = 0  # by the program, at any reading
         self.highest_rise = 0  # of the reading, since the start
@@ -40,10 +32,9 @@ class Leaks:
         self._given_back = self._calls = 0
         # It is negative while the device has less than the program holds, as when a pool releases early.
         self._owed = 0
-        self._standing: Shortfall | None = None
-        self._since = self._waited = 0.0
+        self._start = self._last_reading = monotonic()
+        self._waited = self._waited_in_vain = 0.0
         self._lag = 0.0  # the longest that the driver was seen to take
-        self._has_waited_in_vain = False
 
     def add(self, used: int, only_gave_back: bool) -> None:
         """A reading at which no call that moves memory was under way."""
@@ -61,17 +52,25 @@ class Leaks:
             owed = min(owed, max(self._owed, 0))
         if not had_calls and owed < self._owed:  # such as the overhead of a process that ends
             owed = max(owed, min(self._owed, -self._holdings.may_be_free(self.share)))
-        grew = owed > self._owed
         self._owed = max(-held, min(owed, self._beyond - self._idle))
-        if self._owed < SMALLEST_LEAK:
-            self._standing = None
-            return
-        if not self._standing:
-            self._since = monotonic() - waited
-        earlier = None if grew else self._standing
-        giver = earlier.giver if earlier else self.share.last_giver
-        self._standing = Shortfall(self._owed, giver, held, used)
-        self.conclude(after=max(_LASTING, self._deadline))
+        growth, now = max(self._owed, 0) - self.debts.total, monotonic()
+        gap, self._last_reading = min(now - self._last_reading - waited, _LONGEST_GAP), now
+        if growth > 0:
+            self.debts.add(Debt(growth, self._likely_givers(growth), now - waited, held, used, age=-gap))
+        else:
+            self.debts.pay(-growth)
+        self.share.givers.clear()
+        self.debts.judge(now, gap)
+
+    def _likely_givers(self, missing: int) -> tuple[Call, ...]:
+        """One reading may follow many calls. These are of the function that gave back about that much."""
+        givers = self.share.givers or [(self.share.last_giver, missing)]
+        totals: Counter[str] = Counter()
+        for call, size in givers:
+            totals[call.function] += size
+        amounts = [*totals.items(), *((call.function, size) for call, size in givers)]
+        function, _ = min(amounts, key=lambda pair: abs(pair[1] - missing))
+        return tuple({id(call): call for call, _ in givers if call.function == function}.values())
 
     def allow(self, overhead: int) -> None:
         self._beyond += max(0, overhead)
@@ -82,30 +81,36 @@ class Leaks:
         enough = self._beyond + self.share.held + max(given // 8, SMALLEST_LEAK // 4) - min(self._owed, 0)
         if not given or used <= enough:
             return used
-        start, patience = monotonic(), 3 * self._lag if self._has_waited_in_vain else self._deadline
+        start, patience = monotonic(), self._deadline if self._may_wait_in_vain() else 3 * self._lag
         while used > enough and monotonic() - start < patience:
             sleep(0.005)
             used = self._read()
         if used > enough:
-            self._has_waited_in_vain, self._waited = True, monotonic() - start
+            self._waited = monotonic() - start
+            self._waited_in_vain += self._waited
         else:
             self._lag = max(self._lag, monotonic() - start)
         return used
 
+    def _may_wait_in_vain(self) -> bool:
+        now = monotonic()
+        allowed = _MOST_WAITING + _SHARE_OF_WAITING * (now - self._start)
+        return self._waited_in_vain < allowed and not self.debts.has(cause_of(self.share.last_giver), now)
+
     @property
     def is_short(self) -> bool:
-        return self._standing is not None
+        return self.debts.total >= SMALLEST_LEAK
 
     @property
     def is_undecided(self) -> bool:
         """Memory is missing, and the driver may still free it."""
-        return bool(self._standing and not self.found and monotonic() - self._since < self._deadline)
+        return self.debts.is_undecided(monotonic())
 
-    def conclude(self, after: float | None = None) -> None:
+    @property
+    def is_exact(self) -> bool:
+        """Every free was measured, and none may be hidden in a cache."""
+        return self.measured >= self.share.given_by_calls and not self._holdings.may_be_free(self.share)
+
+    def conclude(self) -> None:
         """Call it before a process's end is counted, since that frees whatever had leaked in it."""
-        if not self._standing or (self.found and self.found.amount >= self._standing.amount):
-            return
-        if monotonic() - self._since >= (self._deadline if after is None else after) or (
-            after is None and self.found
-        ):
-            self.found = self._standing
+        self.debts.judge(monotonic(), is_last_chance=True)

@@ -209,6 +209,7 @@ class Watch:
         if call.code is not None and is_gpu_call(call.function):
             self.trace.add(call)
             self.setbacks.add(call)
+            self.gauge.note(call)
 
     def _read_journal(self) -> None:
         for entry in self._following.read():
