@@ -46,7 +46,7 @@ def test_public_names():
     assert names == {
         *("reproducer", "case_notes", "workload", "variants", "control"),
         *("Bug", "Crash", "Error", "Hang", "Leak", "Wrong", "When", "Fact"),
-        *("under_test", "fails_with", "expect", "require", "rounds"),
+        *("under_test", "fails_with", "expect", "require", "rounds", "on_rocm"),
         *("NULL", "Ramp", "KiB", "MiB", "GiB", "TiB"),
     }
     assert all(hasattr(hip_regress, name) for name in hip_regress.__all__)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from hip_regress._catalogue.bug import Bug
 from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._catalogue.editions import Edition
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.records import records, seen_on
 from hip_regress._catalogue.status import cuda_machine, describe_on_cuda, sighting_kinds
@@ -100,7 +101,7 @@ The ROCm columns were measured **on the virtual GPU, not on AMD hardware**. The 
 _ABOUT_WORKLOADS = """\
 ## Workloads by release
 
-Each [verdict](../workloads.md#the-four-verdicts) comes from a replay, not from the software itself.
+Each [verdict](../workloads.md#the-five-verdicts) comes from a replay, not from the software itself.
 The IDs to blame follow it."""
 
 
@@ -119,7 +120,7 @@ def with_figures(readme: str, catalogue: Catalogue) -> str:
     tables = {
         "releases": releases_table(catalogue),
         "core-matrix": by_result((entry for entry in catalogue if entry.id in CORE), ROOT),
-        "workload-matrix": workload_matrix(catalogue, in_default_mode(), ROOT, names_risks=False),
+        "workload-matrix": workload_matrix(catalogue, in_default_mode(), ROOT, is_full=False),
     }
     counts = {"ids": len(list(catalogue)), "seen-failing": sum(map(_was_seen_failing, catalogue))}
     for name, text in (*((name, f"\n{rows}\n") for name, rows in tables.items()), *counts.items()):
@@ -195,7 +196,7 @@ def _counts(entries: list[Entry]) -> str:
 def _group_page(catalogue: Catalogue, entries: list[Entry]) -> str:
     parts = [f"# {_GROUPS[entries[0].group]}", _GENERATED, with_sources(_ABOUT_GROUP, by_release())]
     if any(entry.workload for entry in entries):
-        verdicts = workload_matrix(catalogue, by_release(), _PAGES, names_risks=True)
+        verdicts = workload_matrix(catalogue, by_release(), _PAGES, is_full=True)
         parts += [_ABOUT_WORKLOADS, verdicts]
     parts += [
         "## Results by release",
@@ -214,7 +215,7 @@ def _facts(entry: Entry) -> Iterator[str]:
         commit = f" at commit {workload.commit}" if workload.commit else ""
         source = f" ({link(workload.source)})" if workload.source else ""
         yield f"**Workload:** `{workload.name}`, read in {plain(workload.software + commit)}{source}."
-        yield f"**Depends on:** {', '.join(workload.depends_on) or 'nothing'}."
+        yield f"**Depends on:** {', '.join(Edition(entry).dependencies) or 'nothing'}."
     for bug in entry.known:
         fix = f" ({link(bug.fix)})" if bug.fix else ""
         lines = [

@@ -8,6 +8,7 @@ from itertools import chain
 from pathlib import Path
 
 from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._catalogue.editions import Edition, editions_of, newest_edition
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.records import SOURCE_KINDS, Record, records
 from hip_regress._catalogue.status import hardware_name, on_cuda, status_of
@@ -119,31 +120,31 @@ def matrix(entries: Iterable[Entry], columns: Columns, here: Path) -> str:
     return table(["ID", "Correct behaviour", *columns, "CUDA"], map(row, entries))
 
 
-def workload_matrix(catalogue: Catalogue, columns: Columns, here: Path, *, names_risks: bool) -> str:
-    def verdict(replay: Entry, record: Record) -> str:
-        if not any(record.of(replay, variant) for variant in replay.variants):
+def workload_matrix(catalogue: Catalogue, columns: Columns, here: Path, *, is_full: bool) -> str:
+    """In full, it names the risks, and has a row for each version at which the software's calls change."""
+
+    def verdict(edition: Edition, record: Record) -> str:
+        replay = edition.replay
+        if not any(record.of(replay, variant) for variant in edition.variants):
             return "not measured"
-        result = on_record(catalogue, replay, record)
+        result = on_record(catalogue, edition, record)
         blamed = f" ({', '.join(result.because)})" if result.because else ""
-        host = (
-            ", depends on the host"
-            if replay.workload and replay.workload.host_matters_on(record.release)
-            else ""
-        )
+        host = ", depends on the host" if edition.workload.host_matters_on(record.release) else ""
         if missing := missing_feature(replay, record):
             return f"**{result.verdict}** ({plain(missing)})"
         if result.verdict is WorkloadVerdict.BROKEN:
-            return f"**{result.verdict}**{blamed}{host}"
-        return f"{result.verdict}{blamed if names_risks else ''}{host}"
+            return f"**{result.verdict}**{', wrong data' * result.wrong_data}{blamed}{host}"
+        return f"{result.verdict}{blamed if is_full or result.verdict.is_failure else ''}{host}"
 
     rows = (
         [
-            f"`{entry.workload.name}`",
+            f"`{edition.name}`",
             _linked(entry, here),
-            *(_by_mode(column, partial(verdict, entry)) for column in columns.values()),
+            *(_by_mode(column, partial(verdict, edition)) for column in columns.values()),
         ]
         for entry in catalogue
         if entry.workload
+        for edition in (newest_edition(entry), *(editions_of(entry)[-2::-1] if is_full else ()))
     )
     return table(["Workload", "Replay", *columns], rows)
 

@@ -171,6 +171,8 @@ workload(
     software="PyTorch",
     commit="0436bb6cb",
     source="https://github.com/BakeLab/pytorch/blob/0436bb6cb/c10/cuda/CUDACachingAllocator.cpp",
+    leaks="each time that `empty_cache()` gives back that much of a segment that is still in use",
+    to_leak_less="do not call `empty_cache()`, so that the allocator uses its idle pages again",
     depends_on=[
         "VMM-001",
         "VMM-007",

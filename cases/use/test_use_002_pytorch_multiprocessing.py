@@ -47,6 +47,8 @@ workload(
     software="PyTorch",
     commit="11dbd44a1",
     source="https://github.com/BakeLab/pytorch/blob/11dbd44a1/torch/csrc/StorageSharing.cpp",
+    leaks="for each block of that size that held a tensor which was sent, and is then freed",
+    to_leak_less="send the same tensors again, and do not call `empty_cache()` in the sender",
     depends_on=[
         "IPC-001",
         "IPC-004",

@@ -89,6 +89,8 @@ workload(
     commit="42a6670e0",
     source="https://github.com/BakeLab/pytorch/blob/42a6670e0/"
     "torch/csrc/distributed/c10d/symm_mem/CUDASymmetricMemory.cu",
+    leaks="for each symmetric tensor of that size that is dropped",
+    to_leak_less="allocate symmetric tensors once, and keep them",
     depends_on=["VMM-001", "VMM-008", "VMM-016", "VMM-018", "VMM-020", "VMM-024", "VMM-032"],
     turn_off="do not allocate with torch.distributed._symmetric_memory",
 )

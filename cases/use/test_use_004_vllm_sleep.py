@@ -4,9 +4,8 @@ Each allocation is a reservation that vLLM fills with chunks of 256 MiB, and the
 To sleep, it copies the weights to the host, and unmaps and releases the chunks. To wake, it maps new chunks
 at the same addresses and copies the weights back.
 
-The two variants are two generations of vLLM, and the workload is broken if either fails. "addresses kept" is
-vLLM before June 2026, read at 0035e224f. "addresses freed" is vLLM 0.33.0, which gets round VMM-009 by
-freeing the addresses and at once reserving the same ones again. It also gives the host access to the chunks.
+The variants are generations of vLLM. Some get round VMM-009 by freeing the addresses and at once reserving
+the same ones again. vLLM 0.19 began to do that, 0.21 stopped, and 0.25 began again.
 """
 
 from hip_regress import Allocation, Bug, Error, Leak, MiB, Pointer, Vram, Worker, Crash
@@ -104,8 +103,6 @@ case_notes(
         ),
     ],
     blocked_by={"VMM-008": Leak("vram")},
-    workaround="On ROCm 7.2, upgrade vLLM: newer versions are not hit by VMM-009. The replay of 0.33.0 "
-    "passed on 7.2.4 on the virtual GPU.",
 )
 
 workload(
@@ -114,6 +111,15 @@ workload(
     software="vLLM",
     commit="4ba787ec9",
     source="https://github.com/vllm-project/vllm/blob/4ba787ec9/csrc/cumem_allocator.cpp",
+    must_free=True,
+    package="vllm",
+    versions={
+        "0.11.1": "addresses kept",
+        "0.19.0": "addresses freed",
+        "0.21.0": "addresses kept",
+        "0.25.0": "addresses freed",
+    },
+    newest="0.36.0",
     depends_on=[
         "VMM-008",
         "VMM-009",

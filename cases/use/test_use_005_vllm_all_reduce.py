@@ -77,6 +77,8 @@ workload(
     software="vLLM",
     commit="4ba787ec9",
     source="https://github.com/vllm-project/vllm/blob/4ba787ec9/csrc/custom_all_reduce.cu",
+    leaks="for each block of that size under a captured input, once the engine has shut down",
+    to_leak_less="start each engine in new processes",
     depends_on=["IPC-001", "IPC-004", "IPC-007", "IPC-011", "IPC-016", "IPC-017", "IPC-020", "IPC-021"],
     turn_off="pass --disable-custom-all-reduce; vLLM turns it on only for the MI300 and MI350 series",
 )

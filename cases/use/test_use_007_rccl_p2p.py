@@ -64,6 +64,8 @@ workload(
     software="RCCL",
     commit="0065b2aac",
     source="https://github.com/ROCm/rocm-systems/blob/0065b2aac/projects/rccl/src/transport/p2p.cc",
+    leaks="for each communicator that is destroyed",
+    to_leak_less="make communicators once, and keep them",
     depends_on=["IPC-001", "IPC-004", "IPC-007", "IPC-011", "IPC-017", "IPC-020", "IPC-021"],
     turn_off="set NCCL_P2P_DISABLE=1",
 )

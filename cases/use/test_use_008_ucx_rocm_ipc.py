@@ -81,6 +81,8 @@ workload(
     software="UCX",
     commit="9466d104a",
     source="https://github.com/openucx/ucx/tree/9466d104a/src/uct/rocm/ipc",
+    leaks="for each buffer of that size that a message has come from or gone to, once it is freed",
+    to_leak_less="allocate the buffers for messages once, and keep them",
     # IPC-001 is left out: its leak before 6.2 is in HIP, which UCX does not call.
     depends_on=["IPC-007", "IPC-011", "IPC-012", "IPC-014", "IPC-016", "IPC-017", "IPC-018", "POOL-023"],
     turn_off="set UCX_TLS=^rocm_ipc",

@@ -56,5 +56,7 @@ workload(
     commit="3b5a59413",
     source="https://github.com/kvcache-ai/Mooncake/blob/3b5a59413/"
     "mooncake-transfer-engine/src/transport/hip_transport/hip_transport.cpp",
+    leaks="for each registered buffer of that size that is freed",
+    to_leak_less="register the cache once, and keep it",
     depends_on=["IPC-001", "IPC-007", "IPC-011", "IPC-012", "IPC-016", "IPC-017"],
 )

@@ -80,6 +80,7 @@ workload(
     software="AMDGPU.jl",
     commit="58dd394ac",
     source="https://github.com/JuliaGPU/AMDGPU.jl/blob/58dd394ac/src/runtime/memory/hip.jl",
+    leaks="when arrays of that size are freed and reclaimed",
     depends_on=[
         "POOL-001",
         "POOL-002",

@@ -10,7 +10,7 @@ from enum import IntEnum as _IntEnum
 from importlib import import_module as _import_module
 
 _NAMES = {
-    "_calls.checks": ("expect", "fails_with", "require", "rounds", "under_test"),
+    "_calls.checks": ("expect", "fails_with", "on_rocm", "require", "rounds", "under_test"),
     "_calls.handles": ("NULL",),
     "_calls.patterns": ("Ramp",),
     "_calls.symptoms": ("Crash", "Error", "Hang", "Leak", "Wrong"),

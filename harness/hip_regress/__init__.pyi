@@ -10,6 +10,7 @@ from hip_regress._calls import constants as _constants
 from hip_regress._calls.api import Gpu as Gpu
 from hip_regress._calls.checks import expect as expect
 from hip_regress._calls.checks import fails_with as fails_with
+from hip_regress._calls.checks import on_rocm as on_rocm
 from hip_regress._calls.checks import require as require
 from hip_regress._calls.checks import rounds as rounds
 from hip_regress._calls.checks import under_test as under_test
@@ -292,6 +293,7 @@ __all__ = [
     "hipStreamCaptureStatusNone",
     "hipStreamNonBlocking",
     "hipSuccess",
+    "on_rocm",
     "reproducer",
     "require",
     "rounds",

@@ -5,6 +5,7 @@ import pytest
 from hip_regress import Crash, Error
 from hip_regress._catalogue.bug import StackTraits
 from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._catalogue.editions import Edition, newest_edition
 from hip_regress._catalogue.records import Measured, Record
 from hip_regress._comparison import remedies
 from hip_regress._release import Release
@@ -82,7 +83,7 @@ def test_a_replays_bug_lies_within_the_range_of_the_bug_that_it_blames():
 
 def test_a_lucky_pass_on_record_is_no_workaround(monkeypatch):
     """On 7.2.4, llama.cpp's replay fails in most runs, whatever the IPC mode."""
-    replay = CATALOGUE.get("USE-006")
+    edition = Edition(CATALOGUE.get("USE-006"))
     refused = Measured(1, 1, (Error("hipMemSetAccess", 1),))
 
     def record(mode, measured):
@@ -91,9 +92,9 @@ def test_a_lucky_pass_on_record_is_no_workaround(monkeypatch):
 
     unlucky, lucky = record("legacy", refused), record("dmabuf", Measured(1))
     monkeypatch.setattr(remedies, "records", lambda device: [unlucky, lucky])
-    assert remedies.on_record(CATALOGUE, replay, lucky).verdict == "at-risk"
+    assert remedies.on_record(CATALOGUE, edition, lucky).verdict == "at-risk"
     found = remedies.Remedies(
-        CATALOGUE, replay, remedies.on_record(CATALOGUE, replay, unlucky), unlucky.traits
+        CATALOGUE, edition, remedies.on_record(CATALOGUE, edition, unlucky), unlucky.traits
     )
     assert found.same_stack.result.verdict == "broken" and found.other_mode is None
 
@@ -104,7 +105,7 @@ def test_the_host_matters_only_while_a_reservation_takes_its_memory():
     assert [workload.host_matters_on(release) for release in releases] == [True, False, False]
 
 
-def test_show_gives_the_replays_workaround_and_what_a_release_lacks():
-    page = workload_page(CATALOGUE, CATALOGUE.get("USE-004"), [], 200)
-    assert "upgrade vLLM" in page
+def test_show_gives_the_versions_and_what_a_release_lacks():
+    page = workload_page(CATALOGUE, newest_edition(CATALOGUE.get("USE-004")), [], 200)
+    assert ">=0.11.1,<0.19.0 or >=0.21.0,<0.25.0: the variant 'addresses kept'" in page
     assert page.count("broken (no virtual memory management)") == 1

@@ -42,7 +42,7 @@ CASES = """
     @reproducer("USE-001", known=[Bug(Leak("vram"), since="7.0", fixed_in="7.13", due_to="VMM-001")])
     def test_sleep(worker): ...
 
-    workload("acme-sleep", replay=test_sleep, software="Acme", depends_on=["VMM-001"])
+    workload("acme-sleep", replay=test_sleep, software="Acme", depends_on=["VMM-001"], must_free=True)
 """
 IDS = [
     *(f"VMM-00{number}" for number in range(1, 6)),

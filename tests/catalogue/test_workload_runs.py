@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._catalogue.editions import Edition
 
 CASES = """
     def check(worker, value):
@@ -54,11 +55,10 @@ def verdicts(out):
 def test_the_table_ends_the_run_and_a_broken_workload_fails_require(hip_regress, cases):
     finished = hip_regress("run", "MY", "--require", "My-Broken", "--require", "my-risky", "--cases", cases)
     assert (finished.status, verdicts(finished.out)) == (1, VERDICTS)
-    *_, risky, off, sound, _, _, last = finished.stdout.splitlines()
+    *_, risky, sound, _, _, harm, last = finished.stdout.splitlines()
     assert (risky, sound) == ("my-risky   at-risk  because of ACME-001", "my-sound   works")
-    assert off == "    to turn it off: say no" and last.endswith(
-        ": unexpected: ACME-003 known-bug (required)"
-    )
+    assert harm == "of 3 workloads, 1 is broken"
+    assert last.endswith(": unexpected: ACME-003 known-bug (required)")
 
 
 def test_a_required_workload_needs_what_it_depends_on_and_resuming_can_get_it(hip_regress, cases):
@@ -74,7 +74,7 @@ def test_the_manuals_example_works(hip_regress, tmp_path):
     page = (Path(__file__).parents[2] / "docs/workloads.md").read_text()
     (tmp_path / "test_acme.py").write_text(page.partition("```python\n")[2].partition("```")[0])
     finished = hip_regress("run", "acme-cache", "--cases", tmp_path, "--runtime", "7.2.4")
-    assert verdicts(finished.out) == {"acme-cache": ("broken", ["VMM-009"])} and finished.status == 0
+    assert verdicts(finished.out) == {"acme-cache": ("leaks", ["VMM-009"])} and finished.status == 0
 
 
 def test_pytests_nodes_tell_of_the_workloads_that_they_collect(cases, tmp_path):
@@ -90,5 +90,7 @@ def test_our_own_workloads_name_only_cases_that_exist():
     assert replays and all(entry.workload and entry.workload.commit for entry in replays)
     causes = [id for entry in catalogue for bug in entry.known for id in bug.due_to]
     assert not [
-        id for id in (*causes, *(id for e in replays for id in e.dependencies)) if not catalogue.get(id)
+        id
+        for id in (*causes, *(id for e in replays for id in Edition(e).dependencies))
+        if not catalogue.get(id)
     ]

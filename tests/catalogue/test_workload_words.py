@@ -7,6 +7,7 @@ import pytest
 from hip_regress import Leak
 from hip_regress._catalogue import records
 from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._catalogue.editions import Edition
 from hip_regress._catalogue.records import Measured, Record
 from hip_regress._catalogue.select import choose, select, select_one
 from hip_regress._cli.main import main
@@ -40,9 +41,10 @@ CASES = """
         "acme-sleep", replay=test_sleep, software="Acme.jl", commit="abc1234",
         depends_on=["VMM-001", "VMM-002"],
         turn_off="drop --sleep <b>|", workarounds=["restart it", "set HSA_ENABLE_IPC_MODE_LEGACY=1"],
-        depends_on_host="it needs RAM",
+        depends_on_host="it needs RAM", must_free=True,
     )
-    workload("acme-sum", replay=test_sum, software="Acme.jl", depends_on="VMM-001")
+    workload("acme-sum", replay=test_sum, software="Acme.jl", depends_on="VMM-001",
+        leaks="for each sum", to_leak_less="sum less", turn_off="never sum")
 """
 IDS = ["VMM-001", "VMM-002", "VMM-003", "USE-001", "USE-002"]
 BROKEN, AT_RISK, WORKS = ("VMM-001", "VMM-002", "USE-001"), ("VMM-001", "VMM-002"), ("VMM-002",)
@@ -80,7 +82,7 @@ def folder(tmp_path):
         catalogue, failing = Catalogue(), set(failing) - set(WORKS)
         cases = {e.id: CaseResult(e.id, e.title, [leaked if e.id in failing else passed]) for e in catalogue}
         run = Run("then", stack(release, mode), cases, "now")
-        run.workloads = [unjudged(catalogue, entry) for entry in catalogue if entry.workload]
+        run.workloads = [unjudged(catalogue, Edition(entry)) for entry in catalogue if entry.workload]
         run.workloads = judge_workloads(run)
         write_run(tmp_path / "runs" / release, run)
         return tmp_path / "runs" / release
@@ -122,7 +124,7 @@ def test_a_users_group_keeps_its_meaning(write_cases):
 def test_requiring_and_excluding():
     choice = choose(Catalogue(), ["VMM-003"], ["acme-sum"], [])
     assert ids(choice.chosen) == ["VMM-001", "VMM-003", "USE-002"]
-    assert (ids(choice.required), choice.required_workloads) == (["USE-002"], {"USE-002"})
+    assert (ids(choice.required), choice.required_workloads) == (["USE-002"], {"acme-sum"})
     assert ids(choose(Catalogue(), [], [], ["acme-sum"]).excluded) == ["USE-002"]
     with pytest.raises(UsageError, match="leaves out VMM-001, which --require needs"):
         choose(Catalogue(), [], ["acme-sum"], ["VMM-001"])
@@ -189,7 +191,18 @@ def test_only_what_the_records_show_is_said_to_help(folder, say, where, said, un
 def test_the_other_mode_is_not_mentioned_where_nothing_suggests_it(folder, say):
     run = folder("6.3.3", "legacy", (*BROKEN, "USE-002"))
     sleep, total = say("gate", run, run).split("\n\n")[0].split("acme-sum")
-    assert "does not help" in sleep and "broken" in total and "does not help" not in total
+    assert "does not help" in sleep and "does not help" not in total
+
+
+def test_a_leak_is_advised_as_a_leak_and_the_headline_tells_the_harm(folder, say):
+    run = folder("7.2.4", "dmabuf", (*BROKEN, "USE-002"))
+    total = say("gate", run, run).split("\n\n")[0].split("acme-sum")[1]
+    assert total.startswith("    leaks    VRAM for each sum, because of VMM-001\n    it works, and ")
+    assert "to lose less: sum less" in total and "never sum" not in total
+    say("report", run)
+    headline = "Of 2 workloads, 1 is broken and 1 leaks; 3 known bugs; nothing unexpected"
+    assert (run / "summary.md").read_text().startswith(f"## hip-regress: {headline}\n")
+    assert f'<h1 class="alarm">{headline}</h1>' in (run / "report.html").read_text()
 
 
 def test_the_table_leads_the_report_and_the_summary(folder, say):

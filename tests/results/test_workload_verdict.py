@@ -56,10 +56,13 @@ def judged(*results, stack=STACK, **fields):
         ((PASSED, HUNG), "at-risk", [FIRST]),
         ((PASSED, BLOCKED, ABSENT), "at-risk", ["IPC-007", SECOND]),
         ((SILENT[0], HUNG, PASSED), "unknown", [FIRST]),
-        ((LEAKED, HUNG, LEAKED), "broken", [SECOND]),
-        ((LEAKED, HUNG, PASSED), "broken", [REPLAY]),
-        ((replace(LEAKED, due_to=(FIRST,)), LEAKED, LEAKED), "broken", [FIRST]),
-        ((DIFFERED, DIFFERED, PASSED), "broken", [FIRST]),
+        ((LEAKED, HUNG, LEAKED), "leaks", [SECOND]),
+        ((LEAKED, HUNG, PASSED), "leaks", [REPLAY]),
+        ((replace(LEAKED, due_to=(FIRST,)), LEAKED, LEAKED), "leaks", [FIRST]),
+        ((DIFFERED, DIFFERED, PASSED), "leaks", [FIRST]),
+        ((HUNG, HUNG, LEAKED), "broken", [FIRST]),
+        ((replace(LEAKED, other_symptoms=HUNG.symptoms), PASSED, PASSED), "broken", [REPLAY]),
+        ((replace(LEAKED, under_test=False), PASSED, PASSED), "broken", [REPLAY]),
         ((BLOCKED, HUNG, PASSED), "broken", ["IPC-007"]),
         ((ABSENT, ABSENT, ABSENT), "broken", [REPLAY]),
     ],
@@ -75,6 +78,53 @@ def test_a_case_for_another_stack_says_nothing_of_this_one(need):
     assert judged(PASSED, HUNG, depends_on=others, stack=STACK | need) == ("at-risk", [FIRST])
     assert judged(PASSED, depends_on=others, stack={}) == ("unknown", [])
     assert judged(HUNG, PASSED, PASSED, replay=WorkloadCase(REPLAY, ("",), **need)) == ("unknown", [])
+
+
+def test_a_leak_breaks_only_a_feature_whose_job_is_to_free():
+    assert judged(LEAKED, PASSED, PASSED, must_free=True) == ("broken", [REPLAY])
+
+
+@pytest.mark.parametrize(
+    ("leak", "when", "loss"),
+    [
+        (Leak("vram", amount=64 << 20, gpus=(0, 1)), "for each job", "32 MiB for each job"),
+        (Leak("vram"), "for each job", "VRAM for each job"),
+        (Leak("vram", amount=1 << 30, after="hipFree"), None, "1.0 GiB still held after hipFree"),
+        (Leak("descriptors", amount=2), "for each job", "2 file descriptors still held"),
+    ],
+)
+def test_a_leak_says_how_much_and_when_and_hides_no_risk(leak, when, loss):
+    results = {REPLAY: [replace(LEAKED, symptom=leak)], FIRST: [HUNG], SECOND: [PASSED]}
+    result = judge_workload(workload(leaks=when), results, STACK)
+    assert (result.verdict, result.loss, result.risks) == ("leaks", loss, (FIRST,))
+
+
+@pytest.mark.parametrize(("name", "verdict"), [("rccl-p2p", "leaks"), ("vllm-sleep", "broken")])
+def test_an_earlier_releases_folder_gets_the_corrected_verdict(name, verdict):
+    old = {"name": name, "verdict": "broken", "because": [REPLAY], "replay": {"id": REPLAY, "variants": [""]}}
+    case = {"id": REPLAY, "outcome": "known-bug", "symptom": {"kind": "leak", "resource": "vram"}}
+    (opened,) = run_from({"environment": STACK, "results": [case], "workloads": [old]}).workloads
+    assert (opened.verdict, opened.because) == (verdict, (REPLAY,))
+
+
+@pytest.mark.parametrize(("drm", "verdict"), [("3.57", "at-risk"), ("3.64", "works")])
+def test_a_case_for_an_older_driver_counts_only_on_one(drm, verdict):
+    others = (WorkloadCase(FIRST, ("",), drm_before="3.64"),)
+    assert judged(PASSED, HUNG, depends_on=others, stack=STACK | {"drm_version": drm})[0] == verdict
+
+
+@pytest.mark.parametrize(
+    ("release", "failure", "verdict"),
+    [
+        ("7.12.0", HUNG, "at-risk"),
+        ("7.13.0", HUNG, "works"),
+        ("7.13.0", replace(HUNG, outcome=Outcome.REGRESSION), "at-risk"),
+        ("7.13.0", replace(HUNG, waiver="we accept it"), "at-risk"),
+    ],
+)
+def test_a_known_bug_whose_trigger_is_not_met_is_no_risk(release, failure, verdict):
+    others = (WorkloadCase(FIRST, ("",), met_on=(("7.12", "7.13"),)),)
+    assert judged(PASSED, failure, depends_on=others, stack=STACK | {"rocm_version": release})[0] == verdict
 
 
 def test_what_cuda_lacks_is_no_fault():
@@ -102,8 +152,10 @@ def test_each_verdict_has_its_evidence(drawn):
     others = [*drawn[FIRST], *drawn[SECOND]]
     assert (result.verdict is Verdict.WORKS) == (passes and all(e in (PASSED, DIFFERED) for e in others))
     assert (result.verdict is Verdict.AT_RISK) == (passes and any(other in FAULTY for other in others))
-    assert (result.verdict is Verdict.BROKEN) == any(
-        result in (*FAULTY, DIFFERED) for result in drawn[REPLAY]
+    breaks = any(found in (HUNG, ABSENT, BLOCKED) for found in drawn[REPLAY])
+    assert (result.verdict is Verdict.BROKEN) == breaks
+    assert (result.verdict is Verdict.LEAKS) == (
+        not breaks and any(found in (LEAKED, DIFFERED) for found in drawn[REPLAY])
     )
     assert result.because or result.verdict in (Verdict.WORKS, Verdict.UNKNOWN)
     assert not [id for id in result.because if drawn.get(id) == (PASSED, PASSED)]

@@ -10,6 +10,7 @@ from hip_regress._calls.constants import describe_code
 from hip_regress._calls.ledger import tracked
 from hip_regress._calls.symptoms import Error, Failure, Wrong
 from hip_regress._errors import UnsupportedError
+from hip_regress._release import Release
 from hip_regress._units import MiB, TiB, format_bytes
 
 _RELATIONS = {
@@ -57,6 +58,9 @@ class Stage:
 
     def rounds(self, count: int) -> Iterable[int]:
         return range(count)
+
+    def on_rocm(self, since: Release) -> bool:
+        raise TypeError("on_rocm() belongs in the case itself, and not in a worker's function")
 
 
 _stages = [Stage()]
@@ -107,6 +111,11 @@ def require(present: Any, reason: str) -> None:
 def rounds(count: int) -> Iterable[int]:
     """`range(count)` that stays a loop in the C++ export."""
     return _stages[-1].rounds(count)
+
+
+def on_rocm(since: str) -> bool:
+    """Whether the runtime is that ROCm release or a later one, for a replay of software that asks this."""
+    return _stages[-1].on_rocm(Release.parse(since))
 
 
 def _show(value: object) -> str:

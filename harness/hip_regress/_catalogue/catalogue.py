@@ -87,7 +87,7 @@ class _Index:
 
     def check_dependencies(self) -> None:
         for entry in self.entries.values():
-            for id in () if entry.is_ours else entry.dependencies:
+            for id in entry.workload.depends_on if entry.workload and not entry.is_ours else ():
                 if id not in self.entries:
                     raise UsageError(
                         f"{entry.path}: its workload depends on {id!r}, which no case has; "

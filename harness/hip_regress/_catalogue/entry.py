@@ -87,11 +87,6 @@ class Entry:
         return stack.release is not None and stack.release < self.harmful_before
 
     @property
-    def dependencies(self) -> tuple[str, ...]:
-        """The IDs that its workload depends on."""
-        return self.workload.depends_on if self.workload else ()
-
-    @property
     def variants(self) -> tuple[Variant, ...]:
         return variants_of(self.function)
 
@@ -182,18 +177,28 @@ def workload(
     workarounds: Iterable[str] = (),
     depends_on_host: str | None = None,
     depends_on_host_before: str | None = None,
+    must_free: bool = False,
+    leaks: str | None = None,
+    to_leak_less: str | None = None,
+    package: str | None = None,
+    versions: Mapping[str, str] | None = None,
+    newest: str | None = None,
+    unaffected_by: Mapping[str, str] | None = None,
 ) -> None:
     """Names a feature of some software, whose HIP calls the reproducer `replay` makes. It stands below that.
 
     `commit` and `source` say where the calls were read. `depends_on` lists the IDs whose failure puts the
     feature at risk. `depends_on_host` says how the answer differs from one host to another, if it does,
     and `depends_on_host_before` limits that to the ROCm releases before the one it names.
+
+    A leak breaks a feature that `must_free`. For any other, `leaks` says when the memory is lost.
+    `versions` maps each version at which the calls change to its variant, and `newest` is the last one read.
     """
     entry = _entry_given(replay, 'workload("acme-loader", replay=test_loader, ...)')
     if entry.workload:
         raise UsageError(f"{entry.id} already replays {entry.workload.name}; give each workload its own case")
     given = as_tuple(depends_on)
-    for id in given:
+    for id in (*given, *(unaffected_by or ())):
         _check_id(id)
     ids = tuple(id for id in dict.fromkeys(given) if id != entry.id)
     made = Workload(
@@ -206,8 +211,18 @@ def workload(
         as_tuple(workarounds),
         depends_on_host,
         depends_on_host_before,
+        must_free,
+        leaks,
+        to_leak_less,
+        package,
+        dict(versions or {}),
+        newest,
+        dict(unaffected_by or {}),
     )
     made.check()
+    labels = {label for variant in entry.variants for label in variant.labels}
+    if unknown := [label for label in made.versions.values() if label not in labels]:
+        raise UsageError(f"{entry.id} has no variant {unknown[0]!r}, which `versions` names; check its name")
     setattr(replay, _ATTRIBUTE, replace(entry, workload=made))
 
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from hip_regress._catalogue.editions import Edition, default_edition, named_edition
 from hip_regress._catalogue.entry import Entry
 from hip_regress._errors import UsageError
 
@@ -19,8 +20,8 @@ def select(entries: Iterable[Entry], wanted: Iterable[str]) -> list[Entry]:
     chosen: set[str] = set()
     for text in wanted:
         chosen.update(entry.id for entry in find(everything, text))
-        for replay in replays_named(everything, text):
-            chosen.update(replay.dependencies)
+        for edition in editions_named(everything, text):
+            chosen.update(edition.dependencies)
     return [entry for entry in everything if not chosen or entry.id in chosen]
 
 
@@ -28,7 +29,9 @@ class Choice(NamedTuple):
     chosen: list[Entry]
     required: list[Entry]  # these must behave correctly
     excluded: list[Entry]  # of those that would have been chosen
-    required_workloads: set[str]  # the IDs of their replays
+    workloads: list[Edition]  # those that get a verdict
+    required_workloads: set[str]  # by name
+    spared: set[tuple[str, str]]  # as in `Policy`
 
 
 def choose(
@@ -46,12 +49,39 @@ def choose(
         )
     if not (chosen := [entry for entry in candidates if entry.id not in left_out]):
         raise UsageError("--exclude leaves no reproducer to run; exclude fewer")
+    demanded = [edition for text in required for edition in editions_named(everything, text)]
     return Choice(
         chosen,
         [entry for entry in must_run if entry.id in must_pass],
         [entry for entry in candidates if entry.id in left_out],
-        {entry.id for text in required for entry in replays_named(everything, text)},
+        _workloads(everything, chosen, [*wanted, *required], is_everything=not wanted),
+        {edition.name for edition in demanded},
+        _spared(everything, required, demanded),
     )
+
+
+def _workloads(
+    everything: list[Entry], chosen: list[Entry], texts: Sequence[str], is_everything: bool
+) -> list[Edition]:
+    """The versions that were named, and the default one of each replay that was chosen in another way."""
+    named = [edition for text in texts for edition in editions_named(everything, text)]
+    found = []
+    for replay in (entry for entry in chosen if entry.workload):
+        own = [edition for edition in named if edition.replay is replay]
+        found += own if own and not is_everything else [default_edition(replay), *own]
+    return list({edition.name: edition for edition in found}.values())
+
+
+def _spared(
+    everything: list[Entry], required: Sequence[str], demanded: list[Edition]
+) -> set[tuple[str, str]]:
+    by_id = [
+        entry for text in required if not replays_named(everything, text) for entry in find(everything, text)
+    ]
+    needed = {(edition.replay.id, variant.name) for edition in demanded for variant in edition.variants}
+    needed |= {(entry.id, variant.name) for entry in by_id for variant in entry.variants}
+    replays = (edition.replay for edition in demanded)
+    return {(replay.id, variant.name) for replay in replays for variant in replay.variants} - needed
 
 
 def select_one(entries: Iterable[Entry], text: str) -> Entry:
@@ -70,12 +100,22 @@ def normal_id(text: str) -> str:
     return f"{match[1]}-{int(match[2]):03d}" if match else upper
 
 
+def editions_named(entries: Iterable[Entry], text: str) -> list[Edition]:
+    """As in `vllm-sleep@0.21.0`. In `vllm@0.21.0`, the version is for those workloads that know several."""
+    found = [default_edition(replay) for replay in replays_named(entries, text)]
+    _, at, version = _bare(text).partition("@")
+    takers = [edition for edition in found if edition.workload.versions] or found
+    return [
+        named_edition(edition.replay, version) if at and edition in takers else edition for edition in found
+    ]
+
+
 def replays_named(entries: Iterable[Entry], text: str) -> list[Entry]:
     """Those of the workload with this name, or else of all whose software or first words it is.
 
     A user's group keeps its meaning, even if it is called VLLM.
     """
-    everything, text = list(entries), _bare(text)
+    everything, text = list(entries), _bare(text).partition("@")[0]
     if any(_is_id_or_group(entry, text) for entry in everything):
         return []
     name = _normal_name(text)
@@ -104,7 +144,7 @@ def find(entries: list[Entry], text: str) -> list[Entry]:
     """What `text` itself names. For a workload, that is its replay alone."""
     text = _bare(text)
     report = _report_key(f"#{text}" if text.isdecimal() and len(text) > 2 else text)
-    found = replays_named(entries, text) or [
+    found = [edition.replay for edition in editions_named(entries, text)] or [
         entry
         for entry in entries
         if _is_id_or_group(entry, text)
@@ -151,6 +191,6 @@ def _not_found(entries: list[Entry], text: str, is_report: bool) -> str:
         normal_id(text), names, n=1
     )
     workloads = [entry.workload.name for entry in entries if entry.workload]
-    close = close or difflib.get_close_matches(_normal_name(text), workloads, n=1)
+    close = close or difflib.get_close_matches(_normal_name(text.partition("@")[0]), workloads, n=1)
     suggestion = f"did you mean {close[0]}? " if close else ""
     return f"unknown ID or group {text!r}; {suggestion}`hip-regress list` shows them all"

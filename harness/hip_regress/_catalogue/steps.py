@@ -15,11 +15,12 @@ from hip_regress._catalogue.variants import Variant
 from hip_regress._program.recorder import NoProgramError, record
 from hip_regress._program.tracer import is_library
 from hip_regress._program.vocabulary import calls_behind, names_in
+from hip_regress._release import Release
 
 
-def program_of(entry: Entry, variant: Variant) -> Program:
+def program_of(entry: Entry, variant: Variant, release: Release | None = None) -> Program:
     """Raises NoProgramError for a case that only Python can run."""
-    return record(entry.function, variant.arguments)
+    return record(entry.function, variant.arguments, release)
 
 
 def calls_in(program: Program) -> set[str]:

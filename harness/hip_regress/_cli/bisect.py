@@ -15,8 +15,9 @@ from typing import NamedTuple, NoReturn
 from hip_regress import _runtimes
 from hip_regress._calls.symptoms import KINDS
 from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._catalogue.editions import NAMED
 from hip_regress._catalogue.entry import ID_PATTERN, Entry
-from hip_regress._catalogue.select import normal_id, select_one
+from hip_regress._catalogue.select import editions_named, normal_id, select_one
 from hip_regress._catalogue.wording import describe_fix
 from hip_regress._cli.main import explain
 from hip_regress._cli.shared import add_options, compared
@@ -103,7 +104,13 @@ def _request(arguments: argparse.Namespace) -> tuple[Entry, Options]:
         if len(arguments.runtimes) < 2 or not re.fullmatch(ID_PATTERN, normal_id(arguments.runtimes[-1])):
             raise UsageError("name the reproducer first, as in: hip-regress bisect IPC-001")
         arguments.case = arguments.runtimes.pop()
-    entry = select_one(Catalogue(options.cases), arguments.case)
+    entries = list(Catalogue(options.cases))
+    entry = select_one(entries, arguments.case)
+    if any(edition.version_from == NAMED for edition in editions_named(entries, arguments.case)):
+        raise UsageError(
+            f"bisect follows all of {entry.id}, which replays every version; drop the version, or compare "
+            f"releases with `hip-regress matrix {arguments.case}`"
+        )
     if options.device == DeviceKind.CUDA:
         raise UsageError("bisect compares ROCm runtimes; drop --device cuda")
     options = replace(options, device=choose_kind(options.stack.device))

@@ -5,10 +5,11 @@ import sys
 from pathlib import Path
 
 from hip_regress._catalogue.catalogue import Catalogue
-from hip_regress._catalogue.select import select_one
+from hip_regress._catalogue.select import editions_named, select_one
 from hip_regress._cli.shared import add_options
 from hip_regress._export import export_source
 from hip_regress._files import CPP_COMMENT, sealed, write_file
+from hip_regress._runtimes.find import stated_release
 from hip_regress._session.options import Options
 
 
@@ -18,12 +19,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("-o", "--output", metavar="FILE", default="-", help="default: standard output")
     parser.add_argument("--variant", metavar="NAME", help="default: the first that is not a control")
-    add_options(parser, ["cases"])
+    add_options(
+        parser,
+        ["cases", "rocm_version"],
+        rocm_version="for a replay whose calls depend on the release (default: the latest)",
+    )
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    entry = select_one(Catalogue(Options.read(arguments).cases), arguments.id)
-    source = sealed(export_source(entry, arguments.variant), CPP_COMMENT)
+    options = Options.read(arguments)
+    entries = list(Catalogue(options.cases))
+    entry = select_one(entries, arguments.id)
+    of_version = (
+        variant.name
+        for edition in editions_named(entries, arguments.id)
+        if edition.version
+        for variant in edition.variants
+    )
+    variant = next(of_version, None) if arguments.variant is None else arguments.variant
+    source = sealed(export_source(entry, variant, stated_release(options.rocm_version)), CPP_COMMENT)
     if arguments.output == "-":
         sys.stdout.buffer.write(source.encode())
     else:

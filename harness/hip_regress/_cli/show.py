@@ -4,7 +4,7 @@ import argparse
 import shutil
 
 from hip_regress._catalogue.catalogue import Catalogue
-from hip_regress._catalogue.select import find, replays_named
+from hip_regress._catalogue.select import editions_named, find
 from hip_regress._cli.shared import add_options
 from hip_regress._reports.profile import page, workload_page
 from hip_regress._reports.screen import say
@@ -28,13 +28,13 @@ def execute(arguments: argparse.Namespace) -> int:
     folders = [word for folder in options.cases for word in ("--cases", str(folder))]
     entries = list(catalogue)
     named = {entry.id for text in options.id for entry in find(entries, text)}
-    as_workloads = {entry.id for text in options.id for entry in replays_named(entries, text)}
-    pages = []
+    editions = {edition.name: edition for text in options.id for edition in editions_named(entries, text)}
+    pages: list[str] = []
     for entry in (case for case in entries if case.id in named):
         flags = [] if entry.is_ours else folders
-        is_workload = entry.id in as_workloads
-        pages.append(
-            workload_page(catalogue, entry, flags, width) if is_workload else page(entry, flags, width)
-        )
+        own = (edition for edition in editions.values() if edition.replay is entry)
+        pages += [workload_page(catalogue, edition, flags, width) for edition in own] or [
+            page(entry, flags, width)
+        ]
     say(f"\n\n{'-' * width}\n\n".join(pages))
     return 0

@@ -1,13 +1,15 @@
 """What changed between two nights, and whether for the worse. It compares what was observed."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import NamedTuple
 
 from hip_regress._calls.sameness import new_failures
-from hip_regress._calls.symptoms import Crash, Hang, Wrong
+from hip_regress._calls.symptoms import Crash, Hang, Symptom, Wrong
 from hip_regress._catalogue.catalogue import id_order
 from hip_regress._results.chance import fails_more_often, may_be_chance
+from hip_regress._results.harm import harm_rank, has_wrong_data
 from hip_regress._results.model import CaseResult, VariantResult, WorkloadResult
 from hip_regress._results.nights import Column, Night, pair
 from hip_regress._results.stacks import Difference, all_differences, stack_differences
@@ -36,7 +38,6 @@ _ARRIVING_AT = {
     Observed.ERROR: ChangeKind.NO_VERDICT,
     Observed.CORRECT: ChangeKind.FIXED,
 }
-MOST_HARMFUL_FIRST = ("wrong", "crash", "hang", "error", "leak", None)
 
 
 class _Judgement(NamedTuple):
@@ -69,14 +70,14 @@ class Change:
     def after(self) -> str:
         return describe(self.new)
 
-    def rank(self) -> tuple[bool, int, int]:
+    @property
+    def symptoms(self) -> tuple[Symptom, ...]:
+        return self.new.symptoms if self.new else ()
+
+    def rank(self) -> tuple[bool, bool, int, int]:
         """The worst change has the lowest."""
-        symptom = self.new and self.new.symptom
-        return (
-            not self.worse,
-            list(ChangeKind).index(self.kind),
-            MOST_HARMFUL_FIRST.index(symptom and symptom.kind),
-        )
+        is_gravest = self.worse and has_wrong_data(self.symptoms)
+        return not self.worse, not is_gravest, list(ChangeKind).index(self.kind), harm_rank(self.symptoms)
 
 
 class WorkloadChange(NamedTuple):
@@ -98,27 +99,31 @@ class Comparison:
 
     @property
     def worse(self) -> list[str]:
-        return sorted((change.id for change in self.changes if change.worse), key=id_order)
+        return worse_ids([self])
 
     @property
     def workloads(self) -> list[WorkloadChange]:
-        """Those with another verdict, or other IDs to blame."""
+        """Those with another verdict, or other IDs to blame. The worst comes first."""
         if self.old is None or self.new is None:
             return []
         old, new = (
             {workload.name: workload for workload in side.run.workloads} for side in (self.old, self.new)
         )
         both = (WorkloadChange(name, old.get(name), new.get(name)) for name in new | old)
-        return [
-            workload_change
-            for workload_change in both
-            if _workload_gist(workload_change.old) != _workload_gist(workload_change.new)
-        ]
+        changed = (change for change in both if _workload_gist(change.old) != _workload_gist(change.new))
+        return sorted(changed, key=lambda change: change.new.rank if change.new else (True, 1))
 
     @property
     def waived(self) -> list[str]:
         ids = (change.id for change in self.changes if any(way.waived for way in (change, *change.others)))
         return sorted(ids, key=id_order)
+
+
+def worse_ids(comparisons: Iterable[Comparison]) -> list[str]:
+    """Those that now give wrong data come first."""
+    worse = (change for comparison in comparisons for change in comparison.changes if change.worse)
+    ordered = sorted(worse, key=lambda change: (not has_wrong_data(change.symptoms), id_order(change.id)))
+    return list(dict.fromkeys(change.id for change in ordered))
 
 
 def compare(old: Night, new: Night) -> list[Comparison]:

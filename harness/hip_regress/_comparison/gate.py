@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from hip_regress._catalogue.catalogue import id_order
 from hip_regress._comparison.changes import Change, ChangeKind, Comparison, describe
+from hip_regress._results.harm import harm_rank
 from hip_regress._results.model import CaseResult, Run
 from hip_regress._results.nights import Column, Night
 from hip_regress._verdicts.observation import Observed
@@ -31,7 +32,7 @@ def conclude(run: Run) -> Conclusion:
         missing[_MOST_NAMED:] = [f"and {len(missing) - _MOST_NAMED} more"]
     rejected = [
         f"{case.id} {case.outcome}{' (required)' * (case.id in run.policy.required)}"
-        for case in run.results
+        for case in run.worst_first
         if run.rejects(case)
     ]
     errors = [case.id for case in run.results if _has_error(case)]
@@ -67,7 +68,7 @@ class Objection(NamedTuple):
 
 @dataclass(frozen=True)
 class Decision:
-    objections: list[Objection]  # those that say no come first
+    objections: list[Objection]  # those that say no come first, and of those the most harmful
     waived: list[str]  # IDs that got worse, as a baseline allows
     excluded: list[str]
 
@@ -99,7 +100,7 @@ def gate(night: Night, comparisons: Sequence[Comparison]) -> Decision:
     unexplained = [
         Objection(column, case.id, NO_VERDICT, _UNEXPLAINED, f"{describe(variant)}; {_TO_EXPLAIN}")
         for column in night.columns
-        for case in column.run.results
+        for case in column.run.worst_first
         for variant in case.variants
         if variant.outcome.is_unexplained and (column, case.id) not in refused
     ]
@@ -138,8 +139,8 @@ def _to_run(column: Column) -> Iterator[Objection]:
     if stop := _stop(run):
         yield Objection(column, "", NO_VERDICT, stop)
     for case in run.results:
-        is_required = case.id in run.policy.required
         for variant in case.variants:
+            is_required = run.policy.requires(case.id, variant.name)
             where = f"[{variant.name}] " if variant.name else ""
             if variant.observed is Observed.ERROR:
                 topic = "a required case has no verdict" if is_required else "no verdict"
@@ -194,7 +195,12 @@ def _has_error(case: CaseResult) -> bool:
 
 
 def _no_first(objections: list[Objection]) -> list[Objection]:
-    return sorted(objections, key=lambda objection: objection.exit_status != NO)
+    def rank(objection: Objection) -> tuple[bool, int]:
+        case = objection.column.run.cases.get(objection.id)
+        is_no = objection.exit_status == NO
+        return not is_no, harm_rank(case.symptoms if case and is_no else ())
+
+    return sorted(objections, key=rank)
 
 
 def _listed(head: str, names: Iterable[str]) -> str:

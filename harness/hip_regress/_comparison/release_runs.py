@@ -7,6 +7,7 @@ from pathlib import Path
 
 from hip_regress._catalogue.bug import StackTraits
 from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._catalogue.editions import default_edition
 from hip_regress._catalogue.records import Record, records
 from hip_regress._comparison.outlook import default_ipc_mode, expected_results, nearest_record
 from hip_regress._comparison.remedies import as_result
@@ -110,6 +111,6 @@ def _run(catalogue: Catalogue, record: Record) -> Run:
         if variants and entry.ipc_mode in (None, record.traits.ipc_mode):
             run.cases[entry.id] = CaseResult(entry.id, entry.title, variants)
         if entry.workload and entry.is_ours:
-            run.workloads.append(unjudged(catalogue, entry))
+            run.workloads.append(unjudged(catalogue, default_edition(entry)))
     run.workloads = judge_workloads(run)
     return run

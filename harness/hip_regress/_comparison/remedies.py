@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from hip_regress._catalogue.bug import StackTraits, applies
 from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._catalogue.editions import Edition
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.records import Measured, Record, records
 from hip_regress._catalogue.variants import Variant
@@ -18,10 +19,10 @@ from hip_regress._verdicts.verdict import Outcome
 from hip_regress._words import DeviceKind, Driver
 
 
-def on_record(catalogue: Catalogue, replay: Entry, record: Record) -> WorkloadResult:
+def on_record(catalogue: Catalogue, edition: Edition, record: Record) -> WorkloadResult:
     """Judges a record by the same rule as a run."""
-    workload = unjudged(catalogue, replay)
-    entries = [replay, *filter(None, (catalogue.get(dependency.id) for dependency in workload.depends_on))]
+    workload = unjudged(catalogue, edition)
+    entries = [edition.replay, *filter(None, map(catalogue.get, edition.dependencies))]
     results = {
         entry.id: [
             as_result(catalogue, entry, variant, record, measured)
@@ -82,12 +83,14 @@ class OnRecord:
 
 
 class Remedies:
-    """The recorded stacks that a workload could move to, from one on which it is broken or at risk."""
+    """The recorded stacks that a workload could move to, from one on which it does not simply work."""
 
-    def __init__(self, catalogue: Catalogue, replay: Entry, now: WorkloadResult, stack: StackTraits) -> None:
+    def __init__(
+        self, catalogue: Catalogue, edition: Edition, now: WorkloadResult, stack: StackTraits
+    ) -> None:
         self._now = now
         self._stack = stack
-        trials = (OnRecord(record, on_record(catalogue, replay, record)) for record in _comparable(stack))
+        trials = (OnRecord(record, on_record(catalogue, edition, record)) for record in _comparable(stack))
         self._trials = [
             trial
             for trial in trials

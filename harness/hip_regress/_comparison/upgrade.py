@@ -3,13 +3,13 @@
 import contextlib
 from dataclasses import dataclass, replace
 
-from hip_regress._calls.symptoms import Wrong
 from hip_regress._catalogue.bug import Bug, StackTraits
 from hip_regress._catalogue.catalogue import Catalogue, id_order
 from hip_regress._catalogue.wording import BUILDS, describe_fix
-from hip_regress._comparison.changes import MOST_HARMFUL_FIRST, Change, ChangeKind, Comparison, compare
+from hip_regress._comparison.changes import Change, ChangeKind, Comparison, compare
 from hip_regress._errors import Reason
 from hip_regress._release import Release
+from hip_regress._results.harm import harm_rank
 from hip_regress._results.model import Run, VariantResult, WorkloadResult
 from hip_regress._results.nights import Column, Night, pair
 from hip_regress._verdicts.observation import Observed
@@ -32,7 +32,7 @@ class Upgrade:
         """All that both sides have, also those that stay as they are. The worst comes first."""
         old = {workload.name: workload for workload in self.old.run.workloads}
         both = [(old[new.name], new) for new in self.new.run.workloads if new.name in old]
-        return sorted(both, key=lambda sides: (-sides[1].verdict.severity, sides[0].verdict.severity))
+        return sorted(both, key=lambda sides: (sides[1].rank, sides[0].verdict.severity))
 
     @property
     def fixed(self) -> list[Change]:
@@ -105,13 +105,9 @@ def _is_gone(change: Change) -> bool:
     return change.kind is ChangeKind.FIXED and bool(change.old and change.old.observed is Observed.FAILED)
 
 
-def _harm(result: VariantResult | None) -> tuple[bool, int, bool]:
-    """The worst has the lowest. Wrong bytes go before other wrong answers, and what AMD intends goes last."""
-    symptoms = result.symptoms if result else ()
-    rank = min(
-        (MOST_HARMFUL_FIRST.index(symptom.kind) for symptom in symptoms), default=len(MOST_HARMFUL_FIRST)
-    )
-    return bool(result and result.deliberate), rank, not any(map(Wrong("bytes").matches, symptoms))
+def _harm(result: VariantResult | None) -> tuple[bool, int]:
+    """The worst has the lowest. What AMD intends goes last."""
+    return bool(result and result.deliberate), harm_rank(result.symptoms if result else ())
 
 
 def _bugs_behind(catalogue: Catalogue, change: Change, before: StackTraits, after: StackTraits) -> list[Bug]:

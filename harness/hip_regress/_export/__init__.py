@@ -8,17 +8,18 @@ from hip_regress._export.python import python_steps
 from hip_regress._export.refusal import NoCppFormError, NotExportableError
 from hip_regress._export.source import write_source
 from hip_regress._program.recorder import NoProgramError
+from hip_regress._release import Release
 
 __all__ = ["NotExportableError", "export_source", "steps_of"]
 
 _SCREENFUL = 60
 
 
-def export_source(entry: Entry, variant: str | None = None) -> str:
+def export_source(entry: Entry, variant: str | None = None, release: Release | None = None) -> str:
     """The C++ file for the variant of that name; by default, for the first that is not a control."""
     chosen = _variant_named(entry, variant)
     try:
-        return write_source(entry, chosen, program_of(entry, chosen))
+        return write_source(entry, chosen, program_of(entry, chosen, release))
     except (NoProgramError, NoCppFormError) as reason:
         raise NotExportableError(
             f"{entry.id} cannot be exported: {reason}; `hip-regress run {entry.id}` runs it as it is"

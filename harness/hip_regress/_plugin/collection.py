@@ -75,6 +75,7 @@ class Collection:
         self._required: list[Entry] = []
         self._excluded: list[str] = []
         self._workloads: list[WorkloadResult] = []
+        self._spared: list[list[str]] = []
 
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
         """We name folders, since pytest would list a whole folder again for each file that it is given."""
@@ -107,10 +108,11 @@ class Collection:
         self._required = [entries[entry.id] for entry in choice.required]
         self._excluded = [entry.id for entry in choice.excluded if entry.id in entries]
         self._workloads = [
-            unjudged(job.catalogue, entry, required=entry.id in choice.required_workloads)
-            for entry in choice.chosen
-            if entry.workload and entry.id in entries
+            unjudged(job.catalogue, edition, required=edition.name in choice.required_workloads)
+            for edition in choice.workloads
+            if edition.replay.id in entries
         ]
+        self._spared = sorted(map(list, choice.spared))
         chosen = {entry.id for entry in choice.chosen}
         done = {(slot.id, slot.variant) for slot in job.done}
         for id in sorted(chosen & entries.keys(), key=id_order):
@@ -210,6 +212,7 @@ class Collection:
             required={entry.id: [variant.name for variant in entry.variants] for entry in self._required},
             excluded=self._excluded,
             workloads=[workload.to_json() for workload in self._workloads],
+            spared=self._spared,
         )
 
 

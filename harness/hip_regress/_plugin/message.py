@@ -29,6 +29,7 @@ class Agenda:
     required: dict[str, list[str]] = field(default_factory=dict)  # all the variants of each required ID
     excluded: list[str] = field(default_factory=list)
     workloads: list[dict[str, Any]] = field(default_factory=list)  # those of the chosen replays, as stored
+    spared: list[list[str]] = field(default_factory=list)  # as in `Policy`
 
 
 @dataclass(frozen=True)
@@ -126,7 +127,7 @@ def reports_for(item: pytest.Item, message: Message, policy: Policy) -> list[pyt
 
     if result.outcome is Outcome.ERROR:
         verdict = report("setup", "failed", details)
-    elif policy.rejects(message.id, result.outcome):
+    elif policy.rejects(message.id, result.outcome, result.name):
         verdict = report("call", "failed", details)
     elif result.outcome is Outcome.UNSUPPORTED:
         verdict = report("call", "skipped", (str(item.path), (item.location[1] or 0) + 1, words))

@@ -62,7 +62,7 @@ class ResultKeeper:
             return
         slots = {nodeid: Slot(*slot) for nodeid, slot in notice.slots.items()}
         self._slots = (self._slots or {}) | slots
-        self._journal.plan(slots.values(), notice.required, notice.excluded)
+        self._journal.plan(slots.values(), notice.required, notice.excluded, notice.spared)
         self._journal.plan_workloads(map(workload_from, notice.workloads))
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:

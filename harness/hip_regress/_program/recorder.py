@@ -24,6 +24,7 @@ from hip_regress._errors import describe_fault
 from hip_regress._program.builder import Builder, StandIn
 from hip_regress._program.tracer import Tracer, Unrecordable, untraced
 from hip_regress._program.vocabulary import FIXTURES, WORKER_FIXTURES
+from hip_regress._release import Release
 
 _MAX_TERMS = 150  # of one expression, which is printed in full wherever it is used
 _UNUSED_NUMBERS = 1 << 40
@@ -33,8 +34,10 @@ class NoProgramError(Exception):
     """Says what the case does that only Python can, as "it ...", and where."""
 
 
-def record(case: Callable[..., Any], arguments: Mapping[str, Any] | None = None) -> Program:
-    """The program of `case`, with a variant's `arguments`."""
+def record(
+    case: Callable[..., Any], arguments: Mapping[str, Any] | None = None, release: Release | None = None
+) -> Program:
+    """The program of `case`, with a variant's `arguments`, on that ROCm release or else on the latest."""
     arguments = arguments or {}
     parameters = inspect.signature(case).parameters.values()
     wanted = [
@@ -43,7 +46,7 @@ def record(case: Callable[..., Any], arguments: Mapping[str, Any] | None = None)
         if parameter.name not in arguments and parameter.default is parameter.empty
     ]
     tracer = Tracer(inspect.unwrap(case).__code__.co_filename)
-    recorder = _Recorder(tracer)
+    recorder = _Recorder(tracer, release)
     try:
         fixtures = {name: recorder.fixture(name) for name in wanted}
         if getattr(case, "pytestmark", None):
@@ -114,9 +117,10 @@ class _Workers(StandIn):
 class _Recorder(Builder):
     """Runs loops and threads twice, and keeps one: where the two differ, Python's state decides the steps."""
 
-    def __init__(self, tracer: Tracer) -> None:
+    def __init__(self, tracer: Tracer, release: Release | None) -> None:
         super().__init__()
         self._tracer = tracer
+        self._release = release
         self.names: dict[int, str] = {}  # what the case calls each result, by its number
 
     def fixture(self, name: str) -> Any:
@@ -140,6 +144,9 @@ class _Recorder(Builder):
 
     def rounds(self, count: Any) -> Iterator[Any]:
         return iter(range(count)) if isinstance(count, int) and count < 2 else self._loop(count)
+
+    def on_rocm(self, since: Release) -> bool:
+        return self._release is None or self._release.finished >= since
 
     def refuse(self, reason: str) -> NoReturn:
         raise Unrecordable(reason)

@@ -24,6 +24,7 @@ from hip_regress._errors import UsageError
 from hip_regress._export import NotExportableError, export_source
 from hip_regress._files import write_file
 from hip_regress._privacy import WITHHELD, Anonymiser, private_names, private_places, public_variables
+from hip_regress._release import Release
 from hip_regress._reports.evidence import evidence_files
 from hip_regress._reports.issue import Subject, issue_text
 from hip_regress._reports.outcomes import case_summary
@@ -95,7 +96,9 @@ def make_bundle(folder: Path, run: Run, id: str, catalogue: Catalogue) -> Bundle
     try:
         if entry is None:
             raise NotExportableError(_NOT_AT_HAND.format(id))
-        source = export_source(entry, failed[0].name or None)
+        source = export_source(
+            entry, failed[0].name or None, Release.at_start_of(str(environment.get("rocm_version")))
+        )
         # Ours are public text, in which a user called "worker" would only break the code.
         files[source_name] = source if entry.is_ours else anonymiser.source(source)
     except NotExportableError as error:

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from hip_regress._catalogue.catalogue import id_order
-from hip_regress._comparison.changes import Change, ChangeKind, Comparison
+from hip_regress._comparison.changes import Change, ChangeKind, Comparison, worse_ids
 from hip_regress._comparison.gate import NO, NO_VERDICT, WORSE, YES, Decision
-from hip_regress._reports.workloads import CAVEAT, brief_verdict
+from hip_regress._reports.workloads import CAVEAT, before_and_after
 from hip_regress._results.model import Run
 from hip_regress._text import one_line
 
@@ -36,7 +36,7 @@ def _sides(change: Change) -> tuple[str, str]:
 
 
 def verdict(comparisons: list[Comparison]) -> str:
-    if worse := _ids(comparison.worse for comparison in comparisons):
+    if worse := ", ".join(worse_ids(comparisons)):
         return f"worse: {worse}"
     if waived := _ids(comparison.waived for comparison in comparisons):
         return f"nothing got worse, apart from what the baseline waives: {waived}"
@@ -61,7 +61,7 @@ def diff_lines(comparisons: list[Comparison], on_terminal: bool = False) -> Iter
         if comparison.workloads:
             yield f"  workloads ({CAVEAT}):"
         for name, old, new in comparison.workloads:
-            yield f"    {one_line(name)}  {one_line(f'{brief_verdict(old)} -> {brief_verdict(new)}')}"
+            yield f"    {one_line(name)}  {one_line(' -> '.join(before_and_after(old, new)))}"
         yield from _change_lines(comparison, on_terminal)
         yield ""
     yield verdict(comparisons)
@@ -69,8 +69,8 @@ def diff_lines(comparisons: list[Comparison], on_terminal: bool = False) -> Iter
 
 def _change_lines(comparison: Comparison, on_terminal: bool) -> Iterator[str]:
     listed: set[ChangeKind] = set()
-    for (kind, _), group in groupby(comparison.changes, lambda change: (change.kind, change.worse)):
-        yield f"  {kind.value}, but not worse:" if kind in listed else f"  {kind.value}:"
+    for (kind, worse), group in groupby(comparison.changes, lambda change: (change.kind, change.worse)):
+        yield f"  {kind.value}, but not worse:" if kind in listed and not worse else f"  {kind.value}:"
         listed.add(kind)
         if kind is ChangeKind.ADDED and not comparison.old:
             yield f"    {len(list(group))} IDs"

@@ -7,12 +7,12 @@ from hip_regress._catalogue.catalogue import id_order
 from hip_regress._reports.outcomes import brief, paint
 from hip_regress._reports.screen import fit
 from hip_regress._reports.workloads import CAVEAT, LOOKS, brief_verdict
-from hip_regress._results.model import CaseResult, Run
+from hip_regress._results.model import CaseResult, Run, WorkloadResult
 from hip_regress._results.nights import Night
 from hip_regress._text import one_line
 from hip_regress._verdicts.verdict import Outcome
 
-_Painted = tuple[str, Outcome | None]  # a text, and the outcome whose colour it has
+_Painted = tuple[str, Outcome | None, bool]  # a text, the outcome whose colour it has, and if data is wrong
 
 
 class Cell(NamedTuple):
@@ -21,7 +21,11 @@ class Cell(NamedTuple):
 
     @property
     def painted(self) -> _Painted:
-        return str(self), self.case.outcome if self.case else None
+        return (
+            str(self),
+            self.case.outcome if self.case else None,
+            bool(self.case and self.case.gives_wrong_data),
+        )
 
     def __str__(self) -> str:
         return ": ".join(filter(None, [self.case.outcome.value if self.case else "", self.words]))
@@ -38,7 +42,9 @@ class Row(NamedTuple):
 
 
 def rows(night: Night) -> list[Row]:
-    runs = [column.run for column in night.columns]
+    """In the order of the IDs, after those that give wrong data."""
+    runs = night.runs
+    corrupting = {case.id for run in runs for case in run.results if case.gives_wrong_data}
     titles = {case.id: case.title for run in runs for case in run.results}
     missing = [{slot.id for slot in run.missing} for run in runs]
     ids = set(titles).union(*missing, *(run.excluded for run in runs))
@@ -48,7 +54,7 @@ def rows(night: Night) -> list[Row]:
             titles.get(id, ""),
             [_cell(run, id, id in gaps) for run, gaps in zip(runs, missing, strict=True)],
         )
-        for id in sorted(ids, key=id_order)
+        for id in sorted(ids, key=lambda id: (id not in corrupting, id_order(id)))
     ]
 
 
@@ -65,10 +71,17 @@ def grid_lines(night: Night, colour: bool, width: int | None = None) -> Iterator
     found = {one_line(name): [column.get(name) for column in named] for column in named for name in column}
     if found:
         yield from ("", fit(f"workloads ({CAVEAT}):", width))
-        cells = {
-            name: [(brief_verdict(w), LOOKS[w.verdict] if w else None) for w in found[name]] for name in found
-        }
+        worst_first = sorted(found, key=lambda name: min(result.rank for result in found[name] if result))
+        cells = {name: [*map(_painted_verdict, found[name])] for name in worst_first}
         yield from _aligned("Workload", night, cells, colour, width)
+
+
+def _painted_verdict(result: WorkloadResult | None) -> _Painted:
+    return (
+        brief_verdict(result),
+        LOOKS[result.verdict] if result else None,
+        bool(result and result.wrong_data),
+    )
 
 
 def _aligned(
@@ -82,8 +95,8 @@ def _aligned(
     first = max(map(len, (corner, *table)))
 
     def padded(cell: _Painted, room: int) -> str:
-        text, outcome = cell
-        return (paint(outcome, text, colour) if outcome else text) + " " * (room - len(text))
+        text, outcome, wrong_data = cell
+        return (paint(outcome, text, colour, wrong_data) if outcome else text) + " " * (room - len(text))
 
     for block in _blocks(widths, width and width - first):
         if block[0]:

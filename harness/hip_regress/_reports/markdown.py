@@ -13,7 +13,7 @@ from hip_regress._reports.changes import incompleteness, verdict, what_changed
 from hip_regress._reports.grid import rows
 from hip_regress._reports.outcomes import headline, remarks, tally
 from hip_regress._reports.terminal import describe_stack
-from hip_regress._reports.workloads import CAVEAT, WorkloadRow, brief_verdict, workload_tables
+from hip_regress._reports.workloads import CAVEAT, WorkloadRow, before_and_after, workload_tables
 from hip_regress._results.nights import Night
 from hip_regress._text import one_line, printable
 
@@ -49,7 +49,7 @@ _LONGEST_CELL = 400  # GitHub drops a summary of over 1 MiB
 def markdown(
     night: Night, comparisons: list[Comparison] | None, decision: Decision, catalogue: Catalogue
 ) -> str:
-    lines = [f"## hip-regress: {_text(headline(decision, comparisons is not None))}", ""]
+    lines = [f"## hip-regress: {_text(headline(night.runs, decision, comparisons is not None))}", ""]
     for column, workloads in workload_tables(night, catalogue).items():
         lines += [f"### Workloads on {_text(night.heading(column))}", "", f"{CAVEAT[0].upper()}{CAVEAT[1:]}."]
         lines += ["", table(("Workload", "Verdict", "Why", "What to do"), map(_workload_row, workloads)), ""]
@@ -87,7 +87,7 @@ def upgrade_markdown(
 
 
 def _move_row(move: upgrade_words.Move) -> list[str]:
-    cells = (move.new.name, move.trend, brief_verdict(move.old), brief_verdict(move.new))
+    cells = (move.new.name, move.trend, *before_and_after(move.old, move.new))
     return [*map(_text, cells), "<br>".join(map(_text, move.advice))]
 
 
@@ -117,9 +117,7 @@ def _changes(comparisons: list[Comparison]) -> Iterator[str]:
         yield from ("", f"#### {_text(comparison.heading)}", "")
         yield from (f"- {_text(str(difference))}" for difference in comparison.environment)
         if comparison.workloads:
-            moves = (
-                (name, brief_verdict(old), brief_verdict(new)) for name, old, new in comparison.workloads
-            )
+            moves = ((name, *before_and_after(old, new)) for name, old, new in comparison.workloads)
             yield from _table(("Workload", "Before", "Now"), moves)
         if comparison.changes:
             yield from _table(("ID", "Change", "Observed"), map(_change_row, comparison.changes))

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from hip_regress._calls.symptoms import Error
 from hip_regress._comparison.gate import NO, WORSE, Decision
 from hip_regress._errors import Reason
-from hip_regress._results.model import CaseResult, Run, VariantResult
+from hip_regress._results.harm import WRONG_DATA
+from hip_regress._results.model import CaseResult, Run, VariantResult, WorkloadVerdict
+from hip_regress._text import counted
 from hip_regress._verdicts.observation import Observed
 from hip_regress._verdicts.verdict import Outcome
 
@@ -23,11 +25,14 @@ _COLOURS = {
     Outcome.UNSUPPORTED: "2",
     Outcome.KNOWN_BUG: "33",
 }
-_ALARM = "1;31"
+_ALARM, _GRAVEST = "1;31", "1;37;41"
+_MOST_NAMED = 5
 
 
-def paint(outcome: Outcome, text: str, colour: bool) -> str:
-    return f"\x1b[{_COLOURS.get(outcome, _ALARM)}m{text}\x1b[0m" if colour else text
+def paint(outcome: Outcome, text: str, colour: bool, wrong_data: bool = False) -> str:
+    """Wrong data looks worst, however well it is known."""
+    code = _GRAVEST if wrong_data else _COLOURS.get(outcome, _ALARM)
+    return f"\x1b[{code}m{text}\x1b[0m" if colour else text
 
 
 def reason_words(result: VariantResult) -> str:
@@ -42,6 +47,8 @@ def brief(case: CaseResult) -> str:
     result = case.decisive
     if result.symptom is None or result.observed is not Observed.FAILED:
         return reason_words(result)
+    if case.gives_wrong_data:
+        return WRONG_DATA
     if isinstance(result.symptom, Error) and result.symptom.code is not None:
         return f"error {result.symptom.code}"
     return result.symptom.kind
@@ -85,8 +92,25 @@ def tally(run: Run) -> str:
     return ", ".join([*parts.values(), *rest]) or "no results"
 
 
-def headline(decision: Decision, compared: bool) -> str:
-    """The first thing that a reader of the page or the summary sees."""
+def harms(runs: Sequence[Run]) -> list[str]:
+    """What a user of these stacks would suffer, whether or not it was expected. The worst comes first."""
+    corrupting = [*dict.fromkeys(case.id for run in runs for case in run.results if case.gives_wrong_data)]
+    named = ", ".join(corrupting) if len(corrupting) <= _MOST_NAMED else counted(len(corrupting), "ID")
+    worst: dict[str, WorkloadVerdict] = {}
+    for workload in sorted((found for run in runs for found in run.workloads), key=lambda found: found.rank):
+        worst.setdefault(workload.name, workload.verdict)
+    counts = Counter(worst.values())
+    broken, leaking = counts[WorkloadVerdict.BROKEN], counts[WorkloadVerdict.LEAKS]
+    states = [f"{broken} {'is' if broken == 1 else 'are'} broken"] * bool(broken)
+    states += [f"{leaking} {'leaks' if leaking == 1 else 'leak'}"] * bool(leaking)
+    return [
+        *[f"{WRONG_DATA} in {named}"] * bool(corrupting),
+        *[f"of {counted(len(worst), 'workload')}, {' and '.join(states)}"] * bool(states),
+    ]
+
+
+def headline(runs: Sequence[Run], decision: Decision, compared: bool) -> str:
+    """The first thing that a reader of the page or the summary sees: any news, and what does not work."""
     worse = {objection.id for objection in decision.objections if objection.topic == WORSE}
     unexpected = {objection.id for objection in decision.objections if objection.exit_status == NO} - worse
     undecided = {objection.id for objection in decision.objections} - worse - unexpected
@@ -95,14 +119,14 @@ def headline(decision: Decision, compared: bool) -> str:
     parts += dict.fromkeys(
         objection.topic.partition(":")[0] for objection in decision.objections if not objection.id
     )
-    if not parts:
-        parts = [
-            "nothing unexpected, and nothing got worse"
-            if compared and not decision.waived
-            else "nothing unexpected"
-        ]
+    if parts:
+        clauses = [", ".join(parts), *harms(runs)]
+    else:
+        known = {case.id for run in runs for case in run.results if case.outcome is Outcome.KNOWN_BUG}
+        calm = "nothing unexpected" + ", and nothing got worse" * (compared and not decision.waived)
+        clauses = [*harms(runs), *[counted(len(known), "known bug")] * bool(known), calm]
     aside = {"waived": decision.waived, "excluded": decision.excluded}
-    text = "; ".join([", ".join(parts), *(f"{len(ids)} {words}" for words, ids in aside.items() if ids)])
+    text = "; ".join([*clauses, *(f"{len(ids)} {words}" for words, ids in aside.items() if ids)])
     return text[0].upper() + text[1:]
 
 

@@ -19,9 +19,9 @@ from hip_regress._reports.exhibit import exhibit
 from hip_regress._reports.grid import rows
 from hip_regress._reports.outcomes import brief, count_reasons, headline, remarks, tally, variant_summary
 from hip_regress._reports.terminal import describe_stack, shown_environment
-from hip_regress._reports.workloads import CAVEAT, LOOKS, brief_verdict, workload_tables
+from hip_regress._reports.workloads import CAVEAT, LOOKS, before_and_after, workload_tables
 from hip_regress._results.migrations import case_that_gave
-from hip_regress._results.model import CaseResult, VariantResult
+from hip_regress._results.model import CaseResult, VariantResult, WorkloadVerdict
 from hip_regress._results.nights import Column, Night, pair
 from hip_regress._results.stacks import Difference, all_differences, device_of
 from hip_regress._text import printable
@@ -66,7 +66,7 @@ def page(
     )
     helpers = (
         brief,
-        brief_verdict,
+        before_and_after,
         describe_stack,
         exhibit,
         incompleteness,
@@ -76,7 +76,13 @@ def page(
         variant_summary,
     )
     templates.globals |= {helper.__name__: helper for helper in helpers}
-    templates.globals |= {"legend": _LEGEND, "geometry": geometry, "exhibited": _exhibited, "when": _when}
+    templates.globals |= {
+        "legend": _LEGEND,
+        "looks": LOOKS,
+        "geometry": geometry,
+        "exhibited": _exhibited,
+        "when": _when,
+    }
     templates.filters["group"] = lambda id: id.partition("-")[0]
     script = _source("report.js")
     kinds = dict.fromkeys(device_of(column.run.environment) for column in night.columns)
@@ -91,13 +97,14 @@ def page(
         rows=rows(night),
         workloads=workload_tables(night, catalogue),
         caveat=CAVEAT,
-        looks=LOOKS,
         entries={entry.id: entry for entry in catalogue if entry.id not in of_other_cases},
         devices=devices,
         counts={outcome: counts[outcome] for outcome in reversed(Outcome) if counts[outcome]},
         reasons=count_reasons(cases),
         decision=decision,
-        headline=headline(decision, comparisons is not None),
+        headline=headline(night.runs, decision, comparisons is not None),
+        is_harmful=any(case.gives_wrong_data for case in cases)
+        or any(found.verdict is WorkloadVerdict.BROKEN for run in night.runs for found in run.workloads),
         # An upgrade has a section for what got worse.
         objections=[
             objection for objection in decision.objections if not upgrades or objection.topic != WORSE

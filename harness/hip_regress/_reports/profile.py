@@ -7,8 +7,9 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from hip_regress._catalogue.bug import Bug
+from hip_regress._catalogue.bug import Bug, bugs_of
 from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._catalogue.editions import Edition, versions_with
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.records import Record, records, seen_on
 from hip_regress._catalogue.status import describe_on_cuda, hardware_name, on_cuda, sighting_kinds, status_of
@@ -59,34 +60,45 @@ def page(entry: Entry, extra_flags: list[str], width: int) -> str:
     return "\n\n".join(filter(None, sections))
 
 
-def workload_page(catalogue: Catalogue, replay: Entry, extra_flags: list[str], width: int) -> str:
-    section, workload = partial(_section, width), replay.workload
-    assert workload is not None
+def workload_page(catalogue: Catalogue, edition: Edition, extra_flags: list[str], width: int) -> str:
+    section, replay, workload = partial(_section, width), edition.replay, edition.workload
     commit = f", as read at commit {workload.commit}" if workload.commit else ""
-    dependencies = {id: catalogue.get(id) for id in workload.depends_on}
+    dependencies = {id: catalogue.get(id) for id in edition.dependencies}
     untried = [f"Not tried: {workaround}" for workaround in workload.workarounds]
+    bugs = dict.fromkeys(bug for variant in edition.variants for bug in bugs_of(replay.known, variant))
     sections = [
-        f"{workload.name}  {replay.title}",
+        f"{edition.name}  {replay.title}",
         *_story(replay, width),
         section("Software", filter(None, [workload.software + commit, workload.source])),
+        section("Versions", _versions(edition)),
         section("Replay", [f"{replay.id}; {CAVEAT}"]),
         section(
             "Depends on",
             (f"{id:<9}  {dependency.title if dependency else ''}" for id, dependency in dependencies.items()),
         ),
-        section("Measured", _by_stack(replay, partial(_recorded_verdict, catalogue, replay))),
+        section("But not on", (f"{id:<9}  {why}" for id, why in workload.unaffected_by.items())),
+        section("Measured", _by_stack(replay, partial(_recorded_verdict, catalogue, edition))),
         section("Builds", _sources(replay)),
-        *(section("Difference" if bug.deliberate else "Bug", _bug(replay, bug)) for bug in replay.known),
+        *(section("Difference" if bug.deliberate else "Bug", _bug(replay, bug)) for bug in bugs),
         section("Host", filter(None, [workload.depends_on_host])),
         section("Workaround", filter(None, [replay.workaround, *untried])),
+        section("Leak less", filter(None, [workload.to_leak_less])),
         section("Turn off", filter(None, [workload.turn_off])),
-        section("Run", [shlex.join(["hip-regress", "run", workload.name, *extra_flags])], fill=False),
+        section("Run", [shlex.join(["hip-regress", "run", edition.name, *extra_flags])], fill=False),
     ]
     return "\n\n".join(filter(None, sections))
 
 
-def _recorded_verdict(catalogue: Catalogue, replay: Entry, record: Record) -> str:
-    result, missing = on_record(catalogue, replay, record), missing_feature(replay, record)
+def _versions(edition: Edition) -> Iterator[str]:
+    workload = edition.workload
+    if workload.versions:
+        yield f"This page is about {edition.version}. The calls were read up to {workload.newest}:"
+    for label in dict.fromkeys(workload.versions.values()):
+        yield f"{versions_with(workload, [label])}: the variant {label!r}"
+
+
+def _recorded_verdict(catalogue: Catalogue, edition: Edition, record: Record) -> str:
+    result, missing = on_record(catalogue, edition, record), missing_feature(edition.replay, record)
     return f"{result.verdict} ({missing})" if missing else brief_verdict(result)
 
 
@@ -122,7 +134,8 @@ def to_json(catalogue: Catalogue, entry: Entry) -> dict[str, Any]:
         "known": [_bug_json(entry, bug) for bug in entry.known],
         "blocked_by": list(dict.fromkeys([*entry.blocked_by, *reaching])),
         "workaround": entry.workaround,
-        "workload": entry.workload and asdict(entry.workload),
+        "workload": entry.workload
+        and asdict(entry.workload) | {"depends_on": [*Edition(entry).dependencies]},
         "needs": {
             "gpus": entry.gpus,
             "driver": entry.driver,

@@ -8,7 +8,7 @@ from typing import Any
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._comparison.gate import Conclusion
 from hip_regress._release import Release
-from hip_regress._reports.outcomes import case_summary, paint, remarks, tally
+from hip_regress._reports.outcomes import case_summary, harms, paint, remarks, tally
 from hip_regress._reports.screen import fit, row
 from hip_regress._reports.workloads import workload_lines
 from hip_regress._results.folder import RESULTS
@@ -66,7 +66,8 @@ def header_lines(environment: dict[str, Any]) -> list[str]:
 def case_line(case: CaseResult, colour: bool = False, width: int | None = None, where: str = "") -> str:
     head = f"{case.id:<9}  {case.outcome.value:<14}  "
     text = row(head, f"({where}) {case.title}" if where else case.title, case_summary(case), width)
-    return text.replace(f"  {case.outcome}", f"  {paint(case.outcome, case.outcome.value, colour)}", 1)
+    word = paint(case.outcome, case.outcome.value, colour, case.gives_wrong_data)
+    return text.replace(f"  {case.outcome}", f"  {word}", 1)
 
 
 def closing_line(run: Run, conclusion: Conclusion) -> str:
@@ -118,7 +119,8 @@ class Progress:
             for line in self._lines(case, machine)
         ]
         saved = [f"results: {out / RESULTS}"] if out else []
-        ending = [*map(one_line, remarks(run)), *saved, closing_line(run, conclusion)]
+        harm = ["; ".join(found)] if (found := harms([run])) else []
+        ending = [*map(one_line, remarks(run)), *saved, *harm, closing_line(run, conclusion)]
         workloads = workload_lines(night_of(run), catalogue, self.width, self.colour)
         return [*lines, "", *workloads, *(fit(line, self.width) for line in ending)]
 

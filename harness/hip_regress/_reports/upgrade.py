@@ -4,14 +4,16 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from hip_regress._catalogue.catalogue import Catalogue, id_order
-from hip_regress._comparison.changes import Change, ChangeKind, describe
+from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._comparison.changes import Change, ChangeKind, describe, worse_ids
 from hip_regress._comparison.upgrade import Upgrade
 from hip_regress._release import Release
 from hip_regress._reports.changes import incompleteness
 from hip_regress._reports.screen import fit, row
 from hip_regress._reports.terminal import describe_stack
-from hip_regress._reports.workloads import CAVEAT, brief_verdict, fixes_for, workload_rows
+from hip_regress._reports.workload_advice import fixes_for
+from hip_regress._reports.workloads import CAVEAT, before_and_after, workload_rows
+from hip_regress._results.harm import WRONG_DATA, has_wrong_data
 from hip_regress._results.model import WorkloadResult, WorkloadVerdict
 from hip_regress._results.nights import Column
 from hip_regress._results.stacks import departures, is_virtual
@@ -29,7 +31,7 @@ class Move(NamedTuple):
     old: WorkloadResult
     new: WorkloadResult
     trend: str  # "better", "worse" or empty
-    advice: list[str]  # for the new side, where it is broken
+    advice: list[str]  # for the new side, where it is broken or leaks
 
 
 class Item(NamedTuple):
@@ -94,7 +96,7 @@ def moves(upgrade: Upgrade, catalogue: Catalogue) -> list[Move]:
         for workload_row in workload_rows(upgrade.new.run, catalogue)
     }
     return [
-        Move(old, new, _trend(old, new), advice[new.name] if new.verdict is WorkloadVerdict.BROKEN else [])
+        Move(old, new, _trend(old, new), advice[new.name] if new.verdict.is_failure else [])
         for old, new in upgrade.workloads
     ]
 
@@ -118,10 +120,11 @@ def sections(upgrade: Upgrade) -> list[Section]:
 
 
 def _item(change: Change) -> Item:
-    symptom = next((side.symptom for side in (change.new, change.old) if side and side.symptom), None)
+    symptoms = next((side.symptoms for side in (change.new, change.old) if side and side.symptoms), ())
+    kind = WRONG_DATA if has_wrong_data(symptoms) else symptoms[0].kind if symptoms else ""
     ways = (change, *change.others)
     words = "; also ".join(_one_way(way, way.kind is change.kind) for way in ways)
-    return Item(change.id, change.title, symptom.kind if symptom else "", words)
+    return Item(change.id, change.title, kind, words)
 
 
 def _one_way(change: Change, is_as_headed: bool) -> str:
@@ -142,10 +145,13 @@ def summary(upgrades: Sequence[Upgrade]) -> str:
     worse = {change.id for upgrade in upgrades for change in upgrade.worse}
     pairs = [sides for upgrade in upgrades for sides in upgrade.workloads]
     trends = Counter(_trend(*sides) for sides in pairs)
-    stuck = sum(old.verdict is new.verdict is WorkloadVerdict.BROKEN for old, new in pairs)
+    stuck = Counter(new.verdict for old, new in pairs if old.verdict is new.verdict)
     text = f"{len(fixed)} fixed, {len(worse)} new or worse"
     if pairs:
-        text += f"; workloads: {trends['better']} better, {trends['worse']} worse, {stuck} still broken"
+        text += f"; workloads: {trends['better']} better, {trends['worse']} worse"
+        text += f", {stuck[WorkloadVerdict.BROKEN]} still broken"
+    if leaking := stuck[WorkloadVerdict.LEAKS]:
+        text += f", {leaking} still leaking"
     return f"expected, not run: {text}" if any(upgrade.is_expected for upgrade in upgrades) else text
 
 
@@ -167,17 +173,19 @@ def upgrade_lines(upgrades: Sequence[Upgrade], catalogue: Catalogue, width: int 
             yield from ("", fit(f"workloads{', as expected' * upgrade.is_expected} ({CAVEAT}):", width))
             room = max(len(move.new.name) for move in found)
             for old, new, trend, _ in found:
-                before, after = brief_verdict(old), brief_verdict(new)
+                before, after = before_and_after(old, new)
                 words = f"still {after}" if before == after else f"{before} -> {after}"
-                is_broken = new.verdict is WorkloadVerdict.BROKEN
-                fixes = "; ".join(fixes_for(new, upgrade.new.run, catalogue)) if is_broken else ""
+                fixes = (
+                    "; ".join(fixes_for(new, upgrade.new.run, catalogue)) if new.verdict.is_failure else ""
+                )
                 yield row(f"  {one_line(new.name):<{room}}  {trend:<6}  ", words, fixes, width)
         for section in sections(upgrade):
             yield from ("", f"{section.heading} ({len(section.items)}):")
+            room = max(len("error"), *(len(item.kind) for item in section.items))
             for item in section.items:
-                yield row(f"  {item.id:<9}  {item.kind:<5}  ", item.title, item.words, width)
+                yield row(f"  {item.id:<9}  {item.kind:<{room}}  ", item.title, item.words, width)
         yield ""
     yield fit(f"{title(upgrades)}: {summary(upgrades)}", width)
-    if worse := sorted({id for upgrade in upgrades for id in upgrade.comparison.worse}, key=id_order):
+    if worse := worse_ids(upgrade.comparison for upgrade in upgrades):
         expected = "expected to be " * any(upgrade.is_expected for upgrade in upgrades)
         yield fit(f"{expected}worse: {', '.join(worse)}", width)

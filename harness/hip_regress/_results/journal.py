@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timezone
 from pathlib import Path
@@ -60,14 +60,21 @@ class Journal:
             self.save()
             self.is_provisional = True
 
-    def plan(self, slots: Iterable[Slot], required: Mapping[str, list[str]], excluded: Iterable[str]) -> None:
+    def plan(
+        self,
+        slots: Iterable[Slot],
+        required: Mapping[str, list[str]],
+        excluded: Iterable[str],
+        spared: Iterable[Sequence[str]] = (),
+    ) -> None:
         """Adds to the plan. A required ID needs all its variants, whichever of them are to run."""
         run = self.run
         whole = (Slot(id, name) for id, names in required.items() for name in names)
         for slot in (*whole, *slots):
             if slot.variant not in (names := run.planned_variants.setdefault(slot.id, [])):
                 names.append(slot.variant)
-        run.policy = replace(run.policy, required=run.policy.required.union(required))
+        others = frozenset((id, variant) for id, variant in spared)
+        run.policy = replace(run.policy, required=run.policy.required.union(required), spared=others)
         left_out = {*run.excluded, *excluded}
         run.excluded = sorted(left_out, key=id_order)
         run.planned = sorted({*run.planned, *run.planned_variants} - left_out, key=id_order)

@@ -14,6 +14,9 @@ from hip_regress._verdicts.verdict import Outcome
 # Private cases could once have the prefixes of our other groups, so stored IDs with those may not be ours.
 ALWAYS_OURS = ("IPC", "EVENT", "VMM", "POOL")
 
+# Before `must_free` was stored, this was the one workload whose job is to give memory back.
+ALWAYS_HAD_TO_FREE = "vllm-sleep"
+
 _RENAMED_VARIANTS = {("POOL-026", "40 MiB in"): "a chunk in"}
 
 # How the notes began before the reason had a field. A case's own words could be a skip's or a `require`'s.
@@ -48,6 +51,11 @@ def reason_in(note: str) -> tuple[Reason | None, str | None]:
         if match := re.match(f"(now unsupported: )?(baseline: )?({beginning})", note):
             return reason, match.groupdict().get("id")
     return None, None
+
+
+def may_only_leak(workload: Mapping[str, Any]) -> bool:
+    """Before there was a verdict for it, a workload that worked and lost memory was called broken."""
+    return workload.get("verdict") == "broken" and "must_free" not in workload
 
 
 def names_a_virtual_gpu(environment: Mapping[str, Any]) -> bool:

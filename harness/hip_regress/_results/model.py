@@ -1,12 +1,15 @@
 """A run's results, as results.json holds them. docs/results.md is the schema."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from enum import Enum
 from typing import Any, NamedTuple
 
 from hip_regress._calls.symptoms import Symptom
 from hip_regress._catalogue.catalogue import id_order
+from hip_regress._catalogue.editions import Span
 from hip_regress._errors import Reason
+from hip_regress._results.harm import harm_rank, has_wrong_data
 from hip_regress._verdicts.observation import Observed
 from hip_regress._verdicts.verdict import Outcome, Policy
 
@@ -95,6 +98,15 @@ class CaseResult:
     def outcome(self) -> Outcome:
         return self.decisive.outcome
 
+    @property
+    def symptoms(self) -> list[Symptom]:
+        failed = (variant for variant in self.variants if variant.observed is Observed.FAILED)
+        return [symptom for variant in failed for symptom in variant.symptoms]
+
+    @property
+    def gives_wrong_data(self) -> bool:
+        return has_wrong_data(self.symptoms)
+
     def to_json(self) -> dict[str, Any]:
         decisive = self.decisive
         return {
@@ -116,6 +128,7 @@ class WorkloadVerdict(str, Enum):
     WORKS = "works"
     AT_RISK = "at-risk"
     UNKNOWN = "unknown"
+    LEAKS = "leaks"
     BROKEN = "broken"
 
     def __str__(self) -> str:
@@ -125,15 +138,22 @@ class WorkloadVerdict(str, Enum):
     def severity(self) -> int:
         return list(WorkloadVerdict).index(self)
 
+    @property
+    def is_failure(self) -> bool:
+        """Whether the replay itself went wrong."""
+        return self in (WorkloadVerdict.LEAKS, WorkloadVerdict.BROKEN)
+
 
 @dataclass(frozen=True)
 class WorkloadCase:
     """A workload's replay, or a case that it depends on."""
 
     id: str
-    variants: tuple[str, ...] = ()  # all of them; none if the catalogue lacked the case
+    variants: tuple[str, ...] = ()  # all that count; none if the catalogue lacked the case
     driver: str | None = None  # that it needs
     ipc_mode: str | None = None
+    drm_before: str | None = None
+    met_on: tuple[Span, ...] = ()  # the ranges of those of its bugs that count; if there is none, all do
 
 
 @dataclass(frozen=True)
@@ -150,12 +170,29 @@ class WorkloadResult:
     turn_off: str | None = None
     workarounds: tuple[str, ...] = ()
     depends_on_host: str | None = None
+    version: str | None = None  # of the software, if its calls differ between versions
+    version_from: str | None = None  # "named", "installed" or "newest"
+    must_free: bool = False
+    leaks: str | None = None  # when it loses memory, if it does
+    loss: str | None = None  # how much and when, in words, where the verdict is `leaks`
+    wrong_data: bool = False
+    risks: tuple[str, ...] = ()  # what would put it at risk, where the verdict is `leaks`
+
+    @property
+    def rank(self) -> tuple[bool, int]:
+        """The worst has the lowest."""
+        return not self.wrong_data, -self.verdict.severity
+
+    def counted(self, results: Sequence[VariantResult]) -> list[VariantResult]:
+        """Those of the replay's results that are about this version of the software."""
+        names = self.replay.variants if self.replay else ()
+        return [result for result in results if self.version is None or result.name in names]
 
     @property
     def lacks_required_evidence(self) -> bool:
-        """One that is broken fails --require by its replay, which is a required ID."""
+        """One that is broken or leaks fails --require by its replay, which is a required ID."""
         is_open = bool(self.unchecked) or self.verdict is WorkloadVerdict.UNKNOWN
-        return self.required and is_open and self.verdict is not WorkloadVerdict.BROKEN
+        return self.required and is_open and not self.verdict.is_failure
 
     def to_json(self) -> dict[str, Any]:
         cases = {"replay": self.replay and vars(self.replay), "depends_on": [*map(vars, self.depends_on)]}
@@ -190,6 +227,10 @@ class Run:
         return [self.cases[id] for id in sorted(self.cases, key=id_order)]
 
     @property
+    def worst_first(self) -> list[CaseResult]:
+        return sorted(self.results, key=lambda case: harm_rank(case.symptoms))
+
+    @property
     def missing(self) -> list[Slot]:
         """What was planned or required, and has no result. An ID with none at all is named once."""
         slots = []
@@ -206,7 +247,7 @@ class Run:
         return slots
 
     def rejects(self, case: CaseResult) -> bool:
-        return any(self.policy.rejects(case.id, variant.outcome) for variant in case.variants)
+        return any(self.policy.rejects(case.id, variant.outcome, variant.name) for variant in case.variants)
 
     def is_unexpected(self, case: CaseResult) -> bool:
         return case.outcome is Outcome.ERROR or self.rejects(case)
@@ -228,6 +269,7 @@ class Run:
             "fail_on_known": self.policy.fail_on_known,
             "strict": self.policy.strict,
             "required": sorted(self.policy.required, key=id_order),
+            "spared": sorted(self.policy.spared),
             "running": [slot._asdict() for slot in self.running],
             "baseline_notes": self.baseline_notes,
             "environment": self.environment,

@@ -43,6 +43,10 @@ class Night:
     folder: Path
     columns: list[Column]
 
+    @property
+    def runs(self) -> list[Run]:
+        return [column.run for column in self.columns]
+
     def heading(self, column: Column) -> str:
         """Its label, and its name where that says more."""
         twins = sum(other.label == column.label for other in self.columns) > 1

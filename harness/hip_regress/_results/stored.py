@@ -18,7 +18,16 @@ from hip_regress._calls.symptoms import KINDS, Symptom
 from hip_regress._catalogue.entry import ID_PATTERN
 from hip_regress._errors import Reason
 from hip_regress._results import migrations
-from hip_regress._results.model import CaseResult, Environment, Run, Slot, VariantResult, WorkloadResult
+from hip_regress._results.model import (
+    CaseResult,
+    Environment,
+    Run,
+    Slot,
+    VariantResult,
+    WorkloadResult,
+    WorkloadVerdict,
+)
+from hip_regress._results.workloads import judge_workload
 from hip_regress._units import MiB
 from hip_regress._verdicts.observation import Observed
 from hip_regress._verdicts.verdict import Outcome, Policy
@@ -138,7 +147,7 @@ def _case_from(table: _Table) -> CaseResult:
 
 def workload_from(table: _Table) -> WorkloadResult:
     try:
-        return decode(table, WorkloadResult)
+        return decode(table, WorkloadResult, must_free=table.get("name") == migrations.ALWAYS_HAD_TO_FREE)
     except ValueError as error:
         raise ValueError(f"in the workload {table.get('name')!r:.40}, {error}") from None
 
@@ -172,7 +181,17 @@ def run_from(table: _Table) -> Run:
     for case in map(_case_from, head.results):
         if run.cases.setdefault(case.id, case) is not case:
             raise ValueError(f"{case.id} is there twice")
+    run.workloads = [
+        _judged_for_leaks(workload, run) if migrations.may_only_leak(stored) else workload
+        for workload, stored in zip(run.workloads, head.workloads, strict=True)
+    ]
     return run
+
+
+def _judged_for_leaks(workload: WorkloadResult, run: Run) -> WorkloadResult:
+    results = {id: case.variants for id, case in run.cases.items()}
+    again = judge_workload(workload, results, run.environment)
+    return again if again.verdict is WorkloadVerdict.LEAKS else workload
 
 
 @dataclass

@@ -48,7 +48,7 @@ class Job:
                 f"--out {journal.out} holds no run to resume; check the path, or drop --resume to start one"
             )
         run.options = options.arguments(names=(f.name for f in fields(options) if f.name not in _NOT_KEPT))
-        run.policy = Policy(options.fail_on_known, options.strict, run.policy.required)
+        run.policy = replace(run.policy, fail_on_known=options.fail_on_known, strict=options.strict)
         journal.announce()
         baseline_text = baseline_file.read_text(options.baseline) if options.baseline else None
         job = cls(options, options.cases, covers_catalogue, baseline_text, resumed=journal.resumed)
@@ -75,8 +75,9 @@ class Job:
 
     @cached_property
     def policy(self) -> Policy:
-        required = frozenset(entry.id for entry in self.choice().required)
-        return Policy(self.options.fail_on_known, self.options.strict, required)
+        choice = self.choice()
+        required = frozenset(entry.id for entry in choice.required)
+        return Policy(self.options.fail_on_known, self.options.strict, required, frozenset(choice.spared))
 
     @cached_property
     def baseline(self) -> Baseline:

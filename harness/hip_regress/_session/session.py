@@ -20,6 +20,7 @@ from hip_regress._processes.program import Program
 from hip_regress._processes.supervisor import Supervisor
 from hip_regress._processes.waits import Waits
 from hip_regress._processes.worker import Worker
+from hip_regress._release import Release
 from hip_regress._runtimes.libraries import HIP
 from hip_regress._runtimes.mixing import among, check_loaded
 from hip_regress._session.confirm import FIRST_RUN, Attempt, Plan, is_measured
@@ -204,6 +205,10 @@ class Session(Stage):
     def kernel_image(self, name: str, source: Path | None) -> bytes:
         self._own_kernels |= {str(Path(source).absolute())} if source else set()
         return kernel_image(self.testbed, name, source)
+
+    def on_rocm(self, since: Release) -> bool:
+        release = self.testbed.runtime and self.testbed.runtime.release
+        return bool(release and release.finished >= since)
 
     def last_call(self) -> str:
         return self.last_step

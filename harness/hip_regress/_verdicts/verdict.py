@@ -143,12 +143,17 @@ class Policy:
     fail_on_known: bool = False
     strict: bool = False
     required: frozenset[str] = frozenset()
+    # The ID and name of each variant that is not required, since it replays another version of the software.
+    spared: frozenset[tuple[str, str]] = frozenset()
 
-    def rejects(self, id: str, outcome: Outcome) -> bool:
+    def requires(self, id: str, variant: str) -> bool:
+        return id in self.required and (id, variant) not in self.spared
+
+    def rejects(self, id: str, outcome: Outcome, variant: str = "") -> bool:
         """Whether this verdict fails the run. An error is no verdict."""
         return (
             outcome.is_unexplained
             or (outcome is Outcome.KNOWN_BUG and self.fail_on_known)
             or (outcome is Outcome.FIXED and self.strict)
-            or (id in self.required and outcome in (Outcome.KNOWN_BUG, Outcome.UNSUPPORTED))
+            or (self.requires(id, variant) and outcome in (Outcome.KNOWN_BUG, Outcome.UNSUPPORTED))
         )
