@@ -261,7 +261,7 @@ def test_memory_does_not_grow_with_the_log(monkeypatch):
     ]:
         monkeypatch.setattr(f"hip_regress._diagnose.{limit}", 50)
     monkeypatch.setattr("hip_regress._diagnose.log._MOST_PROCESSES", 50)
-    monkeypatch.setattr("hip_regress._state.history._MOST_FAILURES", 50)
+    monkeypatch.setattr("hip_regress._matching.history._MOST_FAILURES", 50)
 
     def kept(count):
         head = ":3:hip_memory.cpp :1 : {0} us: [pid:{0} tid:0x{0}] "

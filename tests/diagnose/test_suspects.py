@@ -11,11 +11,11 @@ from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.steps import program_of
 from hip_regress._devices.choice import DeviceOptions
 from hip_regress._diagnose.suspects import suspects
+from hip_regress._matching.history import History
 from hip_regress._matching.ranking import rank, triggers_of
 from hip_regress._matching.sighting import Sighting
 from hip_regress._release import Release
 from hip_regress._session.stack import StackOptions, open_stack
-from hip_regress._state.history import History
 from hip_regress._state.moment import Visibility
 from tests.support.rehearsal import rehearse
 

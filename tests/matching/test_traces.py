@@ -16,9 +16,9 @@ from hip_regress._calls.call import Call
 from hip_regress._calls.symptoms import Symptom
 from hip_regress._catalogue.bug import StackTraits, applies
 from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._matching.history import History
 from hip_regress._matching.ranking import rank, triggers_of
 from hip_regress._matching.sighting import Sighting
-from hip_regress._state.history import History
 from hip_regress._state.moment import Visibility
 
 CATALOGUE = Catalogue()

@@ -10,10 +10,10 @@ from hip_regress._catalogue.bug import bugs_of
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.steps import program_of
 from hip_regress._errors import UsageError
+from hip_regress._matching.history import History
 from hip_regress._matching.ranking import rank, triggers_of
 from hip_regress._matching.sighting import Sighting
 from hip_regress._program.recorder import NoProgramError
-from hip_regress._state.history import History
 from hip_regress._state.moment import Visibility
 from hip_regress._units import GiB
 from tests.support.rehearsal import rehearse

@@ -16,11 +16,11 @@ from hip_regress._hunt import generator
 from hip_regress._hunt.steering import Lessons
 from hip_regress._hunt.things import Memory, Origin, Unit
 from hip_regress._hunt.world import Limits
+from hip_regress._matching.history import History
 from hip_regress._session.session import Session
 from hip_regress._session.stack import StackOptions, open_testbed
 from hip_regress._session.timeline import lead_to
-from hip_regress._state.history import History
-from hip_regress._state.moment import Moment, Visibility
+from hip_regress._state.moment import Visibility
 from hip_regress._state.state import State
 from hip_regress._state.verbs import apply
 from tests.support.rehearsal import rehearse
@@ -32,14 +32,12 @@ BYTES = {Unit.GRANULE: 2 * MiB, Unit.LARGE: 512 * MiB}
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_it_holds_what_the_hunts_model_holds_and_finds_no_mistake(seed, monkeypatch):
+def test_it_holds_what_the_hunts_model_holds(seed, monkeypatch):
     monkeypatch.setattr(generator, "_LENGTHS", [30, 100])
     monkeypatch.setattr(generator._Player, "tidy_up", lambda _: None)
     playthrough = generator.generate(str(seed), Limits(2, is_virtual=False), Lessons())
     state, alive = State(), set()
     for call in rehearse(playthrough.program()):
-        mistakes = [moment.mistake() for moment in Moment.all_of(state, WHOLE, call)]
-        assert call.code or not any(mistakes), str(call)
         change = apply(state, call)
         alive = (alive | {*change.taken}) - {*change.released}
     world = playthrough.world

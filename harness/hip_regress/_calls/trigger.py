@@ -65,9 +65,6 @@ class Fact(Enum):
     NO_ROOM = "for more memory than there is room for"
 
 
-MISTAKES = (Fact.GIVEN_BACK, Fact.STRAY, Fact.OVERRUN, Fact.IMPOSSIBLE, Fact.NO_ROOM)
-
-
 class When:
     """A call of one of `functions`, or of a function that is like them, of which all the rest is true."""
 
@@ -107,16 +104,13 @@ class When:
                     f"{self.functions[0]} has no argument {name!r}; docs/calls.md has their names"
                 )
 
-    @property
-    def expects_a_mistake(self) -> bool:
-        return any(map(self.allows, MISTAKES))
-
-    def allows(self, mistake: Fact | None) -> bool:
-        """Whether a call that makes this mistake can still be the bug, as with a deliberate null."""
+    @cached_property
+    def implied_facts(self) -> frozenset[Fact]:
+        """Its own, and what is true of a null that it asks for."""
         kinds = function_named(self.functions[0]).inputs
         nulls = [name for name, value in self.given.items() if value == 0 and name != "stream"]
         passes_null = any(name not in kinds or kinds[name].kind.is_handle for name in nulls)
-        return mistake in (None, *self.facts) or (passes_null and mistake in (Fact.STRAY, Fact.IMPOSSIBLE))
+        return frozenset([*self.facts, *([Fact.STRAY, Fact.IMPOSSIBLE] if passes_null else [])])
 
     @cached_property
     def conditions(self) -> list[tuple[str, object, str]]:

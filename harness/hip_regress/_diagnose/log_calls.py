@@ -12,7 +12,7 @@ from hip_regress._calls.description import Array, Blob, In, Out, Struct
 from hip_regress._calls.functions import function_named
 from hip_regress._calls.trigger import When
 from hip_regress._diagnose.trace import Trace
-from hip_regress._state.history import History
+from hip_regress._matching.history import History
 
 _MOST_OPEN = _MOST_PROCESSES = 4096
 _MOST_FUNCTIONS = 2048  # HIP has a quarter as many

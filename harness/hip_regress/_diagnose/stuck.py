@@ -26,6 +26,7 @@ from hip_regress._diagnose.threads import describe_process, show_threads
 from hip_regress._diagnose.unfollowed import maps_of
 from hip_regress._errors import HarnessError, UsageError
 from hip_regress._follow.following import Caller
+from hip_regress._matching.history import History
 from hip_regress._matching.sighting import Sighting
 from hip_regress._package import own_version
 from hip_regress._processes.backtraces import ProcessView, look_into
@@ -34,7 +35,6 @@ from hip_regress._processes.mappings import libraries_of
 from hip_regress._release import Release
 from hip_regress._runtimes.libraries import HIP, ROCR
 from hip_regress._session.evidence import add_private_names, blank_evidence
-from hip_regress._state.history import History
 from hip_regress._variables import gpu_variables
 from hip_regress._verdicts.observation import Thread
 from hip_regress._wire.leftovers import is_alive

@@ -24,12 +24,12 @@ from hip_regress._diagnose.stalls import MOST_LOOKED_INTO, Excuse, Stalls
 from hip_regress._diagnose.trace import Trace
 from hip_regress._follow.board import Posting, Topic
 from hip_regress._follow.following import Caller, Following
+from hip_regress._matching.history import History
 from hip_regress._processes import family
 from hip_regress._processes.backtraces import ProcessView, look_into
 from hip_regress._processes.child import signal_name
 from hip_regress._processes.mappings import libraries_of
 from hip_regress._runtimes.command import Command
-from hip_regress._state.history import History
 from hip_regress._state.moment import Visibility
 from hip_regress._variables import gpu_variables
 from hip_regress._wire.leftovers import is_alive
@@ -92,6 +92,7 @@ class Watch:
         self.trace, self.setbacks = Trace(), Setbacks()
         self.history = History(triggers, Visibility(True, True, device.info.vram_total, len(lease.probes)))
         self.sharing = Sharing(self.history.state)
+        self.breaches = self.history.breaches
         self.members: dict[int, Member] = {}
         self.hang: Stop | None = None
         self.crash: Stop | None = None

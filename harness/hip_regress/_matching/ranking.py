@@ -16,8 +16,9 @@ from hip_regress._catalogue.records import record_of
 from hip_regress._catalogue.steps import calls_of
 from hip_regress._catalogue.variants import Variant
 from hip_regress._catalogue.wording import describe_fix, describe_range
+from hip_regress._matching.history import Approach, Landmark
 from hip_regress._matching.sighting import Sighting
-from hip_regress._state.history import Approach, Landmark
+from hip_regress._rules.book import RULES
 from hip_regress._state.moment import Answer
 
 # A name in ROCm's source, such as FreeAsyncCommand or IPCCreate.
@@ -155,7 +156,7 @@ def _approaches(
         return
     on_the_call = [trigger for trigger in bug.triggers if failing.intersection(trigger.functions)]
     for trigger in on_the_call or bug.triggers:
-        sound = [landmark for landmark in landmarks if trigger.allows(landmark.mistake)]
+        sound = [landmark for landmark in landmarks if landmark.allows(trigger)]
         found: list[Approach | None] = [history.nearest.get(trigger)]
         if (landmarks and not sound) or _leaks_elsewhere(trigger, sighting):
             continue
@@ -163,9 +164,13 @@ def _approaches(
             found = [landmark.approaches.get(trigger) for landmark in sound]
         elif not found[0] and not history.view.has_all_calls:
             conditions = dict.fromkeys(words for *_, words in trigger.conditions)
-            yield trigger.action, {"": None, **conditions}, trigger.expects_a_mistake
+            yield trigger.action, {"": None, **conditions}, _expects_a_mistake(trigger)
         for approach in filter(None, found):
-            yield trigger.action, approach.answers, trigger.expects_a_mistake
+            yield trigger.action, approach.answers, _expects_a_mistake(trigger)
+
+
+def _expects_a_mistake(trigger: When) -> bool:
+    return any(rule.is_meant_by(trigger) for rule in RULES)
 
 
 def _leaks_elsewhere(trigger: When, sighting: Sighting) -> bool:

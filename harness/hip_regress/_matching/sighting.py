@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from hip_regress._calls.functions import is_gpu_call
 from hip_regress._calls.symptoms import Symptom
 from hip_regress._catalogue.bug import StackTraits
-from hip_regress._state.history import History
+from hip_regress._matching.history import History
 
 _IN_ROCM = re.compile(r"libamdhip64|libhsa-runtime|libhsakmt|libamd_comgr|\b(amd|roc|rocr|hip)::")
 _IN_SYSTEM = re.compile(r"\b(libc|libpthread|libstdc\+\+|libgcc_s|ld-linux[\w-]*|vdso|libhip-regress)[.\]-]")

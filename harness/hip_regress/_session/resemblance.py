@@ -12,10 +12,10 @@ from hip_regress._catalogue.bug import StackTraits
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.wording import describe_range
+from hip_regress._matching.history import History
 from hip_regress._matching.ranking import Match, rank, triggers_of
 from hip_regress._matching.sighting import Sighting
 from hip_regress._results.model import VariantResult
-from hip_regress._state.history import History
 from hip_regress._state.moment import Visibility
 from hip_regress._verdicts.observation import Observation
 from hip_regress._verdicts.verdict import Outcome

@@ -9,7 +9,7 @@ from hip_regress._calls.call import BY_VALUE, Call
 from hip_regress._calls.constants import Access, Code
 from hip_regress._calls.effects import Sort, Verb
 from hip_regress._calls.functions import CFunction, function_named
-from hip_regress._calls.trigger import MISTAKES, Fact
+from hip_regress._calls.trigger import Fact
 from hip_regress._state.objects import Gpu, Hold, Object
 from hip_regress._state.order import is_finished
 from hip_regress._state.process import POINTER, Process
@@ -73,9 +73,6 @@ class Moment:
 
     def shows(self, fact: Fact) -> Answer:
         return self.tells(_FACTS[fact])
-
-    def mistake(self) -> Fact | None:
-        return next((fact for fact in MISTAKES if self.shows(fact)), None)
 
     def seen(self, is_seen: object) -> Answer:
         """Of something that an earlier call would have shown."""

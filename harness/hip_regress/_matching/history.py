@@ -1,4 +1,4 @@
-"""Takes a program's calls one by one, keeps the state, and notes how near they come to each trigger.
+"""Takes a program's calls one by one, keeps the state, and holds each against the rules and the triggers.
 
 It keeps no call but the few that failed, so it is as exact after a million calls as after ten.
 """
@@ -11,7 +11,9 @@ from typing import Any
 from hip_regress._calls.call import Call
 from hip_regress._calls.effects import Verb
 from hip_regress._calls.functions import family_of, function_named, is_gpu_call
-from hip_regress._calls.trigger import Fact, When
+from hip_regress._calls.trigger import When
+from hip_regress._rules.breaches import Breaches
+from hip_regress._rules.rule import Breach
 from hip_regress._state.moment import Answer, Moment, Visibility
 from hip_regress._state.state import MemoryChange, State
 from hip_regress._state.verbs import apply
@@ -36,14 +38,19 @@ class Landmark:
     """A call that failed, never returned or came last, as it stood to the triggers on its function."""
 
     call: Call
-    mistake: Fact | None = None
+    mistake: Breach | None = None
     approaches: Mapping[When, Approach] = field(default_factory=dict)
+
+    def allows(self, trigger: When) -> bool:
+        """A call that breaks a rule can still be the bug if the bug's case breaks it too."""
+        return not self.mistake or self.mistake.rule.is_meant_by(trigger)
 
 
 class History:
     def __init__(self, triggers: Iterable[When], view: Visibility = _UNKNOWN_VIEW) -> None:
         self.state = State()
         self.view = view
+        self.breaches = Breaches(self.state, view)
         self.calls: Counter[str] = Counter()  # by family
         self.nearest: dict[When, Approach] = {}  # of all the calls
         self._firings: defaultdict[str, Counter[When]] = defaultdict(Counter)  # by process
@@ -68,6 +75,7 @@ class History:
         """Give a call that has not returned last, or where it began."""
         family = family_of(call.function)
         self.calls[family] += 1
+        breach = self.breaches.check(call)
         key = call.process, family, call.code
         is_landmark = call.code is None or (call.has_failed and key not in self._landmarks)
         firings, watched = self._firings[call.process], self._triggers.get(family, ())
@@ -78,13 +86,13 @@ class History:
             # Most triggers wait for an earlier call that never comes.
             and (not trigger.earlier or trigger.earlier in self.nearest or not self.view.has_all_values)
         ]
-        moments = Moment.all_of(self.state, self.view, call) if asked or is_landmark else []
+        moments = Moment.all_of(self.state, self.view, call) if asked else []
         approaches = {trigger: near for trigger in asked if (near := self._approach(trigger, moments))}
         for trigger, approach in approaches.items():
             firings[trigger] += approach.has_fired
             self.nearest[trigger] = max(self.nearest.get(trigger, approach), approach, key=_nearness)
         if is_landmark and len(self._landmarks) < _MOST_FAILURES:
-            mistake = next(filter(None, (moment.mistake() for moment in moments)), None)
+            mistake = breach if breach and not breach.rule.is_presumed else None
             rivals = [Landmark(call, mistake, approaches), *filter(None, [self._landmarks.get(key)])]
             merged = {trigger: near for rival in rivals for trigger, near in rival.approaches.items()}
             self._landmarks[key] = Landmark(call, mistake, merged)
