@@ -12,6 +12,7 @@ from hip_regress import Fact, Gpu, Program, Resources, Vram, Worker, Workers
 from hip_regress._calls.description import Blob, In, Operation, Out
 from hip_regress._reports.markdown import table
 from tools.docs import ROOT
+from tools.rules_page import rules_page
 from tools.typed_api import NOTICE, constants, handle_kinds, operations, signatures
 
 _FACTS = "A bug's [trigger](write-a-reproducer.md#a-bugs-trigger) may require any of these."
@@ -86,7 +87,7 @@ def reference_files() -> dict[Path, str]:
     for group, names in constants().items():
         values = ([f"`{name}`", f"{getattr(hip_regress, name):d}"] for name in names)
         parts += [_heading_and_uses(group), table(["Name", "Value"], values)]
-    return {ROOT / "docs" / "calls.md": "\n\n".join(parts) + "\n"}
+    return {ROOT / "docs" / "calls.md": "\n\n".join(parts) + "\n", ROOT / "docs" / "rules.md": rules_page()}
 
 
 def _methods(fixture: type) -> Iterator[str]:

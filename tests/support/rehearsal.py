@@ -130,6 +130,8 @@ class _Rehearsal(Gpu):
                 if result.kind.is_handle or result.kind is kinds.SIZE or result.name == "fd"
             }
             arguments = arguments_of(resolved, inputs)
+            if isinstance(arguments.get("address"), int) and arguments["address"]:  # a hint is heeded
+                results["pointer"] = arguments["address"]
             if "base" in results and isinstance(arguments.get("pointer"), int):
                 results["base"] = arguments["pointer"] // _SPACING * _SPACING
             self._note(operation.function, arguments, results, self._code)

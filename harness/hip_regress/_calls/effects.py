@@ -48,6 +48,9 @@ class Verb(Enum):
     RECORDS = auto()
     AWAITS = auto()  # its stream waits for the subject, an event
     FINISHES = auto()  # once it has succeeded, the subject's work is done, or else that of the whole device
+    MAY_FINISH = auto()  # a program may count on it to wait for the subject's work, or else for all
+    SIGNALS = auto()  # that work tells the host or another stream that the stream has come so far
+    HIDES = auto()  # it gives addresses of memory that no described call has made
     BEGINS_CAPTURE = auto()
     ENDS_CAPTURE = auto()
     ADDS_FREE = auto()  # to a graph
@@ -102,3 +105,7 @@ QUEUES = does(Verb.QUEUES)
 FILLS = QUEUES + does(Verb.WRITES, "pointer")
 COPIES = QUEUES + does(Verb.READS, "source") + does(Verb.WRITES, "destination")
 WAITS = does(Verb.FINISHES, "stream")
+MAY_WAIT = does(Verb.MAY_FINISH, "stream")
+MAY_WAIT_FOR_ALL = does(Verb.MAY_FINISH)
+SIGNALS = does(Verb.SIGNALS)
+HIDES = does(Verb.HIDES)

@@ -44,6 +44,12 @@ class CFunction:
         return tuple(name for name in named if name != "stream" or len(named) == 1)
 
     @cached_property
+    def touches(self) -> tuple[tuple[Verb, str], ...]:
+        """The arguments at which it reads or writes."""
+        touching = (effect for effect in self.effects if effect.verb in (Verb.READS, Verb.WRITES))
+        return tuple((effect.verb, effect.subject) for effect in touching)
+
+    @cached_property
     def allocates(self) -> bool:
         return any(effect.sort in DEVICE_MEMORY for effect in self.effects)
 

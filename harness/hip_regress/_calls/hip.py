@@ -114,6 +114,7 @@ _access_for_locations = Array(
 _dependencies = Array(
     "dependencies", "hipGraphNode_t", (Member("", 0, In("dependencies", k.GRAPH_NODES)),), stride=8
 )
+_FREES = e.MAY_WAIT_FOR_ALL + e.releases("pointer")
 _NEW_BUFFER = e.creates(Sort.BUFFER, "pointer", "size")
 _FROM_A_POOL = e.QUEUES + e.creates(Sort.POOL_MEMORY, "pointer", "size", within="pool")
 _ONE_EACH = "It passes one access descriptor for each of `devices`."
@@ -139,7 +140,7 @@ class HipCalls(RocrCalls):
     hipDeviceEnablePeerAccess = Op(In("peer", k.INT), _no_flags)
     hipDeviceDisablePeerAccess = Op(In("peer", k.INT))
     hipDeviceSynchronize = Op(does=e.does(Verb.FINISHES))
-    hipDeviceReset = Op(does=e.does(Verb.RESETS))
+    hipDeviceReset = Op(does=e.MAY_WAIT_FOR_ALL + e.does(Verb.RESETS))
     hipCtxCreate = Op(Out("context", k.CONTEXT), _no_flags, _device, cuda="cuCtxCreate")
     hipCtxDestroy = Op(In("context", k.CONTEXT), cuda="cuCtxDestroy")
 
@@ -160,13 +161,13 @@ class HipCalls(RocrCalls):
         In("flags", k.ATTACH_FLAGS, c.AttachFlag.hipMemAttachGlobal),
         does=e.creates(Sort.MANAGED_MEMORY, "pointer", "size"),
     )
-    hipFree = Op(_pointer, does=e.releases("pointer"))
+    hipFree = Op(_pointer, does=_FREES)
     hipMemGetInfo = Op(Out("free", k.SIZE), Out("total", k.SIZE), does=e.TELLS)
     hipMemcpy = Op(*_copy, does=e.COPIES + e.WAITS)
     hipMemcpyAsync = Op(*_copy, _stream_or_null, does=e.COPIES)
-    hipMemcpyPeer = Op(*_peer_copy, like="hipMemcpy", does=e.COPIES)
+    hipMemcpyPeer = Op(*_peer_copy, like="hipMemcpy", does=e.COPIES + e.MAY_WAIT_FOR_ALL)
     hipMemcpyPeerAsync = Op(*_peer_copy, _stream_or_null, like="hipMemcpyAsync")
-    hipMemset = Op(_pointer, In("byte", k.INT), _size, does=e.FILLS)
+    hipMemset = Op(_pointer, In("byte", k.INT), _size, does=e.FILLS + e.MAY_WAIT)
     hipMemsetAsync = Op(_pointer, In("byte", k.INT), _size, _stream_or_null, does=e.FILLS)
     hipMemGetAddressRange = Op(
         Out("base", k.POINTER, nullable=True),
@@ -211,15 +212,20 @@ class HipCalls(RocrCalls):
         does=e.creates(Sort.HOST_MEMORY, "pointer", "size"),
         aliases=["hipHostAlloc"],
     )
-    hipHostFree = Op(_pointer, cuda="cudaFreeHost", does=e.releases("pointer"), aliases=["hipFreeHost"])
+    hipHostFree = Op(_pointer, cuda="cudaFreeHost", does=_FREES, aliases=["hipFreeHost"])
     hipHostRegister = Op(
         _pointer,
         _size,
         In("flags", k.HOST_REGISTER_FLAGS, 0),
         does=e.creates(Sort.HOST_MEMORY, "", "size", within="pointer"),
     )
-    hipHostUnregister = Op(_pointer, does=e.releases("pointer"))
-    hipHostGetDevicePointer = Op(Out("device_pointer", k.POINTER), _pointer, _no_flags, does=e.TELLS)
+    hipHostUnregister = Op(_pointer, does=_FREES)
+    hipHostGetDevicePointer = Op(
+        Out("device_pointer", k.POINTER),
+        _pointer,
+        _no_flags,
+        does=e.TELLS + e.does(Verb.HIDES, result="device_pointer"),
+    )
     hipHostGetFlags = Op(Out("flags", k.HOST_MALLOC_FLAGS), _pointer, does=e.TELLS)
 
     # Streams and events
@@ -227,7 +233,7 @@ class HipCalls(RocrCalls):
     hipStreamCreateWithFlags = Op(
         Out("stream", k.STREAM), In("flags", k.STREAM_FLAGS), like="hipStreamCreate"
     )
-    hipStreamDestroy = Op(_stream, does=e.releases("stream"))
+    hipStreamDestroy = Op(_stream, does=e.MAY_WAIT + e.releases("stream"))
     hipStreamQuery = Op(_stream, does=e.WAITS + e.TELLS)
     hipStreamSynchronize = Op(_stream, does=e.WAITS)
     hipStreamWaitEvent = Op(_stream, _event, _no_flags, does=e.QUEUES + e.does(Verb.AWAITS, "event"))
@@ -267,7 +273,7 @@ class HipCalls(RocrCalls):
         patience=IMPORT_RETRY_SECONDS,
         does=e.imports("handle", "pointer"),
     )
-    hipIpcCloseMemHandle = Op(_pointer, does=e.releases("pointer"))
+    hipIpcCloseMemHandle = Op(_pointer, does=_FREES)
     hipIpcGetEventHandle = Op(
         Out("handle", k.EVENT_HANDLE), _event, drops_files=True, does=e.exports("event", "handle")
     )

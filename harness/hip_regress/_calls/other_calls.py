@@ -52,8 +52,12 @@ _call("hipMalloc3DArray", Out("array", _array), _, _extent, _, does=_NEW_ARRAY)
 _call("hipArrayCreate hipArray3DCreate", Out("array", _array), _, does=_NEW_ARRAY)
 _call("hipMallocMipmappedArray", Out("array", _mipmap), _, _extent, _, _, does=_NEW_ARRAY)
 _call("hipMipmappedArrayCreate", Out("array", _mipmap), _, _, does=_NEW_ARRAY)
-_call("hipFreeArray hipArrayDestroy", In("array", _array), does=e.releases("array"))
-_call("hipFreeMipmappedArray hipMipmappedArrayDestroy", In("array", _mipmap), does=e.releases("array"))
+_call("hipFreeArray hipArrayDestroy", In("array", _array), does=e.MAY_WAIT_FOR_ALL + e.releases("array"))
+_call(
+    "hipFreeMipmappedArray hipMipmappedArrayDestroy",
+    In("array", _mipmap),
+    does=e.MAY_WAIT_FOR_ALL + e.releases("array"),
+)
 _call(
     "hipExternalMemoryGetMappedMipmappedArray",
     *(Out("array", _mipmap), In("memory", k.EXTERNAL_MEMORY), _),
@@ -87,15 +91,16 @@ _with_async("hipMemsetD8", _pointer, _, _size, like="hipMemset")
 _with_async("hipMemsetD16 hipMemsetD32", _pointer, _, _, like="hipMemset")
 _with_async("hipMemset2D hipMemsetD2D8 hipMemsetD2D16 hipMemsetD2D32", _pointer, _, _, _, _, like="hipMemset")
 _with_async("hipMemset3D", _pitched, _, _extent, like="hipMemset")
-_call("hipStreamWriteValue32 hipStreamWriteValue64", _stream, _pointer, _, _, does=e.FILLS)
+_call("hipStreamWriteValue32 hipStreamWriteValue64", _stream, _pointer, _, _, does=e.FILLS + e.SIGNALS)
 
 # Kernels, and other work on a stream
 _KERNEL = "hipModuleLaunchKernel"
 _call("hipLaunchKernel hipLaunchCooperativeKernel", *_kernel, like=_KERNEL)
-_call("hipExtLaunchKernel", *_kernel, _, _, _, like=_KERNEL)
+_THEN_RECORDS = e.QUEUES + e.does(Verb.RECORDS, "event")  # if it is given an event for its end
+_call("hipExtLaunchKernel", *_kernel, _, _event, _, like=_KERNEL, does=_THEN_RECORDS)
 _call("hipModuleLaunchCooperativeKernel", *[_] * 8, _stream, _, like=_KERNEL)
-_call("hipExtModuleLaunchKernel", *[_] * 8, _stream, *[_] * 5, like=_KERNEL)
-_call("hipHccModuleLaunchKernel", *[_] * 8, _stream, *[_] * 4, like=_KERNEL)
+_call("hipExtModuleLaunchKernel", *[_] * 8, _stream, _, _, _, _event, _, like=_KERNEL, does=_THEN_RECORDS)
+_call("hipHccModuleLaunchKernel", *[_] * 8, _stream, _, _, _, _event, like=_KERNEL, does=_THEN_RECORDS)
 _configuration = Struct("configuration", "hipLaunchConfig_t", (Member("stream", 32, _stream),))
 _call("hipLaunchKernelExC", _configuration, _, _, like=_KERNEL)
 _configuration = Struct("configuration", "HIP_LAUNCH_CONFIG", (Member("hStream", 32, _stream),))
@@ -123,12 +128,19 @@ _call(
 _call("hipExtStreamCreateWithCUMask", Out("stream", k.STREAM), _, _, like="hipStreamCreate")
 _call("hipEventCreate", Out("event", k.EVENT), like="hipEventCreateWithFlags")
 _call("hipEventRecordWithFlags", _event, _stream, _, like="hipEventRecord")
+_BOTH_DONE = e.does(Verb.FINISHES, "event") + e.does(Verb.FINISHES, "start") + e.TELLS
+_call("hipEventElapsedTime", _, In("start", k.EVENT), _event, does=_BOTH_DONE)
+_call("hipStreamWaitEvent", _stream, _event, In("flags", k.UINT))  # a case passes none
 _call("hipCtxSynchronize", like="hipDeviceSynchronize")
 _call("hipStreamAddCallback", _stream, _, _, _, like="hipLaunchHostFunc")
-_call("hipStreamWaitValue32 hipStreamWaitValue64", _stream, _pointer, _, _, _, does=_AWAITS_OTHERS)
-_call("hipStreamBatchMemOp", _stream, _, _, _, does=_AWAITS_OTHERS)
+_AWAITS_A_VALUE = _READS + e.does(Verb.AWAITS_OTHERS, "pointer")
+_flags = In("flags", k.UINT)
+_narrow, _wide = ((In("value", word), _flags, In("mask", word)) for word in (k.UINT, k.UINT64))
+_call("hipStreamWaitValue32", _stream, _pointer, *_narrow, does=_AWAITS_A_VALUE)
+_call("hipStreamWaitValue64", _stream, _pointer, *_wide, like="hipStreamWaitValue32")
+_call("hipStreamBatchMemOp", _stream, _, _, _, does=_AWAITS_OTHERS + e.SIGNALS)
 _call("hipWaitExternalSemaphoresAsync", _, _, _, _stream, does=_AWAITS_OTHERS)
-_call("hipSignalExternalSemaphoresAsync", _, _, _, _stream, does=e.QUEUES)
+_call("hipSignalExternalSemaphoresAsync", _, _, _, _stream, does=e.QUEUES + e.SIGNALS)
 
 # Graphs. A node that only copies, fills or orders is part of the work that a launch queues.
 _INSTANTIATE = "hipGraphInstantiateWithFlags"
@@ -137,11 +149,17 @@ _call("hipGraphInstantiateWithParams", _new_executable, _graph, _, like=_INSTANT
 _call("hipGraphClone", Out("clone", k.GRAPH), _graph, does=e.creates(Sort.GRAPH, "clone", within="graph"))
 _call("hipStreamBeginCaptureToGraph", _stream, _graph, _, _, _, _, like="hipStreamBeginCapture")
 _call("hipDrvGraphAddMemFreeNode", _, _graph, _, _, _pointer, like="hipGraphAddMemFreeNode")
-_call("hipGraphAddHostNode hipGraphAddNode", _, _graph, _, _, _, does=e.does(Verb.CALLS_BACK, "graph"))
+_call("hipGraphAddHostNode", _, _graph, _, _, _, does=e.does(Verb.CALLS_BACK, "graph"))
+_call("hipGraphAddNode", _, _graph, _, _, _, does=e.does(Verb.CALLS_BACK, "graph") + e.HIDES)
+
+# Memory that comes by another way
+_call("hipGetSymbolAddress", _, _, does=e.TELLS + e.HIDES)
+_call("hipModuleGetGlobal", _, _, _, _, does=e.TELLS + e.HIDES)
+_call("hipGraphicsResourceGetMappedPointer", _, _, _, does=e.TELLS + e.HIDES)
 
 # Questions that programs ask all the time. Any call that is not described may take memory for the runtime.
 _call("hipGetDevicePropertiesR0600 hipDeviceGet hipDeviceGetLimit hipDeviceTotalMem", _, _, does=e.TELLS)
-_call("hipEventElapsedTime hipStreamGetCaptureInfo", _, _, _, does=e.TELLS)
+_call("hipStreamGetCaptureInfo", _, _, _, does=e.TELLS)
 
 # What a process does without HIP. A message is a descriptor on its way through a socket.
 _fd, _message = In("fd", k.INT), In("message", k.INT)

@@ -229,8 +229,14 @@ class Watch:
                 self._is_exiting = self.members[entry.pid].has_exited = True
                 self.members[entry.pid].status = entry.words[0] % 256 if entry.words[0] else None
                 self.members[entry.pid].libraries = libraries_of(entry.pid)
+                self._note_exit(entry.pid)
             elif not self.crash and self._is_of_interest(entry.pid):
                 self._note_crash(entry, signal_name(entry.code) if entry.event == Topic.CRASH else None)
+
+    def _note_exit(self, pid: int) -> None:
+        for call in self._following.look_at_descriptors():
+            self._take(call)
+        self.breaches.note_exit(self.members[pid].name)
 
     def _note_dismissal(self, sender: int, target: int) -> None:
         """`target` is a process, or a process group if it is negative."""
@@ -268,6 +274,7 @@ class Watch:
         if address and all(caller.thread != event.thread for caller in callers):
             calls.append(Call("read", self.name_of(event.pid), event.thread, {"pointer": address}, code=None))
         self.crash.calls = tuple(calls)
+        self.breaches.note_crash(self.name_of(event.pid), address)
         for call in calls:
             self._take(call)
         self._note_giving_up(event.pid, self._stalls)

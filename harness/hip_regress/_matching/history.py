@@ -43,7 +43,7 @@ class Landmark:
 
     def allows(self, trigger: When) -> bool:
         """A call that breaks a rule can still be the bug if the bug's case breaks it too."""
-        return not self.mistake or self.mistake.rule.is_meant_by(trigger)
+        return not self.mistake or self.mistake.is_meant_by(trigger)
 
 
 class History:

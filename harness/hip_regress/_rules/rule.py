@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from hip_regress._calls.call import Call
-from hip_regress._calls.functions import CFunction
+from hip_regress._calls.effects import Verb
+from hip_regress._calls.functions import CFunction, function_named
 from hip_regress._calls.trigger import Fact, When
 from hip_regress._rules.manuals import Page
 from hip_regress._rules.scene import Scene
@@ -19,6 +20,7 @@ class Evidence(NamedTuple):
     earlier: Call | None = None
     is_sure: bool = True  # if not, it counts only if the call went wrong, and then only explains that
     witness: str | None = None  # a process that must still have been alive
+    makers: tuple[str, ...] = ()  # the families that made what the call was given, if that is what is wrong
 
 
 Check = Callable[[Scene], Evidence | None]
@@ -38,7 +40,12 @@ class Rule:
     facts: tuple[Fact, ...] = ()  # a trigger with one of these means a call that breaks the rule
 
     def is_meant_by(self, trigger: When) -> bool:
-        return not trigger.implied_facts.isdisjoint(self.facts)
+        can_break = any(self.judges(function_named(name)) for name in trigger.functions)
+        return can_break and not trigger.implied_facts.isdisjoint(self.facts)
+
+
+def does(*verbs: Verb) -> Callable[[CFunction], bool]:
+    return lambda function: not function.verbs.isdisjoint(verbs)
 
 
 def rule(
@@ -69,3 +76,8 @@ class Breach:
     earlier: Call | None = None  # the free, the unmap or the other stream's use that makes it wrong
     only_explains: bool = False  # it explains a failure of the program, and is no misuse by itself
     count: int = 1  # of the calls with the same rule, test and line
+    makers: tuple[str, ...] = ()
+
+    def is_meant_by(self, trigger: When) -> bool:
+        """Whether the bug's case makes the same mistake, to show that HIP does not refuse it as it should."""
+        return self.rule.is_meant_by(trigger) or not set(self.makers).isdisjoint(trigger.made_by)

@@ -78,6 +78,9 @@ class Moment:
         """Of something that an earlier call would have shown."""
         return True if is_seen else False if self.view.has_all_values else None
 
+    def is_a(self, object: Object, sort: Sort) -> Answer:
+        return self.seen(False) if object.sort is None else object.sort is sort
+
     def argument(self, name: str) -> Any:
         if name not in self.call.arguments:
             raise UnknownValueError
@@ -303,7 +306,7 @@ _FACTS: dict[Fact, Callable[[Moment], Any]] = {
     Fact.SEVERAL_DESCRIPTORS: _has_several_descriptors,
     Fact.BY_VALUE: lambda now: now.argument(BY_VALUE),
     Fact.INSIDE: lambda now: now.hold.value != now.argument(str(now.name)),
-    Fact.PART: lambda now: now.addresses.object.sort is Sort.RESERVATION and now.size < now.addresses.size,
+    Fact.PART: lambda now: now.is_a(now.addresses.object, Sort.RESERVATION) and now.size < now.addresses.size,
     Fact.MAPPED: lambda now: now.seen(now.mappings),
     Fact.SEVERAL_MAPPINGS: lambda now: now.seen(len(now.mappings) > 1),
     Fact.UNEQUAL_MAPPINGS: lambda now: now.seen(
@@ -326,8 +329,8 @@ _FACTS: dict[Fact, Callable[[Moment], Any]] = {
     Fact.LAST_HOLDER: _is_last_holder,
     Fact.STREAM_GONE: lambda now: now.seen(now.object.parent and now.object.parent.is_destroyed),
     Fact.POOL_GONE: lambda now: now.seen(now.object.parent and now.object.parent.is_destroyed),
-    Fact.POOL_MEMORY: lambda now: now.object.sort is Sort.POOL_MEMORY,
-    Fact.GRAPH_MEMORY: lambda now: now.object.sort is Sort.GRAPH_MEMORY,
+    Fact.POOL_MEMORY: lambda now: now.is_a(now.object, Sort.POOL_MEMORY),
+    Fact.GRAPH_MEMORY: lambda now: now.is_a(now.object, Sort.GRAPH_MEMORY),
     Fact.ALLOCATES: lambda now: now.seen(now.object.allocations),
     Fact.FREED_OUTSIDE: _was_freed_outside,
     Fact.NON_BLOCKING_STREAM_HELD: lambda now: now.seen(

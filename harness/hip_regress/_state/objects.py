@@ -5,8 +5,10 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from hip_regress._calls.call import Call
 from hip_regress._calls.effects import Sort
-from hip_regress._state.order import Clock, Queue
+from hip_regress._state.order import Clock, Piece, Queue
+from hip_regress._state.reach import Reach
 
 Gpu = Hashable  # the same in every process, whatever number each knows it by
 
@@ -25,8 +27,12 @@ class Object:
     is_backed: bool = True  # memory for a graph is not, until a launch
     parent: "Object | None" = None  # the pool of pool memory, or the stream of an event's last record
     mapped_in: dict[str, "Object"] = field(default_factory=dict)  # the last reservation in each process
+    freed_by: Call | None = None  # that took the last pointer or event from its maker, once it was exported
+    is_awaited: bool = False  # a stream waits for a value in this memory
+    recorded_ns: int = 0  # when an event's last record returned
     # Of a stream:
     queue: Queue | None = None
+    is_foreign: bool = False  # no call that we saw has made it
     capture: "Object | None" = None  # the graph that it is captured into; of an event too
     # Of a pool:
     threshold: int = 0
@@ -34,10 +40,15 @@ class Object:
     peak: int = 0
     # Of a reservation, by their addresses:
     mappings: dict[int, "Hold"] = field(default_factory=dict)
+    starts: list[int] = field(default_factory=list)  # the same addresses, in order
+    unmapped: dict[int, "Hold"] = field(default_factory=dict)  # the latest
     # Of a graph, and of an executable one:
     allocations: list["Hold"] = field(default_factory=list)
     frees: list["Hold"] = field(default_factory=list)
+    reaches: tuple[Reach, ...] = ()  # the first of those that were captured
     calls_back: bool = False
+    signals: bool = False
+    has_outside_events: bool = False  # it records or waits for events that are not its own
 
     @property
     def is_destroyed(self) -> bool:
@@ -59,3 +70,16 @@ class Hold:
     since_ns: int = 0  # when the call that gave it returned
     access: dict[Gpu, int] = field(default_factory=dict)  # to a mapping
     reservation: Object | None = None  # in which a mapping lies
+    made_by: Call | None = None
+    ended_by: Call | None = None
+    is_doubtful: bool = False  # its extent, or whether it has ended, may not be what the calls suggest
+    is_access_doubtful: bool = False  # each of several descriptors may have had flags of its own
+    # In stream order:
+    work: dict[Queue, Piece] = field(default_factory=dict)  # the last use of it on each stream
+    allocation: Piece | None = None
+    free: Piece | None = None
+    # By its process's count of uses:
+    made_at: int = 0
+    used_at: int = 0
+    was_read: bool = False  # by a copy, or perhaps by a kernel
+    was_loaded: bool = False  # by a copy

@@ -2,6 +2,9 @@
 
 from collections import deque
 from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from hip_regress._calls.call import Call
 
 Clock = dict["Queue", int]  # for each stream, the last piece of its work that is meant
 _TIMED = 64  # of a stream's latest pieces, so that a wait on another thread is not credited with later ones
@@ -14,7 +17,9 @@ class Queue:
     is_blocking: bool = True  # it waits for its device's null stream, which waits for it
     clock: Clock = field(default_factory=dict)  # its last piece, and all that comes before that
     done: int = 0  # the last piece that the host knows to be complete
+    told: int = 0  # the last that it may know to be, by a flag, a host function or a call that may wait
     gated: int = 0  # the last piece that waits for the program, as a host function may
+    gated_by: Call | None = None
     _queued_ns: deque[int] = field(default_factory=lambda: deque(maxlen=_TIMED))
 
     @property
@@ -37,6 +42,20 @@ class Queue:
         """A wait for it has ended, which began at that time."""
         later = sum(time > began_ns for time in self._queued_ns) if began_ns else 0
         finish({self: self.last - later} if later else self.clock)
+        if later:  # nothing says which of the other streams' work came before the wait
+            tell({**self.clock, self: 0})
+
+
+class Piece(NamedTuple):
+    """One piece of work, and the call that queued it."""
+
+    queue: Queue
+    number: int
+    call: Call
+
+    @property
+    def may_be_done(self) -> bool:
+        return self.number <= self.queue.done or self.number <= self.queue.told
 
 
 def merge(clock: Clock, other: Clock) -> None:
@@ -49,6 +68,12 @@ def merge(clock: Clock, other: Clock) -> None:
 def finish(clock: Clock) -> None:
     for queue, number in clock.items():
         queue.done = max(queue.done, number)
+
+
+def tell(clock: Clock) -> None:
+    for queue, number in clock.items():
+        if number > queue.told:
+            queue.told = number
 
 
 def is_finished(clock: Clock) -> bool:

@@ -1,12 +1,15 @@
 """What one process has: its holds, found by the values that calls give, and its side of each device."""
 
 from bisect import bisect_left, bisect_right
+from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from hip_regress._calls import kinds
+from hip_regress._calls.call import Call
 from hip_regress._calls.effects import Sort
+from hip_regress._calls.origin import Origin
 from hip_regress._state.objects import Gpu, Hold, Object
 from hip_regress._state.order import Queue
 
@@ -18,7 +21,7 @@ class Holds:
     def __init__(self) -> None:
         self._by_value: dict[tuple[str, Any], Hold] = {}
         self._starts: list[int] = []  # of the pointers, in order
-        self._given_back: dict[Hold, None] = {}
+        self._given_back: OrderedDict[Hold, None] = OrderedDict()
 
     def __iter__(self) -> Iterator[Hold]:
         return (hold for hold in list(self._by_value.values()) if hold.count)
@@ -84,6 +87,18 @@ class Process:
     is_forked: bool = False
     untold: set[str] = field(default_factory=set)  # the kinds of hold of which a call made one unseen
     emptied: set[Object] = field(default_factory=set)  # reservations in which released memory was last mapped
+    called: set[str] = field(default_factory=set)  # the functions, described or not
+    edits_graphs: bool = False  # by calls that are not described, so what a launch does is not known
+    captures: dict[Object, Call] = field(default_factory=dict)  # the graphs under way, and what began each
+    uses: int = 0  # of its holds, with its kernels, which may use any
+    uses_by_test: dict[str | None, int] = field(default_factory=dict)  # that count, as each test left it
+    tidy: set[tuple[str, Origin]] = field(default_factory=set)  # the makers of holds that it gave back
+
+    def count_use(self, call: Call, hold: Hold | None = None) -> None:
+        self.uses += 1
+        self.uses_by_test[call.origin.test] = self.uses
+        if hold:
+            hold.used_at = self.uses
 
     def gpu(self, number: int) -> Gpu:
         return self.gpus.get(number, number)

@@ -1,5 +1,6 @@
 """The state of a program's processes: how a call's values are looked up, and how holds begin and end."""
 
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,8 +10,9 @@ from hip_regress._calls.description import Blob
 from hip_regress._calls.effects import DEVICE_MEMORY, Sort
 from hip_regress._calls.functions import PER_THREAD, CFunction, function_named
 from hip_regress._state.objects import Gpu, Hold, Object
-from hip_regress._state.order import Queue, is_finished
+from hip_regress._state.order import Clock, Piece, Queue, is_finished
 from hip_regress._state.process import Holds, Process
+from hip_regress._state.reach import Reach
 
 HOST = "host"  # in place of a GPU
 _THREADS_OWN_STREAM = 2  # hipStreamPerThread; 0 and 1 are the null stream
@@ -32,6 +34,7 @@ class State:
         self.held: Counter[Gpu] = Counter()  # the bytes of each GPU's memory that have a holder
         self.shared = Holds()  # IPC handles, and descriptors in flight, which mean the same to every process
         self.change = MemoryChange()  # by the last call
+        self.call = Call("")  # that is being applied
 
     def process(self, name: str) -> Process:
         if name not in self.processes:
@@ -47,16 +50,25 @@ class State:
 
     @staticmethod
     def mapping_at(hold: Hold, address: Any) -> Hold | None:
-        mappings = hold.object.mappings
-        inside = (mapping for mapping in mappings.values() if 0 <= address - mapping.value < mapping.size)
-        return mappings.get(address) or next(inside, None) if mappings else None
+        reservation = hold.object
+        if not reservation.starts or not (place := bisect_right(reservation.starts, address)):
+            return None
+        mapping = reservation.mappings[reservation.starts[place - 1]]
+        return mapping if address - mapping.value < (mapping.size or 1) else None
 
     @staticmethod
     def mappings_in(hold: Hold, start: int, size: int) -> list[Hold]:
-        mappings = hold.object.mappings
-        if (first := mappings.get(start)) and first.size >= size:
-            return [first]
-        return [mapping for mapping in mappings.values() if -mapping.size < mapping.value - start < size]
+        starts, mappings = hold.object.starts, hold.object.mappings
+        if not starts:
+            return []
+        near = starts[max(0, bisect_right(starts, start) - 1) : bisect_left(starts, start + (size or 1))]
+        return [mappings[value] for value in near if start - value < (mappings[value].size or 1)]
+
+    def used_by(self, hold: Hold, reach: Reach) -> list[Hold]:
+        """A kernel that is given a reservation's start may use any of its mappings, and none for sure."""
+        if not reach.size and reach.address == hold.value and len(hold.object.starts) > 1:
+            return [hold]
+        return self.mappings_in(hold, reach.address, reach.size) or [hold]
 
     def gpu_of(self, call: Call) -> Gpu:
         """The one that the call names, or else its stream's, or else its thread's."""
@@ -73,6 +85,7 @@ class State:
         if value > _THREADS_OWN_STREAM:
             if not (hold := self.hold_of(call, "stream")):
                 hold = Hold(call.process, "Stream", value, self.new_stream(call, gpu, is_blocking=False))
+                hold.object.is_foreign = True
                 self.add(process.holds, hold)
             return hold.object
         if value == _THREADS_OWN_STREAM or (value == 0 and call.function.endswith(PER_THREAD)):
@@ -87,6 +100,15 @@ class State:
         if stream is device.null_stream:
             return [queue for queue in map(queue_of, device.streams) if queue.is_blocking]
         return [queue_of(device.null_stream)] if queue_of(stream).is_blocking else []
+
+    def ahead_of(self, stream: Object) -> list[Clock]:
+        """The work that comes before the next on that stream."""
+        return [queue.clock for queue in (queue_of(stream), *self.implied_before(stream))]
+
+    def is_ahead(self, piece: Piece, stream: Object) -> bool:
+        return piece.number <= piece.queue.done or any(
+            clock.get(piece.queue, 0) >= piece.number for clock in self.ahead_of(stream)
+        )
 
     def pool_of(self, call: Call) -> Object:
         hold = self.hold_of(call, "pool")
@@ -128,7 +150,8 @@ class State:
             return known
         size = call.arguments.get("size", 0) if via else 0
         hold = Hold(call.process, kind, call.results[result], object, makers, size or object.size)
-        hold.since_ns = call.end_ns
+        hold.since_ns, hold.made_by, hold.made_at = call.end_ns, call, self.process(call.process).uses
+        hold.is_doubtful = bool(via and via.is_doubtful and via.process != call.process)
         self.add(holds, hold, keeps=function.outputs[result].kind.ctype is not Blob)
         return hold
 
@@ -139,13 +162,21 @@ class State:
             hold.object.handles.append(hold)
         for replaced in holds.add(hold):  # if it was still held, we have missed its end
             self.end(replaced)
+            replaced.is_doubtful = True
 
     def end(self, hold: Hold) -> None:
         object, hold.count = hold.object, 0
         if hold not in object.holders:
             return
         object.holders.remove(hold)
-        process = self.process(hold.process)
+        process, hold.ended_by = self.process(hold.process), self.call
+        if object.handles and hold.process == object.process and hold.kind != "fd":
+            is_kept = any(
+                other.process == hold.process and other.kind == hold.kind for other in object.holders
+            )
+            object.freed_by = None if is_kept else self.call
+        if hold.made_by:
+            process.tidy.add((hold.made_by.function, hold.made_by.origin))
         if hold.kind != MAPPING:
             (self.shared if hold.kind == "message" else process.holds).remember(hold)
         if object.holders:

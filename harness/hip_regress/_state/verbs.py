@@ -1,41 +1,65 @@
 """What each verb of an effect does to the state."""
 
-import contextlib
+import re
+from bisect import bisect_left, insort
 from collections.abc import Callable
 from dataclasses import replace
 from math import prod
 
 from hip_regress._calls.call import Call
-from hip_regress._calls.constants import Access, LocationType, PoolAttribute, StreamFlag
+from hip_regress._calls.constants import Access, Code, LocationType, PoolAttribute, StreamFlag
 from hip_regress._calls.effects import DEVICE_MEMORY, Effect, Sort, Verb
 from hip_regress._calls.functions import CFunction, function_named, is_gpu_call
+from hip_regress._state import work
 from hip_regress._state.objects import Hold, Object
-from hip_regress._state.order import finish, merge
+from hip_regress._state.order import finish
 from hip_regress._state.process import POINTER
 from hip_regress._state.state import HOST, MAPPING, MemoryChange, State, UnknownValueError, queue_of
 
 _MARKS = (PoolAttribute.hipMemPoolAttrReservedMemHigh, PoolAttribute.hipMemPoolAttrUsedMemHigh)
+_CHANGE_A_HOLD = (Verb.RELEASES, Verb.MAPS, Verb.UNMAPS, Verb.GRANTS)
+_EDITS_A_GRAPH = re.compile(
+    r"hip(Drv)?Graph(\w*(Set|Update|DestroyNode)|Add(?!Mem(Alloc|Free)|Empty|Host|Dependencies))"
+)
+_MOST_UNMAPPED = 256  # that a reservation remembers
 
 
 def apply(state: State, call: Call) -> MemoryChange:
-    """Only a call that succeeded has an effect, and only if the values that it needs are known."""
-    function, process, state.change = (
-        function_named(call.function),
-        state.process(call.process),
-        MemoryChange(),
-    )
+    """Only a call that succeeded has its effects, and only if the values that they need are known."""
+    function, process = function_named(call.function), state.process(call.process)
+    state.call, state.change = call, MemoryChange()
+    if call.function not in process.called:
+        process.called.add(call.function)
+        process.edits_graphs |= bool(_EDITS_A_GRAPH.match(call.function))
     if is_gpu_call(call.function):
         process.first_thread = call.thread if process.first_thread is None else process.first_thread
         process.has_threads |= call.thread != process.first_thread
-    if call.code == 0:
-        for name in function.subjects:
-            if hold := state.hold_of(call, name):
-                for used in {hold.object, (state.mapping_at(hold, call.arguments[name]) or hold).object}:
-                    used.uses[function.family] += 1
-        for effect in function.effects:
-            with contextlib.suppress(UnknownValueError):
-                _VERBS[effect.verb](state, call, function, effect)
+    if call.code != 0:
+        _fail(state, call, function)
+        return state.change
+    for name in function.subjects:
+        if hold := state.hold_of(call, name):
+            hold.object.uses[function.family] += 1
+            if mapping := state.mapping_at(hold, call.arguments[name]):
+                mapping.object.uses[function.family] += 1
+            if Verb.TELLS not in function.verbs:
+                process.count_use(call, hold)
+    for effect in function.effects:
+        try:  # noqa: SIM105 (contextlib.suppress would take a tenth of the time)
+            _VERBS[effect.verb](state, call, function, effect)
+        except UnknownValueError:
+            pass
     return state.change
+
+
+def _fail(state: State, call: Call, function: CFunction) -> None:
+    """A call that failed may have done a part of its work. A capture ends even if it was spoilt."""
+    if Verb.ENDS_CAPTURE in function.verbs and call.code != Code.hipErrorStreamCaptureWrongThread:
+        work.stop_capture(state, call)
+    if not function.verbs.isdisjoint(_CHANGE_A_HOLD):
+        for name in function.subjects:
+            if (hold := state.hold_of(call, name)) and hold.count:
+                hold.is_doubtful = True
 
 
 def _create(state: State, call: Call, function: CFunction, effect: Effect) -> None:
@@ -51,19 +75,22 @@ def _create(state: State, call: Call, function: CFunction, effect: Effect) -> No
     elif effect.sort is Sort.POOL_MEMORY and not (graph := state.stream_of(call).capture):
         object.parent = state.pool_of(call)
         object.gpu = object.parent.gpu
-        _use(state, call, object)
     elif graph and effect.sort in DEVICE_MEMORY:
         object.sort, object.is_backed = Sort.GRAPH_MEMORY, False
     elif graph:
         object.allocations, object.frees = [*graph.allocations], [*graph.frees]
-        object.calls_back = graph.calls_back
+        object.reaches, object.calls_back = graph.reaches, graph.calls_back
+        object.signals, object.has_outside_events = graph.signals, graph.has_outside_events
     if not effect.result:
         hold = Hold(
             call.process, POINTER, call.arguments.get(effect.subject, 0), object, (function.family,), size
         )
+        hold.made_by, hold.made_at = call, state.process(call.process).uses
         state.add(state.process(call.process).holds, hold)
         return
     hold = state.name_result(call, function, effect.result, object)
+    if object.sort is Sort.POOL_MEMORY:
+        hold.allocation = work.use(state, call, hold)
     if graph and object.sort is Sort.GRAPH_MEMORY:
         graph.allocations.append(hold)
     else:
@@ -72,7 +99,10 @@ def _create(state: State, call: Call, function: CFunction, effect: Effect) -> No
 
 def _retain(state: State, call: Call, function: CFunction, effect: Effect) -> None:
     subject = state.subject(call, effect.subject)
-    state.name_result(call, function, effect.result, subject.object, via=subject)
+    hold = state.name_result(call, function, effect.result, subject.object, via=subject)
+    if effect.verb is Verb.EXPORTS and effect.subject == "pointer":
+        # Releases differ in where such an import begins, and ROCr shares whole blocks of buffers.
+        hold.is_doubtful |= call.arguments["pointer"] != subject.value or function.operations[0].is_rocr
 
 
 def _release(state: State, call: Call, function: CFunction, effect: Effect) -> None:
@@ -83,7 +113,7 @@ def _release(state: State, call: Call, function: CFunction, effect: Effect) -> N
         if graph := state.stream_of(call).capture:
             graph.frees.append(hold)
             return
-        _use(state, call, hold.object)
+        hold.free = work.use(state, call, hold)
     if hold and hold.count > 1:
         hold.count -= 1
     elif hold:
@@ -91,17 +121,21 @@ def _release(state: State, call: Call, function: CFunction, effect: Effect) -> N
 
 
 def _map(state: State, call: Call, function: CFunction, effect: Effect) -> None:
-    handle, start = state.subject(call, "handle"), call.arguments.get("pointer")
+    handle, start = state.subject(call, "handle"), call.arguments.get("pointer", 0)
     size = call.arguments.get("size", 0)
     state.subject(call, "pointer")
     addresses = state.hold_of(call, "pointer")
     assert addresses is not None
     if addresses.object.sort is None:
         addresses.size = max(addresses.size, size)
+    last = state.process(call.process).holds.find(POINTER, start + size - 1)
+    if last and last is not addresses:  # one mapping in two reservations that lie side by side
+        addresses.is_doubtful = last.is_doubtful = True
     if start not in addresses.object.mappings:
         mapping = Hold(call.process, MAPPING, start, handle.object, (*handle.makers, function.family), size)
         handle.object.holders.add(mapping)
-        addresses.object.mappings[mapping.value] = mapping
+        addresses.object.mappings[start], mapping.since_ns, mapping.made_by = mapping, call.end_ns, call
+        insort(addresses.object.starts, start)
         handle.object.mapped_in[call.process] = mapping.reservation = addresses.object
 
 
@@ -116,8 +150,15 @@ def _unmap(state: State, call: Call, function: CFunction, effect: Effect) -> Non
 
 
 def _end_mapping(state: State, mapping: Hold) -> None:
-    assert mapping.reservation is not None
-    del mapping.reservation.mappings[mapping.value]
+    reservation = mapping.reservation
+    assert reservation is not None
+    del (
+        reservation.mappings[mapping.value],
+        reservation.starts[bisect_left(reservation.starts, mapping.value)],
+    )
+    reservation.unmapped[mapping.value] = mapping
+    if len(reservation.unmapped) > _MOST_UNMAPPED:
+        del reservation.unmapped[next(iter(reservation.unmapped))]
     state.end(mapping)
 
 
@@ -129,100 +170,16 @@ def _grant(state: State, call: Call, function: CFunction, effect: Effect) -> Non
     flags = given.get("flags", Access.hipMemAccessFlagsProtReadWrite)
     for mapping in _mappings(state, call):
         mapping.access |= dict.fromkeys([*granted, *map(process.gpu, numbers)], flags)
+        mapping.is_access_doubtful |= max(len(locations), len(numbers), given.get("count", 1)) > 1
 
 
-def _touch(state: State, call: Call, function: CFunction, effect: Effect) -> None:
-    hold = state.hold_of(call, effect.subject)
-    if hold and Verb.QUEUES in function.verbs:
-        mappings = state.mappings_in(hold, call.arguments[effect.subject], call.arguments.get("size", 1))
-        for touched in mappings or [hold]:
-            _use(state, call, touched.object)
-
-
-def _use(state: State, call: Call, object: Object) -> None:
-    stream = state.stream_of(call)
-    if not stream.capture:
-        merge(object.work, {queue_of(stream): queue_of(stream).last})
-
-
-def _queue(state: State, call: Call, function: CFunction, effect: Effect) -> None:
-    stream = state.stream_of(call)
-    if not stream.capture:
-        queue_of(stream).add(call.end_ns, *(queue.clock for queue in state.implied_before(stream)))
-
-
-def _gate(state: State, call: Call, function: CFunction, effect: Effect) -> None:
-    if effect.subject:
-        state.subject(call, effect.subject).object.calls_back = True
-    elif Verb.QUEUES in function.verbs:
-        stream = state.stream_of(call)
-        if stream.capture:
-            stream.capture.calls_back = True
-        else:
-            queue_of(stream).gated = queue_of(stream).last
-
-
-def _record(state: State, call: Call, function: CFunction, effect: Effect) -> None:
-    event, stream = state.subject(call, "event").object, state.stream_of(call)
-    event.parent, event.capture = stream, stream.capture
-    event.work = {} if stream.capture else dict(queue_of(stream).clock)
-
-
-def _await(state: State, call: Call, function: CFunction, effect: Effect) -> None:
-    event, stream = state.subject(call, "event").object, state.stream_of(call)
-    if event.parent and event.capture is event.parent.capture:
-        stream.capture = stream.capture or event.capture
-    merge(queue_of(stream).clock, event.work)
-
-
-def _finish(state: State, call: Call, function: CFunction, effect: Effect) -> None:
-    if effect.subject == "event":
-        finish(state.subject(call, "event").object.work)
-    elif effect.subject:
-        stream = state.stream_of(call)
-        if Verb.QUEUES in function.verbs:
-            finish(queue_of(stream).clock)
-            return
-        is_null = stream is state.process(call.process).device(stream.gpu).null_stream
-        for queue in (queue_of(stream), *(state.implied_before(stream) if is_null else ())):
-            queue.finish(call.start_ns)
-    else:
-        process, gpu = state.process(call.process), state.gpu_of(call)
-        for stream in process.streams(gpu):
-            queue_of(stream).finish(call.start_ns)
-        state.forget_idle_streams(process, gpu)
-
-
-def _begin_capture(state: State, call: Call, function: CFunction, effect: Effect) -> None:
-    named = state.hold_of(call, "graph") if "graph" in call.arguments else None
-    state.stream_of(call).capture = named.object if named else Object(Sort.GRAPH, call.process)
-
-
-def _end_capture(state: State, call: Call, function: CFunction, effect: Effect) -> None:
-    graph, process = state.stream_of(call).capture, state.process(call.process)
-    for stream in (stream for gpu in list(process.devices) for stream in process.streams(gpu)):
-        stream.capture = None if stream.capture is graph else stream.capture
-    if graph and not graph.holders:
-        state.name_result(call, function, effect.result, graph)
-
-
-def _add_free(state: State, call: Call, function: CFunction, effect: Effect) -> None:
-    state.subject(call, "graph").object.frees.append(state.subject(call, "pointer"))
-
-
-def _launch(state: State, call: Call, function: CFunction, effect: Effect) -> None:
-    graph, queue = state.subject(call, "executable").object, queue_of(state.stream_of(call))
-    for hold in graph.allocations:
-        if not hold.count:
-            hold.count = 1
-            state.add(state.process(call.process).holds, hold)
-        if not hold.object.is_backed:
-            state.take_memory(hold.object)
-    for hold in (*graph.allocations, *graph.frees):
-        _use(state, call, hold.object)
-    for hold in graph.frees:
-        state.end(hold)
-    queue.gated = queue.last if graph.calls_back else queue.gated
+def _hide(state: State, call: Call, function: CFunction, effect: Effect) -> None:
+    """The memory may lie where some that was given back did."""
+    process = state.process(call.process)
+    known = process.holds.find(POINTER, call.results.get(effect.result, 0))
+    if not (known and known.count):
+        process.untold.add(POINTER)
+        process.holds.forget_given_back(POINTER)
 
 
 def _select(state: State, call: Call, function: CFunction, effect: Effect) -> None:
@@ -250,6 +207,7 @@ def _reset(state: State, call: Call, function: CFunction, effect: Effect) -> Non
     """Of what may outlive a reset, as pool memory does on some releases, nothing is taken to be gone."""
     gpu = state.gpu_of(call)
     for hold in state.process(call.process).holds:
+        hold.is_doubtful = True
         if hold.kind == POINTER and hold.object.sort is Sort.BUFFER and hold.object.gpu == gpu:
             state.end(hold)
 
@@ -264,7 +222,7 @@ def _fork(state: State, call: Call, function: CFunction, effect: Effect) -> None
     child.is_forked = True
     for hold in state.process(call.process).holds:
         if hold.kind == "fd" or hold.object.sort is Sort.HOST_MEMORY:
-            state.add(child.holds, replace(hold, process=child.name))
+            state.add(child.holds, replace(hold, process=child.name, made_by=None, work={}))
 
 
 def _exit(state: State, call: Call, function: CFunction, effect: Effect) -> None:
@@ -280,7 +238,7 @@ def _exit(state: State, call: Call, function: CFunction, effect: Effect) -> None
 
 
 def _change_nothing(state: State, call: Call, function: CFunction, effect: Effect) -> None:
-    """What a pool or a graph keeps in reserve is the runtime's, and no part of this state."""
+    """What a pool keeps in reserve is no part of this state, and reads and writes go with the work."""
 
 
 _VERBS: dict[Verb, Callable[[State, Call, CFunction, Effect], None]] = {
@@ -290,16 +248,8 @@ _VERBS: dict[Verb, Callable[[State, Call, CFunction, Effect], None]] = {
     Verb.MAPS: _map,
     Verb.UNMAPS: _unmap,
     Verb.GRANTS: _grant,
-    **dict.fromkeys([Verb.READS, Verb.WRITES], _touch),
-    Verb.QUEUES: _queue,
-    **dict.fromkeys([Verb.CALLS_BACK, Verb.AWAITS_OTHERS], _gate),
-    Verb.RECORDS: _record,
-    Verb.AWAITS: _await,
-    Verb.FINISHES: _finish,
-    Verb.BEGINS_CAPTURE: _begin_capture,
-    Verb.ENDS_CAPTURE: _end_capture,
-    Verb.ADDS_FREE: _add_free,
-    Verb.LAUNCHES: _launch,
+    **work.VERBS,
+    Verb.HIDES: _hide,
     Verb.SELECTS: _select,
     **dict.fromkeys([Verb.FINDS_POOL, Verb.FINDS_DEFAULT_POOL], _find_pool),
     Verb.CHOOSES_POOL: _choose_pool,
@@ -308,5 +258,5 @@ _VERBS: dict[Verb, Callable[[State, Call, CFunction, Effect], None]] = {
     Verb.SEES: _see,
     Verb.FORKS: _fork,
     Verb.ENDS: _exit,
-    **dict.fromkeys([Verb.TRIMS, Verb.TELLS], _change_nothing),
+    **dict.fromkeys([Verb.TRIMS, Verb.TELLS, Verb.READS, Verb.WRITES], _change_nothing),
 }
