@@ -234,21 +234,24 @@ def test_a_log_is_not_judged_on_another_release_than_its_own(log_of, ask, tmp_pa
         ("HIP Library Path: /opt/rocm/core-10.0/lib/libamdhip64.so.7", "10.0.x"),
         ("HIP Library Path: /opt/rocm-7.2.4/lib/libamdhip64.so.7", "7.2.4"),
         ("ROCm version : 7.14.0a20260520", "7.14.0a20260520"),
+        ("#1 0x7f00 in ?? () from /opt/rocm-6.4.0/lib/llvm/../libamdhip64.so.6", "6.4.0"),
+        ("PyTorch version: 2.9.1+rocm6.4", "6.4.x"),
         ("ROCm version : 6.4.3.0-128-abcdef", "6.4.3"),
     ],
 )
 def test_a_log_is_given_only_a_release_that_it_shows(line, release):
-    assert str(read(f"{line}\n").messages.release) == release
+    assert str(read(f"{line}\n").messages.versions.release) == release
 
 
 @pytest.mark.parametrize(
-    ("content", "cure"), [(None, "No such file"), ("", "AMD_LOG_LEVEL"), ("hello", "AMD_LOG_LEVEL")]
+    ("content", "expected", "cure"),
+    [(None, 2, "No such file"), ("", 2, "AMD_LOG_LEVEL"), ("hello", 3, "AMD_LOG_LEVEL")],
 )
-def test_what_is_no_log_is_refused(ask, tmp_path, content, cure):
+def test_what_is_no_log_gets_no_all_clear(ask, tmp_path, content, expected, cure):
     if content is not None:
         (tmp_path / "log").write_text(content)
     status, said = ask("diagnose", "--log", tmp_path / "log")
-    assert status == 2 and cure in said
+    assert status == expected and cure in said
 
 
 def test_memory_does_not_grow_with_the_log(monkeypatch):

@@ -41,6 +41,19 @@ MESSAGES = {
         Code.hipErrorStreamCaptureImplicit
     ),
     "operation not permitted on an event last recorded in a capturing stream": Code.hipErrorCapturedEvent,
+    "invalid pitch argument": Code.hipErrorInvalidPitchValue,
+    "invalid device symbol": Code.hipErrorInvalidSymbol,
+    "invalid copy direction for memcpy": Code.hipErrorInvalidMemcpyDirection,
+    "driver shutting down": Code.hipErrorDeinitialized,
+    "driver version is insufficient for runtime version": Code.hipErrorInsufficientDriver,
+    "uncorrectable ECC error encountered": Code.hipErrorECCNotCorrectable,
+    "shared object initialization failed": Code.hipErrorSharedObjectInitFailed,
+    "too many resources requested for launch": Code.hipErrorLaunchOutOfResources,
+    "the launch timed out and was terminated": Code.hipErrorLaunchTimeOut,
+    "device-side assert triggered": Code.hipErrorAssert,
+    "capture was not ended in the same stream as it began": Code.hipErrorStreamCaptureUnmatched,
+    "capturing stream has unjoined work": Code.hipErrorStreamCaptureUnjoined,
+    "dependency created on uncaptured work in another stream": Code.hipErrorStreamCaptureIsolation,
     "unknown error": Code.hipErrorUnknown,
 }
 _BY_NAME = {name.lower(): int(code) for kind in (Code, RocrStatus) for name, code in kind.__members__.items()}

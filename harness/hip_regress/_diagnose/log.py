@@ -1,8 +1,4 @@
-"""Reads a log as people paste it into reports: ROCm's own, an error line of a library's, or a mixture.
-
-The log of a program that hung looks just like one that was cut off, so a call that never returns is only
-supposed to hang, unless the log goes on for long without it or a watchdog says so.
-"""
+"""Reads text as people paste it into reports: ROCm's log, error lines, stack traces, or a mixture."""
 
 import io
 import re
@@ -10,17 +6,19 @@ import sys
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cached_property, lru_cache, partial
-from typing import Any
+from functools import cached_property, partial
 
 from hip_regress._calls.call import Call
 from hip_regress._calls.constants import Code, describe_code
-from hip_regress._calls.symptoms import Crash, Error, Hang, Leak, Symptom
+from hip_regress._calls.symptoms import Crash, Error, Hang, Leak
 from hip_regress._calls.trigger import When
 from hip_regress._catalogue.bug import StackTraits, checked_release
 from hip_regress._diagnose.diagnosis import Diagnosis
 from hip_regress._diagnose.log_calls import Beginning, LoggedCalls
+from hip_regress._diagnose.log_lines import LONGEST_LINE, Said, lines_in, plain, source_of
 from hip_regress._diagnose.log_messages import Messages
+from hip_regress._diagnose.log_symptoms import MOST_SHOWN, symptoms_in
+from hip_regress._diagnose.setup_causes import likely_causes
 from hip_regress._errors import UsageError
 from hip_regress._matching.sighting import Sighting
 from hip_regress._saved_text import open_text
@@ -31,22 +29,17 @@ from hip_regress._words import DeviceKind
 
 STATED = (Hang.kind, Crash.kind, Leak.kind)  # what a log may not show, so that the user can say it
 
-_LONGEST_LINE = 4096  # as in ROCm's own logger; a longer one is read in pieces
+_HEADINGS = {Error.kind: "Failed call", Hang.kind: "Hang", Crash.kind: "Crash", Leak.kind: "Leak"}
 _STUCK_SECONDS = 60
-
-_MOST_SHOWN, _MOST_PROCESSES = 8, 4096
-_COLOUR = re.compile(r"(?:\x1b|\^\[|\\x1b|\\u001b|[\\#]033|\\e|\ufffd|\u241b)?\[[0-9;]{1,12}m")
+_MOST_PROCESSES = 4096
 # It starts at the time stamp, so a launcher's prefix or unfinished output before it does no harm.
 _LOGGED = re.compile(
-    r"us:\s*(?:\[pid:\s*(\d{1,10})\s*tid:\s*(?:0x)*([0-9a-f]{1,16})\s*\]\s*)?(?:\S{0,8}\[32m\s*)?"
-    r"(?:(hip[A-Z]\w{1,80})(?:\s\((?:\s?(.{0,300}?)\s?\)(?!\w))?|:\sReturned\s(?:(\w{1,60})\s:\s?(\S{0,40}))?))?"
+    r"us:\s*(?:(?:\[pid:\s*|(?=\d+\s?:\s\[))(\d{1,10})[\s:\[]*(?:tid:\s*)?(?:0x)*([0-9a-f]{1,16})\s*\]\s*)?"
+    r"(?:\S{0,8}\[32m\s*)?"
+    r"(?:(hip[A-Z]\w{1,80})(?:\s\((?:\s?(.{0,300}?)\s?\)(?!\w))?|:\sReturned\s(?:(\w{1,60})\s?(:)?\s?(\S{0,40}))?))?"
 )
 _STAMP = re.compile(r":\s*(\d{1,19})d?\s$")  # 6.3 prints a stray "d"
-# torchrun, srun, mpirun, Ray and vLLM, docker compose; each may follow a time stamp.
-_LAUNCHER = re.compile(
-    r"\[(?:rank|default)\d+\]|\[\d+,\d+\](?=<std)|\([\w.:\- ]{1,60} pid=\d+[^)]{0,40}\)"
-    r"|^\s*\d{1,6}:(?=\s)|^[\w.-]{1,60}\s+\|"
-)
+_IS_DETAIL = re.compile(r":[2-6]:[\w.]+\s*:\s*\d+\s*$")  # Levels 0 and 1 are for errors.
 _CODES = {name: int(code) for name, code in Code.__members__.items()}
 
 
@@ -61,89 +54,95 @@ class Log:
         self._read(lines)
         for beginning in self.calls.unreturned:
             self.calls.history.add(beginning.call())
+        logged = {beginning.function for beginning in self.calls.unreturned}
+        for trace in self.messages.traces.found:
+            if trace.call and trace.call not in logged:
+                self.calls.history.add(Call(trace.call, trace.said.source, trace.said.line, code=None))
 
     def _read(self, lines: Iterable[str]) -> None:
         search, calls, clocks, text = _LOGGED.search, self.calls, self._clocks, "\n"
-        for number, line in enumerate(lines, 1):
-            self.length, text = number, line.replace("\xa0", " ")  # as copied from a web page
+        for number, text in lines_in(lines):
+            self.length = number
             found = search(text)
             stamp = found and _STAMP.search(text, max(0, text.rfind(":", 0, found.start())), found.start())
             if not found or not stamp:
-                plain = _COLOUR.sub("", text)
-                self.messages.read(plain, number, _source(plain))
+                self.messages.read(text, number)
                 continue
             self.logged += 1
-            pid, tid, function, given, code, returned = found.groups()
-            source = "" if text[0] == ":" else _source(text[: min(stamp.start(), 120)])
+            pid, tid, function, given, code, colon, returned = found.groups()
+            source = "" if text[0] == ":" else source_of(text[: min(stamp.start(), 120)])
             process = f"{source} pid {pid}".lstrip() if pid else source
             if process in clocks or len(clocks) < _MOST_PROCESSES:
                 clocks[process] = int(stamp[1])
+            thread = int(tid, 16) if tid else 0
             if not function:
-                self._read_remark(text, found.end(), number, source)
+                self._read_remark(text, stamp.start(), Said(number, text[found.end() :], source))
             elif text[found.end(3)] != ":":
-                thread = int(tid, 16) if tid else 0
                 self.names_threads = bool(tid)
                 calls.begin(Beginning(function, process, thread, number, int(stamp[1]), given or ""))
-            else:  # a code that is cut short is no failure
-                thread = int(tid, 16) if tid else 0
-                calls.end(process, thread, function, _CODES.get(code, 0), returned or "", number)
+            elif code in _CODES:
+                calls.end(process, thread, function, _CODES[code], returned or "", number)
+            elif colon:  # It is a code of a later release's.
+                calls.end(process, thread, function, Code.hipErrorUnknown, "", number)
         self.is_cut = not text.endswith("\n")
 
-    def _read_remark(self, text: str, start: int, number: int, source: str) -> None:
-        if text.startswith(("HIP", "Direct"), start):
-            self.has_start |= "Dispatch:" in text and not self.calls.trace.counts
+    def _read_remark(self, line: str, stamp: int, remark: Said) -> None:
+        if remark.text.startswith(("HIP", "Direct")):
+            self.has_start |= "Dispatch:" in line and not self.calls.trace.counts
             self.calls.history.view = Visibility(has_all_calls=self.has_start)
-            self.messages.read_release(text)
-        elif "aborting with error" in text:
-            self.messages.read(text[start:], number, source)
+            self.messages.versions.read(line)
+        elif not _IS_DETAIL.search(line, 0, stamp):
+            self.messages.read_remark(remark._replace(text=plain(remark.text)), self.calls.is_in_call)
+        elif "Returned hipError" in line:  # An inner function has logged it for the call.
+            self.messages.read_remark(remark._replace(text=plain(remark.text)), is_in_call=False)
 
     def diagnosis(self, stack: Stack | None, rocm_version: str | None) -> Diagnosis:
         """`stack` and `rocm_version` are the user's word on where the log is from."""
-        told, lines, traits = self.messages.release, self._lines(), stack.traits if stack else None
+        versions, lines, traits = self.messages.versions, self._lines(), stack.traits if stack else None
+        told = versions.release
         if traits and told and (traits.release and traits.release.series) != told.series:
             raise UsageError(f"the log is from ROCm {told}; choose such a --runtime, or name no stack")
-        hip = None if told else self.messages.hip
+        hip, told = None if told else versions.hip, told or versions.mentioned
         if hip and stack and not str(stack.environment["hip_version"]).startswith(f"{hip}."):
             raise UsageError(f"the log is from HIP {hip}; choose such a --runtime, or name no stack")
-        if hip and not (stack or rocm_version):
+        if hip and not (stack or rocm_version or told):
             lines.append(f"It is from HIP {hip}, which does not tell the ROCm release; give --rocm-version.")
         if not traits and (rocm_version or told):
             traits = StackTraits(DeviceKind.AMD, checked_release(rocm_version or str(told)), None, "")
-            exact = "; --rocm-version X.Y.Z corrects that" if str(traits.release).endswith(".x") else ""
+            exact = "" if rocm_version else "; --rocm-version X.Y.Z corrects that"
             lines.append(f"It is taken to be from ROCm {traits.release}{exact}.")
         sightings = [replace(sighting, traits=traits) for sighting in self.sightings]
         if sightings and not stack:
             lines.append(
                 "To try the bugs that fit on a stack like the log's, add --runtime or `--device amd`."
             )
-        details = {"unreturned": list(dict.fromkeys(call.function for call in self.calls.unreturned))}
+        # A virtual GPU's driver says nothing of the driver of the log's machine.
+        is_theirs = not stack or stack.testbed.is_hardware
+        known = traits if is_theirs or not traits else replace(traits, driver="")
+        causes = dict.fromkeys(cause for seen in sightings for cause in likely_causes(seen.symptom, known))
+        if causes:
+            lines += [
+                "",
+                "The set-up is the commonest cause of this. `diagnose -- COMMAND` tells which it is:",
+            ]
+            lines += [line for cause in causes for line in cause.lines()]
+        details = {
+            "unreturned": list(dict.fromkeys(call.function for call in self.calls.unreturned)),
+            "likely_causes": [cause.to_json() for cause in causes],
+        }
         environment = stack.environment if stack else {}
-        return Diagnosis(sightings, lines, environment, details=details, gaps=list(self._gaps()))
+        return Diagnosis(sightings, lines, environment, details=details, gaps=self._gaps)
 
     @cached_property
     def sightings(self) -> list[Sighting]:
         """The worst first."""
-        seen = Sighting(Symptom(), self.calls.history, output="".join(self.messages.latest))
-        symptoms = [*self._stops(), *self._errors()]
-        found = [replace(seen, symptom=symptom) for symptom in symptoms]
-        if (stuck := self.calls.unreturned) and not any(
-            isinstance(symptom, Hang | Crash) for symptom in symptoms
-        ):
-            found.append(replace(seen, symptom=_stop(Hang, stuck), is_supposed=True))
-        return found
-
-    def _stops(self) -> Iterator[Symptom]:
-        stuck, death, stated = self.calls.unreturned, self.messages.death, self.stated
-        if stated == Leak.kind:
-            yield Leak("vram")
-        if stated == Hang.kind or (self.messages.time_out and stuck) or self._long_stuck:
-            yield _stop(Hang, self._long_stuck or stuck)
-        elif stated == Crash.kind or death:  # a watchdog's abort is no crash of its own
-            signal, said = death or (None, None)
-            own = [
-                call for call in stuck if not said or not said.source or call.process.startswith(said.source)
-            ]
-            yield _stop(Crash, own[::-1], signal=signal)
+        history, output = self.calls.history, "".join(self.messages.latest)
+        return [
+            Sighting(symptom, history, frames=frames, output=output, is_supposed=is_supposed)
+            for symptom, frames, is_supposed in symptoms_in(
+                self.calls, self.messages, self._long_stuck, self.stated
+            )
+        ]
 
     @property
     def _long_stuck(self) -> list[Beginning]:
@@ -154,53 +153,99 @@ class Log:
     def _age(self, call: Beginning) -> float:
         return (self._clocks.get(call.process, 0) - call.microseconds) / 1e6
 
-    def _errors(self) -> list[Error]:
-        """Those that the program itself complained of come first."""
-        logged = [Error(failure.function, failure.code) for failure in reversed(self.calls.trace.failures)]
-        printed = list(self.messages.errors)
-        logged.sort(key=lambda error: error.code not in {other.code for other in printed})
-        found = dict.fromkeys([*logged, *printed])
-        return [one for one in found if one.call or not any(e.call and e.code == one.code for e in found)]
-
     def _lines(self) -> list[str]:
         """What is known, for people."""
-        trace, stuck, messages = self.calls.trace, self.calls.unreturned, self.messages
+        trace, stuck = self.calls.trace, self.calls.unreturned
         calls = counted(trace.counts.total() + len(stuck), "HIP call")
-        lines = [f"The log has {counted(self.length, 'line')}, with {calls}."]
+        heading = f"The log has {counted(self.length, 'line')}, with {calls}."
         if trace.counts and not self.has_start:
-            lines[0] += " It begins after the program's first call."
-        lines += [
+            heading += " It begins after the program's first call."
+        lines = [
             f"{_where(failure)} gives error {describe_code(failure.code or 0)}" for failure in trace.failures
         ]
-        said = {*messages.errors.values(), messages.time_out, messages.death and messages.death[1]}
-        lines += map(str, sorted(filter(None, said), key=lambda said: said.line))
-        lines += [f"{_where(call.call())} {self._fate(call)}" for call in stuck[:_MOST_SHOWN]]
-        lines += [f"and so do {len(stuck) - _MOST_SHOWN} more calls"] * (len(stuck) > _MOST_SHOWN)
-        lines[1:] = [f"  {line}" for line in lines[1:]]
-        return [*lines, *self._conclusions()]
+        lines += map(str, sorted(self._quoted()))
+        lines += [f"{_where(call.call())} {self._fate(call)}" for call in stuck[:MOST_SHOWN]]
+        lines += [f"and so do {len(stuck) - MOST_SHOWN} more calls"] * (len(stuck) > MOST_SHOWN)
+        threads = {trace.call: trace for trace in reversed(self.messages.traces.found) if trace.call}
+        lines += [
+            f"line {it.said.line}: a thread's stack is in {call}" for call, it in reversed(threads.items())
+        ]
+        return [heading, *(f"  {line}" for line in lines), *self._conclusions()]
+
+    def _quoted(self) -> set[Said]:
+        messages = self.messages
+        said = [complaint.said for complaint in messages.complaints.found.values()]
+        said += filter(None, [messages.time_out, messages.death and messages.death.said])
+        return {*said, *messages.of_the_driver, *(() if self._has_symptom else messages.unread)}
 
     def _fate(self, call: Beginning) -> str:
         later = f", though the log goes on for {age:.0f} s" if (age := self._age(call)) >= 1 else ""
         return f"lacks its return{later}"
 
     def _conclusions(self) -> Iterator[str]:
-        if not self.sightings and self._has_calls:
+        messages = self.messages
+        for sighting in self.sightings:
+            if not sighting.is_supposed:
+                yield f"{_HEADINGS[sighting.symptom.kind]}: {sighting.symptom}."
+        if messages.death and messages.death.is_gpus:
+            yield (
+                "The GPU has faulted. Most often a kernel or a copy of the program's has used memory that "
+                "was freed, unmapped or never its own."
+            )
+        if messages.of_the_driver:
+            yield (
+                f"Line {messages.of_the_driver[0].line} is a message of the kernel driver, and not of HIP. "
+                "The catalogue has no bug of the driver's. A program's own fault can cause this too."
+            )
+        if not self.sightings and not self._gaps:
             yield (
                 "It shows no failed call, hang or crash. That covers the calls that it has, and the messages "
                 "that we know. No log shows a leak; for one, add `--symptom leak`."
             )
-        if self.sightings and not self._has_calls:
+        if self._has_symptom and not self._has_calls:
             yield "A log made with AMD_LOG_LEVEL=4 would show the program's calls."
 
-    def _gaps(self) -> Iterator[str]:
-        if any(sighting.is_supposed for sighting in self.sightings):
-            cut = "it ends in the middle of a line, so it was cut off, and " if self.is_cut else ""
-            yield (
+    @cached_property
+    def _gaps(self) -> list[str]:
+        messages, gaps = self.messages, []
+        supposed = [sighting.symptom for sighting in self.sightings if sighting.is_supposed]
+        has_stop = any(isinstance(it.symptom, Hang | Crash) and not it.is_supposed for it in self.sightings)
+        if any(map(messages.is_in_passing_test, self._quoted())) and supposed and not self._has_symptom:
+            gaps.append("what went wrong did so in tests that passed, so it may be what they test")
+        elif not has_stop and any(isinstance(symptom, Hang) for symptom in supposed):
+            is_cut = self.is_cut and self.calls.unreturned
+            cut = "it ends in the middle of a line, so it was cut off, and " if is_cut else ""
+            gaps.append(
                 f"{cut}the log cannot tell whether the program hung there, crashed or went on. If you know, "
                 "add `--symptom hang` or `--symptom crash`"
             )
-        if not self.sightings and not self._has_calls:
-            yield "the log has no HIP call, and no message that we know. Make one with AMD_LOG_LEVEL=4"
+        elif guesses := [symptom.call or "" for symptom in supposed if isinstance(symptom, Error)]:
+            gaps.append(f"no line names HIP's call, so bugs of {' and '.join(guesses)} are offered for it")
+        return gaps if self.sightings else list(self._why_no_all_clear())
+
+    def _why_no_all_clear(self) -> Iterator[str]:
+        messages = self.messages
+        if messages.of_the_driver:
+            yield "the kernel's log does not show what the program did. Add the program's own output"
+        if messages.unread or messages.hang:
+            line = (messages.hang or messages.unread[0]).line
+            yield (
+                f"line {line} tells of some trouble, but of no failed HIP call, hang or crash that we can "
+                "read. Run the program under `hip-regress diagnose -- COMMAND`"
+            )
+        if any(trace.frames for trace in messages.traces.found):
+            yield "no stack is in a HIP call that we can name. Try `py-spy dump --native` or `--pid`"
+        if messages.named and not self._has_calls:
+            yield (
+                f"line {messages.named[1].line} names {messages.named[0]}, but no failure of it. If the "
+                "program stopped there, add `--symptom hang` or `--symptom crash`"
+            )
+        elif not self._has_calls:
+            yield "the log has no HIP call, and no failure of one that we know. Make one with AMD_LOG_LEVEL=4"
+
+    @property
+    def _has_symptom(self) -> bool:
+        return any(not sighting.is_supposed for sighting in self.sightings)
 
     @property
     def _has_calls(self) -> bool:
@@ -214,29 +259,19 @@ def read_log(name: str, triggers: list[When], stated: str | None = None) -> Log:
             log = Log(_pieces(open_text(file)), triggers, stated)
     except (OSError, UnicodeError, EOFError, zlib.error) as error:
         raise UsageError(f"cannot read --log {name}: {getattr(error, 'strerror', None) or error}") from error
-    if not (log.logged or log.messages.errors or log.messages.death or log.messages.time_out):
+    if not log.length:
         raise UsageError(
-            f"--log {name} holds neither ROCm's log nor a HIP error; run the program with AMD_LOG_LEVEL=4 "
-            "and keep its standard error, or run it under `hip-regress diagnose -- COMMAND`"
+            f"--log {name} is empty; run the program with AMD_LOG_LEVEL=4 and keep its standard error, "
+            "or run it under `hip-regress diagnose -- COMMAND`"
         )
     return log
 
 
 def _pieces(text: io.TextIOBase) -> Iterator[str]:
     try:
-        yield from iter(partial(text.readline, _LONGEST_LINE), "")
+        yield from iter(partial(text.readline, LONGEST_LINE), "")
     except EOFError:  # an archive that is cut off
         yield " "
-
-
-@lru_cache(maxsize=1024)
-def _source(prefix: str) -> str:
-    return " ".join(launcher.strip(" :|") for launcher in _LAUNCHER.findall(_COLOUR.sub("", prefix[:120])))
-
-
-def _stop(kind: type[Hang] | type[Crash], calls: list[Beginning], **more: Any) -> Symptom:
-    first, *others = dict.fromkeys(call.function for call in calls) or [None]
-    return kind(first, other_calls=tuple(filter(None, others))[:_MOST_SHOWN], **more)
 
 
 def _where(call: Call) -> str:

@@ -65,6 +65,10 @@ class LoggedCalls:
             self._add(Beginning(function, process, thread, line).call(code, returned, line))
 
     @property
+    def is_in_call(self) -> bool:
+        return self._opened > 0
+
+    @property
     def unreturned(self) -> list[Beginning]:
         """The calls that have not returned, in the order in which they began."""
         return sorted((call for calls in self._open.values() for call in calls), key=lambda call: call.line)

@@ -1,161 +1,198 @@
-"""Reads what PyTorch, RCCL, a shell and the like print: failed calls, deaths, time-outs and the release."""
+"""Sorts the lines that are no call of ROCm's log: complaints, stacks, deaths, the kernel's and others."""
 
 import re
 import signal
 from collections import deque
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from hip_regress._calls.constants import Code
-from hip_regress._calls.description import OPERATIONS
-from hip_regress._calls.symptoms import Error
-from hip_regress._catalogue.codes import MESSAGES, code_of
-from hip_regress._release import Release
+from hip_regress._diagnose import log_names
+from hip_regress._diagnose.log_errors import ABOUT_THE_GPU, ALL_IS_WELL, Complaints
+from hip_regress._diagnose.log_lines import Said, is_filler, plain, source_of
+from hip_regress._diagnose.log_release import Versions
+from hip_regress._diagnose.log_stacks import Traces
 
-_MOST_ERRORS, _LINES_KEPT = 8, 60
-_NEARBY = 4  # lines, within which a message and the call that it is about are printed
+_LINES_KEPT, _MOST_QUOTED = 60, 3
 # Most lines have none of these, and need no closer look.
 _TELLING = re.compile(
-    r"error|fail|fault|abort|sig|exit|rocm|version|time|cuda|_hip|hip[a-z]+ ?\(|assert|corrupt|free\(|return"
+    r"hip|hsa|cuda|cu(?:mem|ipc|ev|str|gra|ctx)|rocm|amd|kfd|drm"
+    r"|ipc_|ipc (?:h|m|for)|_handle|_new_shared|memobj|alloc"
+    r"|err|fail|fault|invalid|illegal|out of mem|not (?:permit|support)|would make|assert|exception|mismatch"
+    r"|left|which is|code|status|actual|return|traceback|panic|fatal|abort|sig|segv|kill|terminat|exit"
+    r"|corrupt|free\(|dumped|segment|crash|timeout|timed out|time-out|hang|hung|stuck|deadlock|freez"
+    r"|test|pass|run |start +\d"
 )
-_FUNCTION = re.compile(r"\b(?!(?:hip|cuda)(?:Error|Success))(?:hip|cuda|cu)[A-Z]\w{2,60}")
-_FROM_CUDA = {operation.cuda: operation.function for operation in reversed(OPERATIONS) if operation.cuda}
-_DESCRIBED = set(_FROM_CUDA.values()) | {operation.function for operation in OPERATIONS}
-_ABOUT_THE_GPU = re.compile(
-    r"\b(?:hip|cuda|rocm)[ _](?:\w+ )?(?:error|failure|failed|out of memory)", re.IGNORECASE
+_OF_THE_DRIVER = re.compile(
+    r"\bamdgpu(?: [0-9a-f]{4}:[0-9a-f:.]{7})?: |\b(?:kfd2kgd|kfd kfd|amdkfd|AMD-Vi): |\[drm[\]:]"
+    r"|\[(?:amdgpu|amdttm|ttm|amdkcl)\]"
 )
-_GOES_WRONG = re.compile(r"error|fail|return", re.IGNORECASE)
-_NAME = re.compile(r"\b(?:(?:hip|cuda)Error[A-Z]|CUDA_ERROR_)\w{2,60}")
-_MESSAGE = re.compile(
-    "|".join(rf"\b{message}\b" for message in sorted(MESSAGES, key=len, reverse=True)), re.IGNORECASE
+# A test's name may hold any word. What follows the name of one that failed may be a message.
+_TEST_NAME = re.compile(
+    r"\[ (?:RUN|OK|FAILED|SKIPPED|DISABLED|-+) ?\].*|(?<!\S)\S+\.py::[^\s\[]+(?:\[[^\]]*\])?"
+    r"|\b[Tt]est_\w+(?:\[\S*\])?"
+    r"|\btest \S+(?: - should panic)? \.\.\.|(?:Test +#|Start +)\d+: \S+|(?:=== RUN|--- PASS:|--- FAIL:) \S+"
+    r"|^ok \d+ .*|Filters: .*|--?[\w-]{0,30}filter[= ]\S+|\bUnit_\w+|^\W{0,3}[\u2713\u2714].*"
 )
-_NUMBER = re.compile(
-    r"(?:\berror|\bcode|\bfailure|\breturned|\bstatus|\bfailed with)[ :=(]+([0-9]{1,3})\b(?![.:]\d)",
-    re.IGNORECASE,
+_TESTS_BEGIN = re.compile(r"\[ RUN \]|test session starts|\brunning \d+ tests?$|=== RUN |\bStart +\d+: ")
+_TESTS_PASS = re.compile(
+    r"\[ PASSED \]|(?:All|100%) tests passed|test result: ok|(?:^|= )\d+ passed\b|^PASS$"
 )
-# PyTorch's message names no call, but the innermost frame of its traceback may stand for one.
-_FRAMES = {
-    re.compile(r"\._share_(cuda|hip)_\("): "hipIpcGetMemHandle",
-    re.compile(r"\._new_shared_(cuda|hip)\("): "hipIpcOpenMemHandle",
-    re.compile(r"\.from_ipc_handle\("): "hipIpcOpenEventHandle",
-}
+_TESTS_FAIL = re.compile(r"\bFAIL(?:ED)?\b|\b[1-9]\d* (?:failed|errors?)\b")
+
+_GPU_FAULT = re.compile(
+    r"Memory access fault by GPU|Memory Fault Error|Queue error(?::| -) |Queue \S+ [Aa]borting with error"
+    r"|HW Exception (?:by GPU|Error)|Memory critical error by agent|GPU Memory Error"
+)
+_SIGNAL_NAME = re.compile(r"(?<![\w./\[:-])SIG(?:SEGV|BUS|ABRT|ILL|FPE)\b|(?<=Signals\.)SIG(?:SEGV|BUS|ABRT)")
 _DEATHS = {
-    re.compile(r"Segmentation fault|\bSIGSEGV\b"): "SIGSEGV",
-    re.compile(r"Bus error|\bSIGBUS\b"): "SIGBUS",
+    re.compile(r"[Ss]egmentation (?:fault|violation)|\b[Ss]eg ?[Ff]ault(?:s|ed)?\b|\bSEGV on"): "SIGSEGV",
+    re.compile(r"\bBus error"): "SIGBUS",
+    re.compile(r"\bIllegal instruction(?: \(|$)"): "SIGILL",
     re.compile(
-        r"\bSIGABRT\b|(^|error: |\d |: )Aborted( +\(core dumped\)| *$)|: Assertion [`'].*' failed"
-        r"|Memory access fault by GPU|Queue \S+ aborting with error"
+        r"(?:^|error: |\d |: )Aborted(?: \((?:core dumped|6)\)|$)|Subprocess aborted|Assertion [`'].*' failed"
+        r"|terminate called |double free or corruption|\b(?:free|malloc)\(\): (?:inval|double|corrupt|una)"
+        r"|corrupted (?:size vs|double-linked)|Memory access fault by GPU|Memobj map does not have ptr"
     ): "SIGABRT",
 }
-_HANDLER = re.compile(r"handler|regist|install", re.IGNORECASE)
-_EXIT_CODE = re.compile(
-    r"(?:exit ?code|return code)[ :=]+-([0-9]{1,2})\b|\b(?:on|by|of|caught) signal ([0-9]{1,2})\b",
+_NO_DEATH = re.compile(
+    r"handler|regist|install|\bno (?:seg|crash)|\bhandle SIG|\b(?:may|might)\b", re.IGNORECASE
+)
+_SIGNAL_NUMBER = re.compile(
+    r"(?:exit ?code|return ?code|exit status)[ :=]+-([0-9]{1,2})\b|\bsignal[ :(]{1,3}([0-9]{1,2})\b"
+    r"|(?:exit(?:ed with)?(?: exit)? ?(?:code|status)|Exited)[ :=(]+(13[2-9])\b",
     re.IGNORECASE,
 )
-_FATAL = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT)
+_FATAL = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGFPE)
+_GDBS_THREAD = re.compile(r'Thread (\d+) ".{0,40}" received signal|Current thread is (\d+)')
 _TIME_OUT = re.compile(
     r"Watchdog caught collective operation timeout|watchdog got stuck|\bTimeout \(\d+:\d\d:\d\d\)!"
+    r"|[Ww]atchdog time-?out|\+ Timeout \+"
 )
-_HIP = re.compile(r"HIP [Vv]ersion *: *([0-9]{1,2}\.[0-9]{1,2})\.[0-9]")
-# The most trustworthy first. PyTorch's wheels bring their own ROCm, whatever is under /opt.
-_RELEASES = (
-    re.compile(r"ROCm version *: *([0-9]{1,2}\.[0-9]{1,2}\.[0-9]{1,2}(?![0-9])\S*)"),
-    re.compile(r"HIP Library Path: \S*/(?:rocm-|rocm/core-)([0-9]{1,2}(?:\.[0-9]{1,2}){1,2})/"),
-    # Later ones name no release: HIP 7.1 is also in ROCm 7.9, 7.2 in ROCm 7.11, and 7.15 in ROCm 10.0.
-    re.compile(r"HIP [Vv]ersion *: *([56]\.[0-9]|7\.0)\.[0-9]{5}"),
+_HANGS = re.compile(
+    r"(?<!no )(?<!not )(?<![\w./-])(?:hang(?:s|ing)?|hung|stuck|deadlock(?:s|ed)?|freezes|never returns)\b"
+    r"(?![./-]\w)",
+    re.IGNORECASE,
+)
+_ONLY_MIGHT = re.compile(r"\b(?:may|might|can|could|would|if|avoid|prevent)\b", re.IGNORECASE)
+_CRASHES = re.compile(r"\bcrash(?:es|ed)?\b", re.IGNORECASE)
+# ROCm prints these at level 1 when all is well: as it shuts down, and when a library asks about a pointer.
+_HARMLESS = re.compile(r"Unknown Event Type|Cannot get amd_mem_obj for ptr")
+_TROUBLE = re.compile(
+    r"\b(?:errors?|fail(?:ed|ure|s)?|fatal|panicked|traceback|killed|terminated|timed out|exception"
+    r"|crash(?:ed|es)?|(?<!version )mismatch|core dumped)\b|\wError\b|Returned hip(?!Success)",
+    re.IGNORECASE,
 )
 
 
-@dataclass(frozen=True)
-class Said:
-    line: int
-    text: str
-    source: str = ""  # the launcher's name for the process
-
-    def __str__(self) -> str:
-        return f"line {self.line}: {self.text}"
+class Death(NamedTuple):
+    signal: str | None  # None if it is not told; later releases let a program outlive a fault of the GPU
+    said: Said
+    call: str | None = None  # that the line itself tells of
+    is_gpus: bool = False
 
 
 class Messages:
     def __init__(self) -> None:
-        self.errors: dict[Error, Said] = {}
-        self.death: tuple[str, Said] | None = None  # the first, with its signal
+        self.complaints, self.traces, self.versions = Complaints(), Traces(), Versions()
+        self.death: Death | None = None  # the first
+        self.dead_thread = ""  # gdb's number for it
         self.time_out: Said | None = None
+        self.hang: Said | None = None  # where someone says that it hangs
+        self.named: tuple[str, Said] | None = None  # the last call that any other line names
+        self.of_the_driver: deque[Said] = deque(maxlen=_MOST_QUOTED)
+        self.unread: list[Said] = []  # lines that tell of some trouble, though we cannot say which
         self.latest: deque[str] = deque(maxlen=_LINES_KEPT)
-        self.hip: str | None = None  # as in "7.2"
-        self._releases: dict[int, Release] = {}
-        self._named: tuple[str, Said] | None = None  # the last call that a line showed by itself
-        self._unnamed: tuple[Error, Said] | None = None
+        self._tests_began: int | None = None
+        self._tests_passed, self._has_failed_test = 0, False
 
-    @property
-    def release(self) -> Release | None:
-        """Only a series, such as 6.4.x, if the log gives no patch number."""
-        return self._releases[min(self._releases)] if self._releases else None
+    def is_in_passing_test(self, said: Said) -> bool:
+        """A test may provoke an error, or a child's death, on purpose."""
+        began = self._tests_began
+        return began is not None and not self._has_failed_test and began <= said.line < self._tests_passed
 
-    def read_release(self, text: str) -> None:
-        if not self.hip and (found := _HIP.search(text)):
-            self.hip = found[1]
-        for trust, pattern in enumerate(_RELEASES):
-            if found := pattern.search(text):
-                self._releases.setdefault(
-                    trust, Release.at_start_of(found[1]) or Release.parse(f"{found[1]}.x")
-                )
-
-    def read(self, text: str, line: int, source: str) -> None:
-        self.latest.append(text)
-        if not _TELLING.search(text.lower()):
+    def read(self, text: str, line: int) -> None:
+        if is_filler(text):
             return
-        text = " ".join(text.split())
-        said = Said(line, text[:200], source)
-        self.read_release(text)
-        if not self.death and (name := _signal_in(text)):
-            self.death = name, said
-        if not self.time_out and _TIME_OUT.search(text):
-            self.time_out = said
-        call = _call_in(text)
-        is_error = _ABOUT_THE_GPU.search(text) or (call and _GOES_WRONG.search(text)) or _NAME.search(text)
-        if is_error and (code := _code_in(text)) and code != Code.hipErrorNotReady:
-            before = self._named[0] if self._named and _is_near(self._named[1], said) else None
-            self._note(Error(call or before, code), said)
-        elif call and self._unnamed and _is_near(self._unnamed[1], said) and _shows_source(text, call):
-            error, first = self._unnamed  # llama.cpp prints the statement after the message
-            self.errors.pop(error, None)
-            self._note(replace(error, call=call), first)
-        elif hinted := next((name for frame, name in _FRAMES.items() if frame.search(text)), None):
-            self._named = hinted, said
-        elif call and _shows_source(text, call):
-            self._named = call, said
+        self.latest.append(text)
+        source, may_be_a_frame = source_of(text[:120]), self.traces.may_read(text)
+        if not may_be_a_frame and not _TELLING.search(text.lower()):
+            self.complaints.pass_over(source)
+            return
+        said = Said(line, plain(text), source)
+        self.versions.read(said.text)
+        if _OF_THE_DRIVER.search(said.text):
+            self._note_drivers(said)
+        elif may_be_a_frame and self.traces.read(said):
+            self.complaints.read_frame(said)
+        else:
+            self._read_message(self._without_tests(said))
 
-    def _note(self, error: Error, said: Said) -> None:
-        self._unnamed = None if error.call else (error, said)
-        if len(self.errors) < _MOST_ERRORS:
-            self.errors.setdefault(error, said)
+    def read_remark(self, said: Said, is_in_call: bool) -> None:
+        """One of ROCm's own at level 0 or 1. Within a logged call, that call's return has the last word."""
+        if _HARMLESS.search(said.text) or self._read_death(said):
+            return
+        may_be_dropped = "hsa_" in said.text  # HIP hides some of ROCr's errors from its caller.
+        if may_be_dropped if is_in_call else not self.complaints.read(said):
+            self._note_unread(said)
 
+    def _read_message(self, said: Said) -> None:
+        text, calls = said.text, log_names.calls_named(said.text)
+        hangs = _HANGS.search(text) and not _ONLY_MIGHT.search(text)
+        if hangs and not (self.hang and log_names.calls_named(self.hang.text)):
+            self.hang = said
+        if _TIME_OUT.search(text):
+            self.time_out = self.time_out or said
+        elif not (self._read_death(said) or (hangs and calls) or self.complaints.read(said)):
+            self.named = (calls[0], said) if calls else self.named
+            if _TROUBLE.search(ALL_IS_WELL.sub("", text)):
+                self._note_unread(said)
 
-def _is_near(earlier: Said, later: Said) -> bool:
-    return earlier.source == later.source and later.line - earlier.line <= _NEARBY
+    def _read_death(self, said: Said) -> bool:
+        text = said.text
+        if not self.dead_thread and (thread := _GDBS_THREAD.search(text)):
+            self.dead_thread = thread[1] or thread[2]
+        name, is_gpus = _signal_in(text), bool(_GPU_FAULT.search(text))
+        is_told = _CRASHES.search(text) and not _NO_DEATH.search(text) and log_names.calls_named(text)
+        if not (name or is_gpus or is_told):
+            return False
+        if not is_gpus and "Assertion" in text and not log_names.call_around(text):
+            self.complaints.read(said)  # It may assert that a call succeeds.
+        if not self.death:
+            named = [] if "Assertion" in text else log_names.calls_named(text)
+            self.death = Death(name, said, log_names.call_around(text) or next(iter(named), None), is_gpus)
+        elif not self.death.signal and name:
+            self.death = self.death._replace(signal=name)
+        return True
 
+    def _without_tests(self, said: Said) -> Said:
+        if self._tests_began is None and _TESTS_BEGIN.search(said.text):
+            self._tests_began = said.line
+        if self._tests_began is not None:
+            self._has_failed_test |= bool(_TESTS_FAIL.search(said.text))
+            self._tests_passed = said.line if _TESTS_PASS.search(said.text) else self._tests_passed
+        if "FAILED" in said.text:
+            self._note_unread(said)
+        return said._replace(text=_TEST_NAME.sub("", said.text).strip())
 
-def _shows_source(text: str, call: str) -> bool:
-    return f"{call.removeprefix('hip')}(" in text
+    def _note_drivers(self, said: Said) -> None:
+        """Hundreds of them tell only that the driver has started."""
+        is_trouble = re.search(r"fail|fault|error|reset|timeout|hang|evict", said.text, re.IGNORECASE)
+        if not self.of_the_driver or (is_trouble and len(self.of_the_driver) < _MOST_QUOTED):
+            self.of_the_driver.append(said)
 
-
-def _call_in(text: str) -> str | None:
-    """Hipified code still says "cuda" in its messages. Of several names, the one that we know is meant."""
-    names = [
-        _FROM_CUDA.get(function, re.sub(r"^cu(da)?", "hip", function)) for function in _FUNCTION.findall(text)
-    ]
-    called = (name for name in names for end in ("(", ":", " failed") if name[3:] + end in text)
-    return next((name for name in names if name in _DESCRIBED), None) or next(called, None)
-
-
-def _code_in(text: str) -> int | None:
-    found = [match[0] for pattern in (_NAME, _MESSAGE) for match in pattern.finditer(text)]
-    numbers = [number for number in _NUMBER.findall(text) if int(number) in Code.__members__.values()]
-    return next(filter(None, map(code_of, [*found, *numbers])), None)
+    def _note_unread(self, said: Said) -> None:
+        """Those that speak of the GPU are quoted first."""
+        if said not in self.unread:
+            self.unread.append(said)
+            self.unread.sort(key=lambda other: not ABOUT_THE_GPU.search(other.text))
+            del self.unread[_MOST_QUOTED:]
 
 
 def _signal_in(text: str) -> str | None:
+    if _NO_DEATH.search(text) and "Assertion" not in text:
+        return None
+    if found := _SIGNAL_NAME.search(text):
+        return found[0]
     if named := next((name for pattern, name in _DEATHS.items() if pattern.search(text)), None):
-        return None if _HANDLER.search(text) and "Assertion" not in text else named
-    number = int(found[1] or found[2]) if (found := _EXIT_CODE.search(text)) else 0
+        return named
+    number = int(found[1] or found[2] or found[3]) % 128 if (found := _SIGNAL_NUMBER.search(text)) else 0
     return signal.Signals(number).name if number in _FATAL else None
