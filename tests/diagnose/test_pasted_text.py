@@ -117,6 +117,19 @@ ERRORS = [
     ("hipMemAddressFree(p, n) failed (999)", Error("hipMemAddressFree", 999)),
     ("hipGraphLaunch failed", Error("hipGraphLaunch")),
     ("hipMalloc(&p, 4096) ok\nHIP error: invalid argument", Error(None, 1)),
+    ("HIP error 17: hipErrorInvalidDevicePointer", Error(None, 17)),
+    ("hipMemMap failed: invalid argument (pool.cpp:12)", Error("hipMemMap", 1)),
+    ("HIP failure 1: invalid argument ; GPU=0 ; expr=hipFreeAsync(p, s); ", Error("hipFreeAsync", 1)),
+    ("XlaRuntimeError: INTERNAL: Failed to launch HIP graph: HIP_ERROR_InvalidValue", Error(None, 1)),
+    ("INTERNAL: Failed call to hipGetFuncBySymbol: hipError_t(98)", Error("hipGetFuncBySymbol", 98)),
+    (
+        "HIP error: operation not permitted on an event last recorded in a capturing stream\n"
+        "Exception raised from query at /src/c10/hip/HIPEvent.h:112 (most recent call first):\n"
+        "frame #0: c10::Error::Error(c10::SourceLocation) + 0x98 (0x79a2e8770648 in /v/libc10.so)",
+        Error("hipEventQuery", 907),
+    ),
+    ("hipMemSetAccess = 1", Error("hipMemSetAccess", 1)),
+    ("Error at pool.cpp:12 in hipMemMap", Error("hipMemMap")),
     ("GPUassert: invalid argument a.cpp 12", Error(None, 1)),
     (
         "Error: invalid argument\n    Code: 1\n    Str: hipMemSetAccess(p, n, &d, 1)",
@@ -204,6 +217,19 @@ STOPS = [
         Hang(HSA_OPEN),
     ),
     (PY_SPY.replace(OPEN, "0x7f0000100020"), Hang(OPEN)),  # as in a stripped library
+    (
+        "  Signal: 11 (SEGV)\n  Stack trace of thread 7:\n  #0  0x00007f01 n/a (libamdhip64.so.7 + 0x2a)\n"
+        "  #1  0x00007f02 _ZN3hip9hipMemMapEPvmm (libamdhip64.so.7 + 0x3b)",
+        Crash("hipMemMap", "SIGSEGV"),
+    ),
+    (
+        "* thread #1, stop reason = signal SIGSEGV\n  * frame #0: 0x00007f01 libamdhip64.so`hipMemMap + 9",
+        Crash("hipMemMap", "SIGSEGV"),
+    ),
+    (
+        "thread 'main' (signal: 11, SIGSEGV)\n   0: hipMemUnmap\n   1: app::main\n      at ./src/main.rs:3:5",
+        Crash("hipMemUnmap", "SIGSEGV"),
+    ),
     ("It crashed in hipMemUnmap", Crash("hipMemUnmap")),
     ("Our tests hang in `hipFreeAsync`.", Hang("hipFreeAsync")),
     ("[Rank 0] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=1)\nAborted", Hang()),
@@ -340,6 +366,10 @@ def test_a_line_of_any_length_is_read_whole():
         "ValueError: invalid argument",
         "NCCL WARN Call to ibv_reg_mr failed with error Invalid argument",
         "hipblas error: 3",
+        "hipMemcpy took 3 ms, max error 0.001",
+        "INFO: using hipMallocAsync (fallback on failure: hipMalloc)",
+        "Testing hipMalloc error handling... OK",
+        "hipMalloc size = 100",
         "GPU test failed with code 1",
         "warning: hipFree may hang or segfault if it is called at exit",
         "/opt/amdgpu/share/libdrm/amdgpu.ids: No such file or directory",

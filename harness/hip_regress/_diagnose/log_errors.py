@@ -65,6 +65,7 @@ _NUMBER = re.compile(
     re.IGNORECASE,
 )
 _LAST_NUMBER = re.compile(r"(?:[):]:? ?=? |\()" + _DIGITS + r"[)'\"`.]{0,3}$")
+_RESULT = re.compile(r"(?:\bhip\w{3,60}|\)) = " + _DIGITS + "$")
 _COMPLETES = re.compile(r"\b(?:left|which is|actual|code|status)[ :=]", re.IGNORECASE)
 
 
@@ -127,7 +128,7 @@ class Complaints:
             self._join(Error(call, code), said, part)
         elif code and earlier and "Errno" not in text and (goes_wrong or may_count):
             self._join(Error(None, code), said, part)
-        elif call and goes_wrong and (not _SUCCEEDS.search(text) or "fail" in text.lower()):
+        elif call and _is_said_to_fail(text, call):
             self._join(Error(call), said, part)
         elif code and goes_wrong and "Errno" not in text and not part:
             self._keep(Error(None, code), said)  # It counts only if a call follows.
@@ -189,6 +190,16 @@ def _call_in(text: str) -> str | None:
     return None
 
 
+def _is_said_to_fail(text: str, call: str) -> bool:
+    """Without a code, a word such as "error" counts only right beside the call."""
+    name = rf"\w{{0,5}}{call[4:]}\w{{0,7}}"
+    fails = r"(?<!on )(?:fail|refus|reject|error(?:\W*$|:| \d+\b(?!\.)))"
+    after = rf"{name}(?:\(.*\))?\W{{0,4}}(?:\w+\W{{1,4}}){{0,3}}{fails}"
+    before = rf"(?<!on )\b(?:\w*error|fail\w*|fatal|panicked)\b.{{0,60}}{name}"
+    is_told = re.search(f"{after}|{before}", text, re.IGNORECASE)
+    return bool(is_told) and (not _SUCCEEDS.search(text) or "fail" in text.lower())
+
+
 def _code_in(text: str, call: str | None, may_count: bool) -> int | None:
     """`may_count` is whether a bare number or name can be a code here."""
     words = [*_NAME.findall(text), *(message[0] for message in _MESSAGE.finditer(text))]
@@ -200,7 +211,10 @@ def _code_in(text: str, call: str | None, may_count: bool) -> int | None:
     # A function that is asked for a number may be said to return that.
     if not may_count or _SUCCEEDS.search(text) or (call and not goes_wrong and _may_tell(call)):
         return None
-    digits = [*_NUMBER.findall(text), *(_LAST_NUMBER.findall(text) if goes_wrong and call else ())]
+    digits = [
+        *_NUMBER.findall(text),
+        *(_LAST_NUMBER if goes_wrong else _RESULT).findall(text if call else ""),
+    ]
     kinds = [RocrStatus] if call and call.startswith("hsa_") else [Code] if call else [Code, RocrStatus]
     numbers = (int(number, 16 if "x" in number.lower() else 10) for number in digits)
     return next((n for n in numbers if n and any(n in kind.__members__.values() for kind in kinds)), None)

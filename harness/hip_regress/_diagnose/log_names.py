@@ -71,6 +71,8 @@ _INNER = {
 _PYTORCH = {
     r"\b(?:_share_(?:cuda|hip)_|get_graph_buffer_ipc_meta|get_ipc_handle)\b": _EXPORT,
     r"\b(?:_new_shared_(?:cuda|hip)|rebuild_cuda_tensor|getIpcDevPtr|open_(?:ipc|mem)_handle)\b": _OPEN,
+    r"raised from query at \S*(?:HIP|CUDA)Event": "hipEventQuery",
+    r"raised from synchronize at \S*(?:HIP|CUDA)Event": "hipEventSynchronize",
     r"\bfrom_ipc_handle\b": "hipIpcOpenEventHandle",
     r"\.ipc_handle\(|\bipc_handle \(": "hipIpcGetEventHandle",
     r"\bsynchronize \(\S*cuda/__init__|cuda/__init__\.py\", line \d+ in synchronize": "hipDeviceSynchronize",

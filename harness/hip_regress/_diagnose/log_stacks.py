@@ -34,6 +34,7 @@ _MAY_BE_A_FRAME = re.compile(
     r"#\d|0x[0-9a-f]{4,16}\]|[\d@:] +0x[0-9a-f]{6}|\.so|:\d+\)|line \d+ in |\d: +\S+\s*$|unknown [lf]"
     r"|hread [#\d]|TID "
 )
+_COMPLAINS = re.compile(r"[Ee]rror\b|[Ff]ail|\bhip[A-Z]|\bhsa_")  # Such a line only ends like a frame.
 _GOES_ON = re.compile(r"(?:from|at) \S+$")  # gdb wraps a long frame
 _THREAD = re.compile(
     r"\b(?:Current thread 0x|Thread (?P<number>\d+) \((?:Thread|LWP|process)"
@@ -159,13 +160,15 @@ class Traces:
         return bool(_MAY_BE_A_FRAME.search(text) or (self._open and _GOES_ON.search(text.rstrip())))
 
     def read(self, said: Said) -> bool:
-        """Whether the line belongs to a stack."""
+        """Whether the line is a frame."""
         text, source = said.text.strip("`"), said.source
         if thread := _THREAD.search(text):
             is_current = "Current thread" in text
             self._begin(Trace(said, thread["number"] or "", bool(thread["dump"]), is_current))
-            return True
+            return False  # The line may tell of a signal too.
         form = next(filter(None, (form.search(text) for form in _FORMS)), None)
+        if form and (_COMPLAINS.search(text, 0, form.start()) or "hipError" in _symbol(form["symbol"] or "")):
+            return False
         if source.isdecimal() and form and form.groupdict().get("number") == source:
             source = ""  # Rust's numbers look like srun's prefix.
         trace = self._open.get(source)

@@ -12,7 +12,7 @@ from hip_regress._calls.constants import Code, IpcFlag, RocrStatus
 from hip_regress._calls.effects import Sort
 from hip_regress._calls.symptoms import Error, Hang, Symptom
 from hip_regress._catalogue.bug import StackTraits
-from hip_regress._diagnose.setup_facts import Attempt, Party
+from hip_regress._diagnose.setup_facts import OPENS, Attempt, Party
 from hip_regress._session.stack import implied_ipc_mode
 from hip_regress._words import IPC_MODE_VARIABLE, Driver, IpcMode
 
@@ -101,6 +101,8 @@ _REFUSED_EXPORT: _Failures = {
     "hipMemPoolExportPointer": (Code.hipErrorOutOfMemory,),
     "hsa_amd_ipc_memory_create": (_HSA_REFUSAL, RocrStatus.HSA_STATUS_ERROR),
 }
+# A ROCr that is built with assertions aborts instead.
+_BROKEN_EXPORT: _Failures = {name: (*codes, _NEVER_RETURNS) for name, codes in _REFUSED_EXPORT.items()}
 _REFUSED_EVENT: _Failures = {"hipIpcGetEventHandle": (Code.hipErrorInvalidValue,)}
 _REFUSED_OPEN: _Failures = {
     "hipIpcOpenMemHandle": (Code.hipErrorInvalidDevicePointer,),
@@ -204,7 +206,7 @@ _WAYS = (
     _Way(LEGACY_ON_MAINLINE, _REFUSED_EVENT, _lacks_the_driver, since=(7, 14)),
     _Way(LEGACY_ON_MAINLINE, _REFUSED_OPEN, _lacks_the_driver, before=(6, 2)),
     _Way(PID_NAMESPACE, _OWN_HANDLE, _is_taken_for_the_exporter),
-    _Way(PID_NAMESPACE, _REFUSED_EXPORT, _finds_its_socket_taken, since=(6, 3)),
+    _Way(PID_NAMESPACE, _BROKEN_EXPORT, _finds_its_socket_taken, since=(6, 3)),
     _Way(ANOTHER_HOST, _UNANSWERED_OPEN, _has_no_exporter),
     _Way(ANOTHER_HOST, _OWN_HANDLE, _has_no_exporter),
     _Way(VISIBLE_DEVICES, {"hipIpcOpenMemHandle": (Code.hipErrorInvalidValue,)}, _lacks_the_device, (7, 0)),
@@ -240,7 +242,7 @@ def likely_causes(symptom: Symptom, traits: StackTraits | None) -> list[SetupCau
 def _fits(failures: _Failures, symptom: Symptom) -> bool:
     if isinstance(symptom, Hang):
         calls = (symptom.call, *symptom.other_calls)
-        return any(_NEVER_RETURNS in failures.get(call or "", ()) for call in calls)
+        return any(_NEVER_RETURNS in failures.get(call, ()) for call in calls if call and call in OPENS)
     if not isinstance(symptom, Error):
         return False
     if not symptom.call:  # Hardly any other call gives this code, and RCCL prints it without the call.

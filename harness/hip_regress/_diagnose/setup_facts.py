@@ -120,8 +120,9 @@ class Sharing:
         data = call.arguments.get("handle") or b""
         handle, exporter, is_foreign = read_handle(call.function, data), self._makers.get(data), False
         if handle.pid and not exporter and not self._may_be_ours(handle.pid, party):
-            exporter = _stranger(handle.pid, party)
-            is_foreign = not exporter
+            with contextlib.suppress(PermissionError):
+                exporter = _stranger(handle.pid, party)
+                is_foreign = not exporter
         gpus = len(self._state.process(call.process).gpus)
         return Attempt(call, party, handle=handle, exporter=exporter, is_foreign=is_foreign, gpus=gpus)
 
@@ -163,15 +164,20 @@ def _own_pid(pid: int) -> int:
 
 
 def _stranger(own_pid: int, opener: Party) -> Party | None:
-    """The process of this machine that goes by that PID and may use a GPU, though it is not followed."""
+    """The process of this machine that goes by that PID and has ROCm loaded, though it is not followed.
+
+    It raises PermissionError if only another user's process could be the one.
+    """
+    is_hidden = False
     for pid in psutil.pids():
         with contextlib.suppress(OSError):
             if _own_pid(pid) != own_pid:
                 continue
             party = _party(describe([pid]), pid, {})
-            if not party:  # It is another user's, so nothing speaks against its sharing our namespaces.
-                return Party(describe([pid]), own_pid, opener.pid_namespace, opener.network_namespace)
-            is_opener = (party.pid, party.pid_namespace) == (opener.pid, opener.pid_namespace)
-            if not is_opener and any(ROCR in path for path in libraries_of(pid)):
+            is_hidden |= not party
+            is_another = party and (party.pid, party.pid_namespace) != (opener.pid, opener.pid_namespace)
+            if is_another and any(ROCR in path for path in libraries_of(pid)):
                 return party
+    if is_hidden:
+        raise PermissionError
     return None
