@@ -8,7 +8,7 @@ from hip_regress import Crash, Error, Hang, Leak, MiB
 
 pytestmark = pytest.mark.slow
 
-QUICK = 0.1  # so a call that stands still for a second is a hang
+QUICK = 0.2  # so a call that stands still for a second is a hang
 
 
 @pytest.mark.parametrize(
@@ -52,6 +52,13 @@ def test_a_program_that_is_idle_or_slow_is_not_hung(watch, scenes):
     assert "exited with status 0" in report
 
 
+@pytest.mark.parametrize("scene", ["flag-set-late", "counting-callback"])
+def test_waiting_for_a_thread_that_gets_on_is_no_hang(watch, scenes, scene):
+    symptom, report = watch(scenes, scene, scale=QUICK)
+    assert symptom is None
+    assert "exited with status 0" in report
+
+
 def test_a_slow_program_that_runs_out_of_time_is_not_hung(watch, scenes):
     symptom, report = watch(scenes, "slower-callback")
     assert symptom is None
@@ -67,7 +74,7 @@ def test_a_hang_has_each_threads_call_and_stack(watch, scenes):
 
 @pytest.mark.parametrize("scene", ["watchdog", "slow-death"])
 def test_a_hang_is_seen_though_a_watchdog_ends_it_first(watch, scenes, scene):
-    symptom, report = watch(scenes, scene)
+    symptom, report = watch(scenes, scene, scale=4)
     assert Hang("hipStreamSynchronize").matches(symptom)
     assert "Crash" not in report
 
@@ -120,3 +127,39 @@ def test_answers_and_retries_are_no_failures(watch, scenes):
     symptom, report = watch(scenes, "ask-and-retry")
     assert symptom is None
     assert "Handled by the program: hipMalloc(size=40.0 GiB) gives error 2" in report
+
+
+@pytest.mark.parametrize(("then", "amount"), [("work", 256 * MiB), ("clean-up", None)])
+def test_a_leak_counts_though_it_is_cleaned_up_unless_that_is_all_that_follows(watch, scenes, then, amount):
+    symptom, _ = watch(scenes, f"shrink-and-{then}", runtime="7.2.4")
+    assert (symptom and symptom.amount) == (amount and pytest.approx(amount, abs=8 * MiB))
+
+
+def test_the_runtimes_files_leak_only_for_events_that_were_destroyed(watch, scenes):
+    assert watch(scenes, "keep-events")[0] is None
+    assert watch(scenes, "destroy-some-events", runtime="7.2.4")[0] is None
+    assert (
+        str(watch(scenes, "destroy-some-events")[0]) == "at least 4 files left behind after hipEventDestroy"
+    )
+
+
+@pytest.mark.parametrize(
+    ("scene", "call"),
+    [
+        ("flag-never-set", "hipStreamSynchronize"),
+        ("polling-callback", "hipStreamSynchronize"),
+        ("wait-for-each-other", None),
+    ],
+)
+def test_waiting_for_what_nothing_can_do_is_a_hang(watch, scenes, scene, call):
+    symptom, _ = watch(scenes, scene, scale=QUICK)
+    assert (type(symptom), symptom.call) == (Hang, call)
+
+
+def test_a_crash_at_exit_is_laid_to_whoever_called_through_the_bad_pointer(watch, scenes):
+    symptom, report = watch("env", "MALLOC_PERTURB_=165", scenes, "exit-with-a-mapping", runtime="6.4.3")
+    assert Crash("exit", "SIGSEGV").matches(symptom)
+    assert "while the runtime was shutting down" in report
+    symptom, report = watch(scenes, "own-crash-at-exit")
+    assert symptom == Crash(signal="SIGSEGV", process="scenes")
+    assert "jump_wildly()" in report

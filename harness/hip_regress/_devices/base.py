@@ -28,6 +28,9 @@ class Queues(Protocol):
     def have_rested(self, pids: Collection[int], since_ns: int) -> bool:
         """Whether only `pids` have queues, and since then each was found idle or blocked, and did nothing."""
 
+    def last_work_ns(self, pid: int) -> int:
+        """When a queue of that process last began or finished a piece of work."""
+
 
 @dataclass(frozen=True)
 class Needs:

@@ -44,8 +44,8 @@ def all_clear(watch: Watch) -> list[str]:
     caught = "a crash that the program caught, " if watch.status else ""
     return [
         "No hang, crash, failed call or leak was seen.",
-        f"{covered}. It does not cover {caught}wrong data, misuse that HIP accepts, or leaks of "
-        f"{managed}host memory, handles and files.",
+        f"{covered}. It also covers the runtime's files. It does not cover {caught}wrong data, or leaks of "
+        f"{managed}host memory and descriptors.",
     ]
 
 

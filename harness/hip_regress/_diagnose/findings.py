@@ -8,6 +8,7 @@ from hip_regress._calls.symptoms import Crash, Error, Hang, Leak, Symptom
 from hip_regress._diagnose.frames import is_in_rocm
 from hip_regress._diagnose.threads import show_threads
 from hip_regress._diagnose.watch import Member, Stop, Watch
+from hip_regress._matching.frame_owner import Owner, innermost_owner
 from hip_regress._processes.child import signal_name
 from hip_regress._units import format_bytes
 
@@ -31,7 +32,8 @@ class Finding:
 
 def failures_of(watch: Watch) -> list[Finding]:
     """The gravest first. Those that the program has handled come last."""
-    return [*_hangs(watch), *_crashes(watch), *_leaks(watch), *_failed_calls(watch)]
+    found = [*_hangs(watch), *_crashes(watch), *_leaks(watch), *_failed_calls(watch), *_host_leaks(watch)]
+    return sorted(found, key=lambda finding: finding.is_handled)
 
 
 def show_stop(watch: Watch, stop: Stop) -> list[str]:
@@ -45,14 +47,18 @@ def show_stop(watch: Watch, stop: Stop) -> list[str]:
             elif not stop.thread:
                 verb = "in" if call.code is None else "polling"
                 doing[call.thread] = f"{verb} {call.function} for {stop.waited[call.thread]:.0f} s"
-        if not doing and view and pid in view.threads and stop is watch.interruption:
+        if not doing and view and pid in view.threads and (stop is watch.interruption or not stop.callers):
             doing[pid] = f"{view.threads[pid].activity}, in no HIP call"
         lines += show_threads(watch.name_of(pid), pid, view, doing)
     return [f"  {line}" for line in (*lines, *filter(None, [stop.note]))]
 
 
 def _hangs(watch: Watch) -> Iterator[Finding]:
-    if stop := watch.hang:
+    if (stop := watch.hang) and not stop.callers:
+        symptom = Hang(process=watch.program)
+        line = f"Hang: {symptom}, outside any HIP call: its processes all wait for each other."
+        yield Finding(symptom, [line, *show_stop(watch, stop)], stop=stop)
+    elif stop:
         call, *others = dict.fromkeys(caller.call.function for caller in stop.callers)
         symptom = Hang(call, other_calls=tuple(others), process=stop.callers[0].call.process)
         yield Finding(symptom, [f"Hang: {symptom}.", *show_stop(watch, stop)], stop.calls, stop)
@@ -67,8 +73,8 @@ def _crashes(watch: Watch) -> Iterator[Finding]:
         return
     own = [caller.call.function for caller in stop.callers if caller.thread == stop.thread]
     frames = stop.frames
-    if own == ["exit"] and frames and not is_in_rocm(frames):
-        own = []
+    if own == ["exit"] and not is_in_rocm(frames) and innermost_owner(frames) is Owner.PROGRAM:
+        own = []  # It is in a handler of the program's.
     # A thread of the runtime's dies for what the others asked of it. One of the program's does not.
     blamed = own or (sorted({caller.call.function for caller in stop.callers}) if is_in_rocm(frames) else [])
     if watch.hang and not is_in_rocm(frames):
@@ -76,6 +82,7 @@ def _crashes(watch: Watch) -> Iterator[Finding]:
     call, *others = blamed or [""]
     symptom = Crash(call or None, stop.signal, other_calls=tuple(others), process=watch.name_of(stop.pid))
     where = "" if blamed or is_in_rocm(frames) else ", outside any HIP call"
+    where += ", while the runtime was shutting down" if call == "exit" and is_in_rocm(frames) else ""
     where += f", at address {stop.address:#x}" if stop.address else ""
     where += "" if stop.signal else ": it exits from within the call"
     yield Finding(symptom, [f"Crash: {symptom}{where}.", *show_stop(watch, stop)], stop.calls, stop)
@@ -83,13 +90,24 @@ def _crashes(watch: Watch) -> Iterator[Finding]:
 
 def _leaks(watch: Watch) -> Iterator[Finding]:
     for card, leak in watch.gauge.leaks:
-        gpus, last = (card.device,) if len(watch.gauge.cards) > 1 else (), leak.givers[-1]
-        symptom = Leak("vram", amount=leak.amount, after=last.function, process=last.process, gpus=gpus)
-        symptom = symptom if card.leaks.is_exact else replace(symptom, may_be_more=True)
+        symptom = _leak("vram", leak.amount, leak.givers, may_be_more=not card.leaks.is_exact)
+        symptom = replace(symptom, gpus=(card.device,) if len(watch.gauge.cards) > 1 else ())
         used, held = format_bytes(leak.used), format_bytes(leak.held)
         use = f"VRAM in use was {used}, of which the program held {held}"
         line = f"Leak: {symptom} in {symptom.process}, which had given it back. {use}."
         yield Finding(symptom, [line], leak.givers)
+
+
+def _host_leaks(watch: Watch) -> Iterator[Finding]:
+    for litter in watch.litter:
+        symptom = _leak("files", litter.count, litter.givers, may_be_more=litter.count < len(litter.paths))
+        line = f"Leak: {symptom} in {symptom.process}. The runtime names them like {litter.paths[0]}."
+        yield Finding(symptom, [line], litter.givers)
+
+
+def _leak(resource: str, amount: int, givers: tuple[Call, ...], may_be_more: bool) -> Leak:
+    after, process = givers[-1].function, givers[-1].process
+    return Leak(resource, amount=amount, after=after, process=process, may_be_more=may_be_more or None)
 
 
 def _failed_calls(watch: Watch) -> Iterator[Finding]:

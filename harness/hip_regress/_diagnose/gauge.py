@@ -147,7 +147,7 @@ class Gauge:
         self._mixed |= bool(header.took)
         if is_still and before == self._balances():
             for card, used in readings:
-                card.leaks.add(used, only_gave_back=not self._mixed)
+                card.leaks.add(used, not self._mixed, is_paused)
             self._mixed = False
             if any(card.leaks.is_short for card, _ in readings):
                 self._take(Call("measure"))

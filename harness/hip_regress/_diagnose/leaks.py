@@ -14,7 +14,7 @@ from hip_regress._diagnose.holdings import Holdings, Share
 
 # A program waits for memory that then does not come back for this many seconds, and this share of its time.
 _MOST_WAITING, _SHARE_OF_WAITING = 2.0, 0.1
-_LONGEST_GAP = 0.2  # In a longer one between two readings, the program may have waited for us or for a core.
+_LONGEST_GAP = 0.2  # Of a longer one before a pause, the program may have spent the rest waiting for us.
 
 
 class Leaks:
@@ -36,7 +36,7 @@ class Leaks:
         self._waited = self._waited_in_vain = 0.0
         self._lag = 0.0  # the longest that the driver was seen to take
 
-    def add(self, used: int, only_gave_back: bool) -> None:
+    def add(self, used: int, only_gave_back: bool, is_paused: bool = False) -> None:
         """A reading at which no call that moves memory was under way."""
         if self._holdings.calls == self._calls + 1:
             self._holdings.charge_to_last_call(self.share, used - self.share.held - self._beyond)
@@ -54,9 +54,12 @@ class Leaks:
             owed = max(owed, min(self._owed, -self._holdings.may_be_free(self.share)))
         self._owed = max(-held, min(owed, self._beyond - self._idle))
         growth, now = max(self._owed, 0) - self.debts.total, monotonic()
-        gap, self._last_reading = min(now - self._last_reading - waited, _LONGEST_GAP), now
+        gap, self._last_reading = now - self._last_reading - waited, now
+        gap = min(gap, _LONGEST_GAP) if is_paused else gap
         if growth > 0:
-            self.debts.add(Debt(growth, self._likely_givers(growth), now - waited, held, used, age=-gap))
+            givers = self._likely_givers(growth)
+            age = min(gap, now - waited - givers[-1].end_ns / 1e9)
+            self.debts.add(Debt(growth, givers, now - waited, held, used, age=age - gap))
         else:
             self.debts.pay(-growth)
         self.share.givers.clear()

@@ -16,7 +16,7 @@ from hip_regress._calls.call import Call
 from hip_regress._calls.symptoms import Hang
 from hip_regress._calls.trigger import When
 from hip_regress._catalogue.bug import StackTraits
-from hip_regress._diagnose.activity import VIRTUAL_GPU, cards_of, virtual_queues
+from hip_regress._diagnose.activity import VIRTUAL_GPU, Activity, cards_of, virtual_queues
 from hip_regress._diagnose.diagnosis import Diagnosis, Loaded
 from hip_regress._diagnose.entry_points import call_in
 from hip_regress._diagnose.frames import without_ours
@@ -160,7 +160,9 @@ def _callers(views: dict[int, ProcessView]) -> Iterator[_Place]:
 def _watch(callers: set[_Place], variables: dict[str, str], seconds: float) -> Stalls:
     """A thread counts as being in one call for as long as each look finds it in the same place."""
     pids = sorted({caller.pid for caller in callers})
-    stalls = Stalls(virtual_queues(variables), {card for pid in pids for card in cards_of(pid)}, seconds)
+    stalls = Stalls(
+        Activity(virtual_queues(variables), {card for pid in pids for card in cards_of(pid)}), seconds
+    )
     start, looks = monotonic(), 0
     while callers and not (stalls.is_overdue and looks >= _LOOKS):
         waited = monotonic() - start

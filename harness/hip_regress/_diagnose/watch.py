@@ -14,13 +14,16 @@ from hip_regress._calls.functions import is_gpu_call
 from hip_regress._calls.trigger import When
 from hip_regress._devices.base import Device, Lease
 from hip_regress._diagnose import unfollowed
-from hip_regress._diagnose.activity import virtual_queues
-from hip_regress._diagnose.frames import without_ours
+from hip_regress._diagnose.activity import Activity, virtual_queues
+from hip_regress._diagnose.flags import Flags
+from hip_regress._diagnose.frames import is_exiting, without_ours
 from hip_regress._diagnose.gauge import Gauge
 from hip_regress._diagnose.holdings import Holdings
+from hip_regress._diagnose.leftover_files import LeftoverFiles
 from hip_regress._diagnose.setbacks import Setbacks
 from hip_regress._diagnose.setup_facts import Sharing
 from hip_regress._diagnose.stalls import MOST_LOOKED_INTO, Excuse, Stalls
+from hip_regress._diagnose.standstill import Standstill
 from hip_regress._diagnose.trace import Trace
 from hip_regress._follow.board import Posting, Topic
 from hip_regress._follow.following import Caller, Following
@@ -35,6 +38,7 @@ from hip_regress._variables import gpu_variables
 from hip_regress._wire.leftovers import is_alive
 
 _LOOK_SECONDS = 0.1
+_UNREMARKED = 5.0  # seconds past the deadline, in which a wait may still turn out to be a hang
 
 
 @dataclass
@@ -107,9 +111,13 @@ class Watch:
         self._board, self._holdings = self._following.board, Holdings(self.history.state)
         self.unfollowed = unfollowed.Unfollowed(self._board)
         cards = [Path("/sys/bus/pci/devices", card) for card in lease.cards]
-        self._stalls = Stalls(
-            lease.queues or virtual_queues(os.environ), cards, 2 * device.call_deadline * scale
-        )
+        queues = lease.queues or virtual_queues(os.environ)
+        # The virtual GPU proves that it rests, and a real one only reports its load.
+        deadline = (1 if lease.queues else 2) * device.call_deadline * scale
+        self._stalls = Stalls(Activity(queues, cards), deadline)
+        self._standstill = Standstill(Activity(queues, cards), deadline)
+        self._flags = Flags(self.history.state)
+        self._files = LeftoverFiles(scratch)
         self._living: set[int] = set()  # of the members
         self.gauge = Gauge(
             self._following,
@@ -137,6 +145,7 @@ class Watch:
             self._follow()
             self._wind_up()
         self.pid, self.notes = self._family.pid, self._family.notes
+        self.litter = list(self._files.find())
         self.program = os.path.basename(command.words[0])
         for stop in filter(None, (self.hang, self.crash, self.interruption)):
             stop.hide_our_frames()
@@ -146,7 +155,7 @@ class Watch:
 
     def _follow(self) -> None:
         next_look = 0.0
-        while not self._stalls.is_hung:
+        while not (self._stalls.is_hung or self._standstill.views):
             ticket = self._board.wait(unfollowed.INTERVAL)
             if self._family.signals:
                 waiting = self._stalls.waiting
@@ -170,6 +179,8 @@ class Watch:
                     return
         if self._stalls.is_hung:
             self.hang, self._may_have_been_idle = self.hang or self._stop(self._stalls), False
+        else:
+            self.hang = self.hang or Stop([], self._standstill.views)
 
     def _look(self) -> None:
         self._catch_up()
@@ -185,9 +196,11 @@ class Watch:
         threads = [thread for thread in threads if thread.thread not in gone and thread.pid in self._living]
         pids = {*self._living, *filter(is_alive, self._following.family)}
         before = copy.copy(self._stalls)
-        self._stalls.look(
-            threads, pids, self.trace.counts.keys() | {thread.call.function for thread in threads}
-        )
+        called = self.trace.counts.keys() | {thread.call.function for thread in threads}
+        held = self._flags.count_held_streams({self.name_of(pid): pid for pid in self._living})
+        self._stalls.look(threads, pids, called, held)
+        if self.members:
+            self._standstill.look(() if self._stalls.stuck else pids)
         if before.stands_still:  # a process that is killed loses its threads first, which looks like progress
             for pid in filter(family.is_dying, self._living):
                 self._note_giving_up(pid, before)
@@ -211,6 +224,8 @@ class Watch:
             self.trace.add(call)
             self.setbacks.add(call)
             self.gauge.note(call)
+            self._flags.add(call)
+            self._files.add(call)
 
     def _read_journal(self) -> None:
         for entry in self._following.read():
@@ -270,6 +285,13 @@ class Watch:
         ]
         address = (event.words[0] or None) if signal else None
         self.crash = Stop(callers, look_into([event.pid]), {}, event.pid, event.thread, signal, address)
+        # The runtime's own handlers may run before ours, and one of the program's may have made a call since.
+        is_in_exit = self.members[event.pid].has_exited or is_exiting(self.crash.frames)
+        if is_in_exit and all(
+            caller.thread != event.thread and caller.call.function != "exit" for caller in callers
+        ):
+            callers.append(Caller(event.pid, Call("exit", self.name_of(event.pid), event.thread, code=None)))
+        self._is_exiting = True
         calls = sorted((caller.call for caller in callers), key=lambda call: call.thread == event.thread)
         if address and all(caller.thread != event.thread for caller in callers):
             calls.append(Call("read", self.name_of(event.pid), event.thread, {"pointer": address}, code=None))
@@ -330,7 +352,7 @@ class Watch:
         if not stalls.excuse or stalls.excuse is Excuse.STOPPED or self._told:
             return
         caller = stalls.waiting[0]
-        if (seconds := stalls.waited(caller)) >= stalls.deadline:
+        if (seconds := stalls.waited(caller)) >= stalls.deadline + min(stalls.deadline, _UNREMARKED):
             self._told, name = True, caller.call.process
             self._tell(
                 f"hip-regress: {name} has been in {caller.call.function} for {seconds:.0f} s, "

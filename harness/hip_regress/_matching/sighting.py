@@ -1,16 +1,13 @@
 """A failure as someone saw it, with the history that led to it: the question that `ranking` answers."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hip_regress._calls.functions import is_gpu_call
 from hip_regress._calls.symptoms import Symptom
 from hip_regress._catalogue.bug import StackTraits
+from hip_regress._matching.frame_owner import Owner, innermost_owner
 from hip_regress._matching.history import History
-
-_IN_ROCM = re.compile(r"libamdhip64|libhsa-runtime|libhsakmt|libamd_comgr|\b(amd|roc|rocr|hip)::")
-_IN_SYSTEM = re.compile(r"\b(libc|libpthread|libstdc\+\+|libgcc_s|ld-linux[\w-]*|vdso|libhip-regress)[.\]-]")
 
 
 @dataclass(frozen=True)
@@ -29,5 +26,5 @@ class Sighting:
         """By the innermost frame that is not the C library's. ROCm may have called the program back."""
         if not self.has_own_code:
             return is_gpu_call(call := getattr(self.symptom, "call", None)) or call in (None, "exit")
-        innermost = next((frame for frame in self.frames if not _IN_SYSTEM.search(frame)), None)
-        return None if innermost is None else bool(_IN_ROCM.search(innermost))
+        owner = innermost_owner(self.frames)
+        return None if owner is Owner.UNKNOWN else owner is Owner.ROCM

@@ -53,6 +53,13 @@ def look_into(pids: Sequence[int]) -> dict[int, ProcessView]:
     return views
 
 
+def only_polls(thread: int) -> bool:
+    """Whether it goes round a loop that only another's write to its memory can end."""
+    # A reader that is killed in mid-step would take the program with it, so Ctrl-C must not reach it.
+    command = [sys.executable, "-m", "hip_regress._processes.loop_reader", str(thread)]
+    return subprocess.run(command, capture_output=True, check=False, start_new_session=True).returncode == 0
+
+
 def python_backtraces(supervisor: Supervisor, worker: Child) -> str:
     """What a worker says of itself on SIGUSR1. It needs no ptrace."""
     caught = re.search(r"SigCgt:\s*(\w+)", _read(f"/proc/{worker.pid}/status"))

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -201,6 +202,89 @@ void export_pitched() {
   HIP(hipFree, buffer);
 }
 
+// The child fails of a call, after it has got over another. Its parent takes no notice.
+void fail_in_a_child() {
+  if (fork() == 0) HIP(hipSetDevice, 9), allocate(MiB), exit(HIP(hipFree, reinterpret_cast<void*>(8)));
+  wait(nullptr);
+}
+
+// ROCm 7.2.4 frees the memory only with its addresses.
+void shrink_and_clean_up(void (*between)()) {
+  const int properties[8] = {1, 0, 1};
+  void *handle, *address;
+  HIP(hipMemCreate, &handle, kSize, properties, 0ULL);
+  HIP(hipMemAddressReserve, &address, kSize, 0ULL, kNull, 0ULL);
+  HIP(hipMemMap, address, kSize, 0ULL, handle, 0ULL);
+  HIP(hipMemUnmap, address, kSize);
+  HIP(hipMemRelease, handle);
+  between();
+  HIP(hipMemAddressFree, address, kSize);
+}
+
+void ask_for_free_memory() {
+  size_t free, total;
+  HIP(hipMemGetInfo, &free, &total);
+}
+
+// Of three events, `destroyed` are.
+void export_events(int destroyed) {
+  for (int number = 0; number < 3; ++number) {
+    void* event;
+    Handle handle;
+    HIP(hipEventCreateWithFlags, &event, 6);
+    HIP(hipIpcGetEventHandle, &handle, event);
+    if (number < destroyed) HIP(hipEventDestroy, event);
+  }
+}
+
+volatile unsigned* flag;
+
+// Meanwhile a child waits for a word from its parent.
+void wait_for_flag(void (*beside)()) {
+  int word[2];
+  char byte;
+  if (socketpair(AF_UNIX, SOCK_STREAM, 0, word)) abort();
+  if (fork() == 0) close(word[0]), allocate(MiB), exit(read(word[1], &byte, 1));
+  void* stream = new_stream();
+  HIP(hipHostMalloc, &flag, size_t{4096}, 0);
+  *flag = 0;
+  HIP(hipStreamWaitValue32, stream, flag, 1, 1, ~0U);
+  std::thread(beside).detach();
+  HIP(hipStreamSynchronize, stream);
+}
+
+volatile int count;
+
+void poll_for_ever(void*) {
+  while (!count) usleep(1000);
+}
+
+// All that changes is in memory.
+void count_naps(void*) {
+  while (++count < 400) usleep(10000);
+}
+
+void wait_for_each_other() {
+  int there[2], back[2];
+  char byte;
+  if (pipe(there) || pipe(back)) abort();
+  const int input = fork() ? back[0] : there[0];
+  allocate(MiB);
+  exit(read(input, &byte, 1));
+}
+
+// On ROCm 6.4.3 the exit calls through a pointer in freed memory.
+void exit_with_a_mapping() {
+  const int properties[8] = {1, 0, 1}, access[3] = {1, 0, 3};
+  void *handle, *address;
+  HIP(hipMemCreate, &handle, kSize, properties, 0ULL);
+  HIP(hipMemAddressReserve, &address, kSize, 0ULL, kNull, 0ULL);
+  HIP(hipMemMap, address, kSize, 0ULL, handle, 0ULL);
+  HIP(hipMemSetAccess, address, kSize, access, 1UL);
+}
+
+void jump_wildly() { reinterpret_cast<void (*)()>(kNull)(); }
+
 int main(int, char** arguments) {
   const std::map<std::string, void (*)()> scenes = {
       {"map-and-release", map_and_release},
@@ -228,6 +312,19 @@ int main(int, char** arguments) {
       {"child-is-dismissed", [] { lose_a_child(true); }},
       {"catch-crash", catch_crash},
       {"export-pitched", export_pitched},
+      {"fail-in-a-child", fail_in_a_child},
+      {"shrink-and-clean-up", [] { shrink_and_clean_up([] { HIP(hipDeviceSynchronize); }); }},
+      {"shrink-and-work", [] { shrink_and_clean_up([] { allocate(MiB); }); }},
+      {"shrink-and-look", [] { shrink_and_clean_up(ask_for_free_memory); }},
+      {"keep-events", [] { export_events(0); }},
+      {"destroy-some-events", [] { export_events(2); }},
+      {"flag-never-set", [] { wait_for_flag([] {}); }},
+      {"flag-set-late", [] { wait_for_flag([] { sleep(4), *flag = 1; }); }},
+      {"polling-callback", [] { wait_for_callback(poll_for_ever); }},
+      {"counting-callback", [] { wait_for_callback(count_naps); }},
+      {"wait-for-each-other", wait_for_each_other},
+      {"exit-with-a-mapping", exit_with_a_mapping},
+      {"own-crash-at-exit", [] { atexit(jump_wildly), allocate(MiB); }},
   };
   scenes.at(arguments[1])();
 }

@@ -37,6 +37,9 @@ class VirtualQueues:
         work = [_read_time(pid, place + _TIME.size) for pid, place in places.items()]
         return all(ended > since_ns for ended in passes) and all(began < since_ns for began in work)
 
+    def last_work_ns(self, pid: int) -> int:
+        return _read_time(pid, _place_of_activity(pid) + _TIME.size)
+
 
 def _place_of_activity(pid: int) -> int:
     """That of `Activity`, in queue/scheduler.h. Raises ValueError if the process has another library."""
