@@ -5,6 +5,7 @@ from hip_regress._rules.book import RULES
 from hip_regress._rules.breaches import MOST_KEPT
 from hip_regress._rules.piles import IDLE, ORPHANED, SPENT
 from hip_regress._rules.rule import Rule
+from hip_regress._state.process import MOST_REMEMBERED
 from hip_regress._state.work import FLAG_BYTES, MOST_CAPTURED
 from tools.typed_api import NOTICE
 
@@ -67,9 +68,10 @@ _LIMITS = f"""\
 Where the calls do not show what happened, no rule is reported.
 
 - A stale pointer is not noticed once HIP has given the same address to a new buffer, as a pool often does at
-  once. Of what a process has given back, the last 4,096 pointers and handles are remembered.
+  once. Of what a process has given back, the last {MOST_REMEMBERED} of each kind are remembered.
 - A kernel's pointers are those among its arguments, and not those inside a struct or in memory. Nothing shows
-  how far the kernel reads from one, or whether it does.
+  how far the kernel reads from one, or whether it does. The end of a buffer whose start it is given too
+  is no use of what lies next.
 - A graph's memory accesses are the first {MOST_CAPTURED} that were captured. They are not followed in a
   process that builds or updates its graphs node by node.
 - The extent of a copy or a fill in two or three dimensions is not followed.

@@ -206,6 +206,23 @@ def free_after_a_graph_on_another_stream(hip, wrong):
     hip.hipFreeAsync(buffer, one)
 
 
+@breaks("unordered-free")
+def free_the_neighbour_of_a_kernels_range(hip, wrong):
+    first = hip.hipMalloc(SIZE)
+    second = hip.hipMalloc(SIZE, gives=first + SIZE)
+    hip.kernel(*([second] if wrong else [first, first + SIZE]), stream=hip.stream())
+    hip.hipFreeAsync(second)
+
+
+@breaks("double-free")
+def close_what_was_opened_by_two_unseen_handles(hip, wrong):
+    opened = hip.hipIpcOpenMemHandle(b"one")
+    if not wrong:
+        hip.hipIpcOpenMemHandle(b"other", gives=opened)
+    hip.hipIpcCloseMemHandle(opened)
+    hip.hipIpcCloseMemHandle(opened)
+
+
 @breaks("partial-unmap")
 def unmap_a_half(hip, wrong):
     address = hip.mapping(hip.hipMemAddressReserve(2 * SIZE), size=2 * SIZE if wrong else SIZE)

@@ -9,6 +9,7 @@ from hip_regress._rules.rule import Evidence, does, rule
 from hip_regress._rules.scene import Scene
 from hip_regress._rules.words import noun
 from hip_regress._state.objects import Object
+from hip_regress._state.reach import KERNEL
 from hip_regress._state.state import queue_of
 
 _REFUSALS = range(Code.hipErrorStreamCaptureUnsupported, Code.hipErrorStreamCaptureWrongThread + 1)
@@ -48,7 +49,8 @@ def _forbidden(scene: Scene, graph: Object, begin: Call) -> str | None:
     if Verb.FINISHES in verbs and scene.stream in captured:
         return "waits for a stream that is being captured"
     uses_null = not verbs.isdisjoint((Verb.QUEUES, Verb.FINISHES)) and scene.stream is streams[0]
-    if uses_null and any(queue_of(stream).is_blocking for stream in captured):
+    is_unseen = scene.function.family == KERNEL and "stream" not in scene.call.arguments
+    if uses_null and not is_unseen and any(queue_of(stream).is_blocking for stream in captured):
         return "uses the null stream while a blocking stream is being captured"
     is_relaxed = begin.arguments.get("mode") == CaptureMode.hipStreamCaptureModeRelaxed
     if Verb.ENDS_CAPTURE in verbs and scene.stream in captured:
@@ -95,6 +97,6 @@ def forbidden_in_capture(scene: Scene) -> Evidence | None:
             words = "is not allowed by the mode of a capture that is under way"
         if words:
             stream = scene.state.hold_of(begin, "stream")
-            is_sure = is_refused or (begin.thread == scene.call.thread and scene.view.has_all_values)
+            is_sure = is_refused or (begin.thread == scene.call.thread and scene.knows_the_order)
             return Evidence(words, [graph, *([stream.object] if stream else [])], begin, is_sure)
     return None

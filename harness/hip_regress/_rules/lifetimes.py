@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from hip_regress._calls.effects import DEVICE_MEMORY, Sort, Verb
-from hip_regress._calls.functions import CFunction, family_of
+from hip_regress._calls.functions import CFunction, family_of, is_gpu_call
 from hip_regress._calls.trigger import Fact
 from hip_regress._rules import manuals
 from hip_regress._rules.rule import Evidence, does, rule
@@ -47,9 +47,7 @@ def _is_surely_gone(scene: Scene, hold: Hold) -> bool:
 
 
 def _is_surely_meant(scene: Scene, reach: Reach, hold: Hold) -> bool:
-    """The same addresses may have gone to malloc since, and one buffer's end may be another's start."""
-    if not reach.size and (before := scene.process.holds.find(POINTER, reach.address - 1)) and before.count:
-        return False
+    """The same addresses may have gone to malloc since."""
     if scene.call.function == "read":
         return scene.call.code is None
     if reach.side is Side.GPU:
@@ -163,8 +161,10 @@ def use_after_free(scene: Scene) -> Evidence | None:
     if not handle or Verb.IMPORTS not in scene.function.verbs or not (free := handle.object.freed_by):
         return None
     # A cache of handles may try one and take a refusal for a miss.
-    is_sure = scene.call.code == 0 and not handle.is_doubtful and not 0 < scene.call.start_ns < free.end_ns
-    words = f"opens what its owner has given back with {free.function}"
+    has_ended = not is_gpu_call(free.function)  # which is not timed
+    may_be_first = has_ended or 0 < scene.call.start_ns < free.end_ns
+    is_sure = scene.call.code == 0 and not handle.is_doubtful and not may_be_first
+    words = "opens a handle whose owner has " + ("ended" if has_ended else f"called {free.function}")
     return Evidence(words, [handle.object], free, is_sure) if is_sure or scene.call.code != 0 else None
 
 

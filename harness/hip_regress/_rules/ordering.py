@@ -12,17 +12,13 @@ from hip_regress._state.order import Clock, Piece, may_be_held
 from hip_regress._state.state import queue_of
 
 
-def _knows_the_order(scene: Scene) -> bool:
-    return scene.view.has_all_values and scene.knows_the_device
-
-
 def _unordered(scene: Scene, pieces: Iterable[Piece | None]) -> Piece | None:
     """One that nothing puts before the call's work. A stream that waits for the program may be after any."""
     for piece in pieces:
         if piece and not piece.may_be_done and piece.queue is not (stream := scene.stream).queue:
             if scene.state.is_ahead(piece, stream):
                 continue
-            is_open = stream.capture or stream.is_foreign or not _knows_the_order(scene)
+            is_open = stream.capture or stream.is_foreign or not scene.knows_the_order
             return None if is_open or any(map(may_be_held, scene.state.ahead_of(stream))) else piece
     return None
 
@@ -72,7 +68,7 @@ def unmap_in_use(scene: Scene) -> Evidence | None:
     Wait for that work's stream, or for an event after it, before hipMemUnmap.
     """
     addresses, given = scene.named.get("pointer"), scene.call.arguments
-    if not addresses or not _knows_the_order(scene):
+    if not addresses or not scene.knows_the_order:
         return None
     ending = scene.state.mappings_in(addresses, given["pointer"], given.get("size", 1))
     is_all = ending and len(ending) == len(addresses.object.starts)

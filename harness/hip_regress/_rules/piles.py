@@ -38,7 +38,9 @@ def piles_of(process: Process, holds: Iterable[Hold]) -> Iterator[Breach]:
         if hold.made_by and is_gpu_call(hold.made_by.function) and hold in hold.object.holders:
             by_function[hold.made_by.function].append(hold)
     for function, left in by_function.items():
-        for site_of in _SITES if len(left) >= ORPHANED else ():
+        if len(left) < SPENT and sum(map(_is_orphaned, left)) < ORPHANED:
+            continue  # lines take long to look up
+        for site_of in _SITES:
             by_site: defaultdict[Hashable, list[Hold]] = defaultdict(list)
             for hold in left:
                 by_site[site_of(_maker(hold).origin)].append(hold)

@@ -32,9 +32,7 @@ def _hole(scene: Scene, reach: Reach, hold: Hold) -> int | None:
         return None
     if not reach.size:  # a kernel may be given the start of a sparse array
         is_read = scene.call.function == "read" and not scene.state.mapping_at(hold, reach.address)
-        before = scene.process.holds.find(POINTER, reach.address - 1)
-        is_an_end = before and before is not hold and before.count
-        return reach.address if is_read or not (hold.object.starts or is_an_end) else None
+        return reach.address if is_read or not hold.object.starts else None
     covered = reach.address
     for mapping in scene.state.mappings_in(hold, reach.address, reach.size):
         if mapping.value > covered:
@@ -99,7 +97,7 @@ def out_of_range(scene: Scene) -> Evidence | None:
 
 def _knows_the_gpu(scene: Scene) -> bool:
     """On which a kernel runs. A graph may have kernels on several."""
-    return scene.knows_the_device and not scene.stream.is_foreign and "executable" not in scene.named
+    return scene.knows_the_order and not scene.stream.is_foreign and "executable" not in scene.named
 
 
 def _lacks_access(scene: Scene, reach: Reach, mapping: Hold) -> bool:
@@ -123,7 +121,6 @@ def _is_on_a_stranger(scene: Scene, reach: Reach, hold: Hold) -> bool:
         and _knows_the_gpu(scene)
         and scene.view.has_all_calls
         and scene.process.called.isdisjoint(_GRANT_PEERS)
-        and not ((before := scene.process.holds.find(POINTER, reach.address - 1)) and before is not hold)
     )
 
 

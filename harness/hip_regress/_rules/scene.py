@@ -11,7 +11,7 @@ from hip_regress._calls.trigger import Fact
 from hip_regress._state.moment import Moment, Visibility
 from hip_regress._state.objects import Hold, Object
 from hip_regress._state.process import POINTER
-from hip_regress._state.reach import KERNEL, Reach, reaches_of
+from hip_regress._state.reach import KERNEL, Reach
 from hip_regress._state.state import State
 
 # The arguments whose values all come from described calls.
@@ -45,7 +45,7 @@ class Scene:
     def reaches(self) -> Sequence[Reach]:
         """A graph's memory is left out of its launch, which may itself allocate that."""
         if Verb.LAUNCHES not in self.function.verbs:
-            return reaches_of(self.call, self.function)
+            return self.state.reaches_of(self.call, self.function)
         graph = self.named.get("executable")
         if not graph or self.process.edits_graphs:
             return ()
@@ -57,8 +57,9 @@ class Scene:
         return self.state.stream_of(self.call)
 
     @property
-    def knows_the_device(self) -> bool:
-        return self.view.gpus == 1 or self.process.called.isdisjoint(_CONTEXT_CALLS)
+    def knows_the_order(self) -> bool:
+        knows_the_device = self.view.gpus == 1 or self.process.called.isdisjoint(_CONTEXT_CALLS)
+        return self.view.has_all_values and knows_the_device
 
     @property
     def is_captured(self) -> bool:

@@ -1,7 +1,7 @@
 """What one process has: its holds, found by the values that calls give, and its side of each device."""
 
 from bisect import bisect_left, bisect_right
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,14 +14,14 @@ from hip_regress._state.objects import Gpu, Hold, Object
 from hip_regress._state.order import Queue
 
 POINTER = kinds.POINTER.python
-_MOST_REMEMBERED = 4096  # holds that were given back, so that a later use of one can be told
+MOST_REMEMBERED = 4096  # holds of each kind that were given back, so that a later use of one can be told
 
 
 class Holds:
     def __init__(self) -> None:
         self._by_value: dict[tuple[str, Any], Hold] = {}
         self._starts: list[int] = []  # of the pointers, in order
-        self._given_back: OrderedDict[Hold, None] = OrderedDict()
+        self._given_back: defaultdict[str, OrderedDict[Hold, None]] = defaultdict(OrderedDict)  # by kind
 
     def __iter__(self) -> Iterator[Hold]:
         return (hold for hold in list(self._by_value.values()) if hold.count)
@@ -44,21 +44,22 @@ class Holds:
             values, self._starts[covered] = self._starts[covered], [hold.value]
         found = [self._by_value.pop((hold.kind, value), None) for value in values]
         self._by_value[hold.kind, hold.value] = hold
-        self._given_back.pop(hold, None)
+        self._given_back[hold.kind].pop(hold, None)
         return [other for other in found if other and other is not hold]
 
     def remember(self, hold: Hold) -> None:
         """It was given back."""
-        self._given_back[hold] = None
-        if len(self._given_back) > _MOST_REMEMBERED:
-            self._forget(next(iter(self._given_back)))
+        alike = self._given_back[hold.kind]
+        alike[hold] = None
+        if len(alike) > MOST_REMEMBERED:
+            self._forget(next(iter(alike)))
 
     def forget_given_back(self, kind: str) -> None:
-        for hold in [hold for hold in self._given_back if hold.kind == kind]:
+        for hold in list(self._given_back[kind]):
             self._forget(hold)
 
     def _forget(self, hold: Hold) -> None:
-        del self._given_back[hold]
+        del self._given_back[hold.kind][hold]
         if self._by_value.get((hold.kind, hold.value)) is hold:
             del self._by_value[hold.kind, hold.value]
             if hold.kind == POINTER:

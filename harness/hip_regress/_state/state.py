@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from hip_regress._calls.call import Call
@@ -11,8 +12,8 @@ from hip_regress._calls.effects import DEVICE_MEMORY, Sort
 from hip_regress._calls.functions import PER_THREAD, CFunction, function_named
 from hip_regress._state.objects import Gpu, Hold, Object
 from hip_regress._state.order import Clock, Piece, Queue, is_finished
-from hip_regress._state.process import Holds, Process
-from hip_regress._state.reach import Reach
+from hip_regress._state.process import POINTER, Holds, Process
+from hip_regress._state.reach import Reach, reaches_of
 
 HOST = "host"  # in place of a GPU
 _THREADS_OWN_STREAM = 2  # hipStreamPerThread; 0 and 1 are the null stream
@@ -35,6 +36,7 @@ class State:
         self.shared = Holds()  # IPC handles, and descriptors in flight, which mean the same to every process
         self.change = MemoryChange()  # by the last call
         self.call = Call("")  # that is being applied
+        self._last_stream = self.call, Object(None, "")
 
     def process(self, name: str) -> Process:
         if name not in self.processes:
@@ -45,7 +47,7 @@ class State:
         """What that argument stands for. Inside a reservation, that is the reservation."""
         if name not in call.arguments:
             return None
-        holds, kind = self._place_of(call, name, function_named(call.function).inputs)
+        holds, kind = self._place_of(call, name)
         return holds.find(kind, call.arguments[name])
 
     @staticmethod
@@ -64,6 +66,22 @@ class State:
         near = starts[max(0, bisect_right(starts, start) - 1) : bisect_left(starts, start + (size or 1))]
         return [mappings[value] for value in near if start - value < (mappings[value].size or 1)]
 
+    def reaches_of(self, call: Call, function: CFunction) -> list[Reach]:
+        """A kernel may be given a range as two pointers, and its end is no use of what lies there."""
+        reaches = reaches_of(call, function)
+        if len(reaches) < 2 or not reaches[0].is_kernel:
+            return reaches
+        return [reach for reach in reaches if not self._is_an_end(call, reach.address)]
+
+    def _is_an_end(self, call: Call, address: int) -> bool:
+        before = self.process(call.process).holds.find(POINTER, address - 1)
+        if not before or not before.count:
+            return False
+        last = self.mapping_at(before, address - 1) or before
+        return address == last.value + last.size and any(
+            before.value <= start < address for start in call.arguments["pointers"]
+        )
+
     def used_by(self, hold: Hold, reach: Reach) -> list[Hold]:
         """A kernel that is given a reservation's start may use any of its mappings, and none for sure."""
         if not reach.size and reach.address == hold.value and len(hold.object.starts) > 1:
@@ -79,6 +97,11 @@ class State:
         return stream.object.gpu if stream else process.current_gpu(call.thread)
 
     def stream_of(self, call: Call) -> Object:
+        if self._last_stream[0] is not call:  # rules and effects each ask
+            self._last_stream = call, self._find_stream(call)
+        return self._last_stream[1]
+
+    def _find_stream(self, call: Call) -> Object:
         process, value = self.process(call.process), call.arguments.get("stream", 0)
         gpu = process.current_gpu(call.thread)
         device = process.device(gpu)
@@ -114,19 +137,16 @@ class State:
         hold = self.hold_of(call, "pool")
         return hold.object if hold else self.process(call.process).device(self.gpu_of(call)).pool
 
-    def _place_of(self, call: Call, name: str, described: Any) -> tuple[Holds, str]:
-        kind = described[name].kind
-        is_shared = kind.ctype is Blob or name == "message"
-        return self.shared if is_shared else self.process(call.process).holds, (
-            name if name in _BY_NAME else kind.python
-        )
+    def _place_of(self, call: Call, name: str, is_result: bool = False) -> tuple[Holds, str]:
+        is_shared, kind = _kind_of(call.function, name, is_result)
+        return self.shared if is_shared else self.process(call.process).holds, kind
 
     def subject(self, call: Call, name: str) -> Hold:
         """The mapping, for an address that is mapped. What no call that we saw has made is taken in now."""
         if not call.arguments.get(name):
             raise UnknownValueError
         if not (hold := self.hold_of(call, name)):
-            holds, kind = self._place_of(call, name, function_named(call.function).inputs)
+            holds, kind = self._place_of(call, name)
             hold = Hold(
                 call.process, kind, call.arguments[name], Object(None, call.process, self.gpu_of(call))
             )
@@ -137,7 +157,7 @@ class State:
         self, call: Call, function: CFunction, result: str, object: Object, via: Hold | None = None
     ) -> Hold:
         """Gives the process the hold that a result of the call is."""
-        holds, kind = self._place_of(call, result, function.outputs)
+        holds, kind = self._place_of(call, result, is_result=True)
         if result not in call.results:  # it may have the value of one that was given back
             self.process(call.process).untold.add(kind)
             holds.forget_given_back(kind)
@@ -161,6 +181,7 @@ class State:
         else:
             hold.object.handles.append(hold)
         for replaced in holds.add(hold):  # if it was still held, we have missed its end
+            hold.is_doubtful |= bool(replaced.count)
             self.end(replaced)
             replaced.is_doubtful = True
 
@@ -224,6 +245,14 @@ class State:
             for stream in device.streams
             if stream.holders or stream in of_threads or not is_finished(queue_of(stream).clock)
         ]
+
+
+@cache
+def _kind_of(function: str, name: str, is_result: bool) -> tuple[bool, str]:
+    """Whether a value means the same to every process, and the kind of hold that it is."""
+    described = function_named(function)
+    kind = (described.outputs[name] if is_result else described.inputs[name]).kind
+    return kind.ctype is Blob or name == "message", name if name in _BY_NAME else kind.python
 
 
 class UnknownValueError(Exception):

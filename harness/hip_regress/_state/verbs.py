@@ -206,6 +206,7 @@ def _configure(state: State, call: Call, function: CFunction, effect: Effect) ->
 def _reset(state: State, call: Call, function: CFunction, effect: Effect) -> None:
     """Of what may outlive a reset, as pool memory does on some releases, nothing is taken to be gone."""
     gpu = state.gpu_of(call)
+    state.process(call.process).captures.clear()
     for hold in state.process(call.process).holds:
         hold.is_doubtful = True
         if hold.kind == POINTER and hold.object.sort is Sort.BUFFER and hold.object.gpu == gpu:
@@ -222,7 +223,7 @@ def _fork(state: State, call: Call, function: CFunction, effect: Effect) -> None
     child.is_forked = True
     for hold in state.process(call.process).holds:
         if hold.kind == "fd" or hold.object.sort is Sort.HOST_MEMORY:
-            state.add(child.holds, replace(hold, process=child.name, made_by=None, work={}))
+            state.add(child.holds, replace(hold, process=child.name, made_by=None, work={}, is_doubtful=True))
 
 
 def _exit(state: State, call: Call, function: CFunction, effect: Effect) -> None:

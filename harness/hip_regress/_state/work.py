@@ -8,8 +8,8 @@ from hip_regress._calls.functions import CFunction
 from hip_regress._state.objects import Hold, Object
 from hip_regress._state.order import Piece, finish, merge, tell
 from hip_regress._state.process import POINTER
-from hip_regress._state.reach import KERNEL, Reach, Side, reaches_of
-from hip_regress._state.state import State, queue_of
+from hip_regress._state.reach import KERNEL, Reach, Side
+from hip_regress._state.state import HOST, State, queue_of
 
 FLAG_BYTES = 64  # a program may poll what is no larger
 MOST_CAPTURED = 64  # reaches of a graph, since each launch goes through them
@@ -44,7 +44,7 @@ def _queue(state: State, call: Call, function: CFunction, effect: Effect) -> Non
     if is_kernel:
         state.process(call.process).count_use(call)
     if is_kernel or function.touches:
-        _touch(state, call, stream, reaches_of(call, function))
+        _touch(state, call, stream, state.reaches_of(call, function))
     # Nothing shows whether such a kernel sets a flag, or whether a stream of unknown make is a blocking one.
     if (is_kernel and "pointers" not in call.arguments) or stream.is_foreign:
         _tell_of(stream)
@@ -76,6 +76,8 @@ def _may_tell(reach: Reach, hold: Hold | None) -> bool:
     memory = hold.object
     is_fine_grained = memory.sort is Sort.BUFFER and memory.given.get("flags", 0) != 0
     is_watched = memory.is_awaited or is_fine_grained or memory.sort in _SEEN_BY_THE_HOST
+    if mapping := State.mapping_at(hold, reach.address):
+        is_watched = is_watched or HOST in mapping.access
     return is_watched and (reach.is_kernel or (reach.writes and reach.size <= FLAG_BYTES))
 
 
