@@ -31,7 +31,7 @@ Work comes before a free, an unmap or another stream's work if any chain of thes
 A wait on one thread counts for all threads, and IPC events carry order between processes.
 
 - Stream order comes from the same stream, from `hipStreamWaitEvent`, and from the null stream, which is
-  ordered with the blocking streams of its device.
+  ordered with the blocking streams of its device. The launches of one executable graph come in order.
 - The host waits for a stream, an event or a device, or in `hipMemcpy`. A query or `hipEventElapsedTime` that
   succeeds is a wait too.
 - `hipMemset`, `hipStreamDestroy` and a copy whose host memory is not pinned may wait for their stream.
@@ -74,7 +74,7 @@ Where the calls do not show what happened, no rule is reported.
   is no use of what lies next.
 - A graph's memory accesses are the first {MOST_CAPTURED} that were captured. They are not followed in a
   process that builds or updates its graphs node by node.
-- The extent of a copy or a fill in two or three dimensions is not followed.
+- Only the start of a range is followed if it has three dimensions, or rows that lie a page or more apart.
 - A peer that has an export open counts only if it calls HIP again after the owner's free, since it may have
   ended just before.
 - Nothing shows whether a host function has returned, so `wait-for-held-work` is only presumed."""

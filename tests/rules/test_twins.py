@@ -223,6 +223,16 @@ def close_what_was_opened_by_two_unseen_handles(hip, wrong):
     hip.hipIpcCloseMemHandle(opened)
 
 
+@breaks("unordered-free")
+def free_after_a_launch_on_each_stream(hip, wrong):
+    """The launches of one executable graph come in order, and those of two do not."""
+    buffer, one, other = hip.hipMalloc(SIZE), hip.stream(), hip.stream()
+    graphs = [hip.graph(one, lambda: hip.fill(buffer, one))[0] for _ in range(2)]
+    hip.hipGraphLaunch(graphs[0], one)
+    hip.hipGraphLaunch(graphs[wrong], other)
+    hip.hipFreeAsync(buffer, other)
+
+
 @breaks("partial-unmap")
 def unmap_a_half(hip, wrong):
     address = hip.mapping(hip.hipMemAddressReserve(2 * SIZE), size=2 * SIZE if wrong else SIZE)
@@ -258,6 +268,17 @@ def free_mapped_addresses(hip, wrong):
 @breaks("out-of-range")
 def fill_too_much(hip, wrong):
     hip.fill(hip.hipMalloc(SIZE) + 16, size=SIZE - 16 + wrong)
+
+
+@breaks("out-of-range")
+def fill_too_many_words(hip, wrong):
+    hip.hipMemsetD32(hip.hipMalloc(SIZE), SIZE // 4 + wrong)
+
+
+@breaks("out-of-range")
+def copy_a_row_too_many(hip, wrong):
+    """The last row needs no padding."""
+    hip.hipMemcpy2D(hip.hipMalloc(9 * 512 + 100), 512, hip.address(), 100, 100, 10 + wrong)
 
 
 @breaks("out-of-range")

@@ -14,6 +14,7 @@ _destination, _source = In("destination", k.POINTER), In("source", k.POINTER)
 _size, _stream, _event = In("size", k.SIZE), In("stream", k.STREAM), In("event", k.EVENT)
 _graph, _new_executable = In("graph", k.GRAPH), Out("executable", k.GRAPH_EXEC)
 _pitch, _height, _depth = Out("pitch", k.SIZE), In("height", k.SIZE), In("depth", k.SIZE)
+_width = In("width", k.SIZE)  # of a row, in elements
 _ = Fixed(k.SKIPPED, 0)
 _dimensions = ByValue("dim3", (_, _))
 _extent = ByValue("hipExtent", (_, _height, _depth))
@@ -67,7 +68,8 @@ _call("hipDevicePrimaryCtxReset", In("device", k.INT), like="hipDeviceReset")
 
 # Copies. An array, a symbol or a struct stands where a pointer is skipped.
 _with_async("hipMemcpyHtoD hipMemcpyDtoH hipMemcpyDtoD", _destination, _source, _size, like="hipMemcpy")
-_with_async("hipMemcpy2D", _destination, _, _source, _, _, _, _, like="hipMemcpy")
+_rows = (_destination, In("destination_pitch", k.SIZE), _source, In("source_pitch", k.SIZE), _width, _height)
+_with_async("hipMemcpy2D", *_rows, In("kind", k.COPY_KIND), like="hipMemcpy")
 _with_async("hipMemcpyToSymbol", _, _source, _size, _, _, like="hipMemcpy")
 _with_async("hipMemcpyFromSymbol", _destination, _, _size, _, _, like="hipMemcpy")
 _with_async("hipMemcpyAtoH", _destination, _, _, _size, like="hipMemcpy")
@@ -88,8 +90,9 @@ _call("hipMemcpy3DBatchAsync", _, _, _, _, _stream, like="hipMemcpyAsync")
 
 # Fills
 _with_async("hipMemsetD8", _pointer, _, _size, like="hipMemset")
-_with_async("hipMemsetD16 hipMemsetD32", _pointer, _, _, like="hipMemset")
-_with_async("hipMemset2D hipMemsetD2D8 hipMemsetD2D16 hipMemsetD2D32", _pointer, _, _, _, _, like="hipMemset")
+_with_async("hipMemsetD16 hipMemsetD32", _pointer, _, _width, like="hipMemset")
+_rows_of_one = (_pointer, In("pointer_pitch", k.SIZE), _, _width, _height)
+_with_async("hipMemset2D hipMemsetD2D8 hipMemsetD2D16 hipMemsetD2D32", *_rows_of_one, like="hipMemset")
 _with_async("hipMemset3D", _pitched, _, _extent, like="hipMemset")
 _call("hipStreamWriteValue32 hipStreamWriteValue64", _stream, _pointer, _, _, does=e.FILLS + e.SIGNALS)
 

@@ -10,6 +10,7 @@ from hip_regress._calls.constants import Code, RocrStatus
 from hip_regress._calls.effects import Verb
 from hip_regress._calls.functions import function_named, is_gpu_call
 from hip_regress._rules.book import RULES
+from hip_regress._rules.lifetimes import hides_stale_pointers
 from hip_regress._rules.piles import piles_of
 from hip_regress._rules.rule import Breach, Evidence, Rule
 from hip_regress._rules.scene import Crash, Scene
@@ -31,6 +32,7 @@ class Breaches:
     def __init__(self, state: State, view: Visibility, sees_ends_late: bool = True) -> None:
         """The end of a process that is only watched is noticed a while after its peers know of it."""
         self._state, self._view, self._sees_ends_late = state, view, sees_ends_late
+        self.may_hide_stale_pointers = False  # new memory lies where other code's was freed
         self._listed: dict[Hashable, Breach] = {}
         self._piles: list[Breach] = []
         self._unwitnessed: dict[str, list[Breach]] = {}  # they count once that process shows that it lives
@@ -53,6 +55,8 @@ class Breaches:
                 self._end(call.process)
             return None
         scene = Scene(self._state, self._view, call, self._crashes.get(call.process))
+        if "pointer" in call.results and not self.may_hide_stale_pointers:
+            self.may_hide_stale_pointers = hides_stale_pointers(scene)
         found = None
         for rule in rules:
             if (evidence := rule.check(scene)) and (evidence.is_sure or went_wrong):

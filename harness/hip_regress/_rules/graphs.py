@@ -15,7 +15,7 @@ from hip_regress._state.state import queue_of
 _REFUSALS = range(Code.hipErrorStreamCaptureUnsupported, Code.hipErrorStreamCaptureWrongThread + 1)
 
 
-@rule("relaunch-before-free", manuals.GRAPHS, does(Verb.LAUNCHES))
+@rule("relaunch-before-free", manuals.CUDA_GRAPHS, does(Verb.LAUNCHES))
 def relaunch_before_free(scene: Scene) -> Evidence | None:
     """A graph cannot be launched again while memory that its last launch allocated is not freed.
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from hip_regress._calls.effects import DEVICE_MEMORY, Sort, Verb
 from hip_regress._calls.functions import CFunction, family_of, is_gpu_call
+from hip_regress._calls.origin import NOWHERE
 from hip_regress._calls.trigger import Fact
 from hip_regress._rules import manuals
 from hip_regress._rules.rule import Evidence, does, rule
@@ -90,6 +91,18 @@ def _late_uses(scene: Scene) -> Iterator[tuple[Hold, Evidence]]:
         if not hold.count:
             words = f"is given {noun(hold)}, which {ender(hold)} has given back"
             yield hold, Evidence(words, [hold.object], hold.ended_by, _is_surely_gone(scene, hold))
+
+
+def hides_stale_pointers(scene: Scene) -> bool:
+    """A use of the freed memory would look like one of the new. A loop that gets its own back is no sign."""
+    call = scene.call
+    if not scene.function.allocates or scene.is_captured or "graph" in call.arguments:
+        return False
+    for old in scene.process.holds.within(call.results["pointer"], call.arguments.get("size", 1)):
+        is_another = old.made_by and (old.made_by.origin is not call.origin or call.origin is NOWHERE)
+        if is_another and old.ended_by and old.ended_by.origin.test == call.origin.test:
+            return True
+    return False
 
 
 @rule("double-free", manuals.MEMORY, does(Verb.RELEASES, Verb.UNMAPS), Fact.GIVEN_BACK, Fact.OVERRUN)

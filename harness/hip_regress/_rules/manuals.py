@@ -31,4 +31,9 @@ CUDA_STREAM_ORDER = Page(
 CUDA_VIRTUAL_MEMORY = Page(
     "CUDA: virtual memory management", f"{_CUDA}/cuda/cuda-driver-api/group__CUDA__VA.html"
 )
+CUDA_GRAPHS = Page(
+    "CUDA: cudaGraphInstantiateWithFlags",
+    "https://nvidia.github.io/cuda-python/cuda-bindings/latest/module/generated/runtime_v2/"
+    "cuda.bindings._v2.runtime.graph_instantiate_with_flags.html",
+)
 CUDA_CAPTURE = Page("CUDA: capture failures", f"{_CUDA}/dl-cuda-graph/troubleshooting/capture-failures.html")

@@ -34,6 +34,14 @@ class Holds:
         hold = self._by_value[kind, self._starts[place - 1]]
         return hold if value < hold.value + hold.size else None
 
+    def within(self, start: int, size: int) -> list[Hold]:
+        """The pointers whose ranges overlap that one."""
+        near = self._starts[
+            max(0, bisect_right(self._starts, start) - 1) : bisect_left(self._starts, start + size)
+        ]
+        holds = (self._by_value[POINTER, value] for value in near)
+        return [hold for hold in holds if hold.value + (hold.size or 1) > start]
+
     def add(self, hold: Hold) -> list[Hold]:
         """Returns the holds whose values it takes over."""
         values = [hold.value]

@@ -8,6 +8,9 @@ from hip_regress._calls.effects import Verb
 from hip_regress._calls.functions import CFunction
 
 KERNEL = "hipModuleLaunchKernel"  # the family of all launches
+_PAGE = 4096
+# The bytes of an element. The width of a row is taken for bytes, which is the least that it can mean.
+_ELEMENTS = (("D16", 2), ("D32", 4))
 
 
 class Side(Enum):
@@ -39,13 +42,24 @@ def reaches_of(call: Call, function: CFunction) -> list[Reach]:
     given = call.arguments
     if function.family == KERNEL:
         return [Reach(address, 0, is_kernel=True) for address in given.get("pointers", ())]
-    if given.get("size") == 0:
+    if given.get("size") == 0 or given.get("width") == 0 or given.get("height") == 0:
         return []
     return [
-        Reach(given[name], given.get("size", 0), verb is Verb.WRITES, _side(call, name))
+        Reach(given[name], given.get("size") or _extent(call, name), verb is Verb.WRITES, _side(call, name))
         for verb, name in function.touches
         if name in given
     ]
+
+
+def _extent(call: Call, name: str) -> int:
+    """Of rows. Those that lie a page or more apart may skip what is not mapped, and have none."""
+    given = call.arguments
+    element = (
+        1 if "D2D" in call.function else next((size for part, size in _ELEMENTS if part in call.function), 1)
+    )
+    row, gaps = given.get("width", 0) * element, given.get("height", 1) - 1
+    pitch = given.get(f"{name}_pitch", row)
+    return gaps * pitch + row if row and pitch - row < _PAGE else 0
 
 
 def _side(call: Call, name: str) -> Side:

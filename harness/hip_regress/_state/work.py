@@ -206,6 +206,8 @@ def _launch(state: State, call: Call, function: CFunction, effect: Effect) -> No
     if stream.capture:  # it becomes a part of another graph
         process.edits_graphs = True
         return
+    merge(queue_of(stream).clock, graph.work)  # a launch comes after the last, on whatever stream
+    graph.work = dict(queue_of(stream).clock)
     for hold in graph.allocations:
         if not hold.count:
             hold.count, hold.ended_by, hold.free, hold.is_doubtful = 1, None, None, False
