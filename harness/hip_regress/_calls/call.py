@@ -12,6 +12,7 @@ from hip_regress._calls.functions import function_named
 from hip_regress._calls.origin import NOWHERE, Origin
 
 BY_VALUE = "by_value"  # an argument of ours: whether a descriptor was passed itself, or by its address
+_KERNELS_POINTERS = ("pointers", "read_only")
 _LEAST_ADDRESS = 1 << 40  # smaller numbers are more likely sizes
 
 
@@ -20,7 +21,8 @@ class Call:
     """Its values have the names that its description gives them, and what is not known is left out.
 
     An output or a struct that was passed as null is an argument of 0. A value that fits no description stands
-    under its place, counted from "1".
+    under its place, counted from "1", or under its path in a struct. A followed launch has the `pointers`
+    among its kernel's arguments, and those that are `read_only`.
     """
 
     function: str
@@ -62,7 +64,9 @@ def _show(values: Mapping[str, Any], described: Mapping[str, In | Out]) -> str:
             return hex(value) if isinstance(value, int) and value >= _LEAST_ADDRESS else str(value)
         if name in described and (value != 0 or described[name].kind.ctype is not Blob):
             return f"{name}={described[name].kind.show(value)}"
-        return f"{name}={value or 'NULL'}"
+        if name in _KERNELS_POINTERS:
+            return f"{name}=[{', '.join(map(hex, value))}]"
+        return f"{name}={value or ('NULL' if name.isidentifier() else 0)}"
 
     # A followed call has a list's first element under the singular name too.
     hidden = {

@@ -109,6 +109,7 @@ class Watch:
         self._patience = max(10.0, device.call_deadline * scale)
         self._following = Following(scratch)
         self._board, self._holdings = self._following.board, Holdings(self.history.state)
+        self.tests = self._following.tests
         self.unfollowed = unfollowed.Unfollowed(self._board)
         cards = [Path("/sys/bus/pci/devices", card) for card in lease.cards]
         queues = lease.queues or virtual_queues(os.environ)
@@ -132,8 +133,7 @@ class Watch:
         self._may_have_been_idle = False  # the process that the program ended while it stood still
 
     def run(self, command: Command) -> None:
-        audit = command.environment.get("LD_AUDIT", "")
-        variables = {**self._lease.environment, **self._board.environment(audit)}
+        variables = {**self._lease.environment, **self._following.environment(command.environment)}
         # HIP heeds only the first of these that is set, so ours would overrule the one that a rank sets.
         for name in {"HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"} - os.environ.keys():
             variables.pop(name, None)
@@ -158,10 +158,15 @@ class Watch:
         while not (self._stalls.is_hung or self._standstill.views):
             ticket = self._board.wait(unfollowed.INTERVAL)
             if self._family.signals:
+                self._board.hold_back()
                 waiting = self._stalls.waiting
                 self._family.pass_signals_on(
                     self._stalls.waited(waiting[0]) if waiting else 0, self._interrupt
                 )
+            if self._board.is_behind:  # A reading would make the program wait until we have caught up.
+                self._read_journal(only_some=True)
+                self.unfollowed.look(self._family.living)
+                continue
             self._read_journal()
             self.gauge.look(is_paused=ticket != self._board.header.answered)
             if self._is_exiting:
@@ -170,7 +175,7 @@ class Watch:
             self._board.answer(ticket)
             self.unfollowed.look(self._family.living)
             has_ended = self.status is None and self._family.status is not None
-            if has_ended or monotonic() >= next_look:
+            if (has_ended or monotonic() >= next_look) and not self._board.is_behind:
                 self.status, next_look = self._family.status, monotonic() + _LOOK_SECONDS
                 self._following.family = self._family.living()
                 self._look()
@@ -227,12 +232,12 @@ class Watch:
             self._flags.add(call)
             self._files.add(call)
 
-    def _read_journal(self) -> None:
-        for entry in self._following.read():
+    def _read_journal(self, only_some: bool = False) -> None:
+        for entry in self._following.read(only_some):
             if isinstance(entry, Call):
                 self._take(entry)
             elif entry.event == Topic.FIRST_CALL:
-                self._admit(entry.pid)
+                self._admit(entry.pid, is_forked_after_hip=bool(entry.code))
             elif entry.event == Topic.VARIABLE:
                 name, _, value = entry.text.partition("=")
                 self.members[entry.pid].variables |= gpu_variables({name: value})
@@ -245,6 +250,8 @@ class Watch:
                 self.members[entry.pid].status = entry.words[0] % 256 if entry.words[0] else None
                 self.members[entry.pid].libraries = libraries_of(entry.pid)
                 self._note_exit(entry.pid)
+            elif entry.event in (Topic.CALL_BEGINS, Topic.CALL_ENDED):
+                continue
             elif not self.crash and self._is_of_interest(entry.pid):
                 self._note_crash(entry, signal_name(entry.code) if entry.event == Topic.CRASH else None)
 
@@ -263,13 +270,13 @@ class Watch:
         """A forked child, such as a data loader, has its parent's HIP memory without making a call."""
         return pid in (self._family.pid, *self._living) or family.forked_from(pid) in self._living
 
-    def _admit(self, pid: int) -> None:
+    def _admit(self, pid: int, is_forked_after_hip: bool = True) -> None:
         if pid in self._living:  # it has become another program
             self._end(pid)
         parent = family.forked_from(pid)
         self.members[pid] = Member(pid, self._following.admit(pid), libraries_of(pid))
         self.sharing.admit(self.members[pid].name, pid, self.members[pid].variables)
-        if parent in self._living:
+        if parent in self._living and is_forked_after_hip:
             self._take(Call("fork", self.members[parent].name, 0, {"child": self.members[pid].name}))
         self._living.add(pid)
         self.gauge.admit()
@@ -294,7 +301,8 @@ class Watch:
         self._is_exiting = True
         calls = sorted((caller.call for caller in callers), key=lambda call: call.thread == event.thread)
         if address and all(caller.thread != event.thread for caller in callers):
-            calls.append(Call("read", self.name_of(event.pid), event.thread, {"pointer": address}, code=None))
+            read = Call("read", self.name_of(event.pid), event.thread, {"pointer": address}, code=None)
+            calls.append(replace(read, origin=self._following.origin_of(event)))
         self.crash.calls = tuple(calls)
         self.breaches.note_crash(self.name_of(event.pid), address)
         for call in calls:
@@ -325,6 +333,7 @@ class Watch:
             self._take(call)
         self.gauge.end(member.name, member.has_exited)
         self._living.remove(pid)
+        self._following.dismiss(pid)
 
     def _interrupt(self) -> None:
         stalls = self._stalls

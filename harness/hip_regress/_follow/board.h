@@ -1,14 +1,18 @@
-// The file that a program's processes share with their watcher. board.py has the same layout.
+// The file that a program's processes share with their watcher. board.py says the same.
 #pragma once
 #include <stdint.h>
 
-constexpr uint32_t kFunctions = 2048, kThreads = 4096, kRecords = 16384;
-constexpr uint32_t kRegisters = 6, kStackWords = 8, kPointedBytes = 128;
+constexpr uint32_t kFunctions = 2048, kThreads = 4096, kPointers = 4, kPayloadWords = 56;
+constexpr uint32_t kRegisters = 6, kStackWords = 8;
+constexpr uint32_t kSeenSlots = 1 << 16;
+// A process or thread in another PID namespace has that one's place on the board above its own number.
+constexpr uint32_t kNamespaces = 512, kPidBits = 22;
+constexpr uint64_t kStampMask = 0x5bd1e995a3c6;  // so that no ordinary value looks like a stamp
 
 enum Role : uint32_t {
   kQuiet = 1,          // it takes no device memory
   kGivesBack = 2,      // it may free some
-  kAllocates = 4,      // its second argument is a size
+  kAllocates = 4,      // its first argument gets the result, and its second is a size
   kAlways = 8,         // every call goes into the journal
   kFreesToPool = 16,   // from now on, calls with kSettlesPool matter
   kSettlesPool = 32,   // it completes such frees
@@ -19,45 +23,88 @@ enum Role : uint32_t {
   kMeasuredAlone = 1024,
   kOverhead = 2048,  // the runtime calls it for its own needs, even from within a call that gives memory back
   kMayRepeat = 4096,  // it only queues work or waits for it, so the same call again at once tells nothing new
+  kBracketed = 8192,  // the watcher looks at the process before and after each of its first calls
+  kReadsUse = 16384,  // it asks how much memory is in use, so the watcher reads that too after a free
 };
 
-// The words of kGpu hold a PCI address, and those of kVariable hold NAME=value.
-enum Event : uint16_t {
-  kCall, kFirstCall, kExit, kCrash, kOverheadBegins, kOverheadEnds, kGpu, kSignalSent, kVariable
+enum Event : uint8_t {
+  kCall,
+  kFirstCall,  // the code is 1 if the process was forked from one that had made a call
+  kExit,   // the word is 256 plus the status
+  kCrash,  // the word is the address
+  kOverheadBegins,
+  kOverheadEnds,
+  kGpu,  // the tail is a PCI address
+  kSignalSent,
+  kVariable,  // the tail is NAME=value
+  kCallBegins,
+  kCallEnded,
+  kFile,      // the words are an ID and a binary's time; the tail is a path, and the code the size of a character
+  kStack,     // the tail is a list of frames
+  kPytest,    // the tail is the new value of PYTEST_CURRENT_TEST
+  kGoogleTest,  // the tail is a line of its output
+  kCtest,       // the tail is some of its output
+  kCtestChild,  // the word is its parent
+};
+
+// An argument that points to something.
+struct Pointed {
+  uint8_t word;
+  bool is_input;
+  bool is_array;  // then the next word is its length, and `size` is that of an element
+  uint8_t size_in_words;
+  uint32_t size;
 };
 
 struct Function {
-  char name[76];
+  char name[84];
   uint32_t roles;
-  int32_t pauses;        // how many more of its calls may wait for a reading of VRAM use
-  uint8_t pointed[11];   // for each register, the bytes to copy from where it points
-  uint8_t repeated_word;  // with kMayRepeat, the argument that is its stream or event
+  int32_t pauses;  // how many more of its calls may wait for a reading of VRAM use
+  uint32_t words;  // how many of its arguments are of interest
+  Pointed pointed[kPointers];
 };
 
-struct Record {
-  uint64_t sequence;  // in the journal, its place plus one; for a thread, odd while it is in the call
-  uint64_t start_ns, end_ns;
+// Words follow it, and then a tail of bytes. A call's words are its arguments and what those point to. Its
+// tail is an array, or the pointers in a kernel's arguments.
+struct Entry {
+  uint64_t stamp;  // in the journal, its place and its size, which are written last
   uint32_t pid, tid;
+  uint64_t start_ns, end_ns;
   int32_t code;
+  uint32_t stack;  // the ID that a kStack has defined, or 0
   uint16_t function;
   uint8_t event;
-  uint8_t copied;  // a bit for each register
-  uint32_t device;
-  uint32_t answers;  // how many of the thread's calls have returned anything but "not ready"
-  uint64_t words[kRegisters + kStackWords];
-  uint8_t pointed[kPointedBytes];
+  uint8_t copied;  // a bit for each of the function's `pointed`, and those below
+  uint16_t words, tail_size;
 };
 
-struct alignas(64) ThreadRecord : Record {};
+constexpr uint8_t kHasArray = 64, kHasKernelPointers = 128;
+
+struct Record : Entry {
+  uint64_t payload[kPayloadWords];
+};
+
+// The call that a thread is in, or its last.
+struct alignas(64) ThreadRecord {
+  uint64_t sequence;  // odd while it is in the call
+  uint32_t device;
+  uint32_t answers;  // how many of its calls have returned anything but "not ready"
+  Record call;
+};
 
 struct Board {
   uint32_t watcher;
   uint32_t asked, answered;  // pauses
   uint32_t took, gave;       // since the last reading, a call may have taken memory, or given some back
   uint32_t functions, threads;
-  alignas(64) uint64_t written;
+  uint32_t holds_back;  // the watcher wants to catch up
+  uint64_t capacity;    // of the journal, in bytes; a power of two
+  uint64_t start_ns;
+  uint64_t waited_behind_ns, waited_for_large_ns;
+  alignas(64) uint64_t written;  // bytes
   alignas(64) uint64_t read;
-  alignas(64) Function function[kFunctions];
+  alignas(64) uint64_t pid_namespaces[kNamespaces];  // their inodes; the first is the watcher's
+  Function function[kFunctions];
   ThreadRecord thread[kThreads];
-  Record journal[kRecords];
+  // The journal follows, as a ring.
 };

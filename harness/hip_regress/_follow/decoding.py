@@ -1,47 +1,84 @@
-"""Reads a call's arguments and results out of its registers, by its description."""
+"""Reads a call's arguments and results out of what the follower has copied, by the call's description."""
 
 import ctypes
-from collections.abc import Iterator, Sequence
-from functools import cache
+import struct
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from hip_regress._calls import kinds
 from hip_regress._calls.call import BY_VALUE
 from hip_regress._calls.description import Array, Blob, ByValue, Fixed, In, Kind, Out, Parameter, Struct
-from hip_regress._calls.functions import FUNCTIONS, is_gpu_call
+from hip_regress._calls.effects import Verb
+from hip_regress._calls.functions import FUNCTIONS, CFunction, is_gpu_call
 
-REGISTERS, STACK_WORDS, _POINTED_BYTES = 6, 8, 128
-_LISTED = 2  # of an array's elements
+_REGISTERS = 6
+_HAS_ARRAY, _HAS_KERNEL_POINTERS = 64, 128  # among the bits of `copied`
+_READ_ONLY = 1 << 63
 _LARGEST_DESCRIPTOR = 1 << 22  # anything above is the address of one
+_WORD = struct.Struct("Q").unpack_from
 _Values = dict[str, Any]
+_Read = Callable[[bytes, int], tuple[Any, ...]]
 
 
 class _Field(NamedTuple):
     name: str
-    kind: Kind
-    is_result: bool
+    content: In | Out | Fixed
     word: int  # the register, or the word of the stack after those
     offset: int | None = None  # from where that points; None if it is the value itself
-    stride: int = 0  # of an array
-    struct: str = ""
+    parent: Struct | None = None
+
+
+class Pointed(NamedTuple):
+    """What the follower copies from where an argument points, as in board.h."""
+
+    word: int
+    is_input: bool
+    is_array: bool
+    size_in_words: int
+    size: int
 
 
 class Decoder:
-    def __init__(self, signatures: Sequence[Sequence[Parameter]]) -> None:
-        found = {field.name: field for signature in reversed(signatures) for field in _fields(signature)}
-        self.pointed = [0] * REGISTERS  # the bytes to copy from where each register points
-        self._fields: list[_Field] = []
-        for field in sorted(found.values(), key=lambda field: (bool(field.stride), field.word)):
-            wanted = list(self.pointed)
-            if field.offset is not None or field.kind is kinds.FD_BY_VERSION:
-                if field.word >= REGISTERS:
-                    continue
-                end = (field.offset or 0) + field.stride * (_LISTED - 1) + _size(field.kind)
-                wanted[field.word] = max(wanted[field.word], end)
-            if sum(wanted) <= _POINTED_BYTES:
-                self.pointed = wanted
-                self._fields.append(field)
-        self._starts = [sum(self.pointed[:index]) for index in range(REGISTERS)]
+    """A value that the description takes as fixed is given only if the program has passed another."""
+
+    def __init__(self, function: CFunction) -> None:
+        self._fields = fields = _fields_of(function)
+        behind = [field for field in fields if field.offset is not None or _is_either(field)]
+        self.pointed = [
+            _pointed([field for field in behind if field.word == word])
+            for word in dict.fromkeys(field.word for field in behind)
+        ]
+        self.words = max((field.word + _words(field) for field in fields), default=0)
+        self._passed = [
+            (field.name, _reader(field.content.kind), 8 * field.word, _usual(field))
+            for field in fields
+            if field.offset is None
+        ]
+        self._behind: list[tuple[str, _Read, int, int | None, int, bool, int, str]] = []
+        start = 8 * self.words
+        for index, pointed in enumerate(self.pointed):
+            for field in behind:
+                if field.word == pointed.word and not field.content.kind.element:
+                    is_either, is_result = _is_either(field), isinstance(field.content, Out)
+                    read = _reader(kinds.INT if is_either else field.content.kind)
+                    if_null = field.parent.name if field.parent else field.name
+                    place = start + (field.offset or 0)
+                    self._behind.append(
+                        (
+                            field.name,
+                            read,
+                            place,
+                            _usual(field),
+                            1 << index,
+                            is_result,
+                            8 * field.word,
+                            if_null,
+                        )
+                    )
+            start += 8 * pointed.size_in_words
+        self._tail = start
+        self._array = next((field for field in fields if isinstance(field.parent, Array)), None)
+        self._has_either = any(map(_is_either, fields))
 
     def word_of(self, name: str) -> int | None:
         """Where that argument is passed, if it is passed itself."""
@@ -49,75 +86,126 @@ class Decoder:
             (field.word for field in self._fields if field.name == name and field.offset is None), None
         )
 
-    def values(self, words: Sequence[int], pointed: bytes, copied: int) -> tuple[_Values, _Values]:
+    def values(self, data: bytes, copied: int) -> tuple[_Values, _Values]:
         """The arguments and the results."""
         arguments: _Values = {}
         results: _Values = {}
-        for name, kind, is_result, index, offset, stride, struct in self._fields:
-            word = words[index]
-            if kind is kinds.FD_BY_VERSION:
-                arguments[BY_VALUE] = word <= _LARGEST_DESCRIPTOR
-                offset = None if arguments[BY_VALUE] else 0
-            if offset is None and kind.ctype is Blob:
-                arguments[name] = b"".join(part.to_bytes(8, "little") for part in words[index:][:8])
-            elif offset is None:
-                arguments[name] = word if kind.ctype is ctypes.c_void_p else kind.ctype(word).value
-            elif not word:
-                if not stride:
-                    arguments[struct or name] = 0
-            elif copied >> index & 1:
-                start = self._starts[index] + offset
-                if stride:
-                    numbers = range(min(words[index + 1], _LISTED))
-                    arguments[name] = tuple(
-                        _read(kind, pointed, start + number * stride) for number in numbers
-                    )
-                else:
-                    (results if is_result else arguments)[name] = _read(kind, pointed, start)
+        for name, read, place, usual in self._passed:
+            if (value := read(data, place)[0]) != usual:
+                arguments[name] = value
+        if self._has_either:
+            arguments[BY_VALUE] = arguments["fd"] <= _LARGEST_DESCRIPTOR
+            if not arguments[BY_VALUE]:
+                del arguments["fd"]
+        for name, read, place, usual, bit, is_result, word, if_null in self._behind:
+            if copied & bit:
+                if (value := read(data, place)[0]) != usual:
+                    (results if is_result else arguments)[name] = value
+            elif not _WORD(data, word)[0]:
+                arguments[if_null] = 0
+        if self._array:
+            arguments |= self._listed(self._array, data, copied)
+        if copied & _HAS_KERNEL_POINTERS:
+            arguments |= _kernel_pointers(memoryview(data)[self._tail :].cast("Q").tolist())
         return arguments, results
+
+    def _listed(self, array: _Field, data: bytes, copied: int) -> Iterator[tuple[str, tuple[Any, ...]]]:
+        """What a case passes alike in each element is listed too if it differs, as `each_flags`."""
+        assert isinstance(array.parent, Array)
+        if not copied & _HAS_ARRAY and _WORD(data, 8 * array.word + 8)[0]:
+            return
+        starts = range(self._tail, len(data), array.parent.stride)
+        members = [field for field in self._fields if field.word == array.word]
+        listed = {field.offset for field in members if field.content.kind.element}
+        for field in members:
+            kind = field.content.kind
+            read = _reader(kind.element or kind)
+            values = tuple(read(data, start + (field.offset or 0))[0] for start in starts)
+            if kind.element:
+                yield field.name, values
+            elif field.offset not in listed and len(set(values)) > 1:
+                yield f"each_{field.name}", values
+
+
+def _kernel_pointers(marked: list[int]) -> _Values:
+    pointers = tuple(pointer & ~_READ_ONLY for pointer in marked)
+    read_only = tuple(pointer for pointer in dict.fromkeys(pointers) if pointer not in marked)
+    return {"pointers": pointers, "read_only": read_only}
+
+
+def _fields_of(function: CFunction) -> list[_Field]:
+    """Of all its descriptions, in the order of the arguments."""
+    signatures = [operation.parameters for operation in reversed(function.operations)]
+    fields = {field.name: field for signature in signatures for field in _fields(signature)}.values()
+    described = [field for field in fields if not isinstance(field.content, Fixed)]
+    taken = {(field.word, offset) for field in described for offset in (field.offset, None)}
+    taken |= {(field.word + 1, None) for field in described if isinstance(field.parent, Array)}
+    fixed = [
+        field
+        for field in fields
+        if (field.word, field.offset) not in taken and field.content.kind is not kinds.SKIPPED
+    ]
+    has_effect = function.verbs and Verb.TELLS not in function.verbs
+    return sorted([*described, *(fixed if has_effect else ())], key=lambda field: field.word)
 
 
 def _fields(signature: Sequence[Parameter]) -> Iterator[_Field]:
     """By the calling convention of x86-64: a struct of more than two words goes on the stack."""
     register = stack = 0
+    place = 1
     for parameter in signature:
         is_handle = isinstance(parameter, In) and parameter.kind.ctype is Blob
         words = 8 if is_handle else len(parameter.words) if isinstance(parameter, ByValue) else 1
         words += isinstance(parameter, Array)
-        if words <= 2 and register + words <= REGISTERS:
+        if words <= 2 and register + words <= _REGISTERS:
             word, register = register, register + words
         else:
-            word, stack = REGISTERS + stack, stack + words
-        if isinstance(parameter, In | Out):
-            is_result = isinstance(parameter, Out)
-            yield _Field(parameter.name, parameter.kind, is_result, word, 0 if is_result else None)
+            word, stack = _REGISTERS + stack, stack + words
+        if isinstance(parameter, Fixed):
+            yield _Field(str(place), parameter, word)
+        elif isinstance(parameter, In | Out):
+            yield _Field(parameter.name, parameter, word, 0 if isinstance(parameter, Out) else None)
         elif isinstance(parameter, ByValue):
-            for place, given in enumerate(parameter.words, word):
+            for its_word, given in enumerate(parameter.words, word):
                 if isinstance(given, In):
-                    yield _Field(given.name, given.kind, False, place)
-        elif isinstance(parameter, Struct):
+                    yield _Field(given.name, given, its_word)
+        else:
             for member in parameter.members:
-                if not isinstance(content := member.content, Fixed):
-                    stride = parameter.stride if isinstance(parameter, Array) and content.kind.element else 0
-                    is_result = isinstance(content, Out)
-                    yield _Field(
-                        content.name, content.kind, is_result, word, member.offset, stride, parameter.name
-                    )
+                name = member.path if isinstance(member.content, Fixed) else member.content.name
+                yield _Field(name or parameter.name, member.content, word, member.offset, parameter)
+        place += 1 + isinstance(parameter, Array)
 
 
-@cache
+def _pointed(fields: list[_Field]) -> Pointed:
+    """`fields` are all that lie behind one argument."""
+    array = next((field.parent for field in fields if isinstance(field.parent, Array)), None)
+    sizes = (4 if _is_either(field) else field.offset + _size(field.content.kind) for field in fields)  # type: ignore[operator]
+    size = array.stride if array else max(sizes)
+    is_input = any(not isinstance(field.content, Out) for field in fields)
+    return Pointed(fields[0].word, is_input, bool(array), -(-size // 8), size)
+
+
+def _is_either(field: _Field) -> bool:
+    """Whether it is a descriptor or the address of one."""
+    return field.content.kind is kinds.FD_BY_VERSION
+
+
+def _usual(field: _Field) -> int | None:
+    return field.content.value if isinstance(field.content, Fixed) else None
+
+
+def _words(field: _Field) -> int:
+    if field.offset is None:
+        return -(-_size(field.content.kind) // 8)
+    return 2 if isinstance(field.parent, Array) else 1
+
+
 def _size(kind: Kind) -> int:
-    special = {kinds.ROCR_MEMORY_HANDLE: 32, kinds.FD_BY_VERSION: 4}
-    return special.get(kind) or ctypes.sizeof((kind.element or kind).ctype)
+    return 32 if kind is kinds.ROCR_MEMORY_HANDLE else ctypes.sizeof(kind.ctype)
 
 
-def _read(kind: Kind, pointed: bytes, start: int) -> bytes | int:
-    data = pointed[start : start + _size(kind)]
-    return data if kind.ctype is Blob else int.from_bytes(data, "little", signed=kind.ctype is ctypes.c_int)
+def _reader(kind: Kind) -> _Read:
+    return struct.Struct(f"{_size(kind)}s" if kind.ctype is Blob else kind.ctype._type_).unpack_from
 
 
-DECODERS = {
-    name: Decoder([operation.parameters for operation in function.operations])
-    for name, function in FUNCTIONS.items()
-    if is_gpu_call(name)
-}
+DECODERS = {name: Decoder(function) for name, function in FUNCTIONS.items() if is_gpu_call(name)}

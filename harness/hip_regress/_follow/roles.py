@@ -23,6 +23,8 @@ class Role(IntFlag):
     MEASURED_ALONE = 1024
     OVERHEAD = 2048
     MAY_REPEAT = 4096
+    BRACKETED = 8192
+    READS_USE = 16384
 
 
 # These return no error code, or only repeat that of an earlier call.
@@ -36,15 +38,10 @@ _TAKE_NOTHING = {Verb.FINISHES, Verb.SELECTS, Verb.FINDS_POOL, Verb.FINDS_DEFAUL
 _WITHOUT_MEMORY = ("stream", "event", "graph", "executable", "fd")
 
 
-def repeated_word(name: str) -> int | None:
-    """The word that holds the stream or the event, if the call only queues work or waits for it.
-
-    The same call again at once does not change the order of work.
-    """
-    function = function_named(name)
-    if function.verbs - {Verb.TELLS} not in ({Verb.QUEUES}, {Verb.FINISHES}):
-        return None
-    return DECODERS[name].word_of("event" if "event" in function.inputs else "stream")
+def _may_repeat(function: CFunction) -> bool:
+    """The same work or wait again at once changes no order, unless it is for an event that others share."""
+    is_for_event = "event" in function.inputs and Verb.QUEUES not in function.verbs
+    return not is_for_event and function.verbs - {Verb.TELLS} in ({Verb.QUEUES}, {Verb.FINISHES})
 
 
 def _roles(name: str, function: CFunction) -> Role:
@@ -67,7 +64,9 @@ def _roles(name: str, function: CFunction) -> Role:
         Role.SETS_DEVICE: Verb.SELECTS in verbs,
         Role.RETURNS_VALUE: name == "hsa_signal_wait_scacquire",
         Role.MEASURED_ALONE: Sort.ALLOCATION in sorts,
-        Role.MAY_REPEAT: repeated_word(name) is not None,
+        Role.MAY_REPEAT: _may_repeat(function),
+        Role.BRACKETED: verbs & {Verb.EXPORTS, Verb.IMPORTS} or function.family == "hipHostFree",
+        Role.READS_USE: function.family == "hipMemGetInfo",
     }
     return Role(sum(role for role in holds if holds[role]))
 
