@@ -1,4 +1,4 @@
-"""`misuser.py SCENE wrong|right` makes a mistake with the real runtime, or does the same work correctly."""
+"""`misuser.py SCENE wrong|right KERNEL` makes a mistake with the real runtime, or does its work correctly."""
 
 import mmap
 import os
@@ -44,6 +44,21 @@ def write_after_an_unmap():
     hip.hipDeviceSynchronize()
 
 
+def give_a_kernel_freed_memory():
+    with open(sys.argv[3], "rb") as image:
+        kernel = new(hip.hipModuleGetFunction, new(hip.hipModuleLoadData, image.read()), b"ignore")
+    buffer = new(hip.hipMalloc, SIZE)
+    if wrong:
+        hip.hipFree(buffer)
+    assert (
+        hip.hipModuleLaunchKernel(
+            kernel, *[1] * 6, 0, c_void_p(), byref(c_void_p(addressof(buffer))), c_void_p()
+        )
+        == 0
+    )
+    hip.hipDeviceSynchronize()
+
+
 def free_an_export():
     """The right peer ends without a close, and the owner frees at once."""
     (from_owner, to_peer), (from_peer, to_owner) = os.pipe(), os.pipe()
@@ -61,6 +76,20 @@ def free_an_export():
     hip.hipFree(buffer)
     os.write(to_peer, b".")
     assert os.wait()[1] == 0
+
+
+def fork():
+    """The child makes the same mistake either way, and after its parent's first call."""
+    from_parent, to_child = os.pipe()
+    if wrong:
+        hip.hipInit(0)
+    if not os.fork():
+        os.read(from_parent, 1)
+        hip.hipSetDevice(99)
+        os._exit(0)
+    hip.hipInit(0)
+    os.write(to_child, b".")
+    os.wait()
 
 
 def leave_descriptors():

@@ -51,6 +51,18 @@ def test_a_fault_is_explained_by_an_earlier_breach_in_its_process(process, code,
     assert bool(hip.judge().fault_in(process)) == (process == "owner")
 
 
+@pytest.mark.parametrize("end", ["hang", "crash", "abort by ROCr"])
+def test_a_wait_that_never_returns_is_laid_to_a_fault_only_if_rocr_aborts(end):
+    hip, history = Script(), History((), WHOLE)
+    overrun(hip)
+    hip.hipDeviceSynchronize(code=None)
+    if end != "hang":
+        history.breaches.note_crash(hip.name, None, may_be_a_fault=end != "crash")
+    for call in hip.calls:
+        history.add(call)
+    assert bool(history.breaches.behind(hip.calls[-1])) == (end == "abort by ROCr")
+
+
 def test_a_peers_fault_is_explained_by_the_owners_free():
     hip = Script()
     peer, buffer = hip.other(), hip.hipMalloc(SIZE)

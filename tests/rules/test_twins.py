@@ -393,6 +393,14 @@ def read_device_memory(hip, wrong):
     hip.read((hip.hipMalloc if wrong else hip.hipMallocManaged)(SIZE), code=None)
 
 
+@breaks("hip-after-fork")
+def allocate_in_a_child(hip, wrong):
+    hip.hipMalloc(SIZE)
+    if wrong:
+        hip.fork("peer")
+    hip.other().hipMalloc(SIZE, code=None)
+
+
 @breaks("own-handle")
 def open_ones_own_handle(hip, wrong):
     (hip if wrong else hip.other()).hipIpcOpenMemHandle(hip.hipIpcGetMemHandle(hip.hipMalloc(SIZE)), code=201)

@@ -304,7 +304,8 @@ class Watch:
             read = Call("read", self.name_of(event.pid), event.thread, {"pointer": address}, code=None)
             calls.append(replace(read, origin=self._following.origin_of(event)))
         self.crash.calls = tuple(calls)
-        self.breaches.note_crash(self.name_of(event.pid), address)
+        may_be_a_fault = signal == "SIGABRT" and all(caller.thread != event.thread for caller in callers)
+        self.breaches.note_crash(self.name_of(event.pid), address, may_be_a_fault)
         for call in calls:
             self._take(call)
         self._note_giving_up(event.pid, self._stalls)

@@ -3,6 +3,7 @@
 from hip_regress._rules import graphs, lifetimes, ordering, piles, ranges, refusals
 
 RULES = (
+    refusals.hip_after_fork,
     lifetimes.double_free,
     lifetimes.mismatched_free,
     lifetimes.use_after_close,

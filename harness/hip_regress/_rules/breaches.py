@@ -66,9 +66,9 @@ class Breaches:
             self._explain(scene, found)
         return found
 
-    def note_crash(self, process: str, address: int | None) -> None:
+    def note_crash(self, process: str, address: int | None, may_be_a_fault: bool = False) -> None:
         """Its calls that never return, which come next, have not hung."""
-        self._crashes[process] = Crash(address)
+        self._crashes[process] = Crash(address, may_be_a_fault)
 
     def note_exit(self, process: str) -> None:
         """It has begun to exit. Later, the descriptors that it left will look as if it had closed them."""
@@ -131,10 +131,7 @@ class Breaches:
         call = scene.call
         breach = own if own and not own.rule.is_presumed else None
         breach = breach or next(filter(None, map(self._spoilt.get, scene.objects)), None)
-        waits = not scene.function.verbs.isdisjoint((Verb.FINISHES, Verb.MAY_FINISH))
-        if not breach and (
-            call.code in _FAULTS or (waits and (scene.crash or not own) and call.code is None)
-        ):
+        if not breach and (call.code in _FAULTS or (scene.crash and scene.crash.may_be_a_fault)):
             breach = self._faults.get(call.process)
         if breach := breach or own:
             _remember(self._last_failures, id(call), (call, breach))

@@ -31,7 +31,13 @@ def _is_described(function: CFunction) -> bool:
     return bool(function.operations)
 
 
-@rule("hip-after-fork", manuals.START, lambda function: function.family != "read", only_explains=True)
+@rule(
+    "hip-after-fork",
+    manuals.START,
+    lambda function: function.family != "read",
+    Fact.FORKED,
+    only_explains=True,
+)
 def hip_after_fork(scene: Scene) -> Evidence | None:
     """A child cannot use HIP if its parent had used it before the fork.
 

@@ -22,6 +22,7 @@ _CONTEXT_CALLS = ("hipCtxCreate", "hipCtxSetCurrent", "hipCtxPushCurrent", "hipS
 
 class Crash(NamedTuple):
     address: int | None  # that could not be read or written
+    may_be_a_fault: bool  # of the GPU's, for which a thread of ROCr's own aborts the process
 
 
 class Scene:
