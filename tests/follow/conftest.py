@@ -1,6 +1,5 @@
 import contextlib
 import os
-import subprocess
 from types import SimpleNamespace
 
 import pytest
@@ -37,26 +36,26 @@ def follow(stack_of, tmp_path, monkeypatch):
     """
     monkeypatch.chdir(tmp_path)
 
-    def run(*words, runtime="7.2.4", while_running=lambda following, process: None):
+    def run(*words, runtime="7.2.4", avoids_reuse=False, while_running=lambda following, process: None):
         testbed = stack_of(runtime).testbed
         scratch, device = testbed.workspace.new_scratch(), testbed.device
-        following = Following(scratch)
+        following = Following(scratch, avoids_reuse)
         seen = SimpleNamespace(calls=[], postings=[], unfinished=[], crash=None)
         seen.named = lambda function: [call for call in seen.calls if call.function == function]
         command = Command.of(testbed.runtime, list(map(str, words)), device.info.target, testbed.environment)
         with device.lease(Needs(), scratch) as lease, contextlib.closing(following.board) as board:
             variables = {**lease.environment, **following.environment(command.environment)}
             with open(scratch / "output", "w+") as output:
-                process = command.start(variables, stdout=output, stderr=subprocess.STDOUT)
+                process = command.start(variables, stdout=output)
                 try:
                     while True:
+                        while_running(following, process)
                         has_ended, ticket = process.poll() is not None, board.wait(0.01)
                         for entry in following.read():
                             _note(following, entry, seen)
                         board.answer(ticket)
                         if has_ended:
                             break
-                        while_running(following, process)
                 finally:
                     process.kill()
         seen.status, seen.output = process.wait(), os.fsdecode((scratch / "output").read_bytes())

@@ -97,7 +97,8 @@ struct Board {
   uint32_t asked, answered;  // pauses
   uint32_t took, gave;       // since the last reading, a call may have taken memory, or given some back
   uint32_t functions, threads;
-  uint32_t holds_back;  // the watcher wants to catch up
+  uint16_t holds_back;  // the watcher wants to catch up
+  uint16_t avoids_reuse;
   uint64_t capacity;    // of the journal, in bytes; a power of two
   uint64_t start_ns;
   uint64_t waited_behind_ns, waited_for_large_ns;

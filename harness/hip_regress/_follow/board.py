@@ -103,7 +103,8 @@ class _Function(ctypes.Structure):
 class _Header(ctypes.Structure):
     _fields_ = (
         *((name, ctypes.c_uint32) for name in ("watcher", "asked", "answered", "took", "gave")),
-        *((name, ctypes.c_uint32) for name in ("functions", "threads", "holds_back")),
+        *((name, ctypes.c_uint32) for name in ("functions", "threads")),
+        *((name, ctypes.c_uint16) for name in ("holds_back", "avoids_reuse")),
         *((name, ctypes.c_uint64) for name in ("capacity", "start_ns")),
         *((name, ctypes.c_uint64) for name in ("waited_behind_ns", "waited_for_large_ns")),
         ("written", ctypes.c_uint64),

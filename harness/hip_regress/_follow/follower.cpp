@@ -6,6 +6,7 @@
 #include "endings.h"
 #include "kernels.h"
 #include "readings.h"
+#include "reuse.h"
 #include "runners.h"
 #include "stacks.h"
 #include "threads.h"
@@ -35,6 +36,7 @@ struct Target {
   const link_map* library;
   uint16_t function;  // kFunctions if it only tells of kernels
   kernels::Part part;
+  reuse::Step reuse;
 } targets[STUBS];
 
 struct {
@@ -179,9 +181,11 @@ uint64_t stub_for(const link_map* library, const char* name, uint64_t address) {
   if (starts_with(name, "_Z24hip")) append(plain, name + 4, name + 28), name = plain;
   const uint32_t function = function_named(name);
   const kernels::Part part = kernels::part_of(name);
+  const reuse::Step reuse = board->avoids_reuse ? reuse::step_of(name) : reuse::kNone;
+  reuse::note_function(name, address);
   for (uint64_t index = 0; (function < kFunctions || part.step) && index < STUBS; ++index) {
     if (targets[index].library) continue;
-    targets[index] = {(decltype(Target::call))address, library, uint16_t(function), part};
+    targets[index] = {(decltype(Target::call))address, library, uint16_t(function), part, reuse};
     return (uint64_t)stubs + index * kStubSize;
   }
   return address;
@@ -250,7 +254,7 @@ uint64_t follow(uint64_t stub, const uint64_t* registers, const StackWords* stac
 
   self.in_call = true;
   self.gives_back = roles & (kGivesBack | kFreesToPool);
-  const uint64_t result = call_hip();
+  const uint64_t result = target.reuse ? reuse::around(target.reuse, words, call_hip) : call_hip();
   self.gives_back = false;
   if (roles & kAlways && int32_t(result) == 0 && !load(process->has_named_gpus)) name_gpus(target.library);
   self.in_call = false;

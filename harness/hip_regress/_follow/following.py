@@ -33,8 +33,10 @@ class Caller(NamedTuple):
 class Following:
     """Start the program with `environment()`. At some calls it waits for `board.answer`."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, avoids_reuse: bool = False) -> None:
+        """`avoids_reuse` keeps new buffers off freed addresses, and so makes VRAM readings meaningless."""
         self.board = Board(folder)
+        self.board.header.avoids_reuse = avoids_reuse
         self.family: Collection[int] = ()  # all the program's processes, which its owner keeps up to date
         self._taken: list[str] = []  # the names that processes have had
         self._names: dict[int, str] = {}
