@@ -316,6 +316,13 @@ def test_a_crash_in_the_programs_own_thread_is_not_put_in_another_threads_call()
     assert (seen.symptom, seen.crashed_in_rocm) == (Crash(None, "SIGSEGV"), False)
 
 
+def test_pytorchs_own_namespace_is_not_rocms():
+    (seen,) = read(
+        "Segmentation fault\n#0  0x00007f01 in c10::hip::free(void*) () from libc10_hip.so"
+    ).sightings
+    assert seen.crashed_in_rocm is False
+
+
 def test_the_thread_in_hip_is_found_among_hundreds():
     idle = 'Thread 9 (idle): "pool"\n    wait (threading.py:324)\n' * 300
     assert symptoms(idle + PY_SPY + idle) == [Hang(OPEN)]
@@ -395,6 +402,8 @@ def test_what_a_passing_test_has_provoked_is_no_symptom():
         (remark("A message of some later release"), "line 3 tells of some trouble"),
         (logged("hipMemUnmap", meanwhile=remark("hsa_amd_vmem_unmap failed with status: 4096")), "line 4"),
         ("Traceback (most recent call last):\nKeyError: 1", "line 3 tells of some trouble"),
+        (logged("hipFree", "hipErrorOfALaterRelease"), "line 4 tells of some trouble"),
+        (remark("HIP has a new complaint"), "line 3 tells of some trouble"),
         ("Killed", "line 3 tells of some trouble"),
         ("[  FAILED  ] Share.Twice", "line 3 tells of some trouble"),
         ("hipMemFrobnicate: Returned hipSomethingNew", "line 3 tells of some trouble"),

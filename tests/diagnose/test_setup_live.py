@@ -37,7 +37,8 @@ def causes_of():
         watch = watches.pop()
         assert any(function.startswith("hipIpc") for function in watch.trace.counts)
         causes = [(call.code, setup_cause(call, watch, stack.traits)) for call in watch.trace.failures]
-        assert all(cause.facts for _, cause in causes if cause)
+        run.facts = [cause.facts for _, cause in causes if cause]
+        assert all(run.facts)
         return [(code, cause and cause.name) for code, cause in causes]
 
     with contextlib.ExitStack() as cleanup, pytest.MonkeyPatch.context() as patch:
@@ -91,3 +92,17 @@ def test_dmabuf_cannot_leave_its_network_namespace(causes_of):
     together = shlex.quote(f"{EXPORT} buffer | {OPEN} buffer")
     assert causes_of(f"{OWN_NETWORK} sh -c {together}") == WORKS
     assert causes_of(f"{OWN_NETWORK} {LEGACY} {EXPORT} buffer | {LEGACY} {OPEN} buffer") == WORKS
+
+
+@pytest.mark.parametrize("kind", ["buffer", "event"])
+def test_two_containers_need_different_pids(causes_of, kind):
+    assert causes_of(f"{OWN_PIDS} {EXPORT} {kind} | {OWN_PIDS} {OPEN} {kind}") == [(201, "pid-namespace")]
+    together = shlex.quote(f"{EXPORT} {kind} | {OPEN} {kind}")
+    assert causes_of(f"{OWN_PIDS} sh -c {together}") == WORKS
+
+
+def test_an_exporter_that_is_not_followed_is_found_on_the_machine(causes_of):
+    unfollowed = 'env LD_AUDIT="${LD_AUDIT%:*}"'  # The follower is the last in the list.
+    share = f"{OWN_PIDS} {unfollowed} {EXPORT} buffer | {OWN_PIDS} {OPEN} buffer"
+    assert causes_of(share) == [(201, "pid-namespace")]
+    assert "(process " in causes_of.facts[0]

@@ -36,7 +36,7 @@ _MOST_PROCESSES = 4096
 _LOGGED = re.compile(
     r"us:\s*(?:(?:\[pid:\s*|(?=\d+\s?:\s\[))(\d{1,10})[\s:\[]*(?:tid:\s*)?(?:0x)*([0-9a-f]{1,16})\s*\]\s*)?"
     r"(?:\S{0,8}\[32m\s*)?"
-    r"(?:(hip[A-Z]\w{1,80})(?:\s\((?:\s?(.{0,300}?)\s?\)(?!\w))?|:\sReturned\s(?:(\w{1,60})\s?(:)?\s?(\S{0,40}))?))?"
+    r"(?:(hip[A-Z]\w{1,80})(?:\s\((?:\s?(.{0,300}?)\s?\)(?!\w))?|:\sReturned\s(?:(\w{1,60})\s?:?\s?(\S{0,40}))?))?"
 )
 _STAMP = re.compile(r":\s*(\d{1,19})d?\s$")  # 6.3 prints a stray "d"
 _IS_DETAIL = re.compile(r":[2-6]:[\w.]+\s*:\s*\d+\s*$")  # Levels 0 and 1 are for errors.
@@ -69,7 +69,7 @@ class Log:
                 self.messages.read(text, number)
                 continue
             self.logged += 1
-            pid, tid, function, given, code, colon, returned = found.groups()
+            pid, tid, function, given, code, returned = found.groups()
             source = "" if text[0] == ":" else source_of(text[: min(stamp.start(), 120)])
             process = f"{source} pid {pid}".lstrip() if pid else source
             if process in clocks or len(clocks) < _MOST_PROCESSES:
@@ -80,18 +80,18 @@ class Log:
             elif text[found.end(3)] != ":":
                 self.names_threads = bool(tid)
                 calls.begin(Beginning(function, process, thread, number, int(stamp[1]), given or ""))
-            elif code in _CODES:
-                calls.end(process, thread, function, _CODES[code], returned or "", number)
-            elif colon:  # It is a code of a later release's.
-                calls.end(process, thread, function, Code.hipErrorUnknown, "", number)
+            else:
+                calls.end(process, thread, function, _CODES.get(code, 0), returned or "", number)
+                if code not in _CODES:  # It is cut short, or it is of a later release.
+                    self.messages.note_unread(Said(number, plain(text[found.start(3) :]), source))
         self.is_cut = not text.endswith("\n")
 
     def _read_remark(self, line: str, stamp: int, remark: Said) -> None:
-        if remark.text.startswith(("HIP", "Direct")):
+        if remark.text.startswith(("HIP Version", "HIP Library", "Direct")):
             self.has_start |= "Dispatch:" in line and not self.calls.trace.counts
             self.calls.history.view = Visibility(has_all_calls=self.has_start)
             self.messages.versions.read(line)
-        elif not _IS_DETAIL.search(line, 0, stamp):
+        elif not (line.startswith((":3:", ":4:")) or _IS_DETAIL.search(line, 0, stamp)):
             self.messages.read_remark(remark._replace(text=plain(remark.text)), self.calls.is_in_call)
         elif "Returned hipError" in line:  # An inner function has logged it for the call.
             self.messages.read_remark(remark._replace(text=plain(remark.text)), is_in_call=False)
@@ -207,12 +207,14 @@ class Log:
 
     @cached_property
     def _gaps(self) -> list[str]:
+        if not self.sightings:
+            return list(self._why_no_all_clear())
         messages, gaps = self.messages, []
         supposed = [sighting.symptom for sighting in self.sightings if sighting.is_supposed]
         has_stop = any(isinstance(it.symptom, Hang | Crash) and not it.is_supposed for it in self.sightings)
-        if any(map(messages.is_in_passing_test, self._quoted())) and supposed and not self._has_symptom:
+        if any(map(messages.is_in_passing_test, self._quoted())) and not self._has_symptom:
             gaps.append("what went wrong did so in tests that passed, so it may be what they test")
-        elif not has_stop and any(isinstance(symptom, Hang) for symptom in supposed):
+        elif not self._has_symptom or (not has_stop and any(isinstance(it, Hang) for it in supposed)):
             is_cut = self.is_cut and self.calls.unreturned
             cut = "it ends in the middle of a line, so it was cut off, and " if is_cut else ""
             gaps.append(
@@ -221,7 +223,7 @@ class Log:
             )
         elif guesses := [symptom.call or "" for symptom in supposed if isinstance(symptom, Error)]:
             gaps.append(f"no line names HIP's call, so bugs of {' and '.join(guesses)} are offered for it")
-        return gaps if self.sightings else list(self._why_no_all_clear())
+        return gaps
 
     def _why_no_all_clear(self) -> Iterator[str]:
         messages = self.messages

@@ -132,7 +132,7 @@ class Messages:
             return
         may_be_dropped = "hsa_" in said.text  # HIP hides some of ROCr's errors from its caller.
         if may_be_dropped if is_in_call else not self.complaints.read(said):
-            self._note_unread(said)
+            self.note_unread(said)
 
     def _read_message(self, said: Said) -> None:
         text, calls = said.text, log_names.calls_named(said.text)
@@ -144,7 +144,7 @@ class Messages:
         elif not (self._read_death(said) or (hangs and calls) or self.complaints.read(said)):
             self.named = (calls[0], said) if calls else self.named
             if _TROUBLE.search(ALL_IS_WELL.sub("", text)):
-                self._note_unread(said)
+                self.note_unread(said)
 
     def _read_death(self, said: Said) -> bool:
         text = said.text
@@ -170,7 +170,7 @@ class Messages:
             self._has_failed_test |= bool(_TESTS_FAIL.search(said.text))
             self._tests_passed = said.line if _TESTS_PASS.search(said.text) else self._tests_passed
         if "FAILED" in said.text:
-            self._note_unread(said)
+            self.note_unread(said)
         return said._replace(text=_TEST_NAME.sub("", said.text).strip())
 
     def _note_drivers(self, said: Said) -> None:
@@ -179,7 +179,7 @@ class Messages:
         if not self.of_the_driver or (is_trouble and len(self.of_the_driver) < _MOST_QUOTED):
             self.of_the_driver.append(said)
 
-    def _note_unread(self, said: Said) -> None:
+    def note_unread(self, said: Said) -> None:
         """Those that speak of the GPU are quoted first."""
         if said not in self.unread:
             self.unread.append(said)

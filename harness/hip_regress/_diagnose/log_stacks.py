@@ -8,6 +8,7 @@ from hip_regress._calls.effects import Verb
 from hip_regress._calls.functions import FUNCTIONS, function_named
 from hip_regress._diagnose import log_names
 from hip_regress._diagnose.log_lines import Said
+from hip_regress._matching.frame_owner import Owner, owner_of
 from hip_regress._runtimes.libraries import HIP
 
 _MOST_STACKS, _MOST_FRAMES = 64, 96
@@ -41,10 +42,6 @@ _THREAD = re.compile(
     r"|(?P<dump>Thread (?:0x[0-9A-Fa-f]+|\d+) \((?:active|idle|most recent))|thread #\d+|TID \d+:)"
 )
 _MANGLED = re.compile(r"(?<![0-9])(\d{1,2})(?=[A-Za-z_])")
-_IN_ROCM = re.compile(
-    r"libamdhip64|libhsa-runtime|libhsakmt|libamd_comgr|libdrm_amdgpu|/(?:hipamd|rocclr|hsa-runtime)/"
-)
-_OF_ROCM = re.compile(r"(?<![\w:])(?:amd|roc|rocr|hip)::|^(?:hsaKmt|hsa_|ihip[A-Z])")
 _WAITS = re.compile(
     r"wait|(?<!b)lock|futex|ioctl|recv|receive|(?<!h)read\b|poll|sleep|yield|syscall|connect|select",
     re.IGNORECASE,
@@ -52,6 +49,7 @@ _WAITS = re.compile(
 _LOCK = re.compile(r"lll_lock|mutex_lock|rwlock|Monitor::(?:lock|finishLock)|mutex::lock")
 _DIES = re.compile(r"signal handler called|__restore_rt|\b(?:__GI_)?(?:abort|raise|gsignal)\b|__assert_fail")
 _EXITS = re.compile(r"__run_exit_handlers|__cxa_finalize|_dl_fini|^(?:__GI_)?exit$")
+_CALLS_BACK = re.compile(r"StreamCallback|LaunchHostFunc\w*::|::callback")
 _STARTS_A_THREAD = re.compile(r"Thread(?:::main|::entry|Trampoline)|AsyncEventsLoop|SockServerConnLoop")
 
 
@@ -70,7 +68,7 @@ class _Frame:
 
     @cached_property
     def is_rocms(self) -> bool:
-        return bool(self.call or _IN_ROCM.search(self.text) or _OF_ROCM.search(self.symbol))
+        return bool(self.call) or owner_of(f"{self.symbol} {self.text}") is Owner.ROCM
 
 
 @dataclass(eq=False)
@@ -90,8 +88,8 @@ class Trace:
     @property
     def call(self) -> str | None:
         """The call by which the program entered ROCm, as far as the frames tell."""
+        python = next((frame.text for frame in self.frames if ".py" in frame.text), "")
         if not self.is_in_rocm:
-            python = next((frame.text for frame in self.frames if ".py" in frame.text), "")
             return log_names.call_of_pytorch(python)
         if self._runs_callback:
             return None
@@ -104,7 +102,6 @@ class Trace:
             return None
         is_under_hip = any(HIP in frame.text or "hip::" in frame.symbol for frame in self.frames)
         of_rocr = None if is_under_hip else next(iter(named), None)
-        python = next((frame.text for frame in self.frames if ".py" in frame.text), "")
         return of_rocr or log_names.call_around(" ".join(symbols)) or log_names.call_of_pytorch(python)
 
     @property
@@ -113,9 +110,7 @@ class Trace:
 
     @property
     def signal(self) -> str | None:
-        return (
-            "SIGABRT" if any(re.search(r"(?<!\w)(__GI_)?abort$", it.symbol) for it in self.frames) else None
-        )
+        return "SIGABRT" if any(frame.symbol in ("abort", "__GI_abort") for frame in self.frames) else None
 
     @property
     def waits(self) -> bool:
@@ -146,9 +141,7 @@ class Trace:
     @property
     def _runs_callback(self) -> bool:
         place, innermost = next((place, it) for place, it in enumerate(self.frames) if it.is_rocms)
-        return place > 0 and bool(
-            re.search(r"StreamCallback|LaunchHostFunc\w*::|::callback", innermost.symbol)
-        )
+        return place > 0 and bool(_CALLS_BACK.search(innermost.symbol))
 
 
 class Traces:
@@ -184,9 +177,8 @@ class Traces:
         return True
 
     def _begin(self, trace: Trace) -> Trace:
-        if (
-            len(self.found) == _MOST_STACKS
-        ):  # Most threads of a large program have nothing to do with the GPU.
+        """Most threads of a large program have nothing to do with the GPU, so those make room."""
+        if len(self.found) == _MOST_STACKS:
             idle = (other for other in self.found if not (other.call or other.is_dying))
             dropped = next(idle, self.found[-1])
             self.found.remove(dropped)

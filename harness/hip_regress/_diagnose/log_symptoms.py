@@ -69,14 +69,8 @@ def _stops(
         yield Shown(Hang())  # A watchdog's abort is no crash of its own.
     elif stated == Crash.kind or is_dying:
         yield (crash := _crash(calls.unreturned, messages, is_stated=stated == Crash.kind))
-        death, (call, said) = messages.death, messages.named or (None, None)
-        if (
-            death
-            and said
-            and 0 < death.said.line - said.line <= 2
-            and not (_is_placed(crash) or crash.frames)
-        ):
-            yield Shown(Crash(call, death.signal), is_supposed=True)  # It was the program's last word.
+        if not (_is_placed(crash) or crash.frames):
+            yield from _in_the_last_named(messages)
     elif (messages.hang and (has_place or _called_hung(messages))) or any(it.is_stuck for it in in_calls):
         yield _hang(calls.unreturned, in_calls, messages)
     elif has_place:
@@ -104,15 +98,21 @@ def _crash(stuck: list[Beginning], messages: Messages, is_stated: bool) -> Shown
     names = [dead.call if dead else None, death.call if death else None]
     if not (dead and dead.frames) or dead.is_in_rocm or not dead.native:
         names += [call.function for call in reversed(stuck) if call.process.startswith(source)]
-    if (
-        dead and dead.is_in_rocm and not any(names)
-    ):  # A thread of the runtime's dies for what others asked of it.
+    # A thread of the runtime's dies for what the others asked of it.
+    if dead and dead.is_in_rocm and not any(names):
         names += [trace.call for trace in traces]
     if not any(names) and is_stated and messages.named:
         names = [messages.named[0]]
     symptom = _stop(Crash, names, signal=death.signal if death else dead and dead.signal)
     is_tested = bool(death and messages.is_in_passing_test(death.said)) and not is_stated
     return Shown(symptom, dead.native if dead else (), is_tested)
+
+
+def _in_the_last_named(messages: Messages) -> Iterator[Shown]:
+    """A program may say which call it is about to make."""
+    death, named = messages.death, messages.named
+    if death and named and 0 < death.said.line - named[1].line <= 2:
+        yield Shown(Crash(named[0], death.signal), is_supposed=True)
 
 
 def _dead_thread(traces: list[Trace], messages: Messages) -> Trace | None:

@@ -8,7 +8,9 @@ _ROCM = r"lib(amdhip64|hsa-runtime|hsakmt|amd_comgr|hiprtc|drm)"
 _SYSTEM = r"(lib(c|m|pthread|stdc\+\+|gcc_s)[.-]|libhip-regress|ld-linux|(linux-|\[)?vdso|follower\.so)"
 _OUR_FRAME = re.compile(r"#\d+ +\(C\) +(\S+)")
 _START = r"(?<![\w.-])"
-_IN_ROCM = re.compile(rf"{_START}({_ROCM}|(amd|roc|rocr|hip)::)")
+_IN_ROCM = re.compile(
+    rf"{_START}({_ROCM}|(?<!::)(amd|roc|rocr|hip)::|hsaKmt|ihip[A-Z]\w+ ?\()|/(hipamd|rocclr|hsa-runtime)/"
+)
 _IN_SYSTEM = re.compile(rf"{_START}({_SYSTEM}|<signal)")
 _BARE_ADDRESS = re.compile(r"0x[0-9a-f]+")
 
@@ -21,7 +23,7 @@ class Owner(Enum):
 
 
 def owner_of(frame: str) -> Owner:
-    """Our own frames begin with their file, which decides. In another's, a namespace of ROCm's tells too."""
+    """Our own frames begin with their file, which decides. In another's, ROCm's names tell too."""
     if "(Python)" in frame:
         return Owner.PROGRAM
     place = ours[1] if (ours := _OUR_FRAME.match(frame)) else frame
