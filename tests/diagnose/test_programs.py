@@ -1,6 +1,8 @@
 """What `diagnose` makes of programs that run on real ROCm releases."""
 
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -52,8 +54,8 @@ def test_a_program_that_is_idle_or_slow_is_not_hung(watch, scenes):
     assert "exited with status 0" in report
 
 
-@pytest.mark.parametrize("scene", ["flag-set-late", "counting-callback"])
-def test_waiting_for_a_thread_that_gets_on_is_no_hang(watch, scenes, scene):
+@pytest.mark.parametrize("scene", ["flag-set-late", "flag-set-by-the-gpu", "counting-callback"])
+def test_waiting_for_work_that_gets_on_is_no_hang(watch, scenes, scene):
     symptom, report = watch(scenes, scene, scale=QUICK)
     assert symptom is None
     assert "exited with status 0" in report
@@ -129,7 +131,13 @@ def test_answers_and_retries_are_no_failures(watch, scenes):
     assert "Handled by the program: hipMalloc(size=40.0 GiB) gives error 2" in report
 
 
-@pytest.mark.parametrize(("then", "amount"), [("work", 256 * MiB), ("clean-up", None)])
+def test_a_child_has_failed_by_its_own_status(watch, scenes):
+    symptom, report = watch(scenes, "fail-in-a-child")
+    assert Error("hipFree").matches(symptom)
+    assert "Handled by the program: hipSetDevice(device=9)" in report
+
+
+@pytest.mark.parametrize(("then", "amount"), [("work", 256 * MiB), ("look", 256 * MiB), ("clean-up", None)])
 def test_a_leak_counts_though_it_is_cleaned_up_unless_that_is_all_that_follows(watch, scenes, then, amount):
     symptom, _ = watch(scenes, f"shrink-and-{then}", runtime="7.2.4")
     assert (symptom and symptom.amount) == (amount and pytest.approx(amount, abs=8 * MiB))
@@ -163,3 +171,26 @@ def test_a_crash_at_exit_is_laid_to_whoever_called_through_the_bad_pointer(watch
     symptom, report = watch(scenes, "own-crash-at-exit")
     assert symptom == Crash(signal="SIGSEGV", process="scenes")
     assert "jump_wildly()" in report
+
+
+@pytest.fixture(scope="module")
+def hoarder(tmp_path_factory):
+    library, source = (
+        tmp_path_factory.mktemp("hoarder") / "hoarder.so",
+        Path(__file__).parent / "programs/hoarder.cpp",
+    )
+    subprocess.run(["g++", "-shared", "-fPIC", source, "-o", library, "-ldl"], check=True)
+    return library
+
+
+@pytest.mark.parametrize(
+    ("scene", "leak"),
+    [
+        ("export-small-buffers", "at least 3 file descriptors still held after hipFree"),
+        ("pin-and-free", "at least 64.0 MiB of host memory still held after hipHostFree"),
+    ],
+)
+def test_descriptors_and_pinned_pages_leak_if_the_runtime_keeps_them(watch, scenes, hoarder, scene, leak):
+    assert watch(scenes, scene, runtime="7.2.4")[0] is None
+    preloading = "sh", "-c", 'LD_PRELOAD="$0:$LD_PRELOAD" exec "$@"', hoarder
+    assert str(watch(*preloading, scenes, scene, runtime="7.2.4")[0]) == leak

@@ -40,12 +40,13 @@ def all_clear(watch: Watch) -> list[str]:
         )
     else:
         covered += ", which gave back too little VRAM for a leak to show"
-    managed = "managed memory, " if "hipMallocManaged" in watch.trace.counts else ""
+    managed = "managed memory or of " if "hipMallocManaged" in watch.trace.counts else ""
     caught = "a crash that the program caught, " if watch.status else ""
     return [
         "No hang, crash, failed call or leak was seen.",
-        f"{covered}. It also covers the runtime's files. It does not cover {caught}wrong data, or leaks of "
-        f"{managed}host memory and descriptors.",
+        f"{covered}. It also covers the files, shared descriptors and pinned memory that the runtime keeps "
+        f"for what was given back. It does not cover {caught}wrong data, or leaks of {managed}the runtime's "
+        "heap.",
     ]
 
 

@@ -99,6 +99,9 @@ def _leaks(watch: Watch) -> Iterator[Finding]:
 
 
 def _host_leaks(watch: Watch) -> Iterator[Finding]:
+    for remnant in watch.remnants.found:
+        symptom = _leak(remnant.resource, remnant.amount, remnant.givers, may_be_more=True)
+        yield Finding(symptom, [f"Leak: {symptom} in {symptom.process}, by the runtime."], remnant.givers)
     for litter in watch.litter:
         symptom = _leak("files", litter.count, litter.givers, may_be_more=litter.count < len(litter.paths))
         line = f"Leak: {symptom} in {symptom.process}. The runtime names them like {litter.paths[0]}."

@@ -27,7 +27,8 @@ from hip_regress._processes.threads import StallClock, read_threads
 _WAIT_FOR_PEERS = ("hipIpcOpenEventHandle", "hsa_signal_wait_scacquire")
 _GIVEN_UP = 1.5  # seconds of standing still, after which a process that is ended has hung
 _POLLING = 2.0  # seconds between two polls, at most
-_FEW_FAULTS = 256
+_FEW_FAULTS, _FEW_SLEEPS = 256, 16  # Taking a thread's stack makes it sleep too.
+_FEW_LOOKS = 4
 MOST_LOOKED_INTO = 8  # processes; each takes a reader of its own
 
 
@@ -45,6 +46,7 @@ class Stalls:
         self.deadline = deadline
         self.waiting: list[Caller] = []  # the longest first
         self.excuse: Excuse | None = None
+        self._excused_looks = 0  # in a row
         self.views: dict[int, ProcessView] = {}  # taken since the last sign of life
         self._looks, self._next_early_look = 0, 0.0
         self._has_looked_late = self._is_confirmed = False
@@ -59,6 +61,10 @@ class Stalls:
         self._stall: object = None
         self._faults: dict[tuple[int, int], int] = {}  # of each call that waits, at the last sign of life
         self._counts, self._advanced_at = (0, 0), 0.0
+        self._effort: tuple[int, float] | None = (
+            None  # its sleeps and processor time, at the last sign of life
+        )
+        self._never_sleeps = False
         self._last_fault = (0, 0.0)  # the count, and when it was first seen
         self._unchanged_seconds = 0.0  # from then to the last look, by the wall clock
 
@@ -69,7 +75,8 @@ class Stalls:
 
     @property
     def _patience(self) -> float:
-        return function_named(self.waiting[0].call.function).patience
+        """ROCr sleeps between its retries, so a thread that never sleeps is not retrying."""
+        return 0 if self._never_sleeps else function_named(self.waiting[0].call.function).patience
 
     @property
     def since_a_sign_of_life(self) -> float:
@@ -78,6 +85,11 @@ class Stalls:
     @property
     def is_hung(self) -> bool:
         return self._is_confirmed and not self.excuse
+
+    @property
+    def is_excuse_lasting(self) -> bool:
+        """Taking the stacks wakes every thread, which gives an excuse for a look or two."""
+        return self._excused_looks > _FEW_LOOKS and self.excuse is not Excuse.STOPPED
 
     @property
     def is_overdue(self) -> bool:
@@ -104,7 +116,7 @@ class Stalls:
         self, threads: Sequence[Caller], pids: Collection[int], called: Collection[str], held_streams: int = 0
     ) -> None:
         """`called` are the functions that the program has called so far. `held_streams` wait for a value."""
-        now = monotonic()
+        now, self._excused_looks = monotonic(), self._excused_looks + 1 if self.excuse else 0
         waiting = {(thread.thread, thread.answers): thread for thread in threads if self._waits(thread, now)}
         self._since = {key: self._since.get(key, now) for key in waiting}
         self.waiting = sorted(waiting.values(), key=lambda caller: self._since[caller.thread, caller.answers])
@@ -122,6 +134,7 @@ class Stalls:
         if self._advances(longest, threads) or (gpu_works and is_sure):
             self._restart()
         self._clock.look((stall, self._signs_of_life), pids)
+        self._note_effort(longest)
         self.excuse = Excuse.STOPPED if self._clock.suspended else None
         if any(compiles(self._frames(caller)) for caller in self.waiting):
             self.excuse = self.excuse or Excuse.HOST
@@ -197,7 +210,14 @@ class Stalls:
         self._still_since_ns = monotonic_ns()
         self._has_looked_late = self._is_confirmed = False
         self._faults, self._pollers, self._next_stepping = {}, set(), self.deadline
+        self._effort, self._never_sleeps = None, False
         self.views, self._last_fault, self._unchanged_seconds = {}, (-1, monotonic()), 0.0
+
+    def _note_effort(self, caller: Caller) -> None:
+        if state := read_threads(caller.pid).get(caller.thread):
+            sleeps = sum(switches_of(caller.pid, caller.thread)[:1])
+            self._effort = slept, computed = self._effort or (sleeps, state.cpu_seconds)
+            self._never_sleeps = sleeps < slept + _FEW_SLEEPS and state.cpu_seconds > computed + 1
 
     def _is_asleep(self, caller: Caller) -> bool:
         return self.views[caller.pid].threads[caller.thread].activity == "asleep"

@@ -20,9 +20,10 @@ from hip_regress._diagnose.frames import is_exiting, without_ours
 from hip_regress._diagnose.gauge import Gauge
 from hip_regress._diagnose.holdings import Holdings
 from hip_regress._diagnose.leftover_files import LeftoverFiles
+from hip_regress._diagnose.remnants import Remnants
 from hip_regress._diagnose.setbacks import Setbacks
 from hip_regress._diagnose.setup_facts import Sharing
-from hip_regress._diagnose.stalls import MOST_LOOKED_INTO, Excuse, Stalls
+from hip_regress._diagnose.stalls import MOST_LOOKED_INTO, Stalls
 from hip_regress._diagnose.standstill import Standstill
 from hip_regress._diagnose.trace import Trace
 from hip_regress._follow.board import Posting, Topic
@@ -117,7 +118,7 @@ class Watch:
         deadline = (1 if lease.queues else 2) * device.call_deadline * scale
         self._stalls = Stalls(Activity(queues, cards), deadline)
         self._standstill = Standstill(Activity(queues, cards), deadline)
-        self._flags = Flags(self.history.state)
+        self._flags, self.remnants = Flags(self.history.state), Remnants(self.history.state)
         self._files = LeftoverFiles(scratch)
         self._living: set[int] = set()  # of the members
         self.gauge = Gauge(
@@ -231,6 +232,7 @@ class Watch:
             self.gauge.note(call)
             self._flags.add(call)
             self._files.add(call)
+            self.remnants.add(call)
 
     def _read_journal(self, only_some: bool = False) -> None:
         for entry in self._following.read(only_some):
@@ -248,10 +250,13 @@ class Watch:
             elif entry.event == Topic.EXIT and not entry.code:
                 self._is_exiting = self.members[entry.pid].has_exited = True
                 self.members[entry.pid].status = entry.words[0] % 256 if entry.words[0] else None
+                self.remnants.conclude(entry.pid, self.name_of(entry.pid))
                 self.members[entry.pid].libraries = libraries_of(entry.pid)
                 self._note_exit(entry.pid)
-            elif entry.event in (Topic.CALL_BEGINS, Topic.CALL_ENDED):
-                continue
+            elif entry.event == Topic.CALL_BEGINS:
+                self.remnants.begin(entry.pid, entry.thread)
+            elif entry.event == Topic.CALL_ENDED:
+                self.remnants.end(entry.pid, entry.thread)
             elif not self.crash and self._is_of_interest(entry.pid):
                 self._note_crash(entry, signal_name(entry.code) if entry.event == Topic.CRASH else None)
 
@@ -359,7 +364,7 @@ class Watch:
 
     def _tell_of_long_wait(self) -> None:
         stalls = self._stalls
-        if not stalls.excuse or stalls.excuse is Excuse.STOPPED or self._told:
+        if not stalls.excuse or not stalls.is_excuse_lasting or self._told:
             return
         caller = stalls.waiting[0]
         if (seconds := stalls.waited(caller)) >= stalls.deadline + min(stalls.deadline, _UNREMARKED):

@@ -10,6 +10,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <map>
 #include <string>
 #include <thread>
@@ -237,6 +238,24 @@ void export_events(int destroyed) {
   }
 }
 
+// It maps pages of its own where the pinned ones were.
+void pin_and_free() {
+  void* pinned;
+  HIP(hipHostMalloc, &pinned, 64 * MiB, 0);
+  memset(pinned, 1, 64 * MiB);
+  HIP(hipHostFree, pinned);
+  mmap(pinned, 64 * MiB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+}
+
+void export_small_buffers() {
+  for (int round = 0; round < 3; ++round) {
+    Handle handle;
+    void* buffer = allocate(4 * MiB);
+    HIP(hipIpcGetMemHandle, &handle, buffer);
+    HIP(hipFree, buffer);
+  }
+}
+
 volatile unsigned* flag;
 
 // Meanwhile a child waits for a word from its parent.
@@ -251,6 +270,13 @@ void wait_for_flag(void (*beside)()) {
   HIP(hipStreamWaitValue32, stream, flag, 1, 1, ~0U);
   std::thread(beside).detach();
   HIP(hipStreamSynchronize, stream);
+}
+
+// No thread is left to set the flag, but another stream does so after much work.
+void set_flag_after_work() {
+  void *stream = new_stream(), *buffer = allocate(64 * MiB);
+  for (int round = 0; round < 40; ++round) HIP(hipMemsetD16Async, buffer, round, 32 * MiB, stream);
+  HIP(hipStreamWriteValue32, stream, flag, 1, 0);
 }
 
 volatile int count;
@@ -316,10 +342,13 @@ int main(int, char** arguments) {
       {"shrink-and-clean-up", [] { shrink_and_clean_up([] { HIP(hipDeviceSynchronize); }); }},
       {"shrink-and-work", [] { shrink_and_clean_up([] { allocate(MiB); }); }},
       {"shrink-and-look", [] { shrink_and_clean_up(ask_for_free_memory); }},
+      {"pin-and-free", pin_and_free},
+      {"export-small-buffers", export_small_buffers},
       {"keep-events", [] { export_events(0); }},
       {"destroy-some-events", [] { export_events(2); }},
       {"flag-never-set", [] { wait_for_flag([] {}); }},
       {"flag-set-late", [] { wait_for_flag([] { sleep(4), *flag = 1; }); }},
+      {"flag-set-by-the-gpu", [] { wait_for_flag(set_flag_after_work); }},
       {"polling-callback", [] { wait_for_callback(poll_for_ever); }},
       {"counting-callback", [] { wait_for_callback(count_naps); }},
       {"wait-for-each-other", wait_for_each_other},
