@@ -42,8 +42,9 @@ class Excuse(Enum):
 
 
 class Stalls:
-    def __init__(self, activity: Activity, deadline: float) -> None:
-        self.deadline = deadline
+    def __init__(self, activity: Activity, deadline: float, may_step: bool = True) -> None:
+        """`may_step` a host function through its loop, which is too bold for a process that is not ours."""
+        self.deadline, self._may_step = deadline, may_step
         self.waiting: list[Caller] = []  # the longest first
         self.excuse: Excuse | None = None
         self._excused_looks = 0  # in a row
@@ -89,7 +90,10 @@ class Stalls:
     @property
     def is_excuse_lasting(self) -> bool:
         """Taking the stacks wakes every thread, which gives an excuse for a look or two."""
-        return self._excused_looks > _FEW_LOOKS and self.excuse is not Excuse.STOPPED
+        return self._excused_looks > _FEW_LOOKS
+
+    def note_disturbance(self) -> None:
+        self._excused_looks = 0
 
     @property
     def is_overdue(self) -> bool:
@@ -169,7 +173,7 @@ class Stalls:
         wakeful = self._sleepers.find_wakeful(pids) - passed_over
         if not wakeful <= callbacks:
             self._pollers = set()
-        elif wakeful - self._pollers and self.seconds >= self._next_stepping:
+        elif self._may_step and wakeful - self._pollers and self.seconds >= self._next_stepping:
             self._next_stepping = 2 * self.seconds
             self._pollers = set(filter(only_polls, wakeful))
         if calls_back and (wakeful & callbacks - self._pollers or self._may_run_an_unseen_callback()):
@@ -189,6 +193,7 @@ class Stalls:
         """Only its stack tells a thread of the runtime's from one that may end the wait."""
         peers = threads if _any_does(called, Verb.CALLS_BACK) or _may_await_peers(called) else ()
         pids = list(dict.fromkeys(caller.pid for caller in (*self.waiting, *peers)))[:MOST_LOOKED_INTO]
+        self.note_disturbance()
         self.views |= {pid: view for pid, view in look_into(pids).items() if view.threads}
 
     @property

@@ -160,18 +160,18 @@ def _callers(views: dict[int, ProcessView]) -> Iterator[_Place]:
 def _watch(callers: set[_Place], variables: dict[str, str], seconds: float) -> Stalls:
     """A thread counts as being in one call for as long as each look finds it in the same place."""
     pids = sorted({caller.pid for caller in callers})
-    stalls = Stalls(
-        Activity(virtual_queues(variables), {card for pid in pids for card in cards_of(pid)}), seconds
-    )
+    activity = Activity(virtual_queues(variables), {card for pid in pids for card in cards_of(pid)})
+    stalls = Stalls(activity, seconds, may_step=False)
     start, looks = monotonic(), 0
-    while callers and not (stalls.is_overdue and looks >= _LOOKS):
+    while callers and not (stalls.is_overdue and not stalls.excuse and looks >= _LOOKS):
         waited = monotonic() - start
         gets_on = waited > 3 * seconds and stalls.since_a_sign_of_life < seconds
-        if looks >= _LOOKS and (gets_on or (stalls.excuse and waited > seconds)):
+        if looks >= _LOOKS and (gets_on or (stalls.is_excuse_lasting and waited > seconds)):
             break
         sleep(0.1)
         if looks < _LOOKS and waited > (looks + 1) * seconds / (_LOOKS + 1):
             callers, looks = callers & set(_callers(_look_into_all(pids))), looks + 1
+            stalls.note_disturbance()
         in_calls = [
             Caller(place.pid, Call(place.function, str(place.pid), place.thread, code=None))
             for place in sorted(callers)

@@ -23,7 +23,7 @@ from hip_regress._diagnose.leftover_files import LeftoverFiles
 from hip_regress._diagnose.remnants import Remnants
 from hip_regress._diagnose.setbacks import Setbacks
 from hip_regress._diagnose.setup_facts import Sharing
-from hip_regress._diagnose.stalls import MOST_LOOKED_INTO, Stalls
+from hip_regress._diagnose.stalls import MOST_LOOKED_INTO, Excuse, Stalls
 from hip_regress._diagnose.standstill import Standstill
 from hip_regress._diagnose.trace import Trace
 from hip_regress._follow.board import Posting, Topic
@@ -364,7 +364,7 @@ class Watch:
 
     def _tell_of_long_wait(self) -> None:
         stalls = self._stalls
-        if not stalls.excuse or not stalls.is_excuse_lasting or self._told:
+        if not stalls.excuse or stalls.excuse is Excuse.STOPPED or not stalls.is_excuse_lasting or self._told:
             return
         caller = stalls.waiting[0]
         if (seconds := stalls.waited(caller)) >= stalls.deadline + min(stalls.deadline, _UNREMARKED):
