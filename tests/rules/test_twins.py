@@ -324,6 +324,14 @@ def run_a_kernel_on_a_peers_mapping(hip, wrong):
 
 
 @breaks("access-not-granted")
+def grant_each_gpu_its_own_access(hip, wrong):
+    address, each = hip.mapping(flags=0), (3, 0) if wrong else (0, 3)
+    hip.hipMemSetAccess(address, SIZE, devices=(0, 1), locations=(1, 1), flags=each[0], each_flags=each)
+    hip.hipSetDevice(1)
+    hip.kernel(address)
+
+
+@breaks("access-not-granted")
 def run_a_kernel_on_a_peers_buffer(hip, wrong):
     buffer = hip.hipMalloc(SIZE)
     hip.hipSetDevice(1)

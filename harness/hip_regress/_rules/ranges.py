@@ -102,7 +102,7 @@ def _knows_the_gpu(scene: Scene) -> bool:
 
 def _lacks_access(scene: Scene, reach: Reach, mapping: Hold) -> bool:
     """The manual does not say which GPU makes a copy, so only a kernel needs its own to have access."""
-    if mapping.is_access_doubtful or not scene.is_settled(mapping):
+    if not scene.is_settled(mapping):
         return False
     if reach.is_kernel and _knows_the_gpu(scene):
         return not mapping.access.get(scene.stream.gpu)
@@ -119,6 +119,7 @@ def _is_on_a_stranger(scene: Scene, reach: Reach, hold: Hold) -> bool:
         and memory.process == scene.call.process
         and not memory.given.get("flags")
         and _knows_the_gpu(scene)
+        and not scene.is_captured
         and scene.view.has_all_calls
         and scene.process.called.isdisjoint(_GRANT_PEERS)
     )
@@ -198,9 +199,7 @@ def bad_host_access(scene: Scene) -> Evidence | None:
     for reach, hold in scene.reached if scene.call.function == "read" and scene.call.code is None else ():
         mapping = scene.state.mapping_at(hold, reach.address)
         memory = (mapping or hold).object
-        is_for_the_host = (
-            mapping.access.get(HOST) or mapping.is_access_doubtful if mapping else memory.given.get("flags")
-        )
+        is_for_the_host = mapping.access.get(HOST) if mapping else memory.given.get("flags")
         if hold.count and memory.sort in DEVICE_MEMORY and not is_for_the_host:
             return Evidence(f"touches {noun(hold)}, which is the GPU's", [memory], hold.made_by)
     if not scene.crash or scene.crash.address is None:

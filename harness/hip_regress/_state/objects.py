@@ -73,7 +73,6 @@ class Hold:
     made_by: Call | None = None
     ended_by: Call | None = None
     is_doubtful: bool = False  # its extent, or whether it has ended, may not be what the calls suggest
-    is_access_doubtful: bool = False  # each of several descriptors may have had flags of its own
     # In stream order:
     work: dict[Queue, Piece] = field(default_factory=dict)  # the last use of it on each stream
     allocation: Piece | None = None

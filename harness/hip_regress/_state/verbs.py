@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left, insort
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import cycle, islice
 from math import prod
 
 from hip_regress._calls.call import Call
@@ -165,12 +166,18 @@ def _end_mapping(state: State, mapping: Hold) -> None:
 def _grant(state: State, call: Call, function: CFunction, effect: Effect) -> None:
     given, process = call.arguments, state.process(call.process)
     locations = given.get("locations", [given.get("location", LocationType.hipMemLocationTypeDevice)])
-    granted = [HOST] * (LocationType.hipMemLocationTypeHost in locations)
-    numbers = given.get("devices", [given.get("device", 0)]) if len(granted) < len(locations) else ()
-    flags = given.get("flags", Access.hipMemAccessFlagsProtReadWrite)
+    numbers = given.get("devices", [given.get("device", 0)])
+    flags = given.get("each_flags", [given.get("flags", Access.hipMemAccessFlagsProtReadWrite)])
+    # What is given once holds for every descriptor.
+    descriptors = islice(
+        zip(cycle(locations), cycle(numbers), cycle(flags)), max(len(locations), len(numbers))
+    )
+    granted = {
+        process.gpu(number) if location == LocationType.hipMemLocationTypeDevice else HOST: access
+        for location, number, access in descriptors
+    }
     for mapping in _mappings(state, call):
-        mapping.access |= dict.fromkeys([*granted, *map(process.gpu, numbers)], flags)
-        mapping.is_access_doubtful |= max(len(locations), len(numbers), given.get("count", 1)) > 1
+        mapping.access |= granted
 
 
 def _hide(state: State, call: Call, function: CFunction, effect: Effect) -> None:
