@@ -161,3 +161,11 @@ def test_a_free_that_was_not_measured_makes_the_size_a_lower_bound(program):
         program.take("hipFree", 1, pointer=GiB)
         program.read(0, only_gave_back=is_measured)
     assert (program.leaked, program.leaks.is_exact) == (GiB, False)
+
+
+@pytest.mark.parametrize(("moves", "measured"), [(-GiB, GiB), (-GiB + 140 * MiB, GiB - 140 * MiB), (0, 0)])
+def test_memory_is_seen_to_come_back_though_another_thread_takes_some(program, moves, measured):
+    program.allocate(GiB)
+    program.take("hipFree", 1, pointer=GiB)
+    program.read(moves, only_gave_back=False)
+    assert (program.leaked, program.leaks.measured) == (0, measured)

@@ -109,7 +109,7 @@ class Debts:
 
 
 def _joined(debts: Sequence[Debt]) -> Debt:
-    givers = [giver for debt in debts for giver in debt.givers][-_MOST_GIVERS:]
+    givers = [giver for debt in debts[-_MOST_GIVERS:] for giver in debt.givers][-_MOST_GIVERS:]
     return replace(debts[-1], amount=sum(debt.amount for debt in debts), givers=tuple(givers))
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from hip_regress._calls.call import Call
+from hip_regress._calls.constants import Code
 from hip_regress._calls.symptoms import Crash, Error, Hang, Leak, Symptom
 from hip_regress._diagnose.frames import is_in_rocm
 from hip_regress._diagnose.threads import show_threads
@@ -32,7 +33,13 @@ class Finding:
 
 def failures_of(watch: Watch) -> list[Finding]:
     """The gravest first. Those that the program has handled come last."""
-    found = [*_hangs(watch), *_crashes(watch), *_leaks(watch), *_failed_calls(watch), *_host_leaks(watch)]
+    failed, leaks = list(_failed_calls(watch)), list(_leaks(watch))
+    # A program that leaks runs out of memory, and one that fails otherwise may leak for that reason.
+    is_out_of_memory = any(
+        Error(code=Code.hipErrorOutOfMemory).matches(first.symptom) for first in failed[:1]
+    )
+    middle = [*leaks, *failed] if is_out_of_memory else [*failed, *leaks]
+    found = [*_hangs(watch), *_crashes(watch), *middle, *_host_leaks(watch)]
     return sorted(found, key=lambda finding: finding.is_handled)
 
 

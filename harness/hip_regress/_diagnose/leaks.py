@@ -29,7 +29,7 @@ class Leaks:
         self.highest_rise = 0  # of the reading, since the start
         self._holdings, self._read, self._deadline = holdings, read, free_deadline
         self._idle = self._beyond = read()  # beyond what the program holds
-        self._given_back = self._calls = 0
+        self._given_back = self._given_by_calls = self._calls = 0
         # It is negative while the device has less than the program holds, as when a pool releases early.
         self._owed = 0
         self._start = self._last_reading = monotonic()
@@ -46,7 +46,12 @@ class Leaks:
         given, self._given_back = self.share.given_back - self._given_back, self.share.given_back
         self.highest_rise = max(self.highest_rise, used - self._idle)
         self.most_held = max(self.most_held, held)
-        self.measured += given if only_gave_back else 0
+        by_calls, self._given_by_calls = (
+            self.share.given_by_calls - self._given_by_calls,
+            self.share.given_by_calls,
+        )
+        # Where memory was taken too, a rise proves nothing, but what no rise leaves room for has come back.
+        self.measured += given if only_gave_back else max(0, by_calls - abs(change))
         owed = self._owed + min(change, given)
         if not only_gave_back or change <= given // 8:
             owed = min(owed, max(self._owed, 0))

@@ -57,7 +57,9 @@ def only_polls(thread: int) -> bool:
     """Whether it goes round a loop that only another's write to its memory can end."""
     # A reader that is killed in mid-step would take the program with it, so Ctrl-C must not reach it.
     command = [sys.executable, "-m", "hip_regress._processes.loop_reader", str(thread)]
-    return subprocess.run(command, capture_output=True, check=False, start_new_session=True).returncode == 0
+    # Python would import from the user's folder, were it started there.
+    reader = subprocess.run(command, capture_output=True, check=False, cwd="/", start_new_session=True)
+    return reader.returncode == 0
 
 
 def python_backtraces(supervisor: Supervisor, worker: Child) -> str:
