@@ -62,9 +62,7 @@ class Stalls:
         self._stall: object = None
         self._faults: dict[tuple[int, int], int] = {}  # of each call that waits, at the last sign of life
         self._counts, self._advanced_at = (0, 0), 0.0
-        self._effort: tuple[int, float] | None = (
-            None  # its sleeps and processor time, at the last sign of life
-        )
+        self._effort: tuple[int, float] | None = None  # its sleeps and processor time, at first
         self._never_sleeps = False
         self._last_fault = (0, 0.0)  # the count, and when it was first seen
         self._unchanged_seconds = 0.0  # from then to the last look, by the wall clock
