@@ -39,17 +39,21 @@ void* new_stream() {
   return stream;
 }
 
+// ROCm 7.2.4 frees the memory only with its addresses.
+void shrink_and_clean_up(void (*between)()) {
+  const int properties[8] = {1, 0, 1};
+  void *handle, *address;
+  HIP(hipMemCreate, &handle, kSize, properties, 0ULL);
+  HIP(hipMemAddressReserve, &address, kSize, 0ULL, kNull, 0ULL);
+  HIP(hipMemMap, address, kSize, 0ULL, handle, 0ULL);
+  HIP(hipMemUnmap, address, kSize);
+  HIP(hipMemRelease, handle);
+  between();
+  HIP(hipMemAddressFree, address, kSize);
+}
+
 void map_and_release() {
-  for (int round = 0; round < 2; ++round) {
-    const int properties[8] = {1, 0, 1};
-    void *handle, *address;
-    HIP(hipMemCreate, &handle, kSize, properties, 0ULL);
-    HIP(hipMemAddressReserve, &address, kSize, 0ULL, kNull, 0ULL);
-    HIP(hipMemMap, address, kSize, 0ULL, handle, 0ULL);
-    HIP(hipMemUnmap, address, kSize);
-    HIP(hipMemRelease, handle);
-    HIP(hipMemAddressFree, address, kSize);
-  }
+  for (int round = 0; round < 2; ++round) shrink_and_clean_up([] {});
 }
 
 // Much memory stays in use, and none of it is ROCm's fault.
@@ -207,19 +211,6 @@ void export_pitched() {
 void fail_in_a_child() {
   if (fork() == 0) HIP(hipSetDevice, 9), allocate(MiB), exit(HIP(hipFree, reinterpret_cast<void*>(8)));
   wait(nullptr);
-}
-
-// ROCm 7.2.4 frees the memory only with its addresses.
-void shrink_and_clean_up(void (*between)()) {
-  const int properties[8] = {1, 0, 1};
-  void *handle, *address;
-  HIP(hipMemCreate, &handle, kSize, properties, 0ULL);
-  HIP(hipMemAddressReserve, &address, kSize, 0ULL, kNull, 0ULL);
-  HIP(hipMemMap, address, kSize, 0ULL, handle, 0ULL);
-  HIP(hipMemUnmap, address, kSize);
-  HIP(hipMemRelease, handle);
-  between();
-  HIP(hipMemAddressFree, address, kSize);
 }
 
 void ask_for_free_memory() {
