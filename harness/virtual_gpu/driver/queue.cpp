@@ -8,7 +8,8 @@ constexpr int kPacketsPerTurn = 256;
 
 shader::Processor processor_of(const Config& config) {
   const auto target = static_cast<shader::Target>(config.gfx_target_version);
-  if (target != shader::Target::kGfx90a && target != shader::Target::kGfx942)
+  if (target != shader::Target::kGfx90a && target != shader::Target::kGfx942 &&
+      target != shader::Target::kGfx950)
     unimplemented(format("the instruction set of gfx_target_version %u", config.gfx_target_version));
   const Model& model = config.model;
   return {target, model.dies, model.shader_engines, model.compute_units, model.engine_mhz};

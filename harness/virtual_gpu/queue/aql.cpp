@@ -61,10 +61,12 @@ void complete(std::uint64_t signal, std::uint64_t started, const Port& port) {
 }
 
 // What the firmware checks before it starts a kernel.
-void check_dispatch(const shader::Dispatch& work, std::uint32_t dimensions) {
+void check_dispatch(const shader::Dispatch& work, std::uint32_t dimensions,
+                    const shader::Processor& processor) {
   if (dimensions == 0) throw QueueError{kfd::kInvalidDimensions, "a dispatch has no dimensions"};
-  if (work.group_segment_size > shader::kMostLds)
-    throw QueueError{kfd::kInvalidGroupSegment, "a dispatch asks for over 64 KiB of LDS"};
+  if (work.group_segment_size > processor.lds_size())
+    throw QueueError{kfd::kInvalidGroupSegment,
+                     format("a dispatch asks for over %u KiB of LDS", processor.lds_size() / 1024)};
   if (work.kernel_object == 0) throw QueueError{kfd::kInvalidCode, "a dispatch has a null kernel"};
   if (std::uint64_t{work.workgroup[0]} * work.workgroup[1] * work.workgroup[2] > shader::kMostWorkItems)
     throw QueueError{kfd::kInvalidWorkgroup, "a dispatch has a workgroup of over 1024 work-items"};
@@ -154,7 +156,7 @@ class AqlEngine final : public Engine {
     work.kernel_object = packet.pair(8);
     work.kernarg_address = packet.pair(10);
     packet.ignore_words(12, 2, "reserved: HIP keeps an ID there for profilers, which the GPU never reads");
-    check_dispatch(work, dimensions);
+    check_dispatch(work, dimensions, port.processor);
     if (exceeds_dimensions) unimplemented("a dispatch with a size along a dimension that it does not have");
     packet.finish("AQL's dispatch packet");
     work.packet_address = slot;

@@ -29,7 +29,6 @@ enum Register : std::uint8_t {
 };
 constexpr std::uint32_t kFirstComputeRegister = 0x200;
 constexpr std::uint32_t kNopOfOneWord = 0x3FFF;
-constexpr std::uint32_t kLdsGranule = 512;
 
 struct Pm4Header {
   explicit Pm4Header(Pm4::Packet& packet) : opcode(packet.take(0, 8, 8)), length(packet.take(0, 16, 14) + 2) {
@@ -254,7 +253,7 @@ bool Pm4::dispatch(Packet& packet, const Port& port) const {
   shader::Program& program = work.program.emplace();
   program.entry = (std::uint64_t{registers.take(kProgram + 1, 0, 8)} << 32 | registers.take(kProgram)) << 8;
   program.resources = {registers.take(kResources1), registers.take(kResources2), registers.take(kResources3)};
-  work.group_segment_size = registers.take(kResources2, 15, 9) * kLdsGranule;
+  work.group_segment_size = registers.take(kResources2, 15, 9) * port.processor.lds_granule();
   if (registers.flag(kResources2, 0)) unimplemented("scratch memory for a PM4 dispatch");
   for (std::size_t index = 0; index < program.user_sgprs.size(); ++index)
     program.user_sgprs.at(index) = registers.take(kUserData + index);

@@ -2,6 +2,7 @@
 
 #include "shader/decode_vector.h"
 #include "shader/encoding.h"
+#include "shader/matrix.h"
 
 namespace vgpu::shader {
 namespace {
@@ -59,7 +60,7 @@ bool identify_short_vector(Instruction& in) {
     case 0x3f:
       identify(in, "VOP1", Space::kVop3, in.field(16, 9), vop1(0));
       if (in.opcode >= 128) in.operation = nullptr;  // these numbers belong to VOP3
-      if (in.opcode == kVectorNop) return false;
+      if (in.opcode == kVectorNop) return in.field(8, 0) == kDpp;
       break;
     case 0x3e:
       identify(in, "VOPC", Space::kVop3, in.field(24, 17));
@@ -141,7 +142,8 @@ Instruction decode(Target target, AddressSpace& memory, u64 address) {
   }
   const bool implemented = in.operation != nullptr && in.operation->is_implemented();
   if (implemented && is_short_vector) decode_short_vector(in);
-  if (implemented && in.field(31, 26) == 0x34) decode_long_vector(in);
+  if (implemented && in.field(31, 26) == 0x34)
+    (in.operation->product.size != 0 ? decode_matrix : decode_long_vector)(in);
   if (!implemented || *in.refusal != '\0') {
     in.execute = refuse;
   } else if (!unread_field(in).empty()) {

@@ -44,14 +44,20 @@ void decode_dpp(Instruction& in) {
 void decode_vop3(Instruction& in) {
   const Arithmetic& arithmetic = in.operation->arithmetic;
   in.destination.clamp = in.flag(15);
-  in.destination.scale = u8(in.field(60, 59));
-  for (u32 index = 0; index < 3; ++index) in.sources[index].negate = in.flag(61 + index);
+  const bool has_modifiers = !arithmetic.has(kHasTruthTable);
+  if (has_modifiers) {
+    in.destination.scale = u8(in.field(60, 59));
+    for (u32 index = 0; index < 3; ++index) in.sources[index].negate = in.flag(61 + index);
+  } else {
+    in.sources[3].code = kLiteral;
+    in.literal = in.field(60, 59) << 6 | in.field(10, 8) << 3 | in.field(63, 61);
+  }
   if (arithmetic.writes_flag && arithmetic.result != Type::kNone) {  // VOP3B, which has no abs or op_sel
     in.flag_destination = u16(in.field(14, 8));
     return;
   }
   in.flag_destination = in.destination.index;
-  for (u32 index = 0; index < 3; ++index) in.sources[index].absolute = in.flag(8 + index);
+  for (u32 index = 0; index < 3; ++index) in.sources[index].absolute = has_modifiers && in.flag(8 + index);
   if (!arithmetic.has(kSelectsHalves)) {
     if (in.field(14, 11) != 0) in.refusal = "op_sel";
     return;
@@ -109,7 +115,9 @@ void choose_handler(Instruction& in) {
     const Type type = arithmetic.sources[index];
     if ((source.negate || source.absolute) && !is_float(type)) in.refusal = "neg or abs on an integer";
     if (type == Type::kFlag && source.code >= kFirstVgpr) in.refusal = "a mask in a vector register";
-    modified |= source.negate || source.absolute || source.from_half || source.select != Select::kDword;
+    if (arithmetic.has(kTakesNoFloatConstant) && index < 2 && is_inline_float(source.code))
+      in.refusal = "a floating-point constant";
+    modified |= source.has_modifier();
     in.uses_floats |= is_float(type);
   }
   // On a conversion to an integer or a comparison, clamp concerns only exceptions, which are never raised.

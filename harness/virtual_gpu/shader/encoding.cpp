@@ -6,6 +6,7 @@
 
 #include "base/fields.h"
 #include "shader/decode_vector.h"
+#include "shader/matrix.h"
 
 namespace vgpu::shader {
 namespace {
@@ -76,7 +77,8 @@ void read_packed(Encoding& bits, const Instruction& in) {
   bits.take(1, 0, 29);
   for (u32 index = 0; index < 3; ++index) {
     const bool is_source = in.operation->arithmetic.sources[index] != Type::kNone;
-    if (is_source || (in.opcode == kMovePair && index < 2)) bits.take(0, 11 + index, 1);
+    if (is_source || ((in.opcode == kMovePair || in.opcode == kLoadScales) && index < 2))
+      bits.take(0, 11 + index, 1);
     if (!is_source) continue;
     bits.take(0, 8 + index, 1);
     bits.take(1, 29 + index, 1);
@@ -95,7 +97,7 @@ Scalars read_fields(Encoding& bits, const Instruction& in) {
       break;
   }
   const bool is_short_vector = !in.flag(31);
-  if (in.field(31, 23) == (0x34 << 3 | 7)) {
+  if (in.field(31, 23) == (0x34 << 3 | 7) && in.operation->product.size == 0) {
     read_packed(bits, in);
   } else if (is_short_vector && in.has_dpp) {
     bits.take(0);

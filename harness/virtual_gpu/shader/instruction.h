@@ -17,6 +17,10 @@ struct Source {
   bool absolute = false;
   bool negate = false;
   bool from_half = false;  // an f16 that the instruction widens
+
+  [[nodiscard]] bool has_modifier() const {
+    return negate || absolute || from_half || select != Select::kDword;
+  }
 };
 
 struct Destination {

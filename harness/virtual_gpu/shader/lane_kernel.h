@@ -75,8 +75,8 @@ void put(Lanes* registers, u32 lane, T value) {
 
 template <class T>
 T saturate(i64 value) {
-  constexpr i64 kLowest = std::numeric_limits<T>::lowest();
-  constexpr i64 kHighest = std::numeric_limits<T>::max();
+  constexpr i64 kHighest = (i64{1} << std::numeric_limits<T>::digits) - 1;
+  constexpr i64 kLowest = std::is_signed_v<T> ? -kHighest - 1 : 0;
   return T(value < kLowest ? kLowest : value > kHighest ? kHighest : value);
 }
 
@@ -137,12 +137,7 @@ struct LaneKernel<R (*)(Sources...)> {
 
   template <class Lambda>
   static Handler whole_wave() {
-    constexpr Handler kHandler = execute_whole<inlined<Lambda>, Result<R>::kHasFlag, type_of<Sources>()...>;
-    if constexpr ((is_float(Result<R>::kType) || ... || is_float(type_of<Sources>()))) {
-      return fastest<kHandler>();
-    } else {
-      return fastest_on_integers<kHandler>();
-    }
+    return widest<execute_whole<inlined<Lambda>, Result<R>::kHasFlag, type_of<Sources>()...>>();
   }
 
   static Arithmetic describe(void (*kernel)(const LaneOperands&), R (*function)(Sources...)) {

@@ -102,16 +102,17 @@ void for_each_lane(u64 mask, Visit visit) {
   for (; mask != 0; mask &= mask - 1) visit(u32(std::countr_zero(mask)));
 }
 
-// fastest<f>() is f, compiled a second time for AVX2 if this processor has it. target_clones would do the
-// same through an ifunc, which crashes under ThreadSanitizer.
+// fastest<f>() is f, compiled a second time for AVX2 and FMA if this processor has them. target_clones would
+// do the same through an ifunc, which crashes under ThreadSanitizer. f must not add a float to a product,
+// except with std::fma: the compiler could fuse the two, and round only once.
 #ifdef __x86_64__
 template <auto kFunction, class Result, class... Arguments>
-[[gnu::target("avx2"), gnu::flatten]] Result with_avx2(Arguments... arguments) {
+[[gnu::target("avx2,fma"), gnu::flatten]] Result with_avx2(Arguments... arguments) {
   return kFunction(arguments...);
 }
 
 template <auto kFunction, class Result, class... Arguments>
-[[gnu::target("avx512f,avx512vl,avx512bw,avx512dq"), gnu::flatten]] Result with_avx512(
+[[gnu::target("fma,avx512f,avx512vl,avx512bw,avx512dq"), gnu::flatten]] Result with_avx512(
     Arguments... arguments) {
   return kFunction(arguments...);
 }
@@ -119,20 +120,20 @@ template <auto kFunction, class Result, class... Arguments>
 template <auto kFunction>
 decltype(kFunction) fastest() {
   const decltype(kFunction) wide = with_avx2<kFunction>;
-  return __builtin_cpu_supports("avx2") ? wide : kFunction;
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? wide : kFunction;
 }
 
-// Tries AVX-512 first. Not for floats: the compiler could fuse a product and a sum, and round only once.
+// Tries AVX-512 first, at some cost in build time.
 template <auto kFunction>
-decltype(kFunction) fastest_on_integers() {
-  const decltype(kFunction) widest = with_avx512<kFunction>;
+decltype(kFunction) widest() {
+  const decltype(kFunction) wide = with_avx512<kFunction>;
   const bool supported = __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
                          __builtin_cpu_supports("avx512dq");
-  return supported ? widest : fastest<kFunction>();
+  return supported ? wide : fastest<kFunction>();
 }
 #else
 template <auto kFunction>
-decltype(kFunction) fastest_on_integers() {
+decltype(kFunction) widest() {
   return kFunction;
 }
 

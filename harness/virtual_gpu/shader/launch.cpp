@@ -56,7 +56,7 @@ Launch::Launch(const Dispatch& dispatch, AddressSpace& memory) : dispatch_(dispa
     if (work_items == 0 || work_items > kMostWorkItems)
       unimplemented("a workgroup of 0 or over 1024 work-items");
   }
-  if (dispatch.group_segment_size > kMostLds) unimplemented("over 64 KiB of LDS");
+  if (dispatch.group_segment_size > processor().lds_size()) unimplemented("more LDS than a compute unit has");
   if (dispatch.private_segment_size > kMostScratchPerLane)
     unimplemented("over 128 KiB of scratch a work-item");
 
@@ -83,8 +83,8 @@ void Launch::read_descriptor(AddressSpace& memory) {
   const u32 preload = descriptor.take(14, 16, 16);
   refuse_unread(descriptor, "the kernel's descriptor");
   if (program_.entry % 256 != 0) unimplemented("code that does not start at a multiple of 256 bytes");
-  if (dispatch_.processor.target == Target::kGfx942 && (bit(properties, 0) || bit(properties, 5)))
-    unimplemented("a kernel that sets up its own scratch, on gfx942");
+  if (dispatch_.processor.target >= Target::kGfx942 && (bit(properties, 0) || bit(properties, 5)))
+    unimplemented("a kernel that sets up its own scratch, on gfx942 or later");
   preload_arguments(preload, lay_out_user_sgprs(properties), memory);
 }
 
@@ -119,7 +119,7 @@ void Launch::preload_arguments(u32 preload, u32 first_sgpr, AddressSpace& memory
 
 std::size_t Launch::most_workgroups() const {
   const u32 by_waves = kSimdsPerUnit * std::min(kWavesPerSimd, kVgprsPerSimd / vgpr_count()) / waves();
-  const u32 per_unit = std::min(by_waves, kMostLds / std::max(lds_size(), 1U));
+  const u32 per_unit = std::min(by_waves, processor().lds_size() / std::max(lds_size(), 1U));
   const u32 by_scratch = kMostScratch / std::max(waves() * scratch_per_wave(), 1U);
   return std::clamp(per_unit * dispatch_.processor.usable_units(), 1U, by_scratch);
 }
@@ -132,8 +132,7 @@ void Launch::start(Wave& wave, u32 index, const Triple& id, const Triple& size) 
     if (bit(resources2, 7 + axis)) wave.sgprs[next++] = id[axis];
   }
   if (bit(resources2, 10)) wave.sgprs[next++] = (index == 0 ? 1U << 31 : 0) | waves_in(size);
-  if (dispatch_.processor.target ==
-      Target::kGfx942) {  // "architected" flat scratch, which the hardware sets up
+  if (processor().target >= Target::kGfx942) {  // "architected" flat scratch, which the hardware sets up
     wave.set_pair(kFlatScratch, kScratchBase + u64{index} * kScratchSpacing);
   } else if (bit(resources2, 0)) {
     wave.sgprs[next] = index * kScratchSpacing;
@@ -150,7 +149,7 @@ void Launch::start(Wave& wave, u32 index, const Triple& id, const Triple& size) 
 
 // x, y and z are packed into v0, ten bits each, as far as the kernel asks for them.
 void Launch::number_work_items(Lanes& ids, u32 first, const Triple& size) const {
-  if (size[1] == 1 && size[2] == 1) return fastest_on_integers<count_from>()(ids, first);
+  if (size[1] == 1 && size[2] == 1) return widest<count_from>()(ids, first);
   const u32 wanted = u32((u64{1} << (10 * (bits(program_.resources[1], 12, 11) + 1))) - 1);
   Triple at{first % size[0], first / size[0] % size[1], first / size[0] / size[1]};
   for (u32& id : ids) {

@@ -17,7 +17,10 @@ class Launch {
   [[nodiscard]] u64 entry() const { return program_.entry; }
   [[nodiscard]] u32 waves() const { return waves_in(dispatch_.workgroup); }
   [[nodiscard]] u32 vgpr_count() const { return (bits(program_.resources[0], 5, 0) + 1) * 8; }
-  [[nodiscard]] u32 lds_size() const { return (dispatch_.group_segment_size + 511) & ~511U; }
+  [[nodiscard]] u32 lds_size() const {
+    const u32 granule = processor().lds_granule();
+    return (dispatch_.group_segment_size + granule - 1) / granule * granule;
+  }
   [[nodiscard]] u32 scratch_per_wave() const {
     return ((dispatch_.private_segment_size + 15) & ~15U) * kLanes;
   }

@@ -79,7 +79,9 @@ i32 dpp_source(u32 control, i32 lane) {
 void require_supported_mode(u32 mode, const Arithmetic& arithmetic) {
   if (bits(mode, 3, 0) != 0 && !arithmetic.has(kKeepsDenormals))
     unimplemented("a rounding mode other than nearest");
-  if ((mode & kHalfOverflowClamps) != 0 && arithmetic.result == Type::kF16) unimplemented("FP16_OVFL");
+  if ((mode & kHalfOverflowClamps) != 0 &&
+      (arithmetic.result == Type::kF16 || arithmetic.has(kMayOverflowAsHalf)))
+    unimplemented("FP16_OVFL");
 }
 
 u64 move_across_lanes(const Instruction& in, Value& value, u32 registers, u64 active) {
@@ -96,6 +98,10 @@ u64 move_across_lanes(const Instruction& in, Value& value, u32 registers, u64 ac
     if (enabled && (present || zero_if_absent)) written |= u64{1} << lane;
   }
   return written & active;
+}
+
+bool modifies(const Source& source, Type type, u32 mode, const Arithmetic& arithmetic) {
+  return source.has_modifier() || (is_float(type) && flushes(mode, type, arithmetic, false));
 }
 
 void modify_source(Value& value, const Source& source, Type type, u32 mode, const Arithmetic& arithmetic) {

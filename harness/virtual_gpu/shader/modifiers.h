@@ -12,6 +12,7 @@ void require_supported_mode(u32 mode, const Arithmetic& arithmetic);
 // DPP. Returns those of the active lanes that are still to be written.
 u64 move_across_lanes(const Instruction& instruction, Value& value, u32 registers, u64 active);
 
+bool modifies(const Source& source, Type type, u32 mode, const Arithmetic& arithmetic);
 void modify_source(Value& value, const Source& source, Type type, u32 mode, const Arithmetic& arithmetic);
 
 // omod, clamp and the flushing of a floating-point result.

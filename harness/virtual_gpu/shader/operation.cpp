@@ -5,16 +5,22 @@ namespace vgpu::shader {
 Table::Table(Target target) : target_(target) {
   for (const auto add_family :
        {add_scalar_alu, add_control, add_scalar_memory, add_vector_integer, add_vector_narrow,
-        add_vector_float, add_conversions, add_eight_bit_floats, add_float_helpers, add_comparisons,
-        add_cross_lane, add_vector_memory, add_lds, add_names_only}) {
+        add_vector_float, add_conversions, add_narrow_floats, add_float_helpers, add_comparisons,
+        add_cross_lane, add_matrix_products, add_vector_memory, add_lds, add_names_only}) {
     add_family(*this);
   }
 }
 
+template <Target kTarget>
+const Table& Table::of() {
+  static const Table table(kTarget);
+  return table;
+}
+
 const Operation* Table::find(Target target, Space space, u32 opcode) {
-  static const Table gfx90a(Target::kGfx90a);
-  static const Table gfx942(Target::kGfx942);
-  const Table& table = target == Target::kGfx942 ? gfx942 : gfx90a;
+  const Table& table = target == Target::kGfx950   ? of<Target::kGfx950>()
+                       : target == Target::kGfx942 ? of<Target::kGfx942>()
+                                                   : of<Target::kGfx90a>();
   const u16 position = table.positions_[u32(space)][opcode];
   return position == 0 ? nullptr : &table.operations_[position];
 }
@@ -36,6 +42,12 @@ void Table::add(Space space, u32 opcode, const Name& name, const Arithmetic& ari
   Arithmetic& stored = claim(space, opcode, name).arithmetic;
   stored = arithmetic;
   stored.traits |= traits;
+}
+
+void Table::add(u32 opcode, const Name& name, Handler execute, const Product& product) {
+  Operation& operation = claim(Space::kVop3p, opcode, name);
+  operation.execute = execute;
+  operation.product = product;
 }
 
 }  // namespace vgpu::shader

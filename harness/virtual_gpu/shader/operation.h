@@ -46,9 +46,12 @@ enum Trait : u16 {
   kSaturates = 1 << 5,       // clamp saturates its integer result
   kKeepsDenormals = 1 << 6,  // whatever the mode
   kFlushesDenormals = 1 << 7,
-  kPacked = 1 << 8,           // runs twice, on the low and the high elements
-  kMixedPrecision = 1 << 9,   // each source is f16 or f32
-  kWritesHighHalf = 1 << 10,  // v_fma_mixhi_f16
+  kPacked = 1 << 8,                 // runs twice, on the low and the high elements
+  kMixedPrecision = 1 << 9,         // each source is f16 or f32
+  kWritesHighHalf = 1 << 10,        // v_fma_mixhi_f16
+  kHasTruthTable = 1 << 11,         // in place of neg, abs and omod; it is the fourth source
+  kMayOverflowAsHalf = 1 << 12,     // FP16_OVFL applies, though its result is no single f16
+  kTakesNoFloatConstant = 1 << 13,  // as a factor, whose format is not that of its type
 };
 
 using Handler = void (*)(Wave&, const Instruction&);
@@ -82,27 +85,50 @@ struct Arithmetic {
   [[nodiscard]] bool has(Trait trait) const { return (traits & trait) != 0; }
 };
 
+// The type of a matrix's elements. With kChosen, the instruction's modifiers choose one of the last five.
+enum class Element : u8 { kF64, kF32, kXf32, kF16, kBf16, kI8, kChosen, kFp8, kBf8, kFp6, kBf6, kFp4 };
+
+// What a matrix instruction computes: in each of its blocks, A is size by depth and B is depth by size.
+struct Product {
+  u8 size = 0;  // 0 for any other instruction
+  u8 depth = 0;
+  u8 blocks = 1;
+  Element a = Element::kF32;
+  Element b = Element::kF32;
+  bool is_sparse = false;  // only two of every four elements in a row of A are stored
+
+  [[nodiscard]] u32 a_per_lane() const { return b_per_lane() / (is_sparse ? 2 : 1); }
+  [[nodiscard]] u32 b_per_lane() const { return u32{size} * depth * blocks / kLanes; }
+  [[nodiscard]] u32 d_per_lane() const { return u32{size} * size * blocks / kLanes; }
+};
+
 struct Operation {
   Name name;
   Handler execute = nullptr;  // null if it is known only by name, or if `arithmetic` describes it
   Arithmetic arithmetic;
   Access access;
+  Product product;
 
   [[nodiscard]] bool is_implemented() const { return execute != nullptr || arithmetic.kernel != nullptr; }
 };
 
-// Each target has a table of its own, so neither can run what only the other has.
+// Each target has a table of its own, so none can run what only another has.
 class Table {
  public:
   static const Operation* find(Target target, Space space, u32 opcode);
 
   [[nodiscard]] bool is_for(Target target) const { return target_ == target; }
+  [[nodiscard]] bool is_from(Target first) const { return target_ >= first; }
 
   void add(Space space, u32 opcode, const Name& name, Handler execute, const Access& access = {});
   void add(Space space, u32 opcode, const Name& name, const Arithmetic& arithmetic, u16 traits);
+  void add(u32 opcode, const Name& name, Handler execute, const Product& product);
 
  private:
   explicit Table(Target target);
+  // Each is filled when it is first needed.
+  template <Target kTarget>
+  static const Table& of();
   Operation& claim(Space space, u32 opcode, const Name& name);
 
   // Nothing here has a destructor: a queue may still be running while the process exits.
@@ -119,10 +145,11 @@ void add_vector_integer(Table& table);
 void add_vector_narrow(Table& table);
 void add_vector_float(Table& table);
 void add_conversions(Table& table);
-void add_eight_bit_floats(Table& table);
+void add_narrow_floats(Table& table);
 void add_float_helpers(Table& table);
 void add_comparisons(Table& table);
 void add_cross_lane(Table& table);
+void add_matrix_products(Table& table);
 void add_vector_memory(Table& table);
 void add_lds(Table& table);
 void add_names_only(Table& table);

@@ -117,9 +117,9 @@ void load(Wave& wave, const Access& access, const Transfer& transfer) {
                      wave.memory->read(address, reinterpret_cast<std::byte*>(words.data()) + offset, size);
                    });
     if (access.is_signed) words[0] = u32(sign_extend(words[0], 8 * access.bytes));
-    if (access.part == Access::Part::kLowHalf)
-      words[0] = (words[0] & 0xffff) | (registers[0][lane] & 0xffff0000);
-    if (access.part == Access::Part::kHighHalf) words[0] = words[0] << 16 | (registers[0][lane] & 0xffff);
+    // With ECC on the registers, which every model has, a load cannot keep the other half.
+    if (access.part == Access::Part::kLowHalf) words[0] &= 0xffff;
+    if (access.part == Access::Part::kHighHalf) words[0] <<= 16;
     for (u32 index = 0; index < access.registers(); ++index) registers[index][lane] = words[index];
   });
 }
@@ -156,7 +156,7 @@ void atomic(Wave& wave, const Access& access, const Transfer& transfer) {
 }  // namespace
 
 void perform(Wave& wave, const Access& access, const Transfer& transfer) {
-  if (fastest_on_integers<perform_at_once>()(wave, access, transfer)) return;
+  if (widest<perform_at_once>()(wave, access, transfer)) return;
   switch (access.kind) {
     case Access::Kind::kLoad:
       return load(wave, access, transfer);

@@ -31,8 +31,13 @@ u64 compute(const Wave& wave, const Instruction& in, const std::array<Source, 4>
     const Type type = arithmetic.sources[index];
     Value& value = values[index];
     const u32 code = source.code + (source.code >= kFirstVgpr ? index_offset(wave, index) : 0);
+    const bool crosses_lanes = index == 0 && in.has_dpp;
+    if (code >= kFirstVgpr && !crosses_lanes && !modifies(source, type, wave.mode, arithmetic)) {
+      operands.sources[index] = wave.vectors(code - kFirstVgpr, registers_of(type));
+      continue;
+    }
     fetch(wave, in, code, source.from_half ? Type::kF16 : type, value);
-    if (index == 0 && in.has_dpp) active = move_across_lanes(in, value, registers_of(type), active);
+    if (crosses_lanes) active = move_across_lanes(in, value, registers_of(type), active);
     modify_source(value, source, type, wave.mode, arithmetic);
     operands.sources[index] = value.data();
   }

@@ -3,9 +3,6 @@
 namespace vgpu::shader {
 namespace {
 
-constexpr u32 kSmallestInlineInteger = 208;
-constexpr u32 kFirstInlineFloat = 240;
-
 // 0.5, 1, 2 and 4 with their negatives, then 1/(2 pi).
 constexpr std::array<u16, 9> kHalves{0x3800, 0xb800, 0x3c00, 0xbc00, 0x4000, 0xc000, 0x4400, 0xc400, 0x3118};
 constexpr std::array<double, 9> kDoubles{0.5, -0.5, 1, -1, 2, -2, 4, -4, 0x1.45f306dc9c882p-3};

@@ -16,8 +16,13 @@ inline constexpr u32 kExec = 126;
 inline constexpr u32 kScalarRegisters = 128;
 inline constexpr u32 kZero = 128;
 inline constexpr u32 kLargestInlineInteger = 192;
+inline constexpr u32 kSmallestInlineInteger = 208;
+inline constexpr u32 kFirstInlineFloat = 240;
 inline constexpr u32 kLiteral = 255;
 inline constexpr u32 kFirstVgpr = 256;
+
+constexpr bool is_inline_integer(u32 code) { return code >= kZero && code <= kSmallestInlineInteger; }
+constexpr bool is_inline_float(u32 code) { return code - kFirstInlineFloat < 9; }
 
 // How an instruction sees an operand. kFlag is a lane's bit in a 64-bit mask.
 enum class Type : u8 { kNone, kFlag, kB16, kF16, kB32, kF32, kU64, kI64, kF64 };

@@ -12,13 +12,13 @@ from pathlib import Path
 
 import pytest
 
-from hip_regress._runtimes import resolve
+from hip_regress._runtimes import debian_tool, resolve
 from tests.support.native_builds import built
 
 HERE = Path(__file__).parent
 SOURCE = HERE.parents[2] / "harness" / "virtual_gpu"
 CODE, KERNARG, PACKET, BUFFERS = 0x7F00_0000_0000, 0x7F00_1000_0000, 0x7F00_2000_0000, 0x7E00_0000_0000
-TARGETS = {"gfx90a": 90010, "gfx942": 90402}
+TARGETS = {"gfx90a": 90010, "gfx942": 90402, "gfx950": 90500}
 
 
 def output_of(*command, stdin=b"", env=None):
@@ -137,7 +137,13 @@ def llvm_mc():
     # LLVM 15 knows gfx942's instructions as gfx940's.
     listing = subprocess.run([found, "-triple=amdgcn", "-mcpu=help"], input=b"", capture_output=True).stderr
     cpus = {"gfx90a": "gfx90a", "gfx942": "gfx942" if b"gfx942" in listing else "gfx940"}
-    return {target: [found, "-triple=amdgcn-amd-amdhsa", f"-mcpu={cpu}"] for target, cpu in cpus.items()}
+    commands = {target: [found, f"-mcpu={cpu}"] for target, cpu in cpus.items()}
+    # gfx950 needs LLVM 20 or later, which the pinned hipcc has.
+    hipcc = debian_tool("hipcc")
+    variables = [f"{name}={value}" for name, value in hipcc.environment().items()]
+    [newest] = hipcc.root.glob("usr/lib/llvm-*/bin/llvm-mc")
+    commands["gfx950"] = ["env", *variables, newest, "-mcpu=gfx950"]
+    return {target: [*command, "-triple=amdgcn-amd-amdhsa"] for target, command in commands.items()}
 
 
 @pytest.fixture(params=TARGETS)
@@ -178,7 +184,7 @@ def compile_hip():
 
     @functools.cache
     def compile_hip(name, *options, target="gfx90a", release="6.3.3"):
-        runtime = resolve(release)
+        runtime = resolve("7.2.4" if target == "gfx950" else release)
         library = runtime.root / "lib" / "libhiprtc.so"
         path = next(p for p in (HERE / "kernels" / name, HERE.parents[2] / "kernels" / name) if p.exists())
         command = (sys.executable, HERE / "hiprtc.py", library, f"--offload-arch={target}", *options)

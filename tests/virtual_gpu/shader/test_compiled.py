@@ -59,17 +59,26 @@ def host(tmp_path_factory):
     return ctypes.CDLL(str(library))
 
 
+WAYS = {
+    "vector": ([BY_LANE], 64),
+    "unoptimised": ([BY_LANE, "-O0"], 64),
+    "scalar": (["-DINDEX=blockIdx.x"], 1),
+}
+
+
 @pytest.mark.parametrize(
-    ("options", "group", "release"),
+    ("target", "way", "release"),
     [
-        ([BY_LANE], 64, "6.3.3"),
-        ([BY_LANE, "-O0"], 64, "6.3.3"),
-        (["-DINDEX=blockIdx.x"], 1, "6.3.3"),
-        ([BY_LANE], 64, "7.2.4"),
+        *itertools.product(["gfx90a", "gfx942"], WAYS, ["6.3.3"]),
+        *itertools.product(["gfx90a", "gfx942", "gfx950"], ["vector"], ["7.2.4"]),
+        *(
+            pytest.param("gfx950", way, "7.2.4", marks=pytest.mark.exhaustive)
+            for way in ("unoptimised", "scalar")
+        ),
     ],
-    ids=["vector", "unoptimised", "scalar", "newest compiler"],
 )
-def test_expressions_match_the_host(gpu, compile_hip, host, options, group, release, target):
+def test_expressions_match_the_host(gpu, compile_hip, host, target, way, release):
+    options, group = WAYS[way]
     kernels = compile_hip(
         EXPRESSIONS.name, "-ffp-contract=off", "-fwrapv", *options, target=target, release=release
     )

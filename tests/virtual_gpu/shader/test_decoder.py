@@ -18,8 +18,9 @@ ENCODINGS = [
     (256, lambda op: [(0xC0000000 | op << 18 | immediate << 17, 0) for immediate in (0, 1)]),
     (62, lambda op: [(op << 25 | source, 0x00060600) for source in (V0, 249, 250, 255)]),
     (256, lambda op: [(0x7E000000 | op << 9 | source, 0x00060600) for source in (0, V0, 249, 250, 255)]),
-    (256, lambda op: [(0x7C000000 | op << 17 | source, 0x06060000) for source in (V0, 249, 255)]),
-    (896, lambda op: [(0xD0000000 | op << 16, sources) for sources in (0, V0)]),
+    (256, lambda op: [(0x7C000000 | op << 17 | source, 0x06060000) for source in (V0, 249)]),
+    (256, lambda op: [(0x7C0000FF | op << 17, 1000)]),
+    (896, lambda op: [(0xD0000000 | op << 16, sources) for sources in (0, V0, V0 << 18)]),
     (128, lambda op: [(0xD3804000 | op << 16, 0x18000000 | s) for s in (V0, 0x20100, 0x4020100)]),
     (128, lambda op: [(0xD3800000 | op << 16, 0x4020100)]),
     (256, lambda op: [(0xD8000000 | op << 17 | gds << 16, 0) for gds in (0, 1)]),
@@ -29,17 +30,19 @@ ENCODINGS = [
 CODES = [struct.pack("<II", *form) for n, forms in ENCODINGS for op in range(n) for form in forms(op)]
 # With any other source these are malformed, yet LLVM reads a register.
 ONLY_FROM_REGISTERS = {"v_swap_b32", "v_accvgpr_mov_b32"}
+# LLVM 22 adds a comment to an operand that is not allowed.
+INSTRUCTION = r"(\w+?)(?:_e32|_e64|_sdwa|_dpp)? [^/\n]*encoding: \[(.*)\]"
 MARKER = struct.pack("<I", 0xBF807777)  # s_nop 0x7777
 
 
 def disassemble(llvm_mc, codes):
-    """The first mnemonic that LLVM finds in exactly each piece of code, or None."""
+    """The mnemonic and the length of the first instruction that LLVM finds in each piece of code, or None."""
     text = "".join(f"[{' '.join(map(hex, piece))}]\n" for code in codes for piece in (code, MARKER))
-    done = subprocess.run([*llvm_mc, "--disassemble"], input=text, text=True, capture_output=True, timeout=60)
-    pieces = done.stdout.replace(".text", "").split("s_nop 0x7777")[:-1]
-    return [
-        re.sub("_(e32|e64|sdwa|dpp)$", "", piece.split()[0]) if piece.strip() else None for piece in pieces
-    ]
+    command = [*llvm_mc, "--disassemble", "--show-encoding"]
+    done = subprocess.run(command, input=text, text=True, capture_output=True, timeout=60)
+    pieces = re.split("s_nop 0x7777.*", done.stdout.replace(".text", ""))[:-1]
+    found = (re.match(INSTRUCTION, piece.strip()) for piece in pieces)
+    return [first and (first[1], first[2].count("0x")) for first in found]
 
 
 def decode(gpu, target, codes):
@@ -54,15 +57,13 @@ def spelling(name):
 
 def test_names_and_lengths_agree_with_llvm(gpu, llvm_mc, target):
     ours = decode(gpu, target, CODES)
-    short, long = (disassemble(llvm_mc[target], [code[:size] for code in CODES]) for size in (4, 8))
-
     named, confirmed = set(), set()
-    for code, (length, name, _), as_short, as_long in zip(CODES, ours, short, long, strict=True):
+    for code, (length, name, _), theirs in zip(CODES, ours, disassemble(llvm_mc[target], CODES), strict=True):
         if " opcode " in name or (name in ONLY_FROM_REGISTERS and not code[1] & 1):
             continue
         named.add(name)
-        if as_long:
-            assert (spelling(name), int(length)) == (spelling(as_long), 4 if as_short else 8), code.hex()
+        if theirs:
+            assert (spelling(name), int(length)) == (spelling(theirs[0]), theirs[1]), code.hex()
             confirmed.add(name)
     assert named == confirmed
     assert len(named) > 900

@@ -60,12 +60,13 @@ def test_other_faults(gpu, assemble, text, address):
     [
         ("sbyte", 0xFFFFFF81),
         ("sshort", 0xFFFF8281),
-        ("ubyte_d16", 0x11110081),
-        ("sbyte_d16_hi", 0xFF812222),
-        ("short_d16_hi", 0x82812222),
+        ("ubyte_d16", 0x00000081),
+        ("sbyte_d16_hi", 0xFF810000),
+        ("short_d16_hi", 0x82810000),
     ],
 )
-def test_narrow_loads_extend_or_merge(evaluate, load, result):
+def test_narrow_loads_extend_or_clear_the_other_half(evaluate, load, result):
+    """rocBLAS counts on that, where the registers have ECC."""
     assert evaluate(f"global_load_{load} v0, v63, s[100:101]", v1=0x84838281, v0=0x11112222) == [result] * 64
 
 

@@ -79,7 +79,7 @@ def test_a_barrier_does_not_wait_for_waves_that_have_ended(gpu, assemble):
 @pytest.mark.parametrize(
     ("text", "detail"),
     [
-        ("v_mfma_f32_4x4x1f32 a[0:3], v0, v1, a[0:3]", "v_mfma_f32_4x4x1f32"),
+        ("v_cubeid_f32 v0, v0, v0, v0", "v_cubeid_f32"),
         ("s_sendmsg sendmsg(MSG_GET_DOORBELL)", "s_sendmsg (a message other than an interrupt)"),
         ("s_ttracedata", "SOPP opcode 22"),
         ("tbuffer_load_format_xy v[0:1], off, s[4:7], 0", "MTBUF opcode 1"),

@@ -5,6 +5,7 @@
 
 #include "shader/half.h"
 #include "shader/operation.h"
+#include "shader/small_float.h"
 
 namespace vgpu::shader::atomics {
 
@@ -33,11 +34,7 @@ u64 add_float(u64 old, u64 data, u64 /*second*/) {
 
 inline u16 add_f16(u16 a, u16 b) { return Half(Half::from_bits(a) + Half::from_bits(b)).bits(); }
 
-// A bf16 is the upper half of an f32. This rounds to nearest even, and a NaN stays one.
-inline u16 add_bf16(u16 a, u16 b) {
-  const u32 sum = u32(add_float<float>(u32{a} << 16, u32{b} << 16, 0));
-  return u16((sum + 0x7fff + bits(sum, 16, 16)) >> 16);
-}
+inline u16 add_bf16(u16 a, u16 b) { return to_bf16(from_bf16(a) + from_bf16(b)); }
 
 template <auto kAdd>
 u64 add_pairs(u64 old, u64 data, u64 /*second*/) {

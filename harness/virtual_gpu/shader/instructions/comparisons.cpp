@@ -70,7 +70,7 @@ template <class T>
 void add_hot_tests(Table& table, u32 first, const char* suffix) {
   constexpr Type kType = type_of<T>();
   add_tests(table, first, suffix, kType, fastest<compare<T>>(),
-            fastest_on_integers<execute_whole<compare<T>, true, kType, kType>>());
+            widest<execute_whole<compare<T>, true, kType, kType>>());
 }
 
 void add_class(Table& table, u32 opcode, const char* suffix, Type type, Kernel kernel) {

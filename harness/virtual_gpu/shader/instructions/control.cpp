@@ -35,7 +35,7 @@ u32 hardware_register(const Wave& wave, const Instruction& in) {
   // Neighbouring numbers are on neighbouring dies, and then on neighbouring engines.
   const Processor& gpu = *wave.processor;
   const u32 unit = gpu.unit_of(wave.workgroup);
-  if (id == kDieRegister && in.target == Target::kGfx942) return unit % gpu.dies;
+  if (id == kDieRegister && in.target >= Target::kGfx942) return unit % gpu.dies;
   if (id != kPlaceRegister || (register_mask(in) & ~kEngineAndUnit) != 0)
     unimplemented("this hardware register");
   return unit / gpu.dies % gpu.engines_per_die << 13 | unit / gpu.dies / gpu.engines_per_die << 8;

@@ -59,6 +59,11 @@ void add_conversions(Table& table) {
   v.add(664, "v_cvt_pk_i16_i32",
         [](i32 a, i32 b) { return pack(u16(saturate<i16>(a)), u16(saturate<i16>(b))); });
   v.add(672, "v_pack_b32_f16", [](Half a, Half b) { return pack(a.bits(), b.bits()); }, kSelectsHalves);
+  if (table.is_from(Target::kGfx950)) {
+    v.add(
+        615, "v_cvt_pk_f16_f32", [](float a, float b) { return pack(Half(a).bits(), Half(b).bits()); },
+        kMayOverflowAsHalf);
+  }
 }
 
 }  // namespace vgpu::shader

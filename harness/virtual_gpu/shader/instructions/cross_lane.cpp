@@ -41,6 +41,19 @@ void swap(Wave& wave, const Instruction& in) {
   blend(wave.vgpr(in.sources[0].code - kFirstVgpr), old, wave.exec());
 }
 
+// Exchanges the destination's odd rows of kRow lanes with the source's even ones.
+template <u32 kRow>
+void swap_rows(Wave& wave, const Instruction& in) {
+  refuse_indexing(wave);
+  if (in.sources[0].code < kFirstVgpr) unimplemented("a source that is not a vector register");
+  if (wave.exec() != kAllLanes) unimplemented("inactive lanes");
+  Lanes& odd = wave.vgpr(in.destination.index);
+  Lanes& even = wave.vgpr(in.sources[0].code - kFirstVgpr);
+  for (u32 lane = 0; lane < kLanes; ++lane) {
+    if (lane / kRow % 2 == 0) std::swap(even[lane], odd[lane + kRow]);
+  }
+}
+
 // The result is a word of the first source, then a word of the second; op_sel chooses each.
 void move_pair(Wave& wave, const Instruction& in) {
   refuse_indexing(wave);
@@ -89,7 +102,11 @@ void add_cross_lane(Table& table) {
   table.add(Space::kVop3, vop1(82), "v_accvgpr_mov_b32", move<true, true>);
   table.add(Space::kVop3p, 88, "v_accvgpr_read_b32", move<true, false>);
   table.add(Space::kVop3p, 89, "v_accvgpr_write_b32", move<false, true>);
-  table.add(Space::kVop3p, 51, "v_pk_mov_b32", fastest_on_integers<move_pair>());
+  table.add(Space::kVop3p, 51, "v_pk_mov_b32", widest<move_pair>());
+  if (table.is_from(Target::kGfx950)) {
+    table.add(Space::kVop3, vop1(89), "v_permlane16_swap_b32", swap_rows<16>);
+    table.add(Space::kVop3, vop1(90), "v_permlane32_swap_b32", swap_rows<32>);
+  }
 
   const std::array<Type, 4> sources{Type::kB32, Type::kB32};
   table.add(Space::kVop3, 652, "v_mbcnt_lo_u32_b32", {count_lower_lanes<0>, nullptr, sources, Type::kB32}, 0);

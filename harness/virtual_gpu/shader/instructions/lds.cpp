@@ -1,6 +1,7 @@
 // DS: the workgroup's shared memory, and the lane exchanges that use its crossbar.
 #include "shader/instruction.h"
 #include "shader/instructions/atomics.h"
+#include "shader/lane_kernel.h"
 #include "shader/transfer.h"
 
 namespace vgpu::shader {
@@ -58,6 +59,25 @@ void twice(Wave& wave, const Instruction& in) {
   second.result += access.registers();
   perform(wave, access, first);
   perform(wave, access, second);
+}
+
+// Each 16 lanes read the rows of a matrix that has 16 columns, and then each lane gets one column.
+template <class T>
+void transposed(Wave& wave, const Instruction& in) {
+  if (wave.exec() != kAllLanes) unimplemented("inactive lanes");
+  single(wave, in);
+  constexpr u32 kRows = sizeof(u64) / sizeof(T);
+  Lanes* registers = wave.vectors(registers_of(wave, in).result, 2);
+  std::array<std::array<T, kRows>, kLanes> read;
+  for (u32 lane = 0; lane < kLanes; ++lane) read[lane] = get<std::array<T, kRows>>(registers, lane);
+  for (u32 lane = 0; lane < kLanes; ++lane) {
+    std::array<T, kRows> column;
+    for (u32 row = 0; row < kRows; ++row) {
+      const u32 place = 16 * row + lane % 16;
+      column[row] = read[lane / 16 * 16 + place / kRows][place % kRows];
+    }
+    put(registers, lane, column);
+  }
 }
 
 // Each active lane reads the lane that `from` names. An inactive lane gives zero.
@@ -148,7 +168,7 @@ void add_packed_sum(Table& table, u32 opcode, const char* type, Access::Update u
 void add_lds(Table& table) {
   add_sized<i32, float>(table, 0, "32");
   add_sized<i64, double>(table, kWide, "64");
-  if (table.is_for(Target::kGfx942)) {
+  if (table.is_from(Target::kGfx942)) {
     add_packed_sum(table, 23, "f16", atomics::add_pairs<atomics::add_f16>);
     add_packed_sum(table, 24, "bf16", atomics::add_pairs<atomics::add_bf16>);
   }
@@ -179,6 +199,10 @@ void add_lds(Table& table) {
   read(91, "u16_d16_hi", 2, false, Part::kHighHalf);
   read(254, "b96", 12);
   read(255, "b128", 16);
+  if (table.is_from(Target::kGfx950)) {
+    table.add(Space::kDs, 226, "ds_read_b64_tr_b8", transposed<u8>, {Access::Kind::kLoad, 8});
+    table.add(Space::kDs, 227, "ds_read_b64_tr_b16", transposed<u16>, {Access::Kind::kLoad, 8});
+  }
 
   table.add(Space::kDs, 20, "ds_nop", [](Wave&, const Instruction&) {});
   table.add(Space::kDs, 61, "ds_swizzle_b32", swizzle);

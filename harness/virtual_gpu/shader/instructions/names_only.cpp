@@ -13,34 +13,23 @@ void add_run(Table& table, Space space, u32 opcode, const char* prefix,
   }
 }
 
-void name_gfx90a_only(Table& table) {
-  add_run(table, Space::kVop3, 448, "v_", {"mad_legacy_f32"});
-  add_run(table, Space::kVop3p, 64, "v_mfma_f32_",
-          {"32x32x1f32", "16x16x1f32", "4x4x1f32", nullptr, "32x32x2f32", "16x16x4f32", nullptr, nullptr,
-           "32x32x4f16", "16x16x4f16", "4x4x4f16", nullptr, "32x32x8f16", "16x16x16f16"});
-  add_run(table, Space::kVop3p, 80, "v_mfma_i32_",
-          {"32x32x4i8", "16x16x4i8", "4x4x4i8", nullptr, "32x32x8i8", "16x16x16i8"});
-  add_run(table, Space::kVop3p, 99, "v_mfma_f32_",
-          {"32x32x4bf16_1k", "16x16x4bf16_1k", "4x4x4bf16_1k", "32x32x8bf16_1k", "16x16x16bf16_1k",
-           "32x32x2bf16", "16x16x2bf16", nullptr, "4x4x2bf16", "32x32x4bf16", "16x16x8bf16"});
-  add_run(table, Space::kVop3p, 110, "v_mfma_f64_", {"16x16x4f64", "4x4x4f64"});
+void name_from_gfx942(Table& table) {
+  add_run(table, Space::kVop3, 676, "v_cvt_sr_", {"fp8_f32", "bf8_f32"});
+  add_run(table, Space::kGlobal, 38, "global_load_lds_", {"ubyte", "sbyte", "ushort", "sshort", "dword"});
 }
 
-void name_gfx942_only(Table& table) {
-  add_run(table, Space::kVop3, 676, "v_cvt_sr_", {"fp8_f32", "bf8_f32"});
-  add_run(table, Space::kVop3p, 62, "v_mfma_f32_",
-          {"16x16x8_xf32", "32x32x4_xf32", "32x32x1_2b_f32", "16x16x1_4b_f32", "4x4x1_16b_f32", nullptr,
-           "32x32x2_f32", "16x16x4_f32", nullptr, nullptr, "32x32x4_2b_f16", "16x16x4_4b_f16",
-           "4x4x4_16b_f16", nullptr, "32x32x8_f16", "16x16x16_f16"});
-  add_run(table, Space::kVop3p, 80, "v_mfma_i32_",
-          {"32x32x4_2b_i8", "16x16x4_4b_i8", "4x4x4_16b_i8", nullptr, nullptr, nullptr, "32x32x16_i8",
-           "16x16x32_i8"});
-  add_run(table, Space::kVop3p, 93, "v_mfma_f32_",
-          {"32x32x4_2b_bf16", "16x16x4_4b_bf16", "4x4x4_16b_bf16", "32x32x8_bf16", "16x16x16_bf16"});
-  add_run(table, Space::kVop3p, 110, "v_mfma_f64_", {"16x16x4_f64", "4x4x4_4b_f64"});
-  add_run(table, Space::kVop3p, 112, "v_mfma_f32_16x16x32_", {"bf8_bf8", "bf8_fp8", "fp8_bf8", "fp8_fp8"});
-  add_run(table, Space::kVop3p, 116, "v_mfma_f32_32x32x16_", {"bf8_bf8", "bf8_fp8", "fp8_bf8", "fp8_fp8"});
-  add_run(table, Space::kGlobal, 38, "global_load_lds_", {"ubyte", "sbyte", "ushort", "sshort", "dword"});
+void name_from_gfx950(Table& table) {
+  add_run(table, Space::kVop3, vop1(88), "v_", {"prng_b32"});
+  add_run(table, Space::kVop3, 565, "v_cvt_scalef32_",
+          {"pk_fp8_f32",  "pk_bf8_f32",    "sr_fp8_f32",     "sr_bf8_f32",    "pk_f32_fp8",  "pk_f32_bf8",
+           "f32_fp8",     "f32_bf8",       "pk_fp4_f32",     "sr_pk_fp4_f32", "pk_f32_fp4",  "pk_fp8_f16",
+           "pk_bf8_f16",  "sr_fp8_f16",    "sr_bf8_f16",     "pk_fp8_bf16",   "pk_bf8_bf16", "sr_fp8_bf16",
+           "sr_bf8_bf16", "pk_f16_fp8",    "pk_f16_bf8",     "f16_fp8",       "f16_bf8",     "pk_fp4_f16",
+           "pk_fp4_bf16", "sr_pk_fp4_f16", "sr_pk_fp4_bf16", "pk_f16_fp4",    "pk_bf16_fp4"});
+  add_run(table, Space::kVop3, 617, "v_cvt_scalef32_", {"pk_bf16_fp8", "pk_bf16_bf8"});
+  add_run(table, Space::kVop3, 678, "v_cvt_sr_", {"f16_f32", "bf16_f32"});
+  add_run(table, Space::kDs, 224, "ds_read_", {"b64_tr_b4", "b96_tr_b6"});
+  add_run(table, Space::kGlobal, 125, "global_load_lds_", {"dwordx4", "dwordx3"});
 }
 
 }  // namespace
@@ -57,7 +46,9 @@ void add_names_only(Table& table) {
   add_run(table, Space::kVop3, 474, "v_", {"sad_hi_u8", nullptr, nullptr, "cvt_pk_u8_f32"});
   add_run(table, Space::kVop3, 484, "v_", {"msad_u8", "qsad_pk_u16_u8", "mqsad_pk_u16_u8", "mqsad_u32_u8"});
   add_run(table, Space::kVop3, 660, "v_cvt_pknorm_", {"i16_f32", "u16_f32"});
-  (table.is_for(Target::kGfx942) ? name_gfx942_only : name_gfx90a_only)(table);
+  if (table.is_for(Target::kGfx90a)) add_run(table, Space::kVop3, 448, "v_", {"mad_legacy_f32"});
+  if (table.is_from(Target::kGfx942)) name_from_gfx942(table);
+  if (table.is_from(Target::kGfx950)) name_from_gfx950(table);
   add_run(table, Space::kDs, 153, "ds_gws_", {"init", "sema_v", "sema_br", "sema_p", "barrier"});
   add_run(table, Space::kDs, 189, "ds_", {"consume", "append"});
   add_run(table, Space::kMubuf, 0, "buffer_load_format_", {"x", "xy", "xyz", "xyzw"});

@@ -25,11 +25,10 @@ T product(T a, T b) {
   return T(double(a) * double(b));
 }
 
-template <class T>
-T fused(T a, T b, T c) {
-  if constexpr (std::is_same_v<T, float>) return std::fma(a, b, c);
-  return T(std::fma(double(a), double(b), double(c)));
-}
+constexpr auto kFusedSingle = [](float a, float b, float c) { return std::fma(a, b, c); };
+constexpr auto kFusedDouble = [](double a, double b, double c) { return std::fma(a, b, c); };
+
+Half fused_halves(Half a, Half b, Half c) { return std::fma(double(a), double(b), double(c)); }
 
 // v_mad and v_mac round the product, and flush it if it is denormal.
 template <class T>
@@ -61,6 +60,12 @@ float dot_product(u32 a, u32 b, float c) {
   return float(term(0) + term(16) + c);
 }
 
+// IEEE 754's minimum and maximum of 2019, in which a NaN wins.
+template <class T, T (*kChoose)(T, T, T)>
+T unless_nan(T a, T b, T c) {
+  return std::isnan(double(a)) || std::isunordered(double(b), double(c)) ? T(NAN) : kChoose(a, b, c);
+}
+
 // The VOP1 opcodes of the one-source functions that every type has.
 struct UnaryOpcodes {
   u32 trunc, ceil, rndne, floor, fract, rcp, rsq, sqrt;
@@ -89,8 +94,8 @@ void add_single(VectorFamily& v, VectorFamily& packed) {
   v.add(vop2(10), "v_min_f32", minimum<float>);
   v.add(vop2(11), "v_max_f32", maximum<float>);
   add_three_way<float>(v, 464, "f32");
-  v.add(vop2(59), "v_fmac_f32", fused<float>, kAccumulates);
-  v.add(459, "v_fma_f32", fused<float>);
+  v.add_hot(vop2(59), "v_fmac_f32", kFusedSingle, kAccumulates);
+  v.add_hot(459, "v_fma_f32", kFusedSingle);
   v.add(648, "v_ldexp_f32", [](float a, i32 b) { return std::ldexp(a, b); });
 
   add_unary<float>(v, "f32", {28, 29, 30, 31, 27, 34, 36, 39}, kFlushesDenormals);
@@ -100,7 +105,7 @@ void add_single(VectorFamily& v, VectorFamily& packed) {
   v.add(vop1(41), "v_sin_f32", [](float a) { return float(sine(a)); });
   v.add(vop1(42), "v_cos_f32", [](float a) { return float(cosine(a)); });
 
-  packed.add(48, "v_pk_fma_f32", fused<float>, kPacked);
+  packed.add_hot(48, "v_pk_fma_f32", kFusedSingle, kPacked);
   packed.add_hot(49, "v_pk_mul_f32", kProduct, kPacked);
   packed.add_hot(50, "v_pk_add_f32", kSum, kPacked);
 }
@@ -111,8 +116,8 @@ void add_double(VectorFamily& v) {
   v.add(642, "v_min_f64", minimum<double>);
   v.add(643, "v_max_f64", maximum<double>);
   v.add(644, "v_ldexp_f64", [](double a, i32 b) { return std::ldexp(a, b); });
-  v.add(460, "v_fma_f64", fused<double>);
-  v.add(vop2(4), "v_fmac_f64", fused<double>, kAccumulates);
+  v.add_hot(460, "v_fma_f64", kFusedDouble);
+  v.add_hot(vop2(4), "v_fmac_f64", kFusedDouble, kAccumulates);
   add_unary<double>(v, "f64", {23, 24, 25, 26, 50, 37, 38, 40});
 }
 
@@ -128,9 +133,9 @@ void add_half(VectorFamily& v, VectorFamily& packed) {
   v.add(vop2(46), "v_min_f16", minimum<Half>);
   v.add(vop2(51), "v_ldexp_f16", [](Half a, i16 b) { return Half(std::ldexp(double(a), b)); });
   v.add(490, "v_mad_legacy_f16", unfused<Half>, kFlushesDenormals);
-  v.add(494, "v_fma_legacy_f16", fused<Half>);
+  v.add(494, "v_fma_legacy_f16", fused_halves);
   v.add(515, "v_mad_f16", unfused<Half>, kSelectsHalves | kFlushesDenormals);
-  v.add(518, "v_fma_f16", fused<Half>, kSelectsHalves);
+  v.add(518, "v_fma_f16", fused_halves, kSelectsHalves);
   add_three_way<Half>(v, 500, "f16", kSelectsHalves);
 
   add_unary<Half>(v, "f16", {70, 69, 71, 68, 72, 61, 63, 62});
@@ -139,18 +144,18 @@ void add_half(VectorFamily& v, VectorFamily& packed) {
   v.add(vop1(73), "v_sin_f16", [](Half a) { return Half(sine(a)); });
   v.add(vop1(74), "v_cos_f16", [](Half a) { return Half(cosine(a)); });
 
-  packed.add(14, "v_pk_fma_f16", fused<Half>, kPacked);
+  packed.add(14, "v_pk_fma_f16", fused_halves, kPacked);
   packed.add(15, "v_pk_add_f16", sum<Half>, kPacked);
   packed.add(16, "v_pk_mul_f16", product<Half>, kPacked);
   packed.add(17, "v_pk_min_f16", minimum<Half>, kPacked);
   packed.add(18, "v_pk_max_f16", maximum<Half>, kPacked);
 
   constexpr auto kFusedToHalf = [](float a, float b, float c) { return Half(std::fma(a, b, c)); };
-  packed.add(32, "v_fma_mix_f32", fused<float>, kMixedPrecision);
+  packed.add_hot(32, "v_fma_mix_f32", kFusedSingle, kMixedPrecision);
   packed.add(33, "v_fma_mixlo_f16", kFusedToHalf, kMixedPrecision);
   packed.add(34, "v_fma_mixhi_f16", kFusedToHalf, kMixedPrecision | kWritesHighHalf);
-  packed.add(35, "v_dot2_f32_f16", dot_product, kFlushesDenormals);
-  v.add(vop2(55), "v_dot2c_f32_f16", dot_product, kAccumulates | kFlushesDenormals);
+  packed.add(35, "v_dot2_f32_f16", dot_product, kFlushesDenormals | kTakesNoFloatConstant);
+  v.add(vop2(55), "v_dot2c_f32_f16", dot_product, kAccumulates | kFlushesDenormals | kTakesNoFloatConstant);
 }
 
 }  // namespace
@@ -161,9 +166,15 @@ void add_vector_float(Table& table) {
   add_single(v, packed);
   add_double(v);
   add_half(v, packed);
-  if (table.is_for(Target::kGfx942)) {
-    v.add(vop2(23), "v_fmamk_f32", fused<float>, kLiteralSecond);
-    v.add(vop2(24), "v_fmaak_f32", fused<float>, kLiteralThird);
+  if (table.is_from(Target::kGfx950)) {
+    v.add(680, "v_minimum3_f32", unless_nan<float, minimum3<float>>);
+    v.add(681, "v_maximum3_f32", unless_nan<float, maximum3<float>>);
+    packed.add(27, "v_pk_minimum3_f16", unless_nan<Half, minimum3<Half>>, kPacked);
+    packed.add(28, "v_pk_maximum3_f16", unless_nan<Half, maximum3<Half>>, kPacked);
+  }
+  if (table.is_from(Target::kGfx942)) {
+    v.add_hot(vop2(23), "v_fmamk_f32", kFusedSingle, kLiteralSecond);
+    v.add_hot(vop2(24), "v_fmaak_f32", kFusedSingle, kLiteralThird);
   } else {
     v.add(vop2(22), "v_mac_f32", unfused<float>, kAccumulates | kFlushesDenormals);
     v.add(vop2(23), "v_madmk_f32", unfused<float>, kLiteralSecond | kFlushesDenormals);

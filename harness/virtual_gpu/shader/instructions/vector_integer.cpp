@@ -77,6 +77,20 @@ Exact<T> dot_product(T a, T b, T c) {
   return {sum};
 }
 
+// In each position, the bits of a, b and c form the number of the bit of `truths` that is the result.
+u32 look_up_bits(u32 a, u32 b, u32 c, u32 truths) {
+  u32 result = 0;
+  for (u32 row = 0; row < 8; ++row) {
+    if (bit(truths, row)) result |= (bit(row, 2) ? a : ~a) & (bit(row, 1) ? b : ~b) & (bit(row, 0) ? c : ~c);
+  }
+  return result;
+}
+
+template <class Byte>
+u16 shift_into_bytes(i32 a, i32 b, u32 amount) {
+  return u16(u8(saturate<Byte>(a >> amount % 32)) | u8(saturate<Byte>(b >> amount % 32)) << 8);
+}
+
 void add_sums(VectorFamily& v) {
   v.add_hot(vop2(25), "v_add_co_u32", [](u32 a, u32 b) { return add_with_carry(a, b, false); });
   v.add_hot(vop2(26), "v_sub_co_u32", [](u32 a, u32 b) { return subtract_with_borrow(a, b, false); });
@@ -176,9 +190,18 @@ void add_vector_integer(Table& table) {
   v.add(vop2(15), "v_max_u32", maximum<u32>);
   add_three_way<i32>(v, 465, "i32");
   add_three_way<u32>(v, 466, "u32");
-  if (table.is_for(Target::kGfx942)) {
+  if (table.is_from(Target::kGfx942)) {
     v.add_hot(vop1(56), "v_mov_b64", [](Words a) { return a; });
     v.add_hot(520, "v_lshl_add_u64", [](Words a, u32 b, Words c) { return shift_and_add(a, b, c); });
+  }
+  if (table.is_from(Target::kGfx950)) {
+    v.add(
+        563, "v_bitop3_b16",
+        [](u16 a, u16 b, u16 c, u32 truths) { return u16(look_up_bits(a, b, c, truths)); },
+        kHasTruthTable | kSelectsHalves);
+    v.add(564, "v_bitop3_b32", look_up_bits, kHasTruthTable);
+    v.add(613, "v_ashr_pk_i8_i32", shift_into_bytes<i8>, kSelectsHalves);
+    v.add(614, "v_ashr_pk_u8_i32", shift_into_bytes<u8>, kSelectsHalves);
   }
 }
 

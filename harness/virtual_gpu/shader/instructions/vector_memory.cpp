@@ -69,10 +69,10 @@ void flat(Wave& wave, const Instruction& in) {
 
 void scratch(Wave& wave, const Instruction& in) {
   const bool has_base = in.field(54, 48) != kNoScalarAddress;
-  // gfx90a adds a scalar or a vector register. gfx942 adds either, both or neither, and bit 13 tells.
-  const bool is_gfx942 = in.target == Target::kGfx942;
-  refuse_lds(!is_gfx942 && in.flag(13));
-  const bool has_vector = is_gfx942 ? in.flag(13) : !has_base;
+  // gfx90a adds a scalar or a vector register. Later ones add either, both or neither, and bit 13 tells.
+  const bool is_gfx90a = in.target == Target::kGfx90a;
+  refuse_lds(is_gfx90a && in.flag(13));
+  const bool has_vector = is_gfx90a ? !has_base : in.flag(13);
   const u32 offset = u32(sign_extend(in.field(12, 0), 13)) + (has_base ? wave.sgprs[in.field(54, 48)] : 0);
   Transfer transfer;
   for (u32 lane = 0; lane < kLanes; ++lane) {
@@ -162,10 +162,9 @@ void add_moves_and_atomics(Table& table, Space space, const char* prefix, Handle
   using namespace atomics;
   add_moves(table, space, prefix, execute);
   add_integer_atomics(table, space, 64, prefix, execute);
-  const bool is_gfx942 = table.is_for(Target::kGfx942);
-  if (is_gfx942 && space != Space::kMubuf)
+  if (table.is_from(space == Space::kMubuf ? Target::kGfx950 : Target::kGfx942))
     table.add(space, 82, {prefix, "atomic_pk_add_bf16"}, execute, access(4, add_pairs<add_bf16>));
-  if (is_gfx942 || space != Space::kFlat) {
+  if (table.is_from(Target::kGfx942) || space != Space::kFlat) {
     table.add(space, 77, {prefix, "atomic_add_f32"}, execute, access(4, add_float<float>));
     table.add(space, 78, {prefix, "atomic_pk_add_f16"}, execute, access(4, add_pairs<add_f16>));
   }
@@ -207,12 +206,12 @@ void atomics::add_integer_atomics(Table& table, Space space, u32 first, const ch
 }
 
 void add_vector_memory(Table& table) {
-  add_moves_and_atomics(table, Space::kFlat, "flat_", fastest_on_integers<flat>());
-  add_moves_and_atomics(table, Space::kGlobal, "global_", fastest_on_integers<global>());
+  add_moves_and_atomics(table, Space::kFlat, "flat_", widest<flat>());
+  add_moves_and_atomics(table, Space::kGlobal, "global_", widest<global>());
   add_moves_and_atomics(table, Space::kMubuf, "buffer_", buffer);
   add_moves(table, Space::kScratch, "scratch_", scratch);
   table.add(Space::kMubuf, 40, "buffer_wbl2", fence);
-  if (table.is_for(Target::kGfx942)) return table.add(Space::kMubuf, 41, "buffer_inv", fence);
+  if (table.is_from(Target::kGfx942)) return table.add(Space::kMubuf, 41, "buffer_inv", fence);
   table.add(Space::kMubuf, 41, "buffer_invl2", fence);
   table.add(Space::kMubuf, 62, "buffer_wbinvl1", fence);
   table.add(Space::kMubuf, 63, "buffer_wbinvl1_vol", fence);
