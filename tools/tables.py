@@ -20,7 +20,8 @@ from hip_regress._results.stacks import departures
 from hip_regress._runtimes.pinned import origin_of
 from hip_regress._words import DeviceKind
 
-_DEPARTURES = {"mi300x": "MI300X", "mainline": "mainline driver"}
+_OTHER_MODELS = {"mi300x": "MI300X", "mi355x": "MI355X"}
+_DEPARTURES = _OTHER_MODELS | {"mainline": "mainline driver"}
 _BUILT = "†"
 _STAGES = {"branch-point": "branch", "nightly": "nightly"}
 
@@ -87,8 +88,8 @@ def releases_table(catalogue: Catalogue) -> str:
 
 
 def by_result(entries: Iterable[Entry], here: Path) -> str:
-    """Each ID's results, with the releases that gave them. The MI300X is named only where it differs."""
-    usual, mi300x = by_release(), by_release(["mi300x"])
+    """Each ID's results, with the releases that gave them. Another model is named only where it differs."""
+    usual, others = by_release(), {name: by_release([model]) for model, name in _OTHER_MODELS.items()}
 
     def results(entry: Entry) -> str:
         found: dict[str, list[str]] = {}
@@ -97,9 +98,10 @@ def by_result(entries: Iterable[Entry], here: Path) -> str:
             for mode, words in modes.items():
                 name = heading if len(set(modes.values())) == 1 else f"{heading} with {mode}"
                 found[words] = list(dict.fromkeys([*found.get(words, ()), name]))
-            for record in mi300x.get(heading, ()):
-                if (words := _words(entry, record)) != modes.get(record.traits.ipc_mode):
-                    found.setdefault(words, []).append(f"{heading} on the MI300X")
+            for model, columns in others.items():
+                for record in columns.get(heading, ()):
+                    if (words := _words(entry, record)) != modes.get(record.traits.ipc_mode):
+                        found.setdefault(words, []).append(f"{heading} on the {model}")
         if len(found) == 1:
             return f"{found.popitem()[0]}: all"
         return "<br>".join(f"{words}: {', '.join(names)}" for words, names in found.items())

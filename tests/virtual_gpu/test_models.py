@@ -6,7 +6,7 @@ import pytest
 
 XGMI_QUEUE, QUEUE_ON_ENGINE = 3, 4
 ENGINE, DEVICE, BIOS = 0x02, 0x16, 0x1B
-MI210, MI300X = {"model": "mi210"}, {"model": "mi300x"}
+MI210, MI300X, MI355X = {"model": "mi210"}, {"model": "mi300x"}, {"model": "mi355x"}
 
 
 def properties(client, path):
@@ -16,7 +16,7 @@ def properties(client, path):
 
 @pytest.mark.parametrize(
     ("config", "device", "units", "compute_version"),
-    [(MI210, 0x740F, 104, 0x090402), (MI300X, 0x74A1, 304, 0x090403)],
+    [(MI210, 0x740F, 104, 0x090402), (MI300X, 0x74A1, 304, 0x090403), (MI355X, 0x75A3, 256, 0x090500)],
     indirect=["config"],
 )
 def test_the_ioctls_and_the_topology_describe_the_same_gpu(client, device, units, compute_version):

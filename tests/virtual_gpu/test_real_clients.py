@@ -23,6 +23,11 @@ from hip import hip
 assert hip.hipMemset(hip.hipMalloc(3 << 30)[1], 0, 4096)[0] == 0
 input("ready")
 """
+DESCRIBE = """
+from hip import hip
+gpu = hip.hipGetDeviceProperties(0)[1]
+print(gpu.gcnArchName, gpu.multiProcessorCount, gpu.sharedMemPerBlock, gpu.totalGlobalMem)
+"""
 LOAD_CODE = """
 import sys
 from hip import hip, hiprtc
@@ -34,7 +39,9 @@ print(int(hip.hipModuleLoadData(code)[0]))
 """
 
 
-@pytest.mark.parametrize(("model", "vram", "xgmi_queues"), [("mi210", 64, 0), ("mi300x", 192, 7)])
+@pytest.mark.parametrize(
+    ("model", "vram", "xgmi_queues"), [("mi210", 64, 0), ("mi300x", 192, 7), ("mi355x", 288, 7)]
+)
 def test_eight_gpus_copy_to_their_peers(hip_regress, model, vram, xgmi_queues):
     program = [sys.executable, Path(__file__).with_name("peer_copies.py")]
     options = ["--runtime", "7.2.4", "--model", model, "--gpus", 8]
@@ -43,7 +50,7 @@ def test_eight_gpus_copy_to_their_peers(hip_regress, model, vram, xgmi_queues):
     expected = {"gpus": 8, "arrived": True, "vram": vram * GiB, "xgmi_queues": xgmi_queues}
     assert json.loads(done.stdout.splitlines()[-1]) == expected
     # Zero means that kernel arguments are in host memory.
-    assert (re.search(r"dev kernel arg wa = (\d)", done.stderr)[1] != "0") == (model == "mi300x")
+    assert (re.search(r"dev kernel arg wa = (\d)", done.stderr)[1] != "0") == (model != "mi210")
 
 
 @pytest.mark.parametrize(
@@ -57,6 +64,26 @@ def test_eight_gpus_copy_to_their_peers(hip_regress, model, vram, xgmi_queues):
 def test_code_loads_if_it_was_built_for_sram_ecc(hip_regress, model, target, loads):
     done = hip_regress("exec", "--model", model, "--", sys.executable, "-c", LOAD_CODE, target)
     assert (int(done.stdout) == 0) == loads, done.stderr
+
+
+def test_the_mi355x_gets_a_release_that_knows_it(hip_regress):
+    done = hip_regress("exec", "--model", "mi355x", "--", sys.executable, "-c", DESCRIBE)
+    assert done.stdout.split() == ["gfx950:sramecc+:xnack-", "256", str(160 << 10), str(288 * GiB)], (
+        done.stderr
+    )
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["exec", "--runtime", "6.4.3", "--model", "mi355x", "--", "true"],
+        ["run", "IPC-001", "--device", "virtual", "--runtime", "6.4.3", "--model", "mi355x"],
+        ["diff", "6.4.3", "7.2.4", "--model", "mi355x"],
+    ],
+    ids=lambda command: command[0],
+)
+def test_a_release_that_does_not_know_the_gpu_is_refused(hip_regress, command):
+    assert "ROCm 6.4.3 does not know gfx950, which came with 7.0.0" in hip_regress(*command).refusal()
 
 
 def test_a_run_keeps_its_model_and_driver(hip_regress):

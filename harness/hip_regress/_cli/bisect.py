@@ -29,6 +29,7 @@ from hip_regress._release import Release
 from hip_regress._reports.screen import say
 from hip_regress._results.folder import check_unused, hold
 from hip_regress._results.stacks import is_virtual
+from hip_regress._runtimes.targets import pinned_for
 from hip_regress._session.options import STACK_OPTIONS, Options, positive_count
 from hip_regress._session.stack import injected
 from hip_regress._verdicts.observation import Observed
@@ -172,7 +173,7 @@ def _for_git(entry: Entry, options: Options, arguments: argparse.Namespace) -> i
 def _points(specs: list[str], options: Options) -> list[_Point]:
     """By release; builds of one release keep the order given."""
     if not specs:
-        specs = list(_runtimes.PINNED)
+        specs = pinned_for(options.stack.device.config.description.target)
         with contextlib.suppress(HipRegressError):
             specs.append(str(_runtimes.find_system(options.rocm_version).root))
     points = []

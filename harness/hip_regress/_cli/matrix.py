@@ -19,6 +19,7 @@ from hip_regress._results.model import Run
 from hip_regress._results.nights import read_night
 from hip_regress._results.stacks import folder_name
 from hip_regress._runtimes import LATEST, PINNED
+from hip_regress._runtimes.targets import pinned_for
 from hip_regress._session.options import Options
 from hip_regress._session.stack import open_stack
 from hip_regress._verdicts.verdict import Outcome
@@ -65,7 +66,8 @@ def execute(arguments: argparse.Namespace) -> int:
     with folder.hold(out):
         if folder.runs_in(out) and (not options.resume or (out / folder.RESULTS).exists()):
             raise UsageError(f"--out {out} already holds a run; choose a new folder, or --resume its matrix")
-        stacks = dict(_stacks(options, runtimes or list(PINNED), arguments.modes or IPC_MODES))
+        runtimes = runtimes or pinned_for(options.stack.device.config.description.target)
+        stacks = dict(_stacks(options, runtimes, arguments.modes or IPC_MODES))
         if not stacks:
             raise UsageError("none of these runtimes has that --ipc-mode; leave it out")
         for number, (name, chosen) in enumerate(stacks.items(), 1):

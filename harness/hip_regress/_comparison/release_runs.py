@@ -18,6 +18,7 @@ from hip_regress._results.folder import runs_in
 from hip_regress._results.model import CaseResult, Environment, Run
 from hip_regress._results.nights import Basis, Column, Night, read_night
 from hip_regress._results.workloads import judge_workloads, unjudged
+from hip_regress._runtimes.targets import check_knows
 from hip_regress._words import IPC_MODE_VARIABLE, DeviceKind, Driver, IpcMode
 
 _FIRST_WITH_DMABUF = Release(6, 3)
@@ -71,6 +72,7 @@ def _stack(release: Release, like: Environment, chosen: Environment) -> Environm
     target = str(like.get("target")).partition(":")[0]
     same_gpu = (name for name, model in MODELS.items() if model.target == target)
     model = chosen.get("model") or next(same_gpu, VirtualConfig.model)
+    check_knows(release, MODELS[model].target)
     driver = Driver.MAINLINE if like.get("driver") == Driver.MAINLINE else Driver.DKMS
     was_set = IPC_MODE_VARIABLE in (like.get("variables") or {}) and release >= _FIRST_WITH_DMABUF
     mode = chosen.get("ipc_mode") or (was_set and like.get("ipc_mode")) or default_ipc_mode(release)

@@ -10,6 +10,7 @@ from hip_regress._catalogue.variants import Variant
 from hip_regress._catalogue.wording import describe_fix, describe_range, describe_sightings
 from hip_regress._devices.virtual.config import MODELS
 from hip_regress._export.text import comment
+from hip_regress._runtimes.targets import FIRST_RELEASES
 from hip_regress._words import IPC_MODE_VARIABLE, IpcMode
 
 
@@ -23,8 +24,10 @@ class Features(NamedTuple):
 
 def header(entry: Entry, variant: Variant, features: Features) -> list[str]:
     file = entry.id.lower().replace("-", "_")
-    # Left alone, hipcc builds for the GPU that it sees, and for gfx906 if it sees none.
-    targets = f" --offload-arch={','.join(model.target for model in MODELS.values())}"
+    # Left alone, hipcc builds for the GPU that it sees, and for gfx906 if it sees none. An old hipcc would
+    # refuse a later target.
+    known = (model.target for model in MODELS.values() if model.target not in FIRST_RELEASES)
+    targets = f" --offload-arch={','.join(known)}"
     rocr = " -lhsa-runtime64" if features.uses_rocr else ""
     commands = [
         f"hipcc -std=c++17 -pthread{targets if features.has_kernel else ''} {file}.cpp -o {file}{rocr}"

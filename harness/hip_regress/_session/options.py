@@ -56,7 +56,9 @@ class Options:
         "auto takes an AMD GPU if there is one, else virtual",
         choices=("auto", "amd", "virtual", "cuda"),
     )
-    model: str | None = _option(None, "the virtual GPU's model (default: mi210)", choices=("mi210", "mi300x"))
+    model: str | None = _option(
+        None, "the virtual GPU's model (default: mi210)", choices=("mi210", "mi300x", "mi355x")
+    )
     driver: str | None = _option(
         None,
         "the virtual GPU's driver (default: amdgpu-dkms); mainline has no legacy IPC",

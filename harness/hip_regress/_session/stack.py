@@ -24,6 +24,7 @@ from hip_regress._processes.workspace import Workspace
 from hip_regress._release import Release
 from hip_regress._runtimes.libraries import build_of
 from hip_regress._runtimes.mixing import check_complete, check_pairing
+from hip_regress._runtimes.targets import check_knows, pinned_for
 from hip_regress._session.session import Session
 from hip_regress._session.testbed import Testbed
 from hip_regress._units import MiB
@@ -57,7 +58,12 @@ def find_runtime(kind: DeviceKind, options: StackOptions) -> _runtimes.Runtime |
         return None
     if options.runtime is None and kind == DeviceKind.AMD:
         return _runtimes.find_system(options.rocm_version)
-    return _runtimes.resolve(options.runtime or _runtimes.DEFAULT, options.rocm_version)
+    target = options.device.config.description.target
+    default = _runtimes.DEFAULT if _runtimes.DEFAULT in pinned_for(target) else _runtimes.LATEST
+    runtime = _runtimes.resolve(options.runtime or default, options.rocm_version)
+    if runtime.release:
+        check_knows(runtime.release, target)
+    return runtime
 
 
 def runtime_environment(runtime: _runtimes.Runtime | None, options: StackOptions) -> dict[str, str]:

@@ -72,6 +72,7 @@ Config Config::read(const std::string& folder) {
   take("free_delay_ns", config.free_delay_ns);
   take("device_id", config.model.device_id);
   take("pci_revision", config.model.pci_revision);
+  take("chip_revision", config.model.chip_revision);
   take("external_revision", config.model.external_revision);
   take("pcie_generation", config.model.pcie_generation);
   take("dies", config.model.dies);

@@ -22,7 +22,7 @@ struct Card {
 
 // The figures of `Model` in hip_regress/_devices/virtual/config.py that the driver's answers need.
 struct Model {
-  std::uint32_t device_id, pci_revision, external_revision, pcie_generation;
+  std::uint32_t device_id, pci_revision, chip_revision, external_revision, pcie_generation;
   std::uint32_t dies, shader_engines, compute_units, engine_mhz, memory_mhz, memory_width;
   std::uint32_t compute_version, sdma_version, sdma_engines, xgmi_sdma_engines;
 };

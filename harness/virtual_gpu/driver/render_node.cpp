@@ -41,7 +41,7 @@ void put(drm::Text& text, std::string_view value) {
 drm::DeviceInfo device_info(const Model& model) {
   drm::DeviceInfo device{};
   device.device_id = model.device_id;
-  device.chip_revision = 1;
+  device.chip_revision = model.chip_revision;
   device.external_revision = model.external_revision;
   device.pci_revision = model.pci_revision;
   device.family = 141;

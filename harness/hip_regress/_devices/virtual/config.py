@@ -1,7 +1,7 @@
 """What a case's virtual GPUs are: their model, number and driver. The library reads these figures too."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hip_regress._errors import UnsupportedError, UsageError
 from hip_regress._units import GiB, MiB, format_bytes
@@ -18,6 +18,7 @@ class Model:
     subsystem_id: int
     pci_class: int
     pci_revision: int
+    chip_revision: int
     external_revision: int
     pcie_generation: int
     # A die (AMD's XCC) has shader engines, and each of those has room for `units_per_engine` compute units.
@@ -36,6 +37,7 @@ class Model:
     firmware: int
     sdma_firmware: int
     sdma_engines: int
+    lds_kib: int = 64
     xgmi_sdma_engines: int = 0
     # If peers are joined by xGMI: the SDMA engine that is wired to the link from each socket to each other.
     xgmi_wiring: tuple[tuple[int, ...], ...] = ()
@@ -56,6 +58,7 @@ MODELS = {
         subsystem_id=0x0C34,
         pci_class=0x038000,
         pci_revision=2,
+        chip_revision=1,
         external_revision=0x3D,
         pcie_generation=4,
         dies=1,
@@ -82,6 +85,7 @@ MODELS = {
         subsystem_id=0x74A1,
         pci_class=0x120000,
         pci_revision=0,
+        chip_revision=1,
         external_revision=0x47,
         pcie_generation=5,
         dies=8,
@@ -112,6 +116,26 @@ MODELS = {
         ),
     ),
 }
+# The driver runs this chip with the MI300X's code, and so wires its board in the same way.
+MODELS["mi355x"] = replace(
+    MODELS["mi300x"],
+    name="AMD Instinct MI355X",
+    gfx_target_version=90500,
+    vram=288 * GiB,
+    device_id=0x75A3,
+    subsystem_id=0x75A3,
+    chip_revision=0,
+    external_revision=0x50,
+    units_per_engine=9,
+    compute_units=256,
+    engine_mhz=2400,
+    memory_mhz=2000,
+    compute_version=0x090500,
+    sdma_version=0x040404,
+    firmware=38,
+    sdma_firmware=12,
+    lds_kib=160,
+)
 DEFAULT_MODEL = "mi210"
 
 
@@ -155,7 +179,7 @@ class VirtualConfig:
 
     def __post_init__(self) -> None:
         if self.model not in MODELS:
-            raise UsageError(f"the virtual GPU's model is {' or '.join(MODELS)}, not {self.model}")
+            raise UsageError(f"the virtual GPU's model is one of {', '.join(MODELS)}, not {self.model}")
         object.__setattr__(self, "vram", self.vram or self.description.vram)
         if not 1 <= self.gpus <= MAX_GPUS:
             raise UnsupportedError(f"there can be 1 to {MAX_GPUS} virtual GPUs, not {self.gpus}")

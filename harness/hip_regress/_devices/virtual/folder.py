@@ -10,7 +10,8 @@ from hip_regress._devices.virtual.config import DKMS_VERSION, Card, Model, Virtu
 from hip_regress._words import Driver
 
 _VENDOR = 0x1002
-_DOORBELLS_V2, _ASIC_REVISION_1, _SRAM_ECC, _DEBUG_FIRMWARE = 2 << 12, 1 << 22, 1 << 26, 1 << 29
+_DOORBELLS_V2, _SRAM_ECC, _DEBUG_FIRMWARE = 2 << 12, 1 << 26, 1 << 29
+_CHIP_REVISION_SHIFT = 22
 _DATA_CACHE_OF_A_GPU = 9
 _FIRST_SIMD = 0x80001000
 _PCIE, _XGMI = 2, 11
@@ -145,7 +146,7 @@ def _gpu_properties(model: Model, card: Card) -> _Properties:
         "simd_count": model.compute_units * 4,
         "simd_id_base": _FIRST_SIMD,
         "max_waves_per_simd": 8,
-        "lds_size_in_kb": 64,
+        "lds_size_in_kb": model.lds_kib,
         "wave_front_size": 64,
         "array_count": model.dies * model.shader_engines,
         "simd_arrays_per_engine": 1,
@@ -165,7 +166,10 @@ def _gpu_properties(model: Model, card: Card) -> _Properties:
         "num_cp_queues": 24,
         "max_engine_clk_fcompute": model.engine_mhz,
         "fw_version": model.firmware,
-        "capability": _DOORBELLS_V2 | _ASIC_REVISION_1 | _SRAM_ECC | _DEBUG_FIRMWARE,
+        "capability": _DOORBELLS_V2
+        | model.chip_revision << _CHIP_REVISION_SHIFT
+        | _SRAM_ECC
+        | _DEBUG_FIRMWARE,
         "sdma_fw_version": model.sdma_firmware,
         "unique_id": card.gpu_id,
         "num_xcc": model.dies,
