@@ -23,7 +23,12 @@ BENCHMARKS = {
     "collect": plugin.collection,
     "log": diagnosis.huge_log,
 }
-ON_REQUEST = {"cuda": cuda.whole_catalogue, "diagnose": diagnosis.accuracy, "load": verdicts.same_under_load}
+ON_REQUEST = {
+    "million": following.million_calls,
+    "cuda": cuda.whole_catalogue,
+    "diagnose": diagnosis.accuracy,
+    "load": verdicts.same_under_load,
+}
 ALL = BENCHMARKS | ON_REQUEST
 
 if unknown := set(sys.argv[1:]) - set(ALL):

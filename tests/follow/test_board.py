@@ -106,3 +106,38 @@ def test_processes_in_other_pid_namespaces_have_our_numbers(follow):
     seen = follow("sh", "-c", '"$@"; "$@"', "sh", *unshare, sys.executable, "-c", script)
     assert [call.thread for call in seen.named("hipSetDevice")] == list(map(int, seen.output.split()))
     assert len({call.process for call in seen.calls}) == 2
+
+
+def test_a_library_with_much_storage_for_each_thread_loads_and_small_stacks_still_do(follow, tmp_path):
+    (tmp_path / "kv.c").write_text(
+        "#include <pthread.h>\n"
+        "__thread char storage[24000];\n"
+        "void* run(void* unused) { return storage; }\n"
+        "int main() {\n"
+        "  pthread_t thread; pthread_attr_t small;\n"
+        "  pthread_attr_init(&small), pthread_attr_setstacksize(&small, 48 << 10);\n"
+        "  return pthread_create(&thread, &small, run, 0) || pthread_join(thread, 0);\n"
+        "}\n"
+    )
+    build = "gcc -pthread -shared -fPIC -ftls-model=initial-exec kv.c -o kv.so && gcc ./kv.so"
+    subprocess.run(build, shell=True, cwd=tmp_path, check=True)
+    assert follow("./a.out").status == 0
+
+
+LEAKS_LATE = """
+from ctypes import *
+hip, buffer, small = CDLL("libamdhip64.so"), c_void_p(), c_void_p()
+hip.hipMalloc(byref(buffer), c_size_t(256 << 20))
+hip.hipIpcGetMemHandle((c_char * 64)(), buffer)
+for round in range(5000):
+    hip.hipMalloc(byref(small), c_size_t(4096))
+    hip.hipFree(small)
+hip.hipFree(buffer)
+hip.hipMalloc(byref(buffer), c_size_t(512 << 20))
+"""
+
+
+def test_a_leak_is_seen_right_after_a_hot_loop(hip_regress):
+    flags = ["--device", "virtual", "--runtime", "7.2.4", "--ipc-mode", "dmabuf"]
+    done = hip_regress("diagnose", *flags, "--", sys.executable, "-c", LEAKS_LATE)
+    assert "Leak: " in done.stdout and "after hipFree" in done.stdout, done.stdout

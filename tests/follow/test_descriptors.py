@@ -3,13 +3,16 @@
 import os
 import socket
 
+import pytest
+
 from hip_regress._calls.call import Call
 from hip_regress._follow.descriptors import Descriptors
 from hip_regress._state.state import State
 from hip_regress._state.verbs import apply
 
 
-def test_memory_is_held_until_the_last_descriptor_is_closed():
+@pytest.mark.parametrize("look", [Descriptors.look, Descriptors.glance])
+def test_memory_is_held_until_the_last_descriptor_is_closed(look):
     state, pid, descriptors = State(), os.getpid(), Descriptors(lambda _: "us")
 
     def held_after(calls):
@@ -23,13 +26,14 @@ def test_memory_is_held_until_the_last_descriptor_is_closed():
     held_after(descriptors.around(export, pid, [pid]))
     assert held_after([Call("hipMemRelease", "us", pid, {"handle": 8})]) == 4096
 
+    assert held_after(look(descriptors, [pid])) == 4096
     sender, receiver = socket.socketpair()
     with sender, receiver:
         socket.send_fds(sender, [b"x"], [exported])
         os.close(exported)
-        assert held_after(descriptors.look([pid])) == 4096
+        assert held_after(look(descriptors, [pid])) == 4096
         _, (received,), _, _ = socket.recv_fds(receiver, 1, 1)
-        assert held_after(descriptors.look([pid])) == 4096
+        assert held_after(look(descriptors, [pid])) == 4096
         os.close(received)
-        assert held_after(descriptors.look([pid])) == 0
+        assert held_after(look(descriptors, [pid])) == 0
     assert not descriptors

@@ -130,3 +130,22 @@ def test_whose_a_file_is():
     assert all(is_installed(Path(path)) for path in [*foreign, "/home/me/.cargo/registry/src/hip/lib.rs"])
     assert not any(is_installed(Path(path)) for path in ["/usr/src/app/kv.py", "/home/me/kv/lib/kv.c"])
     assert [may_be_own(Path("/a", name)) for name in ("librccl.so.1", "libhipkv.so")] == [False, True]
+
+
+RUST = """\
+#[link(name = "amdhip64")]
+extern "C" { fn hipMalloc(buffer: *mut usize, size: usize) -> i32; }
+fn main() {
+    let codes: Vec<i32> = (0..2).map(|_| unsafe { hipMalloc(&mut 0, 4) }).collect();
+    assert_eq!(codes, [0, 0]);
+}
+"""
+
+
+@pytest.mark.exhaustive
+@pytest.mark.skipif(not shutil.which("rustc"), reason="there is no rustc")
+@pytest.mark.parametrize("level", ["0", "3"])
+def test_rusts_lines_leave_its_standard_library_out(follow, tmp_path, level):
+    (tmp_path / "kv.rs").write_text(RUST)
+    seen = follow("sh", "-c", f"rustc -g -C opt-level={level} kv.rs && ./kv", runtime="6.4.3")
+    assert wheres(seen) == {(4, "kv.rs:4", "kv.rs:4")}

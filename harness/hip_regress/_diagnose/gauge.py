@@ -131,7 +131,7 @@ class Gauge:
         if header.took:
             header.took, self._mixed = 0, True
         self._catch_up()
-        for call in self._following.look_at_descriptors():
+        for call in self._following.glance_at_descriptors():
             self._take(call)
         before, readings = self._balances(), []
         for card in self._watched:

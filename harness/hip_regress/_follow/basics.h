@@ -24,6 +24,7 @@ struct {
   int (*flush)(FILE*);
   size_t (*write)(const void*, size_t, size_t, FILE*);
   pid_t (*fork)();
+  int (*set_stack_size)(pthread_attr_t*, size_t);
   char*** environment;
 } libc;
 
@@ -58,7 +59,9 @@ void copy(void* to, const void* from, uint64_t size) {
   asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
 }
 
-bool same(const char* text, const char* other) { return starts_with(text, other) && starts_with(other, text); }
+bool same(const char* text, const char* other) {
+  return starts_with(text, other) && starts_with(other, text);
+}
 
 Bytes bytes_of(const char* text) { return {text, uint64_t(end_of(text) - text)}; }
 
@@ -76,7 +79,8 @@ uint64_t mix(uint64_t hash, uint64_t value) {
 uint64_t hash_of(Bytes bytes, uint64_t hash = 0) {
   uint64_t address = (uint64_t)bytes.start;
   const uint64_t end = address + bytes.size;
-  for (hash = mix(hash, bytes.size); address + 8 <= end; address += 8) hash = mix(hash, value_at<uint64_t>(address));
+  for (hash = mix(hash, bytes.size); address + 8 <= end; address += 8)
+    hash = mix(hash, value_at<uint64_t>(address));
   for (; address < end; ++address) hash = mix(hash, value_at<uint8_t>(address));
   return hash;
 }

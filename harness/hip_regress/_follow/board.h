@@ -7,18 +7,19 @@ constexpr uint32_t kRegisters = 6, kStackWords = 8;
 constexpr uint32_t kSeenSlots = 1 << 16;
 // A process or thread in another PID namespace has that one's place on the board above its own number.
 constexpr uint32_t kNamespaces = 512, kPidBits = 22;
+constexpr uint64_t kSpareTls = 64 << 10;
 constexpr uint64_t kStampMask = 0x5bd1e995a3c6;  // so that no ordinary value looks like a stamp
 
 enum Role : uint32_t {
-  kQuiet = 1,          // it takes no device memory
-  kGivesBack = 2,      // it may free some
-  kAllocates = 4,      // its first argument gets the result, and its second is a size
-  kAlways = 8,         // every call goes into the journal
-  kFreesToPool = 16,   // from now on, calls with kSettlesPool matter
-  kSettlesPool = 32,   // it completes such frees
-  kShares = 64,        // it involves a file, which the watcher must see before the program closes it
-  kSetsDevice = 128,   // its first argument is the thread's device from now on
-  kReturnsValue = 256, // in place of an error code
+  kQuiet = 1,           // it takes no device memory
+  kGivesBack = 2,       // it may free some
+  kAllocates = 4,       // its first argument gets the result, and its second is a size
+  kAlways = 8,          // every call goes into the journal
+  kFreesToPool = 16,    // from now on, calls with kSettlesPool matter
+  kSettlesPool = 32,    // it completes such frees
+  kShares = 64,         // it involves a file, which the watcher must see before the program closes it
+  kSetsDevice = 128,    // its first argument is the thread's device from now on
+  kReturnsValue = 256,  // in place of an error code
   kNotFollowed = 512,
   kMeasuredAlone = 1024,
   kOverhead = 2048,  // the runtime calls it for its own needs, even from within a call that gives memory back
@@ -30,8 +31,8 @@ enum Role : uint32_t {
 enum Event : uint8_t {
   kCall,
   kFirstCall,  // the code is 1 if the process was forked from one that had made a call
-  kExit,   // the word is 256 plus the status
-  kCrash,  // the word is the address
+  kExit,       // the word is 256 plus the status
+  kCrash,      // the word is the address
   kOverheadBegins,
   kOverheadEnds,
   kGpu,  // the tail is a PCI address
@@ -39,9 +40,9 @@ enum Event : uint8_t {
   kVariable,  // the tail is NAME=value
   kCallBegins,
   kCallEnded,
-  kFile,      // the words are an ID and a binary's time; the tail is a path, and the code the size of a character
-  kStack,     // the tail is a list of frames
-  kPytest,    // the tail is the new value of PYTEST_CURRENT_TEST
+  kFile,  // the words are an ID and a binary's time; the tail is a path, and the code the size of a character
+  kStack,       // the tail is a list of frames
+  kPytest,      // the tail is the new value of PYTEST_CURRENT_TEST
   kGoogleTest,  // the tail is a line of its output
   kCtest,       // the tail is some of its output
   kCtestChild,  // the word is its parent
@@ -99,7 +100,7 @@ struct Board {
   uint32_t functions, threads;
   uint16_t holds_back;  // the watcher wants to catch up
   uint16_t avoids_reuse;
-  uint64_t capacity;    // of the journal, in bytes; a power of two
+  uint64_t capacity;  // of the journal, in bytes; a power of two
   uint64_t start_ns;
   uint64_t waited_behind_ns, waited_for_large_ns;
   alignas(64) uint64_t written;  // bytes

@@ -28,6 +28,8 @@ _STAMP_MASK = 0x5BD1E995A3C6
 _LARGEST_JOURNAL, _SMALLEST_JOURNAL = 128 * MiB, MiB  # a call takes about 64 bytes
 _BEHIND, _SLICE = 64 * KiB, 128 * KiB  # the latter holds the longest entry
 _PATIENCE_WITH_THE_DEAD, _PATIENCE_WITH_THE_LIVING = 1, 30  # seconds for a writer to finish an entry
+# Under LD_AUDIT, glibc sizes each thread's storage before it loads the libraries, and rustc's would not fit.
+_SPARE_TLS = f"glibc.rtld.optional_static_tls={64 * KiB}"
 _SYS_FUTEX, _FUTEX_WAIT, _FUTEX_WAKE = 202, 0, 1
 
 
@@ -154,7 +156,8 @@ class Board:
     def environment(self, audit: str) -> dict[str, str]:
         """`audit` is the program's LD_AUDIT so far, which must come first if it hands the process over."""
         libraries = ":".join(filter(None, [audit, str(self.follower)]))
-        return {"LD_AUDIT": libraries, "HIP_REGRESS_BOARD": str(self.path)}
+        tunables = ":".join(filter(None, [_SPARE_TLS, os.environ.get("GLIBC_TUNABLES")]))
+        return {"LD_AUDIT": libraries, "HIP_REGRESS_BOARD": str(self.path), "GLIBC_TUNABLES": tunables}
 
     def close(self) -> None:
         """No process waits for us after this."""

@@ -6,11 +6,13 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from itertools import count
 from pathlib import Path
+from time import monotonic
 from typing import NamedTuple
 
 from hip_regress._calls.call import Call
 
 _File = tuple[int, int]  # device and inode
+_LOOK_SECONDS = 0.5  # after which a new holder is noticed, even if no other has let go
 _WAITING = re.compile(r"scm_fds: [1-9]")
 
 
@@ -30,6 +32,7 @@ class Descriptors:
         )  # the runtime's own, which are no hold of the program's
         self._in_flight: dict[_File, int] = {}  # the message that may still have each
         self._messages = count(1)
+        self._next_look = 0.0
 
     def __bool__(self) -> bool:
         return bool(self._open or self._in_flight)
@@ -48,7 +51,16 @@ class Descriptors:
             yield from self._arrive(pid, fd, file)
         yield call
 
+    def glance(self, pids: Collection[int]) -> Iterator[Call]:
+        """While each known descriptor is open, its memory is held whoever else has one, so we look seldom."""
+        is_unchanged = not self._in_flight and all(
+            known == (self._name_of(pid), _file_of(f"/proc/{pid}/fd/{fd}"))
+            for (pid, fd), known in self._open.items()
+        )
+        return iter(()) if is_unchanged and monotonic() < self._next_look else self.look(pids)
+
     def look(self, pids: Collection[int], but: tuple[int, int] | None = None) -> Iterator[Call]:
+        self._next_look = monotonic() + _LOOK_SECONDS
         was_in_flight = any(map(_has_descriptors_in_flight, pids))
         found = {(pid, fd): file for pid in pids for fd, file in _files_of(pid).items()}
         self._runtimes &= {(*place, file) for place, file in found.items()}
@@ -92,10 +104,17 @@ def _files_of(pid: int) -> dict[int, _File]:
     found = {}
     with contextlib.suppress(OSError), os.scandir(f"/proc/{pid}/fd") as entries:
         for entry in entries:
-            with contextlib.suppress(OSError):
-                status = entry.stat()
-                found[int(entry.name)] = status.st_dev, status.st_ino
+            if file := _file_of(entry.path):
+                found[int(entry.name)] = file
     return found
+
+
+def _file_of(link: str) -> _File | None:
+    try:
+        status = os.stat(link)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
 
 
 def _has_descriptors_in_flight(pid: int) -> bool:

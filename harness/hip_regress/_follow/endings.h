@@ -15,7 +15,8 @@ void at_exit(void* /*unused*/, int status) {
   if (!process || process->pid != kernel(SYS_getpid, 0) || process->exiting) return;
   process->exiting = true;
   announce(Notice(kExit, self.in_call, 256 + uint8_t(status)));
-  if (ThreadRecord* record = self.in_call ? nullptr : own_record()) prepare(record->call, kExitFunction), enter(*record);
+  if (ThreadRecord* record = self.in_call ? nullptr : own_record())
+    prepare(record->call, kExitFunction), enter(*record);
 }
 
 void exit_at_once(int status) {
@@ -52,7 +53,8 @@ int set_action(int number, const struct sigaction* action, struct sigaction* old
   for (const int fatal : kFatalSignals)
     if (number == fatal && action && action->sa_handler == SIG_DFL) action = &ours;
   const int result = libc.set_action(number, action, old);
-  if (result == 0 && old && old->sa_sigaction == on_fatal_signal) old->sa_handler = SIG_DFL, old->sa_flags = 0;
+  if (result == 0 && old && old->sa_sigaction == on_fatal_signal)
+    old->sa_handler = SIG_DFL, old->sa_flags = 0;
   return result;
 }
 
@@ -76,9 +78,13 @@ void announce_signal(pid_t target, int number) {
   announce(Notice(kSignalSent, target > 0 ? id : -id));
 }
 
-int send_signal(pid_t target, int number) { return announce_signal(target, number), libc.kill(target, number); }
+int send_signal(pid_t target, int number) {
+  return announce_signal(target, number), libc.kill(target, number);
+}
 
-int signal_group(pid_t group, int number) { return announce_signal(-group, number), libc.kill_group(group, number); }
+int signal_group(pid_t group, int number) {
+  return announce_signal(-group, number), libc.kill_group(group, number);
+}
 
 uint64_t replacement(const char* name, uint64_t address) {
   if (same(name, "__cxa_atexit")) libc.at_exit = (decltype(libc.at_exit))address;

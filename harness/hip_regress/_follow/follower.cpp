@@ -49,22 +49,29 @@ bool exit_hooked;
 struct FloatArguments {
   uint64_t saved[2];
 
-  FloatArguments() { asm volatile("movq %%xmm0, %0; movq %%xmm1, %1" : "=m"(saved[0]), "=m"(saved[1]) : : "memory"); }
-  void restore() const { asm volatile("movq %0, %%xmm0; movq %1, %%xmm1" : : "m"(saved[0]), "m"(saved[1]) : "memory"); }
+  FloatArguments() {
+    asm volatile("movq %%xmm0, %0; movq %%xmm1, %1" : "=m"(saved[0]), "=m"(saved[1]) : : "memory");
+  }
+  void restore() const {
+    asm volatile("movq %0, %%xmm0; movq %1, %%xmm1" : : "m"(saved[0]), "m"(saved[1]) : "memory");
+  }
 };
 
 bool may_read(uint64_t address, uint64_t size) {
   const uint64_t own_page = (uint64_t)__builtin_frame_address(0) / kPage;
-  return (address / kPage == own_page && (address + size - 1) / kPage == own_page) || is_readable(address, size);
+  return (address / kPage == own_page && (address + size - 1) / kPage == own_page) ||
+         is_readable(address, size);
 }
 
-// Copies the inputs before a call, and all else after it. Gives the array among the arguments, if there is one.
+// Copies the inputs before a call, and all else after it. Gives the array among the arguments, if there is
+// one.
 Bytes copy_pointed(Record& call, const Function& function, bool has_returned) {
   uint64_t* to = call.payload + function.words;
   Bytes array;
   for (uint32_t index = 0; index < kPointers && function.pointed[index].size; ++index) {
     const Pointed& pointed = function.pointed[index];
-    const uint64_t from = call.payload[pointed.word], count = pointed.is_array ? call.payload[pointed.word + 1] : 1;
+    const uint64_t from = call.payload[pointed.word],
+                   count = pointed.is_array ? call.payload[pointed.word + 1] : 1;
     if ((has_returned || pointed.is_input) && count && may_read(from, pointed.size)) {
       copy(to, (const void*)from, pointed.size);
       call.copied |= 1 << index;
@@ -94,7 +101,8 @@ void describe(Record& call, const Function& function, const uint64_t* words, boo
 template <class Signature>
 Signature* function_of(const link_map* library, const char* name) {
   for (const Target& target : targets)
-    if (target.library == library && target.function < kFunctions && same(board->function[target.function].name, name))
+    if (target.library == library && target.function < kFunctions &&
+        same(board->function[target.function].name, name))
       return (Signature*)(void*)target.call;
   return nullptr;
 }
@@ -108,7 +116,8 @@ void name_gpus(const link_map* library) {
   if (!count_gpus || !get_address || count_gpus(&count) != 0) return;
   for (int device = 0; device < count; ++device) {
     char address[64];
-    if (get_address(address, sizeof address, device) == 0) write_to_journal(Notice(kGpu, device), bytes_of(address));
+    if (get_address(address, sizeof address, device) == 0)
+      write_to_journal(Notice(kGpu, device), bytes_of(address));
   }
   store(process->has_named_gpus, true);
 }
@@ -125,7 +134,8 @@ bool is_news(uint16_t function, bool failed) {
 bool note_change(const Record& call, uint32_t roles, Bytes tail) {
   const uint64_t fingerprint =
       roles & kMayRepeat ? hash_of(tail, hash_of({call.payload, 8ULL * call.words}, call.function)) : 0;
-  if (fingerprint && self.last_change.fingerprint == fingerprint && self.last_change.changes == load(process->changes))
+  if (fingerprint && self.last_change.fingerprint == fingerprint &&
+      self.last_change.changes == load(process->changes))
     return true;
   self.last_change = {add(process->changes, 1), fingerprint};
   return false;
@@ -138,7 +148,8 @@ struct Ending {
 };
 
 // It is not inlined, so that the room for the pointers is not on the stack while HIP runs.
-__attribute__((noinline)) void report(Record& call, const Target& target, const uint64_t* words, Ending ending) {
+__attribute__((noinline)) void report(Record& call, const Target& target, const uint64_t* words,
+                                      Ending ending) {
   const Function& function = board->function[target.function];
   uint64_t pointers[kernels::kMostPointers];
   call.end_ns = now_ns();
@@ -191,8 +202,15 @@ uint64_t stub_for(const link_map* library, const char* name, uint64_t address) {
   return address;
 }
 
+// The thread-local storage that we have asked glibc to spare comes out of each thread's stack.
+int set_stack_size(pthread_attr_t* attributes, size_t size) {
+  const int error = libc.set_stack_size(attributes, size);
+  return error ? error : libc.set_stack_size(attributes, size + kSpareTls);
+}
+
 uint64_t replacement_in_libc(const link_map* /*library*/, const char* name, uint64_t address) {
   if (same(name, "clock_gettime")) libc.read_clock = (decltype(libc.read_clock))address;
+  if (same(name, "pthread_attr_setstacksize")) return wrap(libc.set_stack_size, address, set_stack_size);
   return runners::replacement(name, endings::replacement(name, address));
 }
 
@@ -210,7 +228,8 @@ uint64_t follow(uint64_t stub, const uint64_t* registers, const StackWords* stac
   const Target& target = targets[stub];
   const auto call_hip = [&] {
     floats.restore();
-    return target.call(registers[0], registers[1], registers[2], registers[3], registers[4], registers[5], *stack);
+    return target.call(registers[0], registers[1], registers[2], registers[3], registers[4], registers[5],
+                       *stack);
   };
   if (target.function >= kFunctions) return kernels::before(target.part.step, registers), call_hip();
   Function& function = board->function[target.function];
@@ -226,7 +245,11 @@ uint64_t follow(uint64_t stub, const uint64_t* registers, const StackWords* stac
 
   ThreadRecord spare;
   ThreadRecord* record = own_record();
-  if (!record) record = &spare, spare.sequence = spare.device = spare.answers = 0, spare.call.pid = self.pid, spare.call.tid = self.tid;
+  if (!record) {
+    record = &spare;
+    spare.sequence = spare.device = spare.answers = 0;
+    spare.call.pid = self.pid, spare.call.tid = self.tid;
+  }
   Record& call = record->call;
   uint64_t words[kRegisters + kStackWords];
   for (uint32_t index = 0; index < kRegisters; ++index) words[index] = registers[index];
@@ -264,9 +287,11 @@ uint64_t follow(uint64_t stub, const uint64_t* registers, const StackWords* stac
   const bool failed = call.code != 0 && call.code != kNotReady;
   if (roles & kSetsDevice && !failed) record->device = words[0];
   if (target.part.step) kernels::after(target.part.step, words, call.code == 0);
-  readings::after(roles, words, failed, roles & kAllocates && !failed && words[0] ? value_at<uint64_t>(words[0]) : 0);
+  readings::after(roles, words, failed,
+                  roles & kAllocates && !failed && words[0] ? value_at<uint64_t>(words[0]) : 0);
   const bool is_wanted = is_news(target.function, failed) || is_early || is_measured;
-  if (is_wanted || (may_change && call.code != kNotReady)) report(call, target, words, {is_wanted, may_change, stack_key});
+  if (is_wanted || (may_change && call.code != kNotReady))
+    report(call, target, words, {is_wanted, may_change, stack_key});
   store(record->sequence, record->sequence + 1);
   if (is_bracketed) {
     announce(Notice(kCallEnded));

@@ -40,6 +40,7 @@ class Following:
         self.family: Collection[int] = ()  # all the program's processes, which its owner keeps up to date
         self._taken: list[str] = []  # the names that processes have had
         self._names: dict[int, str] = {}
+        self._living: set[int] = set()
         self._descriptors = Descriptors(self.name_of)
         self._origins = Origins(Path.cwd())
         self.tests = Tests(folder)
@@ -53,6 +54,7 @@ class Following:
 
     def admit(self, pid: int) -> str:
         """Gives the process a name that no other has had."""
+        self._living.add(pid)
         self.tests.admit(pid)
         name = family.name_of(pid)
         namesakes = sum(name in (other, other.rpartition("-")[0]) for other in self._taken)
@@ -62,6 +64,7 @@ class Following:
 
     def dismiss(self, pid: int) -> None:
         """The process has ended, and its calls have been read."""
+        self._living.discard(pid)
         self._origins.forget(pid)
 
     def read(self, only_some: bool = False) -> Iterator[Call | Posting]:
@@ -94,7 +97,11 @@ class Following:
 
     def look_at_descriptors(self) -> Iterator[Call]:
         """What the program has done with its exported descriptors since the last look."""
-        return self._descriptors.look({*self.family, *self._names}) if self._descriptors else iter(())
+        return self._descriptors.look({*self.family, *self._living}) if self._descriptors else iter(())
+
+    def glance_at_descriptors(self) -> Iterator[Call]:
+        """Quicker, and as exact about what memory they hold, but it may be late to see a new holder."""
+        return self._descriptors.glance({*self.family, *self._living}) if self._descriptors else iter(())
 
     def callers(self) -> list[Caller]:
         return [

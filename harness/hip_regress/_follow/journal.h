@@ -22,7 +22,7 @@ struct Process {
   bool knows_namespace, is_admitted, exiting, frees_to_pool, has_named_gpus;
   uint16_t journaled[kFunctions], failures[kFunctions];
   bool failed_last[kFunctions];
-  uint64_t changes;  // counts the calls that have an effect, and that went into the journal
+  uint64_t changes;           // counts the calls that have an effect, and that went into the journal
   uint64_t seen[kSeenSlots];  // the files and stacks that the watcher has been told of
   uint64_t small_buffers[1 << 12];
 }* process;
@@ -88,7 +88,8 @@ uint64_t backlog() {
 bool has_room(uint64_t place, uint64_t size) {
   const int64_t ahead = int64_t(place - load(board->read));
   if (ahead <= int64_t{kHeldBackAt}) return true;
-  return ahead + size <= board->capacity && !load(board->holds_back) && load(board->asked) == load(board->answered);
+  return ahead + size <= board->capacity && !load(board->holds_back) &&
+         load(board->asked) == load(board->answered);
 }
 
 char* in_journal(uint64_t place) { return (char*)(board + 1) + (place & (board->capacity - 1)); }
@@ -123,7 +124,8 @@ void write_to_journal(const Entry& entry, Bytes tail = {}) {
 struct Notice : Entry {
   uint64_t word[2];
 
-  explicit Notice(Event topic, int its_code = 0, uint64_t first = 0, uint64_t second = 0) : Entry{}, word{first, second} {
+  explicit Notice(Event topic, int its_code = 0, uint64_t first = 0, uint64_t second = 0)
+      : Entry{}, word{first, second} {
     pid = public_id(kernel(SYS_getpid, 0));
     tid = public_id(kernel(SYS_gettid, 0));
     start_ns = end_ns = now_ns();
@@ -134,7 +136,8 @@ struct Notice : Entry {
 };
 
 void announce(const Notice& notice) {
-  if (!own_namespace()) kernel(SYS_prctl, PR_SET_PTRACER, board->watcher);  // under Yama, for the reader of stacks
+  if (!own_namespace())
+    kernel(SYS_prctl, PR_SET_PTRACER, board->watcher);  // under Yama, for the reader of stacks
   write_to_journal(notice);
   pause_for_watcher();
 }

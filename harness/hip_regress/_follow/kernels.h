@@ -1,7 +1,7 @@
 // Finds the pointers among a kernel's arguments, by the metadata in its code object.
 //
-// HIP hands each code object to ROCr, where we read it. A pointer inside a struct is not in the metadata, and is
-// not guessed at.
+// HIP hands each code object to ROCr, where we read it. A pointer inside a struct is not in the metadata, and
+// is not guessed at.
 #pragma once
 #include "basics.h"
 
@@ -11,7 +11,16 @@ namespace kernels {
 constexpr uint32_t kMostPointers = 512;
 constexpr uint64_t kReadOnly = 1ULL << 63;  // marks a pointer for the watcher
 
-enum Step : uint8_t { kNone, kLoadsCode, kRegisters, kLoadsModule, kUnloadsModule, kFinds, kFindsBySymbol, kLaunches };
+enum Step : uint8_t {
+  kNone,
+  kLoadsCode,
+  kRegisters,
+  kLoadsModule,
+  kUnloadsModule,
+  kFinds,
+  kFindsBySymbol,
+  kLaunches
+};
 
 // What a function has to do with kernels. The numbers are places among its arguments.
 struct Part {
@@ -31,7 +40,8 @@ Part part_of(const char* name) {
     const char* rest = name + bytes_of(function).size;
     return starts_with(name, function) && (!*rest || same(rest, "_spt"));
   };
-  if (is("hipLaunchKernel") || is("hipLaunchCooperativeKernel") || is("hipExtLaunchKernel")) return {kLaunches, 0, 5, 0};
+  if (is("hipLaunchKernel") || is("hipLaunchCooperativeKernel") || is("hipExtLaunchKernel"))
+    return {kLaunches, 0, 5, 0};
   if (is("hipModuleLaunchKernel") || is("hipExtModuleLaunchKernel") || is("hipHccModuleLaunchKernel"))
     return {kLaunches, 0, 9, 10};
   if (is("hipModuleLaunchCooperativeKernel")) return {kLaunches, 0, 9, 0};
@@ -47,8 +57,15 @@ struct Parameter {
 
 constexpr uint64_t kSlots = 1 << 20, kParameters = 1 << 22, kAmbiguous = ~0ULL;
 
-// A module has a number that no other has had. The kernels that were compiled into the program are in module 0.
-enum Question : uint64_t { kSignatureOfName = 1, kNameOfKernel, kModuleOfKernel, kModuleOfHandle, kIsUnloaded };
+// A module has a number that no other has had. The kernels that were compiled into the program are in module
+// 0.
+enum Question : uint64_t {
+  kSignatureOfName = 1,
+  kNameOfKernel,
+  kModuleOfKernel,
+  kModuleOfHandle,
+  kIsUnloaded
+};
 
 struct Knowledge {
   struct {
@@ -107,7 +124,9 @@ struct Unpacker {
     uint64_t number = 0, children = 0;
     Bytes text;
 
-    bool is(const char* word) const { return text.size == bytes_of(word).size && starts_with((const char*)text.start, word); }
+    bool is(const char* word) const {
+      return text.size == bytes_of(word).size && starts_with((const char*)text.start, word);
+    }
   };
 
   uint64_t big_endian(uint64_t size) {
@@ -143,7 +162,8 @@ struct Unpacker {
 
   template <class Visit>
   void each(uint64_t stride, Visit visit) {
-    for (uint64_t count = next().children / stride, index = 0; index < count && at < end; ++index) visit(index);
+    for (uint64_t count = next().children / stride, index = 0; index < count && at < end; ++index)
+      visit(index);
   }
 
   template <class Visit>
@@ -184,18 +204,21 @@ __attribute__((noinline)) void read_code_object(uint64_t start, uint64_t size) {
   const auto is_inside = [&](uint64_t offset, uint64_t length) {
     return offset <= size && length <= size - offset && is_readable(start + offset, length);
   };
-  if (header.e_machine != EM_AMDGPU || !is_inside(header.e_phoff, header.e_phnum * sizeof(Elf64_Phdr))) return;
+  if (header.e_machine != EM_AMDGPU || !is_inside(header.e_phoff, header.e_phnum * sizeof(Elf64_Phdr)))
+    return;
   for (uint64_t index = 0; index < header.e_phnum; ++index) {
     const auto segment = value_at<Elf64_Phdr>(start + header.e_phoff + index * sizeof(Elf64_Phdr));
     if (segment.p_type != PT_NOTE || !is_inside(segment.p_offset, segment.p_filesz)) continue;
-    for (uint64_t at = start + segment.p_offset, end = at + segment.p_filesz; at + sizeof(Elf64_Nhdr) <= end;) {
+    for (uint64_t at = start + segment.p_offset, end = at + segment.p_filesz;
+         at + sizeof(Elf64_Nhdr) <= end;) {
       const auto note = value_at<Elf64_Nhdr>(at);
       const uint64_t content = at + sizeof note + (note.n_namesz + 3ULL) / 4 * 4;
       at = content + (note.n_descsz + 3ULL) / 4 * 4;
       if (note.n_type != kMetadataNote || content + note.n_descsz > end) continue;
       Unpacker metadata{(const uint8_t*)content, (const uint8_t*)content + note.n_descsz};
       metadata.each_key([&](const Unpacker::Item& key) {
-        key.is("amdhsa.kernels") ? metadata.each(1, [&](uint64_t) { read_kernel(metadata); }) : void(metadata.whole());
+        key.is("amdhsa.kernels") ? metadata.each(1, [&](uint64_t) { read_kernel(metadata); })
+                                 : void(metadata.whole());
       });
     }
   }
@@ -227,20 +250,26 @@ void after(Step step, const uint64_t* words, bool succeeded) {
   }
 }
 
-// The pointers of a launch that has succeeded, so that HIP has read the same memory. Null if they are not known.
+// The pointers of a launch that has succeeded, so that HIP has read the same memory. Null if they are not
+// known.
 Bytes pointers_of(Part launch, const uint64_t* words, uint64_t* pointers) {
-  const uint64_t kernel = words[launch.kernel], signature = recall(kSignatureOfName, recall(kNameOfKernel, kernel));
-  if (!signature || signature == kAmbiguous || recall(kIsUnloaded, recall(kModuleOfKernel, kernel))) return {};
+  const uint64_t kernel = words[launch.kernel],
+                 signature = recall(kSignatureOfName, recall(kNameOfKernel, kernel));
+  if (!signature || signature == kAmbiguous || recall(kIsUnloaded, recall(kModuleOfKernel, kernel)))
+    return {};
   const auto* listed = (const uint64_t*)words[launch.parameters];
   // `extra` is a mark, a buffer, a mark, the address of the buffer's size, and a mark.
   const auto* extra = launch.extra && !listed ? (const uint64_t*)words[launch.extra] : nullptr;
   const auto* parameter = (const Parameter*)parameters_of(signature).start;
   uint64_t count = 0;
   for (uint64_t left = signature >> 32; left; --left, ++parameter) {
-    if (!listed && (!extra || extra[0] != 1 || extra[2] != 2 || parameter->offset + 8 > value_at<uint32_t>(extra[3])))
+    if (!listed &&
+        (!extra || extra[0] != 1 || extra[2] != 2 || parameter->offset + 8 > value_at<uint32_t>(extra[3])))
       return {};
-    const uint64_t pointer = value_at<uint64_t>(listed ? listed[parameter->index] : extra[1] + parameter->offset);
-    if (pointer && pointer < kReadOnly) pointers[count++] = pointer | (parameter->is_read_only ? kReadOnly : 0);
+    const uint64_t pointer =
+        value_at<uint64_t>(listed ? listed[parameter->index] : extra[1] + parameter->offset);
+    if (pointer && pointer < kReadOnly)
+      pointers[count++] = pointer | (parameter->is_read_only ? kReadOnly : 0);
   }
   return {pointers, count * sizeof *pointers};
 }

@@ -22,7 +22,8 @@ uint32_t library_count;
 uint64_t table_of(const link_map* library, int64_t tag) {
   for (const Elf64_Dyn* entry = library->l_ld; entry->d_tag != DT_NULL; ++entry) {
     // Whether the loader has added the base depends on its version.
-    if (entry->d_tag == tag) return entry->d_un.d_ptr + (entry->d_un.d_ptr < library->l_addr ? library->l_addr : 0);
+    if (entry->d_tag == tag)
+      return entry->d_un.d_ptr + (entry->d_un.d_ptr < library->l_addr ? library->l_addr : 0);
   }
   return 0;
 }
@@ -49,7 +50,8 @@ uint64_t address_of(const link_map* library, const char* name) {
   return 0;
 }
 
-// Tools that patch libraries move their headers, so we read the file's. False if it is not the one that is loaded.
+// Tools that patch libraries move their headers, so we read the file's. False if it is not the one that is
+// loaded.
 bool read_segments(long file, const link_map* map, Library& library) {
   Elf64_Ehdr header;
   Elf64_Phdr segment;
@@ -58,7 +60,9 @@ bool read_segments(long file, const link_map* map, Library& library) {
   library.code_start = library.code_end = library.unwind_index = 0;
   if (kernel(SYS_pread64, file, &header, sizeof header) <= 0) return false;
   for (uint64_t index = 0; index < header.e_phnum; ++index) {
-    if (kernel(SYS_pread64, file, &segment, sizeof segment, long(header.e_phoff + index * sizeof segment)) <= 0) break;
+    if (kernel(SYS_pread64, file, &segment, sizeof segment, long(header.e_phoff + index * sizeof segment)) <=
+        0)
+      break;
     const uint64_t start = map->l_addr + segment.p_vaddr;
     if (segment.p_type == PT_DYNAMIC) is_loaded = start == (uint64_t)map->l_ld;
     if (segment.p_type == PT_GNU_EH_FRAME) library.unwind_index = start;

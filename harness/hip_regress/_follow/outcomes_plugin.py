@@ -23,3 +23,5 @@ def pytest_runtest_logstart(nodeid: str) -> None:
 def pytest_runtest_logreport(report: Any) -> None:
     if report.failed or report.skipped or (report.passed and report.when == "call"):
         _note(report.nodeid, report.outcome)
+    elif report.when == "teardown":  # With --setup-only, there is no call.
+        _note(report.nodeid, "unknown")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hip_regress._cache import cache_root
 
-_SYSTEMS = re.compile(r"/usr/(?!src/|local/src/)|/(lib|lib64|bin|sbin)/|/opt/rocm|/rustc/|/rust/deps/")
+_SYSTEMS = re.compile(r"(/usr(/local)?)?/(lib(64|exec)?|s?bin|include|share)/|/opt/rocm|/rustc/|/rust/deps/")
 _PACKAGES = re.compile(
     r"/(site-packages|dist-packages|lib(64)?/python3[.\dt]*|\.cargo/(registry|git)|\.rustup|_deps"
     r"|include/(c\+\+|hip|hsa|thrust|rocprim|hipcub)|googletest)/"

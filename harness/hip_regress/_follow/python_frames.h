@@ -38,14 +38,17 @@ void look_in(const Library& library) {
   const auto symbol = [&](const char* name) { return address_of(library.map, name); };
   if (interpreter.layout || !symbol("PyCode_Addr2Line") || !symbol("Py_NewRef")) return;
   if (symbol("_Py_DecRefShared")) return;  // A build without the GIL has larger objects.
-  const uint64_t version = symbol("Py_Version"), minor = version ? value_at<uint64_t>(version) >> 16 & 0xff : kOldest;
-  const uint64_t is_finalizing = symbol("Py_IsFinalizing"), copied_type = address_of(libraries[0].map, "PyCode_Type");
+  const uint64_t version = symbol("Py_Version"),
+                 minor = version ? value_at<uint64_t>(version) >> 16 & 0xff : kOldest;
+  const uint64_t is_finalizing = symbol("Py_IsFinalizing"),
+                 copied_type = address_of(libraries[0].map, "PyCode_Type");
   interpreter.library = &library;
   interpreter.code_type = copied_type ? copied_type : symbol("PyCode_Type");
-  interpreter.own_thread = (uint64_t(*)())symbol("PyGILState_GetThisThreadState");
+  interpreter.own_thread = (uint64_t (*)())symbol("PyGILState_GetThisThreadState");
   interpreter.is_finalizing = (int (*)())(is_finalizing ? is_finalizing : symbol("_Py_IsFinalizing"));
   interpreter.line_at = (int (*)(uint64_t, int))symbol("PyCode_Addr2Line");
-  if (minor - kOldest < sizeof kLayouts / sizeof *kLayouts && interpreter.own_thread && interpreter.is_finalizing)
+  if (minor - kOldest < sizeof kLayouts / sizeof *kLayouts && interpreter.own_thread &&
+      interpreter.is_finalizing)
     interpreter.layout = &kLayouts[minor - kOldest];
 }
 
@@ -68,7 +71,8 @@ Text file_of(uint64_t code) {
 uint64_t identity_of(uint64_t code) {
   const Bytes name = file_of(code).bytes;
   const uint64_t end = (uint64_t)name.start + name.size;
-  const uint64_t ending = name.size < 16 ? hash_of(name) : mix(value_at<uint64_t>(end - 16), value_at<uint64_t>(end - 8));
+  const uint64_t ending =
+      name.size < 16 ? hash_of(name) : mix(value_at<uint64_t>(end - 16), value_at<uint64_t>(end - 8));
   // The name of the function follows that of its file.
   return mix(code ^ end << 16, ending ^ value_at<uint64_t>(code + interpreter.layout->file + 8));
 }
@@ -81,15 +85,18 @@ void walk(bool is_main_thread, bool has_crashed, Visit visit) {
   const Layout& layout = *interpreter.layout;
   const bool is_careful = has_crashed || !interpreter.is_proven;
   const auto field = [&](uint64_t object, uint64_t offset) {
-    return object && (!is_careful || is_readable(object + offset, 8)) ? value_at<uint64_t>(object + offset) : 0;
+    return object && (!is_careful || is_readable(object + offset, 8)) ? value_at<uint64_t>(object + offset)
+                                                                      : 0;
   };
   uint64_t frame = field(interpreter.own_thread(), layout.top);
   if (layout.top_in_c_frame >= 0) frame = field(frame, layout.top_in_c_frame);
   for (uint32_t depth = 0; frame && depth < 256; frame = field(frame, layout.previous), ++depth) {
-    const uint64_t code = field(frame, layout.code) & ~kTagBits, instruction = field(frame, layout.instruction);
+    const uint64_t code = field(frame, layout.code) & ~kTagBits,
+                   instruction = field(frame, layout.instruction);
     if (field(code, kType) != interpreter.code_type) continue;
     if (is_careful) interpreter.is_proven = true;
-    if (!visit(code, layout.bytecode ? int(instruction - code - layout.bytecode) : 2 * int(instruction))) return;
+    if (!visit(code, layout.bytecode ? int(instruction - code - layout.bytecode) : 2 * int(instruction)))
+      return;
   }
 }
 

@@ -1,7 +1,7 @@
 // If the watcher asks for it, keeps a new buffer off the addresses that the process has freed lately.
 //
-// A use after a free cannot be told from a use of a new buffer at the same address. The calls that this makes are
-// not in the journal.
+// A use after a free cannot be told from a use of a new buffer at the same address. The calls that this makes
+// are not in the journal.
 #pragma once
 #include "journal.h"
 
@@ -10,7 +10,15 @@ namespace reuse {
 
 constexpr uint32_t kRemembered = 64, kMostAttempts = 8;
 
-enum Step : uint8_t { kNone, kAllocates, kAllocatesInOrder, kAllocatesFromPool, kFrees, kFreesInOrder, kResets };
+enum Step : uint8_t {
+  kNone,
+  kAllocates,
+  kAllocatesInOrder,
+  kAllocatesFromPool,
+  kFrees,
+  kFreesInOrder,
+  kResets
+};
 
 Step step_of(const char* name) {
   if (same(name, "hipMalloc")) return kAllocates;
@@ -109,7 +117,8 @@ uint64_t around(Step step, const uint64_t* words, Call call) {
   const bool allocates = step <= kAllocatesFromPool;
   if (allocates && int32_t(code) != 0 && free_unwanted()) hip.forget_error(), code = call();
   if (int32_t(code) != 0 || step == kResets || !words[0]) return code;
-  allocates ? allocate_again(step, words, call) : void(lately.freed[add(lately.frees, 1) % kRemembered] = words[0]);
+  allocates ? allocate_again(step, words, call)
+            : void(lately.freed[add(lately.frees, 1) % kRemembered] = words[0]);
   return code;
 }
 

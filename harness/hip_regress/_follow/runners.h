@@ -12,7 +12,7 @@ constexpr char kPytestVariable[] = "PYTEST_CURRENT_TEST";
 constexpr int kLineBuffered = 0x200;  // among the flags of glibc's FILE
 constexpr uint64_t kLongestLine = 4096;
 
-uint64_t inherited_test;
+uint64_t inherited_test, last_mark;
 
 void report(Event event, Bytes text) {
   if (text.size <= kLongestTail && open_board()) write_to_journal(Notice(event), text);
@@ -56,9 +56,12 @@ int flush(FILE* stream) {
   const Bytes line = stream && stream->_fileno == STDOUT_FILENO ? last_line_of(*stream) : Bytes{};
   for (uint64_t index = 0; index + 12 < line.size; ++index) {
     const char* mark = (const char*)line.start + index;
-    if (*mark == '[' && (starts_with(mark, "[ RUN      ]") || starts_with(mark, "[       OK ]") ||
-                         starts_with(mark, "[  FAILED  ]") || starts_with(mark, "[  SKIPPED ]")))
-      report(kGoogleTest, {mark, line.size - index});
+    if (*mark != '[' || !(starts_with(mark, "[ RUN      ]") || starts_with(mark, "[       OK ]") ||
+                          starts_with(mark, "[  FAILED  ]") || starts_with(mark, "[  SKIPPED ]")))
+      continue;
+    // The same line may be found again, even by a test's child.
+    const Bytes said{mark, line.size - index};
+    if (last_mark != hash_of(said)) last_mark = hash_of(said), report(kGoogleTest, said);
   }
   return libc.flush(stream);
 }

@@ -1,4 +1,5 @@
-// Gives the calling thread's stack an ID, and tells the watcher of its frames the first time. origins.py reads them.
+// Gives the calling thread's stack an ID, and tells the watcher of its frames the first time. origins.py
+// reads them.
 #pragma once
 #include "journal.h"
 #include "python_frames.h"

@@ -1,8 +1,8 @@
 // Steps from a native frame to its caller's, by the tables that compilers leave for exceptions.
 //
-// libgcc's unwinder reads those tables afresh for each frame, and where it finds them by dl_iterate_phdr it takes
-// the loader's lock and cannot get past our own frames. This one keeps each address's rule. It knows only the
-// rules of ordinary functions, and stops at any other.
+// libgcc's unwinder reads those tables afresh for each frame, and where it finds them by dl_iterate_phdr it
+// takes the loader's lock and cannot get past our own frames. This one keeps each address's rule. It knows
+// only the rules of ordinary functions, and stops at any other.
 #pragma once
 #include "libraries.h"
 
@@ -48,7 +48,8 @@ struct Reader {
 
   int64_t number(bool is_signed = false) {
     uint64_t value = 0, shift = 0;
-    for (uint8_t byte = 0x80; byte & 0x80 && shift < 63; shift += 7) value |= uint64_t((byte = take<uint8_t>()) & 0x7f) << shift;
+    for (uint8_t byte = 0x80; byte & 0x80 && shift < 63; shift += 7)
+      value |= uint64_t((byte = take<uint8_t>()) & 0x7f) << shift;
     return int64_t(is_signed && value >> (shift - 1) ? value | ~0ULL << shift : value);
   }
 
@@ -60,7 +61,8 @@ struct Reader {
   uint64_t size_or_pointer(uint8_t encoding) { return encoding & 3 ? take<uint32_t>() : take<uint64_t>(); }
 };
 
-// Runs the instructions of a function's table, up to an address in it. DWARF 5 lists their codes in section 7.24.
+// Runs the instructions of a function's table, up to an address in it. DWARF 5 lists their codes in
+// section 7.24.
 struct Interpreter {
   uint64_t location, wanted;
   Rule rule{}, initial{};
@@ -78,6 +80,7 @@ struct Interpreter {
     while (code.at < end && location <= wanted) {
       const uint8_t operation = code.take<uint8_t>(), low = operation & 63;
       const uint64_t named = operation < 32 && kNameARegister >> operation & 1 ? code.number() : low;
+      // clang-format off
       switch (operation < 64 ? operation : operation - low) {
         case 0x00: break;
         case 0x40: location += low; break;
@@ -102,6 +105,7 @@ struct Interpreter {
         case 0x2e: code.number(); break;
         default: return false;
       }
+      // clang-format on
     }
     return true;
   }
@@ -110,11 +114,19 @@ struct Interpreter {
 bool find_rule(uint64_t address, Rule& rule) {
   const Library* library = library_at(address);
   // Every linker writes the index in this one form: version 1, with offsets of four bytes.
-  if (!library || !library->unwind_index || value_at<uint32_t>(library->unwind_index) != 0x3b031b01) return false;
+  if (!library || !library->unwind_index || value_at<uint32_t>(library->unwind_index) != 0x3b031b01)
+    return false;
   const uint64_t index = library->unwind_index;
   const auto listed = [&](uint64_t place) { return index + value_at<int32_t>(index + 12 + 4 * place); };
   uint64_t low = 0, high = value_at<uint32_t>(index + 8);
-  while (low < high) listed((low + high) / 2 * 2) <= address ? low = (low + high) / 2 + 1 : high = (low + high) / 2;
+  while (low < high) {
+    const uint64_t middle = (low + high) / 2;
+    if (listed(2 * middle) <= address) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
   if (!low) return false;
 
   const uint64_t start = listed(2 * low - 2);
@@ -124,7 +136,8 @@ bool find_rule(uint64_t address, Rule& rule) {
   const uint64_t common_end = common.at + 4 + value_at<uint32_t>(common.at);
   const char* features = (const char*)common.at + 9;
   common.at = (uint64_t)end_of(features) + 1;
-  if (features[0] != 'z' || common.number() != 1 || common.number(true) != -8 || common.number() != kReturnAddress)
+  if (features[0] != 'z' || common.number() != 1 || common.number(true) != -8 ||
+      common.number() != kReturnAddress)
     return false;
   Reader details = common;
   common.skip_block();
@@ -146,8 +159,8 @@ bool find_rule(uint64_t address, Rule& rule) {
   interpreter.initial = interpreter.rule;
   if (!interpreter.run(function, function_end)) return false;
   rule = interpreter.rule;
-  return rule.has_caller && (rule.base == kSp || rule.base == kBp) && rule.offset > 0 && rule.offset % 8 == 0 &&
-         rule.offset < int64_t{kFarthestJump};
+  return rule.has_caller && (rule.base == kSp || rule.base == kBp) && rule.offset > 0 &&
+         rule.offset % 8 == 0 && rule.offset < int64_t{kFarthestJump};
 }
 
 // An offset of 0 ends the stack.
@@ -185,7 +198,10 @@ bool step(Registers& frame) {
   const uint64_t sp = (rule.is_from_bp ? frame.bp : frame.sp) + 8 * uint64_t{rule.offset_in_words};
   const uint64_t slot = rule.saved_bp_in_words, deepest = sp - 8 * (slot && slot != kBpIsLost ? slot : 1);
   if (!rule.offset_in_words || sp - frame.sp - 1 > kFarthestJump || !may_read(deepest, sp)) return false;
-  frame = {value_at<uint64_t>(sp - 8), sp, slot == kBpIsLost ? 0 : slot ? value_at<uint64_t>(deepest) : frame.bp};
+  frame = {value_at<uint64_t>(sp - 8), sp,
+           slot == kBpIsLost ? 0
+           : slot            ? value_at<uint64_t>(deepest)
+                             : frame.bp};
   return frame.pc >= kPage;
 }
 
