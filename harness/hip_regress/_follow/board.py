@@ -14,7 +14,7 @@ from time import monotonic, monotonic_ns, sleep
 from typing import NamedTuple
 
 from hip_regress._errors import HarnessError
-from hip_regress._follow.decoding import DECODERS
+from hip_regress._follow.decoding import DECODERS, HAS_ARRAY, HAS_KERNEL_POINTERS
 from hip_regress._follow.namespaces import FIRST_FOREIGN, Namespaces
 from hip_regress._follow.roles import ROLES, Role
 from hip_regress._runtimes.loader import audit_library
@@ -204,13 +204,15 @@ class Board:
         """The call that each thread is in, if its sequence is odd, or else its last."""
         found = []
         for offset in self._thread_offsets():
+            sequence, _, answers = _THREAD.unpack_from(self._memory, offset)
             record = self._memory[offset : offset + _THREAD_SIZE]
-            sequence, _, answers = _THREAD.unpack_from(record)
             if sequence and (entry := self._posting(record, _THREAD.size)).pid:
                 # A thread that is about to make another call may have written half of that.
                 is_whole = sequence % 2 and _THREAD.unpack_from(self._memory, offset)[0] == sequence
                 data = entry.data if is_whole else record[_THREAD.size + _ENTRY.size :]
-                copied = entry.copied if is_whole else entry.copied & (1 << _POINTERS) - 1
+                copied = entry.copied & ~(
+                    HAS_KERNEL_POINTERS if is_whole else HAS_KERNEL_POINTERS | HAS_ARRAY
+                )
                 found.append(entry._replace(data=data, copied=copied, sequence=sequence, answers=answers))
         return found
 

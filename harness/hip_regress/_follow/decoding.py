@@ -12,7 +12,7 @@ from hip_regress._calls.effects import Verb
 from hip_regress._calls.functions import FUNCTIONS, CFunction, is_gpu_call
 
 _REGISTERS = 6
-_HAS_ARRAY, _HAS_KERNEL_POINTERS = 64, 128  # among the bits of `copied`
+HAS_ARRAY, HAS_KERNEL_POINTERS = 64, 128  # among the bits of `copied`
 _READ_ONLY = 1 << 63
 _LARGEST_DESCRIPTOR = 1 << 22  # anything above is the address of one
 _WORD = struct.Struct("Q").unpack_from
@@ -105,14 +105,14 @@ class Decoder:
                 arguments[if_null] = 0
         if self._array:
             arguments |= self._listed(self._array, data, copied)
-        if copied & _HAS_KERNEL_POINTERS:
+        if copied & HAS_KERNEL_POINTERS:
             arguments |= _kernel_pointers(memoryview(data)[self._tail :].cast("Q").tolist())
         return arguments, results
 
     def _listed(self, array: _Field, data: bytes, copied: int) -> Iterator[tuple[str, tuple[Any, ...]]]:
         """What a case passes alike in each element is listed too if it differs, as `each_flags`."""
         assert isinstance(array.parent, Array)
-        if not copied & _HAS_ARRAY and _WORD(data, 8 * array.word + 8)[0]:
+        if not copied & HAS_ARRAY and _WORD(data, 8 * array.word + 8)[0]:
             return
         starts = range(self._tail, len(data), array.parent.stride)
         members = [field for field in self._fields if field.word == array.word]
