@@ -90,7 +90,7 @@ def _observe(
 ) -> tuple[str, Sequence[Sighting]]:
     """What the export prints, which names IDs, goes to a file that `diagnose` never sees."""
     words = ["sh", "-c", 'exec "$0" --allow-harmful > "$1" 2>&1', str(export.program), str(said)]
-    sightings = run_program(stack, words, "", print, triggers_of(catalogue)).sightings
+    sightings = run_program(stack, words, "", print, triggers_of(catalogue))[0].sightings
     if failed := re.search(r"^FAIL \((\w+)", text := said.read_text(), re.MULTILINE):
         return failed[1], sightings
     # Without a verdict, `diagnose` has ended it for a hang before it gave up by itself.

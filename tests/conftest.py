@@ -11,7 +11,12 @@ import pytest
 
 from hip_regress._cli.main import main
 
-pytest_plugins = ["tests.support.made_up_results", "tests.support.sessions", "tests.support.tiers"]
+pytest_plugins = [
+    "tests.support.diagnosing",
+    "tests.support.made_up_results",
+    "tests.support.sessions",
+    "tests.support.tiers",
+]
 
 PLANTING = Path(__file__).parent / "support/planting"
 

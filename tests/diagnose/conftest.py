@@ -1,5 +1,4 @@
 import contextlib
-import json
 import subprocess
 from dataclasses import replace
 from pathlib import Path
@@ -31,24 +30,8 @@ def watch():
             options = StackOptions(DeviceOptions("virtual"), runtime)
             stacks[runtime] = cleanup.enter_context(open_stack(options))
         stack = replace(stacks[runtime], testbed=replace(stacks[runtime].testbed, timeout_scale=scale))
-        diagnosis = run_program(stack, list(map(str, command)), "", print, [], gpus)
+        diagnosis, _ = run_program(stack, list(map(str, command)), "", print, [], gpus)
         return next((sighting.symptom for sighting in diagnosis.sightings), None), "\n".join(diagnosis.report)
 
     with contextlib.ExitStack() as cleanup:
         yield run
-
-
-@pytest.fixture(scope="session")
-def diagnose(hip_regress, tmp_path_factory):
-    def run(*command, runtime="6.3.3", gpus=1, **settings):
-        out = tmp_path_factory.mktemp("diagnosis")
-        flags = ["--device", "virtual", "--runtime", runtime, "--gpus", gpus, "--out", out]
-        done = hip_regress("diagnose", *flags, "--", *command, **settings)
-        assert (out / "diagnosis.json").exists(), done.stdout + done.stderr
-        done.diagnosis = json.loads((out / "diagnosis.json").read_text())
-        done.symptom = done.diagnosis["symptom"]
-        assert done.status == {"clear": 0, "symptom": 1, "no verdict": 3}[done.diagnosis["verdict"]]
-        assert (done.status == 1) == bool(done.symptom)
-        return done
-
-    return run

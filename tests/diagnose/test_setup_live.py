@@ -11,7 +11,6 @@ import pytest
 from hip_regress._devices.choice import DeviceOptions
 from hip_regress._diagnose.program import run_program
 from hip_regress._diagnose.setup_causes import setup_cause
-from hip_regress._diagnose.watch import Watch
 from hip_regress._session.stack import StackOptions, open_stack
 
 SHARER = shlex.join([sys.executable, "-IS", str(Path(__file__).parent / "programs" / "sharer.py")])
@@ -24,7 +23,7 @@ WORKS = []
 @pytest.fixture(scope="module")
 def causes_of():
     """Gives the code and the cause of each failed call of a shell's command."""
-    stacks, watches = {}, []
+    stacks = {}
 
     def run(command, runtime="7.2.4", driver=None, gpus=None):
         if "unshare" in command and subprocess.run(f"{OWN_NETWORK} {OWN_PIDS} true", shell=True).returncode:
@@ -33,17 +32,14 @@ def causes_of():
             options = StackOptions(DeviceOptions("virtual", driver=driver), runtime)
             stacks[runtime, driver] = cleanup.enter_context(open_stack(options))
         stack = stacks[runtime, driver]
-        run_program(stack, ["sh", "-c", command], "", print, [], gpus)
-        watch = watches.pop()
+        _, watch = run_program(stack, ["sh", "-c", command], "", print, [], gpus)
         assert any(function.startswith("hipIpc") for function in watch.trace.counts)
         causes = [(call.code, setup_cause(call, watch, stack.traits)) for call in watch.trace.failures]
         run.facts = [cause.facts for _, cause in causes if cause]
         assert all(run.facts)
         return [(code, cause and cause.name) for code, cause in causes]
 
-    with contextlib.ExitStack() as cleanup, pytest.MonkeyPatch.context() as patch:
-        follow = Watch.run
-        patch.setattr(Watch, "run", lambda watch, command: (watches.append(watch), follow(watch, command)))
+    with contextlib.ExitStack() as cleanup:
         yield run
 
 

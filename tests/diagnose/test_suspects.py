@@ -1,4 +1,4 @@
-"""A match is confirmed only if the program did what the bug needs, and the bug's case fails here."""
+"""The known bugs that resemble a failure."""
 
 from dataclasses import replace
 
@@ -14,10 +14,10 @@ from hip_regress._diagnose.suspects import suspects
 from hip_regress._matching.history import History
 from hip_regress._matching.ranking import rank, triggers_of
 from hip_regress._matching.sighting import Sighting
+from hip_regress._program.rehearsal import rehearse
 from hip_regress._release import Release
 from hip_regress._session.stack import StackOptions, open_stack
 from hip_regress._state.moment import Visibility
-from tests.support.rehearsal import rehearse
 
 CATALOGUE = Catalogue()
 
@@ -51,17 +51,10 @@ def test_an_unchanged_program_gets_its_id_with_the_cure(diagnose, scenes):
     assert CATALOGUE.get("VMM-008").workaround in run.stdout
 
 
-def test_both_halves_are_needed(stack):
+def test_what_only_resembles_a_bug_is_never_confirmed(stack):
     seen = as_in("VMM-001", Error("hipMemCreate", 801), stack.traits)
-    assert best(seen, stack) == ("VMM-001", "confirmed", True)
+    assert best(seen, stack) == ("VMM-001", "possible", True)
     assert best(seen, None) == ("VMM-001", "possible", None)
-    assert best(replace(seen, history=History(triggers_of(CATALOGUE))), stack) == (
-        "VMM-001",
-        "possible",
-        True,
-    )
-    assert best(replace(seen, is_tolerated=True), stack) == ("VMM-001", "possible", True)
-    assert best(replace(seen, is_supposed=True), stack) == ("VMM-001", "possible", True)
 
 
 def test_a_bug_whose_case_passes_here_is_unlikely(stack):

@@ -95,7 +95,7 @@ def test_a_planted_fault_is_found(hunter, monkeypatch, kind):
     suspicion = next(filter(None, (hunter.explore(str(seed), Lessons()).suspicion for seed in range(30))))
     found = hunter.investigate(suspicion).discovery
     assert expected.matches(found.symptom), found.symptom
-    assert found.steps <= 12
+    assert found.program.length <= 12
     assert found.failures == found.runs == 3
     assert found.known_as is None
 

@@ -14,9 +14,9 @@ from hip_regress._matching.history import History
 from hip_regress._matching.ranking import rank, triggers_of
 from hip_regress._matching.sighting import Sighting
 from hip_regress._program.recorder import NoProgramError
+from hip_regress._program.rehearsal import rehearse
 from hip_regress._state.moment import Visibility
 from hip_regress._units import GiB
-from tests.support.rehearsal import rehearse
 
 CATALOGUE = Catalogue()
 BUGS = [(entry, bug) for entry in CATALOGUE for bug in entry.known]

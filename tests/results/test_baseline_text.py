@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._errors import UsageError
-from hip_regress._results.baseline_file import parse, read_text, tables_in
+from hip_regress._results.baseline_file import parse, read_text
 from hip_regress._saved_text import as_text
+from hip_regress._saved_toml import tables_in
 
 SEEDED = settings(derandomize=True, max_examples=300, deadline=None, database=None)
 tomllib = pytest.importorskip("tomllib")  # which earlier releases read with

@@ -9,12 +9,12 @@ from hip_regress._hunt import generator
 from hip_regress._hunt.steering import Lessons
 from hip_regress._hunt.world import Limits
 from hip_regress._program.recorder import NoProgramError
+from hip_regress._program.rehearsal import rehearse
 from hip_regress._rules.breaches import Breaches, breaches_of
 from hip_regress._state.state import State
 from hip_regress._state.verbs import apply
 from tests.matching.test_traces import CATALOGUE, history_of, traces
 from tests.rules.script import WHOLE
-from tests.support.rehearsal import rehearse
 
 # The cases that make a mistake on purpose, or that replay software which makes one.
 DELIBERATE = {

@@ -10,10 +10,10 @@ from hip_regress._catalogue.bug import StackTraits
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.codes import MESSAGES
 from hip_regress._catalogue.steps import program_of
+from hip_regress._program.rehearsal import rehearse
 from hip_regress._release import Release
 from hip_regress._session.resemblance import matches_of
 from hip_regress._verdicts.observation import Lead, Observation
-from tests.support.rehearsal import rehearse
 
 CASES = """
     @reproducer("ACME-001")

@@ -17,13 +17,13 @@ from hip_regress._hunt.steering import Lessons
 from hip_regress._hunt.things import Memory, Origin, Unit
 from hip_regress._hunt.world import Limits
 from hip_regress._matching.history import History
+from hip_regress._program.rehearsal import rehearse
 from hip_regress._session.session import Session
 from hip_regress._session.stack import StackOptions, open_testbed
 from hip_regress._session.timeline import lead_to
 from hip_regress._state.moment import Visibility
 from hip_regress._state.state import State
 from hip_regress._state.verbs import apply
-from tests.support.rehearsal import rehearse
 
 WHOLE = Visibility(True, True, gpus=2)
 SORTS = {Origin.MALLOC: Sort.BUFFER, Origin.VMM: Sort.ALLOCATION, Origin.POOL: Sort.POOL_MEMORY}

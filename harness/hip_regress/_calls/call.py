@@ -34,6 +34,7 @@ class Call:
     start_ns: int = 0  # 0 if it was not timed
     end_ns: int = 0
     origin: Origin = field(default=NOWHERE, compare=False, repr=False)  # only a followed call has one
+    serial: int = field(default=0, compare=False, repr=False)  # its place in a recording, counted from 1
 
     @property
     def has_failed(self) -> bool:

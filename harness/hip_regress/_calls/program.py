@@ -167,6 +167,11 @@ class Program:
     def __iter__(self) -> Iterator[Step]:
         return walk(self.steps)
 
+    @property
+    def length(self) -> int:
+        """The steps that a reader sees as statements: neither the start of a process nor a block."""
+        return sum(step.body is None and step.operation != "spawn" for step in self)
+
     def renumbered(self) -> "Program":
         """With its results numbered in order, so that programs that do the same are equal."""
         return replace(self, steps=renumbered(self.steps))

@@ -1,22 +1,33 @@
-"""Finds how a program misbehaves, and which IDs fit: hip-regress diagnose -- COMMAND."""
+"""Finds how a program misbehaves, and whose fault that is: hip-regress diagnose -- COMMAND."""
 
 import argparse
 import contextlib
 import os
 import shlex
-import sys
 
+from hip_regress._blame.blame import Party
+from hip_regress._blame.conclusion import Conclusion, conclusion_of
+from hip_regress._blame.examination import examined
+from hip_regress._blame.inquiry import Inquiry
 from hip_regress._catalogue.catalogue import Catalogue
-from hip_regress._cli.shared import add_options
-from hip_regress._devices.virtual.config import MAX_GPUS
-from hip_regress._diagnose.diagnosis import DIAGNOSIS, EVIDENCE, Diagnosis, Verdict
+from hip_regress._catalogue.select import select_one
+from hip_regress._cli.shared import add_gpu_count, add_options
+from hip_regress._diagnose.diagnosis import (
+    CASES,
+    DIAGNOSIS,
+    EVIDENCE,
+    REPLAY,
+    REPLAY_SOURCE,
+    Diagnosis,
+    Verdict,
+)
 from hip_regress._diagnose.log import STATED, read_log
-from hip_regress._diagnose.own_rocm import stack_of_process, stack_of_program
-from hip_regress._diagnose.program import run_program
+from hip_regress._diagnose.own_rocm import stack_of_process
 from hip_regress._diagnose.stuck import look_at
 from hip_regress._diagnose.suspects import suspects
 from hip_regress._errors import HarnessError, UsageError
-from hip_regress._files import check_free
+from hip_regress._export import NotExportableError, export_source
+from hip_regress._files import check_free, write_files
 from hip_regress._matching.ranking import triggers_of
 from hip_regress._reports.screen import say
 from hip_regress._reports.terminal import describe_stack
@@ -31,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         parser,
         [*STACK_OPTIONS, "rocm_log", "cases", "allow_harmful", "out"],
         rocm_log="turn ROCm's own logging on; it goes to the program's standard error",
-        out=f"write {DIAGNOSIS} and evidence here",
+        out=f"write {DIAGNOSIS}, evidence and the reproducer here",
     )
     parser.add_argument(
         "--log", metavar="FILE", help="read ROCm's log or an error message; - is the standard input"
@@ -40,9 +51,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--symptom", type=str.lower, choices=STATED, help="with --log, what you saw the program do"
     )
     parser.add_argument("--pid", type=positive_count, help="look at a process that is already stuck")
-    parser.add_argument(
-        "--gpus", type=int, choices=range(1, MAX_GPUS + 1), help="how many virtual GPUs (default: 1)"
-    )
+    add_gpu_count(parser)
     parser.set_defaults(rest=[])
 
 
@@ -61,7 +70,7 @@ def execute(arguments: argparse.Namespace) -> int:
             cleanup.enter_context(hold(options.out))
             if os.path.lexists(options.out / DIAGNOSIS) or runs_in(options.out):
                 raise UsageError(f"--out {options.out} already holds results; choose a new folder")
-            check_free(options.out, [EVIDENCE])
+            check_free(options.out, [EVIDENCE, CASES])
         if arguments.log is not None:
             log = read_log(arguments.log, triggers, arguments.symptom)
             named = cleanup.enter_context(open_stack(options.stack)) if _names_a_stack(options) else None
@@ -80,17 +89,8 @@ def execute(arguments: argparse.Namespace) -> int:
                 )
             return _conclude(diagnosis, None, options, catalogue)
         stack = cleanup.enter_context(open_stack(options.stack))
-        flags = options.on_this_machine().arguments(names=STACK_OPTIONS)
-        if arguments.gpus and stack.testbed.is_hardware:
-            raise UsageError("--gpus sets up virtual GPUs; choose among real ones with --gpu")
-        flags += [f"--gpus={arguments.gpus}"] if arguments.gpus else []
-        again = shlex.join(["hip-regress", "diagnose", *flags, "--", *arguments.rest])
-        diagnosis = run_program(
-            stack, arguments.rest, again, lambda text: say(text, sys.stderr), triggers, arguments.gpus
-        )
-        return _conclude(
-            diagnosis, stack_of_program(diagnosis, stack, options.stack, cleanup), options, catalogue
-        )
+        inquiry = cleanup.enter_context(examined(stack, options, arguments.rest, arguments.gpus, catalogue))
+        return _conclude_inquiry(inquiry, options, catalogue)
 
 
 def _names_a_stack(options: Options) -> bool:
@@ -99,17 +99,42 @@ def _names_a_stack(options: Options) -> bool:
 
 
 def _conclude(diagnosis: Diagnosis, stack: Stack | None, options: Options, catalogue: Catalogue) -> int:
+    """A log or a look at a process allows no replay, and so only suspects."""
+    _say_what_was_seen(diagnosis)
+    found = suspects(catalogue, diagnosis.sightings, stack, options.allow_harmful, diagnosis.elsewhere)
+    chief = found.sighting.symptom if found.sighting else None
+    keys = {"blame": chief and Party.UNKNOWN.value, "matches": found.to_json()}
+    return _finish(diagnosis, Conclusion(found.lines(), chief, keys), options)
+
+
+def _conclude_inquiry(inquiry: Inquiry, options: Options, catalogue: Catalogue) -> int:
+    _say_what_was_seen(inquiry.diagnosis)
+    return _finish(inquiry.diagnosis, conclusion_of(inquiry, catalogue), options)
+
+
+def _say_what_was_seen(diagnosis: Diagnosis) -> None:
     heading = (
         [f"hip-regress: {describe_stack(diagnosis.environment)}"] if "gpu" in diagnosis.environment else []
     )
     say("\n".join([*heading, *diagnosis.report]))
-    found = suspects(catalogue, diagnosis.sightings, stack, options.allow_harmful, diagnosis.elsewhere)
-    if lines := found.lines():
-        say("\n".join(["", *lines]))
+
+
+def _finish(diagnosis: Diagnosis, conclusion: Conclusion, options: Options) -> int:
+    if conclusion.lines:
+        say("\n".join(["", *conclusion.lines]))
     if options.out:
-        diagnosis.write(options.out, found.sighting, found.to_json())
+        diagnosis.write(options.out, conclusion.symptom, conclusion.keys, conclusion.cases)
         say(f"wrote {options.out / DIAGNOSIS}")
-    if diagnosis.verdict is Verdict.SYMPTOM:
+        if conclusion.cases:
+            with contextlib.suppress(NotExportableError):
+                source = export_source(select_one(Catalogue([options.out / CASES]), REPLAY))
+                write_files(options.out, {REPLAY_SOURCE: source})
+            flags = options.on_this_machine().arguments(names=STACK_OPTIONS)
+            run = shlex.join(["hip-regress", "run", REPLAY, f"--cases={options.out / CASES}", *flags])
+            say(f"The replay is a case. To run it again: {run}")
+    elif conclusion.cases:
+        say("With --out DIR, the replay is kept as a case.")
+    if diagnosis.verdict in (Verdict.SYMPTOM, Verdict.MISUSE):
         return 1
     if number := diagnosis.details.get("interrupted_by"):
         return 128 + int(number)

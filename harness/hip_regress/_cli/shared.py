@@ -17,6 +17,14 @@ def add_options(parser: argparse.ArgumentParser, names: Iterable[str], **helps: 
         parser.add_argument(flag, **settings)
 
 
+def add_gpu_count(parser: argparse.ArgumentParser) -> None:
+    from hip_regress._devices.virtual.config import MAX_GPUS  # most commands start sooner without it
+
+    parser.add_argument(
+        "--gpus", type=int, choices=range(1, MAX_GPUS + 1), help="how many virtual GPUs (default: 1)"
+    )
+
+
 def add_release_options(parser: argparse.ArgumentParser) -> None:
     """For commands that take a release in the place of a results folder. `release_stack` reads them."""
     add_options(

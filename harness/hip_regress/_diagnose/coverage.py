@@ -14,12 +14,16 @@ _WHY_UNFOLLOWED = (
 )
 
 
-def gaps_of(watch: Watch, has_symptom: bool) -> Iterator[str]:
+def unfollowed_gaps(watch: Watch) -> Iterator[str]:
     if unfollowed := list(watch.unfollowed.found.values()):
         more = f" and {len(unfollowed) - 1} more" if unfollowed[1:] else ""
         yield f"the calls of {unfollowed[0]}{more} were not followed. {_WHY_UNFOLLOWED}"
     elif not watch.members:
         yield f"no HIP call was seen. {_WHY_UNFOLLOWED}"
+
+
+def gaps_of(watch: Watch, has_symptom: bool) -> Iterator[str]:
+    yield from unfollowed_gaps(watch)
     if not (watch.hang or watch.crash):  # Either one cuts the program short, and is reported as itself.
         yield from _cut_short(watch, has_symptom)
     yield from _unread_gpus(watch)
@@ -43,7 +47,7 @@ def all_clear(watch: Watch) -> list[str]:
     managed = "managed memory or of " if "hipMallocManaged" in watch.trace.counts else ""
     caught = "a crash that the program caught, " if watch.status else ""
     return [
-        "No hang, crash, failed call or leak was seen.",
+        "No hang, crash, failed call, leak or misuse was seen.",
         f"{covered}. It also covers the files, shared descriptors and pinned memory that the runtime keeps "
         f"for what was given back. It does not cover {caught}wrong data, or leaks of {managed}the runtime's "
         "heap.",

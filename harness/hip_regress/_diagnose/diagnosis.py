@@ -5,19 +5,25 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from hip_regress._calls.symptoms import Symptom
 from hip_regress._files import write_files
 from hip_regress._matching.sighting import Sighting
 from hip_regress._reports.evidence import evidence_files
 from hip_regress._verdicts.observation import Evidence
 
-DIAGNOSIS, EVIDENCE = "diagnosis.json", "evidence"
+if TYPE_CHECKING:
+    from hip_regress._diagnose.findings import Finding
+
+DIAGNOSIS, EVIDENCE, CASES = "diagnosis.json", "evidence", "cases"
+REPLAY, REPLAY_CASE, REPLAY_SOURCE = "DIAG-001", f"{CASES}/test_diag_001.py", f"{CASES}/DIAG-001.cpp"
 FORMAT = 1
 
 
 class Verdict(Enum):
     SYMPTOM = "symptom"
+    MISUSE = "misuse"
     CLEAR = "clear"
     NONE = "no verdict"
 
@@ -38,12 +44,16 @@ class Diagnosis:
     details: dict[str, Any] = field(default_factory=dict)  # further keys of diagnosis.json
     gaps: list[str] = field(default_factory=list)  # what could not be looked at, and why
     loaded: dict[str, Loaded] = field(default_factory=dict)  # by the name of each process
+    findings: Sequence["Finding"] = ()  # of a program that was watched: the sightings', and then handled ones
+    has_misuse: bool = False
     elsewhere: set[str] = field(default_factory=set)  # the processes that are not on `environment`'s stack
 
     @property
     def verdict(self) -> Verdict:
         if any(not sighting.is_supposed for sighting in self.sightings):
             return Verdict.SYMPTOM
+        if self.has_misuse:
+            return Verdict.MISUSE
         return Verdict.NONE if self.gaps else Verdict.CLEAR
 
     @property
@@ -51,18 +61,18 @@ class Diagnosis:
         heading = "No verdict" if self.verdict is Verdict.NONE else "Not looked at in full"
         return [*self.lines, *(f"{heading}: {gap}." for gap in self.gaps)]
 
-    def write(self, folder: Path, chief: Sighting | None, matches: list[dict[str, Any]]) -> None:
-        """`chief` is the sighting that `matches` explain."""
+    def write(self, folder: Path, chief: Symptom | None, keys: dict[str, Any], cases: dict[str, str]) -> None:
+        """`chief` is the symptom that the further `keys` explain, and `cases` are files by their paths."""
         record = {
             "format": FORMAT,
             "verdict": self.verdict.value,
             "gaps": self.gaps,
-            "symptom": chief and chief.symptom.to_json(),
-            "matches": matches,
+            "symptom": chief and chief.to_json(),
+            **keys,
             "other_symptoms": [
                 sighting.symptom.to_json()
                 for sighting in self.sightings
-                if sighting is not chief and not sighting.is_supposed
+                if sighting.symptom is not chief and not sighting.is_supposed
             ],
             **self.details,
             "report": self.report,
@@ -70,4 +80,4 @@ class Diagnosis:
         }
         files = evidence_files(self.evidence, self.environment) if self.evidence else {}
         files = {f"{EVIDENCE}/{name}": text for name, text in files.items()}
-        write_files(folder, files | {DIAGNOSIS: json.dumps(record, indent=1) + "\n"})
+        write_files(folder, files | cases | {DIAGNOSIS: json.dumps(record, indent=1) + "\n"})

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from hip_regress._calls.call import Call
 from hip_regress._calls.constants import describe_code
-from hip_regress._calls.symptoms import Error
 from hip_regress._calls.trigger import When
 from hip_regress._devices.base import Needs
 from hip_regress._diagnose.coverage import all_clear, gaps_of
@@ -37,7 +36,8 @@ def run_program(
     tell: Callable[[str], None],
     triggers: list[When],
     gpus: int | None = None,
-) -> Diagnosis:
+    avoids_reuse: bool = False,
+) -> tuple[Diagnosis, Watch]:
     """`again` is the command that repeats this, and `tell` shows a line while the program runs."""
     testbed, device = stack.testbed, stack.testbed.device
     if testbed.runtime is None:
@@ -46,14 +46,14 @@ def run_program(
     with device.lease(Needs(gpus=gpus or device.info.gpu_count, exclusive=True), scratch) as lease:
         with testbed.workspace.owning():  # it may build the follower
             command = _command(testbed, words)
-            watch = Watch(device, lease, scratch, testbed.timeout_scale, tell, triggers)
+            watch = Watch(device, lease, scratch, testbed.timeout_scale, tell, triggers, avoids_reuse)
         watch.run(command)
         lease.check()
         evidence = blank_evidence({**command.environment, **lease.environment}, lease.log(), None)
     if watch.status is not None and not watch.members:
         command.exit_status(watch.status)  # it explains a program that is built for another HIP
     evidence["command"] = again
-    return _Account(watch, stack, words).diagnosis(evidence)
+    return _Account(watch, stack, words).diagnosis(evidence), watch
 
 
 def _command(testbed: Testbed, words: Sequence[str]) -> Command:
@@ -83,19 +83,18 @@ class _Account:
         watch = self._watch
         failures = failures_of(watch)
         found = [finding for finding in failures if not finding.is_handled]
+        output = "\n".join(evidence["driver_log"])
         sightings = [
-            Sighting(
-                finding.symptom,
-                watch.history,
-                self._stack.traits,
-                finding.frames,
-                "\n".join(evidence["driver_log"]),
-                is_tolerated=watch.status == 0 and isinstance(finding.symptom, Error),
-            )
+            Sighting(finding.symptom, watch.history, self._stack.traits, finding.frames, output)
             for finding in found
         ]
+        has_misuse = any(not breach.only_explains for breach in watch.breaches.found())
         gaps = list(gaps_of(watch, has_symptom=bool(found)))
-        lines = [line for finding in found for line in finding.lines] if found or gaps else all_clear(watch)
+        lines = (
+            [line for finding in found for line in finding.lines]
+            if found or gaps or has_misuse
+            else all_clear(watch)
+        )
         lines += [line for finding in failures if finding.is_handled for line in finding.lines]
         if stop := watch.interruption:
             lines += ["When it was interrupted:", *show_stop(watch, stop)]
@@ -121,7 +120,9 @@ class _Account:
         loaded = {
             member.name: Loaded(member.libraries, member.variables) for member in watch.members.values()
         }
-        return Diagnosis(sightings, lines, self._stack.environment, evidence, details, gaps, loaded)
+        return Diagnosis(
+            sightings, lines, self._stack.environment, evidence, details, gaps, loaded, failures, has_misuse
+        )
 
     def _asides(self) -> Iterator[str]:
         trace = self._watch.trace

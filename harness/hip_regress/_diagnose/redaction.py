@@ -14,7 +14,20 @@ from hip_regress._calls.symptoms import Symptom
 from hip_regress._reports.evidence import findings
 from hip_regress._verdicts.observation import Evidence, Process
 
-_KEPT_KEYS = ("format", "verdict", "exit_status", "interrupted_by", "pid", "unreturned", "environment")
+_KEPT_KEYS = (
+    "format",
+    "verdict",
+    "blame",
+    "id",
+    "rule",
+    "case",
+    "steps",
+    "exit_status",
+    "interrupted_by",
+    "pid",
+    "unreturned",
+    "environment",
+)
 _OF_THIS_MACHINE = ("--gpu=", "--lock-dir=")
 _LONGEST_NAME = 15  # that Linux gives a process
 _NAMED_BY_THE_DRIVER = re.compile(r"\b([Pp]rocess|thread|[Cc]omm:?) .{1,16}?(?= pid|$)")

@@ -1,8 +1,4 @@
-"""The known bugs that fit what a program did, and whether this stack really has them.
-
-A match is confirmed only if both halves hold: the program was seen to do what the bug needs, and the bug's
-own case fails here as it is on record.
-"""
+"""The known bugs that resemble a failure, and whether this stack has them. Only `_blame/` confirms one."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -26,11 +22,7 @@ class Suspect:
     sighting: Sighting
     reproduced: bool | None = None  # by its case, on this stack; None if that gave no verdict
     trial: str = "its case was not run"
-
-    @property
-    def is_confirmed(self) -> bool:
-        has_failed = not (self.sighting.is_supposed or self.sighting.is_tolerated)
-        return has_failed and self.match.has_fired and bool(self.reproduced)
+    is_confirmed: bool = False
 
     @property
     def status(self) -> str:
@@ -58,7 +50,7 @@ class Suspect:
         yield f"    why:         {match.reason}"
         yield f"    here:        {self.trial}"
         yield f"    status:      {match.fix}"
-        if match.entry.workaround:
+        if match.entry.workaround and match.has_fired and self.status != "unlikely":
             yield f"    workaround:  {match.entry.workaround}"
 
 
@@ -84,14 +76,9 @@ class Suspects:
             lines += [
                 line for suspect in self.found if suspect.sighting is sighting for line in suspect.lines()
             ]
-        rest = [
-            sighting
-            for sighting in self.sightings
-            if id(sighting) not in explained and not sighting.is_supposed
-        ]
-        if rest:
-            lines += ["", f"No known bug fits {' or '.join(map(_subject, rest))}."]
-            lines += ["The cause may be in the program, or be a bug of ROCm's that is not in the catalogue."]
+        seen = [sighting for sighting in self.sightings if not sighting.is_supposed]
+        if seen and not self.found:
+            lines += ["", f"No known bug fits {' or '.join(map(_subject, seen))}."]
         elif self.sightings and not self.found:
             lines += ["", "Even if the program stopped there, no known bug fits."]
         if self.found:
@@ -122,7 +109,7 @@ def suspects(
         found[:_MOST_RUN] = _tried(
             found[:_MOST_RUN], VariantRunner(stack, catalogue, allow_harmful=allow_harmful), elsewhere
         )
-        found.sort(key=lambda suspect: (not suspect.is_confirmed, suspect.status == "unlikely"))
+        found.sort(key=lambda suspect: suspect.status == "unlikely")
     return Suspects(sightings, found)
 
 
@@ -158,9 +145,8 @@ def _judged(suspect: Suspect, result: VariantResult) -> Suspect:
 
 def _heading(sighting: Sighting) -> str:
     if sighting.is_supposed:
-        return f"If this is a {sighting.symptom.kind}, these known bugs fit:"
-    though = ", though the program succeeded all the same" if sighting.is_tolerated else ""
-    return f"Known bugs that fit {_subject(sighting)}{though}:"
+        return f"If it is {_subject(sighting)}, these known bugs fit:"
+    return f"Known bugs that fit {_subject(sighting)}:"
 
 
 def _subject(sighting: Sighting) -> str:

@@ -20,6 +20,7 @@ from hip_regress._diagnose.frames import is_exiting, without_ours
 from hip_regress._diagnose.gauge import Gauge
 from hip_regress._diagnose.holdings import Holdings
 from hip_regress._diagnose.leftover_files import LeftoverFiles
+from hip_regress._diagnose.recording import Recording
 from hip_regress._diagnose.remnants import Remnants
 from hip_regress._diagnose.setbacks import Setbacks
 from hip_regress._diagnose.setup_facts import Sharing
@@ -93,11 +94,12 @@ class Watch:
         scale: float,
         tell: Callable[[str], None],
         triggers: list[When],
+        avoids_reuse: bool = False,
     ) -> None:
         self.trace, self.setbacks = Trace(), Setbacks()
         self.history = History(triggers, Visibility(True, True, device.info.vram_total, len(lease.probes)))
         self.sharing = Sharing(self.history.state)
-        self.breaches = self.history.breaches
+        self.breaches, self.recording, self.addresses = self.history.breaches, Recording(), lease.addresses
         self.members: dict[int, Member] = {}
         self.hang: Stop | None = None
         self.crash: Stop | None = None
@@ -108,7 +110,7 @@ class Watch:
         self.origin_ns = monotonic_ns()
         self._lease, self._scratch, self._tell = lease, scratch, tell
         self._patience = max(10.0, device.call_deadline * scale)
-        self._following = Following(scratch)
+        self._following = Following(scratch, avoids_reuse)
         self._board, self._holdings = self._following.board, Holdings(self.history.state)
         self.tests = self._following.tests
         self.unfollowed = unfollowed.Unfollowed(self._board)
@@ -224,6 +226,7 @@ class Watch:
             self.members[pid].held = self._holdings.summary(self.members[pid].name)
 
     def _take(self, call: Call) -> None:
+        self.recording.add(call)
         self.sharing.add(call)
         self._holdings.add(call, self.history.add(call))
         if call.code is not None and is_gpu_call(call.function):

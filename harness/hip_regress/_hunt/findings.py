@@ -139,7 +139,7 @@ class Folder:
             f"HUNT-{number:03}",
             discovery.symptom.to_json(),
             discovery.known_as,
-            discovery.steps,
+            discovery.program.length,
             discovery.failures,
             discovery.runs,
             _CASE.format(number),

@@ -2,17 +2,18 @@
 
 import atexit
 import signal
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic
 
+from hip_regress._blame.naming import Lab
+from hip_regress._blame.trial import Trial, observe, try_out
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._hunt.generator import generate, situation
 from hip_regress._hunt.investigation import Discovery, Suspicion, investigate
 from hip_regress._hunt.recipe import Playthrough
 from hip_regress._hunt.steering import Lessons
-from hip_regress._hunt.trial import Trial, observe, try_out
 from hip_regress._hunt.world import Limits
 from hip_regress._session.stack import StackOptions, open_stack
 from hip_regress._verdicts.observation import Observation
@@ -49,7 +50,9 @@ class _Hunter:
         opened = ExitStack()
         self.close = opened.close
         self.stack = opened.enter_context(open_stack(orders.stack))
-        self.catalogue = Catalogue(orders.cases)
+        self.lab = opened.enter_context(
+            closing(Lab(self.stack, orders.stack, Catalogue(orders.cases), False))
+        )
         self.deadline = orders.deadline
         self.calls = 0
         testbed = self.stack.testbed

@@ -5,18 +5,17 @@ from functools import partial
 from itertools import islice
 from typing import Any, Protocol
 
+from hip_regress._blame.experiment import Experiment
+from hip_regress._blame.naming import Lab
+from hip_regress._blame.trial import Trial
 from hip_regress._calls.program import Program, Step
 from hip_regress._calls.sameness import same_failure
 from hip_regress._calls.symptoms import Crash, Hang, Leak, Symptom, Wrong
-from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._hunt.recipe import Playthrough, Recipe, played
 from hip_regress._hunt.shrink import shrink
 from hip_regress._hunt.steering import Trap
-from hip_regress._hunt.trial import Trial
 from hip_regress._hunt.world import Limits
 from hip_regress._program.vocabulary import ENDINGS
-from hip_regress._session.resemblance import matches_of
-from hip_regress._session.stack import Stack
 from hip_regress._verdicts.observation import Observation
 
 _RUNS = 3  # that confirm a failure which comes every time
@@ -55,11 +54,6 @@ class Discovery:
     trap: Trap | None
 
     @property
-    def steps(self) -> int:
-        """Those that a reader sees as statements: neither the start of a process nor a block."""
-        return sum(step.body is None and step.operation != "spawn" for step in self.program)
-
-    @property
     def cause(self) -> str:
         """A name that discoveries share only if they very likely have one cause."""
         route = sorted(set(self.moves)) if shows_late(self.symptom) else self.moves[-1:]
@@ -76,8 +70,7 @@ def is_in_exit(symptom: Symptom) -> bool:
 
 
 class Runner(Protocol):
-    stack: Stack
-    catalogue: Catalogue
+    lab: Lab
 
     def try_out(self, playthrough: Playthrough) -> Trial: ...
     def observe(self, playthrough: Playthrough) -> Observation: ...
@@ -110,9 +103,9 @@ def investigate(suspicion: Suspicion, runner: Runner) -> Discovery | None:
     if not seen:
         return None
     suspected = seen[0].symptom or suspected
-    testbed = runner.stack.testbed
-    matches = matches_of(seen[0], runner.catalogue, runner.stack.traits, testbed.device.info.vram_total)
     program = _as_case(playthrough, suspected)
+    experiment = Experiment(runner.lab.stack, suspected, playthrough.world.limits.gpus)
+    name = runner.lab.name(experiment, seen[0], [program])
     return Discovery(
         suspected,
         program,
@@ -121,7 +114,7 @@ def investigate(suspicion: Suspicion, runner: Runner) -> Discovery | None:
         _needs(playthrough),
         len(seen),
         runs,
-        next((match.id for match in matches if match.is_known), None),
+        name.match.id if name else None,
         None if _fails_after_its_end(playthrough, suspected) else Trap.of(playthrough, suspicion.key),
     )
 

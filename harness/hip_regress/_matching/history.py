@@ -11,6 +11,7 @@ from typing import Any
 from hip_regress._calls.call import Call
 from hip_regress._calls.effects import Verb
 from hip_regress._calls.functions import family_of, function_named, is_gpu_call
+from hip_regress._calls.origin import Origin
 from hip_regress._calls.trigger import When
 from hip_regress._rules.breaches import Breaches
 from hip_regress._rules.rule import Breach
@@ -19,6 +20,7 @@ from hip_regress._state.state import MemoryChange, State
 from hip_regress._state.verbs import apply
 
 _MOST_FAILURES = 1024  # kinds of failed call that are kept
+_MOST_FIRINGS = 1024  # of one trigger
 _UNKNOWN_VIEW = Visibility()
 
 
@@ -54,6 +56,7 @@ class History:
         self.calls: Counter[str] = Counter()  # by family
         self.nearest: dict[When, Approach] = {}  # of all the calls
         self._firings: defaultdict[str, Counter[When]] = defaultdict(Counter)  # by process
+        self._fired: defaultdict[When, dict[Origin, Call]] = defaultdict(dict)
         self._landmarks: dict[tuple[str, str, int | None], Landmark] = {}
         self.last: Landmark | None = None  # the last call of the GPU's, if `add` was asked to keep it
         self._needed: Counter[When] = Counter()  # the firings after which more tell nothing new
@@ -82,14 +85,19 @@ class History:
         asked = [
             trigger
             for trigger in watched
-            if (is_landmark or is_last or firings.get(trigger, 0) < self._needed[trigger])
+            if is_landmark
+            or is_last
+            or firings.get(trigger, 0) < self._needed[trigger]
+            or self._is_new_at(trigger, call.origin)
             # Most triggers wait for an earlier call that never comes.
-            and (not trigger.earlier or trigger.earlier in self.nearest or not self.view.has_all_values)
+            if (not trigger.earlier or trigger.earlier in self.nearest or not self.view.has_all_values)
         ]
         moments = Moment.all_of(self.state, self.view, call) if asked else []
         approaches = {trigger: near for trigger in asked if (near := self._approach(trigger, moments))}
         for trigger, approach in approaches.items():
             firings[trigger] += approach.has_fired
+            if approach.has_fired and self._is_new_at(trigger, call.origin):
+                self._fired[trigger][call.origin] = call
             self.nearest[trigger] = max(self.nearest.get(trigger, approach), approach, key=_nearness)
         if is_landmark and len(self._landmarks) < _MOST_FAILURES:
             mistake = breach if breach and not breach.rule.is_presumed else None
@@ -102,12 +110,23 @@ class History:
             del self._firings[call.process]
         return apply(self.state, call)
 
+    def firings(self, trigger: When) -> list[Call]:
+        """The first call from each test and line that has met it."""
+        return list(self._fired.get(trigger, {}).values())
+
+    def has_fired_in_the_living(self, trigger: When) -> bool:
+        return any(firings[trigger] for firings in self._firings.values())
+
     def landmarks(self, families: Iterable[str], code: int | None) -> list[Landmark]:
         """The first call of those functions in each process that gave that code, or that never returned."""
         wanted = set(families)
         return [
             found for (_, family, gave), found in self._landmarks.items() if family in wanted and gave == code
         ]
+
+    def _is_new_at(self, trigger: When, origin: Origin) -> bool:
+        fired = self._fired[trigger]
+        return origin not in fired and len(fired) < _MOST_FIRINGS
 
     def _watch(self, trigger: When, times: int) -> None:
         if trigger not in self._needed:

@@ -18,6 +18,7 @@ from hip_regress._catalogue.variants import Variant
 from hip_regress._catalogue.wording import describe_fix, describe_range
 from hip_regress._matching.history import Approach, Landmark
 from hip_regress._matching.sighting import Sighting
+from hip_regress._release import Release
 from hip_regress._rules.book import RULES
 from hip_regress._state.moment import Answer
 
@@ -27,6 +28,7 @@ _IDENTIFIER = re.compile(
 )
 # What programs get for their own mistakes.
 _EVERYDAY_CODES = (Code.hipErrorInvalidValue, Code.hipErrorOutOfMemory, Code.hipErrorIllegalAddress)
+_OLDEST_IN_WIDE_USE = Release(7, 2)
 # A call that does no more than this says little of a case, since any program makes such calls.
 _ROUTINE = {Verb.TELLS, Verb.QUEUES, Verb.READS, Verb.WRITES, Verb.FINISHES, Verb.SELECTS, Verb.CALLS_BACK}
 
@@ -115,6 +117,7 @@ def _order(match: Match, sighting: Sighting) -> tuple[object, ...]:
         not match.names,
         match.symptom in match.bug.after_effects,
         match.bug.intermittent,
+        match.applies is None and bool(match.bug.fixed_in and match.bug.fixed_in <= _OLDEST_IN_WIDE_USE),
         -sum(map(bool, match.answers.values())),  # the narrower trigger
         match.id,
     )
@@ -127,7 +130,13 @@ def _matches(entry: Entry, sighting: Sighting, named: set[str]) -> Iterator[Matc
         names = tuple(sorted(named.intersection(_IDENTIFIER.findall(bug.cause or ""))))
         for pattern in bug.all_symptoms:
             is_alike = may_be(pattern, sighting.symptom) or _gave_the_wrong_value(bug, pattern, sighting)
-            if not is_alike or not _points_at_rocm(pattern, sighting):
+            # An after-effect in any call fits too much, unless there are calls that may have led to it.
+            is_loose = isinstance(pattern, Error) and not pattern.call and not sighting.history.calls
+            if (
+                not is_alike
+                or (is_loose and pattern in bug.after_effects)
+                or not _points_at_rocm(pattern, sighting)
+            ):
                 continue
             # A crash in no call of HIP's, as at exit, is ROCm's only if its stack says so.
             needs_a_stack = (
@@ -175,7 +184,10 @@ def _expects_a_mistake(trigger: When) -> bool:
 
 def _leaks_elsewhere(trigger: When, sighting: Sighting) -> bool:
     """What a failed call keeps is missing at once, and the watch on a program tells after which call."""
-    symptom = sighting.symptom
+    symptom, history = sighting.symptom, sighting.history
+    # The end of a process frees whatever leaked in it. A case's history stops at its failure, so it can tell.
+    if Leak("vram").matches(symptom) and not sighting.has_own_code and history.firings(trigger):
+        return not history.has_fired_in_the_living(trigger)
     after = symptom.after if isinstance(symptom, Leak) and sighting.has_own_code else None
     return bool(after and Fact.FAILS in trigger.facts and family_of(after) not in trigger.functions)
 

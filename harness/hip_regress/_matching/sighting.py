@@ -19,7 +19,6 @@ class Sighting:
     output: str = ""
     has_own_code: bool = True  # which may crash by itself; a worker's steps have none
     is_supposed: bool = False  # the evidence allows this symptom, but also a program that was well
-    is_tolerated: bool = False  # a call failed, but the program went on to succeed
 
     @property
     def crashed_in_rocm(self) -> bool | None:

@@ -44,6 +44,7 @@ class Supervisor:
     ) -> None:
         self.scratch = standby.scratch
         self.deadline = deadline
+        self.awaits_retries = True
         self.children: list[Child] = []
         self.notes: list[Note] = []
         self.environment = environment

@@ -40,6 +40,11 @@ def shrink(program: Program, holds: Callable[[Program], bool]) -> Program:
     return _Part(program, shortened(range(len(list(program))), attempt)).program
 
 
+def without(program: Program, is_unwanted: Callable[[Step], bool]) -> Program:
+    """The steps that need an unwanted one go with it."""
+    return _Part(program, (place for place, step in enumerate(program) if not is_unwanted(step))).program
+
+
 class _Part:
     """The steps at the `wanted` places, without those that need or lie in a step that is gone."""
 

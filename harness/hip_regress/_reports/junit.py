@@ -21,7 +21,12 @@ def junit(night: Night, decision: Decision) -> str:
     # An objection may be about a stack that only the earlier night has.
     for column in dict.fromkeys([*night.columns, *(objection.column for objection in decision.objections)]):
         _suite(root, night, column, decision)
-    _count(root)
+    return as_document(root)
+
+
+def as_document(root: Element) -> str:
+    for element in (*root, root):
+        _count(element)
     indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{printable(tostring(root, encoding="unicode"))}\n'
 
@@ -54,7 +59,6 @@ def _suite(root: Element, night: Night, column: Column, decision: Decision) -> N
         _object(test, objections[""]).text = incompleteness(run)
     if said := remarks(run):
         SubElement(suite, "system-out").text = "\n".join(said)
-    _count(suite)
 
 
 def _result(test: Element, case: CaseResult, objections: list[Objection], is_waived: bool) -> None:

@@ -1,6 +1,5 @@
 """Reads and writes a baseline file."""
 
-import contextlib
 import difflib
 import re
 from collections.abc import Collection, Iterator
@@ -10,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import rtoml
 import tomli_w
 
 from hip_regress._calls.constants import Code
@@ -23,13 +21,11 @@ from hip_regress._results import stored
 from hip_regress._results.baseline import Baseline, Expect, Rule, rule_accepting
 from hip_regress._results.migrations import ALWAYS_OURS, variant_name
 from hip_regress._results.model import CaseResult, Run, Slot
-from hip_regress._saved_text import as_text
+from hip_regress._saved_toml import read_settings, tables_in
 from hip_regress._text import one_line, printable
-from hip_regress._units import MiB, format_bytes
 
 BASELINE_FORMAT = 1
 _Table = dict[str, Any]
-_LARGEST = MiB
 _STACK = ("device", "gpu", "rocm_version", "cuda_version", "ipc_mode", "driver", "build")
 _GUIDE = """\
 # Use it with `hip-regress run --baseline FILE`. An entry takes the place of the catalogue's record.
@@ -55,35 +51,7 @@ class _Entry(msgspec.Struct):
 
 
 def read_text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            data = file.read(_LARGEST + 1)
-    except OSError as error:
-        raise UsageError(
-            f"cannot read the baseline {path}: {error.strerror}; `hip-regress baseline DIR` writes one"
-        ) from error
-    if len(data) > _LARGEST:
-        raise UsageError(
-            f"{path} is too large for a baseline (over {format_bytes(_LARGEST)}); check the path"
-        )
-    with contextlib.suppress(UnicodeError):
-        if "\0" not in (text := as_text(data)):
-            return text
-    raise UsageError(f"{path} is not a text file; save the baseline as UTF-8")
-
-
-def tables_in(name: str, text: str) -> _Table:
-    text = re.sub(r"\r+\n?", "\n", text)
-    with contextlib.suppress(rtoml.TomlParsingError):
-        return rtoml.loads(text)
-    try:
-        return rtoml.loads(text.replace("\xa0", " "))  # Web pages and chats paste spaces as no-break ones.
-    except rtoml.TomlParsingError as error:
-        line = re.search(r"at line ([0-9]+)", str(error))
-        above = "\n".join(text.split("\n")[: int(line[1]) if line else 0])
-        headers = re.findall(r"^[ \t]*(\[[^\]\n]{1,100}\])", above, re.MULTILINE)
-        where = f"{name}, entry {headers[-1]}" if headers else name
-        raise UsageError(f"{where}: not valid TOML: {error!s:.200}") from None
+    return read_settings(path, "baseline", "`hip-regress baseline DIR` writes one")
 
 
 def _as_toml(tables: _Table) -> str:

@@ -74,6 +74,7 @@ class Session(Stage):
         deadline = device.call_deadline * scale
         environment = self._environment(scratch, self.lease.environment)
         self.supervisor = Supervisor(ready.standby, environment, deadline, self.lease.queues)
+        self.supervisor.awaits_retries = self.testbed.awaits_retries
         stack.callback(self.supervisor.kill_all)
         self.waits = Waits(self.supervisor, plan.timings, self._settled_step)
         self._cards = Cards(self.lease.probes)

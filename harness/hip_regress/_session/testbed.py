@@ -34,6 +34,7 @@ class Testbed:
     workspace: Workspace
     environment: Mapping[str, str]  # added to each worker's
     timeout_scale: float = 1.0
+    awaits_retries: bool = True  # ROCr's own, which a worker's deadline then allows for
     noise: NoiseMemory = field(default_factory=NoiseMemory, init=False)
     successors: list[Successor] = field(default_factory=list, init=False)  # for sessions yet to open
 

@@ -50,6 +50,11 @@ class State:
         holds, kind = self._place_of(call, name)
         return holds.find(kind, call.arguments[name])
 
+    def hold_given_by(self, call: Call, result: str) -> Hold | None:
+        """Ask once the call has been applied."""
+        holds, kind = self._place_of(call, result, is_result=True)
+        return holds.find(kind, call.results[result])
+
     @staticmethod
     def mapping_at(hold: Hold, address: Any) -> Hold | None:
         reservation = hold.object

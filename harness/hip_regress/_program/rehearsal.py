@@ -1,6 +1,6 @@
 """The calls that a program would make, with made-up addresses, for a state without a GPU."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import count
 from typing import Any
 
@@ -28,12 +28,22 @@ def rehearse(program: Program) -> list[Call]:
     return rehearsal.calls
 
 
+def rehearse_each(steps: Iterable[Step]) -> Iterator[list[Call]]:
+    """The calls of each step in turn. A loop has two rounds at most."""
+    rehearsal = _Rehearsal(most_rounds=2)
+    for step in steps:
+        rehearsal.calls = []
+        rehearsal.take([step])
+        yield rehearsal.calls
+
+
 class _Rehearsal(Gpu):
     """Stands in for every worker, so that compound steps unfold into their calls by themselves."""
 
     stamp, expect_stamps = Worker.stamp, Worker.expect_stamps
 
-    def __init__(self) -> None:
+    def __init__(self, most_rounds: int = _MOST_ROUNDS) -> None:
+        self._most_rounds = most_rounds
         self.calls: list[Call] = []
         self._values: dict[Result, Any] = {}
         self._numbers = count(1)
@@ -65,7 +75,7 @@ class _Rehearsal(Gpu):
         if step.operation == "fails_with":
             self._code = next(iter(given), Code.hipErrorUnknown)
         elif step.operation == "rounds":
-            rounds = min(given[0], _MOST_ROUNDS) if given and given[0] is not _UNKNOWN else 2
+            rounds = min(given[0], self._most_rounds) if given and given[0] is not _UNKNOWN else 2
         for number in range(rounds):
             self._values.update(dict.fromkeys(step.results, number))
             self.take(step.body or (), child)

@@ -1,4 +1,4 @@
-"""Runs a generated program in fresh processes: quickly, to explore and shrink, or with a case's full care."""
+"""Runs a program in fresh processes: quickly, to explore and shrink, or with a case's full care."""
 
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -21,13 +21,17 @@ from hip_regress._verdicts.observation import Observation
 
 @dataclass(frozen=True)
 class Trial:
-    """The program behaved as the model says, unless one of `symptom`, `lack` and `trouble` is set."""
+    """The program behaved correctly, unless one of `symptom`, `lack` and `trouble` is set."""
 
     calls: int = 0  # that were made and checked, without those of a race's threads
-    serial: int | None = None  # of the last move that was begun
+    serial: int | None = None  # the location of the last step that was begun
     symptom: Symptom | None = None
     lack: str | None = None  # what the runtime does not have
     trouble: str | None = None  # of ours or the virtual GPU's, which leaves no verdict
+
+    @property
+    def has_passed(self) -> bool:
+        return not (self.symptom or self.lack or self.trouble)
 
 
 class _Counter(Interpreter):
@@ -107,4 +111,4 @@ def observe(testbed: Testbed, program: Program, gpus: int) -> Observation:
 
 def _stop_if(wedged: str | None) -> None:
     if wedged:
-        raise HarnessError(f"the hunt stops, with its findings kept: {wedged}")
+        raise HarnessError(f"nothing more can be run: {wedged}")
