@@ -23,6 +23,7 @@ _COMMANDS = {
     "run": "run reproducers and judge them",
     "list": "list the reproducers",
     "show": "tell all that is known of one reproducer",
+    "check": "run your own tests on each ROCm, and find its bugs and your misuse",
     "diagnose": "find whose fault a program's hang, crash, error or leak is",
     "doctor": "check this machine, and say how to cure its faults",
     "runtimes": "list the ROCm releases that can be installed",

@@ -1,0 +1,93 @@
+"""Runs your own tests, unchanged, on each ROCm: hip-regress check --runtime 6.4.3 7.2.4 -- pytest."""
+
+import argparse
+import contextlib
+from dataclasses import replace
+from pathlib import Path
+
+from hip_regress._blame.examination import examined
+from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._check.acceptance import DEFAULT_FILE, accept, read_acceptances
+from hip_regress._check.folder import CHECK, NAMES, write_folder
+from hip_regress._check.outcome import Outcome, Run
+from hip_regress._check.review import review
+from hip_regress._check.stale_pointers import stale_uses
+from hip_regress._check.summary import terminal_lines
+from hip_regress._cli.shared import add_gpu_count, add_options, compared
+from hip_regress._devices.choice import choose_kind
+from hip_regress._errors import UsageError
+from hip_regress._files import check_free
+from hip_regress._reports.screen import say
+from hip_regress._reports.terminal import describe_stack
+from hip_regress._results.folder import hold
+from hip_regress._rules.rule import Breach
+from hip_regress._runtimes import LATEST
+from hip_regress._session.options import STACK_OPTIONS, Options
+from hip_regress._session.stack import open_stack
+from hip_regress._words import DeviceKind
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--runtime",
+        dest="runtimes",
+        nargs="+",
+        action="extend",
+        metavar="VERSION|PATH",
+        help="run the command on each (default: the machine's ROCm if it has an AMD GPU, else latest)",
+    )
+    add_options(
+        parser,
+        [*(name for name in STACK_OPTIONS if name != "runtime"), "cases", "out"],
+        out=f"write {', '.join(NAMES[:-1])} and the cases of the bugs here",
+    )
+    parser.add_argument(
+        "--accept", type=Path, metavar="FILE", help=f"the findings to accept (default: {DEFAULT_FILE})"
+    )
+    add_gpu_count(parser)
+    parser.set_defaults(rest=[])
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    if not arguments.rest:
+        raise UsageError("give the command after --, as in: hip-regress check --runtime 7.2.4 -- pytest")
+    options = Options.read(arguments)
+    catalogue = Catalogue(options.cases)
+    acceptances = read_acceptances(arguments.accept, [entry.id for entry in catalogue])
+    with contextlib.ExitStack() as cleanup:
+        if options.out:
+            cleanup.enter_context(hold(options.out))
+            check_free(options.out, NAMES)
+        # A release that cannot be had is refused before any test has run.
+        stacks = [
+            (one, cleanup.enter_context(open_stack(one.stack)))
+            for one in _stacks(arguments.runtimes, options)
+        ]
+        runs: list[Run] = []
+        may_rerun = True
+        for one, stack in stacks:
+            say(f"hip-regress: {describe_stack(stack.environment)}")
+            with examined(stack, one, arguments.rest, arguments.gpus, catalogue) as inquiry:
+                stale: list[Breach] = []
+                signal = inquiry.watch.asked_to_end_by
+                if may_rerun and not signal and inquiry.watch.breaches.may_hide_stale_pointers:
+                    say(
+                        "hip-regress: a buffer got a freed one's address; running it again to tell them apart"
+                    )
+                    (stale, signal), may_rerun = stale_uses(stack, arguments.rest, arguments.gpus), False
+                if signal:
+                    return 128 + signal
+                runs.append(review(inquiry, catalogue, stale))
+        outcome = Outcome(runs, accept(acceptances, runs))
+        if options.out:
+            write_folder(options.out, outcome)
+            say(f"\nwrote {options.out / CHECK}")
+        say("\n".join(terminal_lines(outcome)))
+    return outcome.status
+
+
+def _stacks(runtimes: list[str] | None, options: Options) -> list[Options]:
+    if runtimes:
+        return compared(runtimes, options)
+    is_chosen = options.stack.runtime or choose_kind(options.stack.device) is not DeviceKind.VIRTUAL
+    return [options if is_chosen else replace(options, runtime=LATEST)]
