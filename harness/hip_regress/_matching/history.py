@@ -61,6 +61,7 @@ class History:
         self.last: Landmark | None = None  # the last call of the GPU's, if `add` was asked to keep it
         self._needed: Counter[When] = Counter()  # the firings after which more tell nothing new
         self._triggers: defaultdict[str, list[When]] = defaultdict(list)
+        self._within_reach: dict[str, list[When]] = {}  # by family
         for trigger in triggers:
             self._watch(trigger, 1)
 
@@ -81,20 +82,22 @@ class History:
         breach = self.breaches.check(call)
         key = call.process, family, call.code
         is_landmark = call.code is None or (call.has_failed and key not in self._landmarks)
-        firings, watched = self._firings[call.process], self._triggers.get(family, ())
-        asked = [
-            trigger
-            for trigger in watched
-            if is_landmark
-            or is_last
-            or firings.get(trigger, 0) < self._needed[trigger]
-            or self._is_new_at(trigger, call.origin)
-            # Most triggers wait for an earlier call that never comes.
-            if (not trigger.earlier or trigger.earlier in self.nearest or not self.view.has_all_values)
-        ]
+        firings = self._firings[call.process]
+        if self.calls[family] == 1:
+            self._within_reach.clear()
+        if is_landmark or is_last:
+            asked = list(filter(self._is_due, self._triggers.get(family, ())))
+        else:
+            asked = [
+                trigger
+                for trigger in self._triggers_within_reach(family)
+                if firings.get(trigger, 0) < self._needed[trigger] or self._is_new_at(trigger, call.origin)
+            ]
         moments = Moment.all_of(self.state, self.view, call) if asked else []
         approaches = {trigger: near for trigger in asked if (near := self._approach(trigger, moments))}
         for trigger, approach in approaches.items():
+            if trigger not in self.nearest:
+                self._within_reach.clear()
             firings[trigger] += approach.has_fired
             if approach.has_fired and self._is_new_at(trigger, call.origin):
                 self._fired[trigger][call.origin] = call
@@ -123,6 +126,20 @@ class History:
         return [
             found for (_, family, gave), found in self._landmarks.items() if family in wanted and gave == code
         ]
+
+    def _triggers_within_reach(self, family: str) -> list[When]:
+        """Most triggers wait for another call that never comes."""
+        if family not in self._within_reach:
+            due = filter(self._is_due, self._triggers.get(family, ()))
+            self._within_reach[family] = [trigger for trigger in due if not self._lacks_a_call(trigger)]
+        return self._within_reach[family]
+
+    def _is_due(self, trigger: When) -> bool:
+        return not trigger.earlier or trigger.earlier in self.nearest or not self.view.has_all_values
+
+    def _lacks_a_call(self, trigger: When) -> bool:
+        needed = filter(None, (trigger.after, trigger.made_by))
+        return self.view.has_all_values and any(map(self.calls.keys().isdisjoint, needed))
 
     def _is_new_at(self, trigger: When, origin: Origin) -> bool:
         fired = self._fired[trigger]
