@@ -26,7 +26,6 @@ BENCHMARKS = {
 ON_REQUEST = {
     "million": following.million_calls,
     "cuda": cuda.whole_catalogue,
-    "diagnose": diagnosis.accuracy,
     "load": verdicts.same_under_load,
 }
 ALL = BENCHMARKS | ON_REQUEST

@@ -30,7 +30,7 @@ case_notes(
         Bug(
             Error("hipMallocAsync", hipErrorStreamCaptureUnsupported),
             trigger=[
-                When("hipMallocAsync", Fact.CAPTURING, earlier="hipThreadExchangeStreamCaptureMode"),
+                When("hipMallocAsync", Fact.CAPTURING, Fact.RELAXED),
                 When(
                     "hipMallocAsync",
                     Fact.CAPTURING,

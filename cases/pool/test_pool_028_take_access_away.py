@@ -4,7 +4,7 @@ A program lets a second GPU use a pool, and later sets that GPU's access to none
 must always keep its access.
 """
 
-from hip_regress import Bug, Error, When, Worker
+from hip_regress import Bug, Error, Fact, When, Worker
 from hip_regress import case_notes, expect, reproducer, under_test
 from hip_regress import hipErrorInvalidDevice, hipMemAccessFlagsProtNone, hipMemAccessFlagsProtReadWrite
 
@@ -27,7 +27,7 @@ case_notes(
     known=[
         Bug(
             Error("hipMemPoolSetAccess", hipErrorInvalidDevice),
-            trigger=When("hipMemPoolSetAccess", given={"flags": hipMemAccessFlagsProtNone}),
+            trigger=When("hipMemPoolSetAccess", Fact.PEER, given={"flags": hipMemAccessFlagsProtNone}),
             since="6.2",
             cause="hipMemPoolSetAccess refuses hipMemAccessFlagsProtNone for every device, and not only for "
             "the pool's own.",

@@ -32,7 +32,7 @@ case_notes(
     known=[
         Bug(
             Error("hipMemCreate", hipErrorNotSupported),
-            trigger=When("hipMemCreate", nonzero="handle_type"),
+            trigger=When("hipMemCreate", given={"handle_type": hipMemHandleTypePosixFileDescriptor}),
             since="6.1",
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/56ebf5157",

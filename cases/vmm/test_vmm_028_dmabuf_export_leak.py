@@ -26,7 +26,7 @@ case_notes(
     known=[
         Bug(
             Leak("vram"),
-            trigger=When("hipMemRelease", after="hipMemGetHandleForAddressRange"),
+            trigger=When(["hipMemRelease", "hipMemUnmap"], after="hipMemGetHandleForAddressRange"),
             since="7.0",
             fixed_in="10.2",  # or in 10.1, which branched while the fix may have been in review
             fix="https://github.com/ROCm/rocm-systems/pull/10613",

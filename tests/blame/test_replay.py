@@ -160,10 +160,25 @@ def test_a_cause_is_found_behind_any_number_of_other_calls(hip):
 
 def test_a_small_leak_is_added_up_after_a_first_round(hip):
     hip.hipStreamCreate("stream")
-    hip.hipFree(pointer=hip.hipMalloc("pointer", size=4 * MiB))
+    hip.hipFree(pointer=hip.hipMalloc("pointer", size=MiB))
     assert text(with_check(hip.replay(is_leak=True), Leak("vram")))[3:5] == [
         "with under_test(), vram.returns(256 * MiB):",
-        "    for _ in rounds(64):",
+        "    for _ in rounds(128):",
+    ]
+
+
+def test_a_leak_of_mapped_memory_is_shown_at_a_larger_size(hip):
+    slot = hip.hipMemAddressReserve("pointer", size=8 * MiB) + 4 * MiB
+    hip.hipMemMap(
+        pointer=slot, size=2 * MiB, offset=0, handle=(handle := hip.hipMemCreate("handle", size=2 * MiB))
+    )
+    hip.hipMemRelease(handle=handle)
+    hip.hipMemUnmap(pointer=slot, size=2 * MiB)
+    assert text(with_check(hip.replay(is_leak=True), Leak("vram")))[2:] == [
+        "worker.hipMemMap(pointer + 128 * MiB, 64 * MiB, handle)",
+        "with under_test(), vram.releases(64 * MiB):",
+        "    worker.hipMemRelease(handle)",
+        "    worker.hipMemUnmap(pointer + 128 * MiB, 64 * MiB)",
     ]
 
 
@@ -183,6 +198,18 @@ def test_a_leak_in_a_process_that_has_ended_is_no_suspect(hip):
     hip.exit(by="peer")
     hip.hipFree(pointer=buffer)
     assert [entry.id for entry in begun(hip, Leak("vram")).suspects] == ["IPC-011"]
+
+
+def test_a_free_that_came_too_soon_is_replayed_in_its_place(hip):
+    buffer = hip.hipMalloc("pointer", size=128 * MiB)
+    hip.hipIpcGetMemHandle({"handle": HANDLE}, pointer=buffer)
+    opened = hip.hipIpcOpenMemHandle("pointer", by="peer", handle=HANDLE, flags=1)
+    hip.hipFree(pointer=buffer)
+    hip.hipIpcCloseMemHandle(by="peer", pointer=opened)
+    assert [step.operation for step in begun(hip, Leak("vram")).replay.steps[-2:]] == [
+        "hipIpcCloseMemHandle",
+        "hipFree",
+    ]
 
 
 def test_shrinking_does_not_slip_to_another_bug_and_folds_what_repeats(hip):

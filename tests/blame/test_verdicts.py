@@ -111,6 +111,54 @@ def test_misuse_that_hip_accepts_is_no_all_clear(blame):
     assert (done.status, done.diagnosis["blame"], done.diagnosis["rule"]) == (1, "program", "use-after-free")
 
 
+def test_a_leak_that_an_exporters_end_hides_is_shown_by_a_replay(blame):
+    done = blame(
+        """
+        import os
+        from ctypes import CDLL, Structure, byref, c_char, c_size_t, c_void_p
+        class Handle(Structure):
+            _fields_ = [("data", c_char * 64)]
+        lib, buffer, handle, (there, back) = CDLL("libamdhip64.so"), c_void_p(), Handle(), (os.pipe(), os.pipe())
+        if not os.fork():
+            lib.hipMalloc(byref(buffer), c_size_t(96 << 20))
+            lib.hipIpcGetMemHandle(byref(handle), buffer)
+            os.write(there[1], handle)
+            raise SystemExit(os.read(back[0], 1) and 0)
+        lib.hipIpcOpenMemHandle(byref(buffer), Handle.from_buffer_copy(os.read(there[0], 64)), 1)
+        lib.hipIpcCloseMemHandle(buffer)
+        os.write(back[1], b"x")
+        os.wait()
+        lib.hipFree(c_void_p(int(hip.hipMalloc(4096)[1])))
+    """,
+        runtime="6.1.0",
+    )
+    assert (done.status, confirmed(done), "No hang" in done.stdout) == (1, ["IPC-001"], False)
+
+
+def test_a_mode_that_was_relaxed_and_restored_is_no_known_bug(blame):
+    done = blame("""
+        from ctypes import CDLL, byref, c_int
+        mode, streams = c_int(2), [hip.hipStreamCreateWithFlags(flags)[1] for flags in (0, 1)]
+        hip.hipStreamBeginCapture(streams[0], hip.hipStreamCaptureMode.hipStreamCaptureModeGlobal)
+        for _ in range(2):
+            CDLL("libamdhip64.so").hipThreadExchangeStreamCaptureMode(byref(mode))
+        raise SystemExit(int(hip.hipMallocAsync(1 << 20, streams[1])[0]) and 1)
+    """)
+    assert (done.diagnosis["blame"], done.diagnosis["rule"]) == ("program", "forbidden-in-capture")
+
+
+def test_a_death_test_is_no_symptom(blame):
+    done = blame("""
+        import os
+        if not os.fork():
+            hip.hipMalloc(4096)
+            os.abort()
+        os.wait()
+        hip.hipMalloc(4096)
+    """)
+    assert (done.status, done.diagnosis["blame"]) == (0, None)
+
+
 def test_a_set_up_gets_its_cure_and_no_other_advice(diagnose):
     done = diagnose("sh", "-c", f"{SHARER} export buffer", runtime="6.4.3", flags=["--driver", "mainline"])
     assert (done.diagnosis["blame"], done.diagnosis["setup"]["name"]) == ("setup", "legacy-ipc-on-mainline")

@@ -155,7 +155,7 @@ WITHOUT_EFFECT = re.compile(
     r"hip(?!DeviceGet(Default)?MemPool|MemGetHandle|IpcGet|ExternalMemoryGet)\w*(Get|Peek|Choose|Occupancy)\w*"
     r"|hip\w*Set(?!Access|MemPool|Device$)\w*|hipCtx\w+|hipDevicePrimaryCtx(Retain|Release)|hipMemAdvise\w*"
     r"|hip(Init|DeviceComputeCapability|Device(En|Dis)ablePeerAccess|Profiler\w+|ApiName|KernelNameRef\w*)"
-    r"|hip(StreamCopyAttributes|ThreadExchangeStreamCaptureMode|StreamUpdateCaptureDependencies)"
+    r"|hip(StreamCopyAttributes|StreamUpdateCaptureDependencies)"
     # They load code, or describe memory that another call has made.
     r"|hip(Module(Load|Unload)|Library|Link|ConfigureCall|SetupArgument)\w*|hip\w*(Tex|Surface|ChannelDesc)\w*"
     r"|hip\w*(UserObject|ExternalSemaphore$|GraphicsUnregister)\w*"

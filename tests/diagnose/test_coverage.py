@@ -14,7 +14,7 @@ from hip_regress._session.meter import Meter
 
 pytestmark = pytest.mark.slow
 
-ALL_CLEAR = "No hang, crash, failed call or leak was seen"
+ALL_CLEAR = "No hang, crash, failed call, leak or misuse was seen"
 VARIABLES = ("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
 
 

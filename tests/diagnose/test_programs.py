@@ -31,7 +31,7 @@ def test_a_leak_is_memory_that_was_given_back(watch, scenes, scene, runtime, amo
 def test_the_same_programs_are_sound_where_rocm_is(watch, scenes, scene):
     symptom, report = watch(scenes, scene, runtime="6.4.3")
     assert symptom is None
-    assert "No hang, crash, failed call or leak" in report
+    assert "No hang, crash, failed call, leak or misuse" in report
 
 
 @pytest.mark.parametrize(

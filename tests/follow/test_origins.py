@@ -95,7 +95,7 @@ def test_so_has_one_in_a_question_that_was_often_asked_or_outside_any_call(follo
 @pytest.mark.parametrize("name", ["kv.py", "größe-键.py"])
 def test_pythons_lines_leave_the_standard_library_out(follow, tmp_path, python, name):
     (tmp_path / name).write_text(SCRIPT)
-    lines = [(6, 4, 6, 11), (8, 4, 8, 11), (10, 4, 10), (12, 4, 12), (13, 4, 13)]
+    lines = [(6, 6, 11), (8, 8, 11), (10, 10), (12, 12), (13, 13)]  # Line 4 is a wrapper.
     expected = {(size, *(f"{name}:{line}" for line in stack)) for size, *stack in lines}
     assert wheres(follow(python, name)) == expected
 

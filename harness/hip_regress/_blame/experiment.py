@@ -1,5 +1,6 @@
 """Tries replays of one failure on one stack, and shrinks them. It runs none that breaks a rule."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from time import monotonic
@@ -8,6 +9,8 @@ from hip_regress._blame.leak_checks import with_check
 from hip_regress._blame.trial import Trial, observe, try_out
 from hip_regress._calls.call import Call
 from hip_regress._calls.constants import Code
+from hip_regress._calls.effects import Verb
+from hip_regress._calls.functions import function_named
 from hip_regress._calls.program import Program, Step, walk
 from hip_regress._calls.sameness import may_be
 from hip_regress._calls.symptoms import Crash, Error, Hang, Leak, Symptom
@@ -30,7 +33,7 @@ from hip_regress._state.verbs import apply
 from hip_regress._verdicts.observation import Observation
 
 _MOST_RUNS, _MOST_SECONDS = 60, 60  # after which a replay is as short as it will get
-_MOST_MENDED = 24  # steps, before a replay is given up
+_MOST_MENDED = 100  # steps, before a replay is given up
 _MOST_OBSTACLES = 4  # other failures on the way to the one that is looked for
 _IMPATIENCE = 0.2  # The program has stood still for the whole deadline, so a replay need not.
 
@@ -69,20 +72,25 @@ class Experiment:
         return Program((*program.steps, *(Step(step.process, "release", step.results) for step in gates)))
 
     def _mended(self, program: Program) -> Program | None:
-        """Calls that were left out may have ordered the others. A wait stands in, or else the step goes."""
-        waited_before: set[int] = set()
+        """Calls that were left out may have ordered the others. A wait stands in, or else the step goes.
+
+        A free that came too soon is put last, where a leak may still show.
+        """
+        tried: Counter[int] = Counter()
         for _ in range(_MOST_MENDED):
             if not (step := self._first_breaking(program)):
                 return program
             place = next(place for place, other in enumerate(program.steps) if other is step)
-            if id(step) not in waited_before:
-                waited_before.add(id(step))
+            tried[id(step)] += 1
+            if tried[id(step)] == 1 and step.operation != "hipDeviceSynchronize":
                 wait = Step(
                     next(filter(None, (inner.process for inner in walk([step])))), "hipDeviceSynchronize"
                 )
                 program = Program((*program.steps[:place], wait, *program.steps[place:]))
+            elif tried[id(step)] == 2 and self._may_wait(step):
+                program = Program((*(other for other in program.steps if other is not step), step))
             elif step.body is None:
-                program = without(program, lambda other: other is step or other is wait)  # noqa: B023
+                program = without(program, lambda other: other is step)
             else:
                 break
         return None
@@ -171,6 +179,10 @@ class Experiment:
     @property
     def _view(self) -> Visibility:
         return Visibility(True, True, self.stack.testbed.device.info.vram_total, self.gpus)
+
+    def _may_wait(self, step: Step) -> bool:
+        is_a_free = Verb.RELEASES in function_named(step.operation).verbs
+        return is_a_free and isinstance(self.symptom, Leak) and step.process not in self._endings
 
     def _may_be(self, bug: Bug) -> bool:
         return applies(bug, self.stack.traits) and any(may_be(its, self.symptom) for its in bug.all_symptoms)

@@ -1,5 +1,6 @@
 """Finds whose fault a watched program's failure is: by its set-up, by the manual's rules, and by replay."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -10,7 +11,10 @@ from hip_regress._blame.replays import Replays, Shown
 from hip_regress._blame.translation import NoReplayError
 from hip_regress._calls.call import Call
 from hip_regress._calls.symptoms import Crash, Error, Hang, Leak, Symptom
+from hip_regress._catalogue.bug import Bug, applies
+from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
+from hip_regress._diagnose.debts import SMALLEST_LEAK
 from hip_regress._diagnose.diagnosis import Diagnosis
 from hip_regress._diagnose.findings import Finding
 from hip_regress._diagnose.setup_causes import setup_cause
@@ -29,6 +33,7 @@ class Inquiry:
     def __init__(self, diagnosis: Diagnosis, watch: Watch, lab: Lab | None) -> None:
         self.diagnosis, self.watch, self.lab = diagnosis, watch, lab
         self._replays = Replays(watch, lab) if lab else None
+        self._hidden: Blame | None = None
 
     def close(self) -> None:
         if self._replays:
@@ -45,6 +50,8 @@ class Inquiry:
 
     def blame(self, finding: Finding) -> Blame:
         symptom, sighting = finding.symptom, self.sighting_of(finding)
+        if self._hidden and self._hidden.symptom is symptom:
+            return self._hidden
         calls, is_fault = _failing_calls(finding, sighting), _is_fault(sighting)
         for call in calls if sighting.traits and not isinstance(symptom, Leak) else ():
             if sighting.traits and (cause := setup_cause(call, self.watch, sighting.traits)):
@@ -72,8 +79,41 @@ class Inquiry:
                 return blames[-1]
         return min(blames, key=lambda blame: blame.party is not Party.PROGRAM)
 
+    def triggered(self, catalogue: Catalogue) -> Iterator[tuple[Entry, Bug, list[Call]]]:
+        """The bugs of any stack whose triggers were met, each with a call from every test and line."""
+        for entry in catalogue:
+            for bug in entry.known:
+                calls = [call for trigger in bug.triggers for call in self.watch.history.firings(trigger)]
+                if calls and not bug.due_to:
+                    yield entry, bug, calls
+
+    def suspected_leaks(self) -> Iterator[tuple[Entry, Leak, list[Call]]]:
+        """Those of them that are leaks of this stack."""
+        for entry, bug, calls in self.triggered(self.lab.catalogue) if self.lab else ():
+            leaks = [symptom for symptom in bug.symptoms if isinstance(symptom, Leak)]
+            if leaks and self.lab and applies(bug, self.lab.stack.traits):
+                yield entry, leaks[0], calls
+
+    def look_behind_ends(self) -> None:
+        """Adds to the diagnosis a leak that the end of a process has hidden from the watch."""
+        diagnosis = self.diagnosis
+        if diagnosis.sightings or self.watch.gauge.holdings.freed_by_ends < SMALLEST_LEAK:
+            return
+        for entry, leak, calls in self.suspected_leaks():
+            if (
+                leak.resource == "vram"
+                and (blame := self.blame_for_leak(leak, calls[0], entry))
+                and blame.symptom
+            ):
+                line = f"Leak: {blame.symptom}. The end of a process hid that here, and a replay shows it."
+                diagnosis.findings = [Finding(blame.symptom, [line], (calls[0],)), *diagnosis.findings]
+                diagnosis.sightings = [self.sighting_of(diagnosis.findings[0])]
+                diagnosis.lines.insert(0, line)
+                self._hidden = blame
+                return
+
     def blame_for_leak(self, leak: Leak, call: Call, suspect: Entry) -> Blame | None:
-        """For a leak that was too small for the watch to see, at a call that met the suspect's trigger."""
+        """For a leak that the watch could not see, at a call that met the suspect's trigger."""
         leak = replace(leak, process=call.process, after=call.function)
         shown = self._replays.look_for(leak, call, suspect) if self._replays else Shown()
         return (

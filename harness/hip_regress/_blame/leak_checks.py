@@ -1,31 +1,34 @@
 """Puts a case's check for a leak around steps that, by the account of their calls, leave nothing behind."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from hip_regress._calls.effects import Sort, Verb
 from hip_regress._calls.functions import function_named
-from hip_regress._calls.program import Process, Program, Result, Step, walk
+from hip_regress._calls.program import Expression, Process, Program, Result, Step, walk
 from hip_regress._calls.symptoms import Leak
 from hip_regress._diagnose.holdings import Holdings
 from hip_regress._program.rehearsal import rehearse_each
-from hip_regress._program.vocabulary import ENDINGS
+from hip_regress._program.vocabulary import ENDINGS, described, parameters_of
 from hip_regress._state.state import State
 from hip_regress._state.verbs import apply
-from hip_regress._units import MiB
+from hip_regress._units import GiB, MiB
 
-_ENOUGH = 64 * MiB  # for one release to show
+_LEAST, _ENOUGH = 32 * MiB, 64 * MiB  # for one release to show
+_MOST_GROWN = GiB  # that a replay may take, once its sizes are multiplied
 _ADDED_UP = 256 * MiB  # by the rounds of a loop
 _BLOCK = 2 * MiB  # into which ROCr packs small buffers
 _GIVING = {Verb.RELEASES, Verb.UNMAPS, Verb.TRIMS, Verb.RESETS, Verb.ENDS}
 
 
 class _Balance(NamedTuple):
-    """After a step. All but `holds` are bytes, added up from the start."""
+    """After a step. Bytes are added up from the start."""
 
     taken: int = 0
     given_back: int = 0
     holds: int = 0
+    has_pooled: bool = False
 
 
 def with_check(program: Program, leak: Leak, is_round_trip: bool = False) -> Program | None:
@@ -59,10 +62,31 @@ def _giving_back(steps: Sequence[Step], balances: list[_Balance]) -> Program | N
     while end < len(steps) and _only_gives_back(steps[end]):
         end += 1
     size = balances[end].given_back - balances[start].given_back
-    if size < _ENOUGH:
+    # Memory from a pool comes in chunks, so at another size it would be another experiment.
+    may_grow = size >= _BLOCK and not balances[-1].has_pooled
+    factor = 1 << ((_ENOUGH - 1) // size).bit_length() if may_grow else 1
+    if size * factor < _LEAST or (factor > 1 and balances[-1].taken * factor > _MOST_GROWN):
         return None
-    check = Step(None, "vram.releases", (size // MiB * MiB,), body=tuple(steps[start:end]))
-    return Program((*steps[:start], _under_test(check)))
+    grown = tuple(_grown(step, factor) for step in steps)
+    check = Step(None, "vram.releases", (size * factor // MiB * MiB,), body=grown[start:end])
+    return Program((*grown[:start], _under_test(check)))
+
+
+def _grown(step: Step, factor: int) -> Step:
+    """With its sizes and its offsets multiplied. A copy or a fill stays as short as it is."""
+    touches = function_named(step.operation).verbs & {Verb.READS, Verb.WRITES}
+
+    def grown(name: str, value: Any) -> Any:
+        if isinstance(value, Expression):
+            return value.left + value.right * factor
+        return value * factor if name in ("size", "offset") and not touches else value
+
+    if factor == 1 or not described(step.operation):
+        return step
+    arguments = tuple(map(grown, parameters_of(step.operation, len(step.arguments)), step.arguments))
+    return replace(
+        step, arguments=arguments, keywords=tuple((name, grown(name, value)) for name, value in step.keywords)
+    )
 
 
 def _starts_of_a_round(steps: Sequence[Step], balances: list[_Balance]) -> Iterator[int]:
@@ -106,10 +130,12 @@ def _balances(steps: Sequence[Step]) -> list[_Balance]:
     """Before the first step, and after each."""
     holdings, balances = Holdings(state := State()), [_Balance()]
     taken = packed = 0
+    has_pooled = False
     for calls in rehearse_each(steps):
         for call in calls:
             holdings.add(call, change := apply(state, call))
             taken += sum(memory.size for memory in change.taken)
+            has_pooled |= any(memory.sort is Sort.POOL_MEMORY for memory in change.taken)
             # A rehearsal gives each small buffer a block of its own, which the runtime does not.
             packed += sum(memory.sort is Sort.BUFFER and memory.size <= _BLOCK for memory in change.released)
         given_back = sum(share.given_back for share in holdings.shares.values()) - packed * _BLOCK
@@ -118,7 +144,7 @@ def _balances(steps: Sequence[Step]) -> list[_Balance]:
             for owner in state.processes.values()
             for hold in owner.holds
         )
-        balances.append(_Balance(taken, max(given_back, balances[-1].given_back), holds))
+        balances.append(_Balance(taken, max(given_back, balances[-1].given_back), holds, has_pooled))
     return balances
 
 

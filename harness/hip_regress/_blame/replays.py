@@ -50,7 +50,10 @@ class Replays:
     def examine(self, call: Call, symptom: Symptom, is_fault: bool, excused: Rule | None) -> Shown:
         """Raises NoReplayError if that call cannot be replayed."""
         shown = Shown(doubt="It cannot be replayed without breaking a rule.")
-        for experiment, calls in self._experiments(call, symptom, [call.serial], is_fault, excused):
+        ends = (
+            [call.serial, self._lineage.end_of(call.serial)] if isinstance(symptom, Leak) else [call.serial]
+        )
+        for experiment, calls in self._experiments(call, symptom, ends, is_fault, excused):
             if danger := self._danger(experiment):
                 return Shown(doubt=f"A replay was not run on this GPU, since {danger}. Try --device virtual.")
             if (shown := self._trace(experiment, calls)).reproducer:

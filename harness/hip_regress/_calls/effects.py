@@ -56,6 +56,7 @@ class Verb(Enum):
     ADDS_FREE = auto()  # to a graph
     LAUNCHES = auto()
     SELECTS = auto()  # the thread's device
+    SWAPS_MODE = auto()  # the thread's mode of capture, which it writes over its argument
     FINDS_DEFAULT_POOL = auto()
     FINDS_POOL = auto()
     CHOOSES_POOL = auto()

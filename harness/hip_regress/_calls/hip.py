@@ -244,7 +244,9 @@ class HipCalls(RocrCalls):
     )
     hipStreamEndCapture = Op(_stream, Out("graph", k.GRAPH), does=e.does(Verb.ENDS_CAPTURE, result="graph"))
     hipStreamIsCapturing = Op(_stream, Out("status", k.CAPTURE_STATUS), does=e.TELLS)
-    hipThreadExchangeStreamCaptureMode = Op(_by_address(In("mode", k.CAPTURE_MODE)))
+    hipThreadExchangeStreamCaptureMode = Op(
+        _by_address(In("mode", k.CAPTURE_MODE)), does=e.does(Verb.SWAPS_MODE)
+    )
     hipLaunchHostFunc = Op(
         _stream,
         In("function", k.HOST_FUNCTION),

@@ -8,14 +8,13 @@ from hip_regress._blame.blame import Blame, Party, place_of
 from hip_regress._blame.inquiry import Inquiry
 from hip_regress._calls.call import Call
 from hip_regress._calls.origin import NOWHERE
-from hip_regress._calls.symptoms import Error, Leak, Wrong
+from hip_regress._calls.symptoms import Error, Wrong
 from hip_regress._catalogue.bug import Bug, StackTraits, applies
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.wording import describe_range
 from hip_regress._check.outcome import NEW, Finding, Kind, Run
 from hip_regress._diagnose.coverage import unfollowed_gaps
-from hip_regress._diagnose.watch import Watch
 from hip_regress._matching.ranking import rank
 from hip_regress._results.harm import harm_rank
 from hip_regress._rules.rule import Breach
@@ -37,14 +36,14 @@ def review(inquiry: Inquiry, catalogue: Catalogue, more_misuse: Iterable[Breach]
     run.notes = [f"Not looked at in full: {gap}." for gap in diagnosis.gaps if gap not in run.gaps]
     blames = list(_failures(inquiry, catalogue, run))
     traits = StackTraits.of(environment)
-    blames += _unseen_leaks(watch, inquiry, catalogue, traits, blames)
+    blames += _unseen_leaks(inquiry, blames)
     breaches = [*inquiry.misuse, *more_misuse, *(blame.breach for blame in blames if blame.breach)]
     bugs = sorted(
         (blame for blame in blames if blame.party is Party.ROCM),
         key=lambda blame: harm_rank(filter(None, [blame.symptom])),
     )
     found = [*map(_bug, bugs), *map(_misuse, breaches)]
-    found += _exposures(watch, catalogue, traits, {finding.name for finding in found})
+    found += _exposures(inquiry, catalogue, traits, {finding.name for finding in found})
     run.findings = list({_identity(finding): finding for finding in found[::-1]}.values())[::-1]
     return run
 
@@ -55,7 +54,7 @@ def _failures(inquiry: Inquiry, catalogue: Catalogue, run: Run) -> Iterator[Blam
         sighting = inquiry.sighting_of(failure)
         test = failure.calls[-1].origin.test if failure.calls else None
         has_passed = run.tests.get(test) == "passed" if test else run.exit_status == 0
-        is_expected = isinstance(failure.symptom, Error) and (failure.is_handled or has_passed)
+        is_expected = failure.is_handled or (has_passed and isinstance(failure.symptom, Error))
         if is_expected and not any(match.is_known for match in rank(catalogue, sighting)):
             continue
         blame = inquiry.blame(failure)
@@ -68,15 +67,10 @@ def _failures(inquiry: Inquiry, catalogue: Catalogue, run: Run) -> Iterator[Blam
             (run.gaps if is_open else run.notes).append(words.removesuffix(".") if is_open else words)
 
 
-def _unseen_leaks(
-    watch: Watch, inquiry: Inquiry, catalogue: Catalogue, traits: StackTraits, blames: list[Blame]
-) -> list[Blame]:
-    """A test's buffers are often too small for a watch to miss them, but a replay can repeat its calls."""
+def _unseen_leaks(inquiry: Inquiry, blames: list[Blame]) -> list[Blame]:
+    """A test's buffers are often too small for a watch to miss them, but a replay can add them up."""
     found: list[Blame] = []
-    for entry, bug, calls in _triggered(watch, catalogue):
-        leak = next((symptom for symptom in bug.symptoms if isinstance(symptom, Leak)), None)
-        if not (leak and applies(bug, traits)):
-            continue
+    for entry, leak, calls in inquiry.suspected_leaks():
         by_line: dict[str | None, list[Call]] = defaultdict(list)
         for call in calls:
             by_line[call.origin.where].append(call)
@@ -89,18 +83,12 @@ def _unseen_leaks(
     return found
 
 
-def _triggered(watch: Watch, catalogue: Catalogue) -> Iterator[tuple[Entry, Bug, list[Call]]]:
-    for entry in catalogue:
-        for bug in entry.known:
-            calls = [call for trigger in bug.triggers for call in watch.history.firings(trigger)]
-            if calls and not bug.due_to:
-                yield entry, bug, calls
-
-
-def _exposures(watch: Watch, catalogue: Catalogue, traits: StackTraits, met: set[str]) -> Iterator[Finding]:
+def _exposures(
+    inquiry: Inquiry, catalogue: Catalogue, traits: StackTraits, met: set[str]
+) -> Iterator[Finding]:
     """A bug of this stack counts too, if only a test could have seen its wrong value, or chance spared it."""
     by_id: dict[str, list[tuple[Entry, Bug, Call]]] = defaultdict(list)
-    for entry, bug, calls in _triggered(watch, catalogue):
+    for entry, bug, calls in inquiry.triggered(catalogue):
         is_hidden = bug.intermittent or all(isinstance(symptom, Wrong) for symptom in bug.symptoms)
         if entry.id not in met and (is_hidden or not applies(bug, traits)):
             by_id[entry.id].append((entry, bug, calls[0]))

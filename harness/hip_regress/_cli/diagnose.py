@@ -108,6 +108,7 @@ def _conclude(diagnosis: Diagnosis, stack: Stack | None, options: Options, catal
 
 
 def _conclude_inquiry(inquiry: Inquiry, options: Options, catalogue: Catalogue) -> int:
+    inquiry.look_behind_ends()
     _say_what_was_seen(inquiry.diagnosis)
     return _finish(inquiry.diagnosis, conclusion_of(inquiry, catalogue), options)
 

@@ -46,6 +46,7 @@ class Diagnosis:
     loaded: dict[str, Loaded] = field(default_factory=dict)  # by the name of each process
     findings: Sequence["Finding"] = ()  # of a program that was watched: the sightings', and then handled ones
     has_misuse: bool = False
+    all_clear: Sequence[str] = ()  # what is said if nothing was wrong
     elsewhere: set[str] = field(default_factory=set)  # the processes that are not on `environment`'s stack
 
     @property
@@ -59,7 +60,8 @@ class Diagnosis:
     @property
     def report(self) -> list[str]:
         heading = "No verdict" if self.verdict is Verdict.NONE else "Not looked at in full"
-        return [*self.lines, *(f"{heading}: {gap}." for gap in self.gaps)]
+        clear = self.all_clear if self.verdict is Verdict.CLEAR else ()
+        return [*clear, *self.lines, *(f"{heading}: {gap}." for gap in self.gaps)]
 
     def write(self, folder: Path, chief: Symptom | None, keys: dict[str, Any], cases: dict[str, str]) -> None:
         """`chief` is the symptom that the further `keys` explain, and `cases` are files by their paths."""

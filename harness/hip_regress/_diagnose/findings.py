@@ -92,6 +92,9 @@ def _crashes(watch: Watch) -> Iterator[Finding]:
     where += ", while the runtime was shutting down" if call == "exit" and is_in_rocm(frames) else ""
     where += f", at address {stop.address:#x}" if stop.address else ""
     where += "" if stop.signal else ": it exits from within the call"
+    if stop.is_own_abort and watch.status == 0:
+        yield Finding(symptom, [f"Handled by the program: {symptom}, in its own code."], is_handled=True)
+        return
     yield Finding(symptom, [f"Crash: {symptom}{where}.", *show_stop(watch, stop)], stop.calls, stop)
 
 

@@ -60,6 +60,8 @@ class Holdings:
         self.shares: defaultdict[str, Share] = defaultdict(Share)  # by card
         self.calls = 0
         self.unsized: set[str] = set()  # the functions that gave memory of an unknown size, such as an array
+        # Shared memory whose last holder ended while the program went on. That frees too much else to measure.
+        self.freed_by_ends = self._ended_with = 0
         self._state = state
         self._call = Call("")  # the last
         self._caches: dict[Hashable, _Cache] = {}  # by their pools, or by sort, process and GPU
@@ -87,6 +89,10 @@ class Holdings:
         if function.verbs <= {Verb.TELLS, Verb.SEES} and function.verbs:
             return
         self.calls += is_gpu_call(call.function)
+        if is_gpu_call(call.function):
+            self.freed_by_ends = self._ended_with
+        elif Verb.ENDS in function.verbs:
+            self._ended_with += sum(memory.size for memory in change.released if _was_imported(memory))
         self._call, self._just_created = call, None
         for memory in change.taken:
             self._take(memory)
@@ -249,6 +255,10 @@ class Holdings:
         if size and Verb.ENDS not in function_named(self._call.function).verbs:
             share.given_by_calls += size
             share.credit(self._call, size)
+
+
+def _was_imported(memory: Object) -> bool:
+    return any(Verb.IMPORTS in function_named(family).verbs for family in memory.uses)
 
 
 def _unfinished(pending: list[tuple[int, Clock]]) -> list[tuple[int, Clock]]:

@@ -90,11 +90,7 @@ class _Account:
         ]
         has_misuse = any(not breach.only_explains for breach in watch.breaches.found())
         gaps = list(gaps_of(watch, has_symptom=bool(found)))
-        lines = (
-            [line for finding in found for line in finding.lines]
-            if found or gaps or has_misuse
-            else all_clear(watch)
-        )
+        lines = [line for finding in found for line in finding.lines]
         lines += [line for finding in failures if finding.is_handled for line in finding.lines]
         if stop := watch.interruption:
             lines += ["When it was interrupted:", *show_stop(watch, stop)]
@@ -121,7 +117,16 @@ class _Account:
             member.name: Loaded(member.libraries, member.variables) for member in watch.members.values()
         }
         return Diagnosis(
-            sightings, lines, self._stack.environment, evidence, details, gaps, loaded, failures, has_misuse
+            sightings,
+            lines,
+            self._stack.environment,
+            evidence,
+            details,
+            gaps,
+            loaded,
+            failures,
+            has_misuse,
+            all_clear(watch),
         )
 
     def _asides(self) -> Iterator[str]:

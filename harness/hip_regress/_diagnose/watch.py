@@ -16,7 +16,7 @@ from hip_regress._devices.base import Device, Lease
 from hip_regress._diagnose import unfollowed
 from hip_regress._diagnose.activity import Activity, virtual_queues
 from hip_regress._diagnose.flags import Flags
-from hip_regress._diagnose.frames import is_exiting, without_ours
+from hip_regress._diagnose.frames import is_exiting, is_in_rocm, without_ours
 from hip_regress._diagnose.gauge import Gauge
 from hip_regress._diagnose.holdings import Holdings
 from hip_regress._diagnose.leftover_files import LeftoverFiles
@@ -78,6 +78,17 @@ class Stop:
         threads = {id: thread for view in self.views.values() for id, thread in view.threads.items()}
         ids = [self.thread] if self.thread else [caller.thread for caller in self.callers]
         return [frame for id in ids if id in threads for frame in threads[id].frames]
+
+    @property
+    def is_own_abort(self) -> bool:
+        """The program's code has called abort, as a failed assertion or a death test does."""
+        is_in_a_call = any(caller.thread == self.thread for caller in self.callers)
+        return (
+            self.signal == "SIGABRT"
+            and not is_in_a_call
+            and bool(self.frames)
+            and not is_in_rocm(self.frames)
+        )
 
     def hide_our_frames(self) -> None:
         for view in self.views.values():
@@ -237,6 +248,11 @@ class Watch:
             self._files.add(call)
             self.remnants.add(call)
 
+    def _take_unreturned(self, calls: list[Call]) -> None:
+        """One may have been given a descriptor that has only just arrived."""
+        for call in (*self._following.look_at_descriptors(), *calls):
+            self._take(call)
+
     def _read_journal(self, only_some: bool = False) -> None:
         for entry in self._following.read(only_some):
             if isinstance(entry, Call):
@@ -260,7 +276,7 @@ class Watch:
                 self.remnants.begin(entry.pid, entry.thread)
             elif entry.event == Topic.CALL_ENDED:
                 self.remnants.end(entry.pid, entry.thread)
-            elif not self.crash and self._is_of_interest(entry.pid):
+            elif (not self.crash or self.crash.is_own_abort) and self._is_of_interest(entry.pid):
                 self._note_crash(entry, signal_name(entry.code) if entry.event == Topic.CRASH else None)
 
     def _note_exit(self, pid: int) -> None:
@@ -314,8 +330,7 @@ class Watch:
         self.crash.calls = tuple(calls)
         may_be_a_fault = signal == "SIGABRT" and all(caller.thread != event.thread for caller in callers)
         self.breaches.note_crash(self.name_of(event.pid), address, may_be_a_fault)
-        for call in calls:
-            self._take(call)
+        self._take_unreturned(calls)
         self._note_giving_up(event.pid, self._stalls)
 
     def _catch_up(self) -> None:
@@ -361,8 +376,7 @@ class Watch:
             self.members[pid].libraries = libraries_of(pid) or self.members[pid].libraries
         waited = {caller.thread: stalls.waited(caller) for caller in stalls.waiting}
         calls = [replace(caller.call, code=None) for caller in stalls.stuck]
-        for call in calls:
-            self._take(call)
+        self._take_unreturned(calls)
         return Stop(stalls.stuck, dict(stalls.views), waited, calls=tuple(reversed(calls)))
 
     def _tell_of_long_wait(self) -> None:

@@ -26,6 +26,7 @@ enum Role : uint32_t {
   kMayRepeat = 4096,  // it only queues work or waits for it, so the same call again at once tells nothing new
   kBracketed = 8192,  // the watcher looks at the process before and after each of its first calls
   kReadsUse = 16384,  // it asks how much memory is in use, so the watcher reads that too after a free
+  kSwaps = 32768,     // it writes over what its argument points at, so that is copied only before the call
 };
 
 enum Event : uint8_t {

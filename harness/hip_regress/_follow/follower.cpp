@@ -154,7 +154,7 @@ __attribute__((noinline)) void report(Record& call, const Target& target, const 
   uint64_t pointers[kernels::kMostPointers];
   call.end_ns = now_ns();
   if (!call.start_ns) call.start_ns = call.end_ns;
-  Bytes tail = copy_pointed(call, function, call.code == 0);
+  Bytes tail = function.roles & kSwaps ? Bytes{} : copy_pointed(call, function, call.code == 0);
   if (tail.start) call.copied |= kHasArray;
   const bool has_array_in_record = call.tail_size;
   if (target.part.step == kernels::kLaunches && call.code == 0) {
@@ -295,7 +295,7 @@ uint64_t follow(uint64_t stub, const uint64_t* registers, const StackWords* stac
   store(record->sequence, record->sequence + 1);
   if (is_bracketed) {
     announce(Notice(kCallEnded));
-  } else if (roles & kShares && !failed) {
+  } else if (roles & kShares) {
     pause_for_watcher();
   }
   if (roles & kMeasuredAlone && !failed) readings::ask(function);

@@ -71,7 +71,7 @@ class Following:
         """The calls since the last reading, and other postings. `admit` a process at its first call."""
         for entry in self.board.journal(only_some):
             if not entry.event:
-                if entry.function in _SHARING and entry.code == 0:
+                if entry.function in _SHARING:
                     yield from self._descriptors.around(self._call(entry), entry.pid, self.family)
                 else:
                     yield self._call(entry)

@@ -1,5 +1,6 @@
 """Turns the stacks that the follower tells of into the lines of the user's code."""
 
+import linecache
 import os
 import re
 import struct
@@ -15,7 +16,8 @@ from hip_regress._follow.board import Posting
 from hip_regress._follow.ownership import is_installed, may_be_own
 
 _SEEN_SLOTS = 1 << 16  # as in board.h
-_MOST_PLACES = 6
+_MOST_PLACES, _DEEPEST_WRAPPER = 6, 4
+_A_CALL = re.compile(r"\bhip\.?[A-Z]|\bhsa_|<<<")
 _MOST_NATIVE_FRAMES = 24  # most may turn out to be in the standard library's headers
 _MOST_ORIGINS = 1 << 14  # that are kept for the calls to come
 _PYTHONS_ENCODINGS = {1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}  # by the size of a character
@@ -75,11 +77,15 @@ class Origins:
         return Origin(test, partial(self._places, stack)) if test or stack else NOWHERE
 
     def _places(self, stack: _Stack) -> list[Place]:
-        """Those without a line count only if none has one."""
+        """Those without a line count only if none has one. A wrapper that any call goes through is left out."""
         places: list[Place] = []
         for file, number in stack:
             places += self._native(file, number) if isinstance(file, Binary) else [self._line(file, number)]
-        return ([place for place in places if place.line] or places)[:_MOST_PLACES]
+        places = [place for place in places if place.line] or places
+        first = next(
+            (depth for depth, place in enumerate(places[:_DEEPEST_WRAPPER]) if _names_a_call(place)), 0
+        )
+        return places[first : first + _MOST_PLACES]
 
     def _native(self, binary: Binary, offset: int) -> Iterator[Place]:
         """An installed binary is the user's only where its source lies in the working folder."""
@@ -105,3 +111,7 @@ class Origins:
     def _line(self, path: Path, line: int) -> Place:
         shown = path.relative_to(self._folder) if path.is_relative_to(self._folder) else path
         return Place(f"{shown}:{line}", path, line)
+
+
+def _names_a_call(place: Place) -> bool:
+    return bool(place.path and place.line and _A_CALL.search(linecache.getline(str(place.path), place.line)))

@@ -25,6 +25,7 @@ class Role(IntFlag):
     MAY_REPEAT = 4096
     BRACKETED = 8192
     READS_USE = 16384
+    SWAPS = 32768
 
 
 # These return no error code, or only repeat that of an earlier call.
@@ -34,7 +35,14 @@ _NOT_FOLLOWED = (
     *("hipGetLastError", "hipPeekAtLastError", "hipExtGetLastError"),
 )
 _OVERHEAD = ("hsa_queue_create", "hsa_executable_load_agent_code_object")
-_TAKE_NOTHING = {Verb.FINISHES, Verb.SELECTS, Verb.FINDS_POOL, Verb.FINDS_DEFAULT_POOL, Verb.ENDS}
+_TAKE_NOTHING = {
+    Verb.FINISHES,
+    Verb.SELECTS,
+    Verb.SWAPS_MODE,
+    Verb.FINDS_POOL,
+    Verb.FINDS_DEFAULT_POOL,
+    Verb.ENDS,
+}
 _WITHOUT_MEMORY = ("stream", "event", "graph", "executable", "fd")
 
 
@@ -66,6 +74,7 @@ def _roles(name: str, function: CFunction) -> Role:
         Role.MEASURED_ALONE: Sort.ALLOCATION in sorts,
         Role.MAY_REPEAT: _may_repeat(function),
         Role.BRACKETED: verbs & {Verb.EXPORTS, Verb.IMPORTS} or function.family == "hipHostFree",
+        Role.SWAPS: Verb.SWAPS_MODE in verbs,
         Role.READS_USE: function.family == "hipMemGetInfo",
     }
     return Role(sum(role for role in holds if holds[role]))

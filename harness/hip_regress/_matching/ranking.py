@@ -18,7 +18,6 @@ from hip_regress._catalogue.variants import Variant
 from hip_regress._catalogue.wording import describe_fix, describe_range
 from hip_regress._matching.history import Approach, Landmark
 from hip_regress._matching.sighting import Sighting
-from hip_regress._release import Release
 from hip_regress._rules.book import RULES
 from hip_regress._state.moment import Answer
 
@@ -28,7 +27,6 @@ _IDENTIFIER = re.compile(
 )
 # What programs get for their own mistakes.
 _EVERYDAY_CODES = (Code.hipErrorInvalidValue, Code.hipErrorOutOfMemory, Code.hipErrorIllegalAddress)
-_OLDEST_IN_WIDE_USE = Release(7, 2)
 # A call that does no more than this says little of a case, since any program makes such calls.
 _ROUTINE = {Verb.TELLS, Verb.QUEUES, Verb.READS, Verb.WRITES, Verb.FINISHES, Verb.SELECTS, Verb.CALLS_BACK}
 
@@ -117,7 +115,6 @@ def _order(match: Match, sighting: Sighting) -> tuple[object, ...]:
         not match.names,
         match.symptom in match.bug.after_effects,
         match.bug.intermittent,
-        match.applies is None and bool(match.bug.fixed_in and match.bug.fixed_in <= _OLDEST_IN_WIDE_USE),
         -sum(map(bool, match.answers.values())),  # the narrower trigger
         match.id,
     )

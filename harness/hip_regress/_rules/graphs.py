@@ -62,11 +62,13 @@ def _forbidden(scene: Scene, graph: Object, begin: Call) -> str | None:
 
 
 def _is_unsafe(scene: Scene, begin: Call) -> bool:
-    """The mode forbids a call that acts at once. A thread that has changed its own mode may be exempt."""
+    """The capture's mode forbids a call that acts at once, as far as the thread's own mode heeds it."""
     mode, function = begin.arguments.get("mode"), scene.function
-    is_bound = mode == CaptureMode.hipStreamCaptureModeGlobal or (
-        mode == CaptureMode.hipStreamCaptureModeThreadLocal and begin.thread == scene.call.thread
-    )
+    own = scene.process.capture_modes.get(scene.call.thread, CaptureMode.hipStreamCaptureModeGlobal)
+    if begin.thread == scene.call.thread:
+        is_bound = mode is not None and CaptureMode.hipStreamCaptureModeRelaxed not in (mode, own)
+    else:
+        is_bound = mode == own == CaptureMode.hipStreamCaptureModeGlobal
     acts_at_once = Verb.FINISHES in function.verbs or (
         not scene.is_captured
         and any(
@@ -74,8 +76,7 @@ def _is_unsafe(scene: Scene, begin: Call) -> bool:
             for effect in function.effects
         )
     )
-    may_be_exempt = "hipThreadExchangeStreamCaptureMode" in scene.process.called
-    return is_bound and acts_at_once and not may_be_exempt and scene.view.has_all_calls
+    return is_bound and acts_at_once and scene.view.has_all_calls
 
 
 def _has_effects(function: CFunction) -> bool:
@@ -97,6 +98,7 @@ def forbidden_in_capture(scene: Scene) -> Evidence | None:
             words = "is not allowed by the mode of a capture that is under way"
         if words:
             stream = scene.state.hold_of(begin, "stream")
-            is_sure = is_refused or (begin.thread == scene.call.thread and scene.knows_the_order)
+            # A program may try a capture, and do without one if HIP refuses that.
+            is_sure = not is_refused and begin.thread == scene.call.thread and scene.knows_the_order
             return Evidence(words, [graph, *([stream.object] if stream else [])], begin, is_sure)
     return None

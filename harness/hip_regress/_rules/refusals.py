@@ -88,6 +88,9 @@ def invalid_value(scene: Scene) -> Evidence | None:
         return Evidence(f"is given the flags {given['flags']:#x}, which it does not take")
     if Verb.CONFIGURES in scene.function.verbs and given.get("attribute") in _MARKS and given.get("value"):
         return Evidence("sets a high-water mark to another value than 0")
+    pool = scene.named.get("pool") if Verb.GRANTS in scene.function.verbs else None
+    if pool and given.get("flags") == 0 and scene.process.gpu(given.get("device", -1)) == pool.object.gpu:
+        return Evidence("takes access to a pool away from the pool's own GPU")
     if any(scene.showing(Fact.IMPOSSIBLE)):
         return Evidence("is given a size, a device, a constant or a null that it cannot take")
     return None

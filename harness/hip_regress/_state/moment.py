@@ -6,7 +6,7 @@ from typing import Any
 
 from hip_regress._calls import kinds
 from hip_regress._calls.call import BY_VALUE, Call
-from hip_regress._calls.constants import Access, Code
+from hip_regress._calls.constants import Access, CaptureMode, Code
 from hip_regress._calls.effects import Sort, Verb
 from hip_regress._calls.functions import CFunction, function_named
 from hip_regress._calls.trigger import Fact
@@ -289,6 +289,9 @@ _FACTS: dict[Fact, Callable[[Moment], Any]] = {
     Fact.CAPTURING: lambda now: now.seen(
         not now.state.stream_of(now.call).capture and any(stream.capture for stream in now.streams())
     ),
+    Fact.RELAXED: lambda now: now.seen(
+        now.process.capture_modes.get(now.call.thread) == CaptureMode.hipStreamCaptureModeRelaxed
+    ),
     Fact.OWN_STREAM_HELD: lambda now: now.seen(_is_held_up([now.state.stream_of(now.call)])),
     Fact.ANY_STREAM_HELD: lambda now: now.seen(_is_held_up(now.streams())),
     Fact.BLOCKING_STREAM_HELD: lambda now: now.seen(
@@ -317,6 +320,7 @@ _FACTS: dict[Fact, Callable[[Moment], Any]] = {
     ),
     Fact.HIDDEN_FROM_OWNER: _is_hidden_from_owner,
     Fact.OTHER_GPU: lambda now: now.gpu != now.process.current_gpu(now.call.thread),
+    Fact.PEER: lambda now: now.process.gpu(now.argument("device")) != now.object.gpu,
     Fact.SECOND_GPU: lambda now: now.gpu != now.process.gpu(0),
     Fact.UNSEEN_GPU: lambda now: bool(now.process.gpus) and now.gpu not in now.process.gpus.values(),
     Fact.OTHER_STREAM: lambda now: now.seen(

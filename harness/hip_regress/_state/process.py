@@ -90,6 +90,7 @@ class Process:
     holds: Holds = field(default_factory=Holds)
     gpus: dict[int, Gpu] = field(default_factory=dict)  # by its own numbers, where it has told them
     devices: dict[Gpu, Device] = field(default_factory=dict)
+    capture_modes: dict[int, int] = field(default_factory=dict)  # of each thread that has set one
     current: dict[int, int] = field(default_factory=dict)  # the device of each thread that has set one
     first_thread: int | None = None
     has_threads: bool = False

@@ -8,7 +8,7 @@ from itertools import cycle, islice
 from math import prod
 
 from hip_regress._calls.call import Call
-from hip_regress._calls.constants import Access, Code, LocationType, PoolAttribute, StreamFlag
+from hip_regress._calls.constants import Access, CaptureMode, Code, LocationType, PoolAttribute, StreamFlag
 from hip_regress._calls.effects import DEVICE_MEMORY, Effect, Sort, Verb
 from hip_regress._calls.functions import CFunction, function_named, is_gpu_call
 from hip_regress._state import work
@@ -193,6 +193,12 @@ def _select(state: State, call: Call, function: CFunction, effect: Effect) -> No
     state.process(call.process).current[call.thread] = call.arguments.get("device", 0)
 
 
+def _swap_mode(state: State, call: Call, function: CFunction, effect: Effect) -> None:
+    """A log does not show the mode, and then the one that forbids nothing is taken."""
+    mode = call.arguments.get("mode", CaptureMode.hipStreamCaptureModeRelaxed)
+    state.process(call.process).capture_modes[call.thread] = mode
+
+
 def _find_pool(state: State, call: Call, function: CFunction, effect: Effect) -> None:
     device = state.process(call.process).device(state.gpu_of(call))
     pool = device.pool if effect.verb is Verb.FINDS_POOL else device.default_pool
@@ -259,6 +265,7 @@ _VERBS: dict[Verb, Callable[[State, Call, CFunction, Effect], None]] = {
     **work.VERBS,
     Verb.HIDES: _hide,
     Verb.SELECTS: _select,
+    Verb.SWAPS_MODE: _swap_mode,
     **dict.fromkeys([Verb.FINDS_POOL, Verb.FINDS_DEFAULT_POOL], _find_pool),
     Verb.CHOOSES_POOL: _choose_pool,
     Verb.CONFIGURES: _configure,

@@ -86,7 +86,6 @@ void share(bool closes) {
     void* buffer = allocate(kSize);
     HIP(hipIpcGetMemHandle, &handle, buffer);
     if (write(there[1], &handle, sizeof handle) < 0 || read(back[0], &handle, 1) < 0) abort();
-    HIP(hipFree, buffer);
     exit(0);
   }
   void* mapping;
