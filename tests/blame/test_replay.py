@@ -253,6 +253,7 @@ def test_threads_race_with_the_round_that_each_was_repeating(hip):
         "def thread(gpu, rounds):",
         "stream = gpu.hipStreamCreate()",
         "for _ in rounds:",
+        "gpu.line_up()",
         "pointer = gpu.hipMallocAsync(MiB, stream=stream)",
         "gpu.hipFreeAsync(pointer, stream=stream)",
         "worker.race(thread, threads=8, rounds=200)",

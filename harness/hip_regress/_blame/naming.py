@@ -61,20 +61,17 @@ class Lab:
         self,
         experiment: Experiment,
         seen: Observation,
-        cases: Sequence[Program],
+        case: Program,
         suspects: Sequence[Match] = (),
     ) -> Name | None:
-        """`seen` is the failure of the last of `cases`. Those before it are longer forms of the same.
-
-        By default, the suspects are the bugs whose triggers were met in that run.
-        """
+        """`seen` is the case's failure. By default, the suspects are the bugs whose triggers it has met."""
         suspects = suspects or self._known(seen, self.stack)
         for match in suspects[:_MOST_SUSPECTS]:
             is_chancy = match.bug.intermittent or seen.raced
             reproduced = None if is_chancy else self._shows_in_its_case(experiment, match)
             if reproduced is False:
                 continue
-            passes_on, is_refuted = self._follow(experiment, match, cases)
+            passes_on, is_refuted = self._follow(experiment, match, case)
             if passes_on or not (is_refuted or self._fails_a_control(experiment, match)):
                 return Name(match, reproduced, passes_on)
         return None
@@ -96,20 +93,15 @@ class Lab:
         matches = matches_of(seen, self.catalogue, stack.traits, stack.testbed.device.info.vram_total)
         return [match for match in matches if match.is_known]
 
-    def _follow(
-        self, experiment: Experiment, match: Match, cases: Sequence[Program]
-    ) -> tuple[StackTraits | None, bool]:
+    def _follow(self, experiment: Experiment, match: Match, case: Program) -> tuple[StackTraits | None, bool]:
         """A stack without the bug on which the steps pass, or else whether they failed alike on one."""
         is_refuted = False
         for stack in filter(None, map(self.other, list(self._without(match))[:_MOST_STACKS])):
-            for case in cases:
-                trial = experiment.try_on(stack, case)
-                if trial.has_passed:
-                    return stack.traits, False
-                seen = experiment.is_the_failure(trial.symptom) and experiment.observe_on(stack, case)
-                if seen and not self._known(seen, stack):
-                    is_refuted = True
-                    break
+            trial = experiment.try_on(stack, case)
+            if trial.has_passed:
+                return stack.traits, False
+            if experiment.is_the_failure(trial.symptom) and (seen := experiment.observe_on(stack, case)):
+                is_refuted |= not self._known(seen, stack)
         return None, is_refuted
 
     def _without(self, match: Match) -> Iterator[Other]:

@@ -30,7 +30,16 @@ def as_race(
         valid = (round for round in _rounds_in(own) if is_valid(_race(process, steps, threads, [round])))
         if round := next(valid, None):
             bodies.setdefault(tuple(sorted(step.operation for step in round)), round)
-    return _race(process, steps, threads, list(bodies.values())[-_MOST_BODIES:]) if bodies else None
+    # A thread of which the replay has only a few calls looks like a kind of its own.
+    rounds = [
+        round for names, round in bodies.items() if not any(set(names) < set(other) for other in bodies)
+    ]
+    del rounds[:-_MOST_BODIES]
+    if len(rounds) == 1:  # Threads that are alike can set off for the failing call together.
+        names = [step.operation for step in rounds[0]]
+        place = names.index(steps[-1].operation) if steps[-1].operation in names else 0
+        rounds[0].insert(place, Step(process, "line_up", location=rounds[0][0].location))
+    return _race(process, steps, threads, rounds) if rounds else None
 
 
 def _rounds_in(steps: Sequence[Step]) -> Iterator[list[Step]]:

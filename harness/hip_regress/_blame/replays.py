@@ -23,6 +23,7 @@ from hip_regress._release import Release
 from hip_regress._rules.rule import Rule
 from hip_regress._runtimes import PINNED
 
+_TRIES_OF_A_RACE = 2
 _FD_BY_VALUE_FROM = Release(7, 1)
 # With any other code, HIP says that the caller is at fault, perhaps by a rule that we lack.
 _OWN_FAULT = (Code.hipErrorUnknown, Code.hipErrorIllegalAddress)
@@ -56,8 +57,11 @@ class Replays:
         for experiment, calls in self._experiments(call, symptom, ends, is_fault, excused):
             if danger := self._danger(experiment):
                 return Shown(doubt=f"A replay was not run on this GPU, since {danger}. Try --device virtual.")
-            if (shown := self._trace(experiment, calls)).reproducer:
-                break
+            shown = self._trace(experiment, calls)
+            if shown.reproducer:
+                return (
+                    shown if shown.name else shown._replace(doubt=self._doubt(experiment, shown.reproducer))
+                )
         return shown
 
     def look_for(self, leak: Leak, call: Call, suspect: Entry) -> Shown:
@@ -66,7 +70,7 @@ class Replays:
         for experiment, _ in self._experiments(call, leak, ends):
             if suspect not in experiment.suspects or self._danger(experiment):
                 continue
-            if (shown := self._show(experiment, [experiment.meeting(suspect)], suspect)).name:
+            if (shown := self._show(experiment, experiment.meeting(suspect), suspect)).name:
                 return shown
         return Shown()
 
@@ -91,54 +95,51 @@ class Replays:
 
     def _trace(self, experiment: Experiment, calls: Sequence[Linked]) -> Shown:
         """A trigger tells without a run which steps can go, so the steps that meet one are tried first."""
-        whole, failing, shown = experiment.replay, None, Shown()
+        failing, shown = None, Shown()
         for suspect in experiment.suspects:
             meeting = experiment.meeting(suspect)
-            if (tried := self._show(experiment, [whole, meeting], suspect)).reproducer:
+            if (tried := self._show(experiment, meeting, suspect)).reproducer:
                 failing, shown = meeting, tried
             if shown.name:
                 break
+        if not failing and (reproduced := experiment.reproduced(experiment.replay)):
+            failing = experiment.shrunk(reproduced, keeps_a_trigger=bool(experiment.suspects))
+            shown = self._show(experiment, failing)
         if not failing:
-            if not (reproduced := self._reproduced(experiment, calls)):
-                return Shown(
-                    doubt="Its calls do not fail when they are replayed, so it is not shown to be ROCm's."
-                )
-            whole, is_race = reproduced, any(step.operation == "race" for step in reproduced)
-            failing = experiment.shrunk(whole, keeps_a_trigger=bool(experiment.suspects) and not is_race)
-            shown = self._show(experiment, [whole, failing])
+            return self._race(experiment, calls)
         # With no other stack to tell, a trigger must show that it is needed.
         if (
             experiment.suspects
             and not (shown.name and shown.name.passes_on)
             and (smaller := experiment.shrunk(failing)) != failing
         ):
-            tried = self._show(experiment, [whole, smaller])
+            tried = self._show(experiment, smaller)
             shown = tried if tried.reproducer else shown
-        if not shown.reproducer:
-            return Shown(doubt="Its calls failed in only some of their replays.")
-        return shown if shown.name else shown._replace(doubt=self._doubt(experiment, shown.reproducer))
+        return shown if shown.reproducer else Shown(doubt="Its calls failed in only some of their replays.")
 
-    def _reproduced(self, experiment: Experiment, calls: Sequence[Linked]) -> Program | None:
-        replay = experiment.replay
-        if (failing := experiment.reproduced(replay)) or isinstance(experiment.symptom, Leak):
-            return failing
-        if self._stack.testbed.is_hardware:
-            return None  # No rehearsal can tell how much memory a race takes.
+    def _race(self, experiment: Experiment, calls: Sequence[Linked]) -> Shown:
+        """A race is not shrunk, since that would make it rarer. No rehearsal tells what it does to a real GPU."""
         threads = {str(call.serial): call.thread for call in calls}
-        race = as_race(replay, calls[-1].process, threads, experiment.is_valid)
-        return race if race and experiment.fails(race) else None
+        may_race = not (isinstance(experiment.symptom, Leak) or self._stack.testbed.is_hardware)
+        race = (
+            as_race(experiment.replay, calls[-1].process, threads, experiment.is_valid) if may_race else None
+        )
+        for case in [as_written(race)] * _TRIES_OF_A_RACE if race else ():
+            if (seen := experiment.observe_on(self._stack, case)) and seen.symptom:
+                return Shown(
+                    self._lab.name(experiment, seen, case), Reproducer(case, seen.symptom, experiment.gpus)
+                )
+        return Shown(doubt="Its calls do not fail when they are replayed, so it is not shown to be ROCm's.")
 
-    def _show(self, experiment: Experiment, programs: list[Program], suspect: Entry | None = None) -> Shown:
-        """The last of the programs is the shortest. Many tests of a suite come down to the same one."""
-        cases = [as_written(case) for case in map(experiment.as_case, dict.fromkeys(programs)) if case]
-        if (key := (cases[-1].renumbered(), suspect and suspect.id)) not in self._shown:
+    def _show(self, experiment: Experiment, program: Program, suspect: Entry | None = None) -> Shown:
+        """Many tests of a suite come down to the same steps, which are run once."""
+        case = as_written(experiment.as_case(program) or program)
+        if (key := (case.renumbered(), suspect and suspect.id)) not in self._shown:
             self._shown[key] = Shown()
-            if (seen := experiment.observe_on(self._stack, cases[-1])) and seen.symptom:
-                met = [
-                    match for match in experiment.met_by(programs[-1]) or () if suspect in (None, match.entry)
-                ]
-                reproducer = Reproducer(cases[-1], seen.symptom, experiment.gpus)
-                self._shown[key] = Shown(self._lab.name(experiment, seen, cases, met), reproducer)
+            if (seen := experiment.observe_on(self._stack, case)) and seen.symptom:
+                met = [match for match in experiment.met_by(program) or () if suspect in (None, match.entry)]
+                reproducer = Reproducer(case, seen.symptom, experiment.gpus)
+                self._shown[key] = Shown(self._lab.name(experiment, seen, case, met), reproducer)
         return self._shown[key]
 
     def _doubt(self, experiment: Experiment, reproducer: Reproducer) -> str:
@@ -149,6 +150,8 @@ class Replays:
             return (
                 "The call waits for a stream that the program holds up, and the manual does not forbid that."
             )
+        if isinstance(symptom, Leak) and 2 * (symptom.amount or 0) < _measured_in(reproducer.program):
+            return "The replay loses only a small part of what it gives back, which ROCm may keep for reuse."
         if not isinstance(symptom, Error) or symptom.code in _OWN_FAULT:
             return ""
         here, latest = self._stack.traits.release, PINNED[-1]
@@ -186,3 +189,7 @@ class Replays:
     @cached_property
     def _lineage(self) -> Lineage:
         return self._cleanup.enter_context(contextlib.closing(Lineage(self._watch.recording)))
+
+
+def _measured_in(case: Program) -> int:
+    return sum(step.arguments[0] for step in case if step.fixture == "vram")

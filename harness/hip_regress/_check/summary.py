@@ -73,7 +73,7 @@ def _label(finding: Finding) -> str:
 
 
 def _place(group: Group) -> str:
-    lines = ", from ".join(place.where for place in group.first.origin.places[:3]) or "an unknown line"
+    lines = ", from ".join(place.where for place in group.first.origin.places[:3]) or "no line of yours"
     tests = list(filter(None, group.tests))
     more = [f"{len(tests) - _MOST_TESTS} more"] * (len(tests) > _MOST_TESTS)
     return lines + (f", in {', '.join([*tests[:_MOST_TESTS], *more])}" if tests else "")

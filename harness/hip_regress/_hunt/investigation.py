@@ -105,7 +105,7 @@ def investigate(suspicion: Suspicion, runner: Runner) -> Discovery | None:
     suspected = seen[0].symptom or suspected
     program = _as_case(playthrough, suspected)
     experiment = Experiment(runner.lab.stack, suspected, playthrough.world.limits.gpus)
-    name = runner.lab.name(experiment, seen[0], [program])
+    name = runner.lab.name(experiment, seen[0], program)
     return Discovery(
         suspected,
         program,
