@@ -12,6 +12,7 @@ from hip_regress._session.options import positive_count
 from hip_regress._words import IPC_MODES
 from tools.docs import ROOT, generated_files
 from tools.measure import STACKS, SourceBuild, measure, new_records, renewed_records, unmeasured, vanished
+from tools.met_bugs import met_bugs_file
 from tools.reference import reference_files
 from tools.typed_api import typed_files
 
@@ -84,6 +85,8 @@ def main() -> int:
         records.read_folder.cache_clear()
         for line in (*vanished(catalogue), *unmeasured(catalogue)):
             print(line)
+    for path, text in met_bugs_file(catalogue).items():  # The pages are made from it.
+        _write(path, text)
     for path, text in (typed_files() | reference_files() | generated_files(catalogue)).items():
         _write(path, text)
     return 0

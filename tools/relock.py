@@ -43,7 +43,7 @@ _DEBIAN = {
     **dict.fromkeys(_HEADERS, "libamdhip64-dev libhsa-runtime-dev"),
     "rccl": "librccl1",
     "openmpi": "openmpi-bin",
-    "mooncake-libraries": "libibverbs1 libnuma1",
+    "wheel-libraries": "libibverbs1 libnuma1 libpci3 librocm-smi64-1",
 }
 _ON_7_2_4 = ("7.2.4", "headers-7.2.4", "hipcc", "rccl")
 _EXPERIMENTAL = (
@@ -51,7 +51,7 @@ _EXPERIMENTAL = (
     *("librccl", "librocm-smi"),
 )
 # The software that `--real` runs takes HIP and ROCr from the stack under test, and starts no service.
-_CLIENTS = ("rccl", "openmpi", "mooncake-libraries")
+_CLIENTS = ("rccl", "openmpi", "wheel-libraries")
 _NOT_FOR_CLIENTS = ("libamdhip64-", "libhsa-runtime", "libhwloc-plugins", "perl", "openssh", "systemd")
 # How the names of packages begin that the machine has its own of, or that nothing here loads.
 _LEFT_OUT = (

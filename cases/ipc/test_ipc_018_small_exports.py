@@ -29,7 +29,9 @@ case_notes(
     known=[
         Bug(
             Leak("vram"),
-            trigger=When("hipFree", after="hipIpcGetMemHandle", size_below=2 * MiB),
+            trigger=When(
+                "hipFree", after=["hipIpcGetMemHandle", "hsa_amd_ipc_memory_create"], size_below=2 * MiB
+            ),
             fixed_in="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/6407",
             cause="An export marks its whole block as discarded. ROCr's SimpleHeap::free then returns before "

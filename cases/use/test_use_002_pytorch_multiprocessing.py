@@ -8,8 +8,10 @@ event. The receiver opens each handle once, and closes it when its last tensor g
 The calls were read in a fork of PyTorch's main branch.
 """
 
-from hip_regress import NULL, MiB, Ramp, Vram, Worker, case_notes, reproducer, under_test, workload
+from hip_regress import NULL, MiB, Ramp, Vram, Worker, Workers, case_notes, reproducer, under_test, workload
 from hip_regress._catalogue.replay_bugs import leaks_of_ipc
+from hip_regress._catalogue.entry import real_twin
+from hip_regress._session.real import Running
 
 TENSOR = 2 * MiB
 
@@ -49,16 +51,22 @@ workload(
     source="https://github.com/BakeLab/pytorch/blob/11dbd44a1/torch/csrc/StorageSharing.cpp",
     leaks="for each block of that size that held a tensor which was sent, and is then freed",
     to_leak_less="send the same tensors again, and do not call `empty_cache()` in the sender",
-    depends_on=[
-        "IPC-001",
-        "IPC-004",
-        "IPC-007",
-        "IPC-011",
-        "IPC-012",
-        "IPC-014",
-        "IPC-016",
-        "IPC-017",
-        "IPC-019",
-    ],
     turn_off="send CPU tensors",
 )
+
+
+@reproducer("USE-102")
+def test_real_pytorch(workers: Workers, vram: Vram) -> None:
+    """PyTorch itself sends a tensor to another process, and gets its memory back."""
+    size = vram.size(256 * MiB)
+    pytorch = Running(workers, "PyTorch", "pytorch_memory.py", "share a plain tensor", size)
+    pytorch.reach("started")
+    with under_test():
+        pytorch.reach("used")
+        pytorch.require_call("hipIpcOpenMemHandle")
+        with vram.releases(size):
+            pytorch.reach("freed")
+        pytorch.finish()
+
+
+real_twin(test_real_pytorch, of=test_send_tensors, software="PyTorch")

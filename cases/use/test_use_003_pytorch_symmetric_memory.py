@@ -11,6 +11,8 @@ does. The calls were read in a fork of PyTorch's main branch.
 from hip_regress import NULL, Allocation, Bug, KiB, Leak, MiB, Pointer, Vram, Worker, Workers
 from hip_regress import case_notes, reproducer, under_test, workload
 from hip_regress import hipMemAllocationGranularityRecommended, hipMemHandleTypePosixFileDescriptor
+from hip_regress._catalogue.entry import real_twin
+from hip_regress._session.real import Running
 
 PAD = 12 * KiB
 
@@ -37,6 +39,7 @@ def test_symmetric_memory(workers: Workers, vram: Vram) -> None:
             rank.hipSetDevice(own)
             handle = rank.hipMemCreate(size, hipMemHandleTypePosixFileDescriptor, device=own)
             address = map_block(rank, own, handle, size)
+            rank.stamp(address, PAD, 0xEE)  # New memory may hold anything.
             rank.hipMemsetAsync(address, 0, PAD)
             rank.hipStreamSynchronize(NULL)
             blocks[own, own] = address, handle
@@ -51,6 +54,7 @@ def test_symmetric_memory(workers: Workers, vram: Vram) -> None:
             rank.close(fd)
 
         for own, rank in enumerate(ranks):
+            rank.expect_stamps(blocks[own, 1 - own][0], PAD, 0)
             rank.stamp(blocks[own, 1 - own][0] + PAD, tensor, 0xA0 + own)
             ranks[1 - own].expect_stamps(blocks[1 - own, 1 - own][0] + PAD, tensor, 0xA0 + own)
 
@@ -91,6 +95,23 @@ workload(
     "torch/csrc/distributed/c10d/symm_mem/CUDASymmetricMemory.cu",
     leaks="for each symmetric tensor of that size that is dropped",
     to_leak_less="allocate symmetric tensors once, and keep them",
-    depends_on=["VMM-001", "VMM-008", "VMM-016", "VMM-018", "VMM-020", "VMM-024", "VMM-032"],
+    unaffected_by={"VMM-015": "PyTorch never asks for the properties of an imported handle."},
     turn_off="do not allocate with torch.distributed._symmetric_memory",
 )
+
+
+@reproducer("USE-103", gpus=2)
+def test_real_pytorch(workers: Workers, vram: Vram) -> None:
+    """PyTorch itself writes to its peer's symmetric memory, and gives it back."""
+    size = vram.size(128 * MiB)
+    pytorch = Running(workers, "PyTorch", "pytorch_memory.py", "symmetric memory", size)
+    pytorch.reach("started")
+    with under_test():
+        pytorch.reach("used")
+        pytorch.require_call("hipMemImportFromShareableHandle")
+        with vram.releases(size, device=[0, 1]):
+            pytorch.reach("freed")
+        pytorch.finish()
+
+
+real_twin(test_real_pytorch, of=test_symmetric_memory, software="PyTorch")

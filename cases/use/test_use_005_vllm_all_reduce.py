@@ -22,6 +22,7 @@ TENSOR = 2 * MiB
 def allocate_shared(rank: Worker, size: int) -> tuple[Pointer, MemoryHandle]:
     rank.hipThreadExchangeStreamCaptureMode(hipStreamCaptureModeRelaxed)
     buffer = rank.hipExtMallocWithFlags(size, hipDeviceMallocUncached)
+    rank.stamp(buffer, size, 0xEE)  # New memory may hold anything.
     rank.hipMemsetAsync(buffer, 0, size)
     rank.hipStreamSynchronize(NULL)
     rank.hipThreadExchangeStreamCaptureMode(hipStreamCaptureModeGlobal)
@@ -48,7 +49,9 @@ def test_all_reduce(workers: Workers, vram: Vram) -> None:
             shared = [allocate_shared(rank, length) for rank in ranks]
             for own, rank, peer in pairs:
                 buffer, handle = shared[own]
-                peer.stamp(peer.hipIpcOpenMemHandle(handle), length, 0xA0 + own)
+                opened = peer.hipIpcOpenMemHandle(handle)
+                peer.expect_stamps(opened, length, 0)
+                peer.stamp(opened, length, 0xA0 + own)
                 rank.expect_stamps(buffer, length, 0xA0 + own)
                 buffers.append((rank, buffer))
 
@@ -79,6 +82,5 @@ workload(
     source="https://github.com/vllm-project/vllm/blob/4ba787ec9/csrc/custom_all_reduce.cu",
     leaks="for each block of that size under a captured input, once the engine has shut down",
     to_leak_less="start each engine in new processes",
-    depends_on=["IPC-001", "IPC-004", "IPC-007", "IPC-011", "IPC-016", "IPC-017", "IPC-020", "IPC-021"],
     turn_off="pass --disable-custom-all-reduce; vLLM turns it on only for the MI300 and MI350 series",
 )

@@ -9,17 +9,19 @@ With MC_USE_HIP_IPC=0, it shares VMM allocations instead, and never closes their
 their handles. This replay takes only the default path.
 """
 
-from hip_regress import GiB, MiB, Pointer, Ramp, Vram, Worker
+from hip_regress import GiB, MiB, Pointer, Ramp, Vram, Worker, Workers
 from hip_regress import case_notes, reproducer, under_test, workload
 from hip_regress import hipEventDisableTiming, hipStreamNonBlocking
 from hip_regress._catalogue.replay_bugs import leaks_of_ipc
+from hip_regress._catalogue.entry import real_twin
+from hip_regress._session.real import Running
 
-BLOCK = 2 * MiB
+CACHE, BLOCK = 3 * GiB, 2 * MiB  # A real cache is larger than 2 GiB, which IPC-012 needs.
 
 
 @reproducer("USE-009")
 def test_read_and_write(producer: Worker, consumer: Worker, vram: Vram) -> None:
-    size = vram.size(GiB)
+    size = vram.size(CACHE)
     cache, local = producer.hipMalloc(size), consumer.hipMalloc(BLOCK)
     last = size - BLOCK
     producer.write(cache + last, BLOCK, Ramp(1021))
@@ -34,16 +36,19 @@ def test_read_and_write(producer: Worker, consumer: Worker, vram: Vram) -> None:
     with under_test():
         producer.hipPointerGetAttributes(cache)
         handle = producer.hipIpcGetMemHandle(cache)
+        consumer.hipIpcGetMemHandle(local)  # Each engine exports all that is registered with it.
         consumer.hipSetDevice(consumer.hipPointerGetAttributes(local))
         remote = consumer.hipIpcOpenMemHandle(handle)
 
-        transfer(local, remote + last)
+        with consumer.waits_for(consumer.hold(stream)):
+            transfer(local, remote + last)
         consumer.expect_bytes(local, BLOCK, Ramp(1021))
         transfer(remote, local)
         producer.expect_bytes(cache, BLOCK, Ramp(1021))
 
         with vram.releases(size):
             consumer.hipIpcCloseMemHandle(remote)
+            consumer.hipFree(local)
             producer.hipFree(cache)
 
 
@@ -58,5 +63,21 @@ workload(
     "mooncake-transfer-engine/src/transport/hip_transport/hip_transport.cpp",
     leaks="for each registered buffer of that size that is freed",
     to_leak_less="register the cache once, and keep it",
-    depends_on=["IPC-001", "IPC-007", "IPC-011", "IPC-012", "IPC-016", "IPC-017"],
 )
+
+
+@reproducer("USE-109", no_cuda_reference="it runs Mooncake's transport for HIP")
+def test_real_mooncake(workers: Workers, vram: Vram) -> None:
+    """Mooncake itself reads and writes another process's cache, whose memory then comes back."""
+    size = vram.size(CACHE)
+    mooncake = Running(workers, "Mooncake", "mooncake_transfer.py", size)
+    mooncake.reach("started")
+    with under_test():
+        mooncake.reach("transferred")
+        mooncake.require_call("hipIpcOpenMemHandle")
+        with vram.releases(size):
+            mooncake.reach("freed")
+        mooncake.finish()
+
+
+real_twin(test_real_mooncake, of=test_read_and_write, software="Mooncake")

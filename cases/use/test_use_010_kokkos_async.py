@@ -69,6 +69,5 @@ workload(
     commit="28848dfa8",
     source="https://github.com/kokkos/kokkos/blob/28848dfa8/core/src/HIP/Kokkos_HIP_Space.cpp",
     leaks="when a view of that size is freed",
-    depends_on=["POOL-002", "POOL-006", "POOL-009", "POOL-010", "POOL-011", "POOL-013", "POOL-020"],
     turn_off="build with -DKokkos_ENABLE_IMPL_HIP_MALLOC_ASYNC=OFF",
 )

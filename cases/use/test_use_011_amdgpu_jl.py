@@ -81,17 +81,4 @@ workload(
     commit="58dd394ac",
     source="https://github.com/JuliaGPU/AMDGPU.jl/blob/58dd394ac/src/runtime/memory/hip.jl",
     leaks="when arrays of that size are freed and reclaimed",
-    depends_on=[
-        "POOL-001",
-        "POOL-002",
-        "POOL-008",
-        "POOL-009",
-        "POOL-010",
-        "POOL-011",
-        "POOL-013",
-        "POOL-016",
-        "POOL-020",
-        "POOL-024",
-        "HOST-005",
-    ],
 )

@@ -2,10 +2,10 @@
 
 import pytest
 
-from hip_regress import Crash, Error
+from hip_regress import Error
 from hip_regress._catalogue.bug import StackTraits
 from hip_regress._catalogue.catalogue import Catalogue
-from hip_regress._catalogue.editions import Edition, newest_edition
+from hip_regress._catalogue.editions import Edition, named_edition, newest_edition
 from hip_regress._catalogue.records import Measured, Record
 from hip_regress._comparison import remedies
 from hip_regress._release import Release
@@ -26,21 +26,32 @@ def hipMemSetAccess(real, address, size, access, count):
 
 
 def test_a_replay_blames_only_what_its_workload_depends_on():
-    assert len(REPLAYS) == 11
+    assert len(REPLAYS) == 17
     for entry in REPLAYS:
         assert all(bug.due_to for bug in entry.known), entry.id
         blamed = {id for bug in entry.known for id in bug.due_to} | set(entry.blocked_by)
-        # VMM-022 needs two GPUs, and would leave vllm-sleep without a verdict on one.
-        # IPC-001 would put UCX at risk on releases where the leak is in HIP, which UCX does not call.
-        exempt = {"VMM-022", "IPC-001"} if entry.id == "USE-008" else {"VMM-022"}
-        assert blamed - exempt <= set(entry.workload.depends_on), entry.id
+        assert blamed <= set(Edition(entry).dependencies) and not entry.workload.depends_on, entry.id
+
+
+def test_dependencies_follow_from_the_calls_of_that_version():
+    def needs(version):
+        return set(named_edition(CATALOGUE.get("USE-004"), version).dependencies)
+
+    assert needs("0.21.0") - needs("0.25.0") == {"VMM-009"}
+    assert needs("0.33.0") - needs("0.25.0") == {"VMM-027", "VMM-043"}
+    assert "VMM-022" not in needs(
+        "0.33.0"
+    )  # It is gone by the release from which vLLM gives two descriptors.
+
+
+def test_no_workload_needs_more_gpus_than_its_replay():
+    for entry in REPLAYS:
+        assert all(CATALOGUE.get(id).gpus <= entry.gpus for id in Edition(entry).dependencies), entry.id
 
 
 @pytest.mark.parametrize(
     ("id", "release", "on_a_large_host"),
     [
-        ("USE-001", "6.1.0", Error("hipMemCreate", 801)),
-        ("USE-001", "6.3.3", Crash("hipMemImportFromShareableHandle", "SIGSEGV")),
         ("USE-006", "6.1.0", Error("hipMemSetAccess", 1)),
     ],
 )
@@ -53,11 +64,36 @@ def test_what_turns_on_the_hosts_ram_is_known_and_never_certain(id, release, on_
     assert not any(known.certain for known in expected.known)
 
 
-def test_refusal_of_host_access_is_caught(hip_regress):
-    stack = "--device=virtual", "--runtime", resolve("7.2.4").root, "--rocm-version", "7.1"
-    run = hip_regress("run", "USE-001", "USE-004", *stack, plant=REFUSES_TWO_DESCRIPTORS)
-    assert run.outcomes == {"USE-001": "known-bug", "USE-004": "known-bug"}, run.stdout
-    assert sum("because of" in line and "VMM-027" in line for line in run.stdout.splitlines()) == 2
+@pytest.mark.parametrize(("release", "is_asked"), [("7.1", False), ("7.2.4", True)])
+def test_host_access_is_asked_for_only_where_the_software_does(hip_regress, release, is_asked):
+    stack = "--device=virtual", "--runtime", resolve("7.2.4").root, "--rocm-version", release
+    run = hip_regress(
+        "run", "USE-001", "USE-004", *stack, "--", "-k", "share or (freed)", plant=REFUSES_TWO_DESCRIPTORS
+    )
+    assert [result["outcome"] == "regression" for result in run.results.values()] == [is_asked] * 2, (
+        run.stdout
+    )
+
+
+@pytest.mark.parametrize(
+    ("skipped", "ids"),
+    [
+        ("hipMemsetAsync", ["USE-003"]),
+        pytest.param("hipMemsetAsync", ["USE-005", "USE-007", "USE-012"], marks=pytest.mark.exhaustive),
+        pytest.param("hipMemset", ["USE-004", "USE-017"], marks=pytest.mark.exhaustive),
+        pytest.param("hipEventSynchronize", ["USE-009", "USE-012"], marks=pytest.mark.exhaustive),
+        pytest.param("hipStreamWaitEvent", ["USE-012"], marks=pytest.mark.exhaustive),
+        pytest.param("hipGraphLaunch", ["USE-014"], marks=pytest.mark.exhaustive),
+    ],
+)
+def test_a_call_that_does_nothing_is_noticed(hip_regress, skipped, ids):
+    run = hip_regress(
+        "run", *ids, "--runtime=7.2.4", "--ipc-mode=legacy", plant=f"def {skipped}(real, *_): return 0"
+    )
+    assert {id: result["symptom"]["kind"] for id, result in run.results.items()} == dict.fromkeys(
+        ids, "wrong"
+    )
+    assert set(run.outcomes.values()) <= {"regression", "changed"}
 
 
 def test_the_pools_workaround_is_offered_and_helps(hip_regress):

@@ -87,7 +87,7 @@ def test_pytests_nodes_tell_of_the_workloads_that_they_collect(cases, tmp_path):
 def test_our_own_workloads_name_only_cases_that_exist():
     catalogue = Catalogue()
     replays = [entry for entry in catalogue if entry.group == "USE"]
-    assert replays and all(entry.workload and entry.workload.commit for entry in replays)
+    assert replays and all(entry.workload and entry.workload.source for entry in replays)
     causes = [id for entry in catalogue for bug in entry.known for id in bug.due_to]
     assert not [
         id

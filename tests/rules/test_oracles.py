@@ -37,7 +37,9 @@ DELIBERATE = {
     "POOL-030": "wrong-object",
     "GRAPH-003": "double-free",
     "EXT-003": "unknown-object",
+    "USE-004": "mismatched-free",
     "USE-005": "free-while-open",
+    "USE-017": "mismatched-free",
 }
 OWN = {
     "own_opens_own_handle": "own-handle",

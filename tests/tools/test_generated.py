@@ -11,6 +11,7 @@ from hip_regress._results.stacks import folder_name
 from hip_regress._runtimes import PINNED
 from tools.docs import generated_files, with_figures
 from tools.measure import STACKS
+from tools.met_bugs import met_bugs_file
 from tools.reference import reference_files
 from tools.typed_api import typed_files
 
@@ -29,7 +30,7 @@ def catalogue():
 
 
 def test_the_generated_files_are_current(catalogue):
-    generated = typed_files() | reference_files() | generated_files(catalogue)
+    generated = typed_files() | reference_files() | generated_files(catalogue) | met_bugs_file(catalogue)
     stale = [path.name for path, text in generated.items() if path.read_text() != text]
     assert not stale, "run `python -m tools generate`"
 

@@ -7,6 +7,7 @@ import pytest
 from hip_regress import Crash, Leak
 from hip_regress._catalogue.bug import StackTraits
 from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._catalogue.editions import Edition
 from hip_regress._catalogue.records import Measured, records
 from hip_regress._errors import Reason
 from hip_regress._reports.terminal import describe_stack
@@ -104,7 +105,8 @@ def test_a_bug_that_passed_in_the_same_run_excuses_nothing(result, culprit, outc
 def test_a_workload_does_not_blame_what_passed(result, passing, blamed):
     results = {"USE-007": [result("known-bug", Leak("vram"), due_to=("IPC-001", "IPC-011"))]}
     results |= {id: [result("fixed")] for id in passing}
-    assert judge_workload(unjudged(CATALOGUE, CATALOGUE.get("USE-007")), results, STACK).because == (blamed,)
+    workload = unjudged(CATALOGUE, Edition(CATALOGUE.get("USE-007")))
+    assert judge_workload(workload, results, STACK).because == (blamed,)
 
 
 def test_a_patched_blocker_no_longer_excuses_a_whole_run(hip_regress, write_cases):

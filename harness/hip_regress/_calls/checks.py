@@ -59,7 +59,7 @@ class Stage:
     def rounds(self, count: int) -> Iterable[int]:
         return range(count)
 
-    def on_rocm(self, since: Release) -> bool:
+    def rocm_release(self) -> Release | None:
         raise TypeError("on_rocm() belongs in the case itself, and not in a worker's function")
 
 
@@ -113,9 +113,14 @@ def rounds(count: int) -> Iterable[int]:
     return _stages[-1].rounds(count)
 
 
-def on_rocm(since: str) -> bool:
-    """Whether the runtime is that ROCm release or a later one, for a replay of software that asks this."""
-    return _stages[-1].on_rocm(Release.parse(since))
+def on_rocm(*, since: str = "0.0", before: str | None = None) -> bool:
+    """Whether the runtime is a ROCm in that range, for a replay of software whose calls depend on that."""
+    release = _stages[-1].rocm_release()
+    if release is None:
+        return False
+    return release.finished >= Release.parse(since) and not (
+        before and release.finished >= Release.parse(before)
+    )
 
 
 def _show(value: object) -> str:

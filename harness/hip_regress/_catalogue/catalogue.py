@@ -35,7 +35,11 @@ class Catalogue:
         return index
 
     def __iter__(self) -> Iterator[Entry]:
-        return iter(sorted(self._index.entries.values(), key=lambda entry: id_order(entry.id)))
+        """Without the cases that run real software, which have no record and run only on request."""
+        return (entry for entry in self.with_real() if not entry.real_of)
+
+    def with_real(self) -> list[Entry]:
+        return sorted(self._index.entries.values(), key=lambda entry: id_order(entry.id))
 
     def get(self, id: str) -> Entry | None:
         return self._index.entries.get(id)

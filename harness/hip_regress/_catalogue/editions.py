@@ -26,6 +26,11 @@ class Edition:
     replay: Entry
     version: str | None = None
     version_from: str | None = None
+    real: Entry | None = None  # the case that runs the software itself, if that gives the verdict
+
+    @property
+    def case(self) -> Entry:
+        return self.real or self.replay
 
     @property
     def workload(self) -> Workload:

@@ -54,6 +54,8 @@ class Entry:
     blocked_by: Mapping[str, Symptom] = field(default_factory=dict)
     workaround: str | None = None
     workload: Workload | None = None  # the one that it replays
+    real_of: str | None = None  # the ID of the replay whose software it runs
+    software: str | None = None  # that it runs, by its name in `_software/copies.py`
 
     @cached_property
     def is_ours(self) -> bool:
@@ -224,6 +226,13 @@ def workload(
     if unknown := [label for label in made.versions.values() if label not in labels]:
         raise UsageError(f"{entry.id} has no variant {unknown[0]!r}, which `versions` names; check its name")
     setattr(replay, _ATTRIBUTE, replace(entry, workload=made))
+
+
+def real_twin(case: Callable[..., object], *, of: Callable[..., object], software: str) -> None:
+    """Makes `case` the one that `--real` runs in place of that replay, with the same bugs and variants."""
+    entry, replay = (_entry_given(given, "real_twin(test_real, of=test_replay, ...)") for given in (case, of))
+    notes = {name: getattr(replay, name) for name in ("known", "blocked_by", "workaround")}
+    setattr(case, _ATTRIBUTE, replace(entry, real_of=replay.id, software=software, **notes))
 
 
 def _check_id(id: object) -> None:

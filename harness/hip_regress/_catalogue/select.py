@@ -4,6 +4,7 @@ import difflib
 import functools
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from hip_regress._catalogue.editions import Edition, default_edition, named_edition
@@ -35,53 +36,71 @@ class Choice(NamedTuple):
 
 
 def choose(
-    entries: Iterable[Entry], wanted: Sequence[str], required: Sequence[str], excluded: Sequence[str]
+    entries: Iterable[Entry],
+    wanted: Sequence[str],
+    required: Sequence[str],
+    excluded: Sequence[str],
+    real: bool = False,
 ) -> Choice:
-    """What a run covers. What is required also runs."""
+    """What a run covers. What is required also runs.
+
+    With `real`, a workload's name stands for the software itself, which also runs beside any chosen replay.
+    """
     everything = list(entries)
-    must_run = select(everything, required) if required else []
-    must_pass = {entry.id for text in required for entry in find(everything, text)}
-    candidates = select(everything, [*wanted, *required]) if wanted else everything
-    left_out = {entry.id for text in excluded for entry in find(everything, text)}
-    if both := [entry.id for entry in must_run if entry.id in left_out]:
+    twins = {entry.real_of: entry for entry in everything if entry.real_of}
+
+    def editions(texts: Iterable[str]) -> list[Edition]:
+        found = (edition for text in texts for edition in editions_named(everything, text))
+        return [replace(edition, real=twins.get(edition.replay.id) if real else None) for edition in found]
+
+    def plainly_named(texts: Iterable[str]) -> list[Entry]:
+        plain = (text for text in texts if not replays_named(everything, text))
+        return [entry for text in plain for entry in find(everything, text)]
+
+    def with_twins(found: Iterable[Entry]) -> set[str]:
+        ids = {entry.id for entry in found}
+        return ids | {twins[id].id for id in ids & twins.keys() if real}
+
+    def needs(found: Iterable[Edition]) -> set[str]:
+        return {id for edition in found for id in (edition.case.id, *edition.dependencies)}
+
+    named, demanded, demanded_ids = (
+        editions([*wanted, *required]),
+        editions(required),
+        plainly_named(required),
+    )
+    must_pass = {*(entry.id for entry in demanded_ids), *(edition.case.id for edition in demanded)}
+    unnamed = [] if wanted else [entry for entry in everything if not entry.real_of]
+    candidates = with_twins([*unnamed, *plainly_named(wanted)]) | needs(named) | must_pass
+    left_out = with_twins(entry for text in excluded for entry in find(everything, text))
+    if both := [entry.id for entry in everything if entry.id in left_out & (must_pass | needs(demanded))]:
         raise UsageError(
             f"--exclude leaves out {', '.join(both)}, which --require needs; drop one of the two"
         )
-    if not (chosen := [entry for entry in candidates if entry.id not in left_out]):
+    if not (chosen := candidates - left_out):
         raise UsageError("--exclude leaves no reproducer to run; exclude fewer")
-    demanded = [edition for text in required for edition in editions_named(everything, text)]
+    workloads = []
+    for replay in (entry for entry in everything if entry.workload):
+        twin = twins[replay.id] if replay.id in twins and twins[replay.id].id in chosen else None
+        own = [edition for edition in named if edition.replay is replay]
+        if (twin or replay.id in chosen) and not (own and wanted):
+            own.insert(0, replace(default_edition(replay), real=twin))
+        workloads += [edition for edition in own if edition.case.id in chosen]
     return Choice(
-        chosen,
-        [entry for entry in must_run if entry.id in must_pass],
-        [entry for entry in candidates if entry.id in left_out],
-        _workloads(everything, chosen, [*wanted, *required], is_everything=not wanted),
+        [entry for entry in everything if entry.id in chosen],
+        [entry for entry in everything if entry.id in must_pass],
+        [entry for entry in everything if entry.id in candidates & left_out],
+        list({edition.name: edition for edition in workloads}.values()),
         {edition.name for edition in demanded},
-        _spared(everything, required, demanded),
+        _spared(demanded, demanded_ids),
     )
 
 
-def _workloads(
-    everything: list[Entry], chosen: list[Entry], texts: Sequence[str], is_everything: bool
-) -> list[Edition]:
-    """The versions that were named, and the default one of each replay that was chosen in another way."""
-    named = [edition for text in texts for edition in editions_named(everything, text)]
-    found = []
-    for replay in (entry for entry in chosen if entry.workload):
-        own = [edition for edition in named if edition.replay is replay]
-        found += own if own and not is_everything else [default_edition(replay), *own]
-    return list({edition.name: edition for edition in found}.values())
-
-
-def _spared(
-    everything: list[Entry], required: Sequence[str], demanded: list[Edition]
-) -> set[tuple[str, str]]:
-    by_id = [
-        entry for text in required if not replays_named(everything, text) for entry in find(everything, text)
-    ]
-    needed = {(edition.replay.id, variant.name) for edition in demanded for variant in edition.variants}
-    needed |= {(entry.id, variant.name) for entry in by_id for variant in entry.variants}
-    replays = (edition.replay for edition in demanded)
-    return {(replay.id, variant.name) for replay in replays for variant in replay.variants} - needed
+def _spared(demanded: list[Edition], whole: list[Entry]) -> set[tuple[str, str]]:
+    needed = {(edition.case.id, variant.name) for edition in demanded for variant in edition.variants}
+    needed |= {(entry.id, variant.name) for entry in whole for variant in entry.variants}
+    cases = (edition.case for edition in demanded)
+    return {(case.id, variant.name) for case in cases for variant in case.variants} - needed
 
 
 def select_one(entries: Iterable[Entry], text: str) -> Entry:
@@ -137,7 +156,7 @@ def _bare(text: str) -> str:
 
 
 def _is_id_or_group(entry: Entry, text: str) -> bool:
-    return normal_id(text) == normal_id(entry.id) or text.upper() == entry.group
+    return normal_id(text) == normal_id(entry.id) or (text.upper() == entry.group and not entry.real_of)
 
 
 def find(entries: list[Entry], text: str) -> list[Entry]:

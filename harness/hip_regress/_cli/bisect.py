@@ -105,7 +105,7 @@ def _request(arguments: argparse.Namespace) -> tuple[Entry, Options]:
         if len(arguments.runtimes) < 2 or not re.fullmatch(ID_PATTERN, normal_id(arguments.runtimes[-1])):
             raise UsageError("name the reproducer first, as in: hip-regress bisect IPC-001")
         arguments.case = arguments.runtimes.pop()
-    entries = list(Catalogue(options.cases))
+    entries = Catalogue(options.cases).with_real()
     entry = select_one(entries, arguments.case)
     if any(edition.version_from == NAMED for edition in editions_named(entries, arguments.case)):
         raise UsageError(

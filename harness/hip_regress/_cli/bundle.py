@@ -83,7 +83,7 @@ def _find(run: Run, text: str, folders: tuple[Path, ...]) -> tuple[str, Catalogu
     """The ID that is meant, and the catalogue: ours alone, if the folders no longer load."""
     catalogue = Catalogue(folders)
     if (id := normal_id(text)) not in run.cases:
-        return select_one(catalogue, text).id, catalogue
+        return select_one(catalogue.with_real(), text).id, catalogue
     try:
         catalogue.get(id)
     except UsageError as error:

@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     options = Options.read(arguments)
-    entries = list(Catalogue(options.cases))
+    entries = Catalogue(options.cases).with_real()
     entry = select_one(entries, arguments.id)
     of_version = (
         variant.name

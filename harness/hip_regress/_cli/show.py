@@ -26,7 +26,7 @@ def execute(arguments: argparse.Namespace) -> int:
     catalogue = Catalogue(options.cases)
     width = max(40, min(shutil.get_terminal_size((110, 0)).columns, 110))
     folders = [word for folder in options.cases for word in ("--cases", str(folder))]
-    entries = list(catalogue)
+    entries = catalogue.with_real()
     named = {entry.id for text in options.id for entry in find(entries, text)}
     editions = {edition.name: edition for text in options.id for edition in editions_named(entries, text)}
     pages: list[str] = []

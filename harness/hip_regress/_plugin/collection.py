@@ -103,14 +103,14 @@ class Collection:
             return
         choice = job.choice()
         expected = self._expected(choice, in_modules)
-        entries = {entry.id: entry for entry in job.catalogue if entry.id in expected}
+        entries = {entry.id: entry for entry in job.catalogue.with_real() if entry.id in expected}
         entries |= {id: item.stash[PLANNED].entry for (id, _), item in collected.items()}
         self._required = [entries[entry.id] for entry in choice.required]
         self._excluded = [entry.id for entry in choice.excluded if entry.id in entries]
         self._workloads = [
             unjudged(job.catalogue, edition, required=edition.name in choice.required_workloads)
             for edition in choice.workloads
-            if edition.replay.id in entries
+            if edition.case.id in entries
         ]
         self._spared = sorted(map(list, choice.spared))
         chosen = {entry.id for entry in choice.chosen}
@@ -141,13 +141,14 @@ class Collection:
         """The IDs that must have an item for each variant, unless they are left out on purpose."""
         job = self._job
         if job.covers_catalogue:
-            return {entry.id for entry in job.catalogue}
+            return {entry.id for entry in job.catalogue.with_real()}
         named = set(map(normal_id, job.options.id))
+        replays = {entry.id for text in job.options.id for entry in replays_named(job.catalogue, text)}
         whole = (entries for path, entries in in_modules if self._is_collected_whole(path))
         return {
             *(entry.id for entries in whole for entry in entries),
             *(entry.id for entry in choice.chosen if normal_id(entry.id) in named),
-            *(entry.id for text in job.options.id for entry in replays_named(job.catalogue, text)),
+            *(entry.id for entry in choice.chosen if replays & {entry.id, entry.real_of}),
             *(entry.id for entry in choice.required),
         }
 

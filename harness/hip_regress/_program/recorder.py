@@ -28,6 +28,7 @@ from hip_regress._release import Release
 
 _MAX_TERMS = 150  # of one expression, which is printed in full wherever it is used
 _UNUSED_NUMBERS = 1 << 40
+_LATEST = Release(999, 0)
 
 
 class NoProgramError(Exception):
@@ -145,8 +146,8 @@ class _Recorder(Builder):
     def rounds(self, count: Any) -> Iterator[Any]:
         return iter(range(count)) if isinstance(count, int) and count < 2 else self._loop(count)
 
-    def on_rocm(self, since: Release) -> bool:
-        return self._release is None or self._release.finished >= since
+    def rocm_release(self) -> Release:
+        return self._release or _LATEST
 
     def refuse(self, reason: str) -> NoReturn:
         raise Unrecordable(reason)

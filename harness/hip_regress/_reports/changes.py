@@ -6,7 +6,7 @@ from itertools import groupby
 from hip_regress._catalogue.catalogue import id_order
 from hip_regress._comparison.changes import Change, ChangeKind, Comparison, worse_ids
 from hip_regress._comparison.gate import NO, NO_VERDICT, WORSE, YES, Decision
-from hip_regress._reports.workloads import CAVEAT, before_and_after
+from hip_regress._reports.workloads import before_and_after, caveat
 from hip_regress._results.model import Run
 from hip_regress._text import one_line
 
@@ -59,7 +59,7 @@ def diff_lines(comparisons: list[Comparison], on_terminal: bool = False) -> Iter
             yield "  environment:" if comparison.environment else "  environment: unchanged"
             yield from (f"    {one_line(str(difference))}" for difference in comparison.environment)
         if comparison.workloads:
-            yield f"  workloads ({CAVEAT}):"
+            yield f"  workloads ({caveat(side for _, *sides in comparison.workloads for side in sides)}):"
         for name, old, new in comparison.workloads:
             yield f"    {one_line(name)}  {one_line(' -> '.join(before_and_after(old, new)))}"
         yield from _change_lines(comparison, on_terminal)

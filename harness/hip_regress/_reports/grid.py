@@ -6,7 +6,7 @@ from typing import NamedTuple
 from hip_regress._catalogue.catalogue import id_order
 from hip_regress._reports.outcomes import brief, paint
 from hip_regress._reports.screen import fit
-from hip_regress._reports.workloads import CAVEAT, LOOKS, brief_verdict
+from hip_regress._reports.workloads import LOOKS, brief_verdict, caveat
 from hip_regress._results.model import CaseResult, Run, WorkloadResult
 from hip_regress._results.nights import Night
 from hip_regress._text import one_line
@@ -70,7 +70,10 @@ def grid_lines(night: Night, colour: bool, width: int | None = None) -> Iterator
     named = [{workload.name: workload for workload in column.run.workloads} for column in night.columns]
     found = {one_line(name): [column.get(name) for column in named] for column in named for name in column}
     if found:
-        yield from ("", fit(f"workloads ({CAVEAT}):", width))
+        yield from (
+            "",
+            fit(f"workloads ({caveat(result for results in found.values() for result in results)}):", width),
+        )
         worst_first = sorted(found, key=lambda name: min(result.rank for result in found[name] if result))
         cells = {name: [*map(_painted_verdict, found[name])] for name in worst_first}
         yield from _aligned("Workload", night, cells, colour, width)

@@ -13,7 +13,7 @@ from hip_regress._reports.changes import incompleteness, verdict, what_changed
 from hip_regress._reports.grid import rows
 from hip_regress._reports.outcomes import headline, remarks, tally
 from hip_regress._reports.terminal import describe_stack
-from hip_regress._reports.workloads import CAVEAT, WorkloadRow, before_and_after, workload_tables
+from hip_regress._reports.workloads import WorkloadRow, before_and_after, caveat, workload_tables
 from hip_regress._results.nights import Night
 from hip_regress._text import one_line, printable
 
@@ -51,7 +51,11 @@ def markdown(
 ) -> str:
     lines = [f"## hip-regress: {_text(headline(night.runs, decision, comparisons is not None))}", ""]
     for column, workloads in workload_tables(night, catalogue).items():
-        lines += [f"### Workloads on {_text(night.heading(column))}", "", f"{CAVEAT[0].upper()}{CAVEAT[1:]}."]
+        lines += [
+            f"### Workloads on {_text(night.heading(column))}",
+            "",
+            _sentence(caveat(column.run.workloads)),
+        ]
         lines += ["", table(("Workload", "Verdict", "Why", "What to do"), map(_workload_row, workloads)), ""]
     for column in night.columns:
         lines.append(f"- **{_text(describe_stack(column.run.environment))}**: {tally(column.run)}")
@@ -76,7 +80,7 @@ def upgrade_markdown(
         lines += [f"- Note: {_text(note)}" for note in upgrade_words.notes_on(upgrade)]
         if moves := upgrade_words.moves(upgrade, catalogue):
             lines += ["", f"### Workloads{', as expected' * upgrade.is_expected}", ""]
-            lines += [f"{CAVEAT[0].upper()}{CAVEAT[1:]}.", ""]
+            lines += [_sentence(upgrade_words.caveat_of(upgrade)), ""]
             lines.append(table(("Workload", "Trend", "Before", "After", "What to do"), map(_move_row, moves)))
         for section in upgrade_words.sections(upgrade):
             lines += ["", f"### {section.heading.capitalize()}"]
@@ -84,6 +88,10 @@ def upgrade_markdown(
             lines += _table(("ID", "Correct behaviour", "Kind", "Failure"), items)
     lines += _attention(night, [objection for objection in decision.objections if objection.topic != WORSE])
     return "\n".join([*lines, *_all_results(night)]) + "\n"
+
+
+def _sentence(words: str) -> str:
+    return f"{words[0].upper()}{words[1:]}."
 
 
 def _move_row(move: upgrade_words.Move) -> list[str]:

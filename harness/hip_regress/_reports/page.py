@@ -19,7 +19,7 @@ from hip_regress._reports.exhibit import exhibit
 from hip_regress._reports.grid import rows
 from hip_regress._reports.outcomes import brief, count_reasons, headline, remarks, tally, variant_summary
 from hip_regress._reports.terminal import describe_stack, shown_environment
-from hip_regress._reports.workloads import CAVEAT, LOOKS, before_and_after, workload_tables
+from hip_regress._reports.workloads import LOOKS, before_and_after, caveat, workload_tables
 from hip_regress._results.migrations import case_that_gave
 from hip_regress._results.model import CaseResult, VariantResult, WorkloadVerdict
 from hip_regress._results.nights import Column, Night, pair
@@ -96,8 +96,8 @@ def page(
         night=night,
         rows=rows(night),
         workloads=workload_tables(night, catalogue),
-        caveat=CAVEAT,
-        entries={entry.id: entry for entry in catalogue if entry.id not in of_other_cases},
+        caveat=caveat(found for shown in nights for run in shown.runs for found in run.workloads),
+        entries={entry.id: entry for entry in catalogue.with_real() if entry.id not in of_other_cases},
         devices=devices,
         counts={outcome: counts[outcome] for outcome in reversed(Outcome) if counts[outcome]},
         reasons=count_reasons(cases),

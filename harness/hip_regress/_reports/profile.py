@@ -45,6 +45,7 @@ def page(entry: Entry, extra_flags: list[str], width: int) -> str:
         f"{entry.id}  {entry.title}",
         *_story(entry, width),
         section("Workload", [f"It is the replay of {entry.workload.name}."] if entry.workload else []),
+        section("Workload", [f"With --real, it stands in for {entry.real_of}."] if entry.real_of else []),
         section("Steps", [str(entry.path), "", *steps_of(entry).splitlines()], fill=False),
         section("Variants", variants),
         section("Needs", _needs(entry)),
@@ -64,6 +65,7 @@ def workload_page(catalogue: Catalogue, edition: Edition, extra_flags: list[str]
     section, replay, workload = partial(_section, width), edition.replay, edition.workload
     commit = f", as read at commit {workload.commit}" if workload.commit else ""
     dependencies = {id: catalogue.get(id) for id in edition.dependencies}
+    twins = [entry for entry in catalogue.with_real() if entry.real_of == replay.id]
     untried = [f"Not tried: {workaround}" for workaround in workload.workarounds]
     bugs = dict.fromkeys(bug for variant in edition.variants for bug in bugs_of(replay.known, variant))
     sections = [
@@ -72,6 +74,7 @@ def workload_page(catalogue: Catalogue, edition: Edition, extra_flags: list[str]
         section("Software", filter(None, [workload.software + commit, workload.source])),
         section("Versions", _versions(edition)),
         section("Replay", [f"{replay.id}; {CAVEAT}"]),
+        section("Real", (f"With --real, {twin.id} runs {twin.software} itself." for twin in twins)),
         section(
             "Depends on",
             (f"{id:<9}  {dependency.title if dependency else ''}" for id, dependency in dependencies.items()),

@@ -12,7 +12,7 @@ from hip_regress._reports.changes import incompleteness
 from hip_regress._reports.screen import fit, row
 from hip_regress._reports.terminal import describe_stack
 from hip_regress._reports.workload_advice import fixes_for
-from hip_regress._reports.workloads import CAVEAT, before_and_after, workload_rows
+from hip_regress._reports.workloads import before_and_after, caveat, workload_rows
 from hip_regress._results.harm import WRONG_DATA, has_wrong_data
 from hip_regress._results.model import WorkloadResult, WorkloadVerdict
 from hip_regress._results.nights import Column
@@ -101,6 +101,10 @@ def moves(upgrade: Upgrade, catalogue: Catalogue) -> list[Move]:
     ]
 
 
+def caveat_of(upgrade: Upgrade) -> str:
+    return caveat(side for sides in upgrade.workloads for side in sides)
+
+
 def _trend(old: WorkloadResult, new: WorkloadResult) -> str:
     if old.verdict is new.verdict or WorkloadVerdict.UNKNOWN in (old.verdict, new.verdict):
         return ""
@@ -170,7 +174,8 @@ def upgrade_lines(upgrades: Sequence[Upgrade], catalogue: Catalogue, width: int 
         yield row("to    ", describe_side(upgrade.new), "", width)
         yield from (row("note  ", note, "", width) for note in notes_on(upgrade))
         if found := moves(upgrade, catalogue):
-            yield from ("", fit(f"workloads{', as expected' * upgrade.is_expected} ({CAVEAT}):", width))
+            heading = f"workloads{', as expected' * upgrade.is_expected} ({caveat_of(upgrade)}):"
+            yield from ("", fit(heading, width))
             room = max(len(move.new.name) for move in found)
             for old, new, trend, _ in found:
                 before, after = before_and_after(old, new)

@@ -118,7 +118,8 @@ def _case_behind(id: str, run: Run, catalogue: Catalogue) -> Entry | None:
 
 
 def _edition_behind(workload: WorkloadResult, run: Run, catalogue: Catalogue) -> Edition | None:
-    replay = _case_behind(workload.replay.id, run, catalogue) if workload.replay else None
+    case = _case_behind(workload.replay.id, run, catalogue) if workload.replay else None
+    replay = catalogue.get(case.real_of) if case and case.real_of else case
     return Edition(replay, workload.version, workload.version_from) if replay and replay.workload else None
 
 

@@ -1,6 +1,6 @@
 """Workloads in words: each verdict with its cause, and what to do about it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from hip_regress._catalogue.catalogue import Catalogue
@@ -9,13 +9,17 @@ from hip_regress._reports.outcomes import paint
 from hip_regress._reports.screen import fit
 from hip_regress._reports.workload_advice import advice_for
 from hip_regress._results.harm import WRONG_DATA, harm_rank
-from hip_regress._results.model import Run, WorkloadResult, WorkloadVerdict
+from hip_regress._results.model import REAL, Run, WorkloadResult, WorkloadVerdict
 from hip_regress._results.nights import Column, Night
 from hip_regress._text import one_line
 from hip_regress._verdicts.observation import Observed
 from hip_regress._verdicts.verdict import Outcome
 
 CAVEAT = "each verdict comes from a replay of the software's HIP calls, not from the software itself"
+_ALL_REAL = "each verdict comes from the software itself"
+_SOME_REAL = (
+    "a verdict comes from the software itself where it says so, and else from a replay of its HIP calls"
+)
 # The outcome whose colour each verdict has.
 LOOKS = {
     WorkloadVerdict.WORKS: Outcome.PASSED,
@@ -33,6 +37,12 @@ class WorkloadRow(NamedTuple):
     advice: list[str]
 
 
+def caveat(workloads: Iterable[WorkloadResult | None]) -> str:
+    """Where these verdicts come from."""
+    sources = {workload.source for workload in workloads if workload}
+    return CAVEAT if REAL not in sources else _ALL_REAL if len(sources) == 1 else _SOME_REAL
+
+
 def workload_rows(run: Run, catalogue: Catalogue) -> list[WorkloadRow]:
     """The worst comes first. The run must have used one stack."""
     return [
@@ -48,7 +58,7 @@ def workload_tables(night: Night, catalogue: Catalogue) -> dict[Column, list[Wor
 def workload_lines(night: Night, catalogue: Catalogue, width: int | None, colour: bool) -> Iterator[str]:
     """Each table ends with an empty line."""
     for column, rows in workload_tables(night, catalogue).items():
-        yield fit(f"workloads on {one_line(night.heading(column))} ({CAVEAT}):", width)
+        yield fit(f"workloads on {one_line(night.heading(column))} ({caveat(column.run.workloads)}):", width)
         room = max(len(row.result.name) for row in rows)
         for result, why, advice in rows:
             word = f"  {result.verdict}"
@@ -63,7 +73,8 @@ def brief_verdict(result: WorkloadResult | None) -> str:
     if result is None:
         return "not run"
     words = f"{result.verdict}, with {WRONG_DATA}" if result.wrong_data else str(result.verdict)
-    return f"{words} ({', '.join(result.because)})" if result.because else words
+    words += f" ({', '.join(result.because)})" if result.because else ""
+    return words + ", by the software itself" * (result.source == REAL)
 
 
 def before_and_after(old: WorkloadResult | None, new: WorkloadResult | None) -> tuple[str, str]:
@@ -91,6 +102,10 @@ def _why(workload: WorkloadResult, run: Run) -> str:
         parts.append(f"no verdict for {', '.join(workload.unchecked)}")
     if basis := _VERSION_FROM.get(workload.version_from or ""):
         parts.append(f"for {workload.software} {workload.version}, {basis}")
+    if workload.source == REAL and workload.replay:
+        case = run.cases.get(workload.replay.id)
+        ran = next((result.software for result in (case.variants if case else ()) if result.software), "")
+        parts.append(ran and f"from the software itself: {ran}")
     return "; ".join(filter(None, parts))
 
 
@@ -109,4 +124,4 @@ def _how_it_breaks(workload: WorkloadResult, run: Run) -> str:
         default=case.decisive,
     )
     symptom = min(worst.symptoms, key=lambda symptom: harm_rank([symptom]), default=None)
-    return f"the replay {case.id} gave: {symptom or worst.note}"
+    return f"{'' if workload.source == REAL else 'the replay '}{case.id} gave: {symptom or worst.note}"

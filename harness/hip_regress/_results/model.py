@@ -14,6 +14,7 @@ from hip_regress._verdicts.observation import Observed
 from hip_regress._verdicts.verdict import Outcome, Policy
 
 FORMAT = 1
+REPLAY, REAL = "replay", "real"  # the sources of a workload's verdict
 Environment = dict[str, Any]
 
 
@@ -52,6 +53,7 @@ class VariantResult:
     deliberate: bool = False  # it failed only in ways that are on record as intended
     due_to: tuple[str, ...] = ()  # the IDs that the catalogue blames for its failure
     resembles: tuple[str, ...] = ()  # the IDs that fit a private case's unexpected failure, the best first
+    software: str = ""  # the version and origin of the real software that it ran
 
     @property
     def summary(self) -> str:
@@ -92,7 +94,10 @@ class CaseResult:
             blocked.get(variant.machine, variant) if variant.outcome is Outcome.KNOWN_BUG else variant
             for variant in sorted(self.variants, key=lambda result: -result.outcome.severity)
         )
-        return max(candidates, key=lambda result: (result.outcome.severity, not result.control))
+        return max(
+            candidates,
+            key=lambda result: (result.outcome.severity, not result.control, has_wrong_data(result.symptoms)),
+        )
 
     @property
     def outcome(self) -> Outcome:
@@ -172,6 +177,7 @@ class WorkloadResult:
     depends_on_host: str | None = None
     version: str | None = None  # of the software, if its calls differ between versions
     version_from: str | None = None  # "named", "installed" or "newest"
+    source: str = REPLAY  # or REAL, where the case in `replay` runs the software itself
     must_free: bool = False
     leaks: str | None = None  # when it loses memory, if it does
     loss: str | None = None  # how much and when, in words, where the verdict is `leaks`

@@ -38,6 +38,7 @@ class Tally:
         self._strikes: list[str] = []  # a note for each run that another case's rare bug has struck
         self._symptoms: dict[Symptom, Symptom] = {}  # the first of each pattern
         self._in_set_up = False
+        self._software = ""
         self._worst: tuple[Observation, Verdict] | None = None
 
     @property
@@ -72,6 +73,7 @@ class Tally:
             self._symptoms.setdefault(failure.symptom.pattern(), failure.symptom)
             self._in_set_up |= not failure.under_test
         self.halt = seen.halt
+        self._software = seen.software or self._software
         if self._worst is None or verdict.outcome.severity > self._worst[1].outcome.severity:
             self._worst = seen, verdict
 
@@ -124,6 +126,7 @@ class Tally:
             intermittent=self._intermittent(verdict),
             deliberate=deliberate,
             due_to=due_to,
+            software=self._software,
         )
 
     def stale_entry(self, result: VariantResult) -> str | None:

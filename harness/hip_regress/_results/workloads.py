@@ -16,6 +16,8 @@ from hip_regress._release import Release
 from hip_regress._results.alibis import has_alibi
 from hip_regress._results.harm import has_wrong_data
 from hip_regress._results.model import (
+    REAL,
+    REPLAY,
     Environment,
     Run,
     VariantResult,
@@ -56,7 +58,8 @@ def unjudged(catalogue: Catalogue, edition: Edition, required: bool = False) -> 
         WorkloadVerdict.UNKNOWN,
         required=required,
         software=workload.software,
-        replay=case(edition.replay.id, edition.variants),
+        replay=case(edition.case.id, edition.variants),
+        source=REAL if edition.real else REPLAY,
         depends_on=tuple(map(case, dependencies)),
         turn_off=workload.turn_off,
         workarounds=workload.workarounds,

@@ -7,6 +7,7 @@ from typing import Any
 
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.select import Choice, choose
+from hip_regress._devices.choice import choose_kind
 from hip_regress._errors import UsageError
 from hip_regress._package import CASES
 from hip_regress._results import baseline_file
@@ -14,7 +15,9 @@ from hip_regress._results.baseline import Baseline
 from hip_regress._results.journal import Journal
 from hip_regress._results.model import Environment, Slot
 from hip_regress._results.stacks import stack_differences
+from hip_regress._runtimes import LATEST
 from hip_regress._session.options import Options
+from hip_regress._software.copies import SOFTWARE
 from hip_regress._verdicts.verdict import Policy
 from hip_regress._words import DeviceKind
 
@@ -47,6 +50,8 @@ class Job:
             raise UsageError(
                 f"--out {journal.out} holds no run to resume; check the path, or drop --resume to start one"
             )
+        if options.real and not journal.resumed:
+            options = _on_the_softwares_rocm(options)
         run.options = options.arguments(names=(f.name for f in fields(options) if f.name not in _NOT_KEPT))
         run.policy = replace(run.policy, fail_on_known=options.fail_on_known, strict=options.strict)
         journal.announce()
@@ -64,7 +69,8 @@ class Job:
 
     def choice(self) -> Choice:
         """Of the catalogue as it is now: under plain pytest, collecting adds to it."""
-        return choose(self.catalogue, self.options.id, self.options.require, self.options.exclude)
+        options = self.options
+        return choose(self.catalogue.with_real(), options.id, options.require, options.exclude, options.real)
 
     def folders(self) -> list[Path]:
         return [CASES, *(folder.resolve() for folder in self.cases)]
@@ -126,6 +132,20 @@ class Job:
             done=[Slot(*slot) for slot in data["done"]],
             earlier=data["earlier"],
         )
+
+
+def _on_the_softwares_rocm(options: Options) -> Options:
+    """Unless a runtime is named, it is the one that the user's software loads."""
+    own = options.on_this_machine()
+    if own.runtime or own.device == DeviceKind.CUDA:
+        return options
+    cases = Job(options, options.cases).choice().chosen
+    names = dict.fromkeys(case.software for case in cases if case.software)
+    if brought := next(filter(None, (SOFTWARE[name].own_rocm() for name in names)), None):
+        return replace(options, runtime=str(brought))
+    # The pinned software is built for the latest pinned release.
+    is_virtual = bool(names) and choose_kind(options.stack.device) == DeviceKind.VIRTUAL
+    return replace(options, runtime=LATEST) if is_virtual else options
 
 
 def _continued(before: Options, given: Options) -> Options:

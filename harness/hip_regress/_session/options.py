@@ -95,6 +95,7 @@ class Options:
     )
     resume: bool = _option(False, "finish the run in --out, with the options that it had")
     rerun_interrupted: bool = _option(False, "with --resume, also run the case that was cut off")
+    real: bool = _option(False, "where it can, a workload's verdict comes from the software itself")
     rocm_log: bool = _option(False, "turn ROCm's own logging on; it goes into the evidence")
     fail_on_known: bool = _option(False, "a known bug fails the run")
     strict: bool = _option(False, "a known bug that is gone fails the run")

@@ -48,6 +48,7 @@ class Session(Stage):
         self.testbed = testbed
         self.last_step = "start-up"
         self.raced = False
+        self.software = ""
         self.last_worker: str | None = None  # that the case used
         self.noisy = False  # the observation is an error that measuring again may cure
         self.other_jobs: list[str] = []
@@ -207,9 +208,8 @@ class Session(Stage):
         self._own_kernels |= {str(Path(source).absolute())} if source else set()
         return kernel_image(self.testbed, name, source)
 
-    def on_rocm(self, since: Release) -> bool:
-        release = self.testbed.runtime and self.testbed.runtime.release
-        return bool(release and release.finished >= since)
+    def rocm_release(self) -> Release | None:
+        return self.testbed.runtime.release if self.testbed.runtime else None
 
     def last_call(self) -> str:
         return self.last_step
@@ -244,7 +244,7 @@ class Session(Stage):
         except DeviceError as error:
             self._incidents.add(error)
             failure = str(error)
-        seen = replace(self._observe(), raced=self.raced)
+        seen = replace(self._observe(), raced=self.raced, software=self.software)
         if stuck := self.supervisor.kill_all():
             halt = f"process {stuck[0]} cannot be killed: the GPU may be wedged; have it checked"
             return replace(seen, halt=halt)

@@ -61,11 +61,12 @@ def expectation(catalogue: Catalogue, entry: Entry, variant: Variant, stack: Sta
     measured = record.of(entry, variant) if record else None
     traits = entry.runs_on(stack)
     bugs = bugs_of(entry.known, variant)
+    seen_in = catalogue.get(entry.real_of or "") or entry  # A real twin's bugs are on record for its replay.
     blocking = (blocker for blocker in blockers(catalogue, entry) if _may_apply(blocker.bug, traits))
     return Expectation(
-        known=tuple(_known(entry, bug, traits, measured) for bug in bugs if applies(bug, traits)),
+        known=tuple(_known(seen_in, bug, traits, measured) for bug in bugs if applies(bug, traits)),
         blockers=tuple(_blocking(blocker, traits) for blocker in blocking),
-        elsewhere=tuple(_elsewhere(entry, bug) for bug in _nearest_last(bugs, traits)),
+        elsewhere=tuple(_elsewhere(seen_in, bug) for bug in _nearest_last(bugs, traits)),
         background=_background(entry, variant, traits, measured),
     )
 

@@ -122,6 +122,7 @@ class Observation:
     unsupported: str | None = None
     error: str | None = None
     raced: bool = False
+    software: str = ""  # the version and origin of the real software that the case ran
     evidence: Evidence | None = None
     lead: Lead = Lead()
     halt: str | None = None  # why no further case may run on this machine

@@ -1,0 +1,1 @@
+"""The software that `--real` runs: which copy, and how its processes are followed."""
