@@ -47,7 +47,7 @@ STACKS = {
     for stack in (
         *(_stack(release, "legacy") for release in ("6.0.2", "6.1.0")),
         *(_stack(release, mode) for release in ("6.3.3", "6.4.3", "7.2.4") for mode in IPC_MODES),
-        _stack("7.2.4", "dmabuf", model="mi300x"),
+        *(_stack("7.2.4", "dmabuf", model=model) for model in ("mi300x", "mi355x")),
         *(_stack(release, mode, driver="mainline") for release in ("6.4.3", "7.2.4") for mode in IPC_MODES),
     )
 }
