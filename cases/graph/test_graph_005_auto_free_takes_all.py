@@ -7,7 +7,7 @@ graph's buffer, so that a copy from there is refused and a kernel faults.
 Our hunt found this, and we know of no public report.
 """
 
-from hip_regress import Bug, Crash, Error, Fact, MiB, When, Worker
+from hip_regress import Bug, Crash, Error, Fact, MiB, When, Worker, Wrong
 from hip_regress import case_notes, control, reproducer, under_test, variants
 from hip_regress import hipErrorIllegalAddress, hipErrorInvalidValue, hipGraphInstantiateFlagAutoFreeOnLaunch
 
@@ -50,6 +50,7 @@ case_notes(
                 Error(code=hipErrorInvalidValue),
                 Error(code=hipErrorIllegalAddress),
                 Crash("hipMemcpyAsync", "SIGSEGV"),
+                Wrong("the pointer's device"),
             ],
             cause="For this flag, GraphExec::Run calls Graph::FreeAllMemory, which frees every busy block of "
             "the graph's pool. All the graphs of a device share that pool, from Device::GetGraphMemoryPool.",

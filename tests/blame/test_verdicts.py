@@ -118,7 +118,8 @@ def test_a_leak_that_an_exporters_end_hides_is_shown_by_a_replay(blame):
         from ctypes import CDLL, Structure, byref, c_char, c_size_t, c_void_p
         class Handle(Structure):
             _fields_ = [("data", c_char * 64)]
-        lib, buffer, handle, (there, back) = CDLL("libamdhip64.so"), c_void_p(), Handle(), (os.pipe(), os.pipe())
+        lib, buffer, handle = CDLL("libamdhip64.so"), c_void_p(), Handle()
+        there, back = os.pipe(), os.pipe()
         if not os.fork():
             lib.hipMalloc(byref(buffer), c_size_t(96 << 20))
             lib.hipIpcGetMemHandle(byref(handle), buffer)

@@ -60,7 +60,8 @@ class Blame:
             yield f"    where:       {place}"
         if self.reproducer:
             program, steps = self.reproducer.program, python_steps(self.reproducer.program)
-            yield f"    replay:      it fails alike without your program, in {counted(program.length, 'step')}:"
+            length = counted(program.length, "step")
+            yield f"    replay:      it fails alike without your program, in {length}:"
             yield from (f"        {line}" for line in steps[:_MOST_SHOWN] if line)
             yield from ["        ..."] * (len(steps) > _MOST_SHOWN)
 
@@ -105,7 +106,8 @@ def breach_lines(breach: Breach) -> Iterator[str]:
     if place := place_of(breach.call):
         yield f"    where:       {place}"
     if breach.earlier:
-        yield f"    earlier:     {', at '.join(filter(None, [str(breach.earlier), place_of(breach.earlier)]))}"
+        place = place_of(breach.earlier)
+        yield f"    earlier:     {breach.earlier}" + (f", at {place}" if place else "")
     yield f"    rule:        {rule.sentence} {rule.page.url}"
     yield f"    cure:        {rule.cure}"
 

@@ -1,4 +1,4 @@
-"""Runs a user's command under a watch, and opens the inquiry into it. `diagnose` and `check` both begin here."""
+"""Runs a user's command under a watch, and opens the inquiry into it, for `diagnose` and `check`."""
 
 import contextlib
 import shlex

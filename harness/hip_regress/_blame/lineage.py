@@ -56,7 +56,8 @@ class Lineage:
         self._database = sqlite3.connect("")
         self._database.executescript("""
             CREATE TABLE calls (serial INTEGER PRIMARY KEY, process, linked);
-            CREATE TABLE uses (object, function, serial, PRIMARY KEY (object, function, serial)) WITHOUT ROWID;
+            CREATE TABLE uses (object, function, serial, PRIMARY KEY (object, function, serial))
+                WITHOUT ROWID;
         """)
         self._firsts: dict[tuple[str, str], int] = {}  # by process and function
         linker = _Linker()
@@ -97,7 +98,8 @@ class Lineage:
         processes = {linked.process for linked in found.values()}
         marks = ", ".join("?" * len(processes))
         recent = self._database.execute(
-            f"SELECT serial FROM calls WHERE serial <= ? AND process IN ({marks}) ORDER BY serial DESC LIMIT ?",
+            f"SELECT serial FROM calls WHERE serial <= ? AND process IN ({marks}) "
+            "ORDER BY serial DESC LIMIT ?",
             (end, *processes, _RECENT),
         )
         firsts = [

@@ -118,7 +118,7 @@ class Replays:
         return shown if shown.reproducer else Shown(doubt="Its calls failed in only some of their replays.")
 
     def _race(self, experiment: Experiment, calls: Sequence[Linked]) -> Shown:
-        """A race is not shrunk, since that would make it rarer. No rehearsal tells what it does to a real GPU."""
+        """Shrinking would make a race rarer. No rehearsal tells what one does to a real GPU."""
         threads = {str(call.serial): call.thread for call in calls}
         may_race = not (isinstance(experiment.symptom, Leak) or self._stack.testbed.is_hardware)
         race = (

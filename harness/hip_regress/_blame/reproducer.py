@@ -27,10 +27,10 @@ class Reproducer:
 
     def as_file(self, number: int, environment: dict[str, Any], known_as: str | None) -> tuple[str, str]:
         """The path and the text of the case DIAG-number, which `--cases` takes."""
-        kind = self.symptom.kind
-        story = f"They are what a program's failure came down to on {describe_stack(environment)}: {self.symptom}."
+        failure = "an error" if self.symptom.kind == "error" else f"a {self.symptom.kind}"
+        story = f"A program's failure came down to them on {describe_stack(environment)}: {self.symptom}."
         story += f" That is {known_as}." if known_as else ""
-        text = f"These calls end without {'an' if kind == 'error' else 'a'} {kind}.\n\n{textwrap.fill(story, WIDTH)}"
+        text = f"These calls end without {failure}.\n\n{textwrap.fill(story, WIDTH)}"
         needs = {"gpus": self.gpus} if self.gpus > 1 and any(map(_names_a_gpu, self.program)) else {}
         return f"{CASES}/test_diag_{number:03}.py", python_case(
             self.program, f"DIAG-{number:03}", text, **needs

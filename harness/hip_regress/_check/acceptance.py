@@ -82,5 +82,6 @@ def _trouble_with(entry: Acceptance, ids: Collection[str]) -> str:
     known = {one.lower(): one for one in ([*ids, NEW] if entry.id else [rule.name for rule in RULES])}
     if name.lower() not in known:
         near = [f"did you mean {known[one]}?" for one in get_close_matches(name.lower(), known, n=1)]
-        return f"there is no {'ID' if entry.id else 'rule'} {name!r}; {(near or ['copy it from the finding'])[0]}"
+        cure = next(iter(near), "copy it from the finding")
+        return f"there is no {'ID' if entry.id else 'rule'} {name!r}; {cure}"
     return ""

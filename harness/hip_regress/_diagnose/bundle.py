@@ -100,9 +100,7 @@ def _issue(record: Any, matches: list[Any], evidence: Evidence, anonymiser: Anon
         problem.insert(1, f"**This may be a duplicate** of {plain(known)}, in hip-regress's catalogue.")
     steps = ["The program is not attached."]
     if record.get("case"):
-        steps += [
-            f"A replay of its calls fails alike. It is in `{CASES}/`, as a case and, where it has one, as C++."
-        ]
+        steps += [f"A replay of its calls fails alike. It is in `{CASES}/`."]
     steps += (
         [
             "It was diagnosed as follows. Any arguments of the program's are left out.",

@@ -60,7 +60,7 @@ class Holdings:
         self.shares: defaultdict[str, Share] = defaultdict(Share)  # by card
         self.calls = 0
         self.unsized: set[str] = set()  # the functions that gave memory of an unknown size, such as an array
-        # Shared memory whose last holder ended while the program went on. That frees too much else to measure.
+        # Shared memory whose last holder ended while the program went on. No reading can tell its fate.
         self.freed_by_ends = self._ended_with = 0
         self._state = state
         self._call = Call("")  # the last

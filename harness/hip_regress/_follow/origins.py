@@ -77,7 +77,7 @@ class Origins:
         return Origin(test, partial(self._places, stack)) if test or stack else NOWHERE
 
     def _places(self, stack: _Stack) -> list[Place]:
-        """Those without a line count only if none has one. A wrapper that any call goes through is left out."""
+        """Those without a line count only if none has one. A wrapper for any call is left out."""
         places: list[Place] = []
         for file, number in stack:
             places += self._native(file, number) if isinstance(file, Binary) else [self._line(file, number)]
