@@ -68,7 +68,8 @@ _LIMITS = f"""\
 Where the calls do not show what happened, no rule is reported.
 
 - A stale pointer is not noticed once HIP has given the same address to a new buffer, as a pool often does at
-  once. Of what a process has given back, the last {MOST_REMEMBERED} of each kind are remembered.
+  once. [`check`](check.md#the-findings) runs the command again for that.
+  Of what a process has given back, the last {MOST_REMEMBERED} of each kind are remembered.
 - A kernel's pointers are those among its arguments, and not those inside a struct or in memory. Nothing shows
   how far the kernel reads from one, or whether it does. The end of a buffer whose start it is given too
   is no use of what lies next.

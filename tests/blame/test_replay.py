@@ -8,7 +8,7 @@ import pytest
 
 from hip_regress import Error, GiB, Hang, Leak, MiB
 from hip_regress._blame.experiment import Experiment
-from hip_regress._blame.leak_checks import with_check
+from hip_regress._blame.leak_checks import about, with_check
 from hip_regress._blame.lineage import Lineage
 from hip_regress._blame.naming import Lab
 from hip_regress._blame.races import as_race
@@ -189,6 +189,15 @@ def test_what_a_replay_still_holds_is_not_checked_for_a_leak(hip):
     assert with_check(hip.replay(is_leak=True), Leak("vram")) is None
 
 
+def test_another_buffers_leak_does_not_pass_for_this_ones(hip):
+    exported, plain = (hip.hipMalloc("pointer", size=size) for size in (128 * MiB, 64 * MiB))
+    hip.hipIpcGetMemHandle({"handle": HANDLE}, pointer=exported)
+    hip.hipFree(pointer=exported)
+    hip.hipFree(pointer=plain)
+    its_own = about(hip.replay(is_leak=True), {str(hip.last.serial)}, and_last_releases=False)
+    assert [step.operation for step in its_own] == ["spawn", "hipMalloc", "hipFree"]
+
+
 def test_a_leak_in_a_process_that_has_ended_is_no_suspect(hip):
     buffer = hip.hipMalloc("pointer", size=128 * MiB)
     hip.hipIpcGetMemHandle({"handle": HANDLE}, pointer=buffer)
@@ -198,6 +207,9 @@ def test_a_leak_in_a_process_that_has_ended_is_no_suspect(hip):
     hip.exit(by="peer")
     hip.hipFree(pointer=buffer)
     assert [entry.id for entry in begun(hip, Leak("vram")).suspects] == ["IPC-011"]
+    replay = hip.replay(is_leak=True)
+    peer = next(step.process for step in replay if step.operation == "exit")
+    assert with_check(replay, Leak("vram", process=peer), is_round_trip=True) is None
 
 
 def test_a_free_that_came_too_soon_is_replayed_in_its_place(hip):

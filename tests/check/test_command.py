@@ -5,6 +5,10 @@ import sys
 
 import pytest
 
+from hip_regress._devices.choice import DeviceOptions
+from hip_regress._session.kernels import kernel_image
+from hip_regress._session.stack import StackOptions, open_stack
+
 SUITE = """\
 from hip import hip
 
@@ -68,6 +72,43 @@ def test_a_stale_pointer_is_found_though_a_new_buffer_has_its_address(checked):
 
 def test_a_bug_of_a_release_that_cannot_be_installed_is_an_exposure(checked):
     assert "VMM-042" in [exposure[0] for exposure in found(checked.run, "exposure")]
+
+
+NEIGHBOURS = """\
+from ctypes import *
+hip, P = CDLL("libamdhip64.so"), c_void_p
+first, second, module, kernel = P(), P(), P(), P()
+hip.hipModuleLoadData(byref(module), open("image", "rb").read())
+hip.hipModuleGetFunction(byref(kernel), module, b"idle")
+hip.hipMalloc(byref(first), c_size_t(4096)), hip.hipMalloc(byref(second), c_size_t(4096))
+print("neighbours:", second.value == first.value + 4096)
+hip.hipFree(second)
+def launch(address):
+    argument = P(address)
+    assert hip.hipModuleLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, P(), (P * 1)(addressof(argument)), P()) == 0
+launch(first.value + 4096)
+launch(second.value)
+hip.hipDeviceSynchronize()
+"""
+
+
+def test_the_end_of_a_buffer_is_told_from_its_freed_neighbour(hip_regress, tmp_path):
+    (tmp_path / "idle.cu").write_text('extern "C" __global__ void idle(int* end) {}')
+    with open_stack(StackOptions(DeviceOptions("virtual"), "7.2.4")) as stack:
+        (tmp_path / "image").write_bytes(kernel_image(stack.testbed, "idle", tmp_path / "idle.cu"))
+    (tmp_path / "ends.py").write_text(NEIGHBOURS)
+    command = ["--device", "virtual", "--out", tmp_path / "out", "--", sys.executable, "ends.py"]
+    done = hip_regress("check", *command, cwd=tmp_path)
+    (run,) = json.loads((done.out / "check.json").read_text())["runs"]
+    assert "neighbours: True" in done.stdout
+    (finding,) = (one for one in run["findings"] if one["kind"] == "misuse")
+    assert (finding["rule"], finding["callers"]) == ("use-after-free", ["ends.py:13"])
+
+
+def test_one_ctrl_c_ends_the_check_though_the_command_takes_it(hip_regress):
+    command = ["sh", "-c", "trap 'exit 2' INT; kill -INT $PPID; sleep 1 & wait"]
+    done = hip_regress("check", "--device", "virtual", "--runtime", "6.3.3", "7.2.4", "--", *command)
+    assert (done.status, "7.2.4" in done.stdout) == (130, False)
 
 
 def test_a_command_without_a_hip_call_gets_no_verdict(hip_regress):

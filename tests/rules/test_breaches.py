@@ -98,15 +98,15 @@ def test_a_crash_is_the_programs_if_it_lies_in_the_host_buffer_of_a_copy(offset,
 
 
 @pytest.mark.parametrize(
-    ("test", "line", "offset", "hides"),
-    [("a", 2, 0, True), ("a", 2, -8, True), ("a", 2, SIZE, False), ("a", 1, 0, False), ("b", 2, 0, False)],
+    ("offset", "is_used", "hides"),
+    [(0, True, True), (-8, True, True), (SIZE, True, False), (0, False, False)],
 )
-def test_it_tells_when_new_memory_may_hide_a_stale_pointer(test, line, offset, hides):
+def test_it_tells_when_new_memory_may_hide_a_stale_pointer(offset, is_used, hides):
     hip = Script()
-    with hip.at(1, test="a"):
-        hip.hipFreeAsync(freed := hip.hipMallocAsync(SIZE))
-    with hip.at(line, test=test):
-        hip.hipMalloc(SIZE, gives=freed + offset)
+    hip.hipFreeAsync(freed := hip.hipMallocAsync(SIZE))
+    new = hip.hipMalloc(SIZE, gives=freed + offset)
+    if is_used:
+        hip.hipMemset(new, 1, SIZE)
     assert hip.judge().may_hide_stale_pointers == hides
 
 

@@ -52,6 +52,7 @@ class Experiment:
     suspects: list[Entry] = field(default_factory=list, init=False)  # whose triggers the whole replay meets
     _candidates: list[Entry] = field(default_factory=list)  # that have such a symptom on this stack
     _trials: dict[Program, Trial] = field(default_factory=dict)
+    _doubted: set[Rule] = field(default_factory=set)  # that the whole replay may break
     _endings: dict[str | None, Step] = field(default_factory=dict)
     _last_rehearsed: tuple[Program | None, list[Match] | None] = None, None
     _began: float = field(default_factory=monotonic)
@@ -61,6 +62,7 @@ class Experiment:
         self._endings = {step.process: step for step in replay.steps if step.operation in ENDINGS}
         self._candidates = [entry for entry in entries if any(map(self._may_be, entry.known))]
         self.replay = self._mended(replay) or self.replay
+        self._doubted = self._doubts_of(self.replay)
         self.suspects = [match.entry for match in self.met_by(self.replay) or ()]
         return bool(self.replay.steps)
 
@@ -188,9 +190,14 @@ class Experiment:
         return applies(bug, self.stack.traits) and any(may_be(its, self.symptom) for its in bug.all_symptoms)
 
     def _is_true(self, part: Program) -> bool:
-        """Leaving a step out can lead to another bug with the same symptom, which the program never met."""
+        """Leaving a step out can lead to a bug that the program never met, or to a call that may be wrong."""
         met = self.met_by(part)
-        return met is not None and all(match.entry in self.suspects for match in met)
+        is_another_bug = met is None or any(match.entry not in self.suspects for match in met)
+        return not is_another_bug and self._doubts_of(part) <= self._doubted
+
+    def _doubts_of(self, program: Program) -> set[Rule]:
+        breaches = breaches_of(self._calls_of(program), self._view, is_wary=True)
+        return {breach.rule for breach in breaches} - {pile_up}
 
     def met_by(self, program: Program) -> list[Match] | None:
         """The known bugs that a rehearsal meets, the best first. None if it is no sound case."""

@@ -1,7 +1,8 @@
 """Puts a case's check for a leak around steps that, by the account of their calls, leave nothing behind."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from itertools import dropwhile, takewhile
 from typing import Any, NamedTuple
 
 from hip_regress._calls.effects import Sort, Verb
@@ -10,6 +11,7 @@ from hip_regress._calls.program import Expression, Process, Program, Result, Ste
 from hip_regress._calls.symptoms import Leak
 from hip_regress._diagnose.holdings import Holdings
 from hip_regress._program.rehearsal import rehearse_each
+from hip_regress._program.shrinking import without
 from hip_regress._program.vocabulary import ENDINGS, described, parameters_of
 from hip_regress._state.state import State
 from hip_regress._state.verbs import apply
@@ -19,6 +21,8 @@ _LEAST, _ENOUGH = 32 * MiB, 64 * MiB  # for one release to show
 _MOST_GROWN = GiB  # that a replay may take, once its sizes are multiplied
 _ADDED_UP = 256 * MiB  # by the rounds of a loop
 _BLOCK = 2 * MiB  # into which ROCr packs small buffers
+_POOLED = {Verb.QUEUES, Verb.FINISHES, Verb.TRIMS}
+_POOLING = ("hipMallocAsync", "hipGraphLaunch", "hipGraphAddMemAllocNode", "hipStreamEndCapture")
 _GIVING = {Verb.RELEASES, Verb.UNMAPS, Verb.TRIMS, Verb.RESETS, Verb.ENDS}
 
 
@@ -45,8 +49,37 @@ def with_check(program: Program, leak: Leak, is_round_trip: bool = False) -> Pro
     balances = _balances(steps)
     if leak.resource == "vram" and not is_round_trip and (case := _giving_back(steps, balances)):
         return case
+    if leak.resource == "vram" and _ends_too_soon(leak.process, steps):
+        return None
     loops = (_looping(steps, start, leak) for start in _starts_of_a_round(steps, balances))
     return next(filter(None, loops), None)
+
+
+def about(program: Program, locations: Collection[str], and_last_releases: bool) -> Program:
+    """Without the memory that those steps have nothing to do with, lest its leak should pass for theirs.
+
+    What a pool or a graph gives back at a wait or a trim may be any of its memory.
+    """
+    steps = program.steps
+    last = list(takewhile(_only_gives_back, reversed(steps))) if and_last_releases else []
+    chosen = [
+        step for step in steps if step in last or any(inner.location in locations for inner in walk([step]))
+    ]
+    if any(function_named(inner.operation).verbs & _POOLED for inner in walk(chosen)):
+        chosen += [step for step in steps if function_named(step.operation).family in _POOLING]
+    things: set[Result] = set()
+    while not (found := {thing for step in chosen for thing in _things_of(step)}) <= things:
+        things |= found
+        chosen = [step for step in steps if _things_of(step) & things]
+    return without(
+        program, lambda step: bool(step.results) and bool(_things_of(step)) and not _things_of(step) & things
+    )
+
+
+def _things_of(step: Step) -> set[Result]:
+    """Streams and pools serve many, and so join nothing."""
+    named = (thing for thing in (*step.needs, *step.results) if isinstance(thing, Result))
+    return {thing for thing in named if thing.type not in ("Stream", "Pool", "Event")}
 
 
 def _giving_back(steps: Sequence[Step], balances: list[_Balance]) -> Program | None:
@@ -87,6 +120,12 @@ def _grown(step: Step, factor: int) -> Step:
     return replace(
         step, arguments=arguments, keywords=tuple((name, grown(name, value)) for name, value in step.keywords)
     )
+
+
+def _ends_too_soon(process: str | None, steps: Sequence[Step]) -> bool:
+    """Before the memory is given back. A loop would keep the process alive, with a leak that it never had."""
+    rest = dropwhile(lambda step: not (step.operation in ENDINGS and step.process == process), steps)
+    return bool(_released(list(rest)))
 
 
 def _starts_of_a_round(steps: Sequence[Step], balances: list[_Balance]) -> Iterator[int]:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from hip_regress._blame.experiment import Experiment
+from hip_regress._blame.leak_checks import about
 from hip_regress._blame.lineage import Lineage, Linked
 from hip_regress._blame.naming import Lab, Name, Other
 from hip_regress._blame.races import as_race
@@ -24,6 +25,7 @@ from hip_regress._rules.rule import Rule
 from hip_regress._runtimes import PINNED
 
 _TRIES_OF_A_RACE = 2
+_TRIES_BY_CHANCE = 4
 _FD_BY_VALUE_FROM = Release(7, 1)
 # With any other code, HIP says that the caller is at fault, perhaps by a rule that we lack.
 _OWN_FAULT = (Code.hipErrorUnknown, Code.hipErrorIllegalAddress)
@@ -67,7 +69,7 @@ class Replays:
     def look_for(self, leak: Leak, call: Call, suspect: Entry) -> Shown:
         """Whether the calls around one that met a bug's trigger leak as that bug does."""
         ends = [self._lineage.end_of(call.serial), call.serial]
-        for experiment, _ in self._experiments(call, leak, ends):
+        for experiment, _ in self._experiments(call, leak, ends, is_suspected=True):
             if suspect not in experiment.suspects or self._danger(experiment):
                 continue
             if (shown := self._show(experiment, experiment.meeting(suspect), suspect)).name:
@@ -81,6 +83,7 @@ class Replays:
         ends: list[int],
         is_fault: bool = False,
         excused: Rule | None = None,
+        is_suspected: bool = False,
     ) -> Iterator[tuple[Experiment, list[Linked]]]:
         """A leak is looked for after the rest of the program's cleaning up, and only then before that."""
         is_leak, gpus = isinstance(symptom, Leak), len(self._watch.addresses)
@@ -88,7 +91,9 @@ class Replays:
             calls = self._lineage.leading_to([call.serial], end)
             steps = self._translated(calls, None if is_leak else call.serial).steps
             replay = Program((*steps, *[Step(call.process, "hipDeviceSynchronize")] * is_fault))
-            for is_round_trip in (False, True) if Leak("vram").matches(symptom) else (False,):
+            if is_vram := Leak("vram").matches(symptom):
+                replay = about(replay, {str(call.serial)}, and_last_releases=not is_suspected)
+            for is_round_trip in (False, True) if is_vram else (False,):
                 experiment = Experiment(self._stack, symptom, gpus, is_fault, excused, is_round_trip)
                 if experiment.begin(replay, self._lab.catalogue):
                     yield experiment, calls
@@ -136,8 +141,10 @@ class Replays:
         case = as_written(experiment.as_case(program) or program)
         if (key := (case.renumbered(), suspect and suspect.id)) not in self._shown:
             self._shown[key] = Shown()
-            if (seen := experiment.observe_on(self._stack, case)) and seen.symptom:
-                met = [match for match in experiment.met_by(program) or () if suspect in (None, match.entry)]
+            met = [match for match in experiment.met_by(program) or () if suspect in (None, match.entry)]
+            tries = range(_TRIES_BY_CHANCE if met and not isinstance(experiment.symptom, Leak | Hang) else 1)
+            seen = next(filter(None, (experiment.observe_on(self._stack, case) for _ in tries)), None)
+            if seen and seen.symptom:
                 reproducer = Reproducer(case, seen.symptom, experiment.gpus)
                 self._shown[key] = Shown(self._lab.name(experiment, seen, case, met), reproducer)
         return self._shown[key]

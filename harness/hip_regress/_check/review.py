@@ -23,7 +23,7 @@ _TRIES_AT_A_LINE = 2
 _MOST_LINES = 12  # at which one leak is looked for
 
 
-def review(inquiry: Inquiry, catalogue: Catalogue, more_misuse: Iterable[Breach] = ()) -> Run:
+def review(inquiry: Inquiry, catalogue: Catalogue, misuse: Iterable[Breach]) -> Run:
     diagnosis, watch = inquiry.diagnosis, inquiry.watch
     environment = diagnosis.environment
     run = Run(
@@ -37,7 +37,7 @@ def review(inquiry: Inquiry, catalogue: Catalogue, more_misuse: Iterable[Breach]
     blames = list(_failures(inquiry, catalogue, run))
     traits = StackTraits.of(environment)
     blames += _unseen_leaks(inquiry, blames)
-    breaches = [*inquiry.misuse, *more_misuse, *(blame.breach for blame in blames if blame.breach)]
+    breaches = [*misuse, *(blame.breach for blame in blames if blame.breach)]
     bugs = sorted(
         (blame for blame in blames if blame.party is Party.ROCM),
         key=lambda blame: harm_rank(filter(None, [blame.symptom])),

@@ -11,7 +11,7 @@ from hip_regress._check.acceptance import DEFAULT_FILE, accept, read_acceptances
 from hip_regress._check.folder import CHECK, NAMES, write_folder
 from hip_regress._check.outcome import Outcome, Run
 from hip_regress._check.review import review
-from hip_regress._check.stale_pointers import stale_uses
+from hip_regress._check.stale_pointers import Reruns
 from hip_regress._check.summary import terminal_lines
 from hip_regress._cli.shared import add_gpu_count, add_options, compared
 from hip_regress._devices.choice import choose_kind
@@ -20,7 +20,6 @@ from hip_regress._files import check_free
 from hip_regress._reports.screen import say
 from hip_regress._reports.terminal import describe_stack
 from hip_regress._results.folder import hold
-from hip_regress._rules.rule import Breach
 from hip_regress._runtimes import LATEST
 from hip_regress._session.options import STACK_OPTIONS, Options
 from hip_regress._session.stack import open_stack
@@ -64,20 +63,14 @@ def execute(arguments: argparse.Namespace) -> int:
             for one in _stacks(arguments.runtimes, options)
         ]
         runs: list[Run] = []
-        may_rerun = True
+        reruns = Reruns(arguments.rest, arguments.gpus)
         for one, stack in stacks:
             say(f"hip-regress: {describe_stack(stack.environment)}")
             with examined(stack, one, arguments.rest, arguments.gpus, catalogue) as inquiry:
-                stale: list[Breach] = []
-                signal = inquiry.watch.asked_to_end_by
-                if may_rerun and not signal and inquiry.watch.breaches.may_hide_stale_pointers:
-                    say(
-                        "hip-regress: a buffer got a freed one's address; running it again to tell them apart"
-                    )
-                    (stale, signal), may_rerun = stale_uses(stack, arguments.rest, arguments.gpus), False
-                if signal:
+                misuse = [] if inquiry.watch.last_request else reruns.misuse_of(inquiry, stack)
+                if signal := inquiry.watch.last_request or reruns.last_request:
                     return 128 + signal
-                runs.append(review(inquiry, catalogue, stale))
+                runs.append(review(inquiry, catalogue, misuse))
         outcome = Outcome(runs, accept(acceptances, runs))
         if options.out:
             write_folder(options.out, outcome)

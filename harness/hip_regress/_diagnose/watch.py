@@ -116,6 +116,7 @@ class Watch:
         self.crash: Stop | None = None
         self.interruption: Stop | None = None
         self.asked_to_end_by: int | None = None
+        self.last_request = 0  # a signal that asked for an end, even if the command took it in its stride
         self.status: int | None = None  # None if we ended it
         self.notes: list[str] = []
         self.origin_ns = monotonic_ns()
@@ -232,7 +233,7 @@ class Watch:
         self.gauge.settle()
         if self.hang and self._may_have_been_idle and self.status == 0:
             self.hang = None
-        self.asked_to_end_by = self._family.ended_by
+        self.asked_to_end_by, self.last_request = self._family.ended_by, self._family.last_request
         for pid in self._living:
             self.members[pid].held = self._holdings.summary(self.members[pid].name)
 

@@ -226,10 +226,10 @@ __attribute__((constructor)) void find_board(int /*count*/, char** /*arguments*/
 uint64_t follow(uint64_t stub, const uint64_t* registers, const StackWords* stack) {
   const FloatArguments floats;
   const Target& target = targets[stub];
+  uint64_t second = registers[1];
   const auto call_hip = [&] {
     floats.restore();
-    return target.call(registers[0], registers[1], registers[2], registers[3], registers[4], registers[5],
-                       *stack);
+    return target.call(registers[0], second, registers[2], registers[3], registers[4], registers[5], *stack);
   };
   if (target.function >= kFunctions) return kernels::before(target.part.step, registers), call_hip();
   Function& function = board->function[target.function];
@@ -277,6 +277,7 @@ uint64_t follow(uint64_t stub, const uint64_t* registers, const StackWords* stac
 
   self.in_call = true;
   self.gives_back = roles & (kGivesBack | kFreesToPool);
+  if (target.reuse) second = reuse::with_gap(target.reuse, second);
   const uint64_t result = target.reuse ? reuse::around(target.reuse, words, call_hip) : call_hip();
   self.gives_back = false;
   if (roles & kAlways && int32_t(result) == 0 && !load(process->has_named_gpus)) name_gpus(target.library);

@@ -1,7 +1,7 @@
 // If the watcher asks for it, keeps a new buffer off the addresses that the process has freed lately.
 //
-// A use after a free cannot be told from a use of a new buffer at the same address. The calls that this makes
-// are not in the journal.
+// A use after a free cannot be told from a use of a new buffer at the same address, nor from the end of the
+// buffer before it. So each buffer also gets a gap after it. The calls that this makes are not in the journal.
 #pragma once
 #include "journal.h"
 
@@ -9,6 +9,7 @@ namespace {
 namespace reuse {
 
 constexpr uint32_t kRemembered = 64, kMostAttempts = 8;
+constexpr uint64_t kGap = 256, kLargest = uint64_t{1} << 48;
 
 enum Step : uint8_t {
   kNone,
@@ -27,6 +28,10 @@ Step step_of(const char* name) {
   if (same(name, "hipFree")) return kFrees;
   if (same(name, "hipFreeAsync")) return kFreesInOrder;
   return same(name, "hipDeviceReset") || same(name, "hipDevicePrimaryCtxReset") ? kResets : kNone;
+}
+
+uint64_t with_gap(Step step, uint64_t size) {
+  return step <= kAllocatesFromPool && size && size < kLargest ? size + kGap : size;
 }
 
 struct Hip {

@@ -36,7 +36,7 @@ class Family:
         self._patience, self._tell = patience, tell
         self._strangers = set(_own_children())
         self._give_up = math.inf
-        self._last_request, self._requested_at = 0, -math.inf
+        self.last_request, self._requested_at = 0, -math.inf
         self._command_ended_at: float | None = None
 
     def _start(self, command: Command, variables: Mapping[str, str], scratch: Path) -> None:
@@ -71,8 +71,8 @@ class Family:
             return monotonic() < self._give_up
         if self._command_ended_at is None:
             self._command_ended_at = monotonic()
-            if self._last_request and self._last_request in (-status, status - 128):
-                self.ended_by = self._last_request
+            if self.last_request and self.last_request in (-status, status - 128):
+                self.ended_by = self.last_request
             if self.ended_by:
                 self._give_up = min(self._give_up, monotonic() + self._patience)
                 self._ask_the_rest(self.ended_by)
@@ -90,7 +90,7 @@ class Family:
             number, has_ended = self.signals.pop(0), self.status is not None
             if number in _ENDING:
                 is_urgent = has_ended or stuck_for >= _GRACE or monotonic() < self._requested_at + _GRACE
-                self._last_request, self._requested_at = number, monotonic()
+                self.last_request, self._requested_at = number, monotonic()
                 if is_urgent or number != signal.SIGINT:
                     if not self.ended_by:
                         self.ended_by = number

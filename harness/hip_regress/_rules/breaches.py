@@ -10,7 +10,7 @@ from hip_regress._calls.constants import Code, RocrStatus
 from hip_regress._calls.effects import Verb
 from hip_regress._calls.functions import function_named, is_gpu_call
 from hip_regress._rules.book import RULES
-from hip_regress._rules.lifetimes import hides_stale_pointers
+from hip_regress._rules.lifetimes import may_be_an_end, takes_a_freed_address
 from hip_regress._rules.piles import piles_of
 from hip_regress._rules.rule import Breach, Evidence, Rule
 from hip_regress._rules.scene import Crash, Scene
@@ -29,10 +29,17 @@ _FAULTS = (
 
 
 class Breaches:
-    def __init__(self, state: State, view: Visibility, sees_ends_late: bool = True) -> None:
-        """The end of a process that is only watched is noticed a while after its peers know of it."""
+    def __init__(
+        self, state: State, view: Visibility, sees_ends_late: bool = True, is_wary: bool = False
+    ) -> None:
+        """The end of a process that is only watched is noticed a while after its peers know of it.
+
+        If it `is_wary`, it also keeps what the calls only suggest.
+        """
+        self._is_wary = is_wary
         self._state, self._view, self._sees_ends_late = state, view, sees_ends_late
-        self.may_hide_stale_pointers = False  # new memory lies where other code's was freed
+        self.may_hide_stale_pointers = False  # an address that was used can be read in two ways
+        self._has_reused = False
         self._listed: dict[Hashable, Breach] = {}
         self._piles: list[Breach] = []
         self._unwitnessed: dict[str, list[Breach]] = {}  # they count once that process shows that it lives
@@ -55,11 +62,14 @@ class Breaches:
                 self._end(call.process)
             return None
         scene = Scene(self._state, self._view, call, self._crashes.get(call.process))
-        if "pointer" in call.results and not self.may_hide_stale_pointers:
-            self.may_hide_stale_pointers = hides_stale_pointers(scene)
+        if not self.may_hide_stale_pointers:
+            self._has_reused = self._has_reused or (
+                "pointer" in call.results and takes_a_freed_address(scene)
+            )
+            self.may_hide_stale_pointers = bool(scene.reached) and (self._has_reused or may_be_an_end(scene))
         found = None
         for rule in rules:
-            if (evidence := rule.check(scene)) and (evidence.is_sure or went_wrong):
+            if (evidence := rule.check(scene)) and (evidence.is_sure or went_wrong or self._is_wary):
                 found = self._note(rule, scene, evidence, went_wrong)
                 break
         if went_wrong:
@@ -153,9 +163,9 @@ class Breaches:
         self._exiting.discard(process)
 
 
-def breaches_of(calls: Iterable[Call], view: Visibility) -> list[Breach]:
+def breaches_of(calls: Iterable[Call], view: Visibility, is_wary: bool = False) -> list[Breach]:
     """Each process ends where its `exit` or `kill` stands."""
-    breaches = Breaches(state := State(), view, sees_ends_late=False)
+    breaches = Breaches(state := State(), view, sees_ends_late=False, is_wary=is_wary)
     for call in calls:
         breaches.check(call)
         apply(state, call)

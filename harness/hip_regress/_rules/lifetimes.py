@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from hip_regress._calls.effects import DEVICE_MEMORY, Sort, Verb
 from hip_regress._calls.functions import CFunction, family_of, is_gpu_call
-from hip_regress._calls.origin import NOWHERE
 from hip_regress._calls.trigger import Fact
 from hip_regress._rules import manuals
 from hip_regress._rules.rule import Evidence, does, rule
@@ -93,14 +92,23 @@ def _late_uses(scene: Scene) -> Iterator[tuple[Hold, Evidence]]:
             yield hold, Evidence(words, [hold.object], hold.ended_by, _is_surely_gone(scene, hold))
 
 
-def hides_stale_pointers(scene: Scene) -> bool:
-    """A use of the freed memory would look like one of the new. A loop that gets its own back is no sign."""
+def takes_a_freed_address(scene: Scene) -> bool:
+    """A use of the freed memory would then look like one of the new."""
     call = scene.call
     if not scene.function.allocates or scene.is_captured or "graph" in call.arguments:
         return False
-    for old in scene.process.holds.within(call.results["pointer"], call.arguments.get("size", 1)):
-        is_another = old.made_by and (old.made_by.origin is not call.origin or call.origin is NOWHERE)
-        if is_another and old.ended_by and old.ended_by.origin.test == call.origin.test:
+    return any(
+        old.ended_by
+        for old in scene.process.holds.within(call.results["pointer"], call.arguments.get("size", 1))
+    )
+
+
+def may_be_an_end(scene: Scene) -> bool:
+    """Whether a kernel's pointer is both the start of one buffer and the end of another."""
+    holds = scene.process.holds
+    for address in scene.call.arguments.get("pointers", ()):
+        before, after = holds.find(POINTER, address - 1), holds.find(POINTER, address)
+        if before and after and before.count and before is not after:
             return True
     return False
 

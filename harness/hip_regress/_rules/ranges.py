@@ -74,13 +74,13 @@ def out_of_range(scene: Scene) -> Evidence | None:
             after = scene.process.holds.find(POINTER, hold.value + hold.size)
             goes_on = after and after.count and after.object.sort is hold.object.sort is Sort.RESERVATION
             is_sure = not (hold.is_doubtful or goes_on or hold.makers == ("hipHostRegister",))
-            words = f"{verb(reach)} {format_bytes(excess)} past the end of {noun(hold)}"
+            words = f"reaches {format_bytes(excess)} past the end of {noun(hold)}"
             return Evidence(words, [hold.object], hold.made_by, is_sure)
         if _hole(scene, reach, hold) is not None and not scene.is_captured:
             words = f"{verb(reach)} addresses that are reserved, and not mapped"
             return Evidence(words, [hold.object], hold.made_by, not hold.is_doubtful)
     is_exact = not scene.function.verbs.isdisjoint((Verb.MAPS, Verb.GRANTS))
-    if not scene.reached and (is_exact or scene.call.code != 0):
+    if not scene.reached and (is_exact or scene.call.code != 0 or Verb.UNMAPS in scene.function.verbs):
         for moment in scene.showing(Fact.OVERRUN):
             hold = moment.addresses
             after = (

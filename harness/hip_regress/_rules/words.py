@@ -29,7 +29,7 @@ def noun(hold: Hold) -> str:
 
 
 def verb(reach: Reach) -> str:
-    return "gives its kernel" if reach.is_kernel else "writes" if reach.writes else "reads"
+    return "gives its kernel" if reach.is_kernel else "writes to" if reach.writes else "reads from"
 
 
 def ender(hold: Hold) -> str:
