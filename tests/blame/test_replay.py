@@ -238,6 +238,15 @@ def test_shrinking_does_not_slip_to_another_bug_and_folds_what_repeats(hip):
     assert any("hipEventRecord" in line for line in text(experiment.shrunk(experiment.replay)))
 
 
+def test_shrinking_keeps_the_destroy_that_should_have_removed_a_file(hip):
+    event = hip.hipEventCreateWithFlags("event", flags=6)
+    hip.hipIpcGetEventHandle({"handle": HANDLE}, event=event)
+    hip.hipEventDestroy(event=event)
+    experiment = begun(hip, Leak("files"))
+    experiment.fails = lambda program: any(step.operation == "hipIpcGetEventHandle" for step in program)
+    assert experiment.shrunk(experiment.replay).steps[-1].operation == "hipEventDestroy"
+
+
 def test_shrinking_never_tries_steps_that_break_a_rule(hip):
     address = hip.hipMemAddressReserve("pointer", size=2 * MiB)
     hip.hipMemMap(pointer=address, size=2 * MiB, offset=0, handle=hip.hipMemCreate("handle", size=2 * MiB))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from time import monotonic
 
-from hip_regress._blame.leak_checks import with_check
+from hip_regress._blame.leak_checks import released_by, with_check
 from hip_regress._blame.trial import Trial, observe, try_out
 from hip_regress._calls.call import Call
 from hip_regress._calls.constants import Code
@@ -218,8 +218,15 @@ class Experiment:
         endings = (self._endings.get(step.process) for step in program.steps if step.operation == "spawn")
         if isinstance(self.symptom, Leak) and not all(end in program.steps for end in filter(None, endings)):
             return None
+        if Leak("files").matches(self.symptom) and self._forgets_a_release(program):
+            return None
         case = self.as_case(program)
         return case if case and self.is_valid(case) else None
+
+    def _forgets_a_release(self, part: Program) -> bool:
+        """What is never destroyed may leave its files on any ROCm."""
+        made = {thing for step in part.steps for thing in step.makes}
+        return not made.isdisjoint(released_by(self.replay.steps) - released_by(part.steps))
 
     def _first_breaking(self, program: Program) -> Step | None:
         calls = list(rehearse_each(program.steps))

@@ -125,11 +125,11 @@ def _grown(step: Step, factor: int) -> Step:
 def _ends_too_soon(process: str | None, steps: Sequence[Step]) -> bool:
     """Before the memory is given back. A loop would keep the process alive, with a leak that it never had."""
     rest = dropwhile(lambda step: not (step.operation in ENDINGS and step.process == process), steps)
-    return bool(_released(list(rest)))
+    return bool(released_by(list(rest)))
 
 
 def _starts_of_a_round(steps: Sequence[Step], balances: list[_Balance]) -> Iterator[int]:
-    released = _released(steps)
+    released = released_by(steps)
     taking = (place for place in range(len(steps)) if balances[place + 1].taken > balances[place].taken)
     making = (place for place, step in enumerate(steps) if released.intersection(step.results))
     yield from sorted({*filter(None, [next(taking, None), next(making, None)])})
@@ -137,14 +137,14 @@ def _starts_of_a_round(steps: Sequence[Step], balances: list[_Balance]) -> Itera
 
 def _looping(steps: Sequence[Step], start: int, leak: Leak) -> Program | None:
     """A first round is not measured, since the runtime may keep what it needs for those calls."""
-    before, body, released = list(steps[:start]), [], _released(steps[start:])
+    before, body, released = list(steps[:start]), [], released_by(steps[start:])
     made = {thing for step in before for thing in step.makes}
     for step in steps[start:]:
         is_lasting = step.results and step.needs <= made and not released.intersection(step.results)
         if is_lasting and Verb.CREATES in function_named(step.operation).verbs:
             before.append(step)
             made |= step.makes
-        elif not _released([step]) & made and step.operation not in ENDINGS:
+        elif not released_by([step]) & made and step.operation not in ENDINGS:
             body.append(step)
     queuing = {step.process for step in body if Verb.QUEUES in function_named(step.operation).verbs}
     body += [Step(process, "hipDeviceSynchronize") for process in sorted(filter(None, queuing))]
@@ -187,7 +187,7 @@ def _balances(steps: Sequence[Step]) -> list[_Balance]:
     return balances
 
 
-def _released(steps: Sequence[Step]) -> set[Result]:
+def released_by(steps: Sequence[Step]) -> set[Result]:
     releasing = (step for step in steps if Verb.RELEASES in function_named(step.operation).verbs)
     return {
         step.arguments[0] for step in releasing if step.arguments and isinstance(step.arguments[0], Result)
