@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
 from hip_regress._blame.experiment import Experiment
@@ -91,11 +92,13 @@ class Replays:
             calls = self._lineage.leading_to([call.serial], end)
             steps = self._translated(calls, None if is_leak else call.serial).steps
             replay = Program((*steps, *[Step(call.process, "hipDeviceSynchronize")] * is_fault))
-            if is_vram := Leak("vram").matches(symptom):
-                replay = about(replay, {str(call.serial)}, and_last_releases=not is_suspected)
-            for is_round_trip in (False, True) if is_vram else (False,):
+            is_vram = Leak("vram").matches(symptom)
+            parts = [about(replay, {str(call.serial)}, and_last_releases=not is_suspected)] if is_vram else []
+            if not (is_vram and is_suspected):  # A loss that was measured may be that of an earlier free.
+                parts.append(replay)
+            for part, is_round_trip in product(dict.fromkeys(parts), (False, True) if is_vram else (False,)):
                 experiment = Experiment(self._stack, symptom, gpus, is_fault, excused, is_round_trip)
-                if experiment.begin(replay, self._lab.catalogue):
+                if experiment.begin(part, self._lab.catalogue):
                     yield experiment, calls
 
     def _trace(self, experiment: Experiment, calls: Sequence[Linked]) -> Shown:
