@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from enum import Enum
 from typing import Any, NamedTuple
 
 from hip_regress._calls.symptoms import Symptom
@@ -12,6 +11,7 @@ from hip_regress._errors import Reason
 from hip_regress._results.harm import harm_rank, has_wrong_data
 from hip_regress._verdicts.observation import Observed
 from hip_regress._verdicts.verdict import Outcome, Policy
+from hip_regress._words import Word
 
 FORMAT = 1
 REPLAY, REAL = "replay", "real"  # the sources of a workload's verdict
@@ -127,7 +127,7 @@ class CaseResult:
         }
 
 
-class WorkloadVerdict(str, Enum):
+class WorkloadVerdict(Word):
     """From best to worst."""
 
     WORKS = "works"
@@ -135,9 +135,6 @@ class WorkloadVerdict(str, Enum):
     UNKNOWN = "unknown"
     LEAKS = "leaks"
     BROKEN = "broken"
-
-    def __str__(self) -> str:
-        return self.value
 
     @property
     def severity(self) -> int:

@@ -4,12 +4,12 @@
 """
 
 from dataclasses import dataclass, field, replace
-from enum import Enum
 from typing import TypedDict
 
 from hip_regress._calls.call import Call
 from hip_regress._calls.symptoms import Symptom
 from hip_regress._errors import Reason
+from hip_regress._words import Word
 
 
 class TimelineRow(TypedDict):
@@ -97,16 +97,13 @@ class Lead:
     has_programs: bool = field(default=False, compare=False)  # whose calls are not logged
 
 
-class Observed(str, Enum):
+class Observed(Word):
     """What a case did, whatever was expected."""
 
     CORRECT = "correct"
     FAILED = "failed"
     UNSUPPORTED = "unsupported"
     ERROR = "error"
-
-    def __str__(self) -> str:
-        return self.value
 
     @property
     def is_verdict(self) -> bool:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from enum import Enum
 from typing import NamedTuple
 
 from hip_regress._calls.sameness import same_failure
@@ -10,12 +9,13 @@ from hip_regress._calls.symptoms import Symptom
 from hip_regress._errors import Reason
 from hip_regress._verdicts.expectation import Expectation
 from hip_regress._verdicts.observation import Lead, Observation
+from hip_regress._words import Word
 
 # A race that passed fewer times than this may have done so by chance.
 RACES_TO_BE_FIXED = 10
 
 
-class Outcome(str, Enum):
+class Outcome(Word):
     """From best to worst."""
 
     PASSED = "passed"
@@ -26,9 +26,6 @@ class Outcome(str, Enum):
     ERROR = "error"
     CHANGED = "changed"
     REGRESSION = "regression"
-
-    def __str__(self) -> str:
-        return self.value
 
     @property
     def severity(self) -> int:
