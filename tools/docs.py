@@ -80,7 +80,7 @@ names them where they differ. {cuda}
 | **leak**, **hang**, **crash**, **error**, **wrong result** | A bug, with that symptom. |
 | (2 of 3) | The bug comes and goes, and showed in so many runs. |
 | with assertions on | Only a build with assertions on, such as Debian's 6.4.3 and 7.2.4, fails this way. |
-| differs | A deliberate difference from CUDA, not a bug. |
+| differs | Not a bug, but a difference from CUDA that AMD intends or that HIP's manual does not rule out. |
 | not reproduced | A known bug covers this stack, but it did not show. |
 | blocked by ID | That other bug stops the case before it can tell. |
 | n/a | The stack lacks what the case needs. |
@@ -133,8 +133,8 @@ def with_figures(readme: str, catalogue: Catalogue) -> str:
 
 
 def _was_seen_failing(entry: Entry) -> bool:
-    """A deliberate difference is no failure."""
-    return any(_was_seen(entry, bug) for bug in entry.known if not bug.deliberate)
+    """A difference from CUDA is no failure."""
+    return any(_was_seen(entry, bug) for bug in entry.known if not bug.is_difference)
 
 
 def _was_seen(entry: Entry, bug: Bug) -> bool:
@@ -171,7 +171,9 @@ def _index_page(groups: dict[str, list[Entry]]) -> str:
 def _in_brief(entry: Entry) -> str:
     was_seen: dict[str, bool] = {}
     for bug in entry.known:
-        for kind in ["differs from CUDA"] if bug.deliberate else (symptom.kind for symptom in bug.symptoms):
+        for kind in (
+            ["differs from CUDA"] if bug.is_difference else (symptom.kind for symptom in bug.symptoms)
+        ):
             was_seen[kind] = was_seen.get(kind, False) or _was_seen(entry, bug)
     kinds = (kind if seen else f"{kind} (only reported)" for kind, seen in was_seen.items())
     return ", ".join(kinds).replace("wrong", "wrong result") or "nothing"
@@ -179,13 +181,17 @@ def _in_brief(entry: Entry) -> str:
 
 def _counts(entries: list[Entry]) -> str:
     def count(kind: str) -> int:
-        return sum(any(kind in sighting_kinds(e, b) for b in e.known if not b.deliberate) for e in entries)
+        return sum(any(kind in sighting_kinds(e, b) for b in e.known if not b.is_difference) for e in entries)
 
     rows = [
         ("A bug seen on the virtual GPU", count("seen on the virtual GPU")),
         ("A bug seen on hardware", count("seen on hardware")),
         ("A bug that is only reported", count("only reported")),
         ("A deliberate difference from CUDA", sum(any(bug.deliberate for bug in e.known) for e in entries)),
+        (
+            "A difference from CUDA that HIP's manual does not rule out",
+            sum(any(bug.unpromised for bug in e.known) for e in entries),
+        ),
         ("Nothing on record", sum(not entry.known for entry in entries)),
     ]
     counted = table(["On record", "Reproducers"], ([name, str(number)] for name, number in rows))
@@ -219,11 +225,13 @@ def _facts(entry: Entry) -> Iterator[str]:
     for bug in entry.known:
         fix = f" ({link(bug.fix)})" if bug.fix else ""
         lines = [
-            f"**{'Difference' if bug.deliberate else 'Bug'}** in {plain(describe_range(bug))}: "
+            f"**{'Difference' if bug.is_difference else 'Bug'}** in {plain(describe_range(bug))}: "
             f"{plain(describe_symptoms(bug))}.",
             f"Evidence: {plain(describe_sightings(entry, bug))}.",
             f"Status: {plain(describe_fix(bug))}{fix}.",
         ]
+        if bug.introduced_by:
+            lines.append(f"First bad commit: {link(bug.introduced_by)}.")
         if cure := describe_cure(entry, bug):
             lines.append(f"Its end: {plain(cure)}.")
         if bug.triggers:

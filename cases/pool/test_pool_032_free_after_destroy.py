@@ -37,6 +37,7 @@ case_notes(
             trigger=TRIGGER,
             cause="MemoryPool::FreeMemory drops the pool's last reference in the calling thread, and "
             "~MemoryPool waits until the stream has reached the free.",
+            unpromised=True,
         ),
         Bug(
             Crash("hipFreeAsync", "SIGSEGV"),

@@ -2,12 +2,15 @@ import json
 
 import pytest
 
+from hip_regress import Bug, Wrong
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.select import select
+from hip_regress._errors import UsageError
 
 PRIVATE = '''
     @reproducer("ACME-001", known=[Bug(Hang("hipFree"), since="6.1.2", fixed_in="6.2"),
-                                   Bug(Leak("vram"), since="7.1", reported_on=["7.1.1"])])
+                                   Bug(Leak("vram"), since="7.1", reported_on=["7.1.1"],
+                                       introduced_by="https://github.com/ROCm/rocm-systems/commit/abc1234")])
     def test_one(worker):
         """Frees \\x1b[2J things."""
         worker.hipFree(worker.hipMalloc(1))
@@ -76,6 +79,21 @@ def test_show_claims_no_measurement_of_a_private_case(ask, private):
     assert "Measured" not in said and "\x1b" not in said
     assert "only reported, on 7.1.1" in said and "a deliberate difference from CUDA" in said
     assert f"hip-regress run ACME-001 --cases {private}" in said
+
+
+def test_a_first_bad_commit_is_shown_and_finds_its_id(ask, private):
+    commit = "https://github.com/ROCm/rocm-systems/commit/abc1234"
+    assert f"First bad commit: {commit}" in " ".join(ask("show", commit, "--cases", private)[1].split())
+    (listed, _) = json.loads(ask("list", "--group", "acme", "--cases", private, "--json")[1])
+    assert [bug["introduced_by"] for bug in listed["known"]] == [None, commit]
+    with pytest.raises(UsageError, match="give the commit's address"):
+        Bug(Wrong(), introduced_by="abc1234")
+
+
+def test_what_the_manual_does_not_promise_is_a_difference(ask):
+    said = " ".join(ask("show", "POOL-029")[1].split())
+    assert "HIP's manual does not rule out" in said and "differs: wrong result" in said
+    assert " Difference " in said and " Bug " not in said
 
 
 @pytest.mark.parametrize(

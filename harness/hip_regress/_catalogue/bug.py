@@ -80,10 +80,13 @@ class Bug:
         due_to: Iterable[str] = (),
         trigger: When | Iterable[When] = (),
         after_effects: Iterable[Symptom] = (),
+        introduced_by: str | None = None,
+        unpromised: bool = False,
     ) -> None:
         self.symptoms = checked_symptoms(symptoms)
         self.since = None if since is None else checked_release(since)
         self.fixed_in = None if fixed_in is None else checked_release(fixed_in)
+        self.introduced_by = introduced_by
         self.fix = fix
         self.fix_promised = fix_promised
         self.cause = cause
@@ -97,6 +100,7 @@ class Bug:
         self.intermittent = intermittent
         self.depends_on_driver = depends_on_driver
         self.deliberate = deliberate  # a difference from CUDA that AMD intends
+        self.unpromised = unpromised  # a difference from CUDA on which HIP's manual promises nothing
         self.target = _targets(target)
         self.build = one_of("build", build, Build)
         self.checked_to = None if checked_to is None else checked_release(checked_to)
@@ -109,6 +113,11 @@ class Bug:
         self._is_succeeded = False
         if type(blocks_from_size) is not int or blocks_from_size < 0:
             raise UsageError(f"blocks_from_size is {blocks_from_size!r}; give bytes, as in 2 * GiB")
+        if introduced_by is not None and not str(introduced_by).startswith("https://"):
+            raise UsageError(
+                f"introduced_by is {introduced_by!r}; give the commit's address, "
+                "as in https://github.com/ROCm/rocm-systems/commit/HASH"
+            )
         if (self.blocks_after or blocks_from_size) and not self.blocks:
             raise UsageError("blocks_after and blocks_from_size narrow `blocks`; name its symptoms")
         if self.checked_to and (self.fixed_in or not self._spans(self.checked_to)):
@@ -120,6 +129,11 @@ class Bug:
         for release in (*self.seen_virtual, *self.seen_hardware):
             if not self._spans(release):
                 raise UsageError(f"the bug was seen on {release}, outside its version range; widen the range")
+
+    @property
+    def is_difference(self) -> bool:
+        """Whether it only differs from CUDA, and so is not counted as a bug."""
+        return self.deliberate or self.unpromised
 
     @property
     def stated_releases(self) -> list[Release]:

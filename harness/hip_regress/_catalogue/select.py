@@ -175,7 +175,8 @@ def find(entries: list[Entry], text: str) -> list[Entry]:
 
 
 def _sources(entry: Entry) -> list[str]:
-    return [*entry.reports, *(bug.fix for bug in entry.known if bug.fix)]
+    commits = (commit for bug in entry.known for commit in (bug.introduced_by, bug.fix) if commit)
+    return [*entry.reports, *commits]
 
 
 def _report_key(text: str) -> str:

@@ -47,7 +47,7 @@ def _failing(bugs: list[Bug], failed: list[Measured]) -> Status:
         words += ", with assertions on"
     failures, runs = sum(measured.failures for measured in failed), sum(measured.runs for measured in failed)
     share = f"{failures} of {runs}" if failures < runs or any(bug.intermittent for bug in bugs) else ""
-    if bugs and all(bug.deliberate for bug in bugs):
+    if bugs and all(bug.is_difference for bug in bugs):
         return Status(f"differs: {words}", share)
     return Status(words, share, is_bug=True)
 

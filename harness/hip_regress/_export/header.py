@@ -62,7 +62,9 @@ def header(entry: Entry, variant: Variant, features: Features) -> list[str]:
 def _describe(entry: Entry, bug: Bug) -> str:
     symptoms = " or ".join(map(str, bug.symptoms)) + (", intermittently" if bug.intermittent else "")
     text = f"{symptoms}, in {describe_range(bug)} ({describe_sightings(entry, bug)}); {describe_fix(bug)}"
-    return text + (f" by {bug.fix}" if bug.fix else "") + (f". Cause: {bug.cause}" if bug.cause else "")
+    text += f" by {bug.fix}" if bug.fix else ""
+    text += f"; the first bad commit is {bug.introduced_by}" if bug.introduced_by else ""
+    return text + (f". Cause: {bug.cause}" if bug.cause else "")
 
 
 def _facts(entry: Entry, variant: Variant) -> Iterator[str]:

@@ -124,6 +124,9 @@ def _on_record(entry: Entry) -> list[str]:
             for bug in entry.known
         ),
         *(plain(f"Cause on record: {bug.cause}") for bug in entry.known if bug.cause),
+        *dict.fromkeys(
+            f"First bad commit: {link(bug.introduced_by)}" for bug in entry.known if bug.introduced_by
+        ),
         *([plain(f"Workaround: {entry.workaround}")] if entry.workaround else []),
         *([f"Sources: {', '.join(map(link, entry.reports))}"] if entry.reports else []),
     ]

@@ -49,7 +49,7 @@ def page(entry: Entry, extra_flags: list[str], width: int) -> str:
         section("Steps", [str(entry.path), "", *steps_of(entry).splitlines()], fill=False),
         section("Variants", variants),
         section("Needs", _needs(entry)),
-        *(section("Difference" if bug.deliberate else "Bug", _bug(entry, bug)) for bug in entry.known),
+        *(section("Difference" if bug.is_difference else "Bug", _bug(entry, bug)) for bug in entry.known),
         section("Bug", [] if entry.known else ["none is on record"]),
         section("Measured", _by_stack(entry, partial(status_of, entry)), fill=False),
         section("Builds", _sources(entry)),
@@ -82,7 +82,7 @@ def workload_page(catalogue: Catalogue, edition: Edition, extra_flags: list[str]
         section("But not on", (f"{id:<9}  {why}" for id, why in workload.unaffected_by.items())),
         section("Measured", _by_stack(replay, partial(_recorded_verdict, catalogue, edition))),
         section("Builds", _sources(replay)),
-        *(section("Difference" if bug.deliberate else "Bug", _bug(replay, bug)) for bug in bugs),
+        *(section("Difference" if bug.is_difference else "Bug", _bug(replay, bug)) for bug in bugs),
         section("Host", filter(None, [workload.depends_on_host])),
         section("Workaround", filter(None, [replay.workaround, *untried])),
         section("Leak less", filter(None, [workload.to_leak_less])),
@@ -172,8 +172,9 @@ def _records(entry: Entry, *devices: str) -> list[Record]:
 
 
 def _bug_json(entry: Entry, bug: Bug) -> dict[str, Any]:
-    plain = ("fix", "fix_promised", "cause", "ipc_mode", "driver", "variant", "build", "blocks_from_size")
-    flags = ("intermittent", "depends_on_driver", "deliberate")
+    history = ("introduced_by", "fix", "fix_promised", "cause")
+    plain = ("ipc_mode", "driver", "variant", "build", "blocks_from_size")
+    flags = ("intermittent", "depends_on_driver", "deliberate", "unpromised")
     return {
         "symptoms": [symptom.to_json() for symptom in bug.symptoms],
         "since": bug.since and str(bug.since),
@@ -190,7 +191,7 @@ def _bug_json(entry: Entry, bug: Bug) -> dict[str, Any]:
         "due_to": list(bug.due_to),
         "triggers": list(map(str, bug.triggers)),
         "after_effects": [symptom.to_json() for symptom in bug.after_effects],
-        **{name: getattr(bug, name) for name in (*plain, *flags)},
+        **{name: getattr(bug, name) for name in (*history, *plain, *flags)},
     }
 
 
@@ -205,6 +206,8 @@ def _bug(entry: Entry, bug: Bug) -> Iterator[str]:
         yield f"Due to: {', '.join(bug.due_to)}"
     if bug.cause:
         yield f"Cause: {bug.cause}"
+    if bug.introduced_by:
+        yield f"First bad commit: {bug.introduced_by}"
     if bug.triggers:
         yield f"Trigger: {describe_trigger(bug)}"
     if bug.blocks:
