@@ -109,7 +109,7 @@ def test_only_the_runtimes_files_are_removed(start, own_files, tmp_path, command
 
 def test_a_worker_knows_the_runtimes_files_without_a_compiler(testbed, observed, own_files, monkeypatch):
     monkeypatch.setattr(dropped_files, "watched", dict)
-    testbed.close()  # A standby has the library already.
+    testbed.templates.close()  # A template has the library already.
 
     def map_files(_, paths):
         import mmap

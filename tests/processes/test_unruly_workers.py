@@ -1,5 +1,7 @@
 import atexit
+import gc
 import os
+import select
 import signal
 import sys
 import time
@@ -49,7 +51,8 @@ def test_flood_of_output_is_cut_and_is_no_progress(run):
 @pytest.mark.quick
 def test_death_in_mid_message_is_a_crash(run):
     def half_a_reply(gpu):
-        os.write(int(sys.argv[4]), b"\xff\x00\x00\x00half")  # CHANNEL_FD of start.py
+        server = next(thing for thing in gc.get_objects() if type(thing).__name__ == "Server")
+        os.write(server._channel.fileno(), b"\xff\x00\x00\x00half")
         os._exit(7)
 
     assert run(lambda worker: worker.call(half_a_reply)).symptom == Crash(
@@ -136,7 +139,7 @@ def test_error_that_follows_a_peers_killing_is_not_the_runtimes(testbed, observe
         producer, consumer = session.spawn("producer"), session.spawn("consumer")
         handle = producer.hipIpcGetMemHandle(producer.hipMalloc(4 * MiB))
         os.kill(producer.pid, signal.SIGKILL)
-        os.waitid(os.P_PID, producer.pid, os.WEXITED | os.WNOWAIT)
+        select.select([os.pidfd_open(producer.pid)], [], [])
         consumer.hipIpcOpenMemHandle(handle)
 
     assert "producer was killed from outside" in observed(testbed, case).error

@@ -24,7 +24,6 @@ from hip_regress._session.variant import (
     VariantRunner,
     fixture,
     location_of,
-    machine_for,
     unknown_fixture,
 )
 
@@ -81,10 +80,8 @@ class Runner:
     def _run(self, current: _Current) -> Message:
         planned = current.item.stash[PLANNED]
         entry = planned.entry
-        own, following = (getattr(item, "fixturenames", ()) for item in (current.item, current.following))
-        body = Body(partial(_call, current), own, entry.path, following, planned.refusal)
-        if current.following and PLANNED in current.following.stash:
-            body = replace(body, needs_next=machine_for(current.following.stash[PLANNED].entry))
+        fixtures = getattr(current.item, "fixturenames", ())
+        body = Body(partial(_call, current), fixtures, entry.path, planned.refusal)
         finished = self._variants.run(entry, planned.variant, body)
         if not current.has_run:
             # Fixtures that earlier tests share with this one must still be torn down.

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import weakref
 from collections.abc import Mapping, Sequence
+from typing import IO, Any, Protocol
 
 from hip_regress._calls.ledger import noted
 from hip_regress._calls.symptoms import Crash, Failure, Hang
@@ -41,34 +42,45 @@ class Output:
 _FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
+class Process(Protocol):
+    pid: int
+    stdin: IO[bytes] | None
+    stdout: IO[bytes] | None
+    returncode: Any
+
+    def poll(self) -> int | None: ...
+    def wait(self, timeout: float) -> object: ...
+    def send_signal(self, sig: int) -> None: ...
+
+
+def start_process(
+    command: Sequence[str | os.PathLike[str]], environment: Mapping[str, str], pass_fds: Sequence[int] = ()
+) -> Process:
+    with leftovers.marking(environment.get(leftovers.OWNER_VARIABLE)):
+        process = subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env=dropped_files.watched(environment),
+            pass_fds=pass_fds,
+            start_new_session=True,
+        )
+    OUR_PROCESSES[process.pid] = process
+    return process
+
+
 class Child:
-    def __init__(
-        self,
-        name: str,
-        command: Sequence[str | os.PathLike[str]],
-        environment: Mapping[str, str],
-        pass_fds: Sequence[int] = (),
-        log: CallLog | None = None,
-    ) -> None:
+    def __init__(self, name: str, process: Process, log: CallLog | None = None) -> None:
         self.name = name
         self.log = log
         self.output = Output()
         self.step: str | None = None  # what it was asked to do, for when it is in no GPU call
         self.may_end = False
         self.given: list[str] = []  # by the case: arguments, values of variables, and lines of input
-        with leftovers.marking(environment.get(leftovers.OWNER_VARIABLE)):
-            self._process = subprocess.Popen(
-                command,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                env=dropped_files.watched(environment),
-                pass_fds=pass_fds,
-                start_new_session=True,
-            )
+        self._process = process
         assert self._process.stdin is not None and self._process.stdout is not None
         self.pid = self._process.pid
-        OUR_PROCESSES[self.pid] = self._process
         self.input_fd, self.output_fd = self._process.stdin.fileno(), self._process.stdout.fileno()
         os.set_blocking(self.input_fd, False)
         os.set_blocking(self.output_fd, False)
@@ -126,8 +138,9 @@ class Child:
     def kill_group(self) -> None:
         self.may_end = True
         if self._process.returncode is None:  # once it is reaped, its number may be someone else's
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(self.pid, signal.SIGKILL)
+            for kill in (os.kill, os.killpg):  # A worker that was just forked has no group yet.
+                with contextlib.suppress(ProcessLookupError):
+                    kill(self.pid, signal.SIGKILL)
 
     def close(self, patience: float) -> bool:
         """Reaps it. False if it is still there after `patience` seconds."""

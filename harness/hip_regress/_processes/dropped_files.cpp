@@ -17,11 +17,6 @@ constexpr const char* kRuntimes[] = {"libamdhip64", "libcuda.so"};
 
 char ledger[PATH_MAX];
 
-// The program may change its environment later.
-__attribute__((constructor)) void find_ledger() {
-  if (const char* folder = getenv("HIP_REGRESS_OWNER")) snprintf(ledger, sizeof ledger, "%s/created-files", folder);
-}
-
 bool is_in_runtime(const void* address) {
   Dl_info place{};
   if (!dladdr(address, &place) || !place.dli_fname) return false;
@@ -43,6 +38,11 @@ void note(int created, const char* folder, const char* name) {
 }
 
 }  // namespace
+
+// The program may change its environment later. A worker calls this again, once it has its own case's.
+extern "C" __attribute__((constructor)) void hip_regress_find_ledger() {
+  if (const char* folder = getenv("HIP_REGRESS_OWNER")) snprintf(ledger, sizeof ledger, "%s/created-files", folder);
+}
 
 extern "C" int shm_open(const char* name, int flags, mode_t mode) {
   const auto next = reinterpret_cast<decltype(&shm_open)>(dlsym(RTLD_NEXT, "shm_open"));

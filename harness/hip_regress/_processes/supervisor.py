@@ -5,6 +5,7 @@ import os
 import select
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from time import monotonic, monotonic_ns
 from typing import NamedTuple
 
@@ -12,9 +13,9 @@ from hip_regress._calls.call import Call
 from hip_regress._calls.ledger import noted
 from hip_regress._devices.base import Queues
 from hip_regress._errors import HarnessError
-from hip_regress._processes.child import Child
+from hip_regress._processes.child import Child, start_process
 from hip_regress._processes.deadlock import DeadlockProof
-from hip_regress._processes.launch import WORKER_ENVIRONMENT, Launch, Standby, launch_worker
+from hip_regress._processes.launch import Launch, Templates
 from hip_regress._processes.threads import StallClock
 from hip_regress._wire import leftovers, libc
 
@@ -40,15 +41,20 @@ class Alarm(NamedTuple):
 
 class Supervisor:
     def __init__(
-        self, standby: Standby, environment: Mapping[str, str], deadline: float, queues: Queues | None = None
+        self,
+        templates: Templates,
+        scratch: Path,
+        environment: Mapping[str, str],
+        deadline: float,
+        queues: Queues | None = None,
     ) -> None:
-        self.scratch = standby.scratch
+        self.scratch = scratch
         self.deadline = deadline
         self.awaits_retries = True
         self.children: list[Child] = []
         self.notes: list[Note] = []
         self.environment = environment
-        self._standby = standby
+        self._templates = templates
         self._queues = queues
         self._poll = select.poll()
         self._polling = threading.Lock()  # a case may drive its workers from several threads
@@ -65,16 +71,16 @@ class Supervisor:
         self, name: str, command: Sequence[str | os.PathLike[str]], environment: Mapping[str, str]
     ) -> Child:
         self._refuse_taken(name)
-        child = Child(name, command, {**self.environment, **environment})
+        child = Child(name, start_process(command, {**self.environment, **environment}))
         child.given += [*map(os.fsdecode, command[1:]), *environment.values()]
         self._adopt(child)
         return child
 
-    def start_worker(self, name: str, environment: Mapping[str, str], cuda: bool) -> Launch:
+    def start_worker(self, name: str, environment: Mapping[str, str], patience: float) -> Launch:
         self._refuse_taken(name)
         own_values = list(environment.values())
-        environment = {**self.environment, **WORKER_ENVIRONMENT, **environment}
-        launch = self._standby.take(name, environment) or launch_worker(name, environment, cuda)
+        environment = {**self.environment, **environment}
+        launch = self._templates.launch(name, environment, patience)
         self.on_close(launch.channel.close)
         launch.child.given += own_values
         self._adopt(launch.child, *_gpus_seen(name, environment.get("HIP_VISIBLE_DEVICES", "")))
@@ -164,12 +170,11 @@ class Supervisor:
 
     def strays(self) -> list[int]:
         """Processes that ours started."""
-        own = [*self.living_pids(), *self._standby.pids]
+        own = self.living_pids()
         return [pid for pid in leftovers.owned_processes(str(self.scratch)) if pid not in own]
 
     def kill_all(self) -> list[int]:
         """Returns the processes that could not be killed."""
-        self._standby.dismiss()
         for child in self.children:
             child.kill_group()
         # The driver may take long to tear down a process that holds much memory.

@@ -57,7 +57,6 @@ class Worker(Gpu):
         owner: Owner,
         name: str,
         environment: Mapping[str, str],
-        cuda: bool,
         warm: bool,
         largest: int | None,
     ) -> None:
@@ -69,8 +68,9 @@ class Worker(Gpu):
         self._turn = threading.RLock()  # one request at a time, whichever of the case's threads makes it
         self._unanswered: Exception | None = None  # what ended the wait for a reply that is still due
         self._reply: tuple[bool, Any] | None = None
-        self._child, self._channel = self._supervisor.start_worker(name, environment, cuda)
-        self._channel.limit_waits(self._supervisor.deadline * _START_ALLOWANCE, _QUICK_REPLY_SECONDS)
+        allowance = self._supervisor.deadline * _START_ALLOWANCE
+        self._child, self._channel = self._supervisor.start_worker(name, environment, allowance)
+        self._channel.limit_waits(allowance, _QUICK_REPLY_SECONDS)
         self._supervisor.watch(self._channel.fileno(), self._read)
         # Not awaited yet, so that a case's workers start side by side.
         self._send(("start", (warm, largest)), "start-up")

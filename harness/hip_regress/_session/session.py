@@ -4,7 +4,7 @@ import contextlib
 import errno
 import os
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
@@ -38,7 +38,6 @@ from hip_regress._verdicts.observation import Observation, Observed
 from hip_regress._wire import leftovers
 
 _LINGER_SECONDS = 1.0
-_ONE_GPU = Needs()
 
 
 class Session(Stage):
@@ -64,17 +63,15 @@ class Session(Stage):
 
     def _open(self, stack: contextlib.ExitStack, needs: Needs, plan: Plan) -> None:
         device, scale = self.testbed.device, self.testbed.timeout_scale
-        # On the virtual GPU, nothing is made ready for a run that confirms another.
-        is_expected = self.testbed.successors and (self.testbed.is_hardware or plan == FIRST_RUN)
-        ready = self.testbed.successors.pop() if is_expected else self.testbed.new_successor()
-        scratch = ready.standby.scratch
+        scratch = self.testbed.workspace.new_scratch()
         stack.callback(leftovers.clear, str(scratch), 0)
-        stack.callback(ready.dismiss)
-        self.lease = stack.enter_context(ready.lease(needs))
+        self.lease = stack.enter_context(device.lease(needs, scratch))
         self._origin_ns = time.monotonic_ns()
         deadline = device.call_deadline * scale
         environment = self._environment(scratch, self.lease.environment)
-        self.supervisor = Supervisor(ready.standby, environment, deadline, self.lease.queues)
+        self.supervisor = Supervisor(
+            self.testbed.templates, scratch, environment, deadline, self.lease.queues
+        )
         self.supervisor.awaits_retries = self.testbed.awaits_retries
         stack.callback(self.supervisor.kill_all)
         self.waits = Waits(self.supervisor, plan.timings, self._settled_step)
@@ -125,21 +122,6 @@ class Session(Stage):
     def measurements(self) -> list[Measurement]:
         return self.vram._measurements if self.vram else []
 
-    def prepare_successor(self, names: Collection[str], needs: Needs = _ONE_GPU) -> None:
-        """Starts the workers that the next session will want, so that it need not wait for them.
-
-        They serve it if it gets this session's real GPUs, or asks for a virtual GPU with these `needs`.
-        """
-        testbed = self.testbed
-        if not names or testbed.successors:
-            return
-        # If the machine is short of something, the next session's own start will say so.
-        with contextlib.suppress(HarnessError, OSError):
-            testbed.successors.append(successor := testbed.new_successor())
-            of_lease = self.lease.environment if testbed.is_hardware else successor.lease_early(needs)
-            environment = self._environment(successor.standby.scratch, of_lease)
-            successor.standby.start(names, environment, testbed.runtime is None, not testbed.is_hardware)
-
     def spawn(self, name: str, environment: Mapping[str, str] | None = None) -> Worker:
         # Workers that warm up side by side are charged equal shares, but this one may see other GPUs.
         is_apart = bool(self.vram and environment and len(self.lease.probes) > 1)
@@ -151,7 +133,6 @@ class Session(Stage):
             self,
             name,
             environment or {},
-            cuda=self.testbed.runtime is None,
             warm=self._warm,
             largest=self.lease.largest_allocation,
         )

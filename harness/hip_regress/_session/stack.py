@@ -18,6 +18,7 @@ from hip_regress._devices.choice import DeviceOptions, choose_kind, open_device
 from hip_regress._errors import HarnessError, UsageError, describe_fault
 from hip_regress._package import own_version
 from hip_regress._processes import crash_stack
+from hip_regress._processes.launch import Templates
 from hip_regress._processes.mappings import libraries_of
 from hip_regress._processes.worker import Worker
 from hip_regress._processes.workspace import Workspace
@@ -82,9 +83,10 @@ def open_testbed(options: StackOptions) -> Iterator[Testbed]:
         with workspace.owning():  # it may build the virtual GPU
             device = open_device(options.device, runtime)
             environment = runtime_environment(runtime, options) | crash_stack.environment()
-        testbed = Testbed(device, runtime, workspace, environment, options.timeout_scale)
-        with contextlib.closing(testbed):
-            yield testbed
+        # A real GPU's libraries may do anything as they load, which a fork might not survive.
+        loads_early = device.info.kind == DeviceKind.VIRTUAL
+        with contextlib.closing(Templates(workspace.path, runtime is None, loads_early)) as templates:
+            yield Testbed(device, runtime, workspace, templates, environment, options.timeout_scale)
 
 
 @contextlib.contextmanager

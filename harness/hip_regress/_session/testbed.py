@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from time import monotonic
 
 from hip_regress._devices.base import Device
+from hip_regress._processes.launch import Templates
 from hip_regress._processes.workspace import Workspace
 from hip_regress._runtimes import Runtime
-from hip_regress._session.successor import Successor
 from hip_regress._words import DeviceKind
 
 
@@ -32,19 +32,12 @@ class Testbed:
     device: Device
     runtime: Runtime | None  # None on CUDA
     workspace: Workspace
+    templates: Templates
     environment: Mapping[str, str]  # added to each worker's
     timeout_scale: float = 1.0
     awaits_retries: bool = True  # ROCr's own, which a worker's deadline then allows for
     noise: NoiseMemory = field(default_factory=NoiseMemory, init=False)
-    successors: list[Successor] = field(default_factory=list, init=False)  # for sessions yet to open
 
     @property
     def is_hardware(self) -> bool:
         return self.device.info.kind != DeviceKind.VIRTUAL
-
-    def new_successor(self) -> Successor:
-        return Successor(self.device, self.workspace.new_scratch())
-
-    def close(self) -> None:
-        while self.successors:
-            self.successors.pop().dismiss()

@@ -7,7 +7,7 @@ with open_stack(StackOptions(runtime="6.1.0")) as stack:
 import inspect
 import traceback
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from time import monotonic
 
@@ -42,9 +42,7 @@ class Body:
     call: Callable[[Session], None]
     fixtures: Collection[str] = ()  # the names of those that it uses
     path: Path | None = None  # the file in which to look for the line that failed
-    fixtures_next: Collection[str] = ()  # those of the case after it, whose workers may start early
     refusal: str | None = None  # why the steps cannot be run, which is then the result
-    needs_next: Needs = field(default_factory=Needs)  # what the case after it asks of the device
 
 
 @dataclass(frozen=True)
@@ -69,10 +67,8 @@ class VariantRunner:
         body = body or body_of(entry, variant)
         recorded = expectation(self.catalogue, entry, variant, self.stack.traits)
         tally = Tally(entry.id, variant, recorded, self.baseline or Baseline(), self.repeat)
-        repeated, runs = replace(body, fixtures_next=body.fixtures, needs_next=machine_for(entry)), 0
         while tally.wants_more:
-            runs += 1
-            tally.add(self._observe(entry, repeated if runs < self.repeat else body))
+            tally.add(self._observe(entry, body))
         result = tally.result(monotonic() - start)
         vram = self.stack.testbed.device.info.vram_total
         result = with_resemblance(result, tally.decisive, entry, self.catalogue, self.stack.traits, vram)
@@ -107,11 +103,14 @@ def _needs_of(entry: Entry, stack: Stack, measures_vram: bool, allow_harmful: bo
         raise UnsupportedError(f"needs {entry.ipc_mode} IPC")
     # A case that fills the card must not do so beside others.
     exclusive = measures_vram or entry.vram is not None or is_harmful
-    return replace(machine_for(entry), exclusive=exclusive, harm_allowed=allow_harmful)
-
-
-def machine_for(entry: Entry) -> Needs:
-    return Needs(entry.gpus, driver=entry.driver, drm_before=entry.drm_before, vram=entry.vram)
+    return Needs(
+        entry.gpus,
+        driver=entry.driver,
+        drm_before=entry.drm_before,
+        vram=entry.vram,
+        exclusive=exclusive,
+        harm_allowed=allow_harmful,
+    )
 
 
 def observe_body(testbed: Testbed, needs: Needs, body: Body) -> Observation:
@@ -128,10 +127,6 @@ def observe_body(testbed: Testbed, needs: Needs, body: Body) -> Observation:
         with session:
             cards.update(session.lease.cards)
             try:
-                # Hardware often runs a case twice. The virtual GPU needs the cores that a wrong guess takes.
-                upcoming = {*body.fixtures_next, *(body.fixtures if testbed.is_hardware else ())}
-                names = [name for name in WORKER_FIXTURES if name in upcoming]
-                session.prepare_successor(names, body.needs_next)
                 with session.watching(body.path):
                     body.call(session)
             except KeyboardInterrupt:

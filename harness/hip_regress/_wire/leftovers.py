@@ -31,13 +31,18 @@ _marking = threading.Lock()
 def marking(folder: str | None) -> Iterator[None]:
     """A process that is started in the block is the folder's, or nobody's, and so are all its descendants."""
     with _marking:
-        soft, hard = resource.getrlimit(_RLIMIT_LOCKS)
-        if hard == resource.RLIM_INFINITY:
-            resource.setrlimit(_RLIMIT_LOCKS, (_mark_of(folder) if folder else hard, hard))
+        before = resource.getrlimit(_RLIMIT_LOCKS)
+        mark(folder)
         try:
             yield
         finally:
-            resource.setrlimit(_RLIMIT_LOCKS, (soft, hard))
+            resource.setrlimit(_RLIMIT_LOCKS, before)
+
+
+def mark(folder: str | None) -> None:
+    """Makes this process the folder's."""
+    if (hard := resource.getrlimit(_RLIMIT_LOCKS)[1]) == resource.RLIM_INFINITY:
+        resource.setrlimit(_RLIMIT_LOCKS, (_mark_of(folder) if folder else hard, hard))
 
 
 def _mark_of(folder: str) -> int:

@@ -34,11 +34,8 @@ void add_node(Session& to, Node node) {
   to.nodes.push_back({status.st_dev, status.st_ino, node});
 }
 
-// The runtime's own constructors can run before ours, so whichever comes first loads the session.
-void load() {
-  static bool tried = false;
-  if (tried) return;
-  tried = true;
+void read_environment() {
+  session = nullptr;
   const char* folder = std::getenv("HIP_REGRESS_VIRTUAL_GPU");
   if (folder == nullptr) return;
   try {
@@ -55,9 +52,18 @@ void load() {
   }
 }
 
+// The runtime's own constructors can run before ours, so whichever comes first loads the session.
+void load() {
+  static bool tried = false;
+  if (!std::exchange(tried, true)) read_environment();
+}
+
 [[gnu::constructor]] void load_before_threads_start() { load(); }
 
 }  // namespace
+
+// Moves a process to the GPUs that its environment names now. It must have one thread, and have used none yet.
+extern "C" [[gnu::visibility("default")]] void vgpu_reload() { read_environment(); }
 
 const Config* config() {
   if (session == nullptr) load();

@@ -1,12 +1,14 @@
-"""A case's workers start ahead of it, and it cannot tell. TEST_ON_CUDA=1 uses an NVIDIA GPU."""
+"""A case's workers are forked from templates, and it cannot tell. TEST_ON_CUDA=1 uses an NVIDIA GPU."""
 
 import os
 import re
 import sys
 
+import psutil
 import pytest
 
 from hip_regress._devices.base import Needs
+from hip_regress._errors import HarnessError
 from hip_regress._session.session import Session
 
 FIRST_CASE = """
@@ -14,34 +16,26 @@ FIRST_CASE = """
 
     import psutil, pytest
 
-    NOTE = pathlib.Path(__file__).with_name("standby")
+    NOTE = pathlib.Path(__file__).with_name("template")
 
     def files_of(process):
         return pathlib.Path(f"/proc/{process.pid}/maps").read_text()
 
-    def standby_beside(worker):
-        give_up = time.monotonic() + 60
-        while time.monotonic() < give_up:
-            for process in psutil.Process().children():
-                if process.pid != worker.pid and process.cmdline()[2:3] == ["worker"]:
-                    if "cyhip" in files_of(process) or "cydriver" in files_of(process):
-                        NOTE.write_text(str(process.pid))
-                        return process
-            time.sleep(0.02)
-        raise TimeoutError("no standby")
+    def template_of(worker):
+        return psutil.Process(worker.pid).parent()
 
     @reproducer("ACME-001")
     def test_first(worker):
-        standby = standby_beside(worker)
+        template = template_of(worker)
+        NOTE.write_text(str(template.pid))
         with under_test():
             worker.hipMalloc(MiB)
 """
 
 
 @pytest.fixture
-def run(hip_regress, write_cases, tmp_path, monkeypatch):
+def run(hip_regress, write_cases, tmp_path):
     def run(source, wrapper=()):
-        monkeypatch.delenv("PYTEST_CURRENT_TEST")  # the run would drop it after its first case
         cuda = bool(os.environ.get("TEST_ON_CUDA"))
         cases = write_cases(FIRST_CASE + source.replace("\n    ", "\n"))
         job = ["run", "ACME", "--cases", cases, "--device", "cuda" if cuda else "amd"]
@@ -58,40 +52,24 @@ def assert_all_passed(finished, count):
     assert [result["outcome"] for result in finished.results.values()] == ["passed"] * count, finished.stdout
 
 
-def test_standby_loads_no_runtime_and_serves_the_next_case(run):
+def test_template_loads_no_runtime_and_serves_the_next_case(run):
     source = """
-                time.sleep(0.5)
-                assert "libamdhip64" not in files_of(standby) and "libcuda.so" not in files_of(standby)
-                assert standby.environ()["TMPDIR"] != psutil.Process(worker.pid).environ()["TMPDIR"]
+                assert "libamdhip64" not in files_of(template) and "libcuda.so" not in files_of(template)
 
         @reproducer("ACME-002")
         def test_second(worker):
             with under_test():
-                assert worker.pid == int(NOTE.read_text())
+                assert template_of(worker).pid == int(NOTE.read_text())
                 assert worker.call(lambda gpu: os.path.isdir(os.environ["TMPDIR"]))
     """
     assert_all_passed(run(source), 2)
 
 
-def test_standby_that_a_case_leaves_unused_is_ended_and_is_no_leak(run):
+def test_template_that_was_killed_is_replaced(run):
     source = """
-        @reproducer("ACME-002")
-        def test_second(producer):
-            producer.hipMalloc(MiB)
-
-        @reproducer("ACME-003")
-        def test_third(producer):
-            producer.hipGetDevice()
-            with under_test():
-                assert not psutil.pid_exists(int(NOTE.read_text()))
-    """
-    assert_all_passed(run(source), 3)
-
-
-def test_standby_that_was_killed_is_replaced(run):
-    source = """
-                standby.kill()
-                while standby.status() != psutil.STATUS_ZOMBIE:
+                worker.exit()
+                template.kill()
+                while template.status() != psutil.STATUS_ZOMBIE:
                     time.sleep(0.01)
 
         @reproducer("ACME-002")
@@ -101,7 +79,37 @@ def test_standby_that_was_killed_is_replaced(run):
     assert_all_passed(run(source), 2)
 
 
-def test_worker_inherits_what_changed_after_its_standby_started(run):
+def test_worker_whose_template_is_killed_has_not_crashed(testbed):
+    with Session(testbed, Needs()) as session:
+        worker = session.spawn("worker")
+        worker.hipGetDevice()
+        psutil.Process(worker.pid).parent().kill()
+        with pytest.raises(HarnessError, match="killed from outside"):
+            while True:
+                worker.hipGetDevice()
+
+
+def test_addresses_differ_between_workers_and_between_runs(testbed):
+    def layout(gpu):
+        return id(None), gpu.hipMemAddressReserve(1 << 30)
+
+    seen = []
+    for _ in range(3):
+        with Session(testbed, Needs()) as session:
+            seen.append([session.spawn(name).call(layout) for name in ("producer", "consumer")])
+    assert all(producer[0] != consumer[0] for producer, consumer in seen)
+    assert len({producer[1] for producer, _ in seen}) > 1
+
+
+def test_template_that_cannot_start_says_why(testbed):
+    with (
+        Session(testbed, Needs()) as session,
+        pytest.raises(HarnessError, match=r"w cannot start \(exit 1\); "),
+    ):
+        session.spawn("w", {"PYTHONHOME": "/nowhere"})
+
+
+def test_worker_inherits_what_changed_after_its_template_started(run):
     source = """
         def inherited(gpu=None):
             mask = os.umask(0)
@@ -122,7 +130,7 @@ def test_worker_inherits_what_changed_after_its_standby_started(run):
         def test_second(worker, change):
             with under_test():
                 assert worker.call(inherited) == inherited()
-            CHANGES.get(change, int)()  # for the next variant, whose standby has started
+            CHANGES.get(change, int)()  # for the next variant
 
         @reproducer("ACME-003")
         def test_third(workers):
@@ -132,7 +140,7 @@ def test_worker_inherits_what_changed_after_its_standby_started(run):
     assert_all_passed(run(source), 3)
 
 
-def test_standby_dies_with_a_killed_run(run):
+def test_template_dies_with_a_killed_run(run):
     source = """
                 os.kill(os.getpid(), 9)
     """
@@ -140,14 +148,14 @@ def test_standby_dies_with_a_killed_run(run):
     watch = """
         "$@"
         for _ in $(seq 200); do
-            grep -qs . "/proc/$(cat "$CASES/standby")/cmdline" || exec echo "gone: $(cat "$CASES/standby")"
+            grep -qs . "/proc/$(cat "$CASES/template")/cmdline" || exec echo "gone: $(cat "$CASES/template")"
             sleep 0.1
         done
     """
     assert re.search(r"gone: \d+", run(source, wrapper=["sh", "-c", watch, "sh"]).stdout)
 
 
-def test_standby_on_the_virtual_gpu_has_a_gpu_of_its_own(hip_regress, write_cases, monkeypatch):
+def test_worker_on_the_virtual_gpu_has_a_gpu_of_its_own(hip_regress, write_cases):
     source = """
                 worker.hipMalloc(GiB)
 
@@ -155,7 +163,7 @@ def test_standby_on_the_virtual_gpu_has_a_gpu_of_its_own(hip_regress, write_case
         def test_second(worker):
             free, total = worker.hipMemGetInfo()
             with under_test():
-                assert worker.pid == int(NOTE.read_text())
+                assert template_of(worker).pid == int(NOTE.read_text())
                 assert total - free < GiB // 2
 
         @reproducer("ACME-003", gpus=2)
@@ -163,16 +171,8 @@ def test_standby_on_the_virtual_gpu_has_a_gpu_of_its_own(hip_regress, write_case
             with under_test():
                 assert worker.hipGetDeviceCount() == 2
     """
-    monkeypatch.delenv("PYTEST_CURRENT_TEST")
     cases = write_cases(FIRST_CASE + source.replace("\n    ", "\n"))
     assert_all_passed(hip_regress("run", "ACME", "--cases", cases, "--device", "virtual"), 3)
-
-
-def test_standby_for_another_virtual_gpu_is_not_used(testbed):
-    with Session(testbed, Needs()) as session:
-        session.prepare_successor(["worker"])
-    with Session(testbed, Needs(gpus=2)) as session:
-        assert session.spawn("worker").hipGetDeviceCount() == 2
 
 
 def test_sessions_that_follow_each_other_share_the_name_of_their_folder_and_nothing_in_it(testbed):
