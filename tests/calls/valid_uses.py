@@ -29,6 +29,7 @@ from hip_regress import (
     hipMemAllocationTypeUncached,
     hipMemHandleTypePosixFileDescriptor,
     hipMemLocationTypeDevice,
+    hipMemLocationTypeHost,
     hipMemoryTypeDevice,
     hipMemoryTypeHost,
     hipMemPoolAttrUsedMemHigh,
@@ -254,3 +255,34 @@ def test_fork(worker):
     with under_test():
         worker.fork(lambda gpu: gpu.host_expect(buffer, SIZE, 2))
         worker.hipFree(worker.hipMalloc(SIZE))
+
+
+@reproducer("CALL-017")
+def test_rows_in_an_updated_graph(worker):
+    stream, graphs = worker.hipStreamCreate(), []
+    with under_test():
+        buffer, pitch = worker.hipMallocPitch(100, 3)
+        expect("pitch", pitch, at_least=100)
+        worker.hipMemsetAsync(buffer, 1, 3 * pitch, stream)
+        worker.hipMemset2DAsync(buffer, pitch, 2, 64, 2, stream)
+        for byte in (3, 4):
+            worker.hipStreamBeginCapture(stream)
+            worker.hipMemsetAsync(buffer, byte, 16, stream)
+            graphs.append(worker.hipStreamEndCapture(stream))
+        executable = worker.hipGraphInstantiateWithFlags(graphs[0])
+        worker.hipGraphExecUpdate(executable, graphs[1])
+        worker.hipGraphLaunch(executable, stream)
+        worker.hipStreamSynchronize(stream)
+        for start, byte in ((0, 4), (16, 2), (64, 1), (pitch, 2), (2 * pitch, 1)):
+            worker.expect_bytes(buffer + start, 16, byte)
+
+
+@reproducer("CALL-018")
+def test_allocation_in_host_memory(worker):
+    worker.require_vmm()
+    with under_test():
+        address = worker.map_handle(worker.hipMemCreate(SIZE, location=hipMemLocationTypeHost), SIZE)
+        worker.write(address, SIZE, 5)
+        worker.expect_bytes(address, SIZE, 5)
+        with fails_with():
+            worker.hipMemCreate(SIZE, location=77)

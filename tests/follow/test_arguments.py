@@ -78,7 +78,7 @@ def test_arrays_are_whole_and_unusual_values_are_kept(follow):
     assert (listed["devices"], listed["each_flags"], empty["devices"]) == ((0, 7, 9), (*flags, flags[0]), ())
     (free,), (create,) = seen.named("hipGraphAddMemFreeNode"), seen.named("hipMemCreate")
     assert free.arguments["dependencies"] == tuple(map(int, seen.output.split()))
-    assert (create.arguments["location.type"], create.arguments["4"]) == (3, 5)
+    assert (create.arguments["location"], create.arguments["4"]) == (3, 5)
 
 
 @pytest.mark.parametrize(

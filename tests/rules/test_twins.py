@@ -111,8 +111,20 @@ def launch_a_graph_on_freed_memory(hip, wrong):
     graph, _ = hip.graph(stream, lambda: hip.kernel(buffer, stream=stream))
     hip.hipFree(buffer)
     if not wrong:
-        hip.hipGraphExecUpdate()
+        hip.hipGraphExecKernelNodeSetParams()
     hip.hipGraphLaunch(graph, stream)
+
+
+@breaks("use-after-free")
+def update_a_graph_to_use_freed_memory(hip, wrong):
+    freed, kept, stream = hip.hipMalloc(SIZE), hip.hipMalloc(SIZE), hip.stream()
+    before, after = (kept, freed) if wrong else (freed, kept)
+    executable, _ = hip.graph(stream, lambda: hip.kernel(before, stream=stream))
+    hip.hipStreamBeginCapture(stream, 0)
+    hip.kernel(after, stream=stream)
+    hip.hipGraphExecUpdate(executable, hip.hipStreamEndCapture(stream))
+    hip.hipFree(freed)
+    hip.hipGraphLaunch(executable, stream)
 
 
 @breaks("use-after-free")

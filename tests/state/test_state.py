@@ -6,7 +6,12 @@ from random import Random
 
 import pytest
 
-from hip_regress import MiB, hipMemHandleTypePosixFileDescriptor
+from hip_regress import (
+    MiB,
+    hipMemHandleTypePosixFileDescriptor,
+    hipMemLocationTypeDevice,
+    hipMemLocationTypeHost,
+)
 from hip_regress._calls.call import Call
 from hip_regress._calls.effects import Sort
 from hip_regress._calls.trigger import Fact, When
@@ -48,6 +53,15 @@ def test_it_holds_what_the_hunts_model_holds(seed, monkeypatch):
         if world.holders(memory)
     )
     assert Counter((memory.sort, memory.gpu, memory.size) for memory in alive) == due
+
+
+def test_an_allocation_in_host_memory_takes_no_device_memory():
+    state = State()
+    for handle, location in ((8, hipMemLocationTypeDevice), (16, hipMemLocationTypeHost)):
+        given = {"size": handle * MiB, "location": location}
+        apply(state, Call("hipMemCreate", arguments=given, results={"handle": handle}))
+    apply(state, Call("hipMemRelease", arguments={"handle": 16}))
+    assert state.held[0] == 8 * MiB
 
 
 def play(random, workers):

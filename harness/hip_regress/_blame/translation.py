@@ -22,6 +22,8 @@ _NOT_ARGUMENTS = (BY_VALUE, "count", "pointers", "read_only")
 # A question that was answered with "done" is a wait, since the replay may ask it sooner.
 _AS_WAITS = {"hipStreamQuery": "hipStreamSynchronize", "hipEventQuery": "hipEventSynchronize"}
 _LEFT_OUT = ("hipInit", "hipSetDevice", "hipCtxDestroy")
+# No rule judges the shape of rows or of graphs, so a true replay could blame ROCm for the program's mistake.
+_STAND_INS = {"hipMallocPitch": "hipMalloc", "hipMemset2DAsync": "hipMemsetAsync", "hipGraphExecUpdate": ""}
 
 
 class NoReplayError(Exception):
@@ -146,6 +148,7 @@ class _Translator:
             name += "ForDevices"
         elif name == "hipMemImportFromShareableHandle" and is_by_value != self._takes_fd_by_value:
             name += "ByValue" if is_by_value else "ByAddress"
+        name = _STAND_INS.get(name.removesuffix(PER_THREAD), name)
         found = described(name.removesuffix(PER_THREAD)) or described(family_of(name))
         if found is None or (name in _LEFT_OUT and not self._is_failing):
             raise NoReplayError(f"a worker cannot call {self._call.function} in that way")
@@ -156,7 +159,13 @@ class _Translator:
         function = function_named(self._call.function)
         parameters = (parameter for operation in function.operations for parameter in operation.parameters)
         nullable = {part.name for part in parameters if isinstance(part, Out | Struct) and part.nullable}
-        return sorted(self._call.arguments.keys() - {*function.inputs, *nullable, *_NOT_ARGUMENTS})
+        known = {*function.inputs, *nullable, *_NOT_ARGUMENTS}
+        if (
+            function.allocates
+            and self._call.arguments.get("location") != LocationType.hipMemLocationTypeDevice
+        ):
+            known.discard("location")
+        return sorted(self._call.arguments.keys() - known)
 
     def _value(self, given: In) -> Any:
         call, name = self._call, given.name

@@ -55,6 +55,7 @@ class Verb(Enum):
     ENDS_CAPTURE = auto()
     ADDS_FREE = auto()  # to a graph
     LAUNCHES = auto()
+    UPDATES = auto()  # the subject, an executable graph, now does the work of the call's graph
     SELECTS = auto()  # the thread's device
     SWAPS_MODE = auto()  # the thread's mode of capture, which it writes over its argument
     FINDS_DEFAULT_POOL = auto()

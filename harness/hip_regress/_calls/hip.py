@@ -13,6 +13,7 @@ from hip_regress._calls.rocr import IMPORT_RETRY_SECONDS, RocrCalls
 _pointer = In("pointer", k.POINTER)
 _new_pointer = Out("pointer", k.POINTER)
 _size = In("size", k.SIZE)
+_width, _height = In("width", k.SIZE), In("height", k.SIZE)
 _stream = In("stream", k.STREAM)
 _stream_or_null = In("stream", k.STREAM, NULL)
 _event = In("event", k.EVENT)
@@ -68,9 +69,9 @@ _allocation_properties = _struct(
     "properties",
     "hipMemAllocationProp",
     Member("requestedHandleType", 4, _handle_type),
-    Member("location.type", 8, _on_device),
     Member("location.id", 12, _device),
     Member("type", 0, In("type", k.ALLOCATION_TYPE, _pinned.value)),
+    Member("location.type", 8, _location_type),
     nullable=True,
 )
 _pool_properties = _struct(
@@ -155,6 +156,15 @@ class HipCalls(RocrCalls):
         like="hipMalloc",
         does=_NEW_BUFFER,
     )
+    hipMallocPitch = Op(
+        _new_pointer,
+        Out("pitch", k.SIZE),
+        _width,
+        _height,
+        note="`width` is in bytes, and `pitch` is the distance from one row to the next.",
+        like="hipMalloc",
+        does=e.creates(Sort.BUFFER, "pointer", "pitch", "height"),
+    )
     hipMallocManaged = Op(
         _new_pointer,
         _size,
@@ -169,6 +179,15 @@ class HipCalls(RocrCalls):
     hipMemcpyPeerAsync = Op(*_peer_copy, _stream_or_null, like="hipMemcpyAsync")
     hipMemset = Op(_pointer, In("byte", k.INT), _size, does=e.FILLS + e.MAY_WAIT)
     hipMemsetAsync = Op(_pointer, In("byte", k.INT), _size, _stream_or_null, does=e.FILLS)
+    hipMemset2DAsync = Op(
+        _pointer,
+        In("pointer_pitch", k.SIZE),
+        In("byte", k.INT),
+        _width,
+        _height,
+        _stream_or_null,
+        like="hipMemsetAsync",
+    )
     hipMemGetAddressRange = Op(
         Out("base", k.POINTER, nullable=True),
         Out("size", k.SIZE, nullable=True),
@@ -310,6 +329,7 @@ class HipCalls(RocrCalls):
         _allocation_properties,
         _no_wide_flags,
         cuda="cuMemCreate",
+        note="With `hipMemLocationTypeHost` as its `location`, the memory is the host's.",
         does=e.creates(Sort.ALLOCATION, "handle", "size"),
     )
     hipMemRelease = Op(_allocation, cuda="cuMemRelease", does=e.releases("handle"))
@@ -501,6 +521,14 @@ class HipCalls(RocrCalls):
         does=e.creates(Sort.EXECUTABLE, "executable", within="graph"),
     )
     hipGraphLaunch = Op(_executable, _stream_or_null, does=e.QUEUES + e.does(Verb.LAUNCHES, "executable"))
+    # CUDA gives both answers in one struct, for which the third argument has room, and takes no fourth.
+    hipGraphExecUpdate = Op(
+        _executable,
+        _graph,
+        _struct("culprit", "hipGraphNode_t"),
+        _struct("reason", "hipGraphExecUpdateResult"),
+        does=e.does(Verb.UPDATES, "executable"),
+    )
     hipGraphExecDestroy = Op(_executable, does=e.releases("executable"))
     hipDeviceGetGraphMemAttribute = Op(
         _device, In("attribute", k.GRAPH_MEMORY_ATTRIBUTE), Out("value", k.SIZE), does=e.TELLS

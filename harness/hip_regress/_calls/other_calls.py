@@ -41,7 +41,6 @@ def _with_async(functions: str, *parameters: Parameter, like: str) -> None:
 
 # Taking and giving back
 _PITCHED = e.creates(Sort.BUFFER, "pointer", "pitch", "height")
-_call("hipMallocPitch", _new_pointer, _pitch, _, _height, like="hipMalloc", does=_PITCHED)
 _call("hipMemAllocPitch", _new_pointer, _pitch, _, _height, _, like="hipMalloc", does=_PITCHED)
 _CUBOID = e.creates(Sort.BUFFER, "pointer", "pitch", "height", "depth")
 _call("hipMalloc3D", _new_pitched, _extent, like="hipMalloc", does=_CUBOID)
@@ -92,7 +91,8 @@ _call("hipMemcpy3DBatchAsync", _, _, _, _, _stream, like="hipMemcpyAsync")
 _with_async("hipMemsetD8", _pointer, _, _size, like="hipMemset")
 _with_async("hipMemsetD16 hipMemsetD32", _pointer, _, _width, like="hipMemset")
 _rows_of_one = (_pointer, In("pointer_pitch", k.SIZE), _, _width, _height)
-_with_async("hipMemset2D hipMemsetD2D8 hipMemsetD2D16 hipMemsetD2D32", *_rows_of_one, like="hipMemset")
+_call("hipMemset2D", *_rows_of_one, like="hipMemset")
+_with_async("hipMemsetD2D8 hipMemsetD2D16 hipMemsetD2D32", *_rows_of_one, like="hipMemset")
 _with_async("hipMemset3D", _pitched, _, _extent, like="hipMemset")
 _call("hipStreamWriteValue32 hipStreamWriteValue64", _stream, _pointer, _, _, does=e.FILLS + e.SIGNALS)
 

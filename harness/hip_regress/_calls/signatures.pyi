@@ -75,6 +75,11 @@ class HipCalls:
 
         Memory is fine-grained only on GPUs with xGMI links, or with `HSA_FORCE_FINE_GRAIN_PCIE=1`.
         """
+    def hipMallocPitch(self, width: int, height: int) -> tuple[Pointer, int]:
+        """Calls hipMallocPitch, and returns `pointer, pitch`.
+
+        `width` is in bytes, and `pitch` is the distance from one row to the next.
+        """
     def hipMallocManaged(self, size: int, flags: int = hipMemAttachGlobal) -> Pointer:
         """Calls hipMallocManaged, and returns `pointer`."""
     def hipFree(self, pointer: Pointer) -> None:
@@ -112,6 +117,10 @@ class HipCalls:
         """Calls hipMemset."""
     def hipMemsetAsync(self, pointer: Pointer, byte: int, size: int, stream: Stream = NULL) -> None:
         """Calls hipMemsetAsync."""
+    def hipMemset2DAsync(
+        self, pointer: Pointer, pointer_pitch: int, byte: int, width: int, height: int, stream: Stream = NULL
+    ) -> None:
+        """Calls hipMemset2DAsync."""
     @overload
     def hipMemGetAddressRange(self, pointer: Pointer) -> tuple[Pointer, int]:
         """Calls hipMemGetAddressRange, and returns `base, size`."""
@@ -191,6 +200,7 @@ class HipCalls:
         handle_type: int = hipMemHandleTypeNone,
         device: int = 0,
         type: int = hipMemAllocationTypePinned,
+        location: int = hipMemLocationTypeDevice,
         option: int = hipMemAllocationGranularityMinimum,
     ) -> int:
         """Calls hipMemGetAllocationGranularity, and returns `granule`."""
@@ -210,11 +220,18 @@ class HipCalls:
         handle_type: int = hipMemHandleTypeNone,
         device: int = 0,
         type: int = hipMemAllocationTypePinned,
+        location: int = hipMemLocationTypeDevice,
     ) -> Allocation:
-        """Calls hipMemCreate, and returns `handle`."""
+        """Calls hipMemCreate, and returns `handle`.
+
+        With `hipMemLocationTypeHost` as its `location`, the memory is the host's.
+        """
     @overload
     def hipMemCreate(self, size: int, *, properties: Null) -> Allocation:
-        """Calls hipMemCreate, and returns `handle`."""
+        """Calls hipMemCreate, and returns `handle`.
+
+        With `hipMemLocationTypeHost` as its `location`, the memory is the host's.
+        """
     def hipMemRelease(self, handle: Allocation) -> None:
         """Calls hipMemRelease."""
     def hipMemMap(self, pointer: Pointer, size: int, handle: Allocation, offset: int = 0) -> None:
@@ -355,6 +372,8 @@ class HipCalls:
         """Calls hipGraphInstantiateWithFlags, and returns `executable`."""
     def hipGraphLaunch(self, executable: GraphExec, stream: Stream = NULL) -> None:
         """Calls hipGraphLaunch."""
+    def hipGraphExecUpdate(self, executable: GraphExec, graph: Graph) -> None:
+        """Calls hipGraphExecUpdate."""
     def hipGraphExecDestroy(self, executable: GraphExec) -> None:
         """Calls hipGraphExecDestroy."""
     def hipDeviceGetGraphMemAttribute(self, attribute: int, device: int = 0) -> int:

@@ -142,6 +142,8 @@ class _Rehearsal(Gpu):
             arguments = arguments_of(resolved, inputs)
             if isinstance(arguments.get("address"), int) and arguments["address"]:  # a hint is heeded
                 results["pointer"] = arguments["address"]
+            if "pitch" in results and isinstance(arguments["width"], int):
+                results["pitch"] = arguments["width"]
             if "base" in results and isinstance(arguments.get("pointer"), int):
                 results["base"] = arguments["pointer"] // _SPACING * _SPACING
             self._note(operation.function, arguments, results, self._code)

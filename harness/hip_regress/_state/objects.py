@@ -24,7 +24,7 @@ class Object:
     handles: list["Hold"] = field(default_factory=list)  # for IPC, which do not keep it in being
     uses: Counter[str] = field(default_factory=Counter)  # the calls on it in any process, by family
     work: Clock = field(default_factory=dict)  # the last on it of each stream, or what an event stands for
-    is_backed: bool = True  # memory for a graph is not, until a launch
+    is_backed: bool = True  # by a GPU; memory for a graph is not, until a launch
     parent: "Object | None" = None  # the pool of pool memory, or the stream of an event's last record
     mapped_in: dict[str, "Object"] = field(default_factory=dict)  # the last reservation in each process
     freed_by: Call | None = None  # that took the last pointer or event from its maker, once it was exported

@@ -18,9 +18,10 @@ from hip_regress._state.process import POINTER
 from hip_regress._state.state import HOST, MAPPING, MemoryChange, State, UnknownValueError, queue_of
 
 _MARKS = (PoolAttribute.hipMemPoolAttrReservedMemHigh, PoolAttribute.hipMemPoolAttrUsedMemHigh)
+_ON_DEVICE = LocationType.hipMemLocationTypeDevice
 _CHANGE_A_HOLD = (Verb.RELEASES, Verb.MAPS, Verb.UNMAPS, Verb.GRANTS)
 _EDITS_A_GRAPH = re.compile(
-    r"hip(Drv)?Graph(\w*(Set|Update|DestroyNode)|Add(?!Mem(Alloc|Free)|Empty|Host|Dependencies))"
+    r"hip(Drv)?Graph(\w*(Set|DestroyNode)|Add(?!Mem(Alloc|Free)|Empty|Host|Dependencies))"
 )
 _MOST_UNMAPPED = 256  # that a reservation remembers
 
@@ -94,8 +95,10 @@ def _create(state: State, call: Call, function: CFunction, effect: Effect) -> No
         hold.allocation = work.use(state, call, hold)
     if graph and object.sort is Sort.GRAPH_MEMORY:
         graph.allocations.append(hold)
-    else:
+    elif call.arguments.get("location", _ON_DEVICE) == _ON_DEVICE:
         state.take_memory(object)
+    else:
+        object.is_backed = False
 
 
 def _retain(state: State, call: Call, function: CFunction, effect: Effect) -> None:
@@ -165,7 +168,7 @@ def _end_mapping(state: State, mapping: Hold) -> None:
 
 def _grant(state: State, call: Call, function: CFunction, effect: Effect) -> None:
     given, process = call.arguments, state.process(call.process)
-    locations = given.get("locations", [given.get("location", LocationType.hipMemLocationTypeDevice)])
+    locations = given.get("locations", [given.get("location", _ON_DEVICE)])
     numbers = given.get("devices", [given.get("device", 0)])
     flags = given.get("each_flags", [given.get("flags", Access.hipMemAccessFlagsProtReadWrite)])
     # What is given once holds for every descriptor.
@@ -173,7 +176,7 @@ def _grant(state: State, call: Call, function: CFunction, effect: Effect) -> Non
         zip(cycle(locations), cycle(numbers), cycle(flags)), max(len(locations), len(numbers))
     )
     granted = {
-        process.gpu(number) if location == LocationType.hipMemLocationTypeDevice else HOST: access
+        process.gpu(number) if location == _ON_DEVICE else HOST: access
         for location, number, access in descriptors
     }
     for mapping in _mappings(state, call):

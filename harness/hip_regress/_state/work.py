@@ -200,6 +200,15 @@ def _add_free(state: State, call: Call, function: CFunction, effect: Effect) -> 
     state.subject(call, "graph").object.frees.append(state.subject(call, "pointer"))
 
 
+def _update(state: State, call: Call, function: CFunction, effect: Effect) -> None:
+    executable, graph = (state.hold_of(call, name) for name in (effect.subject, "graph"))
+    if executable and graph and graph.object.sort and not (graph.object.allocations or graph.object.frees):
+        executable.object.reaches = graph.object.reaches
+        executable.object.signals |= graph.object.signals
+    else:
+        state.process(call.process).edits_graphs = True
+
+
 def _launch(state: State, call: Call, function: CFunction, effect: Effect) -> None:
     graph, stream = state.subject(call, "executable").object, state.stream_of(call)
     process = state.process(call.process)
@@ -240,5 +249,6 @@ VERBS: dict[Verb, Callable[[State, Call, CFunction, Effect], None]] = {
     Verb.BEGINS_CAPTURE: _begin_capture,
     Verb.ENDS_CAPTURE: _end_capture,
     Verb.ADDS_FREE: _add_free,
+    Verb.UPDATES: _update,
     Verb.LAUNCHES: _launch,
 }

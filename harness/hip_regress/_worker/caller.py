@@ -147,7 +147,8 @@ class Marshalling:
             self.arguments, self.outputs = "*_built", "_read(_built)"
         if operation.allocates and backend.largest_allocation is not None:
             self.names["_limit"] = partial(_limit_allocation, backend.largest_allocation)
-            self.prepare = f"_limit(size); {self.prepare}"
+            size = "size" if "size" in (given.name for given in operation.inputs) else "width * height"
+            self.prepare = f"_limit({size}); {self.prepare}"
 
     def _passes_through(self, parameters: tuple[Parameter, ...]) -> bool:
         inputs = self._operation.inputs
