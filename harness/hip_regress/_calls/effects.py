@@ -66,6 +66,7 @@ class Verb(Enum):
     RESETS = auto()
     TELLS = auto()  # it only answers a question, and takes no memory
     SEES = auto()
+    UNSHARES = auto()
     FORKS = auto()
     ENDS = auto()
 

@@ -177,4 +177,5 @@ _call("fork", In("child", k.NAME), does=e.does(Verb.FORKS))
 _call("exit", does=e.does(Verb.ENDS))
 _call("kill", does=e.does(Verb.ENDS))
 _call("see", In("device", k.INT), In("gpu", k.NAME), does=e.does(Verb.SEES))  # which GPU a number stands for
+_call("unshare", In("kinds", k.NAME), does=e.does(Verb.UNSHARES))  # a worker starts in new namespaces
 _call("measure", like="hipMemGetInfo")  # VRAM use is read from outside

@@ -121,7 +121,8 @@ class Function:
 class Step:
     """One call in a case. Its arguments are the values above, constants, or tuples of them.
 
-    With a process, the operation is "spawn" (whose keywords are the environment) or a method of `Worker`.
+    With a process, the operation is a method of `Worker`, or else "spawn", whose keywords are the environment
+    and whose arguments are the kinds of namespace that the process gets.
     Without one it is a check: "expect", "require", "under_test", "fails_with", "rounds", or a fixture's
     method, such as "vram.releases". "rounds" with no count is the loop of a race's thread.
     """

@@ -47,6 +47,8 @@ class Fact(Enum):
     PEER = "for another GPU than the one whose memory that is"
     SECOND_GPU = "about a GPU other than the first"
     UNSEEN_GPU = "about a GPU that the process does not see"
+    SAME_PID = "on what another process with the same PID has made"
+    OTHER_NETWORK = "on what was made in another network namespace"
     OTHER_STREAM = "on memory that another stream has used"
     ALREADY_OPEN = "on what the process has open already"
     OWNER_LET_GO = "on what its maker no longer holds"

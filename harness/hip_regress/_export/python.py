@@ -109,7 +109,8 @@ class _Printer:
         if step.operation == "spawn":
             environment = ", ".join(f"{_text(name)}: {self._value(value)}" for name, value in step.keywords)
             name, env = str(step.process), f", env={{{environment}}}" if environment else ""
-            yield f"{self._name(Process(name), name)} = workers.spawn({_text(name)}{env})"
+            unshare = f", unshare=[{', '.join(map(_text, step.arguments))}]" if step.arguments else ""
+            yield f"{self._name(Process(name), name)} = workers.spawn({_text(name)}{env}{unshare})"
         elif step.operation == "rounds":
             source = self._invocation(step) if step.arguments else self._race_rounds
             yield f"for {self._targets(step)} in {source}:"
@@ -225,7 +226,7 @@ class _Printer:
 
 
 def _is_fixture(step: Step) -> bool:
-    return step.operation == "spawn" and step.process in WORKER_FIXTURES and not step.keywords
+    return step.operation == "spawn" and step.process in WORKER_FIXTURES and not step.inputs
 
 
 def _is_with(step: Step) -> bool:

@@ -19,7 +19,7 @@ _HEADERS = {
     "fcntl.h": "fcntl",
     "malloc.h": "malloc_trim",
     "pthread.h": "pthread_barrier_t",
-    "sched.h": "SCHED_OTHER",
+    "sched.h": "SCHED_OTHER unshare",
     "semaphore.h": "sem_t",
     "sys/ioctl.h": "ioctl",
     "sys/mman.h": "mmap",

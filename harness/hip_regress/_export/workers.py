@@ -16,14 +16,18 @@ from hip_regress._package import KERNELS
 from hip_regress._program.vocabulary import described
 
 
-def _spawn(out: Translator, step: Step, /, **environment: Any) -> None:
+def _spawn(out: Translator, step: Step, /, *namespaces: str, **environment: Any) -> None:
     name = str(step.process)
     if any(variable.startswith(("LD_", "PYTHON", "ROCM_PATH")) for variable in environment):
         raise NoCppFormError(f"it sets a variable for {name} that must be set before a program is loaded")
-    process = out.listing.new_process(name, starts_at_once=not environment and out.listing.is_empty)
+    process = out.listing.new_process(name, starts_at_once=not step.inputs and out.listing.is_empty)
     out.processes[name] = process
     if not process.starts_at_once:
         lines = [f"setenv({string(key)}, {string(value)}, 1);" for key, value in environment.items()]
+        if namespaces:
+            lines.append(
+                f"enter_namespaces({' | '.join(f'CLONE_NEW{kind.upper()}' for kind in namespaces)});"
+            )
         out.listing.add(Statement(process, [*lines, "start_hip();"]))
 
 

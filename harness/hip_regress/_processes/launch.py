@@ -18,12 +18,18 @@ from typing import IO, NamedTuple
 
 from hip_regress._errors import HarnessError
 from hip_regress._processes.child import Child, describe_status, start_process
-from hip_regress._wire import forking, leftovers
+from hip_regress._wire import forking, leftovers, namespaces
 from hip_regress._wire.call_log import CallLog
 from hip_regress._wire.channel import Channel
 
 _START = Path(__file__).resolve().parent.parent / "_worker" / "start.py"
-_OF_A_CASE = (leftovers.OWNER_VARIABLE, "TMPDIR", "HIP_REGRESS_VIRTUAL_GPU", "PYTEST_CURRENT_TEST")
+_OF_A_CASE = (
+    leftovers.OWNER_VARIABLE,
+    "TMPDIR",
+    "HIP_REGRESS_VIRTUAL_GPU",
+    "PYTEST_CURRENT_TEST",
+    namespaces.VARIABLE,
+)
 _LIMITS = [number for name, number in vars(resource).items() if name.startswith("RLIMIT_")]
 _MOST_KEPT = 10
 

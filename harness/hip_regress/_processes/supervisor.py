@@ -17,7 +17,7 @@ from hip_regress._processes.child import Child, start_process
 from hip_regress._processes.deadlock import DeadlockProof
 from hip_regress._processes.launch import Launch, Templates
 from hip_regress._processes.threads import StallClock
-from hip_regress._wire import leftovers, libc
+from hip_regress._wire import leftovers, libc, namespaces
 
 _LOOK_SECONDS = 0.1
 MOST_NOTES = 1000
@@ -83,7 +83,10 @@ class Supervisor:
         launch = self._templates.launch(name, environment, patience)
         self.on_close(launch.channel.close)
         launch.child.given += own_values
-        self._adopt(launch.child, *_gpus_seen(name, environment.get("HIP_VISIBLE_DEVICES", "")))
+        calls = _gpus_seen(name, environment.get("HIP_VISIBLE_DEVICES", ""))
+        if kinds := environment.get(namespaces.VARIABLE):
+            calls.append(Call("unshare", name, 0, {"kinds": kinds}))
+        self._adopt(launch.child, *calls)
         return launch
 
     def _refuse_taken(self, name: str) -> None:

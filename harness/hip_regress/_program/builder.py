@@ -8,7 +8,7 @@ with Builder() as build:
 program = build.program
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field, fields, replace
 from enum import IntEnum
@@ -22,6 +22,7 @@ from hip_regress._calls.api import Gpu
 from hip_regress._calls.checks import Stage, staged
 from hip_regress._calls.program import Expression, Function, HexDigits, Process, Program, Result, Step
 from hip_regress._program.vocabulary import ENDINGS, RACES, is_block, is_operation, outputs_of
+from hip_regress._wire import namespaces
 
 MAX_STEPS = 5000
 
@@ -95,11 +96,11 @@ class Builder(Stage):
         """How many steps it has so far, not counting those inside others."""
         return len(self._levels[0].steps)
 
-    def spawn(self, name: str, env: Mapping[str, Any] | None = None) -> Any:
+    def spawn(self, name: str, env: Mapping[str, Any] | None = None, unshare: Sequence[str] = ()) -> Any:
         if name in self._living:
             self.refuse(f"it starts two processes called {name}")
         self._living[name] = True
-        self._add(self._step(name, "spawn", (), env or {}))
+        self._add(self._step(name, "spawn", namespaces.checked(unshare), env or {}))
         return StandIn(self, name)
 
     def take(self, process: str | None, operation: str, /, *arguments: Any, **keywords: Any) -> Any:

@@ -59,7 +59,7 @@ class Interpreter:
         arguments = [self._value(argument, step) for argument in step.arguments]
         keywords = {name: self._value(value, step) for name, value in step.keywords}
         if step.process and step.operation == "spawn":
-            self.workers[step.process] = self.fixtures["workers"].spawn(step.process, keywords)
+            self.workers[step.process] = self.fixtures["workers"].spawn(step.process, keywords, arguments)
             return None
         if step.operation == "rounds" and not arguments:
             return self.race_rounds

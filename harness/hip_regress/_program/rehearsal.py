@@ -100,9 +100,11 @@ class _Rehearsal(Gpu):
             self._host("compare" if name == "host_expect" else name, *given)
         elif name in ENDINGS:
             self._note(name)
-        elif name == "spawn" and (visible := named.get("HIP_VISIBLE_DEVICES")):
-            for device, gpu in enumerate(visible.split(",")):
+        elif name == "spawn":
+            for device, gpu in enumerate(filter(None, named.get("HIP_VISIBLE_DEVICES", "").split(","))):
                 self._note("see", {"device": device, "gpu": int(gpu) if gpu.isdecimal() else gpu})
+            if given:
+                self._note("unshare", {"kinds": ",".join(given)})
         self._values.update(zip(step.results, made if isinstance(made, tuple) else (made,), strict=False))
 
     def _send(self, fd: int, to: Any) -> int:

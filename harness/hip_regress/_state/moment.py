@@ -283,6 +283,13 @@ def _is_hidden_from_owner(moment: Moment) -> bool:
     )
 
 
+def _with_own_namespace(moment: Moment, kind: str) -> int:
+    """How many have one, of this process and of the other one that has made the object."""
+    maker = moment.state.processes.get(moment.object.process)
+    sides = (maker, moment.process) if maker and maker is not moment.process else ()
+    return sum(kind in process.own_namespaces for process in sides)
+
+
 _FACTS: dict[Fact, Callable[[Moment], Any]] = {
     Fact.THREADS: _has_threads,
     Fact.FORKED: lambda now: now.seen(now.process.is_forked),
@@ -323,6 +330,8 @@ _FACTS: dict[Fact, Callable[[Moment], Any]] = {
     Fact.PEER: lambda now: now.process.gpu(now.argument("device")) != now.object.gpu,
     Fact.SECOND_GPU: lambda now: now.gpu != now.process.gpu(0),
     Fact.UNSEEN_GPU: lambda now: bool(now.process.gpus) and now.gpu not in now.process.gpus.values(),
+    Fact.SAME_PID: lambda now: _with_own_namespace(now, "pid") == 2,
+    Fact.OTHER_NETWORK: lambda now: _with_own_namespace(now, "net"),
     Fact.OTHER_STREAM: lambda now: now.seen(
         now.object.work.keys() - {queue_of(now.state.stream_of(now.call))}
     ),

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections import OrderedDict, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -95,6 +95,7 @@ class Process:
     first_thread: int | None = None
     has_threads: bool = False
     is_forked: bool = False
+    own_namespaces: Collection[str] = ()  # the kinds that a worker was given
     untold: set[str] = field(default_factory=set)  # the kinds of hold of which a call made one unseen
     emptied: set[Object] = field(default_factory=set)  # reservations in which released memory was last mapped
     called: set[str] = field(default_factory=set)  # the functions, described or not

@@ -233,6 +233,10 @@ def _see(state: State, call: Call, function: CFunction, effect: Effect) -> None:
     state.process(call.process).gpus[call.arguments["device"]] = call.arguments["gpu"]
 
 
+def _unshare(state: State, call: Call, function: CFunction, effect: Effect) -> None:
+    state.process(call.process).own_namespaces = call.arguments["kinds"].split(",")
+
+
 def _fork(state: State, call: Call, function: CFunction, effect: Effect) -> None:
     """The child has its parent's host memory and descriptors. It cannot use the rest."""
     child = state.process(call.arguments["child"])
@@ -274,6 +278,7 @@ _VERBS: dict[Verb, Callable[[State, Call, CFunction, Effect], None]] = {
     Verb.CONFIGURES: _configure,
     Verb.RESETS: _reset,
     Verb.SEES: _see,
+    Verb.UNSHARES: _unshare,
     Verb.FORKS: _fork,
     Verb.ENDS: _exit,
     **dict.fromkeys([Verb.TRIMS, Verb.TELLS, Verb.READS, Verb.WRITES], _change_nothing),

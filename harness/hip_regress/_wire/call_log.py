@@ -20,7 +20,7 @@ from hip_regress._calls.call import Call, arguments_of, named
 from hip_regress._calls.constants import Code
 from hip_regress._calls.description import OPERATIONS, Arguments, Blob, In, Operation, Out
 from hip_regress._calls.functions import function_named
-from hip_regress._wire import libc
+from hip_regress._wire import libc, namespaces
 
 MAX_THREADS = 256
 _HEAD, _TAIL = 128, 384
@@ -108,7 +108,7 @@ class ThreadLog:
         self._tail = self._head + _HEAD * _RECORD
 
     def claim(self) -> None:
-        ids = threading.get_native_id(), threading.get_ident()
+        ids = namespaces.outer_thread_id(), threading.get_ident()
         _THREAD.pack_into(self._memory, self._header, self.count, *ids, self.polls)
 
     def writers(self, operation: Operation) -> tuple[Enter, Leave]:

@@ -11,6 +11,8 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from hip_regress._wire import namespaces
+
 Variables = Mapping[str, str | None]  # None removes one
 _LARGEST, _MOST_DESCRIPTORS = 1 << 17, 8
 
@@ -27,7 +29,7 @@ def serve(connection: socket.socket) -> tuple[Variables, list[int]]:
             if isinstance(request, int):
                 ended, status = os.waitpid(request, os.WNOHANG)
                 answer = os.waitstatus_to_exitcode(status) if ended else None
-            elif not (answer := os.fork()):
+            elif not (answer := namespaces.fork(request.get(namespaces.VARIABLE))):
                 connection.close()
                 for descriptor in descriptors:
                     os.set_inheritable(descriptor, False)

@@ -1,9 +1,11 @@
 """Linux calls that `os` lacks, always or where Python was built for an old system, as conda-forge's is."""
 
+import contextlib
 import ctypes
 import mmap
 import os
 import struct
+from collections.abc import Iterator
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _MFD_CLOEXEC = 1
@@ -11,7 +13,7 @@ _MAP_NORESERVE, _MAP_FIXED_NOREPLACE = 0x4000, 0x100000
 _SYS_PIDFD_OPEN = 434  # on every architecture; glibc has had a function for it only since 2.36
 _SYS_SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}.get(os.uname().machine)
 _SCHEDULING = struct.Struct("IIQiIQQQ")  # size, policy, flags, nice, priority, slice, deadline, period
-_PR_SET_TIMERSLACK = 29
+_PR_SET_TIMERSLACK, _PR_SET_CHILD_SUBREAPER = 29, 36
 
 
 def memfd_create(name: str) -> int:
@@ -20,6 +22,19 @@ def memfd_create(name: str) -> int:
 
 def pidfd_open(pid: int) -> int:
     return _checked(_libc.syscall(*map(ctypes.c_long, (_SYS_PIDFD_OPEN, pid, 0))))
+
+
+def unshare(flags: int) -> None:
+    _checked(_libc.unshare(flags))
+
+
+@contextlib.contextmanager
+def adopting_orphans() -> Iterator[None]:
+    _checked(_libc.prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0))))
+    try:
+        yield
+    finally:
+        _libc.prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (0, 0, 0, 0)))
 
 
 def block_addresses(start: int, size: int) -> None:

@@ -10,7 +10,7 @@ _PR_SET_PTRACER = 0x59616D61
 
 def die_with(parent: int) -> None:
     _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    if os.getppid() != parent:
+    if os.getppid() not in (parent, 0):  # A parent outside our PID namespace has no number in it.
         os._exit(1)
 
 

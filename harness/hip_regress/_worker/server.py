@@ -25,6 +25,7 @@ from hip_regress._wire.call_log import CallLog
 from hip_regress._wire.channel import Channel
 from hip_regress._wire.incident_file import IncidentFile
 from hip_regress._wire.leftovers import OWNER_VARIABLE
+from hip_regress._wire.namespaces import outer_pid
 from hip_regress._worker import host
 from hip_regress._worker.backends import Backend
 from hip_regress._worker.local import AnyThreadGpu, LocalGpu
@@ -60,7 +61,7 @@ class Server:
 
     def serve(self) -> None:
         pid, channel = os.getpid(), self._channel
-        incidents = IncidentFile(os.environ[OWNER_VARIABLE], pid)
+        incidents = IncidentFile(os.environ[OWNER_VARIABLE], outer_pid())
         incidents.open_for_writing()
         self._ledger = ledger = Ledger(lambda error: incidents.write(_portable(error)))
         with staged(_WorkerStage(self._logs)), ledger:

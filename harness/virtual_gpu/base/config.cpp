@@ -12,6 +12,7 @@
 #include <cstring>
 
 #include "base/errors.h"
+#include "base/posix.h"
 
 namespace vgpu {
 namespace {
@@ -96,7 +97,7 @@ unsigned Config::gpu_by_id(std::uint32_t gpu_id) const {
 }
 
 void Config::log(std::string_view message) const {
-  append(folder, "/log", format("amdgpu: pid %d: ", getpid()).append(message));
+  append(folder, "/log", format("amdgpu: pid %d: ", host_pid()).append(message));
 }
 
 void report_fault(const char* folder, std::string_view message) {

@@ -3,7 +3,9 @@
 
 #include <unistd.h>
 
+#include <array>
 #include <cstdint>
+#include <cstdlib>
 #include <ctime>
 #include <utility>
 
@@ -29,6 +31,12 @@ inline std::uint64_t now_ns(clockid_t clock = CLOCK_MONOTONIC) {
   clock_gettime(clock, &time);
   return static_cast<std::uint64_t>(time.tv_sec) * kNanosecondsPerSecond +
          static_cast<std::uint64_t>(time.tv_nsec);
+}
+
+// The driver knows a process by its number on the host, which /proc shows in a PID namespace too.
+inline pid_t host_pid() {
+  std::array<char, 16> link{};
+  return readlink("/proc/self", link.data(), link.size() - 1) > 0 ? std::atoi(link.data()) : getpid();
 }
 
 class Descriptor {

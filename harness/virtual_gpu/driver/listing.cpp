@@ -32,12 +32,12 @@ void remove_tree(const std::string& folder) {
 void Listing::begin() {
   if (!folder_.empty()) return;
   store_.register_process();
-  folder_ = listings(config_) + std::to_string(getpid()) + "/";
+  folder_ = listings(config_) + std::to_string(host_pid()) + "/";
   // An earlier process may have had this PID, or this one before an exec.
   store_.with_spare_descriptor([&] { remove_tree(folder_); });
   add_folder("");
   add_folder("queues");
-  put("pasid", getpid());
+  put("pasid", host_pid());
   for (const Card& card : config_.cards) {
     put(format("vram_%u", card.gpu_id), 0);
     put(format("sdma_%u", card.gpu_id), 0);

@@ -84,7 +84,7 @@ bool Ledger::is_held(std::uint64_t serial) const {
   return holds_.contains(serial) || lock_on_byte(file_.get(), serial) != F_UNLCK;
 }
 
-void Ledger::register_process() { hold(kFirstProcessByte + static_cast<std::uint64_t>(getpid())); }
+void Ledger::register_process() { hold(kFirstProcessByte + static_cast<std::uint64_t>(host_pid())); }
 
 std::vector<int> Ledger::other_processes() const {
   std::vector<int> found;

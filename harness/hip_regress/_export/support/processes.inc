@@ -105,6 +105,17 @@ void die_of_sigkill() {
   raise(SIGKILL);
 }
 
+// Returns if the child has ended well.
+void share_fate_of(pid_t child) {
+  int status = 0;
+  require_system(TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child, "waitpid");
+  if (WIFSIGNALED(status)) {
+    signal(WTERMSIG(status), SIG_DFL);
+    raise(WTERMSIG(status));
+  }
+  if (status != 0) _exit(WEXITSTATUS(status));
+}
+
 // A forked child takes the steps, and this process shares its fate.
 template <class Steps>
 void in_forked_child(Steps steps) {
@@ -115,13 +126,44 @@ void in_forked_child(Steps steps) {
     if (getppid() == parent) steps();
     _exit(0);
   }
-  int status = 0;
-  require_system(TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child, "waitpid");
-  if (WIFSIGNALED(status)) {
-    signal(WTERMSIG(status), SIG_DFL);
-    raise(WTERMSIG(status));
+  share_fate_of(child);
+}
+
+void write_setting(const char* path, const std::string& text) {
+  require_system(bool(std::ofstream(path) << text << std::flush), path);
+}
+
+// Goes on as in a container of its own. All processes that get a PID namespace have the same PID there.
+void enter_namespaces(int kinds) {
+  const unsigned user = geteuid(), group = getegid();
+  const pid_t inner_pid = std::max(2, getppid());
+  require_system(unshare(CLONE_NEWUSER | kinds) == 0, "unshare");
+  write_setting("/proc/self/setgroups", "deny");
+  write_setting("/proc/self/uid_map", text_of("%u %u 1", user, user));
+  write_setting("/proc/self/gid_map", text_of("%u %u 1", group, group));
+  if (!(kinds & CLONE_NEWPID)) return;
+  // The first process only keeps the namespace, since Linux ignores the signals that it sends itself.
+  int lifeline[2];
+  char byte = 0;
+  require_system(socketpair(AF_UNIX, SOCK_STREAM, 0, lifeline) == 0, "socketpair");
+  const pid_t first = fork();
+  require_system(first >= 0, "fork");
+  if (first == 0) {
+    close(lifeline[0]);
+    std::ofstream last_pid("/proc/sys/kernel/ns_last_pid");
+    _exit(!(last_pid << inner_pid - 1 << std::flush) || write(lifeline[1], &byte, 1) < 0 ||
+          read(lifeline[1], &byte, 1) < 0);
   }
-  if (status != 0) _exit(WEXITSTATUS(status));
+  close(lifeline[1]);
+  require(read(lifeline[0], &byte, 1) == 1, "a PID cannot be chosen: /proc/sys/kernel/ns_last_pid is not writable");
+  const pid_t child = fork();
+  require_system(child >= 0, "fork");
+  if (child == 0) {
+    close(lifeline[0]);
+    return;
+  }
+  share_fate_of(child);
+  _exit(0);
 }
 
 void wait_for_exit(Process process) {
