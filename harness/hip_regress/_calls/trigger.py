@@ -29,6 +29,7 @@ class Fact(Enum):
     GRAPH_MEMORY_LIVE = "while another graph's memory is in use"
     # Of the call
     FAILS = "in vain"
+    CAPTURED = "on a stream that is being captured"
     PAST_THE_PEAK = "for more than its pool's limit leaves above the pool's peak use"
     SEVERAL_DESCRIPTORS = "with several access descriptors"
     BY_VALUE = "with the descriptor itself, and not its address"
@@ -60,6 +61,7 @@ class Fact(Enum):
     POOL_MEMORY = "on a pool's memory"
     GRAPH_MEMORY = "on a graph's memory"
     ALLOCATES = "on a graph that allocates"
+    FREES_ANOTHERS = "on a graph that frees another graph's memory"
     FREED_OUTSIDE = "on a graph whose memory was freed outside it"
     # Mistakes, which the runtime should refuse
     GIVEN_BACK = "on what was already given back"

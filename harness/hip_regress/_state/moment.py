@@ -312,6 +312,7 @@ _FACTS: dict[Fact, Callable[[Moment], Any]] = {
         _graph_memory(now.process.holds) - {hold.object for hold in now.object.allocations}
     ),
     Fact.FAILS: lambda now: now.call.has_failed,
+    Fact.CAPTURED: lambda now: now.seen(now.state.stream_of(now.call).capture),
     Fact.PAST_THE_PEAK: _is_past_the_peak,
     Fact.SEVERAL_DESCRIPTORS: _has_several_descriptors,
     Fact.BY_VALUE: lambda now: now.argument(BY_VALUE),
@@ -345,6 +346,7 @@ _FACTS: dict[Fact, Callable[[Moment], Any]] = {
     Fact.POOL_MEMORY: lambda now: now.is_a(now.object, Sort.POOL_MEMORY),
     Fact.GRAPH_MEMORY: lambda now: now.is_a(now.object, Sort.GRAPH_MEMORY),
     Fact.ALLOCATES: lambda now: now.seen(now.object.allocations),
+    Fact.FREES_ANOTHERS: lambda now: now.seen(set(now.object.frees) - set(now.object.allocations)),
     Fact.FREED_OUTSIDE: _was_freed_outside,
     Fact.NON_BLOCKING_STREAM_HELD: lambda now: now.seen(
         _is_held_up(stream for stream in now.streams() if not queue_of(stream).is_blocking)
