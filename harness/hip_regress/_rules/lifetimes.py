@@ -199,6 +199,8 @@ def free_while_open(scene: Scene) -> Evidence | None:
     hold = scene.named.get("pointer")
     if not hold or len(hold.object.holders) < 2 or hold.object.process != scene.call.process:
         return None
+    if _maker(hold) == "hipExternalMemoryGetMappedBuffer":
+        return None  # It frees only a view, even of the process's own memory.
     for peer in hold.object.holders:
         is_open = peer.process != hold.process and peer.kind == POINTER and _maker(peer) in _IMPORTS
         if is_open and hold.count and _maker(hold) not in _IMPORTS and scene.is_settled(peer):
