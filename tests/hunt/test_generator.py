@@ -57,7 +57,7 @@ def test_the_programs_reach_every_move(playthroughs):
     assert {name for playthrough in playthroughs for name in names(playthrough)} == set(MOVES)
     assert {
         len({step.process for step in playthrough.program()} - {None}) for playthrough in playthroughs
-    } == {1, 2, 3}
+    } >= {1, 2, 3}
     assert {playthrough.world.limits.gpus for playthrough in playthroughs} == {1, 2}
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from hip_regress._calls.constants import Code
 from hip_regress._catalogue.steps import program_of
 from hip_regress._hunt import generator
 from hip_regress._hunt.steering import Lessons
@@ -13,6 +14,7 @@ from hip_regress._program.rehearsal import rehearse
 from hip_regress._rules.breaches import Breaches, breaches_of
 from hip_regress._state.state import State
 from hip_regress._state.verbs import apply
+from tests.hunt.aimed import COMPANY, aimed
 from tests.matching.test_traces import CATALOGUE, history_of, traces
 from tests.rules.script import WHOLE
 
@@ -67,8 +69,21 @@ def generated(seed, monkeypatch, with_mistakes):
 
 @pytest.mark.parametrize("seed", range(40))
 def test_a_generated_call_breaks_a_rule_only_if_it_must_be_refused(seed, monkeypatch):
+    only_refusals_break_rules(generated(seed, monkeypatch, with_mistakes=seed % 2 == 0))
+
+
+@pytest.mark.parametrize("family", COMPANY)
+@pytest.mark.parametrize("seed", range(3))
+def test_so_does_each_call_of_the_rarer_families(family, seed):
+    playthrough = aimed(f"{family} {COMPANY[family]}", Limits(2, True, processes=1 + seed % 2), seed, 300)
+    only_refusals_break_rules(rehearse(playthrough.program()))
+
+
+def only_refusals_break_rules(calls):
     breaches = Breaches(state := State(), WHOLE, sees_ends_late=False)
-    for call in generated(seed, monkeypatch, with_mistakes=seed % 2 == 0):
+    for call in calls:
+        if call.code == Code.hipErrorHostMemoryAlreadyRegistered:
+            continue  # The code says it all, and there is no rule for it.
         # The rules that only explain a refusal must have nothing to say of a valid call either.
         if not call.has_failed and call.function != "read":
             assert not Breaches(state, WHOLE).check(replace(call, code=1)), str(call)

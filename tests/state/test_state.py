@@ -29,6 +29,7 @@ from hip_regress._session.timeline import lead_to
 from hip_regress._state.moment import Visibility
 from hip_regress._state.state import State
 from hip_regress._state.verbs import apply
+from tests.hunt.aimed import COMPANY, aimed
 
 WHOLE = Visibility(True, True, gpus=2)
 SORTS = {Origin.MALLOC: Sort.BUFFER, Origin.VMM: Sort.ALLOCATION, Origin.POOL: Sort.POOL_MEMORY}
@@ -40,7 +41,16 @@ BYTES = {Unit.GRANULE: 2 * MiB, Unit.LARGE: 512 * MiB}
 def test_it_holds_what_the_hunts_model_holds(seed, monkeypatch):
     monkeypatch.setattr(generator, "_LENGTHS", [30, 100])
     monkeypatch.setattr(generator._Player, "tidy_up", lambda _: None)
-    playthrough = generator.generate(str(seed), Limits(2, is_virtual=False), Lessons())
+    agrees_with_the_model(generator.generate(str(seed), Limits(2, is_virtual=False), Lessons()))
+
+
+@pytest.mark.parametrize("family", sorted(COMPANY.keys() - {"scarcity"}))  # which needs a virtual GPU
+@pytest.mark.parametrize("seed", range(3))
+def test_so_it_does_in_the_rarer_families(family, seed):
+    agrees_with_the_model(aimed(f"{family} {COMPANY[family]}", Limits(2, False, processes=2), seed, 200))
+
+
+def agrees_with_the_model(playthrough):
     state, alive = State(), set()
     for call in rehearse(playthrough.program()):
         change = apply(state, call)

@@ -12,7 +12,19 @@ from hip_regress._hunt.steering import Lessons, Trap
 from hip_regress._hunt.world import Limits
 
 _BASICS = ("buffers", "contents", "streams", "endings")
-_SPECIALS = ("ipc", "vmm", "pools", "graphs", "threads", "mistakes")
+_SPECIALS = (
+    "ipc",
+    "vmm",
+    "pools",
+    "graphs",
+    "threads",
+    "mistakes",
+    "host",
+    "replays",
+    "external",
+    "processes",
+    "scarcity",
+)
 _LENGTHS = (100, 300, 600)  # in moves; long programs make up for the cost of starting processes
 _CANDIDATES = 3  # of which the least explored is played
 _CROWD = 24  # things, beyond which a program makes no more until it has given some back

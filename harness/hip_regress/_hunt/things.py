@@ -1,8 +1,8 @@
 """What the model knows of: processes, and all that they can make. Values of type Any are a program's."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import cached_property
 from typing import Any
 
 from hip_regress._units import KiB
@@ -15,12 +15,28 @@ Clock = dict["Stream", int]
 
 @dataclass(eq=False)
 class Process:
+    """The model numbers GPUs as a process does that sees them all. Calls take the process's own numbers."""
+
     label: str
     gpu: Any  # its stand-in
+    devices: list[int]  # that it sees, in its own order
+    device: int  # the current one
+    start: int | None = None  # the serial of the move that started it, unless it was there from the beginning
+    is_offline: bool = False  # it has a network namespace of its own
     is_alive: bool = True
-    device: int = 0  # the current one
     peers: set[int] = field(default_factory=set)  # the devices that have enabled access to the other
     at_hand: dict[object, Any] = field(default_factory=dict)  # what it makes once, when it first needs it
+
+    def can_open_from(self, owner: "Process") -> bool:
+        """No manual says that an IPC handle is good in another network. A descriptor is good anywhere."""
+        return owner is not self and not (self.is_offline or owner.is_offline)
+
+    def number(self, device: int) -> int:
+        return self.devices.index(device)
+
+    def naming(self, device: int) -> dict[str, int]:
+        """As a call's keyword, which is left out for the default."""
+        return {"device": number} if (number := self.number(device)) else {}
 
 
 @dataclass(eq=False, kw_only=True)
@@ -28,12 +44,14 @@ class Thing:
     label: str = ""  # the same in every recipe that has the move that made it
     history: set[int] = field(default_factory=set)  # the moves that have dealt with it
 
-    def kin(self) -> Iterator["Thing"]:
+    def kin(self) -> tuple["Thing", ...]:
         """It, and what it is a part of or a way to."""
-        yield self
-        for name in ("memory", "reservation", "pool", "signal", "content"):
-            if part := getattr(self, name, None):
-                yield from part.kin()
+        return self._kin
+
+    @cached_property
+    def _kin(self) -> tuple["Thing", ...]:
+        parts = (getattr(self, name, None) for name in ("memory", "reservation", "pool", "signal", "content"))
+        return (self, *(kin for part in parts if part for kin in part.kin()))
 
 
 @dataclass(eq=False)
@@ -100,6 +118,11 @@ class Pool(Held):
     def is_own(self) -> bool:
         return self.pool.owner is self.process
 
+    @property
+    def number(self) -> int:
+        """Of its device, to its process."""
+        return self.process.number(self.pool.device)
+
 
 class Unit(Enum):
     """Sizes are multiples of these. A granule's size and a large one's are known only to a run."""
@@ -117,6 +140,8 @@ class Origin(Enum):
     VMM = "hipMemCreate"
     POOL = "a pool"
     GRAPH = "a graph"
+    PINNED = "hipHostMalloc"
+    REGISTERED = "hipHostRegister"
 
 
 @dataclass(eq=False)
@@ -157,12 +182,12 @@ class View(Held):
     access: dict[int, bool]  # for each device that may read it, whether it may write too
     reservation: Reservation | None = None
     slot: int = 0
-    handle: Any = None  # the thing that was mapped or opened
+    handle: Any = None  # the thing that was mapped, opened or imported
     through: Pool | None = None  # whose access it has
 
     @property
     def is_own(self) -> bool:
-        return self.memory.owner is self.process
+        return self.memory.owner is self.process and not isinstance(self.handle, External)
 
     def devices(self, to_write: bool = False) -> list[int]:
         if self.memory.is_orphan:
@@ -184,6 +209,33 @@ class Handle(Held):
 @dataclass(eq=False)
 class Descriptor(Held):
     content: Memory | Store
+    is_dma_buf: bool = False
+
+
+@dataclass(eq=False)
+class External(Held):
+    """A dma-buf that was imported as external memory."""
+
+    memory: Memory
+    descriptor: Any
+
+
+@dataclass(eq=False)
+class HostBuffer(Held):
+    """Host memory that is pinned or registered. Its value is the CPU's address."""
+
+    memory: Memory
+    flags: int
+    devices: list[int]  # that may use it
+    is_mapped: bool  # so that it has a device pointer too
+    block: Any = None  # the pageable memory in which a registered one lies
+
+
+@dataclass(eq=False)
+class Ballast(Held):
+    """A buffer that takes nearly all of a device's memory."""
+
+    device: int
 
 
 @dataclass(eq=False)
@@ -211,3 +263,26 @@ class Graph(Held):
 class Executable(Held):
     content: Graph
     frees_on_launch: bool
+
+
+@dataclass(frozen=True)
+class Work:
+    """A chain of nodes, each of which writes the next cell of the target."""
+
+    nodes: tuple[str, ...]
+    target: View
+    cell: int  # that the first writes
+    byte: int  # that a memset or a kernel writes
+    source: View | None  # whose first cell a copy reads
+
+    @property
+    def views(self) -> list[View]:
+        return [self.target, self.source] if self.source else [self.target]
+
+
+@dataclass(eq=False)
+class Replay(Held):
+    """An executable graph that allocates nothing, and so can be launched at will, and updated."""
+
+    device: int
+    work: Work

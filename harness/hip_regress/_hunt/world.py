@@ -1,5 +1,6 @@
 """The model's state as a program grows, and the steps that keep a program valid: switching and ordering."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -11,8 +12,10 @@ from hip_regress._hunt.things import (
     Clock,
     Descriptor,
     Event,
+    External,
     Handle,
     Held,
+    HostBuffer,
     Memory,
     Origin,
     Process,
@@ -56,9 +59,11 @@ class World:
         self.limits = limits
         self.build = Builder()
         names = WORKER_FIXTURES[: limits.processes] if limits.processes > 1 else ["worker"]
-        self.processes = [Process(name, self.build.spawn(name)) for name in names]
+        self.processes = [Process(name, self.build.spawn(name), self.devices, 0) for name in names]
         self.large = self.build.vram.size(_LARGE)
-        self.things: list[Thing] = []
+        self.things: dict[Thing, None] = {}  # in the order in which they were made
+        self._by_kind: defaultdict[type, list[Any]] = defaultdict(list)
+        self.spent: Counter[str] = Counter()  # on slow moves, of which a program may make only a few
         self.gate: Gate | None = None
         self.larges = 0
         self.may_cache_large = False  # a pool or a graph has had such memory, and may free it at any time
@@ -81,17 +86,21 @@ class World:
         return 1 + self.serial * 37 % 251
 
     def all(self, kind: type[T], process: Process | None = None) -> list[T]:
-        found = (thing for thing in self.things if type(thing) is kind)
-        return [thing for thing in found if process is None or getattr(thing, "process", None) is process]
+        found = self._by_kind[kind]
+        return found.copy() if process is None else [thing for thing in found if thing.process is process]
 
     def add(self, thing: T) -> T:
         thing.label = f"{self.serial}.{len(self.made)}"
-        self.things.append(thing)
+        if isinstance(thing, Held) and thing.process.start is not None:
+            thing.history.add(thing.process.start)
+        self.things[thing] = None
+        self._by_kind[type(thing)].append(thing)
         self.made.append(thing)
         return thing
 
     def drop(self, thing: Thing) -> None:
-        self.things.remove(thing)
+        del self.things[thing]
+        self._by_kind[type(thing)].remove(thing)
 
     def units(self, *small: Unit) -> list[Unit]:
         return [*small, Unit.LARGE] if self.larges < self.limits.larges else list(small)
@@ -115,18 +124,21 @@ class World:
     def size(self, memory: Memory) -> Any:
         return self.span(memory.unit, memory.count)
 
-    def address(self, view: View, cell: int) -> Any:
+    def address(self, view: View | HostBuffer, cell: int) -> Any:
+        return self.cell_at(view.value, view.memory, cell)
+
+    def cell_at(self, base: Any, memory: Memory, cell: int) -> Any:
         unit, is_last = divmod(cell, 2)
-        start = view.value + self.span(view.memory.unit, unit + is_last)
+        start = base + self.span(memory.unit, unit + is_last)
         return start - CELL if is_last else start
 
     def views(self, memory: Memory) -> list[View]:
-        return [view for view in self.all(View) if view.memory is memory]
+        return [view for view in self._by_kind[View] if view.memory is memory]
 
     def holders(self, memory: Memory) -> list[Held]:
         """All that keeps it in being."""
-        ways = (thing for thing in self.things if isinstance(thing, View | Handle | Descriptor))
-        return [way for way in ways if memory in way.kin()]
+        kinds = (View, Handle, Descriptor, External)
+        return [way for kind in kinds for way in self._by_kind[kind] if memory in way.kin()]
 
     @contextmanager
     def giving_up(self, *things: Held) -> Iterator[None]:
@@ -153,16 +165,19 @@ class World:
     def switch(self, process: Process, device: int) -> None:
         if process.device != device:
             self.open_gate()  # a device's first use may wait for anything
-            process.gpu.hipSetDevice(device)
+            process.gpu.hipSetDevice(process.number(device))
             process.device = device
 
     def null_stream(self, process: Process, device: int) -> Stream:
-        fresh = Stream(process, NULL, device, is_null=True, label=f"null{device}")
-        found: Stream = process.at_hand.setdefault(("null", device), fresh)
+        if ("null", device) not in process.at_hand:
+            process.at_hand["null", device] = Stream(
+                process, NULL, device, is_null=True, label=f"null{device}"
+            )
+        found: Stream = process.at_hand["null", device]
         return found
 
     def streams(self, process: Process, devices: list[int] | None = None) -> list[Stream]:
-        devices = self.devices if devices is None else devices
+        devices = process.devices if devices is None else devices
         own = [stream for stream in self.all(Stream, process) if stream.device in devices]
         return [*(self.null_stream(process, device) for device in devices), *own]
 
@@ -228,7 +243,7 @@ class World:
         self.open_gate()
         self.switch(process, device)
         process.gpu.hipDeviceSynchronize()
-        for stream in (*self.streams(process, [device]), *process.at_hand.get(("gone", device), ())):
+        for stream in (*self.streams(process, [device]), *process.at_hand.pop(("gone", device), ())):
             _drained(stream)
 
     def _link(self, earlier: Stream, later: Stream) -> None:

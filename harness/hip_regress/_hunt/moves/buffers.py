@@ -5,11 +5,16 @@ from collections.abc import Iterator
 from hip_regress._calls.checks import expect
 from hip_regress._calls.constants import MemoryType, PointerAttribute
 from hip_regress._calls.handles import NULL
-from hip_regress._hunt.move import Pick, Purpose, move, only_if
-from hip_regress._hunt.things import Origin, Ticket, Unit, View
+from hip_regress._hunt.move import Pick, Purpose, move
+from hip_regress._hunt.things import Origin, Process, Ticket, Unit, View
 from hip_regress._hunt.world import World
 
 PLAIN_UNITS = (Unit.PAGE, Unit.ODD, Unit.MEBIBYTE, Unit.HUGE_PAGE)
+
+
+def pick_place(world: World, pick: Pick) -> tuple[Process, int]:
+    process = pick.way("process", world.living)
+    return process, pick.way("device", process.devices)
 
 
 def pick_size(world: World, pick: Pick, *small: Unit) -> tuple[Unit, int]:
@@ -23,7 +28,7 @@ def own_buffers(world: World, origin: Origin) -> list[View]:
 
 def freeable(world: World, origin: Origin) -> list[View]:
     """Every importer must let go before the exporter frees."""
-    return [buffer for buffer in own_buffers(world, origin) if len(world.views(buffer.memory)) == 1]
+    return [buffer for buffer in own_buffers(world, origin) if len(world.holders(buffer.memory)) == 1]
 
 
 def void_tickets(world: World, view: View) -> None:
@@ -35,7 +40,7 @@ def void_tickets(world: World, view: View) -> None:
 @move(Purpose.MAKES, "cudaMalloc", weight=2)
 def malloc(world: World, pick: Pick) -> Iterator[None]:
     """hipMalloc gives memory on the current device."""
-    process, device = pick.way("process", world.living), pick.way("device", world.devices)
+    process, device = pick_place(world, pick)
     unit, count = pick_size(world, pick, *PLAIN_UNITS)
     yield
     world.switch(process, device)
@@ -57,16 +62,16 @@ def free(world: World, pick: Pick) -> Iterator[None]:
 @move(Purpose.USES, "cudaDeviceEnablePeerAccess", weight=0.5)
 def switch_peer_access(world: World, pick: Pick) -> Iterator[None]:
     """While a device has peer access, it can use all that hipMalloc has made on the other."""
-    only_if(world.limits.gpus > 1)
+    able = [process for process in world.living if len(process.devices) > 1]
     # Opening an IPC handle may enable peer access by itself.
-    process = pick.way("process", [process for process in world.living if "opened" not in process.at_hand])
-    device = pick.way("device", world.devices)
+    process = pick.way("process", [process for process in able if "opened" not in process.at_hand])
+    device = pick.way("device", process.devices)
     yield
     world.synchronize_device(process, device)
     if device in process.peers:
-        process.gpu.hipDeviceDisablePeerAccess(1 - device)
+        process.gpu.hipDeviceDisablePeerAccess(process.number(1 - device))
     else:
-        process.gpu.hipDeviceEnablePeerAccess(1 - device)
+        process.gpu.hipDeviceEnablePeerAccess(process.number(1 - device))
     process.peers ^= {device}
 
 
@@ -110,7 +115,7 @@ def ask_device(world: World, pick: Pick) -> Iterator[None]:
     yield
     _let_it_arrive(world, view)
     got = view.gpu.hipPointerGetAttributes(world.address(view, cell))
-    expect("the pointer's device", got, equals=view.memory.device)
+    expect("the pointer's device", got, equals=view.process.number(view.memory.device))
 
 
 @move(Purpose.LOOKS, "cuPointerGetAttribute", weight=1.5)
@@ -126,7 +131,7 @@ def ask_attribute(world: World, pick: Pick) -> Iterator[None]:
         PointerAttribute.HIP_POINTER_ATTRIBUTE_MAPPED: 1,
     }
     if memory.device in view.devices():
-        answers[PointerAttribute.HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL] = memory.device
+        answers[PointerAttribute.HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL] = view.process.number(memory.device)
     if memory.origin is Origin.MALLOC:
         answers[PointerAttribute.HIP_POINTER_ATTRIBUTE_RANGE_START_ADDR] = view.value
     if memory.origin is Origin.MALLOC and view.is_own:

@@ -1,6 +1,7 @@
 """Copies and kernels: what is written through one view must be read through every other."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from hip_regress._hunt.move import Pick, Purpose, move
 from hip_regress._hunt.things import CELL, Stream, Unit, View
@@ -11,6 +12,30 @@ _WORDS = CELL // 4
 
 def writable(world: World) -> list[View]:
     return [view for view in world.all(View) if view.devices(to_write=True)]
+
+
+def load_kernel(world: World, stream: Stream, name: str = "stamp") -> None:
+    """Once for each process and device, since it is slow."""
+    process = stream.process
+    if (name, stream.device) not in process.at_hand:
+        world.open_gate()
+        world.switch(process, stream.device)
+        process.at_hand[name, stream.device] = process.gpu.load_kernel(name)
+
+
+def launch_stamp(stream: Stream, address: Any, byte: int) -> None:
+    kernel = stream.process.at_hand["stamp", stream.device]
+    stream.gpu.launch(kernel, 1, _WORDS, address, 1, byte * 0x01010101, stream=stream.value)
+
+
+def _read_by_kernel(world: World, stream: Stream, address: Any, byte: int) -> None:
+    load_kernel(world, stream, "gather_stamps")
+    gpu, kernel = stream.gpu, stream.process.at_hand["gather_stamps", stream.device]
+    copied = gpu.hipMalloc(CELL)
+    gpu.write(copied, CELL, byte + 1)  # A kernel that does nothing must not pass.
+    gpu.launch(kernel, 1, _WORDS, address, 1, copied)
+    gpu.expect_bytes(copied, CELL, byte)
+    gpu.hipFree(copied)
 
 
 def _ready_for_null(world: World, view: View, device: int) -> Stream:
@@ -50,20 +75,29 @@ def fill(world: World, pick: Pick) -> Iterator[None]:
     memory.bytes |= dict.fromkeys(memory.cells if is_whole else [cell], world.byte)
 
 
+@move(Purpose.USES, "cudaMemset2DAsync", weight=0.7, is_prompt=True)
+def fill_rows(world: World, pick: Pick) -> Iterator[None]:
+    """hipMemset2DAsync writes each of its rows, in its stream's order, and does not wait."""
+    view = pick.thing("view", writable(world))
+    memory, stream = view.memory, pick.way("stream", world.streams(view.process, view.devices(to_write=True)))
+    first = pick.way("cell", memory.cells[::2])
+    yield
+    with world.queueing(stream, memory.uses):
+        pitch = world.span(memory.unit, 1) - CELL
+        view.gpu.hipMemset2DAsync(world.address(view, first), pitch, world.byte, CELL, 2, stream.value)
+    memory.bytes |= dict.fromkeys([first, first + 1], world.byte)
+
+
 @move(Purpose.USES, "cuLaunchKernel", weight=2, is_prompt=True)
 def stamp(world: World, pick: Pick) -> Iterator[None]:
     """A kernel writes in its stream's order, and its launch does not wait."""
     view = pick.thing("view", writable(world))
     stream = pick.way("stream", world.streams(view.process, view.devices(to_write=True)))
-    cell, process = pick.way("cell", view.memory.cells), view.process
+    cell = pick.way("cell", view.memory.cells)
     yield
-    if ("kernel", stream.device) not in process.at_hand:
-        world.open_gate()
-        world.switch(process, stream.device)
-        process.at_hand["kernel", stream.device] = view.gpu.load_kernel("stamp")
-    kernel, word = process.at_hand["kernel", stream.device], world.byte * 0x01010101
+    load_kernel(world, stream)
     with world.queueing(stream, view.memory.uses):
-        view.gpu.launch(kernel, 1, _WORDS, world.address(view, cell), 1, word, stream=stream.value)
+        launch_stamp(stream, world.address(view, cell), world.byte)
     view.memory.bytes[cell] = world.byte
 
 
@@ -96,6 +130,8 @@ def read(world: World, pick: Pick) -> Iterator[None]:
     for reader, where in [(view, device), *((source, source.devices()[0]) for source in others)]:
         stream = _ready_for_null(world, reader, where)
         for at in known if is_all else [cell]:
-            check = reader.gpu.expect_stamps if by_kernel and at == cell else reader.gpu.expect_bytes
-            check(world.address(reader, at), CELL, known[at])
+            if by_kernel and at == cell:
+                _read_by_kernel(world, stream, world.address(reader, at), known[at])
+            else:
+                reader.gpu.expect_bytes(world.address(reader, at), CELL, known[at])
         _seen_by_host(reader, stream)

@@ -21,7 +21,7 @@ def _used(world: World) -> list[Process]:
 def _come_to_rest(world: World, process: Process) -> None:
     streams = [
         *world.streams(process),
-        *(stream for at in world.devices for stream in process.at_hand.get(("gone", at), ())),
+        *(stream for at in process.devices for stream in process.at_hand.get(("gone", at), ())),
     ]
     for device in sorted({stream.device for stream in streams if not is_finished(stream.after)}):
         world.synchronize_device(process, device)
@@ -55,8 +55,8 @@ def end_process(world: World, pick: Pick) -> Iterator[None]:
 
 def _empty_caches(world: World, process: Process) -> None:
     _come_to_rest(world, process)
-    for device in world.devices:
-        named = [device] if device else []
+    for number, device in enumerate(process.devices):
+        named = [number] if number else []
         if "pools" in process.at_hand or "graphs" in process.at_hand:
             world.synchronize_device(process, device)
             pool = default_pool(process, device)

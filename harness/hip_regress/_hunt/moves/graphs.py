@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from hip_regress._calls.checks import expect
 from hip_regress._calls.constants import GraphMemoryAttribute, InstantiateFlag
 from hip_regress._hunt.move import Pick, Purpose, move, only_if
-from hip_regress._hunt.moves.buffers import PLAIN_UNITS, own_buffers, pick_size
+from hip_regress._hunt.moves.buffers import PLAIN_UNITS, own_buffers, pick_place, pick_size
 from hip_regress._hunt.moves.pools import current_pool
 from hip_regress._hunt.things import CELL, Executable, Graph, Origin, Stream, View
 from hip_regress._hunt.world import World
@@ -17,13 +17,14 @@ def build_graph(world: World, pick: Pick) -> Iterator[None]:
     process, frees = pick.way("process", world.living), pick.flag("frees")
     unit, count = pick_size(world, pick, *PLAIN_UNITS)
     yield
-    world.switch(process, 0)
-    gpu, memory = process.gpu, world.new_memory(Origin.GRAPH, process, 0, unit, count)
+    device = process.devices[0]
+    world.switch(process, device)
+    gpu, memory = process.gpu, world.new_memory(Origin.GRAPH, process, device, unit, count)
     graph = gpu.hipGraphCreate()
     node, pointer = gpu.hipGraphAddMemAllocNode(graph, [], size=world.size(memory))
     if frees:
         gpu.hipGraphAddMemFreeNode(graph, [node], pointer)
-    world.add(Graph(process, graph, 0, memory, pointer, frees))
+    world.add(Graph(process, graph, device, memory, pointer, frees))
 
 
 @move(Purpose.MAKES, "cudaMallocAsync", weight=1.5)
@@ -104,14 +105,14 @@ def destroy_executable(world: World, pick: Pick) -> Iterator[None]:
 @move(Purpose.USES, "cudaDeviceGraphMemTrim", weight=0.7)
 def trim_graph_memory(world: World, pick: Pick) -> Iterator[None]:
     """A trim frees the memory of graphs that is not in use, and only that."""
-    process, device = pick.way("process", world.living), pick.way("device", world.devices)
+    process, device = pick_place(world, pick)
     yield
     world.synchronize_device(process, device)
-    process.gpu.hipDeviceGraphMemTrim(device)
+    process.gpu.hipDeviceGraphMemTrim(process.number(device))
     near = (buffer for buffer in own_buffers(world, Origin.GRAPH) if buffer.process is process)
     total = sum(world.size(view.memory) for view in near if view.memory.device == device)
     got = process.gpu.hipDeviceGetGraphMemAttribute(
-        GraphMemoryAttribute.hipGraphMemAttrReservedMemCurrent, device
+        GraphMemoryAttribute.hipGraphMemAttrReservedMemCurrent, process.number(device)
     )
     expect(
         "graphs' reserved memory",

@@ -4,10 +4,30 @@ from collections.abc import Iterator
 
 from hip_regress._calls.checks import expect
 from hip_regress._hunt.move import Pick, Purpose, move
-from hip_regress._hunt.moves.buffers import own_buffers
+from hip_regress._hunt.moves.buffers import own_buffers, pick_place
 from hip_regress._hunt.moves.streams import SHAREABLE, new_event
-from hip_regress._hunt.things import Event, Memory, Origin, Signal, Ticket, View
+from hip_regress._hunt.things import Event, Memory, Origin, Process, Signal, Ticket, View
 from hip_regress._hunt.world import World
+
+
+def buffers_on_offer(world: World) -> dict[Ticket, Memory]:
+    return {
+        ticket: ticket.content
+        for ticket in world.all(Ticket)
+        if isinstance(ticket.content, Memory) and ticket.content.origin is Origin.MALLOC
+    }
+
+
+def devices_to_open(process: Process, memory: Memory) -> list[int]:
+    """Small buffers share a block, which one process may open on only one device."""
+    settled = process.at_hand.get("opened", {}).get((memory.owner, memory.device))
+    return (
+        sorted(process.devices, key=lambda device: device != memory.device) if settled is None else [settled]
+    )
+
+
+def note_opening(process: Process, memory: Memory, device: int) -> None:
+    process.at_hand.setdefault("opened", {})[memory.owner, memory.device] = device
 
 
 @move(Purpose.USES, "cudaIpcGetMemHandle", weight=2)
@@ -21,18 +41,16 @@ def export_buffer(world: World, pick: Pick) -> Iterator[None]:
 @move(Purpose.MAKES, "cudaIpcOpenMemHandle", weight=3)
 def open_buffer(world: World, pick: Pick) -> Iterator[None]:
     """Another process can open the handle, on any one device. Opening it again gives the same pointer."""
-    tickets = (ticket for ticket in world.all(Ticket) if isinstance(ticket.content, Memory))
-    ticket = pick.thing("ticket", [ticket for ticket in tickets if ticket.content.origin is Origin.MALLOC])  # type: ignore[union-attr]
-    memory = ticket.content
-    assert isinstance(memory, Memory)
-    process = pick.way("process", [process for process in world.living if process is not memory.owner])
+    offers = buffers_on_offer(world)
+    ticket = pick.thing("ticket", offers)
+    memory = offers[ticket]
+    process = pick.way(
+        "process", [process for process in world.living if process.can_open_from(memory.owner)]
+    )
     earlier = [view for view in world.views(memory) if view.process is process]
-    others = [device for device in world.devices if device != memory.device]
-    # Small buffers share a block, which one process may open on only one device.
-    settled = process.at_hand.get("opened", {}).get((memory.owner, memory.device))
-    device = pick.way("device", [memory.device, *others] if settled is None else [settled])
+    device = pick.way("device", devices_to_open(process, memory))
     yield
-    process.at_hand.setdefault("opened", {})[memory.owner, memory.device] = device
+    note_opening(process, memory, device)
     world.switch(process, device)
     pointer = process.gpu.hipIpcOpenMemHandle(ticket.value)
     if same := [view for view in earlier if view.handle is ticket]:
@@ -43,10 +61,7 @@ def open_buffer(world: World, pick: Pick) -> Iterator[None]:
 @move(Purpose.ENDS, "cudaIpcCloseMemHandle")
 def close_buffer(world: World, pick: Pick) -> Iterator[None]:
     """Each opening is closed once. That leaves the memory to its other holders, or else frees it."""
-    views = world.all(View)
-    view = pick.thing(
-        "view", [view for view in views if view.memory.origin is Origin.MALLOC and not view.is_own]
-    )
+    view = pick.thing("view", [view for view in world.all(View) if isinstance(view.handle, Ticket)])
     yield
     world.settle(view.memory.uses)
     world.switch(view.process, *view.access)
@@ -57,7 +72,7 @@ def close_buffer(world: World, pick: Pick) -> Iterator[None]:
 @move(Purpose.MAKES, "cudaIpcGetEventHandle")
 def export_event(world: World, pick: Pick) -> Iterator[None]:
     """An interprocess event without timing can be exported."""
-    process, device = pick.way("process", world.living), pick.way("device", world.devices)
+    process, device = pick_place(world, pick)
     yield
     event = new_event(world, process, device, SHAREABLE)
     world.add(Ticket(process.gpu.hipIpcGetEventHandle(event.value), event.signal))
@@ -71,7 +86,8 @@ def open_event(world: World, pick: Pick) -> Iterator[None]:
     )
     signal = ticket.content
     assert isinstance(signal, Signal)
-    process = pick.way("process", [process for process in world.living if process is not signal.owner])
+    others = (process for process in world.living if process.can_open_from(signal.owner))
+    process = pick.way("process", [process for process in others if signal.device in process.devices])
     yield
     world.switch(process, signal.device)
     world.add(Event(process, process.gpu.hipIpcOpenEventHandle(ticket.value), signal))

@@ -190,7 +190,7 @@ def allocate_from_an_import(world: World, pick: Pick) -> Iterator[None]:
         if directly:
             pool.gpu.hipMallocFromPoolAsync(CELL, pool.value)
         else:
-            pool.gpu.hipDeviceSetMemPool(pool.value, pool.pool.device)
+            pool.gpu.hipDeviceSetMemPool(pool.value, pool.number)
 
 
 @move(Purpose.ERRS, "cudaMemPoolSetAttribute")

@@ -6,7 +6,14 @@ from hip_regress._calls.checks import expect
 from hip_regress._calls.constants import Access, HandleType, PoolAttribute
 from hip_regress._calls.handles import NULL
 from hip_regress._hunt.move import Pick, Purpose, move, only_if
-from hip_regress._hunt.moves.buffers import PLAIN_UNITS, freeable, own_buffers, pick_size, void_tickets
+from hip_regress._hunt.moves.buffers import (
+    PLAIN_UNITS,
+    freeable,
+    own_buffers,
+    pick_place,
+    pick_size,
+    void_tickets,
+)
 from hip_regress._hunt.things import Descriptor, Memory, Origin, Pool, Process, Store, Ticket, View
 from hip_regress._hunt.world import World, merge
 from hip_regress._units import MiB
@@ -22,8 +29,10 @@ _POLICIES = (
 
 def default_pool(process: Process, device: int) -> Pool:
     """It is among the world's things only once the program has asked for its handle."""
-    fresh = Pool(process, None, Store(device, process, is_default=True), {device})
-    found: Pool = process.at_hand.setdefault(("default pool", device), fresh)
+    if ("default pool", device) not in process.at_hand:
+        store = Store(device, process, is_default=True)
+        process.at_hand["default pool", device] = Pool(process, None, store, {device})
+    found: Pool = process.at_hand["default pool", device]
     return found
 
 
@@ -55,21 +64,21 @@ def _least_bytes(memory: Memory) -> int:
 @move(Purpose.MAKES, "cudaMemPoolCreate", weight=1.5)
 def create_pool(world: World, pick: Pick) -> Iterator[None]:
     """A new pool is on the device that it names."""
-    process, device = pick.way("process", world.living), pick.way("device", world.devices)
+    process, device = pick_place(world, pick)
     is_shareable = pick.flag("shareable")
     yield
     named = {"handle_type": HandleType.hipMemHandleTypePosixFileDescriptor} if is_shareable else {}
-    value = process.gpu.hipMemPoolCreate(**named, **({"device": device} if device else {}))
+    value = process.gpu.hipMemPoolCreate(**named, **process.naming(device))
     world.add(Pool(process, value, Store(device, process, is_shareable), {device}))
 
 
 @move(Purpose.MAKES, "cudaDeviceGetDefaultMemPool")
 def find_default_pool(world: World, pick: Pick) -> Iterator[None]:
     """Each device has a default pool."""
-    pool = default_pool(pick.way("process", world.living), pick.way("device", world.devices))
+    pool = default_pool(*pick_place(world, pick))
     only_if(pool not in world.things)
     yield
-    pool.value = pool.gpu.hipDeviceGetDefaultMemPool(pool.pool.device)
+    pool.value = pool.gpu.hipDeviceGetDefaultMemPool(pool.number)
     world.add(pool)
 
 
@@ -78,7 +87,7 @@ def make_current(world: World, pick: Pick) -> Iterator[None]:
     """hipMallocAsync takes from the pool that was last made current on its stream's device."""
     pool = pick.thing("pool", own_pools(world))
     yield
-    pool.gpu.hipDeviceSetMemPool(pool.value, pool.pool.device)
+    pool.gpu.hipDeviceSetMemPool(pool.value, pool.number)
     pool.process.at_hand["current pool", pool.pool.device] = pool
 
 
@@ -90,7 +99,7 @@ def ask_current(world: World, pick: Pick) -> Iterator[None]:
         "pool", [pool for pool in pools if pool is current_pool(pool.process, pool.pool.device)]
     )
     yield
-    expect("the current pool", pool.gpu.hipDeviceGetMemPool(pool.pool.device), equals=pool.value)
+    expect("the current pool", pool.gpu.hipDeviceGetMemPool(pool.number), equals=pool.value)
 
 
 def _allocate(world: World, pick: Pick, named: Pool | None) -> Iterator[None]:
@@ -240,18 +249,19 @@ def trim(world: World, pick: Pick) -> Iterator[None]:
 @move(Purpose.USES, "cudaMemPoolSetAccess", weight=0.7)
 def share_with_peer(world: World, pick: Pick) -> Iterator[None]:
     """The other GPU's access to a pool covers all its blocks, old and new, and reads back as it was set."""
-    only_if(world.limits.gpus > 1)
-    pool = pick.thing("pool", [pool for pool in world.all(Pool) if pool.pool.owner.is_alive])
+    able = (pool for pool in world.all(Pool) if len(pool.process.devices) > 1)
+    pool = pick.thing("pool", [pool for pool in able if pool.pool.owner.is_alive])
     yield
     peer = 1 - pool.pool.device
-    for device in world.devices:
+    for device in pool.process.devices:
         world.synchronize_device(pool.process, device)
     pool.devices ^= {peer}
     access = (
         Access.hipMemAccessFlagsProtReadWrite if peer in pool.devices else Access.hipMemAccessFlagsProtNone
     )
-    pool.gpu.hipMemPoolSetAccess(pool.value, access, peer)
-    expect("pool's access", pool.gpu.hipMemPoolGetAccess(pool.value, peer), equals=access)
+    number = pool.process.number(peer)
+    pool.gpu.hipMemPoolSetAccess(pool.value, access, number)
+    expect("pool's access", pool.gpu.hipMemPoolGetAccess(pool.value, number), equals=access)
 
 
 @move(Purpose.ENDS, "cudaMemPoolDestroy", weight=0.7)
@@ -298,7 +308,8 @@ def import_pool(world: World, pick: Pick) -> Iterator[None]:
     )
     store, process = descriptor.content, descriptor.process
     assert isinstance(store, Store)
-    only_if(_is_on_offer(store) and all(pool.pool is not store for pool in world.all(Pool, process)))
+    only_if(_is_on_offer(store) and store.device in process.devices and process.can_open_from(store.owner))
+    only_if(all(pool.pool is not store for pool in world.all(Pool, process)))
     yield
     world.add(
         Pool(

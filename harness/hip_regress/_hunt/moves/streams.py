@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from hip_regress._calls.checks import fails_with, rounds
 from hip_regress._calls.constants import Code, EventFlag, StreamFlag
 from hip_regress._hunt.move import Pick, Purpose, move, only_if
+from hip_regress._hunt.moves.buffers import pick_place
 from hip_regress._hunt.things import Event, Process, Signal, Stream, Ticket
 from hip_regress._hunt.world import Gate, World, finish, is_finished
 
@@ -31,7 +32,7 @@ def retire(world: World, signal: Signal) -> None:
 @move(Purpose.MAKES, "cudaStreamCreateWithFlags", weight=1.5)
 def create_stream(world: World, pick: Pick) -> Iterator[None]:
     """A new stream is on the current device. Unless it is non-blocking, it syncs with the null one."""
-    process, device = pick.way("process", world.living), pick.way("device", world.devices)
+    process, device = pick_place(world, pick)
     is_apart = pick.flag("non-blocking")
     yield
     world.switch(process, device)
@@ -99,7 +100,7 @@ def _is_idle(stream: Stream) -> bool:
 @move(Purpose.MAKES, "cudaEventCreateWithFlags")
 def create_event(world: World, pick: Pick) -> Iterator[None]:
     """A new event is on the current device."""
-    process, device = pick.way("process", world.living), pick.way("device", world.devices)
+    process, device = pick_place(world, pick)
     flags = pick.way("flags", [0, EventFlag.hipEventDisableTiming])
     yield
     new_event(world, process, device, flags)

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from hip_regress._calls.checks import expect
 from hip_regress._calls.constants import Access, HandleType
 from hip_regress._hunt.move import Pick, Purpose, move, only_if
-from hip_regress._hunt.moves.buffers import pick_size
+from hip_regress._hunt.moves.buffers import pick_place, pick_size
 from hip_regress._hunt.things import CELL, Descriptor, Handle, Memory, Origin, Reservation, Unit, View
 from hip_regress._hunt.world import World, finish
 from hip_regress._units import MiB
@@ -30,6 +30,16 @@ def free_slots(world: World, reservation: Reservation, count: int) -> list[int]:
     return [start for start in starts if taken.isdisjoint(range(start, start + count))]
 
 
+def importable(world: World, as_dma_buf: bool = False) -> dict[Descriptor, Memory]:
+    """The descriptors of memory on a GPU that their process sees."""
+    return {
+        descriptor: memory
+        for descriptor in world.all(Descriptor)
+        if isinstance(memory := descriptor.content, Memory) and descriptor.is_dma_buf == as_dma_buf
+        if memory.device in descriptor.process.devices and not memory.is_orphan
+    }
+
+
 def _next_to(world: World, view: View) -> list[View]:
     return [
         mapping
@@ -38,15 +48,16 @@ def _next_to(world: World, view: View) -> list[View]:
     ]
 
 
-@move(Purpose.MAKES, "cuMemAddressReserve", weight=1.5)
+@move(Purpose.MAKES, "cuMemAddressReserve", weight=1.5, is_prompt=True)
 def reserve(world: World, pick: Pick) -> Iterator[None]:
-    """A reservation has the alignment that was asked for."""
+    """A reservation has the alignment that was asked for. The call waits for no stream."""
     process, unit = pick.way("process", world.living), pick.way("unit", [*_UNITS, Unit.LARGE])
     slots, alignment = pick.way("slots", [8, 1, 3]), pick.way("alignment", [0, 0, 0, 64 * MiB])
     yield
     world.need_vmm(process)
     size = world.span(unit, slots)
-    address = process.gpu.hipMemAddressReserve(*([size, alignment] if alignment else [size]))
+    with world.promptly(process):
+        address = process.gpu.hipMemAddressReserve(*([size, alignment] if alignment else [size]))
     if alignment:
         expect("offset from alignment", address % alignment, equals=0)
     world.add(Reservation(process, address, unit, slots))
@@ -64,22 +75,22 @@ def free_addresses(world: World, pick: Pick) -> Iterator[None]:
     world.drop(empty)
 
 
-@move(Purpose.MAKES, "cuMemCreate", weight=2.5)
+@move(Purpose.MAKES, "cuMemCreate", weight=2.5, is_prompt=True)
 def create(world: World, pick: Pick) -> Iterator[None]:
-    """hipMemCreate makes memory on the device that it names, whichever is current."""
-    process, device = pick.way("process", world.living), pick.way("device", world.devices)
+    """hipMemCreate makes memory on the device that it names, whichever is current. It waits for nothing."""
+    process, device = pick_place(world, pick)
     unit, count = pick_size(world, pick, *_UNITS)
     is_shareable = pick.way("shareable", [False, True, True])
-    current = pick.way("current", [device, *world.devices])
+    current = pick.way("current", [device, *process.devices])
     yield
     world.need_vmm(process)
     world.switch(process, current)
     memory = world.new_memory(Origin.VMM, process, device, unit, count)
     memory.is_shareable = is_shareable
-    named = ({"handle_type": _BY_DESCRIPTOR} if is_shareable else {}) | ({"device": device} if device else {})
-    world.add(
-        Handle(process, process.gpu.hipMemCreate(world.size(memory), **named), memory, is_original=True)
-    )
+    named = ({"handle_type": _BY_DESCRIPTOR} if is_shareable else {}) | process.naming(device)
+    with world.promptly(process):
+        value = process.gpu.hipMemCreate(world.size(memory), **named)
+    world.add(Handle(process, value, memory, is_original=True))
 
 
 @move(Purpose.ENDS, "cuMemRelease")
@@ -119,7 +130,9 @@ def map_apart(world: World, pick: Pick) -> Iterator[None]:
     memory = handle.memory
     address = handle.gpu.map_handle(handle.value, world.size(memory))
     reservation = world.add(Reservation(handle.process, address, memory.unit, memory.count))
-    world.add(View(handle.process, address, memory, {0: True}, reservation, 0, handle))
+    world.add(
+        View(handle.process, address, memory, {handle.process.devices[0]: True}, reservation, 0, handle)
+    )
 
 
 @move(Purpose.USES, "cuMemSetAccess", weight=4)
@@ -127,7 +140,8 @@ def set_access(world: World, pick: Pick) -> Iterator[None]:
     """Access can be set for any device on whole mappings, one or several in a row. Others keep theirs."""
     view = pick.thing("view", mappings(world))
     views = [view, *(_next_to(world, view) if pick.flag("with the next") else ())]
-    devices = pick.way("devices", [[0], [1], [0, 1]] if world.limits.gpus > 1 else [[0]])
+    process, seen = view.process, view.process.devices
+    devices = pick.way("devices", [seen[:1], seen[1:], seen] if len(seen) > 1 else [seen])
     access = pick.way("access", [_READ_WRITE] * 5 + [_READ, _NO_ACCESS])
     yield
     for mapping in views:
@@ -135,9 +149,9 @@ def set_access(world: World, pick: Pick) -> Iterator[None]:
     size = world.span(view.memory.unit, sum(view.memory.count for view in views))
     named = {} if access is _READ_WRITE else {"flags": access}
     if len(devices) > 1:
-        view.gpu.hipMemSetAccessForDevices(view.value, size, devices, **named)
+        view.gpu.hipMemSetAccessForDevices(view.value, size, [*map(process.number, devices)], **named)
     else:
-        view.gpu.hipMemSetAccess(view.value, size, **named, **({"device": 1} if devices[0] else {}))
+        view.gpu.hipMemSetAccess(view.value, size, **named, **process.naming(devices[0]))
     for mapping in views:
         mapping.access |= dict.fromkeys(devices, access is _READ_WRITE)
         if access is _NO_ACCESS:
@@ -149,11 +163,11 @@ def set_access(world: World, pick: Pick) -> Iterator[None]:
 @move(Purpose.LOOKS, "cuMemGetAccess")
 def ask_access(world: World, pick: Pick) -> Iterator[None]:
     """hipMemGetAccess gives what was last set for that device. A new mapping has no access."""
-    view, device = pick.thing("view", mappings(world)), pick.way("device", world.devices)
-    unit = pick.way("unit", range(view.memory.count))
+    view = pick.thing("view", mappings(world))
+    device, unit = pick.way("device", view.process.devices), pick.way("unit", range(view.memory.count))
     yield
     access = {None: _NO_ACCESS, False: _READ, True: _READ_WRITE}[view.access.get(device)]
-    got = view.gpu.hipMemGetAccess(world.address(view, 2 * unit), device)
+    got = view.gpu.hipMemGetAccess(world.address(view, 2 * unit), view.process.number(device))
     expect("access", got, equals=access)
 
 
@@ -213,7 +227,7 @@ def ask_properties(world: World, pick: Pick) -> Iterator[None]:
     yield
     handle_type, device = handle.gpu.hipMemGetAllocationPropertiesFromHandle(handle.value)
     if asked == "device":
-        expect(asked, device, equals=handle.memory.device)
+        expect(asked, device, equals=handle.process.number(handle.memory.device))
     else:
         expect(asked, handle_type, equals=_BY_DESCRIPTOR if handle.memory.is_shareable else _NO_SHARING)
 
@@ -234,14 +248,11 @@ def export_allocation(world: World, pick: Pick) -> Iterator[None]:
 @move(Purpose.MAKES, "cuMemImportFromShareableHandle", weight=3)
 def import_allocation(world: World, pick: Pick) -> Iterator[None]:
     """Any process that has the descriptor can import it, as often as it likes, and keeps the descriptor."""
-    descriptors = world.all(Descriptor)
-    descriptor = pick.thing(
-        "descriptor", [descriptor for descriptor in descriptors if isinstance(descriptor.content, Memory)]
-    )
-    assert isinstance(descriptor.content, Memory)
+    offers = importable(world)
+    descriptor = pick.thing("descriptor", offers)
     yield
     value = descriptor.gpu.hipMemImportFromShareableHandle(descriptor.value)
-    world.add(Handle(descriptor.process, value, descriptor.content))
+    world.add(Handle(descriptor.process, value, offers[descriptor]))
 
 
 @move(Purpose.MAKES, "cuMemExportToShareableHandle", weight=3)
@@ -251,11 +262,8 @@ def send(world: World, pick: Pick) -> Iterator[None]:
     process = pick.way("process", [process for process in world.living if process is not descriptor.process])
     only_if(all(other.content is not descriptor.content for other in world.all(Descriptor, process)))
     yield
-    world.add(
-        Descriptor(
-            process, descriptor.gpu.send_descriptor(descriptor.value, to=process.gpu), descriptor.content
-        )
-    )
+    value = descriptor.gpu.send_descriptor(descriptor.value, to=process.gpu)
+    world.add(Descriptor(process, value, descriptor.content, descriptor.is_dma_buf))
 
 
 @move(Purpose.ENDS, "cuMemExportToShareableHandle")
