@@ -27,6 +27,7 @@ class Fact(Enum):
     ADDRESSES_KEPT = "while the addresses of released memory are still reserved"
     STILL_MAPPED = "while memory is still mapped"
     GRAPH_MEMORY_LIVE = "while another graph's memory is in use"
+    PID_OF_AN_EXPORTER = "while an exporter in its network namespace has the same PID"
     # Of the call
     FAILS = "in vain"
     CAPTURED = "on a stream that is being captured"
@@ -48,6 +49,7 @@ class Fact(Enum):
     PEER = "for another GPU than the one whose memory that is"
     SECOND_GPU = "about a GPU other than the first"
     UNSEEN_GPU = "about a GPU that the process does not see"
+    NUMBER_UNKNOWN = "on memory whose maker gives its GPU a number that this process does not have"
     SAME_PID = "on what another process with the same PID has made"
     OTHER_NETWORK = "on what was made in another network namespace"
     OTHER_STREAM = "on memory that another stream has used"

@@ -290,6 +290,27 @@ def _with_own_namespace(moment: Moment, kind: str) -> int:
     return sum(kind in process.own_namespaces for process in sides)
 
 
+def _has_an_exporters_pid(moment: Moment) -> bool:
+    alike = [
+        process for process in moment.state.processes.values() if list(process.own_namespaces) == ["pid"]
+    ]
+    return moment.process in alike and any(
+        not process.called.isdisjoint(["hipIpcGetMemHandle", "hipIpcGetEventHandle"])
+        for process in alike
+        if process is not moment.process
+    )
+
+
+def _lacks_the_makers_number(moment: Moment) -> bool:
+    maker, gpu, own = (
+        moment.state.processes.get(moment.object.process),
+        moment.object.gpu,
+        moment.process.gpus,
+    )
+    number = next((number for number, known in maker.gpus.items() if known == gpu), gpu) if maker else gpu
+    return bool(own) and isinstance(number, int) and number not in own
+
+
 _FACTS: dict[Fact, Callable[[Moment], Any]] = {
     Fact.THREADS: _has_threads,
     Fact.FORKED: lambda now: now.seen(now.process.is_forked),
@@ -331,6 +352,8 @@ _FACTS: dict[Fact, Callable[[Moment], Any]] = {
     Fact.PEER: lambda now: now.process.gpu(now.argument("device")) != now.object.gpu,
     Fact.SECOND_GPU: lambda now: now.gpu != now.process.gpu(0),
     Fact.UNSEEN_GPU: lambda now: bool(now.process.gpus) and now.gpu not in now.process.gpus.values(),
+    Fact.NUMBER_UNKNOWN: _lacks_the_makers_number,
+    Fact.PID_OF_AN_EXPORTER: _has_an_exporters_pid,
     Fact.SAME_PID: lambda now: _with_own_namespace(now, "pid") == 2,
     Fact.OTHER_NETWORK: lambda now: _with_own_namespace(now, "net"),
     Fact.OTHER_STREAM: lambda now: now.seen(
