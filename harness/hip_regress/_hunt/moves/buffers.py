@@ -6,7 +6,7 @@ from hip_regress._calls.checks import expect
 from hip_regress._calls.constants import MemoryType, PointerAttribute
 from hip_regress._calls.handles import NULL
 from hip_regress._hunt.move import Pick, Purpose, move
-from hip_regress._hunt.things import Origin, Process, Ticket, Unit, View
+from hip_regress._hunt.things import CELL, Origin, Process, Ticket, Unit, View
 from hip_regress._hunt.world import World
 
 PLAIN_UNITS = (Unit.PAGE, Unit.ODD, Unit.MEBIBYTE, Unit.HUGE_PAGE)
@@ -57,6 +57,21 @@ def free(world: World, pick: Pick) -> Iterator[None]:
     void_tickets(world, view)
     with world.giving_up(view):
         view.gpu.hipFree(view.value)
+
+
+@move(Purpose.USES, "cudaMallocPitch", weight=0.3)
+def use_pitched_rows(world: World, pick: Pick) -> Iterator[None]:
+    """hipMallocPitch gives rows that are at least as wide as was asked, and lie a pitch apart."""
+    process, device = pick_place(world, pick)
+    width, height = pick.way("width", [CELL, CELL + 1, Unit.ODD.value]), pick.way("height", [2, 33])
+    yield
+    gpu = process.gpu
+    world.switch(process, device)
+    pointer, pitch = gpu.hipMallocPitch(width, height)
+    expect("the pitch", pitch, at_least=width)
+    gpu.hipMemset2DAsync(pointer, pitch, world.byte, width, height)
+    gpu.expect_bytes(pointer + (height - 1) * pitch, width, world.byte)
+    gpu.hipFree(pointer)
 
 
 @move(Purpose.USES, "cudaDeviceEnablePeerAccess", weight=0.5)

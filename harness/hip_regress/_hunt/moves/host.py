@@ -3,14 +3,22 @@
 from collections.abc import Iterator
 from typing import Any
 
-from hip_regress._calls.checks import expect, fails_with
-from hip_regress._calls.constants import Code, HostMallocFlag, HostRegisterFlag, MemoryType, PointerAttribute
+from hip_regress._calls.checks import expect, fails_with, require
+from hip_regress._calls.constants import (
+    Code,
+    HostMallocFlag,
+    HostRegisterFlag,
+    LocationType,
+    MemoryType,
+    PointerAttribute,
+)
 from hip_regress._hunt.move import Pick, Purpose, move
 from hip_regress._hunt.moves.buffers import PLAIN_UNITS, pick_place
 from hip_regress._hunt.moves.contents import launch_stamp, load_kernel
 from hip_regress._hunt.things import CELL, HostBuffer, Memory, Origin, Unit, View
 from hip_regress._hunt.world import World
 
+_FIRST_WITH_HOST_LOCATION = 70200000
 _MARGIN = Unit.PAGE.value  # round a registered range, so that nothing else lies in its pages
 # Both functions give these flags the same values.
 _PORTABLE, _MAPPED = HostMallocFlag.hipHostMallocPortable, HostMallocFlag.hipHostMallocMapped
@@ -184,3 +192,27 @@ def ask_flags(world: World, pick: Pick) -> Iterator[None]:
     yield
     world.switch(buffer.process, buffer.memory.device)
     expect("the flags", buffer.gpu.hipHostGetFlags(buffer.value) & int(buffer.flags), equals=buffer.flags)
+
+
+@move(Purpose.USES, "hipMemCreate", weight=0.4)
+def map_host_allocation(world: World, pick: Pick) -> Iterator[None]:
+    """An allocation whose location is the host can be mapped, for both the CPU and a GPU to use."""
+    process, device = pick_place(world, pick)
+    yield
+    gpu, size, on_host = process.gpu, Unit.HUGE_PAGE.value, LocationType.hipMemLocationTypeHost
+    world.need_vmm(process)
+    if world.limits.is_rocm:
+        require(
+            gpu.hipRuntimeGetVersion() >= _FIRST_WITH_HOST_LOCATION, "a location on the host needs HIP 7.2"
+        )
+    world.switch(process, device)
+    handle, address = gpu.hipMemCreate(size, location=on_host), gpu.hipMemAddressReserve(size)
+    gpu.hipMemMap(address, size, handle)
+    gpu.hipMemSetAccess(address, size, **process.naming(device))
+    gpu.hipMemSetAccess(address, size, location=on_host)
+    gpu.hipMemsetAsync(address, world.byte, CELL)
+    world.synchronize(world.null_stream(process, device))
+    gpu.host_expect(address, CELL, world.byte)
+    gpu.hipMemUnmap(address, size)
+    gpu.hipMemRelease(handle)
+    gpu.hipMemAddressFree(address, size)

@@ -188,7 +188,7 @@ def unmap(world: World, pick: Pick) -> Iterator[None]:
         )
 
 
-@move(Purpose.USES, "cuMemMap")
+@move(Purpose.USES, "cuMemMap", weight=3)  # It is seldom possible.
 def write_across(world: World, pick: Pick) -> Iterator[None]:
     """Mappings that lie side by side are one range to a copy."""
     view = pick.thing("view", [mapping for mapping in mappings(world) if _next_to(world, mapping)])
