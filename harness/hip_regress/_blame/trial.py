@@ -1,6 +1,6 @@
 """Runs a program in fresh processes: quickly, to explore and shrink, or with a case's full care."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,6 +10,7 @@ from hip_regress._calls.symptoms import Crash, Failure, Hang, Symptom
 from hip_regress._devices.base import Needs
 from hip_regress._errors import HarnessError, UnsupportedError
 from hip_regress._program.interpreter import Interpreter
+from hip_regress._program.stretches import StretchInterpreter
 from hip_regress._program.vocabulary import calls_behind
 from hip_regress._session.confirm import Plan
 from hip_regress._session.session import Session
@@ -17,6 +18,8 @@ from hip_regress._session.stack import gpu_trouble
 from hip_regress._session.testbed import Testbed
 from hip_regress._session.variant import Body, fixture, observe_body
 from hip_regress._verdicts.observation import Observation
+
+_SHORT = 60  # steps
 
 
 @dataclass(frozen=True)
@@ -28,21 +31,35 @@ class Trial:
     symptom: Symptom | None = None
     lack: str | None = None  # what the runtime does not have
     trouble: str | None = None  # of ours or the virtual GPU's, which leaves no verdict
+    requests: tuple[tuple[Step, int], ...] = ()  # of the driver, in a long program
 
     @property
     def has_passed(self) -> bool:
         return not (self.symptom or self.lack or self.trouble)
 
 
-class _Counter(Interpreter):
+class _Counter(StretchInterpreter):
     calls = 0
     serial: int | None = None
+    is_long = False
 
-    def begin(self, step: Step) -> Any:
+    def run(self, steps: Iterable[Step]) -> None:
+        """A short program is run as its case would be, so that it has the same timing."""
+        (StretchInterpreter if self.is_long else Interpreter).run(self, steps)
+
+    def note_begun(self, steps: Sequence[Step]) -> None:
+        for step in steps:
+            self._count(step)
+            self.note_begun(step.body or ())
+
+    def _count(self, step: Step) -> None:
         if step.location:
             self.serial = int(step.location)
         if step.process and step.body is None:
             self.calls += len(calls_behind(step.operation))
+
+    def begin(self, step: Step) -> Any:
+        self._count(step)
         given = super().begin(step)
         return self._auditing(given, self.serial) if step.operation.endswith(".returns") else given
 
@@ -65,6 +82,7 @@ def _needs(program: Program, gpus: int) -> Needs:
 def try_out(testbed: Testbed, program: Program, gpus: int) -> Trial:
     """It gathers no evidence and measures only once, so its failure is no more than a suspicion."""
     counter = _Counter({})
+    counter.is_long = len(program.steps) > _SHORT or program.length > _SHORT
     # A case is run twice to tell a call that waits from a slow one. Here a guess of its time must do.
     blocks = sum(step.body is not None for step in program)
     guess = testbed.device.call_deadline * testbed.timeout_scale / 100
@@ -79,7 +97,7 @@ def try_out(testbed: Testbed, program: Program, gpus: int) -> Trial:
         trial = Trial(trouble=str(error))
     if trial.trouble or isinstance(trial.symptom, Crash | Hang):
         _stop_if(next(filter(None, (gpu_trouble(testbed, card) for card in cards)), None))
-    return replace(trial, calls=counter.calls, serial=counter.serial)
+    return replace(trial, calls=counter.calls, serial=counter.serial, requests=tuple(counter.requests))
 
 
 def _run(session: Session, counter: _Counter, program: Program) -> Trial:

@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, is_dataclass, replace
 from enum import Enum
+from functools import cached_property
 from typing import Any
 
 
@@ -31,7 +32,7 @@ class Operator(Enum):
     GT = ">"
     GE = ">="
 
-    @property
+    @cached_property
     def function(self) -> Callable[[Any, Any], Any]:
         found: Callable[[Any, Any], Any] = getattr(operator, self.name.lower())
         return found
@@ -42,9 +43,11 @@ class Operator(Enum):
 
 
 def _applying(sign: str, reflected: bool = False) -> Callable[["Arithmetic", Any], Any]:
+    applied = Operator(sign)
+
     def apply(self: "Arithmetic", other: Any) -> Any:
         left, right = (other, self) if reflected else (self, other)
-        return self._combine(left, Operator(sign), right)
+        return self._combine(left, applied, right)
 
     return apply
 
@@ -72,9 +75,11 @@ class Arithmetic:
 
     def _combine(self, left: Any, sign: Operator, right: Any) -> Any:
         for one, other in ((left, right), (right, left)):
-            if isinstance(one, int) and (sign, one) in ((Operator.ADD, 0), (Operator.MUL, 1)):
+            if not isinstance(one, int):
+                continue
+            if (sign, one) in ((Operator.ADD, 0), (Operator.MUL, 1)):
                 return other
-            if isinstance(one, int) and (sign, one) == (Operator.MUL, 0):
+            if (sign, one) == (Operator.MUL, 0):
                 return 0
         return Expression(left, sign, right)
 
@@ -142,13 +147,16 @@ class Step:
 
     @property
     def inputs(self) -> tuple[Any, ...]:
-        return (*self.arguments, *(value for _, value in self.keywords))
+        return (*self.arguments, *[value for _, value in self.keywords]) if self.keywords else self.arguments
 
     @property
     def needs(self) -> set[Result | Process]:
         """What earlier steps must have made for this one. The steps inside it have their own needs."""
-        found = {part for part in _parts_of(self.inputs) if isinstance(part, Result | Process)}
-        return found | {Process(self.process)} if self.process and self.operation != "spawn" else found
+        found: set[Result | Process] = set()
+        _gather(self.inputs, found)
+        if self.process and self.operation != "spawn":
+            found.add(Process(self.process))
+        return found
 
     @property
     def makes(self) -> set[Result | Process]:
@@ -182,7 +190,11 @@ def walk(steps: Iterable[Step]) -> Iterator[Step]:
     """Each step, followed by those of its functions and its body."""
     for step in steps:
         yield step
-        yield from walk(_inside(step))
+        for given in step.inputs:
+            if isinstance(given, Function):
+                yield from walk(given.steps)
+        if step.body:
+            yield from walk(step.body)
 
 
 def renumbered(
@@ -208,16 +220,13 @@ def substituted(part: Any, kind: Any, change: Callable[[Any], Any]) -> Any:
     return part
 
 
-def _parts_of(value: Any) -> Iterator[Any]:
-    if isinstance(value, tuple):
-        for element in value:
-            yield from _parts_of(element)
-    elif is_dataclass(value) and not isinstance(value, Result | Process | Function):
-        yield from _parts_of(tuple(vars(value).values()))
-    else:
-        yield value
-
-
-def _inside(step: Step) -> list[Step]:
-    functions = (given for given in step.inputs if isinstance(given, Function))
-    return [*(inner for function in functions for inner in function.steps), *(step.body or ())]
+def _gather(values: Iterable[Any], found: set[Result | Process]) -> None:
+    for value in values:
+        if isinstance(value, (int, str, Function)):
+            continue
+        if isinstance(value, (Result, Process)):
+            found.add(value)
+        elif isinstance(value, tuple):
+            _gather(value, found)
+        elif is_dataclass(value):
+            _gather(vars(value).values(), found)

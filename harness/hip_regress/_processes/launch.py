@@ -11,7 +11,7 @@ import resource
 import signal
 import socket
 import sys
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
 from time import monotonic, sleep
 from typing import IO, NamedTuple
@@ -37,6 +37,7 @@ _MOST_KEPT = 10
 class Launch(NamedTuple):
     child: Child
     channel: Channel
+    learn: Callable[[Sequence[str]], None]  # is to be told the runtime's libraries that the worker loaded
 
 
 class Templates:
@@ -68,6 +69,8 @@ class Templates:
 class _Template:
     def __init__(self, name: str, environment: Mapping[str, str], cuda: bool, loads_early: bool) -> None:
         self.workers: set[int] = set()  # that it has yet to reap
+        self._libraries: Sequence[str] = ()
+        self._loads_early = loads_early
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self.client = forking.Client(ours)
         with theirs:
@@ -89,16 +92,20 @@ class _Template:
             child = Child(self.child.name, _Forked(self, pid, our_input, our_output, patience), log)
             undo.pop_all()
         child.output.add(str(self.child.output).encode())  # A new process would have printed that too.
-        return Launch(child, Channel(ours))
+        return Launch(child, Channel(ours), self._learn)
 
     def close(self) -> None:
         self.client.close()
         self.child.kill_group()
         self.child.close(patience=10)
 
+    def _learn(self, libraries: Sequence[str]) -> None:
+        """HIP loads its compiler only as it starts, which takes a fifth of a short case."""
+        self._libraries = libraries if self._loads_early else ()
+
     def _fork(self, variables: forking.Variables, descriptors: list[int], patience: float) -> int:
         try:
-            pid = self.client.fork(variables, descriptors, patience)
+            pid = self.client.fork(variables, self._libraries, descriptors, patience)
         except (EOFError, TimeoutError) as error:
             self.child.kill_group()
             raise HarnessError(self._why_not(error, patience)) from error

@@ -69,7 +69,7 @@ class Worker(Gpu):
         self._unanswered: Exception | None = None  # what ended the wait for a reply that is still due
         self._reply: tuple[bool, Any] | None = None
         allowance = self._supervisor.deadline * _START_ALLOWANCE
-        self._child, self._channel = self._supervisor.start_worker(name, environment, allowance)
+        self._child, self._channel, self._learn = self._supervisor.start_worker(name, environment, allowance)
         self._channel.limit_waits(allowance, _QUICK_REPLY_SECONDS)
         self._supervisor.watch(self._channel.fileno(), self._read)
         # Not awaited yet, so that a case's workers start side by side.
@@ -210,6 +210,17 @@ class Worker(Gpu):
         self._supervisor.note(self.name, "goes on, as its child has ended")
         return cast(Result, result)
 
+    def _apply(self, function: Callable[..., Any], arguments: tuple[Any, ...], patience: float) -> Any:
+        """Runs one of our own functions, which the worker imports."""
+        result = self._request(("apply", (function, arguments)), "steps", patience)
+        if self._child.log and (last := self._child.log.thread(0).last_function()):
+            self._owner.last_step = last
+        return result
+
+    @property
+    def _place(self) -> int:
+        return self._child.log.thread(0).place if self._child.log else 0
+
     def _run(
         self, request: str, verb: str, function: Callable[..., Any], arguments: Any, named: Mapping[str, Any]
     ) -> Any:
@@ -269,6 +280,7 @@ class Worker(Gpu):
         """Waits for the start-up. Returns the runtime libraries that loaded."""
         self._met = True
         libraries: list[str] = self._await_reply(self._supervisor.deadline * _START_ALLOWANCE)
+        self._learn(libraries)
         return libraries
 
     def _ready(self) -> None:

@@ -25,6 +25,7 @@ from hip_regress._program.vocabulary import ENDINGS, RACES, is_block, is_operati
 from hip_regress._wire import namespaces
 
 MAX_STEPS = 5000
+_PLAIN = frozenset([int, str, Result, Expression])  # most arguments, which need no closer look
 
 
 class InvalidProgramError(Exception):
@@ -54,7 +55,8 @@ class StandIn:
             return self._process
         if not is_operation(self._prefix + name):
             self._builder.refuse(f"it uses .{name}, which only Python can do")
-        return partial(self._builder.take, self._process, self._prefix + name)
+        vars(self)[name] = method = partial(self._builder.take, self._process, self._prefix + name)
+        return method
 
 
 class Builder(Stage):
@@ -63,6 +65,7 @@ class Builder(Stage):
     def __init__(self, first_number: int = 0) -> None:
         self.vram: Any = StandIn(self, fixture="vram")
         self.resources: Any = StandIn(self, fixture="resources")
+        self.location = ""  # of the steps that are added next
         self._levels = [_Level(is_scope=True)]
         self._numbers = count(first_number)
         self._first_number = first_number
@@ -111,8 +114,8 @@ class Builder(Stage):
         outputs = outputs_of(operation, step.arguments, dict(step.keywords))
         if is_block(operation):
             return self._block(step)
-        results = tuple(Result(next(self._numbers), output.type) for output in outputs)
-        self._add(replace(step, results=results))
+        results = tuple([Result(next(self._numbers), output.type) for output in outputs])
+        self._add(replace(step, results=results) if results else step)
         if process and operation in ENDINGS:
             self._living[process] = False
         given = tuple(map(self._hand_out, results))
@@ -192,15 +195,14 @@ class Builder(Stage):
         self._steps += 1
         if self._steps > MAX_STEPS:
             self.refuse(f"it takes more than {MAX_STEPS} steps; write its loop with rounds()")
+        levels = self._levels
         for need in step.needs:
             if isinstance(need, Process):
                 if not self._living.get(need.name, True):
                     self.refuse(f"it uses {need.name} after that has ended")
-            elif need.number >= self._first_number and all(
-                need not in level.results for level in self._levels
-            ):
+            elif need.number >= self._first_number and not any(need in level.results for level in levels):
                 self.refuse("it keeps a value beyond the round, function or fails_with() block that made it")
-        owner = next((level.owner for level in self._levels if level.owner), None)
+        owner = len(levels) > 1 and next((level.owner for level in levels if level.owner), None)
         if owner and (step.process not in (owner, None) or step.fixture or _is_the_cases_own(step)):
             self.refuse("one of its threads uses a fixture in place of its `gpu` argument")
 
@@ -212,12 +214,14 @@ class Builder(Stage):
         keywords: Mapping[str, Any] | None = None,
     ) -> Step:
         def frozen(value: Any) -> Any:
+            if type(value) in _PLAIN:
+                return value
             if process and callable(value):
                 return self._function(process, operation, value)
             return self._frozen(value)
 
-        named = tuple((name, frozen(value)) for name, value in (keywords or {}).items())
-        return Step(process, operation, tuple(map(frozen, arguments)), named)
+        named = tuple([(name, frozen(value)) for name, value in keywords.items()]) if keywords else ()
+        return Step(process, operation, tuple(map(frozen, arguments)), named, location=self.location)
 
     def _frozen(self, value: Any) -> Any:
         if isinstance(value, int):

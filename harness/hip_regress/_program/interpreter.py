@@ -1,8 +1,9 @@
 """Runs a program on real workers, through the same fixtures and checks as a case."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 from hip_regress._calls import checks
@@ -68,7 +69,7 @@ class Interpreter:
 
     def _value(self, argument: Any, step: Step) -> Any:
         # The first two are all that most steps of a race need, and speed decides races.
-        if isinstance(argument, int):
+        if isinstance(argument, (int, str)):
             return argument
         if isinstance(argument, Result):
             return self.values[argument.number]
@@ -83,6 +84,26 @@ class Interpreter:
         if isinstance(argument, Function):
             return _callable(argument, str(step.process), dict(self.values))
         return substituted(argument, _REFERENCES, lambda value: self._value(value, step))
+
+
+_stretch_taker = Interpreter({})  # in a worker, where it keeps the values from one stretch to the next
+
+
+def take_stretch(
+    gpu: Any, process: str, steps: Sequence[Step], news: dict[int, Any]
+) -> tuple[dict[int, Any], list[tuple[int, int]]]:
+    """Runs in the worker. Gives the new values, and the driver's requests by the place of their step."""
+    values = _stretch_taker.values
+    values.update(news)
+    _stretch_taker.workers[process], known, requests = gpu, len(values), []
+    gpu._host("take_requests")
+    for place, step in enumerate(steps):
+        gpu._log.place = place + 1
+        _stretch_taker.run((step,))
+        if step.process and (kinds := gpu._host("take_requests")):
+            requests.append((place, kinds))
+    gpu._log.place = 0
+    return dict(islice(reversed(values.items()), len(values) - known)), requests
 
 
 def _callable(function: Function, process: str, values: dict[int, Any]) -> Callable[..., None]:

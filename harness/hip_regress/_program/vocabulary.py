@@ -65,10 +65,12 @@ def method_of(operation: str) -> Callable[..., Any] | None:
     return found if inspect.isfunction(found) and not name.startswith("_") and name != "call" else None
 
 
+@cache
 def is_operation(name: str) -> bool:
     return not name.startswith("_") and bool(described(name) or method_of(name))
 
 
+@cache
 def is_block(operation: str) -> bool:
     if not method_of(operation):
         return False
@@ -101,8 +103,13 @@ def outputs_of(operation: str, arguments: tuple[Any, ...], keywords: Mapping[str
             Output(output.name, output.kind.python) for output in call.resolve(arguments, keywords)[0].outputs
         ]
     if operation != "rounds":
-        inputs_of(operation, arguments, keywords)
+        _check_shape(operation, len(arguments), *keywords)
     return [_OUTPUTS[operation]] if operation in _OUTPUTS else []
+
+
+@cache
+def _check_shape(operation: str, count: int, *names: str) -> None:
+    inputs_of(operation, (None,) * count, dict.fromkeys(names))
 
 
 @cache

@@ -25,8 +25,8 @@ from hip_regress._wire import libc, namespaces
 MAX_THREADS = 256
 _HEAD, _TAIL = 128, 384
 _RECORD = 256
-_THREAD = struct.Struct("<QQQQ")  # calls begun, kernel's thread ID, pthread ID, polls
-_POLLS_AT = 24
+_THREAD = struct.Struct("<QQQQQ")  # calls begun, kernel's thread ID, pthread ID, polls, place
+_POLLS_AT, _PLACE_AT = 24, 32
 _PREFIX = struct.Struct("<qiiq")  # end (0 while in the call), code, operation, start; then the inputs
 _CODE_AT, _OUTPUTS_AT = 8, 176
 _LISTED = struct.Struct("<9q")  # a list's length, and its first values
@@ -109,7 +109,7 @@ class ThreadLog:
 
     def claim(self) -> None:
         ids = namespaces.outer_thread_id(), threading.get_ident()
-        _THREAD.pack_into(self._memory, self._header, self.count, *ids, self.polls)
+        _THREAD.pack_into(self._memory, self._header, self.count, *ids, self.polls, 0)
 
     def writers(self, operation: Operation) -> tuple[Enter, Leave]:
         """`enter(inputs)` gives the record's place, for `leave(place, code, outputs)`.
@@ -176,12 +176,26 @@ class ThreadLog:
         return int(_THREAD.unpack_from(self._memory, self._header)[3])
 
     @property
+    def place(self) -> int:
+        """How many it has begun of the steps that it was sent together."""
+        return int(_THREAD.unpack_from(self._memory, self._header)[4])
+
+    @place.setter
+    def place(self, place: int) -> None:
+        self._store(self._header + _PLACE_AT, place)
+
+    @property
     def cut(self) -> int:
         return max(0, self.count - _HEAD - _TAIL)
 
     def last(self) -> Call | None:
         count = self.count
         return self._read(count - 1) if count else None
+
+    def last_function(self) -> str | None:
+        """Quicker than `last`, for a call that has a description."""
+        index = _PREFIX.unpack_from(self._memory, self._place(self.count - 1))[2] if self.count else _OWN
+        return None if index == _OWN else OPERATIONS[index].function
 
     def calls(self, process: str) -> Iterator[Call]:
         count = self.count

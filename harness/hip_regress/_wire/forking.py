@@ -1,8 +1,9 @@
 """How the supervisor has a template fork a worker, and learns how that worker has ended.
 
-A request is `(serial, variables or PID)`, and its reply is `(serial, PID or exit status)`.
+A request is `(serial, (variables, libraries to load first) or PID)`, and its reply is `(serial, PID or exit status)`.
 """
 
+import ctypes
 import itertools
 import os
 import pickle
@@ -29,16 +30,22 @@ def serve(connection: socket.socket) -> tuple[Variables, list[int]]:
             if isinstance(request, int):
                 ended, status = os.waitpid(request, os.WNOHANG)
                 answer = os.waitstatus_to_exitcode(status) if ended else None
-            elif not (answer := namespaces.fork(request.get(namespaces.VARIABLE))):
+            elif not (answer := _fork(*request)):
                 connection.close()
                 for descriptor in descriptors:
                     os.set_inheritable(descriptor, False)
-                return request, descriptors
+                return request[0], descriptors
         except OSError as error:
             answer = error
         for descriptor in descriptors:
             os.close(descriptor)
         connection.send(pickle.dumps((serial, answer)))
+
+
+def _fork(variables: Variables, libraries: Sequence[str]) -> int:
+    for library in libraries:
+        ctypes.CDLL(library)
+    return namespaces.fork(variables.get(namespaces.VARIABLE))
 
 
 class Client:
@@ -50,8 +57,10 @@ class Client:
         self._serials = itertools.count()
         self._turn = threading.Lock()
 
-    def fork(self, variables: Variables, descriptors: Sequence[int], patience: float) -> int:
-        pid: int = self._ask(variables, descriptors, patience)
+    def fork(
+        self, variables: Variables, libraries: Sequence[str], descriptors: Sequence[int], patience: float
+    ) -> int:
+        pid: int = self._ask((variables, libraries), descriptors, patience)
         return pid
 
     def reap(self, pid: int, patience: float) -> int | None:

@@ -16,6 +16,8 @@ from hip_regress._worker.backends import ROCR
 
 _libc = ctypes.CDLL(None)
 _libc.malloc.restype = ctypes.c_void_p
+if _take_requests := getattr(_libc, "vgpu_take_requests", None):
+    _take_requests.restype = ctypes.c_uint64
 _SEMAPHORE_SIZE = 64
 _closed_gates: set[int] = set()
 _ballast = contextlib.ExitStack()
@@ -117,6 +119,12 @@ def export_into(file: str, pointer: int, size: int) -> None:
     with open(file, "r+b") as opened, mmap.mmap(opened.fileno(), 0) as handle:
         address = ctypes.addressof(ctypes.c_char.from_buffer(handle))
         export(ctypes.c_void_p(pointer), ctypes.c_size_t(size), ctypes.c_void_p(address))
+
+
+def take_requests() -> int:
+    """A bit for each kind of request that this thread has made of the virtual GPU since it last asked."""
+    kinds: int = _take_requests() if _take_requests else 0
+    return kinds
 
 
 def trim_heap() -> None:

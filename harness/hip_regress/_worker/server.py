@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from hip_regress._calls.api import Gpu, explain_unknown_method
 from hip_regress._calls.checks import Stage, staged
+from hip_regress._calls.constants import CopyKind
 from hip_regress._calls.description import OPERATIONS, Arguments
 from hip_regress._calls.handles import NULL
 from hip_regress._calls.ledger import Ledger, in_our_terms, require_ran
@@ -103,16 +104,17 @@ class Server:
     def _warm_up(self) -> None:
         """Makes the runtime allocate now what it keeps for good: its first queues and staging buffers."""
         gpu = self._gpu
-        count = gpu.hipGetDeviceCount()
+        count, on_host = gpu.hipGetDeviceCount(), gpu.host_buffer(4 * MiB, 1)
         for device in reversed(range(count)):
             if count > 1:
                 gpu.hipSetDevice(device)
             buffer = gpu.hipMalloc(4 * MiB)
             gpu.hipMemset(buffer, 0, 4096)
             gpu.hipStreamSynchronize(NULL)
-            gpu.write(buffer, 4 * MiB, 1)
-            gpu.expect_bytes(buffer, 4 * MiB, 1)
+            gpu.hipMemcpy(buffer, on_host, 4 * MiB, CopyKind.hipMemcpyHostToDevice)
+            gpu.hipMemcpy(on_host, buffer, 4 * MiB, CopyKind.hipMemcpyDeviceToHost)
             gpu.hipFree(buffer)
+        gpu.host_free(on_host)
 
     def host(self, step: str, arguments: Arguments) -> Any:
         return self._gpu._host(step, *arguments)
@@ -132,6 +134,9 @@ class Server:
         result = function(self._users_gpu, *arguments)
         require_ran(result, "the function")
         return result
+
+    def apply(self, function: Callable[..., Any], arguments: Arguments) -> Any:
+        return function(self._gpu, *arguments)
 
     def load_step(self, search_path: list[str], payload: bytes) -> None:
         self._step = self._load(search_path, payload)

@@ -85,7 +85,22 @@ void* map(Next next_mmap, void* address, std::size_t size, int protection, int f
   });
 }
 
+thread_local std::uint64_t requests_made = 0;
+
+// KFD's requests on events are left out, since timing decides which of them are made.
+void note_request(const Request& request, bool is_kfd) {
+  constexpr unsigned kFirstOnEvents = 0x08, kLastOnEvents = 0x0C, kOfKfd = 41, kOfDrm = 23;
+  const unsigned number = request.number();
+  if (is_kfd && number >= kFirstOnEvents && number <= kLastOnEvents) return;
+  requests_made |= std::uint64_t{1} << (is_kfd ? number % kOfKfd : kOfKfd + number % kOfDrm);
+}
+
 }  // namespace
+
+// A bit for each kind of request that this thread has made since it last asked. Rare kinds share bits.
+extern "C" [[gnu::visibility("default")]] std::uint64_t vgpu_take_requests() {
+  return std::exchange(requests_made, 0);
+}
 
 VGPU_REPLACE(int, ioctl, (int fd, unsigned long code, ...)) {
   va_list arguments;
@@ -99,6 +114,7 @@ VGPU_REPLACE(int, ioctl, (int fd, unsigned long code, ...)) {
   return as_system_call(-1, [&] {
     require(node->is_kfd == (request.type() == kfd::kIoctlType), ENOTTY);
     const std::uint64_t file = open_file_id(fd);
+    note_request(request, node->is_kfd);
     if (node->is_kfd) {
       process().kfd_ioctl(request);
     } else {
