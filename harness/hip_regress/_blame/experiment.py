@@ -60,11 +60,22 @@ class Experiment:
     def begin(self, replay: Program, entries: Iterable[Entry]) -> bool:
         """Whether the replay can be made to break no rule."""
         self._endings = {step.process: step for step in replay.steps if step.operation in ENDINGS}
-        self._candidates = [entry for entry in entries if any(map(self._may_be, entry.known))]
+        self.consider(entries)
         self.replay = self._mended(replay) or self.replay
         self._doubted = self._doubts_of(self.replay)
         self.suspects = [match.entry for match in self.met_by(self.replay) or ()]
         return bool(self.replay.steps)
+
+    def consider(self, entries: Iterable[Entry]) -> bool:
+        """Whether any of them has such a symptom on this stack."""
+        self._candidates = [entry for entry in entries if any(map(self._may_be, entry.known))]
+        return bool(self._candidates)
+
+    def triggered_by(self, case: Program) -> list[Match]:
+        """The known bugs that a rehearsal of the case meets, the best first."""
+        history = History.of(self._calls_of(case), triggers_of(self._candidates), self._view)
+        sighting = Sighting(self.symptom, history, self.stack.traits, has_own_code=False)
+        return [match for match in rank(self._candidates, sighting) if match.is_known]
 
     def as_case(self, program: Program) -> Program | None:
         """None if the steps cannot show the failure."""
@@ -202,12 +213,8 @@ class Experiment:
     def met_by(self, program: Program) -> list[Match] | None:
         """The known bugs that a rehearsal meets, the best first. None if it is no sound case."""
         if self._last_rehearsed[0] is not program:
-            met = None
-            if case := self._sound_case(program):
-                history = History.of(self._calls_of(case), triggers_of(self._candidates), self._view)
-                sighting = Sighting(self.symptom, history, self.stack.traits, has_own_code=False)
-                met = [match for match in rank(self._candidates, sighting) if match.is_known]
-            self._last_rehearsed = program, met
+            case = self._sound_case(program)
+            self._last_rehearsed = program, self.triggered_by(case) if case else None
         return self._last_rehearsed[1]
 
     def _sound_case(self, program: Program) -> Program | None:

@@ -11,6 +11,7 @@ from hip_regress._calls.symptoms import Symptom
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._cli.shared import add_options
 from hip_regress._errors import HarnessError, UsageError
+from hip_regress._hunt import sketches
 from hip_regress._hunt.campaign import Campaign
 from hip_regress._hunt.findings import FINDINGS, Finding, Folder
 from hip_regress._hunt.hunter import Orders
@@ -65,7 +66,7 @@ def execute(arguments: argparse.Namespace) -> int:
         raise UsageError(
             f"-n {arguments.hunters} is more than a hunt can keep busy; give at most {_MOST_HUNTERS}"
         )
-    list(Catalogue(options.cases))  # so that a bad case is refused now
+    entries = list(Catalogue(options.cases))  # so that a bad case is refused now
     with open_stack(options.stack) as stack:
         cores = 1 if stack.testbed.is_hardware else min(len(os.sched_getaffinity(0)), _MOST_HUNTERS)
     with hold(options.out):
@@ -76,7 +77,8 @@ def execute(arguments: argparse.Namespace) -> int:
         for finding in folder.summary.findings:
             _announce(finding)
         orders = Orders(options.stack, options.cases, monotonic() + 60 * arguments.minutes)
-        Campaign(folder, orders, _announce, _Progress(folder).tick).run(arguments.hunters or cores)
+        seeds = sketches.of_cases(entries, random.Random(folder.summary.seed))
+        Campaign(folder, orders, _announce, _Progress(folder).tick, seeds).run(arguments.hunters or cores)
     return _conclude(folder)
 
 

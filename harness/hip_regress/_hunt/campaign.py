@@ -9,21 +9,24 @@ import multiprocessing
 import os
 import re
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from random import Random
 from statistics import fmean
 from time import monotonic
 
 from hip_regress._hunt import hunter
 from hip_regress._hunt.findings import Finding, Folder
-from hip_regress._hunt.hunter import Orders, Report, Task
+from hip_regress._hunt.hunter import Orders, Plan, Report, Task
 from hip_regress._hunt.investigation import Suspicion
+from hip_regress._hunt.recipe import Recipe
 from hip_regress._hunt.steering import Trap
 
 _AHEAD = 64  # tasks; enough to keep the other hunters busy during an investigation
 _SAVE_SECONDS = 5
+_SAMPLES = 24  # of the corpus, and as many sketches, for each program
 
 
 @dataclass(eq=False)
@@ -40,7 +43,9 @@ class Campaign:
         orders: Orders,
         on_finding: Callable[[Finding], None],
         on_tick: Callable[[], None],
+        sketches: Sequence[Recipe] = (),
     ) -> None:
+        self._sketches = sketches
         self._folder = folder
         self._orders = orders
         self._on_finding = on_finding
@@ -61,7 +66,10 @@ class Campaign:
                     self._advance()
                     for slot in self._startable(hunters, allowed)[: hunters - len(running)]:
                         slot.started = monotonic()
-                        running[pool.submit(hunter.work, self._orders, slot.task)] = slot
+                        named = frozenset(finding.known_as or "" for finding in summary.findings)
+                        running[pool.submit(hunter.work, replace(self._orders, named=named), slot.task)] = (
+                            slot
+                        )
                     if not running:
                         break
                     for future in wait(running, 1, FIRST_COMPLETED).done:
@@ -107,31 +115,40 @@ class Campaign:
         if report.trouble:
             reason = re.sub(r"0x[0-9a-f]+|\d+(\.\d+)?( [KMG]iB)?", "N", report.trouble)
             summary.without_verdict[reason] = summary.without_verdict.get(reason, 0) + 1
-        if report.discovery and (finding := self._folder.add(report.discovery)):
+        if report.discovery and report.discovery.is_old:
+            summary.not_new = sorted({*summary.not_new, report.discovery.cause})
+        elif report.discovery and (finding := self._folder.add(report.discovery)):
             self._on_finding(finding)
 
     def _advance(self) -> None:
         """A hunt starts with a short queue, so that its first lessons take effect soon."""
         state = self._folder.state
         while True:
-            while len(self._slots) < min(_AHEAD, 8 + state.drawn // 2):
-                self._slots.append(
-                    _Slot((f"{self._folder.summary.seed} {state.drawn}", state.lessons.copy()))
-                )
+            while len(self._slots) < min(_AHEAD, 8 + state.drawn // 24):
+                self._slots.append(_Slot(self._plan(f"{self._folder.summary.seed} {state.drawn}")))
                 state.drawn += 1
             if not (report := self._slots[0].report):
                 return
             self._learn(self._slots.popleft().task, report)
 
+    def _plan(self, seed: str) -> Plan:
+        random, corpus = Random(f"samples {seed}"), self._folder.corpus
+        sketches = random.sample(self._sketches, min(_SAMPLES, len(self._sketches)))
+        samples = [*corpus.samples(random, _SAMPLES), *sketches]
+        return Plan(seed, self._folder.state.lessons.copy(), samples, tuple(corpus.recipes))
+
     def _learn(self, task: Task, report: Report) -> None:
         state = self._folder.state
         state.lessons.add_reached(report.reached)
+        self._folder.corpus.add(report.novelties)
+        if isinstance(task, Plan):
+            state.lessons.add_ending(report.has_failed)
         if report.lacking:
             state.lessons.add_trap("unsupported", Trap((report.lacking,), {}, {}))
         if report.suspicion and self._is_worth_a_look(report.suspicion.key):
             self._busy_keys.add(report.suspicion.key)
-            self._slots.append(_Slot(report.suspicion))
-            state.open.append(report.suspicion)
+            state.open.append(replace(report.suspicion, is_stubborn=report.suspicion.key in state.fruitless))
+            self._slots.append(_Slot(state.open[-1]))
         if isinstance(task, Suspicion):
             self._busy_keys.discard(task.key)
             found, before = report.discovery, dict(state.lessons.traps)

@@ -1,5 +1,6 @@
 """A hunt's folder: findings.json, a case for each finding, and what the hunt needs to go on."""
 
+import contextlib
 import json
 import os
 import textwrap
@@ -15,6 +16,7 @@ from hip_regress._errors import UsageError
 from hip_regress._export.python import python_case
 from hip_regress._export.text import WIDTH
 from hip_regress._files import write_files
+from hip_regress._hunt.corpus import CORPUS, Corpus
 from hip_regress._hunt.investigation import Discovery, Suspicion, is_in_exit, shows_late
 from hip_regress._hunt.move import MOVES
 from hip_regress._hunt.steering import Lessons
@@ -68,6 +70,8 @@ class Summary:
     unconfirmed: int = 0  # failures that did not come again
     without_verdict: dict[str, int] = field(default_factory=dict)  # programs, by the reason
     findings: list[Finding] = field(default_factory=list)
+    against: dict[str, Any] | None = None  # the environment that the hunt compares with
+    not_new: list[str] = field(default_factory=list)  # the causes of failures whose steps do not pass there
 
 
 @dataclass
@@ -86,6 +90,7 @@ class Folder:
         self.path = path
         self.summary = Summary(_FORMAT, environment, new_seed if seed is None else seed)
         self.state = Progress(environment["hip_regress"])
+        self.corpus = Corpus()
         self.is_resumed = (path / FINDINGS).exists()
         if self.is_resumed:
             self._resume(environment, seed)
@@ -112,6 +117,8 @@ class Folder:
                 "leave --seed out to go on with it, or choose a new folder"
             )
         self.state.drawn = self.summary.programs
+        with contextlib.suppress(UsageError):  # No finding is lost with it.
+            self.corpus = Corpus.read(self.path / CORPUS)
         try:
             state = msgspec.convert(hunt_progress(read_json(self.path / _STATE)), Progress)
         except (OSError, ValueError, msgspec.ValidationError):
@@ -124,6 +131,7 @@ class Folder:
         summary = json.dumps(msgspec.to_builtins(self.summary), indent=1) + "\n"
         state = json.dumps(msgspec.to_builtins(self.state))
         write_files(self.path, {FINDINGS: summary, _STATE: state}, replace=True)
+        self.corpus.save(self.path / CORPUS)
 
     def add(self, discovery: Discovery) -> Finding | None:
         """None if an earlier finding has the same cause."""

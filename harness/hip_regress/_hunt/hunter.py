@@ -1,21 +1,25 @@
 """One of a hunt's processes. It has a stack of its own, and explores or investigates as it is told."""
 
 import atexit
+import gc
 import signal
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from time import monotonic
 
 from hip_regress._blame.naming import Lab
 from hip_regress._blame.trial import Trial, observe, try_out
 from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._hunt.corpus import novelties
 from hip_regress._hunt.generator import generate, situation
 from hip_regress._hunt.investigation import Discovery, Suspicion, investigate
-from hip_regress._hunt.recipe import Playthrough
+from hip_regress._hunt.recipe import Playthrough, Recipe
 from hip_regress._hunt.steering import Lessons
 from hip_regress._hunt.world import Limits
 from hip_regress._session.stack import StackOptions, open_stack
+from hip_regress._session.testbed import Testbed
 from hip_regress._verdicts.observation import Observation
 from hip_regress._wire.parent import die_with
 from hip_regress._words import DeviceKind
@@ -26,6 +30,18 @@ class Orders:
     stack: StackOptions
     cases: tuple[Path, ...]  # whose bugs are known too
     deadline: float  # on the monotonic clock, which all processes share
+    older: StackOptions | None = None  # to compare with
+    named: frozenset[str] = frozenset()  # the known bugs that have findings
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that a new program is made from."""
+
+    seed: str
+    lessons: Lessons
+    samples: Sequence[Recipe] = ()
+    known: Collection[str] = ()  # what the corpus has reached
 
 
 @dataclass(frozen=True)
@@ -39,6 +55,8 @@ class Report:
     trouble: str | None = None
     discovery: Discovery | None = None
     is_cut_off: bool = False
+    novelties: dict[str, Recipe] = field(default_factory=dict)
+    has_failed: bool = False  # before its end, even if that raised no suspicion
 
 
 class _OutOfTime(Exception):
@@ -53,6 +71,7 @@ class _Hunter:
         self.lab = opened.enter_context(
             closing(Lab(self.stack, orders.stack, Catalogue(orders.cases), False))
         )
+        self.older = opened.enter_context(open_stack(orders.older)) if orders.older else None
         self.deadline = orders.deadline
         self.calls = 0
         testbed = self.stack.testbed
@@ -60,36 +79,41 @@ class _Hunter:
         gpus = 2 if is_virtual else min(2, testbed.device.info.gpu_count)
         self.limits = Limits(gpus, is_virtual, is_rocm=testbed.runtime is not None)
 
-    def try_out(self, playthrough: Playthrough) -> Trial:
+    def try_out(self, playthrough: Playthrough, testbed: Testbed) -> Trial:
         self._mind_the_time()
-        trial = try_out(self.stack.testbed, playthrough.program(), playthrough.world.limits.gpus)
+        trial = try_out(testbed, playthrough.program(), playthrough.world.limits.gpus)
         self.calls += trial.calls
         return trial
 
-    def observe(self, playthrough: Playthrough) -> Observation:
+    def observe(self, playthrough: Playthrough, testbed: Testbed) -> Observation:
         self._mind_the_time()
-        return observe(self.stack.testbed, playthrough.program(as_case=True), playthrough.world.limits.gpus)
+        return observe(testbed, playthrough.program(as_case=True), playthrough.world.limits.gpus)
 
-    def explore(self, seed: str, lessons: Lessons) -> Report:
-        playthrough = generate(seed, self.limits, lessons)
+    def explore(self, plan: Plan) -> Report:
+        playthrough = generate(plan.seed, self.limits, plan.lessons, plan.samples)
         if not playthrough.recipe:
             return Report()
-        trial = self.try_out(playthrough)
-        last = -1 if trial.serial is None else trial.serial
-        reached = tuple(
-            situation(draft, playthrough) for serial, draft in playthrough.drafts.items() if serial <= last
-        )
-        if trial.serial is None:
+        trial = self.try_out(playthrough, self.stack.testbed)
+        if (last := trial.serial) is None:
             return Report(trouble=trial.trouble or str(trial.symptom or trial.lack))
+        begun = [draft for serial, draft in playthrough.drafts.items() if serial <= last]
+        passed = begun if trial.has_passed else begun[:-1]
         symptom, limits = trial.symptom, playthrough.world.limits
         suspicion = Suspicion(playthrough.recipe, limits, last, symptom.to_json()) if symptom else None
-        if suspicion and lessons.explains(suspicion.key, playthrough, last):
+        if suspicion and plan.lessons.explains(suspicion.key, playthrough, last):
             suspicion = None
-        lacking = playthrough.drafts[last].turn.name if trial.lack else None
-        return Report(self.calls, reached, suspicion, lacking, trial.trouble)
+        return Report(
+            self.calls,
+            tuple(situation(draft, playthrough) for draft in begun),
+            suspicion,
+            playthrough.drafts[last].turn.name if trial.lack else None,
+            trial.trouble,
+            novelties=novelties(playthrough, passed, trial.requests, {*plan.known, *plan.lessons.reached}),
+            has_failed=len(begun) < len(playthrough.drafts),
+        )
 
-    def investigate(self, suspicion: Suspicion) -> Report:
-        discovery = investigate(suspicion, self)
+    def investigate(self, suspicion: Suspicion, named: Collection[str] = ()) -> Report:
+        discovery = investigate(suspicion, self, named)
         return Report(self.calls, discovery=discovery)
 
     def _mind_the_time(self) -> None:
@@ -97,7 +121,7 @@ class _Hunter:
             raise _OutOfTime
 
 
-Task = tuple[str, Lessons] | Suspicion
+Task = Plan | Suspicion
 _hunters: list[_Hunter] = []  # this process's one
 
 
@@ -110,9 +134,12 @@ def work(orders: Orders, task: Task) -> Report:
     if not _hunters:
         _hunters.append(_Hunter(orders))
         atexit.register(_hunters[0].close)
+        # A program is many small objects that live as long as it does.
+        gc.freeze()
+        gc.set_threshold(100_000)
     hunter = _hunters[0]
     hunter.calls = 0
     try:
-        return hunter.investigate(task) if isinstance(task, Suspicion) else hunter.explore(*task)
+        return hunter.investigate(task, orders.named) if isinstance(task, Suspicion) else hunter.explore(task)
     except _OutOfTime:
         return Report(hunter.calls, is_cut_off=True)

@@ -1,6 +1,7 @@
 """Turns a suspicion into a discovery: shrinks it, confirms it in fresh processes, and asks if it is known."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from typing import Any, Protocol
@@ -16,10 +17,13 @@ from hip_regress._hunt.shrink import shrink
 from hip_regress._hunt.steering import Trap
 from hip_regress._hunt.world import Limits
 from hip_regress._program.vocabulary import ENDINGS
-from hip_regress._verdicts.observation import Observation
+from hip_regress._session.stack import Stack
+from hip_regress._session.testbed import Testbed
+from hip_regress._verdicts.observation import Observation, Observed
 
 _RUNS = 3  # that confirm a failure which comes every time
 _RUNS_IF_INTERMITTENT = 10
+_SHORT_ENOUGH = 8  # steps, for a bug that has a case already
 _MOST_TRIES = 200  # after which the recipe is as short as it will get
 _TRIES_IF_INTERMITTENT = 4  # for each smaller recipe
 
@@ -32,6 +36,7 @@ class Suspicion:
     limits: Limits
     serial: int  # of the move that failed
     symptom: dict[str, Any]
+    is_stubborn: bool = False  # A look at such a failure has already taught nothing.
 
     @property
     def key(self) -> str:
@@ -52,6 +57,7 @@ class Discovery:
     runs: int
     known_as: str | None
     trap: Trap | None
+    is_old: bool = False  # It does not pass on the release that the hunt compares with.
 
     @property
     def cause(self) -> str:
@@ -71,61 +77,101 @@ def is_in_exit(symptom: Symptom) -> bool:
 
 class Runner(Protocol):
     lab: Lab
+    older: Stack | None  # to compare with
 
-    def try_out(self, playthrough: Playthrough) -> Trial: ...
-    def observe(self, playthrough: Playthrough) -> Observation: ...
+    def try_out(self, playthrough: Playthrough, testbed: Testbed) -> Trial: ...
+    def observe(self, playthrough: Playthrough, testbed: Testbed) -> Observation: ...
 
 
-def investigate(suspicion: Suspicion, runner: Runner) -> Discovery | None:
-    """None if the failure does not come again, when it is measured as a case's is."""
-    suspected = Symptom.from_json(suspicion.symptom)
+def investigate(suspicion: Suspicion, runner: Runner, named: Collection[str] = ()) -> Discovery | None:
+    """None if the failure does not come again, when it is measured as a case's is.
 
-    allowance = iter(range(_MOST_TRIES))
+    The bugs in `named` have findings already, so one run is enough to confirm a way to them.
+    """
+    return _Investigation(suspicion, runner).conclude(named)
 
-    def fails(playthrough: Playthrough, tries: int) -> int | None:
-        trials = (runner.try_out(playthrough) for _ in islice(allowance, tries))
-        return next((trial.serial for trial in trials if same_failure(trial.symptom, suspected)), None)
 
-    def is_repeatable(playthrough: Playthrough) -> bool:
-        return fails(playthrough, _TRIES_IF_INTERMITTENT) is not None
+class _Investigation:
+    def __init__(self, suspicion: Suspicion, runner: Runner) -> None:
+        self._suspicion, self._runner = suspicion, runner
+        self._suspected = Symptom.from_json(suspicion.symptom)
+        self._experiment = Experiment(runner.lab.stack, self._suspected, suspicion.limits.gpus)
+        self._has_suspects = self._experiment.consider(runner.lab.catalogue)
+        self._allowance = iter(range(_MOST_TRIES))
 
-    first = played(suspicion.recipe, suspicion.limits)
-    playthrough = shrink(first, suspicion.serial, partial(fails, tries=1), is_repeatable)
-    if playthrough is None:
-        return None
-    runs, seen = _RUNS, _confirm(runner, playthrough, suspected, _RUNS)
-    if 0 < len(seen) < runs:
-        patiently = partial(fails, tries=_TRIES_IF_INTERMITTENT)
-        playthrough = (
-            shrink(playthrough, playthrough.recipe[-1].serial, patiently, lambda _: True) or playthrough
+    def conclude(self, named: Collection[str]) -> Discovery | None:
+        if not (playthrough := self._shrunk()):
+            return None
+        seen = self._confirm(playthrough, 1)
+        is_likely_named = seen and any(id in named for id in self._triggered_by(playthrough)[:1])
+        if is_likely_named and (found := self._discovery(playthrough, seen, 1)).known_as in named:
+            return found
+        runs, seen = _RUNS, seen + self._confirm(playthrough, _RUNS - 1)
+        if 0 < len(seen) < runs:
+            patiently = partial(self._fails, tries=_TRIES_IF_INTERMITTENT)
+            last = playthrough.recipe[-1].serial
+            playthrough = shrink(playthrough, last, patiently, lambda _: True) or playthrough
+            runs, seen = _RUNS_IF_INTERMITTENT, self._confirm(playthrough, _RUNS_IF_INTERMITTENT)
+        return self._discovery(playthrough, seen, runs) if seen else None
+
+    def _shrunk(self) -> Playthrough | None:
+        """A rehearsal starts no process, so a known bug's trigger is the quickest guide.
+
+        It may lead away from a new bug with the same symptom. So it is dropped once it has taught nothing.
+        """
+        suspicion = self._suspicion
+        playthrough, serial = played(suspicion.recipe, suspicion.limits), suspicion.serial
+        if self._has_suspects and not suspicion.is_stubborn:
+            guess = shrink(playthrough, serial, self._meets_a_trigger, lambda _: False)
+            if guess and (failed := self._fails(guess)) is not None:
+                playthrough, serial = guess, failed
+                if failed == guess.recipe[-1].serial and guess.program().length <= _SHORT_ENOUGH:
+                    return guess
+        return shrink(playthrough, serial, self._fails, self._is_repeatable)
+
+    def _triggered_by(self, playthrough: Playthrough) -> list[str]:
+        self._experiment.gpus = playthrough.world.limits.gpus
+        case = _as_case(playthrough, self._suspected)
+        return [match.id for match in self._experiment.triggered_by(case)] if self._has_suspects else []
+
+    def _meets_a_trigger(self, playthrough: Playthrough) -> int | None:
+        return playthrough.recipe[-1].serial if self._triggered_by(playthrough) else None
+
+    def _fails(self, playthrough: Playthrough, tries: int = 1) -> int | None:
+        testbed = self._experiment.testbed_of(self._runner.lab.stack)
+        trials = (self._runner.try_out(playthrough, testbed) for _ in islice(self._allowance, tries))
+        return next((trial.serial for trial in trials if same_failure(trial.symptom, self._suspected)), None)
+
+    def _is_repeatable(self, playthrough: Playthrough) -> bool:
+        return self._fails(playthrough, _TRIES_IF_INTERMITTENT) is not None
+
+    def _confirm(self, playthrough: Playthrough, runs: int) -> list[Observation]:
+        seen: list[Observation] = []
+        for _ in range(runs):
+            observation = self._runner.observe(playthrough, self._runner.lab.stack.testbed)
+            failures = () if observation.error else observation.failures
+            seen += [failure for failure in failures if same_failure(failure.symptom, self._suspected)][:1]
+        return seen
+
+    def _discovery(self, playthrough: Playthrough, seen: list[Observation], runs: int) -> Discovery:
+        runner, symptom = self._runner, seen[0].symptom or self._suspected
+        program = _as_case(playthrough, symptom)
+        experiment = replace(self._experiment, symptom=symptom, gpus=playthrough.world.limits.gpus)
+        older = (runner.observe(playthrough, runner.older.testbed) for _ in range(runs) if runner.older)
+        is_old = any(observation.state is not Observed.CORRECT for observation in older)
+        name = runner.lab.name(experiment, seen[0], program)
+        return Discovery(
+            symptom,
+            program,
+            tuple(turn.name for turn in playthrough.recipe),
+            tuple(mark for draft in playthrough.drafts.values() for mark in draft.features[1:]),
+            _needs(playthrough),
+            len(seen),
+            runs,
+            name.match.id if name else None,
+            None if _fails_after_its_end(playthrough, symptom) else Trap.of(playthrough, self._suspicion.key),
+            is_old,
         )
-        runs, seen = _RUNS_IF_INTERMITTENT, _confirm(runner, playthrough, suspected, _RUNS_IF_INTERMITTENT)
-    if not seen:
-        return None
-    suspected = seen[0].symptom or suspected
-    program = _as_case(playthrough, suspected)
-    experiment = Experiment(runner.lab.stack, suspected, playthrough.world.limits.gpus)
-    name = runner.lab.name(experiment, seen[0], program)
-    return Discovery(
-        suspected,
-        program,
-        tuple(turn.name for turn in playthrough.recipe),
-        tuple(mark for draft in playthrough.drafts.values() for mark in draft.features[1:]),
-        _needs(playthrough),
-        len(seen),
-        runs,
-        name.match.id if name else None,
-        None if _fails_after_its_end(playthrough, suspected) else Trap.of(playthrough, suspicion.key),
-    )
-
-
-def _confirm(runner: Runner, playthrough: Playthrough, suspected: Symptom, runs: int) -> list[Observation]:
-    seen: list[Observation] = []
-    for _ in range(runs):
-        observation = runner.observe(playthrough)
-        failures = () if observation.error else observation.failures
-        seen += [failure for failure in failures if same_failure(failure.symptom, suspected)][:1]
-    return seen
 
 
 def _fails_after_its_end(playthrough: Playthrough, symptom: Symptom) -> bool:

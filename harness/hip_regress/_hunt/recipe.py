@@ -7,17 +7,16 @@ anew what the others must give, so a shrunk program is as valid as the one that 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 from random import Random
 
-from hip_regress._calls.program import Program, Step, walk
+from hip_regress._calls.program import Program, Step
 from hip_regress._hunt import moves  # noqa: F401  (they register themselves)
 from hip_regress._hunt.move import MOVES, Impossible, Move, Pick
 from hip_regress._hunt.things import Stream, Thing
 from hip_regress._hunt.world import Limits, World
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Turn:
     serial: int
     name: str
@@ -29,9 +28,11 @@ class Turn:
 
 
 Recipe = list[Turn]
+SKETCHED = -1  # the serial of a turn whose choices are yet to be made
+_FIRST, _LATEST = 24, 40  # of the moves that have dealt with a thing, which are all that it remembers
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Draft:
     """A move that has made its choices, and has not acted yet."""
 
@@ -50,7 +51,7 @@ class Playthrough:
         self.world = World(limits)
         self.drafts: dict[int, Draft] = {}  # those that were played, by serial
         self.features: Counter[str] = Counter()  # of all of them
-        self._starts: list[tuple[int, int]] = []  # where each one's steps begin, and its serial
+        self._last_move: int | None = None  # where its steps begin
         self._first_move = self.world.build.length
         self._again = 0  # where the steps begin that are taken a second time
 
@@ -74,9 +75,9 @@ class Playthrough:
             return None
         gate = self.world.gate if MOVES[name].is_prompt else None
         marks = [*pick.marks, "held"] if gate else pick.marks
-        things = tuple(kin for thing in pick.things for kin in thing.kin())
-        past = frozenset([gate.serial] if gate else ()).union(*(thing.history for thing in things))
-        features = (name, *(f"{name} {mark}" for mark in marks))
+        things = tuple([kin for thing in pick.things for kin in thing.kin()])
+        past = frozenset([gate.serial] if gate else ()).union(*[thing.history for thing in things])
+        features = (name, *[f"{name} {mark}" for mark in marks])
         return Draft(Turn(serial, name, pick.choices), features, tuple(pick.subjects), things, past, rest)
 
     def play(self, draft: Draft) -> None:
@@ -87,7 +88,7 @@ class Playthrough:
         self.features.update(draft.features)
 
     def features_of(self, serials: Iterable[int]) -> Counter[str]:
-        return Counter(feature for serial in serials for feature in self.drafts[serial].features)
+        return Counter([feature for serial in serials for feature in self.drafts[serial].features])
 
     @property
     def is_played_twice(self) -> bool:
@@ -96,9 +97,7 @@ class Playthrough:
     def program(self, as_case: bool = False) -> Program:
         """Each step's location is its move's serial. In a case, the last move is the step under test."""
         steps = list(self.world.build.program.steps)
-        for (start, serial), (end, _) in pairwise([*self._starts, (len(steps), 0)]):
-            steps[start:end] = [replace(step, location=str(serial)) for step in steps[start:end]]
-        last = self._starts[-1][0] if self._starts else len(steps)
+        last = len(steps) if self._last_move is None else self._last_move
         if last < len(steps) and steps[last].operation.endswith(".returns"):
             # An audit measures the whole program, or the whole of its second playing.
             first, audit = self._again or self._first_move, steps[last]
@@ -107,13 +106,12 @@ class Playthrough:
         if as_case:
             steps[last:] = [Step(None, "under_test", body=tuple(steps[last:]))]
         opening, body = steps[: self._first_move], steps[self._first_move :]
-        needed = {need for step in walk(body) for need in step.needs}
-        return Program((*(step for step in opening if step.makes & needed), *body))
+        return Program((*(step for step in opening if step.makes & self.world.build.needed), *body))
 
     def _act(self, draft: Draft) -> None:
         world, serial = self.world, draft.turn.serial
         world.serial, world.made = serial, []
-        self._starts.append((world.build.length, serial))
+        self._last_move, world.build.location = world.build.length, str(serial)
         if not draft.turn.move.is_prompt:
             world.open_gate()
         next(draft.rest, None)
@@ -123,6 +121,10 @@ class Playthrough:
         for thing in draft.things:
             if not isinstance(thing, Stream):  # which would tie everything to everything
                 thing.history.add(serial)
+        for thing in (*world.made, *draft.things):
+            if len(thing.history) > 2 * _LATEST + _FIRST:
+                history = sorted(thing.history)
+                thing.history = {*history[:_FIRST], *history[-_LATEST:]}
 
     def _play_again(self) -> None:
         self._again, self.world.larges = self.world.build.length, 0

@@ -14,6 +14,13 @@ from hip_regress._program.shrinking import shortened
 
 # The serial of the move in which a playthrough fails in the same way, or None if it does not.
 Oracle = Callable[[Playthrough], int | None]
+_FEWER = (
+    {"processes": 1, "gpus": 1, "larges": 0},
+    {"larges": 0},
+    {"processes": 1},
+    {"processes": 2},
+    {"gpus": 1},
+)
 
 
 def shrink(
@@ -47,7 +54,7 @@ class _Shrinker:
     def keep_related(self) -> bool:
         """Most failures need only the moves that dealt with the same things as the last, or the last few."""
         drafts = list(self.best.drafts.values())
-        for few in (1, 4, 16):
+        for few in (1, 4, 16, 64, 256):
             related = {draft.turn.serial for draft in drafts[-few:]}
             for draft in reversed(drafts):
                 if draft.turn.serial in related:
@@ -59,7 +66,7 @@ class _Shrinker:
     def narrow_limits(self) -> bool:
         """Starting processes is most of what a run costs."""
         before = self.best
-        for fewer in ({"processes": 1, "gpus": 1}, {"processes": 1}, {"processes": 2}, {"gpus": 1}):
+        for fewer in _FEWER:
             limits = self.best.world.limits
             if all(getattr(limits, name) >= count for name, count in fewer.items()):
                 self._adopt(self.best.recipe, replace(limits, **fewer))  # type: ignore[arg-type]
@@ -127,7 +134,7 @@ def _identity(playthrough: Playthrough) -> object:
 
 def _cost(playthrough: Playthrough) -> tuple[int, ...]:
     limits = playthrough.world.limits
-    return len(playthrough.recipe), limits.gpus + limits.processes + sum(
+    return len(playthrough.recipe), limits.gpus + limits.processes + limits.larges + sum(
         len(turn.choices) for turn in playthrough.recipe
     )
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from hip_regress._hunt.move import Purpose
 from hip_regress._hunt.recipe import Draft, Playthrough
 
+_LEAST_GROWTH, _MOST_GROWTH = 0.6, 12
+
 
 @dataclass(frozen=True)
 class Trap:
@@ -28,10 +30,10 @@ class Trap:
         return cls(last.features, dict(playthrough.features_of(last.past)), dict(everything), (key,))
 
     def is_sprung_by(self, draft: Draft, playthrough: Playthrough) -> bool:
-        return (
-            set(self.last) <= set(draft.features)
-            and Counter(self.all) <= playthrough.features
-            and Counter(self.near) <= playthrough.features_of(draft.past)
+        if not all(feature in draft.features for feature in self.last):
+            return False
+        return _has(playthrough.features, self.all) and (
+            not self.near or _has(playthrough.features_of(draft.past), self.near)
         )
 
     def widened(self, other: "Trap") -> "Trap":
@@ -41,12 +43,17 @@ class Trap:
         return Trap(last, dict(near), dict(everything), tuple(dict.fromkeys(self.keys + other.keys)))
 
 
+def _has(features: Counter[str], wanted: dict[str, int]) -> bool:
+    return all(features[feature] >= count for feature, count in wanted.items())
+
+
 @dataclass
 class Lessons:
     """All that earlier programs have taught, and that later ones are made from."""
 
     traps: dict[str, Trap] = field(default_factory=dict)  # by cause
     reached: dict[str, int] = field(default_factory=dict)  # how often each situation was met
+    growth: float = 1  # of programs' lengths
 
     def add_trap(self, cause: str, trap: Trap) -> None:
         key = f"{cause}, at {trap.last[0]}"
@@ -62,5 +69,9 @@ class Lessons:
         for situation in situations:
             self.reached[situation] = self.reached.get(situation, 0) + 1
 
+    def add_ending(self, has_failed: bool) -> None:
+        """The moves after a failure are wasted, so programs grow only as far as most of them pass."""
+        self.growth = min(_MOST_GROWTH, max(_LEAST_GROWTH, self.growth * (0.95 if has_failed else 1.06)))
+
     def copy(self) -> "Lessons":
-        return Lessons(dict(self.traps), dict(self.reached))
+        return Lessons(dict(self.traps), dict(self.reached), self.growth)

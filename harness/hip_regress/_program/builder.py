@@ -66,6 +66,7 @@ class Builder(Stage):
         self.vram: Any = StandIn(self, fixture="vram")
         self.resources: Any = StandIn(self, fixture="resources")
         self.location = ""  # of the steps that are added next
+        self.needed: set[Result | Process] = set()  # by any step
         self._levels = [_Level(is_scope=True)]
         self._numbers = count(first_number)
         self._first_number = first_number
@@ -196,7 +197,8 @@ class Builder(Stage):
         if self._steps > MAX_STEPS:
             self.refuse(f"it takes more than {MAX_STEPS} steps; write its loop with rounds()")
         levels = self._levels
-        for need in step.needs:
+        self.needed |= (needs := step.needs)
+        for need in needs:
             if isinstance(need, Process):
                 if not self._living.get(need.name, True):
                     self.refuse(f"it uses {need.name} after that has ended")

@@ -1,6 +1,7 @@
 """How the supervisor has a template fork a worker, and learns how that worker has ended.
 
-A request is `(serial, (variables, libraries to load first) or PID)`, and its reply is `(serial, PID or exit status)`.
+A request is `(serial, (variables, libraries to load first) or PID)`.
+Its reply is `(serial, PID or exit status)`.
 """
 
 import ctypes
