@@ -1,25 +1,27 @@
 """Runs generated programs against a model of the manual, and writes each failure as a short case."""
 
 import argparse
+import contextlib
 import math
 import os
 import random
 import sys
+from dataclasses import replace
+from pathlib import Path
 from time import monotonic
 
 from hip_regress._calls.symptoms import Symptom
 from hip_regress._catalogue.catalogue import Catalogue
-from hip_regress._cli.shared import add_options
+from hip_regress._cli.shared import add_options, compared
 from hip_regress._errors import HarnessError, UsageError
-from hip_regress._hunt import sketches
+from hip_regress._hunt import corpus, merging, sketches
 from hip_regress._hunt.campaign import Campaign
 from hip_regress._hunt.findings import FINDINGS, Finding, Folder
 from hip_regress._hunt.hunter import Orders
 from hip_regress._reports.screen import say
-from hip_regress._reports.terminal import describe_stack
 from hip_regress._results.folder import hold
 from hip_regress._session.options import STACK_OPTIONS, Options, declarations, positive_count
-from hip_regress._session.stack import open_stack
+from hip_regress._session.stack import StackOptions, open_stack
 from hip_regress._text import counted
 
 _MOST_MINUTES = 7 * 24 * 60
@@ -50,12 +52,31 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--seed", type=int, metavar="S", help="gives the same programs again (default: random)"
     )
+    parser.add_argument("--against", metavar="RUNTIME", help="report only what passes on this older ROCm")
+    parser.add_argument(
+        "--corpus", type=Path, metavar="FILE", help="start from the programs in this file, and add to it"
+    )
+    parser.add_argument(
+        "--seed-from",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="imitate the calls in this folder of `diagnose`, or in this log of ROCm's (repeatable)",
+    )
+    parser.add_argument(
+        "--merge",
+        type=Path,
+        nargs="+",
+        metavar="DIR",
+        help="run nothing, and put these hunts together in --out",
+    )
     parser.add_argument(
         "-n",
         dest="hunters",
         type=positive_count,
         metavar="N",
-        help="run N programs at a time (default: one for each core, or one on a real GPU)",
+        help="run N programs at a time (default: one more than there are cores, or one on a real GPU)",
     )
 
 
@@ -66,19 +87,57 @@ def execute(arguments: argparse.Namespace) -> int:
         raise UsageError(
             f"-n {arguments.hunters} is more than a hunt can keep busy; give at most {_MOST_HUNTERS}"
         )
+    if arguments.merge:
+        return _merge(arguments, options.out)
     entries = list(Catalogue(options.cases))  # so that a bad case is refused now
-    with open_stack(options.stack) as stack:
-        cores = 1 if stack.testbed.is_hardware else min(len(os.sched_getaffinity(0)), _MOST_HUNTERS)
-    with hold(options.out):
-        folder = Folder(options.out, stack.environment, arguments.seed, random.randrange(10**6))
+    recorded = [sketch for path in arguments.seed_from for sketch in sketches.of_recording(path)]
+    if arguments.corpus and arguments.corpus.exists():
+        corpus.Corpus.read(arguments.corpus)
+    newer, older = _stacks(options, arguments.against)
+    with open_stack(newer) as stack, open_stack(older) if older else contextlib.nullcontext() as other:
+        # A program often waits, for memory to come back or for a call that hangs.
+        usual = 1 if stack.testbed.is_hardware else min(len(os.sched_getaffinity(0)) + 1, _MOST_HUNTERS)
+    if other and other.environment == stack.environment:
+        raise UsageError(f"--against {arguments.against} is the ROCm that is hunted on; name an older one")
+    with hold(options.out), contextlib.ExitStack() as ending:
+        seed, against = random.randrange(10**6), other.environment if other else None
+        folder = Folder(options.out, stack.environment, arguments.seed, seed, against)
         folder.save()
+        if arguments.corpus:
+            corpus.exchange(folder.corpus, arguments.corpus)
+            ending.callback(corpus.exchange, folder.corpus, arguments.corpus)
         verb = "Going on with the hunt" if folder.is_resumed else "Hunting"
-        say(f"{verb} on {describe_stack(stack.environment)}, with seed {folder.summary.seed}")
+        say(f"{verb} on {folder.summary.stack}, with seed {folder.summary.seed}")
         for finding in folder.summary.findings:
             _announce(finding)
-        orders = Orders(options.stack, options.cases, monotonic() + 60 * arguments.minutes)
-        seeds = sketches.of_cases(entries, random.Random(folder.summary.seed))
-        Campaign(folder, orders, _announce, _Progress(folder).tick, seeds).run(arguments.hunters or cores)
+        orders = Orders(newer, options.cases, monotonic() + 60 * arguments.minutes, older)
+        sources = [sketches.of_cases(entries), recorded]
+        Campaign(folder, orders, _announce, _Progress(folder).tick, sources).run(arguments.hunters or usual)
+    return _conclude(folder)
+
+
+def _stacks(options: Options, against: str | None) -> tuple[StackOptions, StackOptions | None]:
+    if against is None:
+        return options.stack, None
+    if options.runtime in (None, against):
+        return options.stack, replace(options.stack, runtime=against, rocm_version=None)
+    newer, older = compared([str(options.runtime), against], options)
+    return newer.stack, older.stack
+
+
+def _merge(arguments: argparse.Namespace, out: Path) -> int:
+    if arguments.against or arguments.seed_from or arguments.seed is not None:
+        raise UsageError(
+            "--merge runs no program, so --against, --seed and --seed-from do nothing; drop them"
+        )
+    hunts = merging.read_hunts(arguments.merge)
+    with hold(out):
+        folder = merging.merged(hunts, out)
+        if arguments.corpus:
+            corpus.exchange(folder.corpus, arguments.corpus)
+    say(f"Merged {counted(len(hunts), 'hunt')} on {folder.summary.stack}")
+    for finding in folder.summary.findings:
+        _announce(finding)
     return _conclude(folder)
 
 
@@ -118,6 +177,8 @@ def _conclude(folder: Folder) -> int:
         say(f"No verdict on {counted(count, 'program')}: {reason}")
     if summary.unconfirmed:
         say(f"Not counted: {counted(summary.unconfirmed, 'failure')} that did not come again.")
+    if summary.not_new:
+        say(f"Not counted: {counted(len(summary.not_new), 'failure')} that the older ROCm does not pass.")
     say(f"Findings: {folder.path / FINDINGS}")
     left = counted(len(folder.state.open), "failure")
     unfinished = f"the time ran out with {left} yet to look into; run it again to go on"

@@ -26,7 +26,7 @@ from hip_regress._hunt.steering import Trap
 
 _AHEAD = 64  # tasks; enough to keep the other hunters busy during an investigation
 _SAVE_SECONDS = 5
-_SAMPLES = 24  # of the corpus, and as many sketches, for each program
+_SAMPLES = 24  # of the corpus, and of each source of sketches, for each program
 
 
 @dataclass(eq=False)
@@ -43,7 +43,7 @@ class Campaign:
         orders: Orders,
         on_finding: Callable[[Finding], None],
         on_tick: Callable[[], None],
-        sketches: Sequence[Recipe] = (),
+        sketches: Sequence[Sequence[Recipe]] = (),  # by their source, so that a small one has its share
     ) -> None:
         self._sketches = sketches
         self._folder = folder
@@ -133,7 +133,7 @@ class Campaign:
 
     def _plan(self, seed: str) -> Plan:
         random, corpus = Random(f"samples {seed}"), self._folder.corpus
-        sketches = random.sample(self._sketches, min(_SAMPLES, len(self._sketches)))
+        sketches = [one for source in self._sketches if source for one in random.choices(source, k=_SAMPLES)]
         samples = [*corpus.samples(random, _SAMPLES), *sketches]
         return Plan(seed, self._folder.state.lessons.copy(), samples, tuple(corpus.recipes))
 

@@ -13,7 +13,7 @@ import msgspec
 
 from hip_regress._calls.program import Step
 from hip_regress._errors import UsageError
-from hip_regress._files import write_files
+from hip_regress._files import write_file
 from hip_regress._hunt.generator import situation
 from hip_regress._hunt.move import MOVES, Purpose
 from hip_regress._hunt.recipe import Draft, Playthrough, Recipe
@@ -46,9 +46,6 @@ class Corpus:
             ) from error
         return corpus
 
-    def save(self, path: Path) -> None:
-        write_files(path.parent, {path.name: msgspec.json.encode(self)}, replace=True)
-
     def add(self, recipes: Mapping[str, Recipe]) -> None:
         """The driver's requests are few, and tell most of the runtime, so situations make room first."""
         self.recipes = {**self.recipes, **{new: recipes[new] for new in recipes if new not in self.recipes}}
@@ -61,6 +58,13 @@ class Corpus:
         weights = [4 if reached.startswith(_OF_THE_DRIVER) else 1 for reached in self.recipes]
         drawn = random.choices(list(self.recipes.values()), weights, k=count) if weights else []
         return [[turn for turn in recipe if turn.name in MOVES] for recipe in drawn]
+
+
+def exchange(corpus: Corpus, path: Path) -> None:
+    """Each of the two gains what the other has."""
+    if path.exists():
+        corpus.add(Corpus.read(path).recipes)
+    write_file(path, msgspec.json.encode(corpus), replace=True)
 
 
 def novelties(

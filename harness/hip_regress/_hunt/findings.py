@@ -3,10 +3,11 @@
 import contextlib
 import json
 import os
+import re
 import textwrap
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -23,18 +24,20 @@ from hip_regress._hunt.steering import Lessons
 from hip_regress._reports.terminal import describe_stack
 from hip_regress._results.migrations import hunt_progress
 from hip_regress._results.stored import read_json
+from hip_regress._saved_text import as_text
 from hip_regress._variables import settings_of
 
 FINDINGS = "findings.json"
 _STATE = "state.json"
 _CASE = "cases/test_hunt_{:03}.py"
+_UNNUMBERED = "HUNT-000"
 _FORMAT = 1
 _STACK = ("device", "gpu", "driver", "rocm_version", "cuda_version", "ipc_mode", "library_hashes")
 
 
 @dataclass
 class Finding:
-    id: str
+    id: Annotated[str, msgspec.Meta(pattern=r"^HUNT-[0-9]{1,9}$")]
     symptom: dict[str, Any]
     known_as: str | None
     steps: int
@@ -46,15 +49,15 @@ class Finding:
     moves: list[str]
     marks: list[str] = field(default_factory=list)
 
-    def has_the_cause_of(self, discovery: Discovery) -> bool:
-        if self.known_as or discovery.known_as:
-            return self.known_as == discovery.known_as
-        symptom = discovery.symptom
+    def has_the_cause_of(self, other: "Finding") -> bool:
+        if self.known_as or other.known_as:
+            return self.known_as == other.known_as
+        symptom = Symptom.from_json(other.symptom)
         if not same_failure(Symptom.from_json(self.symptom), symptom):
             return False
         if shows_late(symptom):
-            return set(self.moves) <= set(discovery.moves) or set(discovery.moves) <= set(self.moves)
-        return self.moves[-1] == discovery.moves[-1]
+            return set(self.moves) <= set(other.moves) or set(other.moves) <= set(self.moves)
+        return self.moves[-1:] == other.moves[-1:]
 
 
 @dataclass
@@ -73,6 +76,27 @@ class Summary:
     against: dict[str, Any] | None = None  # the environment that the hunt compares with
     not_new: list[str] = field(default_factory=list)  # the causes of failures whose steps do not pass there
 
+    @property
+    def stack(self) -> str:
+        against = f", against {describe_stack(self.against)}" if self.against else ""
+        return describe_stack(self.environment) + against
+
+    def is_on(self, environment: dict[str, Any], against: dict[str, Any] | None) -> bool:
+        return all(
+            settings_of(one) == settings_of(other) and all(one.get(key) == other.get(key) for key in _STACK)
+            for one, other in ((self.environment, environment), (self.against or {}, against or {}))
+        )
+
+
+def read_summary(folder: Path, cure: str) -> Summary:
+    try:
+        summary = msgspec.convert(read_json(folder / FINDINGS), Summary)
+        if summary.format != _FORMAT:
+            raise ValueError(f"it has format {summary.format}, which needs a newer hip-regress")
+    except (OSError, ValueError, msgspec.ValidationError) as error:
+        raise UsageError(f"cannot read {folder / FINDINGS}: {error}; {cure}") from error
+    return summary
+
 
 @dataclass
 class Progress:
@@ -86,29 +110,29 @@ class Progress:
 
 
 class Folder:
-    def __init__(self, path: Path, environment: dict[str, Any], seed: int | None, new_seed: int) -> None:
+    def __init__(
+        self,
+        path: Path,
+        environment: dict[str, Any],
+        seed: int | None,
+        new_seed: int,
+        against: dict[str, Any] | None = None,
+    ) -> None:
         self.path = path
-        self.summary = Summary(_FORMAT, environment, new_seed if seed is None else seed)
-        self.state = Progress(environment["hip_regress"])
+        self.summary = Summary(_FORMAT, environment, new_seed if seed is None else seed, against=against)
+        self.state = Progress(environment.get("hip_regress", ""))
         self.corpus = Corpus()
         self.is_resumed = (path / FINDINGS).exists()
         if self.is_resumed:
-            self._resume(environment, seed)
+            self._resume(seed)
         elif any(not child.name.startswith(".") for child in path.iterdir()):
             raise UsageError(f"--out {path} holds files that are no hunt's; choose a new or empty folder")
 
-    def _resume(self, environment: dict[str, Any], seed: int | None) -> None:
-        try:
-            self.summary = msgspec.convert(read_json(self.path / FINDINGS), Summary)
-            if self.summary.format != _FORMAT:
-                raise ValueError(f"it has format {self.summary.format}, which needs a newer hip-regress")
-        except (OSError, ValueError, msgspec.ValidationError) as error:
-            raise UsageError(f"cannot read {self.path / FINDINGS}: {error}; choose a new --out") from error
-        before = self.summary.environment
-        is_tuned_alike = settings_of(before) == settings_of(environment)
-        if not is_tuned_alike or any(before.get(name) != environment.get(name) for name in _STACK):
+    def _resume(self, seed: int | None) -> None:
+        wanted, self.summary = self.summary, read_summary(self.path, "choose a new --out")
+        if not self.summary.is_on(wanted.environment, wanted.against):
             raise UsageError(
-                f"--out {self.path} holds a hunt on another stack ({describe_stack(before)}); "
+                f"--out {self.path} holds a hunt on another stack ({self.summary.stack}); "
                 "give the options that it had, or choose a new folder"
             )
         if seed not in (None, self.summary.seed):
@@ -130,39 +154,48 @@ class Folder:
     def save(self) -> None:
         summary = json.dumps(msgspec.to_builtins(self.summary), indent=1) + "\n"
         state = json.dumps(msgspec.to_builtins(self.state))
-        write_files(self.path, {FINDINGS: summary, _STATE: state}, replace=True)
-        self.corpus.save(self.path / CORPUS)
+        files = {FINDINGS: summary, _STATE: state, CORPUS: msgspec.json.encode(self.corpus).decode()}
+        write_files(self.path, files, replace=True)
 
     def add(self, discovery: Discovery) -> Finding | None:
         """None if an earlier finding has the same cause."""
-        findings = self.summary.findings
-        if any(finding.has_the_cause_of(discovery) for finding in findings):
-            return None
-        number = 1 + max((int(finding.id.rpartition("-")[2]) for finding in findings), default=0)
-        while os.path.lexists(self.path / _CASE.format(number)):  # The user may have put a case there.
-            number += 1
         move = MOVES[discovery.moves[-1]]
         is_late = is_in_exit(discovery.symptom)
         finding = Finding(
-            f"HUNT-{number:03}",
+            _UNNUMBERED,
             discovery.symptom.to_json(),
             discovery.known_as,
             discovery.program.length,
             discovery.failures,
             discovery.runs,
-            _CASE.format(number),
+            "",
             "A process can exit, whatever it still holds." if is_late else move.rule,
             "cudaDeviceReset" if is_late else move.cites,
             list(discovery.moves),
             list(discovery.marks),
         )
         text = self._story(finding, discovery.symptom)
-        write_files(
-            self.path, {finding.case: python_case(discovery.program, finding.id, text, **discovery.needs)}
-        )
-        findings.append(finding)
+        return self.adopt(finding, python_case(discovery.program, finding.id, text, **discovery.needs))
+
+    def adopt(self, finding: Finding, case: str | None) -> Finding | None:
+        """Gives it the next ID, unless an earlier finding has the same cause."""
+        findings = self.summary.findings
+        if any(earlier.has_the_cause_of(finding) for earlier in findings):
+            return None
+        number = 1 + max(map(_number_of, findings), default=0)
+        while os.path.lexists(self.path / _CASE.format(number)):  # The user may have put a case there.
+            number += 1
+        if case is not None:
+            renamed = re.sub(rf"(?i)(?<=hunt[-_]){_number_of(finding):03}\b", f"{number:03}", case)
+            write_files(self.path, {_CASE.format(number): renamed})
+        findings.append(replace(finding, id=f"HUNT-{number:03}", case=_CASE.format(number)))
         self.save()
-        return finding
+        return findings[-1]
+
+    def case_of(self, finding: Finding) -> str | None:
+        """None if the user has moved it to their own reproducers."""
+        path = self.path / _CASE.format(_number_of(finding))
+        return as_text(path.read_bytes()) if path.is_file() else None
 
     def _story(self, finding: Finding, symptom: Symptom) -> str:
         title, _, rest = finding.rule.partition(". ")
@@ -174,3 +207,7 @@ class Folder:
             f"That is {finding.known_as}." if finding.known_as else "",
         ]
         return f"{title.removesuffix('.')}.\n\n{textwrap.fill(' '.join(filter(None, story)), WIDTH)}"
+
+
+def _number_of(finding: Finding) -> int:
+    return int(finding.id.rpartition("-")[2])

@@ -68,7 +68,9 @@ class _Leaning(Random):
     def choice(self, options: Any) -> Any:
         near = []
         if self.since is not None and isinstance(options[-1], Thing):
-            near = [thing for thing in options if thing.history and max(thing.history) >= self.since]
+            near = [
+                option for option in options if max(getattr(option, "history", ()), default=-1) >= self.since
+            ]
         if self.process and not near and isinstance(options[-1], (Thing, Process)):
             near = [option for option in options if getattr(option, "process", option) is self.process]
         return super().choice(near or options)

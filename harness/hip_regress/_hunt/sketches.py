@@ -26,25 +26,23 @@ _MOST_CALLS = 20_000  # that are taken from one file
 _CALL = re.compile(r"\bhip[A-Z]\w+")
 
 
-def of_cases(entries: Iterable[Entry], random: Random) -> list[Recipe]:
+def of_cases(entries: Iterable[Entry]) -> list[Recipe]:
     sketches: list[Recipe] = []
     for entry in entries:
         with contextlib.suppress(NoProgramError):
             program = program_of(entry, min(entry.variants, key=lambda variant: variant.is_control))
-            sketches += _sketched(
-                ((step.process, step.operation) for step in program if step.process), random
-            )
+            sketches += _sketched((step.process, step.operation) for step in program if step.process)
     return sketches
 
 
-def of_recording(path: Path, random: Random) -> list[Recipe]:
+def of_recording(path: Path) -> list[Recipe]:
     """From the timelines in a folder that `diagnose` wrote, or from a log that names HIP's calls."""
     sketches: list[Recipe] = []
     for file in sorted(path.rglob("timeline.txt")) if path.is_dir() else [path]:
         try:
             with file.open("rb") as data, open_text(data) as lines:
                 calls = (("", found[0]) for found in map(_CALL.search, lines) if found)
-                sketches += _sketched(islice(calls, _MOST_CALLS), random)
+                sketches += _sketched(islice(calls, _MOST_CALLS))
         except OSError as error:
             raise UsageError(f"cannot read --seed-from {file}: {error.strerror}; check its path") from error
     if not sketches:
@@ -55,10 +53,11 @@ def of_recording(path: Path, random: Random) -> list[Recipe]:
     return sketches
 
 
-def _sketched(calls: Iterable[tuple[str, str]], random: Random) -> Iterator[Recipe]:
+def _sketched(calls: Iterable[tuple[str, str]]) -> Iterator[Recipe]:
     """Each call is a process and an operation. A loop's later rounds add nothing."""
     known = [call for call, _ in groupby(calls) if _moves_with(call[1])]
     for window in dict.fromkeys(tuple(known[at : at + _LONGEST]) for at in range(0, len(known), _LONGEST)):
+        random = Random(str(window))
         yield [
             Turn(SKETCHED, _move_for(operation, random), {"process": process})
             for process, operation in window

@@ -73,5 +73,9 @@ class Lessons:
         """The moves after a failure are wasted, so programs grow only as far as most of them pass."""
         self.growth = min(_MOST_GROWTH, max(_LEAST_GROWTH, self.growth * (0.95 if has_failed else 1.06)))
 
+    def take_in(self, other: "Lessons") -> None:
+        self.traps = other.traps | self.traps
+        self.reached = dict(Counter(self.reached) + Counter(other.reached))
+
     def copy(self) -> "Lessons":
         return Lessons(dict(self.traps), dict(self.reached), self.growth)
