@@ -1,6 +1,6 @@
 """Runs a program in fresh processes: quickly, to explore and shrink, or with a case's full care."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -41,25 +41,17 @@ class Trial:
 class _Counter(StretchInterpreter):
     calls = 0
     serial: int | None = None
-    is_long = False
 
-    def run(self, steps: Iterable[Step]) -> None:
-        """A short program is run as its case would be, so that it has the same timing."""
-        (StretchInterpreter if self.is_long else Interpreter).run(self, steps)
-
-    def note_begun(self, steps: Sequence[Step]) -> None:
-        for step in steps:
-            self._count(step)
-            self.note_begun(step.body or ())
-
-    def _count(self, step: Step) -> None:
-        if step.location:
-            self.serial = int(step.location)
-        if step.process and step.body is None:
-            self.calls += len(calls_behind(step.operation))
+    def note_begun(self, steps: Sequence[Step], has_failed: bool) -> None:
+        self.calls += sum(map(_calls_in, steps[: len(steps) - has_failed]))
+        if steps and steps[-1].location:
+            self.serial = int(steps[-1].location)
 
     def begin(self, step: Step) -> Any:
-        self._count(step)
+        if step.location:
+            self.serial = int(step.location)
+        if step.body is None:
+            self.calls += _calls_in(step)
         given = super().begin(step)
         return self._auditing(given, self.serial) if step.operation.endswith(".returns") else given
 
@@ -69,6 +61,13 @@ class _Counter(StretchInterpreter):
         with check:
             yield
             self.serial = serial
+
+
+def _calls_in(step: Step) -> int:
+    if step.body is None:
+        return len(calls_behind(step.operation)) if step.process else 0
+    times: int = step.arguments[0] if step.operation == "rounds" else 1
+    return times * sum(map(_calls_in, step.body))
 
 
 def _fixtures(session: Session, names: Collection[str]) -> dict[str, Any]:
@@ -81,8 +80,8 @@ def _needs(program: Program, gpus: int) -> Needs:
 
 def try_out(testbed: Testbed, program: Program, gpus: int) -> Trial:
     """It gathers no evidence and measures only once, so its failure is no more than a suspicion."""
-    counter = _Counter({})
-    counter.is_long = len(program.steps) > _SHORT or program.length > _SHORT
+    # A short program is run as its case would be, so that it has the same timing.
+    counter = _Counter({}, is_single=len(program.steps) <= _SHORT and program.length <= _SHORT)
     # A case is run twice to tell a call that waits from a slow one. Here a guess of its time must do.
     blocks = sum(step.body is not None for step in program)
     guess = testbed.device.call_deadline * testbed.timeout_scale / 100

@@ -15,7 +15,8 @@ from hip_regress._hunt.things import Process, Thing
 from hip_regress._hunt.world import Limits
 
 _BASICS = ("buffers", "contents", "streams", "endings")
-_SPECIALS = ("ipc", "vmm", "pools", "graphs", "threads", "mistakes")
+_SUBJECTS = ("ipc", "vmm", "pools", "graphs", "host", "replays", "external")
+_SLOW = ("threads", "processes", "scarcity")  # which most programs do without
 _LENGTHS = (100, 300, 600)  # in moves, before they grow; long programs make up for starting processes
 _PHASES = (50, 100, 200)  # in moves, which have one repertoire
 _CANDIDATES = 3  # of which the least explored is played
@@ -36,21 +37,22 @@ def generate(seed: str, limits: Limits, lessons: Lessons, samples: Sequence[Reci
     # Now and then one trap is left open, as it may keep programs from more than its own failure.
     spared = random.choice(traps) if traps and random.random() < 0.2 else None
     length = round(random.choice(_LENGTHS) * lessons.growth)
+    slow = [family for family in _SLOW if random.random() < 0.25]
     with Playthrough(limits) as playthrough:
         player = _Player(playthrough, random, [trap for trap in traps if trap is not spared], lessons)
         while length > 0 and player.has_room:
             turns = min(length, random.choice(_PHASES))
             length -= turns
-            player.play_phase(_repertoire(random, limits), turns, samples, is_last=not length)
+            player.play_phase(_repertoire(random, limits, slow), turns, samples, is_last=not length)
         if random.random() < 0.7:
             player.tidy_up()
     return playthrough
 
 
-def _repertoire(random: Random, limits: Limits) -> list[Move]:
+def _repertoire(random: Random, limits: Limits, slow: list[str]) -> list[Move]:
     """Phases that each leave some calls out reach more than phases that all use everything."""
-    families = [*_BASICS, *random.sample(_SPECIALS[:4], random.randint(1, 3))]
-    families += [special for special in _SPECIALS[4:] if random.random() < 0.3]
+    families = [*_BASICS, *slow, *random.sample(_SUBJECTS, random.randint(1, 4))]
+    families += ["mistakes"] * (random.random() < 0.3)
     moves = [move for move in MOVES.values() if move.family in families or move.name in ("send", "close")]
     return [move for move in moves if _is_allowed(move, limits) and random.random() < 0.9]
 

@@ -128,6 +128,7 @@ class Playthrough:
 
     def _play_again(self) -> None:
         self._again, self.world.larges = self.world.build.length, 0
+        self.world.spent.clear()
         for turn in self.recipe:
             if draft := self.draft(turn.serial, turn.name, turn.choices):
                 self._act(draft)

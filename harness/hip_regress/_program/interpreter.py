@@ -100,7 +100,7 @@ def take_stretch(
     for place, step in enumerate(steps):
         gpu._log.place = place + 1
         _stretch_taker.run((step,))
-        if step.process and (kinds := gpu._host("take_requests")):
+        if kinds := gpu._host("take_requests"):
             requests.append((place, kinds))
     gpu._log.place = 0
     return dict(islice(reversed(values.items()), len(values) - known)), requests
