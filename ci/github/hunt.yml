@@ -35,9 +35,20 @@ jobs:
         with:
           path: ~/.cache/hip-regress
           key: hip-regress-${{ env.HIP_REGRESS_RUNTIME }}-${{ steps.cache.outputs.key }}
+      # The corpus serves any release. A cache cannot be changed, so each night saves a new one.
+      - uses: actions/cache/restore@v6
+        with:
+          path: hip-regress-corpus.json
+          key: hip-regress-corpus-${{ github.run_id }}
+          restore-keys: hip-regress-corpus-
       - name: Hunt
         # Each night has a new seed. Once a finding is among your own reproducers, --cases DIR makes it known.
-        run: hip-regress hunt --device virtual --minutes 60 --out hip-regress-findings
+        run: hip-regress hunt --device virtual --minutes 60 --corpus hip-regress-corpus.json --out hip-regress-findings
+      - uses: actions/cache/save@v6
+        if: ${{ !cancelled() }}
+        with:
+          path: hip-regress-corpus.json
+          key: hip-regress-corpus-${{ github.run_id }}
       - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:

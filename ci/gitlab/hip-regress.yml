@@ -63,9 +63,13 @@ hip-regress-hunt:
   timeout: 90m
   rules:
     - if: $CI_PIPELINE_SOURCE == "schedule"
+  cache:
+    key: hip-regress-corpus
+    paths: [hip-regress-corpus.json]
+    when: always
   script:
     # Once a finding is among your own reproducers, --cases DIR makes it known.
-    - hip-regress hunt --device virtual --runtime 7.2.4 --minutes 60 --out hip-regress-findings
+    - hip-regress hunt --device virtual --runtime 7.2.4 --minutes 60 --corpus hip-regress-corpus.json --out hip-regress-findings
   artifacts:
     when: always
     expire_in: 30 days

@@ -50,12 +50,12 @@ def tasks_of_a_hunt(path, monkeypatch, hunters):
         time.sleep(delays.random() / 500)
         if isinstance(task, Suspicion):
             return Report(discovery=discovery(Error("hipFree", task.symptom["code"])))
-        seed, lessons = task
-        number = int(seed.split()[1])
+        number = int(task.seed.split()[1])
         with lock:
-            seen[number] = lessons
+            seen[number] = task
         suspicion = Suspicion(RECIPE, GROUND, 1, Error("hipFree", number).to_json())
-        return Report(1, (f"situation {number % 7}",), None if number % 20 else suspicion)
+        reached = (f"situation {number % 7}",)
+        return Report(1, reached, None if number % 20 else suspicion, novelties={reached[0]: RECIPE})
 
     def stop():
         if len(seen) > 200:
@@ -73,7 +73,15 @@ def tasks_of_a_hunt(path, monkeypatch, hunters):
 def test_what_each_program_is_made_from_depends_on_neither_timing_nor_cores(tmp_path, monkeypatch):
     alone, together = (tasks_of_a_hunt(tmp_path / str(hunters), monkeypatch, hunters) for hunters in (1, 5))
     assert alone == together
-    assert alone[-1].traps and alone[-1].reached
+    assert alone[-1].lessons.traps and alone[-1].lessons.reached and alone[-1].samples
+
+
+def test_what_the_older_release_fails_too_is_steered_round_and_is_no_finding(tmp_path, monkeypatch):
+    old = replace(discovery(Error("hipFree", 1)), is_old=True)
+    monkeypatch.setitem(globals(), "discovery", lambda _: old)
+    assert tasks_of_a_hunt(tmp_path, monkeypatch, 2)[-1].lessons.traps
+    summary = folder_at(tmp_path).summary
+    assert (summary.findings, summary.not_new) == ([], [old.cause])
 
 
 def test_findings_are_grouped_by_cause(tmp_path):

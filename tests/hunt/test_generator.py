@@ -9,6 +9,7 @@ from hip_regress import _hunt
 from hip_regress._calls.description import OPERATIONS
 from hip_regress._export.python import python_case
 from hip_regress._hunt import generator
+from hip_regress._hunt.corpus import Corpus, novelties
 from hip_regress._hunt.generator import generate, situation
 from hip_regress._hunt.move import MOVES, Purpose
 from hip_regress._hunt.recipe import Turn, played
@@ -23,9 +24,10 @@ VIRTUAL, HARDWARE = Limits(2, is_virtual=True), Limits(2, is_virtual=False)
 @pytest.fixture(scope="module")
 def playthroughs():
     """As a hunt makes them: each favours what the earlier ones have not reached."""
-    lessons, made = Lessons(), []
-    for seed in range(40):
-        made.append(playthrough := generate(str(seed), VIRTUAL, lessons))
+    lessons, corpus, made = Lessons(), Corpus(), []
+    for seed in range(60):
+        made.append(playthrough := generate(str(seed), VIRTUAL, lessons, corpus.samples(Random(seed), 24)))
+        corpus.add(novelties(playthrough, playthrough.drafts.values(), (), lessons.reached))
         lessons.add_reached(situation(draft, playthrough) for draft in playthrough.drafts.values())
     return made
 
@@ -153,7 +155,10 @@ def test_shrinking_keeps_only_what_the_failure_needs(playthroughs):
             lambda _: True,
         )
         assert fails_on_retaining_an_import(small) == small.recipe[-1].serial
-        assert len(small.recipe) <= 6
+        assert len(small.recipe) <= 7  # Mapping and unmapping may stand for reserving addresses.
+        for gone in small.recipe:
+            rest = played([turn for turn in small.recipe if turn is not gone], small.world.limits)
+            assert fails_on_retaining_an_import(rest) is None
         assert (small.world.limits.gpus, small.world.limits.processes) == (1, 1)
 
 

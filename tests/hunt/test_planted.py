@@ -2,13 +2,16 @@
 
 import math
 import textwrap
+from dataclasses import replace
 
 import pytest
 
 from hip_regress import Crash, Error, Hang, Leak, Wrong
 from hip_regress._hunt import generator
-from hip_regress._hunt.hunter import Orders, _Hunter
+from hip_regress._hunt.hunter import Orders, Plan, _Hunter
+from hip_regress._hunt.investigation import Suspicion
 from hip_regress._hunt.move import MOVES
+from hip_regress._hunt.recipe import Turn
 from hip_regress._hunt.steering import Lessons
 from hip_regress._hunt.world import Limits
 from hip_regress._session.options import Options
@@ -92,7 +95,9 @@ def test_a_planted_fault_is_found(hunter, monkeypatch, kind):
     keep_to(monkeypatch, names)
     monkeypatch.setenv("PYTHONPATH", str(PLANTING))
     monkeypatch.setenv("PLANTED_SOURCE", textwrap.dedent(fault))
-    suspicion = next(filter(None, (hunter.explore(str(seed), Lessons()).suspicion for seed in range(30))))
+    suspicion = next(
+        filter(None, (hunter.explore(Plan(str(seed), Lessons())).suspicion for seed in range(30)))
+    )
     found = hunter.investigate(suspicion).discovery
     assert expected.matches(found.symptom), found.symptom
     assert found.program.length <= 12
@@ -103,9 +108,40 @@ def test_a_planted_fault_is_found(hunter, monkeypatch, kind):
 def test_without_a_fault_the_same_moves_raise_no_suspicion(hunter, monkeypatch):
     for names, _, _ in FAULTS.values():
         keep_to(monkeypatch, names)
-        report = hunter.explore("0", Lessons())
+        report = hunter.explore(Plan("0", Lessons()))
         assert report.calls and not report.trouble
         assert not report.suspicion or not hunter.investigate(report.suspicion).discovery
+
+
+def suspicion_of(*moves):
+    recipe = [Turn(serial, *move) for serial, move in enumerate(moves)]
+    crash = Crash("hipMemGetAddressRange", "SIGSEGV", process="worker")
+    return Suspicion(recipe, Limits(1, is_virtual=True, processes=1), len(moves) - 1, crash.to_json())
+
+
+def test_a_known_bug_is_shrunk_with_one_try_and_is_old_only_if_the_other_release_has_it(hunter, monkeypatch):
+    noise = [("create_event", {}), ("malloc", {}), ("upload", {})] * 5
+    suspicion = suspicion_of(*noise, ("ask_range", {"outputs": "size"}))
+    hunter.calls = 0
+    report = hunter.investigate(suspicion)
+    assert (report.discovery.known_as, report.discovery.is_old) == ("VMM-006", False)
+    assert report.calls == 2
+    monkeypatch.setattr(hunter, "older", hunter.stack)
+    assert hunter.investigate(suspicion).discovery.is_old
+
+
+def test_what_only_the_newer_release_fails_is_new(hunter, monkeypatch):
+    names, fault, _ = FAULTS["crash"]
+    keep_to(monkeypatch, names)
+    planted = {"PYTHONPATH": str(PLANTING), "PLANTED_SOURCE": fault}
+    newer = replace(hunter.stack.testbed, environment={**hunter.stack.testbed.environment, **planted})
+    monkeypatch.setattr(hunter, "older", hunter.stack)
+    for owner in (hunter, hunter.lab):
+        monkeypatch.setattr(owner, "stack", replace(hunter.older, testbed=newer))
+    suspicion = next(
+        filter(None, (hunter.explore(Plan(str(seed), Lessons())).suspicion for seed in range(30)))
+    )
+    assert hunter.investigate(suspicion).discovery.is_old is False
 
 
 def test_a_fault_of_the_virtual_gpu_is_no_finding(hunter, monkeypatch):
@@ -120,6 +156,6 @@ def test_a_fault_of_the_virtual_gpu_is_no_finding(hunter, monkeypatch):
             return 1
     """
     monkeypatch.setenv("PLANTED_SOURCE", textwrap.dedent(fault))
-    report = hunter.explore("0", Lessons())
+    report = hunter.explore(Plan("0", Lessons()))
     assert report.trouble.startswith("the virtual GPU lacks what was asked of it: KFD ioctl 0x7f")
     assert report.suspicion is None

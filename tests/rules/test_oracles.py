@@ -7,6 +7,7 @@ import pytest
 from hip_regress._calls.constants import Code
 from hip_regress._catalogue.steps import program_of
 from hip_regress._hunt import generator
+from hip_regress._hunt.recipe import Turn, played
 from hip_regress._hunt.steering import Lessons
 from hip_regress._hunt.world import Limits
 from hip_regress._program.recorder import NoProgramError
@@ -63,7 +64,7 @@ OWN = {
 def generated(seed, monkeypatch, with_mistakes):
     monkeypatch.setattr(generator, "_LENGTHS", [100])
     if with_mistakes:
-        monkeypatch.setattr(generator, "_SPECIALS", (*generator._SPECIALS[:4], *["mistakes"] * 9))
+        monkeypatch.setattr(generator, "_MISTAKEN", 1)
     return rehearse(generator.generate(str(seed), Limits(2, is_virtual=with_mistakes), Lessons()).program())
 
 
@@ -76,6 +77,13 @@ def test_a_generated_call_breaks_a_rule_only_if_it_must_be_refused(seed, monkeyp
 @pytest.mark.parametrize("seed", range(3))
 def test_so_does_each_call_of_the_rarer_families(family, seed):
     playthrough = aimed(f"{family} {COMPANY[family]}", Limits(2, True, processes=1 + seed % 2), seed, 300)
+    only_refusals_break_rules(rehearse(playthrough.program()))
+
+
+def test_sending_a_buffers_dma_buf_does_not_free_it():
+    moves = ["malloc", "export_buffer", "export_dma_buf", "send", "open_buffer"]
+    playthrough = played([Turn(serial, name) for serial, name in enumerate(moves)], Limits(1, True))
+    assert len(playthrough.recipe) == len(moves)
     only_refusals_break_rules(rehearse(playthrough.program()))
 
 

@@ -17,6 +17,7 @@ from hip_regress._hunt.world import Limits
 _BASICS = ("buffers", "contents", "streams", "endings")
 _SUBJECTS = ("ipc", "vmm", "pools", "graphs", "host", "replays", "external")
 _SLOW = ("threads", "processes", "scarcity")  # which most programs do without
+_MISTAKEN = 0.3  # the share of phases that have mistakes
 _LENGTHS = (100, 300, 600)  # in moves, before they grow; long programs make up for starting processes
 _PHASES = (50, 100, 200)  # in moves, which have one repertoire
 _CANDIDATES = 3  # of which the least explored is played
@@ -52,7 +53,7 @@ def generate(seed: str, limits: Limits, lessons: Lessons, samples: Sequence[Reci
 def _repertoire(random: Random, limits: Limits, slow: list[str]) -> list[Move]:
     """Phases that each leave some calls out reach more than phases that all use everything."""
     families = [*_BASICS, *slow, *random.sample(_SUBJECTS, random.randint(1, 4))]
-    families += ["mistakes"] * (random.random() < 0.3)
+    families += ["mistakes"] * (random.random() < _MISTAKEN)
     moves = [move for move in MOVES.values() if move.family in families or move.name in ("send", "close")]
     return [move for move in moves if _is_allowed(move, limits) and random.random() < 0.9]
 

@@ -196,7 +196,7 @@ class State:
             return
         object.holders.remove(hold)
         process, hold.ended_by = self.process(hold.process), self.call
-        if object.handles and hold.process == object.process and hold.kind != "fd":
+        if object.handles and hold.process == object.process and hold.kind not in ("fd", "message"):
             is_kept = any(
                 other.process == hold.process and other.kind == hold.kind for other in object.holders
             )
