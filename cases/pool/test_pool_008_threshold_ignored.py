@@ -1,8 +1,8 @@
 """With the threshold at its maximum, a pool keeps all that is freed.
 
 Programs raise the threshold so that later allocations cost nothing. Three blocks are freed one by one, each
-after the stream has gone idle, and all three must stay reserved. A pool gives back only whole chunks, so the
-case measures those, and makes each block several chunks long.
+after the stream has gone idle, and a small one follows the last at once. All three must stay reserved. A pool
+gives back only whole chunks, so the case measures those, and makes each block several chunks long.
 """
 
 from hip_regress import Bug, MiB, When, Worker, Wrong
@@ -15,15 +15,17 @@ BLOCKS = 3
 @reproducer("POOL-008")
 def test_threshold_keeps_freed_blocks(worker: Worker) -> None:
     pool, stream = worker.hipDeviceGetDefaultMemPool(), worker.hipStreamCreate()
+    small = worker.hipMallocAsync(MiB, stream)  # a threshold that is set before this is lost: POOL-039
     worker.hipMemPoolSetAttribute(pool, hipMemPoolAttrReleaseThreshold, 2**64 - 1)
-    worker.hipMallocAsync(MiB, stream)
     chunk = worker.hipMemPoolGetAttribute(pool, hipMemPoolAttrReservedMemCurrent)
     size = 64 * MiB + 2 * chunk
     blocks = [worker.hipMallocAsync(size, stream) for _ in range(BLOCKS)]
     with under_test():
         for block in blocks:
-            worker.hipFreeAsync(block, stream)
             worker.hipStreamSynchronize(stream)
+            worker.hipFreeAsync(block, stream)
+        worker.hipFreeAsync(small, stream)
+        worker.hipStreamSynchronize(stream)
         reserved = worker.hipMemPoolGetAttribute(pool, hipMemPoolAttrReservedMemCurrent)
         expect("reserved memory", reserved, at_least=BLOCKS * size)
 

@@ -38,6 +38,7 @@ DELIBERATE = {
     "POOL-010": "no-room",
     "POOL-018": "no-room",
     "POOL-030": "wrong-object",
+    "POOL-038": "forbidden-in-capture",
     "GRAPH-003": "double-free",
     "EXT-003": "unknown-object",
     "USE-004": "mismatched-free",
