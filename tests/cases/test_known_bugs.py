@@ -118,6 +118,8 @@ def test_no_symptom_of_ours_is_a_wildcard():
     for entry in CATALOGUE:
         of_bugs = [symptom for bug in entry.known for symptom in (*bug.symptoms, *bug.blocks)]
         for symptom in (*of_bugs, *entry.blocked_by.values()):
+            if symptom == Crash(signal="SIGPIPE"):
+                continue  # It strikes ROCr's server thread, which is in no call.
             assert all(getattr(symptom, name) for name in symptom.identity), f"{entry.id}: {symptom}"
 
 

@@ -1,9 +1,12 @@
 """Wrong data comes first, and looks worst."""
 
+from contextlib import suppress
+
 from hip_regress import Crash, Leak, Wrong
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.steps import program_of
 from hip_regress._comparison.gate import conclude
+from hip_regress._program.recorder import NoProgramError
 from hip_regress._program.vocabulary import inputs_of
 from hip_regress._reports.terminal import case_line
 from hip_regress._results.folder import write_run
@@ -64,8 +67,10 @@ def test_comparisons_and_reports_begin_with_wrong_data(tmp_path, ask):
 
 
 def test_a_record_tells_which_of_our_comparisons_are_of_data():
-    cases = (entry for entry in Catalogue() if entry.id != "IPC-017")
-    steps = (step for entry in cases for variant in entry.variants for step in program_of(entry, variant))
+    steps = []
+    for entry in Catalogue():
+        with suppress(NoProgramError):
+            steps += [step for variant in entry.variants for step in program_of(entry, variant)]
     names = {
         inputs_of(step.operation, step.arguments, dict(step.keywords))["what"]
         for step in steps

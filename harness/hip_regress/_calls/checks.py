@@ -124,6 +124,8 @@ def on_rocm(*, since: str = "0.0", before: str | None = None) -> bool:
 
 
 def _show(value: object) -> str:
+    if isinstance(value, bytes):
+        return value.hex()
     if not isinstance(value, int) or value < MiB:
         return str(value)
     return format_bytes(value) if value <= TiB else hex(value)
