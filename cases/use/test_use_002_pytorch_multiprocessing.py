@@ -9,7 +9,7 @@ The calls were read in a fork of PyTorch's main branch.
 """
 
 from hip_regress import NULL, MiB, Ramp, Vram, Worker, Workers, case_notes, reproducer, under_test, workload
-from hip_regress._catalogue.replay_bugs import leaks_of_ipc
+from hip_regress._catalogue.replay_bugs import RESEEDING, leaks_of_ipc
 from hip_regress._catalogue.entry import real_twin
 from hip_regress._session.real import Running
 
@@ -51,6 +51,7 @@ workload(
     source="https://github.com/BakeLab/pytorch/blob/11dbd44a1/torch/csrc/StorageSharing.cpp",
     leaks="for each block of that size that held a tensor which was sent, and is then freed",
     to_leak_less="send the same tensors again, and do not call `empty_cache()` in the sender",
+    unaffected_by=RESEEDING,
     turn_off="send CPU tensors",
 )
 

@@ -95,7 +95,10 @@ workload(
     "torch/csrc/distributed/c10d/symm_mem/CUDASymmetricMemory.cu",
     leaks="for each symmetric tensor of that size that is dropped",
     to_leak_less="allocate symmetric tensors once, and keep them",
-    unaffected_by={"VMM-015": "PyTorch never asks for the properties of an imported handle."},
+    unaffected_by={
+        "VMM-015": "PyTorch never asks for the properties of an imported handle.",
+        "VMM-053": "PyTorch works with the smaller granule, as the replay shows.",
+    },
     turn_off="do not allocate with torch.distributed._symmetric_memory",
 )
 

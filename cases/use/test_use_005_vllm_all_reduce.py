@@ -12,7 +12,7 @@ from hip_regress import HIP_POINTER_ATTRIBUTE_RANGE_START_ADDR, NULL, MemoryHand
 from hip_regress import Worker, Workers
 from hip_regress import case_notes, expect, reproducer, under_test, workload
 from hip_regress import hipDeviceMallocUncached, hipStreamCaptureModeGlobal, hipStreamCaptureModeRelaxed
-from hip_regress._catalogue.replay_bugs import leaks_of_ipc
+from hip_regress._catalogue.replay_bugs import RESEEDING, leaks_of_ipc
 
 SIGNALS = 4864 + 8 * MiB  # the flags, and room for partial sums
 INPUTS = 16 * MiB
@@ -82,5 +82,6 @@ workload(
     source="https://github.com/vllm-project/vllm/blob/4ba787ec9/csrc/custom_all_reduce.cu",
     leaks="for each block of that size under a captured input, once the engine has shut down",
     to_leak_less="start each engine in new processes",
+    unaffected_by=RESEEDING,
     turn_off="pass --disable-custom-all-reduce; vLLM turns it on only for the MI300 and MI350 series",
 )

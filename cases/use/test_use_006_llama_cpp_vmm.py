@@ -101,6 +101,7 @@ workload(
     commit="00108827d",
     source="https://github.com/ggml-org/llama.cpp/blob/00108827d/ggml/src/ggml-cuda/ggml-cuda.cu",
     leaks="for each pool of that size that is destroyed",
+    unaffected_by={"VMM-053": "llama.cpp takes whichever granule HIP gives, and so does the replay."},
     turn_off="build with -DGGML_HIP_NO_VMM=ON, which is the default",
     depends_on_host="before ROCm 6.4.3, its reservation fails where the host has 32 GiB of RAM or less "
     "(VMM-011)",

@@ -13,7 +13,7 @@ from hip_regress import KiB, MiB, Pointer, Vram, Worker, Workers
 from hip_regress import case_notes, reproducer, under_test, workload
 from hip_regress import hipDeviceMallocUncached, hipStreamCaptureModeGlobal, hipStreamCaptureModeRelaxed
 from hip_regress import hipMemPoolAttrReleaseThreshold, hipStreamNonBlocking
-from hip_regress._catalogue.replay_bugs import leaks_of_ipc
+from hip_regress._catalogue.replay_bugs import RESEEDING, leaks_of_ipc
 from hip_regress._catalogue.entry import real_twin
 from hip_regress._session.real import Running
 
@@ -76,8 +76,9 @@ workload(
     leaks="for each communicator that is destroyed",
     to_leak_less="make communicators once, and keep them",
     unaffected_by={
+        **RESEEDING,
         "HOST-003": "RCCL frees 4 MiB of pinned memory with a communicator, which the replay leaves out. "
-        "That bug needs HSA_RESERVE_SVM, and has shown on no release that we measured."
+        "That bug needs HSA_RESERVE_SVM, and has shown on no release that we measured.",
     },
     turn_off="set NCCL_P2P_DISABLE=1",
 )

@@ -12,6 +12,7 @@ from hip_regress import HSA_EXT_POINTER_TYPE_HSA, HSA_EXT_POINTER_TYPE_UNKNOWN
 from hip_regress import HSA_STATUS_ERROR_INVALID_ARGUMENT
 from hip_regress._catalogue.entry import real_twin
 from hip_regress._session.real import Running
+from hip_regress._catalogue.replay_bugs import RESEEDING
 
 MESSAGE = MiB
 
@@ -94,7 +95,8 @@ workload(
     leaks="for each buffer of that size that is freed after a message has come from it",
     to_leak_less="allocate the buffers for messages once, and keep them",
     unaffected_by={
-        "IPC-001": "Its leak before 6.2 is in HIP, which UCX does not call. The replay shows the other."
+        **RESEEDING,
+        "IPC-001": "Its leak before 6.2 is in HIP, which UCX does not call. The replay shows the other.",
     },
     turn_off="set UCX_TLS=^rocm_ipc",
 )

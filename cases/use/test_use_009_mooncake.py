@@ -12,7 +12,7 @@ their handles. This replay takes only the default path.
 from hip_regress import GiB, MiB, Pointer, Ramp, Vram, Worker, Workers
 from hip_regress import case_notes, reproducer, under_test, workload
 from hip_regress import hipEventDisableTiming, hipStreamNonBlocking
-from hip_regress._catalogue.replay_bugs import leaks_of_ipc
+from hip_regress._catalogue.replay_bugs import RESEEDING, leaks_of_ipc
 from hip_regress._catalogue.entry import real_twin
 from hip_regress._session.real import Running
 
@@ -63,6 +63,7 @@ workload(
     "mooncake-transfer-engine/src/transport/hip_transport/hip_transport.cpp",
     leaks="for each registered buffer of that size that is freed",
     to_leak_less="register the cache once, and keep it",
+    unaffected_by=RESEEDING,
 )
 
 

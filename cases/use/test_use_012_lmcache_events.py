@@ -11,7 +11,7 @@ The calls were read in LMCache 0.5.7, which makes them through PyTorch.
 from hip_regress import Bug, EventHandle, MiB, Stream, Vram, Worker, Wrong
 from hip_regress import case_notes, reproducer, under_test, workload
 from hip_regress import hipEventDisableTiming, hipEventInterprocess, hipStreamNonBlocking
-from hip_regress._catalogue.replay_bugs import leaks_of_ipc
+from hip_regress._catalogue.replay_bugs import RESEEDING, leaks_of_ipc
 
 BLOCK = MiB
 
@@ -70,5 +70,6 @@ workload(
     source="lmcache/v1/multiprocess/modules/lmcache_driven_transfer.py, in LMCache 0.5.7.post1",
     leaks="for each KV cache of that size whose engine leaves a server that goes on running",
     to_leak_less="restart the server with its engines",
+    unaffected_by=RESEEDING,
     turn_off="run LMCache in the engine's own process",
 )

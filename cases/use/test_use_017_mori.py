@@ -13,7 +13,7 @@ With MORI_SHMEM_MODE=vmm_heap it shares VMM allocations instead. This replay tak
 from hip_regress import GiB, KiB, MiB, Vram, Worker, Workers, case_notes, reproducer, under_test, workload
 from hip_regress import hipDeviceMallocUncached
 from hip_regress._catalogue.entry import real_twin
-from hip_regress._catalogue.replay_bugs import leaks_of_ipc
+from hip_regress._catalogue.replay_bugs import RESEEDING, leaks_of_ipc
 from hip_regress._session.real import Running
 
 FIRST_BLOCK = KiB  # its offset in the heap
@@ -57,6 +57,7 @@ workload(
     source="https://github.com/ROCm/mori/blob/624002c8/src/shmem/init.cpp",
     leaks="for each heap of that size that is finalized",
     to_leak_less="start mori once in each process",
+    unaffected_by=RESEEDING,
 )
 
 

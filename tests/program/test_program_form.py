@@ -44,7 +44,7 @@ def test_every_variant_is_the_same_after_being_printed_as_python(tmp_path):
                 continue
             printed = reread(program, tmp_path / f"{entry.id}-{number}.py")
             assert record(printed.function) == program, (entry.id, variant.name)
-    assert without_program == {"IPC-017"}
+    assert without_program == {"IPC-017", "IPC-025", "IPC-026", "IPC-027", "IPC-031"}
 
 
 def test_a_program_is_plain_data():

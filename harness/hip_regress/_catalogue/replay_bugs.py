@@ -3,6 +3,9 @@
 from hip_regress._calls.symptoms import Leak
 from hip_regress._catalogue.bug import Bug
 
+# For `unaffected_by`, in a workload that exports buffers.
+RESEEDING = {"IPC-031": "It changes the numbers that C's rand gives the program, and not what is shared."}
+
 
 def leaks_of_ipc() -> list[Bug]:
     """For a replay in which one process exports a buffer, another opens it, and both give it back."""
