@@ -276,6 +276,44 @@ def _is_last_holder(moment: Moment) -> bool:
     return any(hold.count == 1 and hold.object.holders == {hold} for hold in ending)
 
 
+def _spans_reservations(moment: Moment) -> Answer:
+    first = moment.addresses
+    end = first.value + first.size if first.object.sort is Sort.RESERVATION else None
+    following = end and moment.process.holds.find(POINTER, end)
+    return moment.seen(
+        following
+        and following.count
+        and following.object.sort is Sort.RESERVATION
+        and moment.argument(str(moment.name)) + moment.size > following.value
+    )
+
+
+def _overlaps_a_buffer(moment: Moment) -> Answer:
+    start = moment.argument("offset")
+    return moment.seen(
+        any(
+            -moment.size < start - hold.made_by.arguments["offset"] < hold.size
+            for hold in moment.object.holders
+            if hold.process == moment.call.process
+            and hold.made_by
+            and hold.made_by.function == moment.call.function
+            and "offset" in hold.made_by.arguments
+        )
+    )
+
+
+def _is_between_gpus(moment: Moment) -> bool:
+    source, destination = (
+        Moment(moment.state, moment.view, moment.call, name).object for name in ("source", "destination")
+    )
+    return source.gpu != destination.gpu and Sort.HOST_MEMORY not in (source.sort, destination.sort)
+
+
+def _is_hidden_from_current(moment: Moment) -> Answer:
+    gpu = moment.process.current_gpu(moment.call.thread)
+    return moment.seen(any(held.access and not held.access.get(gpu) for held in moment.mappings))
+
+
 def _is_hidden_from_owner(moment: Moment) -> bool:
     no_access = Access.hipMemAccessFlagsProtNone
     return any(
@@ -347,6 +385,10 @@ _FACTS: dict[Fact, Callable[[Moment], Any]] = {
     Fact.BETWEEN_MAPPINGS: lambda now: now.seen(
         all(Moment(now.state, now.view, now.call, name).mappings for name in ("source", "destination"))
     ),
+    Fact.SEVERAL_RESERVATIONS: _spans_reservations,
+    Fact.OVERLAPPING: _overlaps_a_buffer,
+    Fact.BETWEEN_GPUS: _is_between_gpus,
+    Fact.HIDDEN_FROM_CURRENT: _is_hidden_from_current,
     Fact.HIDDEN_FROM_OWNER: _is_hidden_from_owner,
     Fact.OTHER_GPU: lambda now: now.gpu != now.process.current_gpu(now.call.thread),
     Fact.PEER: lambda now: now.process.gpu(now.argument("device")) != now.object.gpu,
