@@ -1,19 +1,19 @@
-"""A stream can wait for an interprocess event that has not been recorded yet.
+"""An interprocess event that has not been recorded yet counts as complete.
 
-An event that was never recorded stands for no work, so the wait has nothing to do. A consumer meets this when
-it waits at the top of its loop, before the producer's first record.
+Such an event stands for no work, so a stream's wait has nothing to do, and the manual says that a query
+succeeds. A consumer meets this when it waits at the top of its loop, before the producer's first record.
 
 An open pull request mends this for the events of ROCm 7.2, among other faults. We know of no report about the
-events that replace them in 7.14, whose hang is our own finding.
+events that replace them in 7.14, whose failures are our own finding.
 """
 
 from hip_regress import Bug, Crash, Error, Hang, When, Worker, Workers
 from hip_regress import case_notes, control, reproducer, under_test, variants
-from hip_regress import hipErrorInvalidValue, hipEventDisableTiming, hipEventInterprocess
+from hip_regress import hipErrorInvalidValue, hipErrorNotReady, hipEventDisableTiming, hipEventInterprocess
 
 
 @reproducer("EVENT-009")
-@variants(event=["imported", "never exported", control("recorded once")])
+@variants(event=["imported", "never exported", "queried", control("recorded once")])
 def test_wait_before_the_first_record(producer: Worker, workers: Workers, event: str) -> None:
     waiter, awaited = producer, producer.hipEventCreateWithFlags(hipEventInterprocess | hipEventDisableTiming)
     if event == "recorded once":
@@ -23,12 +23,20 @@ def test_wait_before_the_first_record(producer: Worker, workers: Workers, event:
         awaited = waiter.hipIpcOpenEventHandle(producer.hipIpcGetEventHandle(awaited))
     stream = waiter.hipStreamCreate()
     with under_test():
-        waiter.hipStreamWaitEvent(stream, awaited)
-        waiter.hipStreamSynchronize(stream)
+        if event == "queried":
+            waiter.hipEventQuery(awaited)
+        else:
+            waiter.hipStreamWaitEvent(stream, awaited)
+            waiter.hipStreamSynchronize(stream)
 
 
 IPC_SIGNALS = "https://github.com/ROCm/rocm-systems/pull/5575"
 TRIGGER = When("hipStreamWaitEvent", after="hipIpcGetEventHandle", never="hipEventRecord")
+FIRST_BAD = "https://github.com/ROCm/rocm-systems/commit/20e6861335"
+STARTS_AT_ONE = (
+    "IPCEvent::createIpcSignalIfNeeded, in hip_event_ipc.cpp, starts the signal at 1, which means not "
+    "complete. Only a record takes it to 0."
+)
 
 case_notes(
     test_wait_before_the_first_record,
@@ -62,8 +70,20 @@ case_notes(
             trigger=TRIGGER,
             variant="imported",
             since="7.14",
-            cause="IPCEvent::createIpcSignalIfNeeded starts the signal at 1, which means not complete. Only "
-            "a record takes it to 0.",
+            introduced_by=FIRST_BAD,
+            cause=STARTS_AT_ONE,
+            checked_to="10.0",
+        ),
+        Bug(
+            Error("hipEventQuery", hipErrorNotReady),
+            trigger=When(
+                ["hipEventQuery", "hipEventSynchronize"], after="hipIpcGetEventHandle", never="hipEventRecord"
+            ),
+            after_effects=[Hang("hipEventSynchronize")],
+            variant="queried",
+            since="7.14",
+            introduced_by=FIRST_BAD,
+            cause=STARTS_AT_ONE,
             checked_to="10.0",
         ),
     ],

@@ -3,21 +3,32 @@
 An allocator waits for an event that follows the last use of a mapping. It unmaps the memory and frees the
 addresses, and its next reservation gets the same ones. The stream then goes on with other work.
 
-Threads can lose a reservation in the same way on 7.2.4 and later, though each uses only its own memory. No
-synchronizing of streams helps there, and a pass of this case says nothing about it.
+Threads get each other's freed addresses too, though each reserves and frees only its own. No synchronizing
+of streams helps there. mori put one lock around all of its VMM calls to stop such crashes.
 """
 
-from hip_regress import Bug, Crash, Error, Fact, MiB, When, Worker
+from collections.abc import Iterator
+
+from hip_regress import Bug, Crash, Error, Fact, Gpu, MiB, When, Worker
 from hip_regress import case_notes, control, reproducer, under_test, variants
 from hip_regress import hipErrorInvalidValue, hipEventDisableTiming, hipStreamNonBlocking
 
 SIZE = 2 * MiB
 
 
+def reserve_and_free(gpu: Gpu, rounds: Iterator[int]) -> None:
+    for _ in rounds:
+        gpu.hipMemAddressFree(gpu.hipMemAddressReserve(SIZE), SIZE)
+
+
 @reproducer("VMM-035")
-@variants(waits_for=["an event", control("the stream")])
+@variants(waits_for=["an event", "nothing, in many threads", control("the stream")])
 def test_new_reservation_outlives_the_old(worker: Worker, waits_for: str) -> None:
     worker.require_vmm()
+    if "threads" in waits_for:
+        with under_test():
+            worker.race(reserve_and_free, threads=16, rounds=2000)
+        return
     stream, other = worker.hipStreamCreateWithFlags(hipStreamNonBlocking), worker.hipMalloc(SIZE)
     handle = worker.hipMemCreate(SIZE)
     address = worker.map_handle(handle, SIZE)
@@ -42,16 +53,20 @@ def test_new_reservation_outlives_the_old(worker: Worker, waits_for: str) -> Non
     worker.hipMemUnmap(again, SIZE)
 
 
+FIRST_BAD = "https://github.com/ROCm/rocm-systems/commit/f278ac9ea0"
+
 case_notes(
     test_new_reservation_outlives_the_old,
-    reports=["https://github.com/ROCm/rocm-systems/pull/2980"],
+    reports=["https://github.com/ROCm/rocm-systems/pull/2980", "https://github.com/ROCm/mori/pull/455"],
     known=[
         Bug(
             Error("hipMemSetAccess", hipErrorInvalidValue),
             trigger=When(
                 "hipMemAddressReserve", earlier=When("hipMemAddressFree", earlier="hipEventSynchronize")
             ),
+            variant="an event",
             since="6.3",
+            introduced_by=FIRST_BAD,
             fixed_in="7.2.1",
             fix="https://github.com/ROCm/rocm-systems/pull/3023",
             cause="CLR forgets a reservation in ~Memory, by its address, and not in hipMemAddressFree. A "
@@ -60,16 +75,19 @@ case_notes(
         ),
         Bug(
             Crash("hipMemAddressFree", "SIGSEGV"),
+            Crash("hipMemAddressFree", "SIGABRT"),
             Error("hipMemAddressFree", hipErrorInvalidValue),
             trigger=When("hipMemAddressFree", Fact.THREADS),
+            variant="nothing, in many threads",
             since="6.3",
-            cause="hipMemAddressFree gives the addresses back before ~Memory forgets them. Another thread "
-            "that reserves them in between loses its reservation, so that its hipMemSetAccess or its "
-            "hipMemAddressFree fails. This case has one thread, and cannot show it.",
-            seen_virtual=["6.4.3", "7.2.4"],  # with four threads that each map and free their own memory
+            introduced_by=FIRST_BAD,
+            cause="hipMemAddressFree, in hip_vm.cpp, gives the addresses back before ~Memory takes them out "
+            "of MemObjMap. If another thread reserves them in between, AddVirtualMemObj keeps the old entry, "
+            "which is then erased. That thread's next call finds no reservation, or the one that was freed.",
+            checked_to="10.0",
             intermittent=True,
         ),
     ],
-    workaround="Let one thread at a time reserve or free addresses. Before 7.2.1, and on 7.11, also "
-    "synchronize the streams that used a mapping before you free its addresses.",
+    workaround="Hold one lock around hipMemAddressReserve and hipMemAddressFree. Before 7.2.1, and on 7.11, "
+    "also synchronize the streams that used a mapping before you free its addresses.",
 )

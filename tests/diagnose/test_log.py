@@ -200,7 +200,7 @@ def test_another_programs_error_line(text, error):
 @pytest.mark.parametrize(
     ("line", "ids"),
     [
-        ("NCCL WARN hipIpcGetMemHandle failed : invalid argument", {"IPC-007", "IPC-014", "IPC-021"}),
+        ("NCCL WARN hipIpcGetMemHandle failed : invalid argument", {"IPC-007", "IPC-025", "IPC-034"}),
         ("ROCm version : 6.4.3\nNCCL WARN hipIpcGetMemHandle failed : invalid argument", {"IPC-007"}),
         ("RuntimeError: HIP error: invalid argument", set()),
         ("torch.OutOfMemoryError: HIP out of memory. Tried to allocate 2.00 GiB", set()),

@@ -17,6 +17,7 @@ from hip_regress import (
     fails_with,
     hipErrorInvalidValue,
     hipErrorOutOfMemory,
+    hipSuccess,
     require,
     rounds,
     under_test,
@@ -215,3 +216,19 @@ def test_a_leak_check_covers_every_gpu(toolchain, exported, device, status, word
     program = toolchain.build(f"two_gpus_{status}", exported(frees_on_gpu_0_alone, gpus=2))
     done = toolchain.run(program, "6.3.3", "--gpus", "2")
     assert (done.returncode, words in done.stdout) == (status, True), done.stdout + done.stderr
+
+
+@pytest.mark.exhaustive
+def test_an_exported_container_has_the_exporters_pid(toolchain, exported):
+    def case(workers):
+        producer, consumer = (workers.spawn(name, unshare=["pid", "net"]) for name in ("first", "second"))
+        with fails_with(hipSuccess, hipErrorOutOfMemory):
+            producer.hipMalloc(MiB)
+        handle = producer.hipIpcGetMemHandle(producer.hipMalloc(MiB))
+        with under_test():
+            consumer.hipIpcOpenMemHandle(handle)
+
+    done = toolchain.run(toolchain.build("containers", exported(case)))
+    if done.returncode == 77 and "unshare" in done.stdout:
+        pytest.skip("this machine allows no user namespace")
+    assert done.returncode == 1 and "hipErrorInvalidContext" in done.stdout, done.stdout + done.stderr

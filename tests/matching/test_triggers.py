@@ -4,7 +4,7 @@ from functools import cache
 
 import pytest
 
-from hip_regress import Bug, Crash, Fact, Hang, MiB, When
+from hip_regress import Bug, Crash, Hang, MiB, When
 from hip_regress._calls.call import Call
 from hip_regress._catalogue.bug import bugs_of
 from hip_regress._catalogue.catalogue import Catalogue
@@ -56,8 +56,6 @@ def test_a_trigger_fires_on_its_case_and_not_on_its_control(entry):
     for bug in entry.known:
         causes = [CATALOGUE.get(id).known for id in bug.due_to] or [[bug]]
         assert bool(bug.triggers) != bool(bug.due_to)
-        if bug.triggers and Fact.THREADS in bug.triggers[0].facts and entry.id == "VMM-035":
-            continue  # Its case has one thread. The hunt has found the race.
         for history in histories(entry, [variant for variant in entry.variants if bugs_of([bug], variant)]):
             assert all(
                 any(fires(cause, history, but_for_the_unseen=True) for cause in bugs) for bugs in causes

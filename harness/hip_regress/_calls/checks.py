@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any
 
-from hip_regress._calls.constants import describe_code
+from hip_regress._calls.constants import Code, describe_code
 from hip_regress._calls.ledger import tracked
 from hip_regress._calls.symptoms import Error, Failure, Wrong
 from hip_regress._errors import UnsupportedError
@@ -44,7 +44,8 @@ class Stage:
             if codes and seen.code not in codes:
                 raise Failure(Error(seen.call, seen.code, expected=expected, process=seen.process)) from None
         else:
-            raise Failure(Wrong(self.last_call(), expected=expected, got="success"))
+            if Code.hipSuccess not in codes:
+                raise Failure(Wrong(self.last_call(), expected=expected, got="success"))
 
     def expect(self, what: str, got: Any, relation: str, bound: Any) -> None:
         holds, words = _RELATIONS[relation]
@@ -81,7 +82,10 @@ def under_test() -> AbstractContextManager[None]:
 
 
 def fails_with(*codes: int) -> AbstractContextManager[None]:
-    """The call in this block must return one of `codes`; with none given, any error."""
+    """The call in this block must return one of `codes`; with none given, any error.
+
+    With `hipSuccess` among them, it may also succeed.
+    """
     return tracked("fails_with()", partial(_stages[-1].fails_with, codes))
 
 

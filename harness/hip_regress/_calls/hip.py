@@ -71,7 +71,7 @@ _allocation_properties = _struct(
     Member("requestedHandleType", 4, _handle_type),
     Member("location.id", 12, _device),
     Member("type", 0, In("type", k.ALLOCATION_TYPE, _pinned.value)),
-    Member("location.type", 8, _location_type),
+    Member("location.type", 8, In("location", k.MEMORY_LOCATION, _on_device.value)),
     nullable=True,
 )
 _pool_properties = _struct(

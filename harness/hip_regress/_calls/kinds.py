@@ -98,6 +98,9 @@ GRAPH_MEMORY_ATTRIBUTE = _enum("hipGraphMemAttributeType", c.GraphMemoryAttribut
 HANDLE_TYPE = _enum("hipMemAllocationHandleType", c.HandleType)
 LOCATION_TYPE = _enum("hipMemLocationType", c.LocationType)
 LOCATION_TYPES = _list(LOCATION_TYPE)
+MEMORY_LOCATION = _enum(
+    "hipMemLocationType", c.LocationType, since={c.LocationType.hipMemLocationTypeHost: (7, 2)}
+)
 POINTER_ATTRIBUTE = _enum("hipPointer_attribute", c.PointerAttribute)
 POOL_ATTRIBUTE = _enum("hipMemPoolAttr", c.PoolAttribute)
 RANGE_ATTRIBUTE = _enum(

@@ -159,10 +159,9 @@ void check_error(const Result& result, std::initializer_list<int> codes) {
   std::string expected;
   for (const int code : codes) expected += (expected.empty() ? "" : " or ") + describe_code(result.call, code);
   const std::string text = describe(result) + ", expected " + (expected.empty() ? "an error" : expected);
+  if (std::find(codes.begin(), codes.end(), result.code) != codes.end()) return;
   if (result.code == hipSuccess) fail("wrong", result.call, text);
-  if (codes.size() > 0 && std::find(codes.begin(), codes.end(), result.code) == codes.end()) {
-    fail("error", result.call, text, result.code);
-  }
+  if (codes.size() > 0) fail("error", result.call, text, result.code);
 }
 
 // The call must give one of the codes; with none listed, any error.
