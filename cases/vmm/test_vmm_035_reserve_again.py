@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from hip_regress import Bug, Crash, Error, Fact, Gpu, MiB, When, Worker
 from hip_regress import case_notes, control, reproducer, under_test, variants
-from hip_regress import hipErrorInvalidValue, hipEventDisableTiming, hipStreamNonBlocking
+from hip_regress import hipErrorInvalidValue, hipErrorUnknown, hipEventDisableTiming, hipStreamNonBlocking
 
 SIZE = 2 * MiB
 
@@ -27,7 +27,7 @@ def test_new_reservation_outlives_the_old(worker: Worker, waits_for: str) -> Non
     worker.require_vmm()
     if "threads" in waits_for:
         with under_test():
-            worker.race(reserve_and_free, threads=16, rounds=2000)
+            worker.race(reserve_and_free, threads=16, rounds=3000)
         return
     stream, other = worker.hipStreamCreateWithFlags(hipStreamNonBlocking), worker.hipMalloc(SIZE)
     handle = worker.hipMemCreate(SIZE)
@@ -74,10 +74,12 @@ case_notes(
             "reservation that is forgotten. Since the fix, commands hold no memory.",
         ),
         Bug(
-            Crash("hipMemAddressFree", "SIGSEGV"),
-            Crash("hipMemAddressFree", "SIGABRT"),
+            Crash("hipMemAddressFree"),
+            Crash("hipMemAddressReserve"),
             Error("hipMemAddressFree", hipErrorInvalidValue),
+            Error("hipMemAddressFree", hipErrorUnknown),
             trigger=When("hipMemAddressFree", Fact.THREADS),
+            after_effects=[Error("hipMemSetAccess", hipErrorInvalidValue)],
             variant="nothing, in many threads",
             since="6.3",
             introduced_by=FIRST_BAD,
