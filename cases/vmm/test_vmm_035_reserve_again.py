@@ -74,8 +74,10 @@ case_notes(
             "reservation that is forgotten. Since the fix, commands hold no memory.",
         ),
         Bug(
-            Crash("hipMemAddressFree"),
-            Crash("hipMemAddressReserve"),
+            Crash("hipMemAddressFree", "SIGSEGV"),
+            Crash("hipMemAddressFree", "SIGABRT"),
+            Crash("hipMemAddressReserve", "SIGSEGV"),
+            Crash("hipMemAddressReserve", "SIGABRT"),
             Error("hipMemAddressFree", hipErrorInvalidValue),
             Error("hipMemAddressFree", hipErrorUnknown),
             trigger=When("hipMemAddressFree", Fact.THREADS),
