@@ -1,6 +1,7 @@
 """`python -m benchmarks [NAME ...]`: each figure beside its reference, measured in the same run."""
 
 import sys
+from functools import partial
 
 from benchmarks import cuda, diagnosis, following, overhead, plugin, release, runs, verdicts, virtual_gpu
 
@@ -25,6 +26,8 @@ BENCHMARKS = {
 }
 ON_REQUEST = {
     "million": following.million_calls,
+    "hunt": partial(release.hunts, 3),
+    "long-hunt": partial(release.hunts, 10),
     "cuda": cuda.whole_catalogue,
     "load": verdicts.same_under_load,
 }

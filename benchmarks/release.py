@@ -1,17 +1,21 @@
-"""Side by side with the first release, which is taken from this checkout's history."""
+"""Side by side with the last release, which is taken from this checkout's history."""
 
+import json
 import os
 import re
+import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-from benchmarks.measure import COMMAND, Cost, Figure, cost_of
+from benchmarks.measure import COMMAND, Cost, Figure, cost_of, variants_of
 
-COMMIT = "9a3dc13"
+COMMIT = "f4da704"
+STACK = ["--device", "virtual", "--runtime", "7.2.4"]
 BUILD = [sys.executable, "-c", "from hip_regress._devices.virtual.build import library; library()"]
 
 
@@ -30,12 +34,51 @@ def installed_release() -> Iterator[tuple[dict[str, str], list[str]]]:
 
 
 def released_ids() -> Iterator[Figure]:
-    run = [*COMMAND, "run", "--device", "virtual", "--runtime", "6.3.3"]
+    run = [*COMMAND, "run", *STACK]
     with installed_release() as (environment, ids):
         for variables in (os.environ, environment):  # builds the virtual GPU and the kernel
             cost_of([*run, "IPC-004"], variables)
         ours, theirs = (cost_of([*run, *ids], variables) for variables in (os.environ, environment))
     yield from _compared(f"the {len(ids)} released IDs", ours, theirs, at_most=0.6)
+
+
+def hunts(minutes: int) -> Iterator[Figure]:
+    """Each hunt has a new seed, so that nothing can be tuned to one."""
+    with installed_release() as (environment, _), tempfile.TemporaryDirectory() as folder:
+        ours, theirs = (
+            _hunt(Path(folder, name), minutes, variables)
+            for name, variables in (("ours", os.environ), ("theirs", environment))
+        )
+        known = [finding for finding in ours["findings"] if finding["known_as"]]
+        alone = (
+            _failing_alone(Path(folder, "ours"), [finding["id"] for finding in known])
+            if minutes <= 3
+            else None
+        )
+    rate, old_rate = (hunt["calls"] / hunt["seconds"] for hunt in (ours, theirs))
+    detail = f"{rate:.0f}, {old_rate:.0f} a second; seeds {ours['seed']}, {theirs['seed']}"
+    yield Figure(
+        f"checked calls in a hunt of {minutes} minutes / {COMMIT}", rate / old_rate, detail, at_least=6
+    )
+    old_known = sum(bool(finding["known_as"]) for finding in theirs["findings"])
+    yield Figure("known bugs that it named", len(known), f"{old_known} by {COMMIT}", at_least=25)
+    steps = statistics.median(finding["steps"] for finding in known)
+    yield Figure("steps of their median case", steps, "", at_most=8)
+    if alone is not None:
+        yield Figure("their cases that fail alone, with `run`", alone, f"of {len(known)}", at_least=25)
+
+
+def _hunt(out: Path, minutes: int, environment: Mapping[str, str]) -> dict[str, Any]:
+    cost_of([*COMMAND, "run", *STACK, "IPC-004"], environment)  # builds the virtual GPU and the kernel
+    command = [*COMMAND, "hunt", *STACK, "--minutes", str(minutes), "--out", str(out)]
+    subprocess.run(command, env=environment, capture_output=True, check=False)
+    summary: dict[str, Any] = json.loads((out / "findings.json").read_text())
+    return summary
+
+
+def _failing_alone(out: Path, ids: list[str]) -> int:
+    variants = variants_of([*COMMAND, "run", *ids, *STACK, "--cases", str(out / "cases"), "-n", "2"])
+    return sum(variant["outcome"] == "regression" for variant in variants.values())
 
 
 def first_build() -> Iterator[Figure]:

@@ -87,8 +87,10 @@ def test_so_does_each_call_of_the_rarer_families(family, seed):
 
 
 def test_sending_a_buffers_dma_buf_does_not_free_it():
-    moves = ["malloc", "export_buffer", "export_dma_buf", "send", "open_buffer"]
-    playthrough = played([Turn(serial, name) for serial, name in enumerate(moves)], Limits(1, True))
+    moves = ["malloc", "export_buffer", "export_range", "send", "open_buffer"]
+    playthrough = played(
+        [Turn(serial, name, {"of": "small buffer"}) for serial, name in enumerate(moves)], Limits(1, True)
+    )
     assert len(playthrough.recipe) == len(moves)
     only_refusals_break_rules(rehearse(playthrough.program()))
 
