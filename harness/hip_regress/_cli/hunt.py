@@ -76,7 +76,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         dest="hunters",
         type=positive_count,
         metavar="N",
-        help="run N programs at a time (default: one more than there are cores, or one on a real GPU)",
+        help="run N programs at a time (default: two for each core, or one on a real GPU)",
     )
 
 
@@ -96,7 +96,7 @@ def execute(arguments: argparse.Namespace) -> int:
     newer, older = _stacks(options, arguments.against)
     with open_stack(newer) as stack, open_stack(older) if older else contextlib.nullcontext() as other:
         # A program often waits, for memory to come back or for a call that hangs.
-        usual = 1 if stack.testbed.is_hardware else min(len(os.sched_getaffinity(0)) + 1, _MOST_HUNTERS)
+        usual = 1 if stack.testbed.is_hardware else min(2 * len(os.sched_getaffinity(0)), _MOST_HUNTERS)
     if other and other.environment == stack.environment:
         raise UsageError(f"--against {arguments.against} is the ROCm that is hunted on; name an older one")
     with hold(options.out), contextlib.ExitStack() as ending:

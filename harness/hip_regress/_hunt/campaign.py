@@ -8,7 +8,7 @@ the runtime's answers, and not from the number of cores or from timing.
 import multiprocessing
 import os
 import re
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from contextlib import contextmanager
@@ -17,14 +17,17 @@ from random import Random
 from statistics import fmean
 from time import monotonic
 
+from hip_regress._calls.symptoms import Symptom
 from hip_regress._hunt import hunter
 from hip_regress._hunt.findings import Finding, Folder
 from hip_regress._hunt.hunter import Orders, Plan, Report, Task
 from hip_regress._hunt.investigation import Suspicion
+from hip_regress._hunt.move import Purpose
 from hip_regress._hunt.recipe import Recipe
 from hip_regress._hunt.steering import Trap
 
 _AHEAD = 64  # tasks; enough to keep the other hunters busy during an investigation
+_PROGRAMS_FOR_A_LOOK = 3  # so that a hunt explores while it has failures to look into
 _SAVE_SECONDS = 5
 _SAMPLES = 24  # of the corpus, and of each source of sketches, for each program
 
@@ -50,8 +53,10 @@ class Campaign:
         self._orders = orders
         self._on_finding = on_finding
         self._on_tick = on_tick
-        self._slots = deque(map(_Slot, folder.state.open))
-        self._busy_keys = {suspicion.key for suspicion in folder.state.open}
+        self._slots: deque[_Slot] = deque()
+        self._backlog = list(map(_Slot, folder.state.open))  # investigations that have no place in line yet
+        self._looked_at: Counter[str] = Counter()  # by the symptom
+        self._awaited = {suspicion.key: suspicion for suspicion in folder.state.open}
         self._passed_over: dict[str, int] = {}
         self._looks: list[float] = []  # the seconds that each investigation took
 
@@ -80,24 +85,21 @@ class Campaign:
                         self._folder.save()
                         saved = monotonic()
         finally:
-            for slot in list(self._slots):
+            for slot in [*self._slots, *self._backlog]:
                 if slot.report:
                     self._learn(slot.task, slot.report)
             self._folder.save()
 
     def _startable(self, hunters: int, allowed: float) -> list[_Slot]:
-        """Investigations go first, since programs that meet a bug again are wasted.
-
-        A failure that is not looked into leaves no verdict, so the end of the time is kept for those.
-        """
-        waiting = [slot for slot in self._slots if slot.started is None]
-        looks = [slot for slot in waiting if isinstance(slot.task, Suspicion)]
-        programs = [slot for slot in waiting if not isinstance(slot.task, Suspicion)]
+        """A failure that is not looked into leaves no verdict, so the end of the time is kept for those."""
         unheard = sum(bool(slot.report and slot.report.suspicion) for slot in self._slots)
         backlog = (len(self._folder.state.open) + unheard) / hunters
         needed = max(self._looks) + fmean(self._looks) * backlog if self._looks else 0
         left = self._orders.deadline - monotonic()
-        return looks * (left > 0) + programs * (left > min(needed, allowed / 4))
+        if left > min(needed, allowed / 4):
+            return [slot for slot in self._slots if slot.started is None]
+        looks = (slot for slot in (*self._slots, *self._backlog) if isinstance(slot.task, Suspicion))
+        return [slot for slot in looks if slot.started is None and left > 0]
 
     def _take(self, slot: _Slot, report: Report) -> None:
         """What need not wait for its turn."""
@@ -124,18 +126,32 @@ class Campaign:
         """A hunt starts with a short queue, so that its first lessons take effect soon."""
         state = self._folder.state
         while True:
-            while len(self._slots) < min(_AHEAD, 8 + state.drawn // 24):
+            while len(self._slots) < min(_AHEAD, 16 + state.drawn // 16):
                 self._slots.append(_Slot(self._plan(f"{self._folder.summary.seed} {state.drawn}")))
                 state.drawn += 1
+                if self._backlog and state.drawn % _PROGRAMS_FOR_A_LOOK == 0:
+                    self._slots.append(self._next_look())
             if not (report := self._slots[0].report):
                 return
             self._learn(self._slots.popleft().task, report)
+
+    def _next_look(self) -> _Slot:
+        """A symptom that was looked into before is likely to be the same bug, reached by another move."""
+        slot = min(self._backlog, key=lambda slot: self._looked_at[_symptom_of(slot)])
+        self._backlog.remove(slot)
+        self._looked_at[_symptom_of(slot)] += 1
+        return slot
 
     def _plan(self, seed: str) -> Plan:
         random, corpus = Random(f"samples {seed}"), self._folder.corpus
         sketches = [one for source in self._sketches if source for one in random.choices(source, k=_SAMPLES)]
         samples = [*corpus.samples(random, _SAMPLES), *sketches]
-        return Plan(seed, self._folder.state.lessons.copy(), samples, tuple(corpus.recipes))
+        lessons = self._folder.state.lessons.copy()
+        # Until a failure's own trap is known, programs do without its move.
+        for suspicion in self._awaited.values():
+            if suspicion.move.purpose not in (Purpose.REVEALS, Purpose.AUDITS):
+                lessons.add_trap("unexplored", Trap((suspicion.move.name,), {}, {}))
+        return Plan(seed, lessons, samples, tuple(corpus.recipes))
 
     def _learn(self, task: Task, report: Report) -> None:
         state = self._folder.state
@@ -146,11 +162,11 @@ class Campaign:
         if report.lacking:
             state.lessons.add_trap("unsupported", Trap((report.lacking,), {}, {}))
         if report.suspicion and self._is_worth_a_look(report.suspicion.key):
-            self._busy_keys.add(report.suspicion.key)
+            self._awaited[report.suspicion.key] = report.suspicion
             state.open.append(replace(report.suspicion, is_stubborn=report.suspicion.key in state.fruitless))
-            self._slots.append(_Slot(state.open[-1]))
+            self._backlog.append(_Slot(state.open[-1]))
         if isinstance(task, Suspicion):
-            self._busy_keys.discard(task.key)
+            self._awaited.pop(task.key, None)
             found, before = report.discovery, dict(state.lessons.traps)
             if found and found.trap:
                 state.lessons.add_trap(found.cause, found.trap)
@@ -159,13 +175,18 @@ class Campaign:
 
     def _is_worth_a_look(self, key: str) -> bool:
         """Each look at a kind of failure that teaches nothing doubles the wait for the next."""
-        if key in self._busy_keys:
+        if key in self._awaited:
             return False
         passed_over = self._passed_over.pop(key, 0)
         if passed_over + 1 >= 2 ** self._folder.state.fruitless.get(key, 0):
             return True
         self._passed_over[key] = passed_over + 1
         return False
+
+
+def _symptom_of(slot: _Slot) -> str:
+    assert isinstance(slot.task, Suspicion)
+    return str(Symptom.from_json(slot.task.symptom).pattern())
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from hip_regress._blame.trial import Trial
 from hip_regress._calls.program import Program, Step
 from hip_regress._calls.sameness import same_failure
 from hip_regress._calls.symptoms import Crash, Hang, Leak, Symptom, Wrong
+from hip_regress._hunt.move import Move
 from hip_regress._hunt.recipe import Playthrough, Recipe, played
 from hip_regress._hunt.shrink import shrink
 from hip_regress._hunt.steering import Trap
@@ -23,8 +24,9 @@ from hip_regress._verdicts.observation import Observation, Observed
 
 _RUNS = 3  # that confirm a failure which comes every time
 _RUNS_IF_INTERMITTENT = 10
-_SHORT_ENOUGH = 8  # steps, for a bug that has a case already
-_MOST_TRIES = 200  # after which the recipe is as short as it will get
+_SHORT_ENOUGH = 10  # moves, for a bug that has a case already
+_MOST_TRIES = 120  # after which the recipe is as short as it will get
+_MOST_GUIDED_TRIES = 30  # of them, while it is taken for a known bug
 _TRIES_IF_INTERMITTENT = 4  # for each smaller recipe
 
 
@@ -39,11 +41,14 @@ class Suspicion:
     is_stubborn: bool = False  # A look at such a failure has already taught nothing.
 
     @property
+    def move(self) -> Move:
+        return next(turn.move for turn in self.recipe if turn.serial == self.serial)
+
+    @property
     def key(self) -> str:
         """What failures that are likely to have one cause have in common."""
         symptom = Symptom.from_json(self.symptom)
-        name = next(turn.name for turn in self.recipe if turn.serial == self.serial)
-        return str(symptom.pattern()) + ("" if is_in_exit(symptom) else f", in {name}")
+        return str(symptom.pattern()) + ("" if is_in_exit(symptom) else f", in {self.move.name}")
 
 
 @dataclass(frozen=True)
@@ -121,12 +126,22 @@ class _Investigation:
         """
         suspicion = self._suspicion
         playthrough, serial = played(suspicion.recipe, suspicion.limits), suspicion.serial
-        if self._has_suspects and not suspicion.is_stubborn:
-            guess = shrink(playthrough, serial, self._meets_a_trigger, lambda _: False)
-            if guess and (failed := self._fails(guess)) is not None:
-                playthrough, serial = guess, failed
-                if failed == guess.recipe[-1].serial and guess.program().length <= _SHORT_ENOUGH:
-                    return guess
+        is_guided = self._has_suspects and not suspicion.is_stubborn
+        if is_guided and (guess := shrink(playthrough, serial, self._meets_a_trigger, lambda _: False)):
+            if self._fails(guess) == guess.recipe[-1].serial:
+                return guess
+            # A trigger tells only what the bug needs, and it may take more to make that show.
+            tries = iter(range(_MOST_GUIDED_TRIES))
+
+            def fails_as_known(part: Playthrough) -> int | None:
+                return (
+                    self._fails(part) if self._triggered_by(part) and next(tries, None) is not None else None
+                )
+
+            if guided := shrink(playthrough, serial, fails_as_known, lambda _: False):
+                playthrough, serial = guided, guided.recipe[-1].serial
+                if len(guided.recipe) <= _SHORT_ENOUGH:
+                    return guided
         return shrink(playthrough, serial, self._fails, self._is_repeatable)
 
     def _triggered_by(self, playthrough: Playthrough) -> list[str]:
