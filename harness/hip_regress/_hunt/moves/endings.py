@@ -18,7 +18,7 @@ def _used(world: World) -> list[Process]:
     return [process for process in world.living if process.label in names]
 
 
-def _come_to_rest(world: World, process: Process) -> None:
+def come_to_rest(world: World, process: Process) -> None:
     streams = [
         *world.streams(process),
         *(stream for at in process.devices for stream in process.at_hand.get(("gone", at), ())),
@@ -36,7 +36,7 @@ def end_process(world: World, pick: Pick) -> Iterator[None]:
     own = [thing for thing in world.things if isinstance(thing, Held) and thing.process is process]
     pick.things += own
     yield
-    _come_to_rest(world, process)
+    come_to_rest(world, process)
     for thing in world.things:
         if isinstance(thing, View) and thing.memory.owner is process:
             world.settle(thing.memory.uses)
@@ -54,7 +54,7 @@ def end_process(world: World, pick: Pick) -> Iterator[None]:
 
 
 def _empty_caches(world: World, process: Process) -> None:
-    _come_to_rest(world, process)
+    come_to_rest(world, process)
     for number, device in enumerate(process.devices):
         named = [number] if number else []
         if "pools" in process.at_hand or "graphs" in process.at_hand:
@@ -85,7 +85,7 @@ def descriptors_return(world: World, pick: Pick) -> Iterator[None]:
     process = pick.way("process", _used(world))
     yield
     with world.build.resources.returns(process.gpu, "descriptors"):
-        _come_to_rest(world, process)
+        come_to_rest(world, process)
 
 
 @move(Purpose.AUDITS, "cudaEventDestroy")

@@ -7,14 +7,23 @@ from typing import Any
 from hip_regress._calls.checks import fails_with
 from hip_regress._calls.constants import Code
 from hip_regress._hunt.move import Pick, Purpose, move, only_if
+from hip_regress._hunt.moves.endings import come_to_rest
 from hip_regress._hunt.things import Ballast, Process
 from hip_regress._hunt.world import World
 from hip_regress._units import MiB
 
 _MOST_FILLINGS = 2
 _MOST_REFUSALS = 3
+_MOST_DROUGHTS = 6
 _STEP = 2 * MiB  # a multiple of every granule
 _CALLS = ("hipMalloc", "hipMemCreate")
+_UNDOING = {
+    "hipMalloc": "hipFree",
+    "hipMemCreate": "hipMemRelease",
+    "hipMallocAsync": "hipFreeAsync",
+    "hipHostMalloc": "hipHostFree",
+    "hipStreamCreate": "hipStreamDestroy",
+}
 
 
 def _room(world: World) -> Any:
@@ -66,7 +75,33 @@ def reuse_the_room(world: World, pick: Pick) -> Iterator[None]:
     free, _ = process.gpu.hipMemGetInfo()
     for call in calls:
         taken = _allocate(process, device, call, free // (4 * _STEP) * (3 * _STEP))
-        process.gpu.hipFree(taken) if call == "hipMalloc" else process.gpu.hipMemRelease(taken)
+        getattr(process.gpu, _UNDOING[call])(taken)
+
+
+@move(Purpose.USES, "cudaMalloc", weight=0.7)
+def run_dry(world: World, pick: Pick) -> Iterator[None]:
+    """With no memory left, a call that makes something succeeds or says so, and all else stays as it was."""
+    only_if(world.spent["drought"] < _MOST_DROUGHTS)
+    process, device = _pick_neighbour(world, pick)
+    call, left = pick.way("call", _UNDOING), pick.way("left", [0, _STEP, 16 * _STEP])
+    size = pick.way("size", [_STEP, 32 * _STEP])
+    yield
+    world.spent["drought"] += 1
+    if call == "hipMemCreate":
+        world.need_vmm(process)
+    for other in world.living:  # Its queued work might need memory.
+        come_to_rest(world, other)
+    world.synchronize_device(process, device)
+    gpu = process.gpu
+    free, _ = gpu.hipMemGetInfo()
+    rest = gpu.hipMalloc(free // _STEP * _STEP - left)
+    with fails_with(Code.hipSuccess, Code.hipErrorOutOfMemory):
+        made = gpu.hipStreamCreate() if call == "hipStreamCreate" else _allocate(process, device, call, size)
+        getattr(gpu, _UNDOING[call])(made)
+    gpu.hipFree(rest)
+    if call == "hipMallocAsync":
+        process.at_hand["pools"] = True
+        world.synchronize_device(process, device)
 
 
 @move(Purpose.ERRS, "cudaMalloc", weight=0.7)
