@@ -123,10 +123,10 @@ class Campaign:
             self._on_finding(finding)
 
     def _advance(self) -> None:
-        """A hunt starts with a short queue, so that its first lessons take effect soon."""
+        """A hunt starts with a shorter queue, so that its first lessons take effect soon."""
         state = self._folder.state
         while True:
-            while len(self._slots) < min(_AHEAD, 16 + state.drawn // 16):
+            while len(self._slots) < min(_AHEAD, 32 + state.drawn // 16):
                 self._slots.append(_Slot(self._plan(f"{self._folder.summary.seed} {state.drawn}")))
                 state.drawn += 1
                 if self._backlog and state.drawn % _PROGRAMS_FOR_A_LOOK == 0:

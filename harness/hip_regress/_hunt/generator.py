@@ -18,7 +18,8 @@ _BASICS = ("buffers", "contents", "streams", "endings")
 _SUBJECTS = ("ipc", "vmm", "pools", "graphs", "host", "replays", "external")
 _SLOW = ("threads", "processes", "scarcity")  # which most programs do without
 _MISTAKEN = 0.3  # the share of phases that have mistakes
-_LENGTHS = (100, 300, 600)  # in moves, before they grow; long programs make up for starting processes
+# In moves. Long programs make up for starting processes, and grow. Short ones more often reach their audit.
+_LENGTHS = (150, 600, 600, 600)
 _PHASES = (50, 100, 200)  # in moves, which have one repertoire
 _CANDIDATES = 3  # of which the least explored is played
 _CROWD = 24  # things, beyond which a program makes no more until it has given some back
@@ -37,7 +38,8 @@ def generate(seed: str, limits: Limits, lessons: Lessons, samples: Sequence[Reci
     limits = replace(limits, gpus=gpus, processes=processes, larges=random.choice([0, limits.larges]))
     # Now and then one trap is left open, as it may keep programs from more than its own failure.
     spared = random.choice(traps) if traps and random.random() < 0.2 else None
-    length = round(random.choice(_LENGTHS) * lessons.growth)
+    length = random.choice(_LENGTHS)
+    length = round(length * lessons.growth) if length > min(_LENGTHS) else length
     slow = [family for family in _SLOW if random.random() < 0.25]
     with Playthrough(limits) as playthrough:
         player = _Player(playthrough, random, [trap for trap in traps if trap is not spared], lessons)

@@ -3,7 +3,6 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
 from typing import Any, Protocol
 
 from hip_regress._blame.experiment import Experiment
@@ -25,8 +24,10 @@ from hip_regress._verdicts.observation import Observation, Observed
 _RUNS = 3  # that confirm a failure which comes every time
 _RUNS_IF_INTERMITTENT = 10
 _SHORT_ENOUGH = 10  # moves, for a bug that has a case already
-_MOST_TRIES = 120  # after which the recipe is as short as it will get
-_MOST_GUIDED_TRIES = 30  # of them, while it is taken for a known bug
+# A try costs its steps, and as much as this many for each process that it starts.
+_COST_OF_A_START = 200
+_ALLOWANCE = 25_000  # after which a recipe is as short as it will get; a stubborn one has more
+_MOST_GUIDED_TRIES = 30  # while it is taken for a known bug
 _TRIES_IF_INTERMITTENT = 4  # for each smaller recipe
 
 
@@ -102,7 +103,7 @@ class _Investigation:
         self._suspected = Symptom.from_json(suspicion.symptom)
         self._experiment = Experiment(runner.lab.stack, self._suspected, suspicion.limits.gpus)
         self._has_suspects = self._experiment.consider(runner.lab.catalogue)
-        self._allowance = iter(range(_MOST_TRIES))
+        self._allowance = _ALLOWANCE * (4 if suspicion.is_stubborn else 1)
 
     def conclude(self, named: Collection[str]) -> Discovery | None:
         if not (playthrough := self._shrunk()):
@@ -154,8 +155,16 @@ class _Investigation:
 
     def _fails(self, playthrough: Playthrough, tries: int = 1) -> int | None:
         testbed = self._experiment.testbed_of(self._runner.lab.stack)
-        trials = (self._runner.try_out(playthrough, testbed) for _ in islice(self._allowance, tries))
-        return next((trial.serial for trial in trials if same_failure(trial.symptom, self._suspected)), None)
+        program = playthrough.program()
+        cost = sum(_COST_OF_A_START if step.operation == "spawn" else 1 for step in program)
+        for _ in range(tries):
+            if self._allowance <= 0:
+                break
+            self._allowance -= cost
+            trial = self._runner.try_out(playthrough, testbed)
+            if same_failure(trial.symptom, self._suspected):
+                return trial.serial
+        return None
 
     def _is_repeatable(self, playthrough: Playthrough) -> bool:
         return self._fails(playthrough, _TRIES_IF_INTERMITTENT) is not None

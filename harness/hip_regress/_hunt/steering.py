@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from hip_regress._hunt.move import Purpose
 from hip_regress._hunt.recipe import Draft, Playthrough
 
-_LEAST_GROWTH, _MOST_GROWTH = 0.6, 12
+_LEAST_GROWTH, _MOST_GROWTH = 1, 5
 
 
 @dataclass(frozen=True)
@@ -70,8 +70,8 @@ class Lessons:
             self.reached[situation] = self.reached.get(situation, 0) + 1
 
     def add_ending(self, has_failed: bool) -> None:
-        """The moves after a failure are wasted, so programs grow only as far as most of them pass."""
-        self.growth = min(_MOST_GROWTH, max(_LEAST_GROWTH, self.growth * (0.95 if has_failed else 1.06)))
+        """The moves after a failure are wasted, but cost less than starting processes again."""
+        self.growth = min(_MOST_GROWTH, max(_LEAST_GROWTH, self.growth * (0.96 if has_failed else 1.12)))
 
     def take_in(self, other: "Lessons") -> None:
         self.traps = other.traps | self.traps
