@@ -126,6 +126,7 @@ class Device(ABC):
     # Seconds that a call may go without progress, and that the driver may take to free memory.
     call_deadline: float
     free_deadline: float
+    frees_at_once = False  # so that memory can come back only while one of its processes runs
 
     @abstractmethod
     def lease(self, needs: Needs, scratch: Path) -> AbstractContextManager[Lease]:

@@ -122,13 +122,15 @@ class Supervisor:
         """Returns when `done()`. Raises if `child` stalls, for the deadline or for good, or any dies."""
         clock = None
         proof = self._queues and DeadlockProof(self._queues)
-        next_look = monotonic() + _LOOK_SECONDS
+        # An alarm's time is multiplied when the case runs again, so it must ring on time.
+        interval = _LOOK_SECONDS / 10 if next_alarm(child) else _LOOK_SECONDS
+        next_look = monotonic() + interval
         while not done():
-            something_ended = self.pump(_LOOK_SECONDS)
+            something_ended = self.pump(interval)
             if done():
                 return
             if something_ended or monotonic() >= next_look:
-                next_look = monotonic() + _LOOK_SECONDS
+                next_look = monotonic() + interval
                 self.check_alive()
                 clock = clock or StallClock()
                 clock.look(child.progress(), self.living_pids())
@@ -190,6 +192,10 @@ class Supervisor:
     def _is_deadlocked(self, proof: DeadlockProof, clock: StallClock) -> bool:
         if clock.seconds <= 0 or clock.busy:  # not worth a look
             return False
+        return self.is_at_rest(proof)
+
+    def is_at_rest(self, proof: DeadlockProof) -> bool:
+        """Whether this look completes the proof that nothing will happen until we act."""
         idle = [child.pid for child in self.children if child.log and child.step is None]
         return proof.look(self._every_pid(), idle)
 
@@ -198,7 +204,11 @@ class Supervisor:
         yield from self.strays()  # slow to find, and most looks end before them
 
     def _limit(self, child: Child, clock: StallClock, deadline: float, racing: bool) -> float:
-        return max(deadline, clock.allowed(self.deadline)) if child.log and not racing else deadline
+        if not child.log or racing:
+            return deadline
+        # ROCr sleeps between its retries, so a caller that spins is in none.
+        allowed = clock.allowed(self.deadline)
+        return allowed if child.step != "start-up" and clock.spins(child.pid) else max(deadline, allowed)
 
 
 def _gpus_seen(process: str, visible: str) -> list[Call]:

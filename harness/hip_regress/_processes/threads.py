@@ -51,7 +51,8 @@ class StallClock:
     def _restart(self) -> None:
         self.suspended = False  # some process was stopped, at the last look
         self._threads: dict[int, ThreadState] = {}
-        self._wall = self._cpu = 0.0
+        self._wall = 0.0
+        self._cpu: defaultdict[int, float] = defaultdict(float)
         self._starved: defaultdict[int, float] = defaultdict(float)
 
     @property
@@ -62,7 +63,10 @@ class StallClock:
     @property
     def busy(self) -> bool:
         """Whether they have been computing or spinning, rather than asleep."""
-        return self._cpu > self.seconds / 2
+        return sum(self._cpu.values()) > self.seconds / 2
+
+    def spins(self, thread: int) -> bool:
+        return self._cpu[thread] > self.seconds * 0.9
 
     def allowed(self, deadline: float) -> float:
         """One call may compute for long (it compiles kernels on first use), so a busy process gets longer."""
@@ -86,4 +90,4 @@ class StallClock:
             self._wall += elapsed
             for i, (old, new) in pairs.items():
                 self._starved[i] += new.starved_seconds - old.starved_seconds
-                self._cpu += new.cpu_seconds - old.cpu_seconds
+                self._cpu[i] += new.cpu_seconds - old.cpu_seconds

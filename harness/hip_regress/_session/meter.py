@@ -55,14 +55,23 @@ class Meter:
         return used
 
     def wait_until(
-        self, holds: Callable[[int], bool], deadline: float, band: float = math.inf
+        self,
+        holds: Callable[[int], bool],
+        deadline: float,
+        band: float = math.inf,
+        is_final: Callable[[], bool] = bool,
     ) -> float | None:
-        """The seconds that it took for a reading to satisfy `holds`, or None if none did in time."""
+        """The seconds that it took for a reading to satisfy `holds`, or None if none did in time.
+
+        Once `is_final`, readings can change no more, so the next one is the last.
+        """
+        is_last = False
         for waited, used in self._watch(band):
             if holds(used):
                 return waited
-            if waited > deadline:
+            if is_last or waited > deadline:
                 break
+            is_last = is_final()
         return None
 
     def settle(self, band: int, window: float, deadline: float) -> int:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from hip_regress._calls.checks import Stage, staged
@@ -16,6 +17,7 @@ from hip_regress._devices import neighbours
 from hip_regress._devices.base import Needs
 from hip_regress._errors import DeviceError, HarnessError
 from hip_regress._package import CASES
+from hip_regress._processes.deadlock import DeadlockProof
 from hip_regress._processes.program import Program
 from hip_regress._processes.supervisor import Supervisor
 from hip_regress._processes.waits import Waits
@@ -94,7 +96,13 @@ class Session(Stage):
         self.vram = None
         if needs.exclusive:
             self.vram = Vram(
-                self._cards, self._meter, tuning, self._settled_step, self._note, self._taken_by_others
+                self._cards,
+                self._meter,
+                tuning,
+                self._settled_step,
+                self._note,
+                self._taken_by_others,
+                self._watch_for_rest,
             )
             self._holders_before = self.lease.holders()
 
@@ -335,6 +343,12 @@ class Session(Stage):
     def _taken_by_others(self) -> int | None:
         own = len(self.supervisor.living_pids()) + len(self.supervisor.strays())
         return neighbours.growth(self._holders_before, self.lease.holders(), own)
+
+    def _watch_for_rest(self) -> Callable[[], bool]:
+        """It gives True once it has proved that no memory can come back any more."""
+        if self.lease.queues and self.testbed.device.frees_at_once:
+            return partial(self.supervisor.is_at_rest, DeadlockProof(self.lease.queues))
+        return bool
 
     def _departure(self, name: str) -> AbstractContextManager[None]:
         return self.vram._departure(name) if self.vram else contextlib.nullcontext()

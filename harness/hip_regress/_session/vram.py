@@ -45,7 +45,9 @@ class Vram:
         ready: Callable[[], str],
         note: Callable[[str], None],
         taken_by_others: Callable[[], int | None],
+        watch_for_rest: Callable[[], Callable[[], bool]],
     ) -> None:
+        self._watch_for_rest = watch_for_rest
         self._cards = cards
         self._meter = meter  # reads `cards`
         self._tuning = tuning
@@ -121,7 +123,7 @@ class Vram:
 
         # A correct `keeps` waits to the end, so it goes by how late this driver was seen to free.
         patience = max(0.25, 5 * self._lag, self._deadline() / 50) if must_stay else self._deadline()
-        reached = self._meter.wait_until(has_fallen, patience, tolerance // 2)
+        reached = self._meter.wait_until(has_fallen, patience, tolerance // 2, self._watch_for_rest())
         self._settle(tolerance // 2, self._tuning.linger)
         if reached is not None and not has_fallen():
             raise MeasurementError("VRAM use fell and rose again while the case stood still")

@@ -37,6 +37,7 @@ class VirtualDevice(Device):
         )
         self.call_deadline = 5.0
         self.free_deadline = 0.25 + config.free_delay
+        self.frees_at_once = not config.free_delay
 
     def lease(self, needs: Needs, scratch: Path) -> VirtualGpu:
         config = replace(
