@@ -29,7 +29,7 @@ def begin_to_open(gpu: Gpu, handle: MemoryHandle) -> None:
     opener.join(timeout=0.3)
 
 
-@reproducer("IPC-026")
+@reproducer("IPC-026", no_cuda_reference="the case kills a process in the middle of a call")
 @variants(killed=["during its open", control("after its open")])
 def test_exporter_outlives_an_importer(
     producer: Worker, consumer: Worker, workers: Workers, killed: str

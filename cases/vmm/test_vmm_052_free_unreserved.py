@@ -11,7 +11,7 @@ from hip_regress import case_notes, control, fails_with, reproducer, under_test,
 from hip_regress import hipErrorInvalidValue
 
 
-@reproducer("VMM-052")
+@reproducer("VMM-052", no_cuda_reference="its manual does not say what a second free does")
 @variants(addresses=["freed", control("reserved")])
 def test_second_free_is_refused(worker: Worker, addresses: str) -> None:
     granule = worker.require_vmm()
