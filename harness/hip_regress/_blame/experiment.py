@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from time import monotonic
 
 from hip_regress._blame.leak_checks import released_by, with_check
-from hip_regress._blame.trial import Trial, observe, try_out
+from hip_regress._blame.trial import Trial, impatient, observe, try_out
 from hip_regress._calls.call import Call
 from hip_regress._calls.constants import Code
 from hip_regress._calls.effects import Verb
@@ -35,7 +35,6 @@ from hip_regress._verdicts.observation import Observation
 _MOST_RUNS, _MOST_SECONDS = 60, 60  # after which a replay is as short as it will get
 _MOST_MENDED = 100  # steps, before a replay is given up
 _MOST_OBSTACLES = 4  # other failures on the way to the one that is looked for
-_IMPATIENCE = 0.2  # The program has stood still for the whole deadline, so a replay need not.
 
 
 @dataclass
@@ -159,13 +158,7 @@ class Experiment:
         return next((failure for failure in failures if self.is_the_failure(failure.symptom)), None)
 
     def testbed_of(self, stack: Stack) -> Testbed:
-        testbed = stack.testbed
-        is_hang = isinstance(self.symptom, Hang)
-        return (
-            replace(testbed, timeout_scale=testbed.timeout_scale * _IMPATIENCE, awaits_retries=False)
-            if is_hang
-            else testbed
-        )
+        return impatient(stack.testbed) if isinstance(self.symptom, Hang) else stack.testbed
 
     def is_the_failure(self, seen: Symptom | None) -> bool:
         """Memory that was spoilt may end a process by either signal."""

@@ -78,6 +78,11 @@ def _needs(program: Program, gpus: int) -> Needs:
     return Needs(gpus, exclusive="vram" in program.fixtures)
 
 
+def impatient(testbed: Testbed, patience: float = 0.2) -> Testbed:
+    """For a run that need only suspect a hang, or see again one that has lasted the whole deadline."""
+    return replace(testbed, patience=patience)
+
+
 def try_out(testbed: Testbed, program: Program, gpus: int) -> Trial:
     """It gathers no evidence and measures only once, so its failure is no more than a suspicion."""
     # A short program is run as its case would be, so that it has the same timing.

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from random import Random
 from statistics import fmean
 from time import monotonic
@@ -22,7 +23,6 @@ from hip_regress._hunt import hunter
 from hip_regress._hunt.findings import Finding, Folder
 from hip_regress._hunt.hunter import Orders, Plan, Report, Task
 from hip_regress._hunt.investigation import Suspicion
-from hip_regress._hunt.move import Purpose
 from hip_regress._hunt.recipe import Recipe
 from hip_regress._hunt.steering import Trap
 
@@ -37,6 +37,14 @@ class _Slot:
     task: Task
     started: float | None = None
     report: Report | None = None
+
+    @cached_property
+    def kind(self) -> str:
+        return str(Symptom.from_json(self.task.symptom).pattern()) if isinstance(self.task, Suspicion) else ""
+
+    @cached_property
+    def is_avoided(self) -> bool:
+        return isinstance(self.task, Suspicion) and self.task.suspect is not None
 
 
 class Campaign:
@@ -113,7 +121,9 @@ class Campaign:
         else:
             self._folder.state.open.remove(slot.task)
             self._looks.append(monotonic() - (slot.started or 0))
-            summary.unconfirmed += not report.discovery
+            if report.suspicion:
+                self._folder.state.open.append(report.suspicion)
+            summary.unconfirmed += not (report.discovery or report.suspicion)
         if report.trouble:
             reason = re.sub(r"0x[0-9a-f]+|\d+(\.\d+)?( [KMG]iB)?", "N", report.trouble)
             summary.without_verdict[reason] = summary.without_verdict.get(reason, 0) + 1
@@ -136,10 +146,13 @@ class Campaign:
             self._learn(self._slots.popleft().task, report)
 
     def _next_look(self) -> _Slot:
-        """A symptom that was looked into before is likely to be the same bug, reached by another move."""
-        slot = min(self._backlog, key=lambda slot: self._looked_at[_symptom_of(slot)])
+        """A symptom that was looked into before is likely to be the same bug, reached by another move.
+
+        Among equals, one that programs cannot yet steer round goes first.
+        """
+        slot = min(self._backlog, key=lambda slot: (self._looked_at[slot.kind], slot.is_avoided))
         self._backlog.remove(slot)
-        self._looked_at[_symptom_of(slot)] += 1
+        self._looked_at[slot.kind] += slot.is_avoided
         return slot
 
     def _plan(self, seed: str) -> Plan:
@@ -149,8 +162,8 @@ class Campaign:
         lessons = self._folder.state.lessons.copy()
         # Until a failure's own trap is known, programs do without its move.
         for suspicion in self._awaited.values():
-            if suspicion.move.purpose not in (Purpose.REVEALS, Purpose.AUDITS):
-                lessons.add_trap("unexplored", Trap((suspicion.move.name,), {}, {}))
+            if move := suspicion.suspect:
+                lessons.add_trap("unexplored", Trap((move.name,), {}, {}))
         return Plan(seed, lessons, samples, tuple(corpus.recipes))
 
     def _learn(self, task: Task, report: Report) -> None:
@@ -161,6 +174,11 @@ class Campaign:
             state.lessons.add_ending(report.has_failed)
         if report.lacking:
             state.lessons.add_trap("unsupported", Trap((report.lacking,), {}, {}))
+        if isinstance(task, Suspicion) and report.suspicion:  # It has come only part of the way.
+            self._awaited.pop(task.key, None)
+            self._awaited[report.suspicion.key] = report.suspicion
+            self._backlog.append(_Slot(report.suspicion))
+            return
         if report.suspicion and self._is_worth_a_look(report.suspicion.key):
             self._awaited[report.suspicion.key] = report.suspicion
             state.open.append(replace(report.suspicion, is_stubborn=report.suspicion.key in state.fruitless))
@@ -182,11 +200,6 @@ class Campaign:
             return True
         self._passed_over[key] = passed_over + 1
         return False
-
-
-def _symptom_of(slot: _Slot) -> str:
-    assert isinstance(slot.task, Suspicion)
-    return str(Symptom.from_json(slot.task.symptom).pattern())
 
 
 @contextmanager

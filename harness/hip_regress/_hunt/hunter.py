@@ -10,11 +10,11 @@ from pathlib import Path
 from time import monotonic
 
 from hip_regress._blame.naming import Lab
-from hip_regress._blame.trial import Trial, observe, try_out
+from hip_regress._blame.trial import Trial, impatient, observe, try_out
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._hunt.corpus import novelties
 from hip_regress._hunt.generator import generate, situation
-from hip_regress._hunt.investigation import Discovery, Suspicion, investigate
+from hip_regress._hunt.investigation import PATIENCE, Discovery, Suspicion, investigate
 from hip_regress._hunt.recipe import Playthrough, Recipe
 from hip_regress._hunt.steering import Lessons
 from hip_regress._hunt.world import Limits
@@ -93,7 +93,7 @@ class _Hunter:
         playthrough = generate(plan.seed, self.limits, plan.lessons, plan.samples)
         if not playthrough.recipe:
             return Report()
-        trial = self.try_out(playthrough, self.stack.testbed)
+        trial = self.try_out(playthrough, impatient(self.stack.testbed, PATIENCE))
         if (last := trial.serial) is None:
             return Report(trouble=trial.trouble or str(trial.symptom or trial.lack))
         begun = [draft for serial, draft in playthrough.drafts.items() if serial <= last]
@@ -113,8 +113,10 @@ class _Hunter:
         )
 
     def investigate(self, suspicion: Suspicion, named: Collection[str] = ()) -> Report:
-        discovery = investigate(suspicion, self, named)
-        return Report(self.calls, discovery=discovery)
+        found = investigate(suspicion, self, named)
+        if isinstance(found, Suspicion):
+            return Report(self.calls, suspicion=found)
+        return Report(self.calls, discovery=found)
 
     def _mind_the_time(self) -> None:
         if monotonic() > self.deadline:

@@ -7,11 +7,11 @@ from typing import Any, Protocol
 
 from hip_regress._blame.experiment import Experiment
 from hip_regress._blame.naming import Lab
-from hip_regress._blame.trial import Trial
+from hip_regress._blame.trial import Trial, impatient
 from hip_regress._calls.program import Program, Step
 from hip_regress._calls.sameness import same_failure
 from hip_regress._calls.symptoms import Crash, Hang, Leak, Symptom, Wrong
-from hip_regress._hunt.move import Move
+from hip_regress._hunt.move import Move, Purpose
 from hip_regress._hunt.recipe import Playthrough, Recipe, played
 from hip_regress._hunt.shrink import shrink
 from hip_regress._hunt.steering import Trap
@@ -21,6 +21,7 @@ from hip_regress._session.stack import Stack
 from hip_regress._session.testbed import Testbed
 from hip_regress._verdicts.observation import Observation, Observed
 
+PATIENCE = 0.1  # while exploring and shrinking; a call that was only slow does not hang when it is confirmed
 _RUNS = 3  # that confirm a failure which comes every time
 _RUNS_IF_INTERMITTENT = 10
 _SHORT_ENOUGH = 10  # moves, for a bug that has a case already
@@ -46,8 +47,23 @@ class Suspicion:
         return next(turn.move for turn in self.recipe if turn.serial == self.serial)
 
     @property
+    def is_stuck_waiting(self) -> bool:
+        """A stream that has stopped shows in whichever call next waits for it."""
+        symptom = Symptom.from_json(self.symptom)
+        is_a_hang = isinstance(symptom, Hang) and not is_in_exit(symptom)
+        return is_a_hang and (not self.move.is_prompt or "Synchronize" in str(self.symptom.get("call")))
+
+    @property
+    def suspect(self) -> Move | None:
+        """The move to do without until more is known, unless it may only show what others have done."""
+        only_shows = self.is_stuck_waiting or self.move.purpose in (Purpose.REVEALS, Purpose.AUDITS)
+        return None if only_shows else self.move
+
+    @property
     def key(self) -> str:
         """What failures that are likely to have one cause have in common."""
+        if self.is_stuck_waiting:
+            return "hangs in a wait"
         symptom = Symptom.from_json(self.symptom)
         return str(symptom.pattern()) + ("" if is_in_exit(symptom) else f", in {self.move.name}")
 
@@ -89,9 +105,12 @@ class Runner(Protocol):
     def observe(self, playthrough: Playthrough, testbed: Testbed) -> Observation: ...
 
 
-def investigate(suspicion: Suspicion, runner: Runner, named: Collection[str] = ()) -> Discovery | None:
+def investigate(
+    suspicion: Suspicion, runner: Runner, named: Collection[str] = ()
+) -> Discovery | Suspicion | None:
     """None if the failure does not come again, when it is measured as a case's is.
 
+    A failure that takes long to shrink is given back as far as it has come, so that others have their turn.
     The bugs in `named` have findings already, so one run is enough to confirm a way to them.
     """
     return _Investigation(suspicion, runner).conclude(named)
@@ -105,19 +124,32 @@ class _Investigation:
         self._has_suspects = self._experiment.consider(runner.lab.catalogue)
         self._allowance = _ALLOWANCE * (4 if suspicion.is_stubborn else 1)
 
-    def conclude(self, named: Collection[str]) -> Discovery | None:
+    def conclude(self, named: Collection[str]) -> Discovery | Suspicion | None:
         if not (playthrough := self._shrunk()):
             return None
-        seen = self._confirm(playthrough, 1)
-        is_likely_named = seen and any(id in named for id in self._triggered_by(playthrough)[:1])
-        if is_likely_named and (found := self._discovery(playthrough, seen, 1)).known_as in named:
+        if (
+            self._allowance <= 0
+            and len(playthrough.recipe) > _SHORT_ENOUGH
+            and not self._suspicion.is_stubborn
+        ):
+            recipe, limits = playthrough.recipe, playthrough.world.limits
+            return Suspicion(recipe, limits, recipe[-1].serial, self._suspicion.symptom, is_stubborn=True)
+        is_likely_named = any(id in named for id in self._triggered_by(playthrough)[:1])
+        seen = self._confirm(playthrough, 1, is_patient=not is_likely_named)
+        if seen and is_likely_named and (found := self._discovery(playthrough, seen, 1)).known_as in named:
             return found
-        runs, seen = _RUNS, seen + self._confirm(playthrough, _RUNS - 1)
+        runs, seen = (
+            _RUNS,
+            seen + self._confirm(playthrough, _RUNS - 1, is_patient=is_likely_named or not seen),
+        )
         if 0 < len(seen) < runs:
             patiently = partial(self._fails, tries=_TRIES_IF_INTERMITTENT)
             last = playthrough.recipe[-1].serial
             playthrough = shrink(playthrough, last, patiently, lambda _: True) or playthrough
-            runs, seen = _RUNS_IF_INTERMITTENT, self._confirm(playthrough, _RUNS_IF_INTERMITTENT)
+            runs, seen = (
+                _RUNS_IF_INTERMITTENT,
+                self._confirm(playthrough, _RUNS_IF_INTERMITTENT, is_patient=True),
+            )
         return self._discovery(playthrough, seen, runs) if seen else None
 
     def _shrunk(self) -> Playthrough | None:
@@ -154,7 +186,7 @@ class _Investigation:
         return playthrough.recipe[-1].serial if self._triggered_by(playthrough) else None
 
     def _fails(self, playthrough: Playthrough, tries: int = 1) -> int | None:
-        testbed = self._experiment.testbed_of(self._runner.lab.stack)
+        testbed = impatient(self._runner.lab.stack.testbed, PATIENCE)
         program = playthrough.program()
         cost = sum(_COST_OF_A_START if step.operation == "spawn" else 1 for step in program)
         for _ in range(tries):
@@ -169,10 +201,13 @@ class _Investigation:
     def _is_repeatable(self, playthrough: Playthrough) -> bool:
         return self._fails(playthrough, _TRIES_IF_INTERMITTENT) is not None
 
-    def _confirm(self, playthrough: Playthrough, runs: int) -> list[Observation]:
+    def _confirm(self, playthrough: Playthrough, runs: int, is_patient: bool) -> list[Observation]:
+        """A patient one waits out the whole deadline, until it has seen a hang last that long."""
         seen: list[Observation] = []
+        stack = self._runner.lab.stack
         for _ in range(runs):
-            observation = self._runner.observe(playthrough, self._runner.lab.stack.testbed)
+            testbed = stack.testbed if is_patient and not seen else self._experiment.testbed_of(stack)
+            observation = self._runner.observe(playthrough, testbed)
             failures = () if observation.error else observation.failures
             seen += [failure for failure in failures if same_failure(failure.symptom, self._suspected)][:1]
         return seen
@@ -183,6 +218,7 @@ class _Investigation:
         experiment = replace(self._experiment, symptom=symptom, gpus=playthrough.world.limits.gpus)
         older = (runner.observe(playthrough, runner.older.testbed) for _ in range(runs) if runner.older)
         is_old = any(observation.state is not Observed.CORRECT for observation in older)
+        trap = Trap.of(playthrough, self._suspicion.key, self._suspicion.is_stuck_waiting)
         name = runner.lab.name(experiment, seen[0], program)
         return Discovery(
             symptom,
@@ -193,7 +229,7 @@ class _Investigation:
             len(seen),
             runs,
             name.match.id if name else None,
-            None if _fails_after_its_end(playthrough, symptom) else Trap.of(playthrough, self._suspicion.key),
+            None if _fails_after_its_end(playthrough, symptom) else trap,
             is_old,
         )
 

@@ -20,12 +20,13 @@ class Trap:
     keys: tuple[str, ...] = ()  # of the suspicions that it has explained
 
     @classmethod
-    def of(cls, playthrough: Playthrough, key: str) -> "Trap":
+    def of(cls, playthrough: Playthrough, key: str, is_stuck_waiting: bool = False) -> "Trap":
         """A move that only shows the damage is not to blame, and must stay possible."""
         drafts = list(playthrough.drafts.values())
         while len(drafts) > 1 and drafts[-1].turn.move.purpose in (Purpose.REVEALS, Purpose.AUDITS):
             drafts.pop()
-        *earlier, last = drafts
+        queueing = [place for place, draft in enumerate(drafts) if _queues_work(draft)]
+        *earlier, last = drafts[: queueing[-1] + 1] if is_stuck_waiting and queueing else drafts
         everything = playthrough.features_of(draft.turn.serial for draft in earlier)
         return cls(last.features, dict(playthrough.features_of(last.past)), dict(everything), (key,))
 
@@ -41,6 +42,10 @@ class Trap:
         near, everything = Counter(self.near) & Counter(other.near), Counter(self.all) & Counter(other.all)
         last = tuple(feature for feature in self.last if feature in other.last)
         return Trap(last, dict(near), dict(everything), tuple(dict.fromkeys(self.keys + other.keys)))
+
+
+def _queues_work(draft: Draft) -> bool:
+    return draft.turn.move.is_prompt and draft.turn.move.purpose is Purpose.USES
 
 
 def _has(features: Counter[str], wanted: dict[str, int]) -> bool:

@@ -50,7 +50,7 @@ class Supervisor:
     ) -> None:
         self.scratch = scratch
         self.deadline = deadline
-        self.awaits_retries = True
+        self.patience = 1.0
         self.children: list[Child] = []
         self.notes: list[Note] = []
         self.environment = environment
@@ -123,7 +123,7 @@ class Supervisor:
         clock = None
         proof = self._queues and DeadlockProof(self._queues)
         # An alarm's time is multiplied when the case runs again, so it must ring on time.
-        interval = _LOOK_SECONDS / 10 if next_alarm(child) else _LOOK_SECONDS
+        interval = _LOOK_SECONDS / 10 if self.patience < 1 or next_alarm(child) else _LOOK_SECONDS
         next_look = monotonic() + interval
         while not done():
             something_ended = self.pump(interval)
@@ -204,11 +204,14 @@ class Supervisor:
         yield from self.strays()  # slow to find, and most looks end before them
 
     def _limit(self, child: Child, clock: StallClock, deadline: float, racing: bool) -> float:
-        if not child.log or racing:
+        if not child.log:
             return deadline
+        allowed = self.deadline if racing else clock.allowed(self.deadline)
+        if child.step == "start-up":
+            return max(deadline, allowed)
         # ROCr sleeps between its retries, so a caller that spins is in none.
-        allowed = clock.allowed(self.deadline)
-        return allowed if child.step != "start-up" and clock.spins(child.pid) else max(deadline, allowed)
+        awaits_retries = self.patience == 1 and not clock.spins(child.pid)
+        return max(deadline, allowed) if awaits_retries else allowed * self.patience
 
 
 def _gpus_seen(process: str, visible: str) -> list[Call]:

@@ -305,7 +305,6 @@ class Worker(Gpu):
             if self._unanswered:
                 raise self._unanswered
             self._send(request, step, descriptor)
-            patience *= self._supervisor.awaits_retries
             return self._await_reply(self._supervisor.deadline + patience, racing)
 
     def _send(self, request: tuple[Any, ...], step: str, descriptor: int | None = None) -> None:

@@ -74,7 +74,7 @@ class Session(Stage):
         self.supervisor = Supervisor(
             self.testbed.templates, scratch, environment, deadline, self.lease.queues
         )
-        self.supervisor.awaits_retries = self.testbed.awaits_retries
+        self.supervisor.patience = self.testbed.patience
         stack.callback(self.supervisor.kill_all)
         self.waits = Waits(self.supervisor, plan.timings, self._settled_step)
         self._cards = Cards(self.lease.probes)

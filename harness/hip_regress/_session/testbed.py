@@ -35,7 +35,7 @@ class Testbed:
     templates: Templates
     environment: Mapping[str, str]  # added to each worker's
     timeout_scale: float = 1.0
-    awaits_retries: bool = True  # ROCr's own, which a worker's deadline then allows for
+    patience: float = 1  # the share of its deadline that a call gets, where a hang need only be suspected
     noise: NoiseMemory = field(default_factory=NoiseMemory, init=False)
 
     @property
