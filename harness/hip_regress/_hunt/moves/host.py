@@ -12,7 +12,7 @@ from hip_regress._calls.constants import (
     MemoryType,
     PointerAttribute,
 )
-from hip_regress._hunt.move import Pick, Purpose, move
+from hip_regress._hunt.move import Pick, Purpose, move, only_if
 from hip_regress._hunt.moves.buffers import PLAIN_UNITS, pick_place
 from hip_regress._hunt.moves.contents import launch_stamp, load_kernel
 from hip_regress._hunt.things import CELL, HostBuffer, Memory, Origin, Unit, View
@@ -186,10 +186,12 @@ def ask_of_host_memory(world: World, pick: Pick) -> Iterator[None]:
 
 @move(Purpose.LOOKS, "cudaHostGetFlags", weight=0.4)
 def ask_flags(world: World, pick: Pick) -> Iterator[None]:
-    """hipHostGetFlags gives the flags with which the memory was allocated. CUDA adds that it is mapped."""
+    """hipHostGetFlags gives the flags with which the memory was allocated."""
+    only_if(world.limits.is_rocm)
     pinned = (buffer for buffer in world.all(HostBuffer) if buffer.memory.origin is Origin.PINNED)
     buffer = pick.thing("buffer", [buffer for buffer in pinned if buffer.flags])
     yield
+    world.unlike_cuda = "CUDA may leave out that the memory is portable"
     world.switch(buffer.process, buffer.memory.device)
     expect("the flags", buffer.gpu.hipHostGetFlags(buffer.value) & int(buffer.flags), equals=buffer.flags)
 
