@@ -80,7 +80,7 @@ names them where they differ. {cuda}
 | **leak**, **hang**, **crash**, **error**, **wrong result** | A bug, with that symptom. |
 | (2 of 3) | The bug comes and goes, and showed in so many runs. |
 | with assertions on | Only a build with assertions on, such as Debian's 6.4.3 and 7.2.4, fails this way. |
-| differs | Not a bug, but a difference from CUDA that AMD intends or that HIP's manual does not rule out. |
+| differs | Not a bug, but a difference that AMD intends or that HIP's manual does not rule out. |
 | not reproduced | A known bug covers this stack, but it did not show. |
 | blocked by ID | That other bug stops the case before it can tell. |
 | n/a | The stack lacks what the case needs. |
@@ -133,7 +133,7 @@ def with_figures(readme: str, catalogue: Catalogue) -> str:
 
 
 def _was_seen_failing(entry: Entry) -> bool:
-    """A difference from CUDA is no failure."""
+    """A difference is no failure."""
     return any(_was_seen(entry, bug) for bug in entry.known if not bug.is_difference)
 
 
@@ -171,9 +171,7 @@ def _index_page(groups: dict[str, list[Entry]]) -> str:
 def _in_brief(entry: Entry) -> str:
     was_seen: dict[str, bool] = {}
     for bug in entry.known:
-        for kind in (
-            ["differs from CUDA"] if bug.is_difference else (symptom.kind for symptom in bug.symptoms)
-        ):
+        for kind in ["a difference"] if bug.is_difference else (symptom.kind for symptom in bug.symptoms):
             was_seen[kind] = was_seen.get(kind, False) or _was_seen(entry, bug)
     kinds = (kind if seen else f"{kind} (only reported)" for kind, seen in was_seen.items())
     return ", ".join(kinds).replace("wrong", "wrong result") or "nothing"
@@ -189,7 +187,7 @@ def _counts(entries: list[Entry]) -> str:
         ("A bug that is only reported", count("only reported")),
         ("A deliberate difference from CUDA", sum(any(bug.deliberate for bug in e.known) for e in entries)),
         (
-            "A difference from CUDA that HIP's manual does not rule out",
+            "A difference that HIP's manual does not rule out",
             sum(any(bug.unpromised for bug in e.known) for e in entries),
         ),
         ("Nothing on record", sum(not entry.known for entry in entries)),

@@ -9,7 +9,11 @@ from hip_regress import case_notes, control, reproducer, under_test, variants
 from hip_regress import hipErrorInvalidContext, hipEventDisableTiming, hipEventInterprocess
 
 
-@reproducer("EVENT-018")
+@reproducer(
+    "EVENT-018",
+    no_cuda_reference="CUDA's manual does not say what containers can share, and in our sandbox CUDA could "
+    "not start in a PID namespace",
+)
 @variants(unshare={"equal PIDs": ("pid",), "different PIDs": control(())})
 def test_open_with_the_exporters_pid(workers: Workers, unshare: tuple[str, ...]) -> None:
     producer, consumer = (

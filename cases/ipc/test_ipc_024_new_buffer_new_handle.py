@@ -1,7 +1,8 @@
 """A new buffer at a freed buffer's address has a handle of its own.
 
 The manual of hipIpcGetMemHandle promises this. An importer that keeps a table of the handles that it has seen
-relies on it to tell a new buffer from an old one.
+relies on it to tell a new buffer from an old one. CUDA 13.3 does no better for a buffer this small, but it is
+HIP's own promise that makes this a bug.
 
 We found this by reading ROCm's source, and know of no report.
 """
@@ -12,7 +13,7 @@ from hip_regress import case_notes, control, expect, reproducer, under_test, var
 SIZE = 4 * KiB
 
 
-@reproducer("IPC-024")
+@reproducer("IPC-024", no_cuda_reference="on an H200, CUDA gave the new buffer the same handle too")
 @variants(first_buffer=["freed", control("kept")])
 def test_handle_is_not_reused(producer: Worker, first_buffer: str) -> None:
     producer.hipMalloc(SIZE)  # keeps the block that small buffers are carved from

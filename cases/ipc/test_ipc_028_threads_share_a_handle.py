@@ -3,6 +3,9 @@
 Opens of one handle are counted (IPC-005), so each thread of a server may open a client's buffer for a
 request, and close it afterwards. One thread's open then meets another's last close.
 
+CUDA 13.3 fails this case too, though with an error (already mapped). It counts as a bug since ROCm uses freed
+memory and crashes, while HIP's manual lets threads share a device, and a process open a handle again.
+
 We found this by reading ROCm's source, and know of no report.
 """
 
@@ -13,7 +16,7 @@ from hip_regress import case_notes, control, reproducer, under_test, variants
 from hip_regress import hipErrorInvalidValue
 
 
-@reproducer("IPC-028")
+@reproducer("IPC-028", no_cuda_reference="on an H200, CUDA refused one of the opens with error 208")
 @variants(threads=[4, control(1)])
 def test_opens_race_with_closes(producer: Worker, consumer: Worker, threads: int) -> None:
     handle = producer.hipIpcGetMemHandle(producer.hipMalloc(4 * MiB))

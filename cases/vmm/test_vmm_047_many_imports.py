@@ -43,6 +43,5 @@ case_notes(
             checked_to="10.0",
         )
     ],
-    blocked_by={"VMM-001": Error("hipMemCreate")},
     workaround="Raise the limit with ulimit -n, or share fewer and larger allocations.",
 )

@@ -4,7 +4,7 @@ Communication libraries ask hsa_amd_pointer_info about each pointer that they ar
 it is. We found the crash in the source of July 2026, and AMD fixed it that September.
 """
 
-from hip_regress import Bug, Crash, Error, When, Worker
+from hip_regress import Bug, Crash, When, Worker
 from hip_regress import case_notes, control, expect, reproducer, under_test, variants
 from hip_regress import hipMemHandleTypePosixFileDescriptor
 
@@ -42,6 +42,5 @@ case_notes(
             "no region.",
         )
     ],
-    blocked_by={"VMM-001": Error("hipMemCreate")},
     workaround="Ask hipPointerGetAttributes and hipMemGetAddressRange instead.",
 )

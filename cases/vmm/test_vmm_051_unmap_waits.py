@@ -4,8 +4,9 @@ PyTorch's side streams are non-blocking. An allocator that unmaps while such a s
 takes the memory from under that work. The case queues nothing that uses the mapping, and so stops short of
 the fault.
 
-AMD's changelog for 7.14 lists the wait as a fix, but HIP's manual does not promise it. A program that must
-run everywhere still has to wait for its own work.
+AMD's changelog for 7.14 lists the wait as a fix, but HIP's manual does not promise it, and CUDA 13.3 does
+not wait either. So this is a difference between ROCm's releases, and not a bug. A program that must run
+everywhere still has to wait for its own work.
 """
 
 from hip_regress import Bug, Fact, When, Worker, Wrong
@@ -13,7 +14,7 @@ from hip_regress import case_notes, control, reproducer, under_test, variants
 from hip_regress import hipStreamNonBlocking
 
 
-@reproducer("VMM-051")
+@reproducer("VMM-051", no_cuda_reference="on an H200, cuMemUnmap waited for neither kind of stream")
 @variants(flags={"non-blocking": hipStreamNonBlocking, "blocking": control(0)})
 def test_unmap_waits(worker: Worker, flags: int) -> None:
     granule = worker.require_vmm()

@@ -100,7 +100,7 @@ class Bug:
         self.intermittent = intermittent
         self.depends_on_driver = depends_on_driver
         self.deliberate = deliberate  # a difference from CUDA that AMD intends
-        self.unpromised = unpromised  # a difference from CUDA on which HIP's manual promises nothing
+        self.unpromised = unpromised  # CUDA or a later ROCm differs, but HIP's manual promises nothing
         self.target = _targets(target)
         self.build = one_of("build", build, Build)
         self.checked_to = None if checked_to is None else checked_release(checked_to)
@@ -132,7 +132,7 @@ class Bug:
 
     @property
     def is_difference(self) -> bool:
-        """Whether it only differs from CUDA, and so is not counted as a bug."""
+        """Whether it is only a difference, and so is not counted as a bug."""
         return self.deliberate or self.unpromised
 
     @property

@@ -37,7 +37,7 @@ def describe_fix(bug: Bug) -> str:
         return "a deliberate difference from CUDA"
     if bug.unpromised:
         end = f", until ROCm {short(bug.fixed_in)}" if bug.fixed_in else ""
-        return f"a difference from CUDA that HIP's manual does not rule out{end}"
+        return f"a difference that HIP's manual does not rule out{end}"
     if bug.fixed_in and bug._is_succeeded:
         return f"from ROCm {short(bug.fixed_in)} it fails another way"
     if bug.fixed_in:

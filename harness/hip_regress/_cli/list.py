@@ -108,7 +108,7 @@ def _fits(entry: Entry, queries: list[Query]) -> bool:
 def _line(entry: Entry, queries: list[Query]) -> str:
     ranges: dict[str, dict[str, None]] = {}
     for bug in (bug for bug in entry.known if any(query.is_in_range(bug) for query in queries)):
-        kinds = ["differs from CUDA"] if bug.is_difference else [symptom.kind for symptom in bug.symptoms]
+        kinds = ["a difference"] if bug.is_difference else [symptom.kind for symptom in bug.symptoms]
         where = f"{describe_range(bug)} ({describe_evidence(entry, bug, queries)})"
         ranges.setdefault(where, {}).update(dict.fromkeys(kinds))
     known = "; ".join(f"{' or '.join(kinds)} in {releases}" for releases, kinds in ranges.items())
