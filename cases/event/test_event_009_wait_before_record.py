@@ -7,9 +7,10 @@ An open pull request mends this for the events of ROCm 7.2, among other faults. 
 events that replace them in 7.14, whose failures are our own finding.
 """
 
-from hip_regress import Bug, Crash, Error, Hang, When, Worker, Workers
+from hip_regress import Bug, Crash, Error, Fact, Hang, When, Worker, Workers
 from hip_regress import case_notes, control, reproducer, under_test, variants
 from hip_regress import hipErrorInvalidValue, hipErrorNotReady, hipEventDisableTiming, hipEventInterprocess
+from hip_regress._catalogue.stopped_streams import HANGS, WAITING_CALLS
 
 
 @reproducer("EVENT-009")
@@ -67,7 +68,8 @@ case_notes(
         ),
         Bug(
             Hang("hipStreamSynchronize"),
-            trigger=TRIGGER,
+            trigger=When(WAITING_CALLS, Fact.EARLY_WAIT),
+            after_effects=HANGS,
             variant="imported",
             since="7.14",
             introduced_by=FIRST_BAD,

@@ -7,9 +7,10 @@ next batch by the time it gets to its wait. If that batch needs the consumer's a
 We found this by reading ROCm's source, and know of no report.
 """
 
-from hip_regress import Bug, Hang, When, Worker
+from hip_regress import Bug, Fact, Hang, When, Worker
 from hip_regress import case_notes, control, reproducer, under_test, variants
 from hip_regress import hipEventDisableTiming, hipEventInterprocess
+from hip_regress._catalogue.stopped_streams import HANGS, WAITING_CALLS
 
 
 @reproducer("EVENT-011")
@@ -37,9 +38,8 @@ case_notes(
     known=[
         Bug(
             Hang("hipStreamSynchronize"),
-            trigger=When(
-                "hipEventRecord", made_with={"flags": hipEventInterprocess}, after="hipStreamWaitEvent"
-            ),
+            trigger=When(WAITING_CALLS, Fact.OVERTAKEN_WAIT),
+            after_effects=HANGS,
             since="7.14",
             introduced_by="https://github.com/ROCm/rocm-systems/commit/20e6861335",
             cause="All records of an event share one signal. IPCEvent::streamWait, in hip_event_ipc.cpp, "

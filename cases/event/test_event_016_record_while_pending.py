@@ -42,7 +42,7 @@ case_notes(
         ),
         Bug(
             Hang("hipEventRecord"),
-            trigger=When("hipEventRecord", Fact.PENDING, made_with=SHARED, after="hipEventRecord"),
+            trigger=When("hipEventRecord", Fact.RECORD_HELD, made_with=SHARED),
             since="7.14",
             introduced_by="https://github.com/ROCm/rocm-systems/commit/4e4809ab3a",
             cause="The event has only one signal now. IPCEvent::enqueueRecordCommand, in hip_event_ipc.cpp, "

@@ -34,8 +34,9 @@ case_notes(
             trigger=When("hipIpcOpenMemHandle", Fact.NUMBER_UNKNOWN),
             since="7.2",
             introduced_by="https://github.com/ROCm/rocm-systems/commit/97bc3af918",
-            cause="The handle carries the exporter's number for the GPU. hipIpcOpenMemHandle, in "
-            "hip_memory.cpp, looks that up among the importer's GPUs, and refuses one that is too high.",
+            cause="The handle carries the number of the exporter's current device, wherever the buffer is. "
+            "hipIpcOpenMemHandle, in hip_memory.cpp, looks that up among the importer's GPUs, and refuses "
+            "one that is too high.",
             checked_to="10.0",
         )
     ],

@@ -4,7 +4,8 @@ Docker gives each container a network of its own by default. In the report, an o
 containers failed even once their PIDs differed. It is the same for two exporters that share a network and
 have the same PID: the second cannot export.
 
-Legacy IPC needs no network, so these programs broke when dma-buf IPC became the default.
+Legacy IPC needs no network, so these programs broke when dma-buf IPC became the default. On an H200, CUDA
+shared a buffer between two network namespaces. It could not be tried with equal PIDs.
 """
 
 from hip_regress import Bug, Crash, Error, Fact, MiB, When, Worker, Workers
@@ -19,7 +20,11 @@ EXPORTERS = {
 }
 
 
-@reproducer("IPC-034")
+@reproducer(
+    "IPC-034",
+    no_cuda_reference="CUDA's manual does not say what containers can share, and in our sandbox CUDA could "
+    "not start in a PID namespace",
+)
 @variants(namespaces=EXPORTERS)
 def test_share_from_containers(consumer: Worker, workers: Workers, namespaces: list[list[str]]) -> None:
     exporters = [workers.spawn(f"exporter{number}", unshare=own) for number, own in enumerate(namespaces)]
@@ -45,6 +50,7 @@ case_notes(
         Bug(
             Error("hipIpcOpenMemHandle", hipErrorInvalidDevicePointer),
             trigger=When(["hipIpcOpenMemHandle", "hipIpcOpenEventHandle"], Fact.OTHER_NETWORK),
+            after_effects=[Error("hipIpcOpenEventHandle", hipErrorInvalidValue)],
             variant="another network",
             since="6.3",
             introduced_by=FIRST_BAD,
@@ -56,6 +62,7 @@ case_notes(
             Error("hipIpcGetMemHandle", hipErrorInvalidValue),
             Crash("hipIpcGetMemHandle", "SIGABRT"),
             trigger=When(["hipIpcGetMemHandle", "hipIpcGetEventHandle"], Fact.PID_OF_AN_EXPORTER),
+            after_effects=[Error("hipIpcGetEventHandle", hipErrorInvalidValue)],
             variant="one network and equal PIDs",
             since="6.3",
             introduced_by=FIRST_BAD,

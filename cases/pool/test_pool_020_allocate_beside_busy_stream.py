@@ -43,11 +43,11 @@ case_notes(
         ),
         Bug(
             Hang("hipMallocAsync"),
-            trigger=When(
-                ["hipMallocAsync", "hipFreeAsync"],
-                Fact.BLOCKING_STREAM_HELD,
-                earlier=When("hipLaunchHostFunc", given={"stream": NULL}),
-            ),
+            trigger=[
+                When(["hipMallocAsync", "hipFreeAsync"], Fact.NULL_STREAM_HELD),
+                # A call on the null stream first makes it wait for the blocking streams.
+                When(["hipMallocAsync", "hipFreeAsync"], Fact.BLOCKING_STREAM_HELD, given={"stream": NULL}),
+            ],
             after_effects=[Hang("hipFreeAsync"), Hang("hipStreamSynchronize")],
             variant="null",
             since="7.0",

@@ -36,14 +36,22 @@ case_notes(
     known=[
         Bug(
             Wrong("close"),
-            trigger=When("close", made_by="hipMemExportToShareableHandle"),
+            trigger=[
+                When("close", made_by="hipMemExportToShareableHandle"),
+                When("hipMemRelease", after="hipMemExportToShareableHandle"),
+            ],
+            after_effects=[
+                Error("hipMemSetAccess", hipErrorInvalidValue),
+                Wrong("descriptor"),
+                Wrong("VRAM held"),
+            ],
             variant="exporter",
             since="7.14",
             fixed_in="10.0",
             fix="https://github.com/ROCm/rocm-systems/pull/7786",
             cause="ROCr keeps one descriptor for each handle, and every export returns that same number. "
-            "Once the caller has closed it, KfdDriver::DestroyMemoryHandle fails to close it again, and "
-            "returns before it frees the memory.",
+            "Once the caller has closed it, access cannot be set, and KfdDriver::DestroyMemoryHandle returns "
+            "before it frees the memory. If the caller keeps it, that function closes it under the caller.",
             reported_on=["7.14.0"],
         ),
         Bug(

@@ -8,6 +8,7 @@ import pytest
 
 from hip_regress import (
     MiB,
+    hipEventInterprocess,
     hipMemHandleTypePosixFileDescriptor,
     hipMemLocationTypeDevice,
     hipMemLocationTypeHost,
@@ -152,3 +153,34 @@ def test_it_is_exact_and_bounded_however_long_a_program_runs():
     assert len(history.state.process("").holds._by_value) < 5000
     history.add(Call("hipFree", arguments={"pointer": MiB}))
     assert history.state.held[0] == 0 and history.nearest[exported].has_fired
+
+
+@pytest.mark.parametrize(
+    ("steps", "facts"),
+    [
+        ("wait", [Fact.EARLY_WAIT]),
+        ("wait record-behind", [Fact.EARLY_WAIT]),
+        ("wait record", []),
+        ("record wait", []),
+        ("record wait record", []),
+        ("record wait record-behind", [Fact.OVERTAKEN_WAIT]),
+        ("record wait synchronize record-behind", []),
+    ],
+)
+def test_a_wait_for_a_shared_event_is_suspect_only_while_no_record_can_end_it(steps, facts):
+    event, waiting, other = 16, 32, 48
+    made = [
+        Call("hipEventCreateWithFlags", arguments={"flags": hipEventInterprocess}, results={"event": event}),
+        Call("hipIpcGetEventHandle", arguments={"event": event}, results={"handle": b"h"}),
+        *(Call("hipStreamCreate", results={"stream": stream}) for stream in (waiting, other)),
+    ]
+    calls = {
+        "wait": Call("hipStreamWaitEvent", arguments={"event": event, "stream": waiting}),
+        "record": Call("hipEventRecord", arguments={"event": event, "stream": other}),
+        "record-behind": Call("hipEventRecord", arguments={"event": event, "stream": waiting}),
+        "synchronize": Call("hipStreamSynchronize", arguments={"stream": waiting}),
+    }
+    triggers = {fact: When("hipDeviceSynchronize", fact) for fact in (Fact.EARLY_WAIT, Fact.OVERTAKEN_WAIT)}
+    program = [*made, *map(calls.get, steps.split()), Call("hipDeviceSynchronize", code=None)]
+    history = History.of(program, triggers.values(), WHOLE)
+    assert [fact for fact, trigger in triggers.items() if history.firings(trigger)] == facts

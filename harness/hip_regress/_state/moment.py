@@ -11,7 +11,7 @@ from hip_regress._calls.effects import Sort, Verb
 from hip_regress._calls.functions import CFunction, function_named
 from hip_regress._calls.trigger import Fact
 from hip_regress._state.objects import Gpu, Hold, Object
-from hip_regress._state.order import is_finished
+from hip_regress._state.order import is_finished, may_be_held
 from hip_regress._state.process import POINTER, Process
 from hip_regress._state.state import State, UnknownValueError, queue_of
 from hip_regress._units import MiB, TiB
@@ -339,16 +339,6 @@ def _has_an_exporters_pid(moment: Moment) -> bool:
     )
 
 
-def _lacks_the_makers_number(moment: Moment) -> bool:
-    maker, gpu, own = (
-        moment.state.processes.get(moment.object.process),
-        moment.object.gpu,
-        moment.process.gpus,
-    )
-    number = next((number for number, known in maker.gpus.items() if known == gpu), gpu) if maker else gpu
-    return bool(own) and isinstance(number, int) and number not in own
-
-
 _FACTS: dict[Fact, Callable[[Moment], Any]] = {
     Fact.THREADS: _has_threads,
     Fact.FORKED: lambda now: now.seen(now.process.is_forked),
@@ -394,7 +384,7 @@ _FACTS: dict[Fact, Callable[[Moment], Any]] = {
     Fact.PEER: lambda now: now.process.gpu(now.argument("device")) != now.object.gpu,
     Fact.SECOND_GPU: lambda now: now.gpu != now.process.gpu(0),
     Fact.UNSEEN_GPU: lambda now: bool(now.process.gpus) and now.gpu not in now.process.gpus.values(),
-    Fact.NUMBER_UNKNOWN: _lacks_the_makers_number,
+    Fact.NUMBER_UNKNOWN: lambda now: now.process.gpus and now.hold.exported_on not in now.process.gpus,
     Fact.PID_OF_AN_EXPORTER: _has_an_exporters_pid,
     Fact.SAME_PID: lambda now: _with_own_namespace(now, "pid") == 2,
     Fact.OTHER_NETWORK: lambda now: _with_own_namespace(now, "net"),
@@ -416,6 +406,11 @@ _FACTS: dict[Fact, Callable[[Moment], Any]] = {
     Fact.NON_BLOCKING_STREAM_HELD: lambda now: now.seen(
         _is_held_up(stream for stream in now.streams() if not queue_of(stream).is_blocking)
     ),
+    Fact.NULL_STREAM_HELD: lambda now: now.seen(
+        _is_held_up([now.process.device(now.state.gpu_of(now.call)).null_stream])
+    ),
+    Fact.EARLY_WAIT: lambda now: now.seen(not all(map(is_finished, now.state.early_waits.values()))),
+    Fact.OVERTAKEN_WAIT: lambda now: now.seen(not is_finished(now.state.overtaken_waits)),
     Fact.IMPORT_OPEN: lambda now: now.seen(
         any("hipIpcOpenMemHandle" in hold.makers for hold in now.process.holds)
     ),
@@ -425,6 +420,7 @@ _FACTS: dict[Fact, Callable[[Moment], Any]] = {
         now.gpu != now.object.gpu and now.hold.access.get(now.object.gpu)
     ),
     Fact.PENDING: lambda now: now.seen(not is_finished(now.object.work)),
+    Fact.RECORD_HELD: lambda now: now.seen(may_be_held(now.object.work)),
     Fact.MARK_RESET: lambda now: now.seen(now.object.peak < now.object.used),
     Fact.GIVEN_BACK: lambda now: not now.hold.count or not now.object.holders,
     Fact.STRAY: _is_stray,

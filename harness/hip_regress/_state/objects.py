@@ -30,6 +30,7 @@ class Object:
     freed_by: Call | None = None  # that took the last pointer or event from its maker, once it was exported
     is_awaited: bool = False  # a stream waits for a value in this memory
     recorded_ns: int = 0  # when an event's last record returned
+    waits: Clock = field(default_factory=dict)  # for the records of an interprocess event
     # Of a stream:
     queue: Queue | None = None
     is_foreign: bool = False  # no call that we saw has made it
@@ -69,6 +70,7 @@ class Hold:
     count: int = 1  # a handle that was retained, or opened twice, is given back more than once
     since_ns: int = 0  # when the call that gave it returned
     access: dict[Gpu, int] = field(default_factory=dict)  # to a mapping
+    exported_on: int = 0  # the exporter's number for its current device
     reservation: Object | None = None  # in which a mapping lies
     made_by: Call | None = None
     ended_by: Call | None = None

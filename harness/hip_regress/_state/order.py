@@ -82,3 +82,8 @@ def is_finished(clock: Clock) -> bool:
 
 def may_be_held(clock: Clock) -> bool:
     return any(queue.done < queue.gated <= number for queue, number in clock.items())
+
+
+def comes_after_any(clock: Clock, other: Clock) -> bool:
+    """Whether it comes after a part of the other that is not complete."""
+    return any(queue.done < number <= clock.get(queue, 0) for queue, number in other.items())

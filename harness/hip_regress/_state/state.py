@@ -34,6 +34,9 @@ class State:
         self.processes: dict[str, Process] = {}
         self.held: Counter[Gpu] = Counter()  # the bytes of each GPU's memory that have a holder
         self.shared = Holds()  # IPC handles, and descriptors in flight, which mean the same to every process
+        # The waits for interprocess events that stop their streams, if a wait follows the newest record.
+        self.early_waits: dict[Object, Clock] = {}  # before the first record
+        self.overtaken_waits: Clock = {}
         self.change = MemoryChange()  # by the last call
         self.call = Call("")  # that is being applied
         self._last_stream = self.call, Object(None, "")

@@ -107,6 +107,7 @@ def _retain(state: State, call: Call, function: CFunction, effect: Effect) -> No
     if effect.verb is Verb.EXPORTS and effect.subject == "pointer":
         # Releases differ in where such an import begins, and ROCr shares whole blocks of buffers.
         hold.is_doubtful |= call.arguments["pointer"] != subject.value or function.operations[0].is_rocr
+        hold.exported_on = state.process(call.process).current.get(call.thread, 0)
 
 
 def _release(state: State, call: Call, function: CFunction, effect: Effect) -> None:

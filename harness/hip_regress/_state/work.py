@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 
 from hip_regress._calls.call import Call
+from hip_regress._calls.constants import EventFlag
 from hip_regress._calls.effects import Effect, Sort, Verb
 from hip_regress._calls.functions import CFunction
 from hip_regress._state.objects import Hold, Object
-from hip_regress._state.order import Piece, finish, merge, tell
+from hip_regress._state.order import Piece, comes_after_any, finish, is_finished, may_be_held, merge, tell
 from hip_regress._state.process import POINTER
 from hip_regress._state.reach import KERNEL, Reach, Side
 from hip_regress._state.state import HOST, State, queue_of
@@ -142,6 +143,11 @@ def _record(state: State, call: Call, function: CFunction, effect: Effect) -> No
     event.work = {} if stream.capture else dict(queue_of(stream).clock)
     if stream.capture and call.function == "hipEventRecordWithFlags":
         stream.capture.has_outside_events, event.capture = True, None
+    is_held = may_be_held(event.work)
+    if not is_held and not comes_after_any(event.work, state.early_waits.get(event, {})):
+        state.early_waits.pop(event, None)
+    if is_held or comes_after_any(event.work, event.waits):
+        merge(state.overtaken_waits, event.waits)
 
 
 def _await(state: State, call: Call, function: CFunction, effect: Effect) -> None:
@@ -150,7 +156,12 @@ def _await(state: State, call: Call, function: CFunction, effect: Effect) -> Non
         stream.capture = stream.capture or event.capture
     if stream.capture and stream.capture is not event.capture:
         stream.capture.has_outside_events = True
-    merge(queue_of(stream).clock, event.work)
+    queue = queue_of(stream)
+    merge(queue.clock, event.work)
+    if not event.parent and event.uses["hipIpcGetEventHandle"]:
+        merge(state.early_waits.setdefault(event, {}), {queue: queue.last})
+    elif event.given.get("flags", 0) & EventFlag.hipEventInterprocess and not is_finished(event.work):
+        merge(event.waits, {queue: queue.last})
     _doubt(state, call, event)
 
 

@@ -25,6 +25,11 @@ class _RacingGpu(LocalGpu):
     def line_up(self) -> None:
         self._line_up.wait()
 
+    def close(self, fd: int) -> None:
+        """The supervisor notes the closes that it asks for, but cannot see this one."""
+        self._log.leave_own(self._log.enter_own("close", [fd]), 0, [])
+        super().close(fd)
+
 
 class Race:
     """Under way once constructed. With `rounds` None it goes on until it is stopped."""
