@@ -194,5 +194,21 @@ def test_later_programs_steer_round_a_trap_and_still_make_its_move_otherwise(sho
     assert frees["other frees"] > 10
 
 
+def test_a_bug_that_shows_in_many_moves_is_steered_round_at_the_rarest_move_that_it_needs():
+    lessons = Lessons(reached={"malloc": 50, "malloc count, free": 9, "export_event": 3, "malloc_async": 1})
+    for last in ("fill", "upload", "free"):
+        assert lessons.roots() == set()
+        lessons.add_trap("a cause", Trap.of(played(recipe("export_event", "malloc", last), VIRTUAL), "a key"))
+    assert lessons.roots() == {"export_event"}
+
+
+def test_a_stream_that_has_stopped_is_laid_to_the_last_move_that_queued_work():
+    stopped = played(recipe("malloc", "create_event", "wait_for_event", "free"), VIRTUAL)
+    assert [Trap.of(stopped, "a key", is_stuck).last for is_stuck in (True, False)] == [
+        ("wait_for_event",),
+        ("free",),
+    ]
+
+
 def test_a_move_that_only_reveals_the_damage_is_not_blamed():
     assert Trap.of(played(recipe("malloc", "upload", "read"), VIRTUAL), "a key").last == ("upload",)

@@ -18,7 +18,6 @@ from random import Random
 from statistics import fmean
 from time import monotonic
 
-from hip_regress._calls.symptoms import Symptom
 from hip_regress._hunt import hunter
 from hip_regress._hunt.findings import Finding, Folder
 from hip_regress._hunt.hunter import Orders, Plan, Report, Task
@@ -40,7 +39,7 @@ class _Slot:
 
     @cached_property
     def kind(self) -> str:
-        return str(Symptom.from_json(self.task.symptom).pattern()) if isinstance(self.task, Suspicion) else ""
+        return self.task.key.partition(", in ")[0] if isinstance(self.task, Suspicion) else ""
 
     @cached_property
     def is_avoided(self) -> bool:
@@ -152,7 +151,7 @@ class Campaign:
         """
         slot = min(self._backlog, key=lambda slot: (self._looked_at[slot.kind], slot.is_avoided))
         self._backlog.remove(slot)
-        self._looked_at[slot.kind] += slot.is_avoided
+        self._looked_at[slot.kind] += 1
         return slot
 
     def _plan(self, seed: str) -> Plan:

@@ -41,6 +41,7 @@ def generate(seed: str, limits: Limits, lessons: Lessons, samples: Sequence[Reci
     length = random.choice(_LENGTHS)
     length = round(length * lessons.growth) if length > min(_LENGTHS) else length
     slow = [family for family in _SLOW if random.random() < 0.25]
+    traps += [Trap((root,), {}, {}) for root in sorted(lessons.roots()) if random.random() < 0.75]
     with Playthrough(limits) as playthrough:
         player = _Player(playthrough, random, [trap for trap in traps if trap is not spared], lessons)
         while length > 0 and player.has_room:

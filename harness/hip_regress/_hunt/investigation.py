@@ -14,7 +14,7 @@ from hip_regress._calls.symptoms import Crash, Hang, Leak, Symptom, Wrong
 from hip_regress._hunt.move import Move, Purpose
 from hip_regress._hunt.recipe import Playthrough, Recipe, played
 from hip_regress._hunt.shrink import shrink
-from hip_regress._hunt.steering import Trap
+from hip_regress._hunt.steering import STUCK, Trap
 from hip_regress._hunt.world import Limits
 from hip_regress._program.vocabulary import ENDINGS
 from hip_regress._session.stack import Stack
@@ -63,7 +63,7 @@ class Suspicion:
     def key(self) -> str:
         """What failures that are likely to have one cause have in common."""
         if self.is_stuck_waiting:
-            return "hangs in a wait"
+            return STUCK
         symptom = Symptom.from_json(self.symptom)
         return str(symptom.pattern()) + ("" if is_in_exit(symptom) else f", in {self.move.name}")
 

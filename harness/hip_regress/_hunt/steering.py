@@ -1,12 +1,14 @@
 """Keeps new programs away from failures that were already found, so that they reach what lies behind."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from hip_regress._hunt.move import Purpose
 from hip_regress._hunt.recipe import Draft, Playthrough
 
+STUCK = "hangs in a wait"  # the key of all such suspicions
+_WAYS_TO_A_ROOT = 3
 _LEAST_GROWTH, _MOST_GROWTH = 1, 5
 
 
@@ -48,6 +50,10 @@ def _queues_work(draft: Draft) -> bool:
     return draft.turn.move.is_prompt and draft.turn.move.purpose is Purpose.USES
 
 
+def _move_of(situation: str) -> str:
+    return situation.partition(" ")[0].removesuffix(",")
+
+
 def _has(features: Counter[str], wanted: dict[str, int]) -> bool:
     return all(features[feature] >= count for feature, count in wanted.items())
 
@@ -63,6 +69,21 @@ class Lessons:
     def add_trap(self, cause: str, trap: Trap) -> None:
         key = f"{cause}, at {trap.last[0]}"
         self.traps[key] = self.traps[key].widened(trap) if key in self.traps else trap
+
+    def roots(self) -> set[str]:
+        """For each failure that has shown in several moves, the rarest move that all its ways share.
+
+        Such a bug spoils something early and shows almost anywhere, so no number of traps would do.
+        """
+        ways: defaultdict[str, list[set[str]]] = defaultdict(list)
+        for cause, trap in self.traps.items():
+            failure = STUCK if STUCK in trap.keys else cause.partition(", ")[0]
+            ways[failure] += [{feature.split()[0] for feature in (*trap.all, *trap.last)}] * bool(trap.keys)
+        shared = [set.intersection(*moves) for moves in ways.values() if len(moves) >= _WAYS_TO_A_ROOT]
+        return {min(sorted(moves), key=self._commonness) for moves in shared if moves}
+
+    def _commonness(self, move: str) -> int:
+        return sum(count for situation, count in self.reached.items() if _move_of(situation) == move)
 
     def explains(self, key: str, playthrough: Playthrough, serial: int) -> bool:
         """Whether a recipe that failed in that move had walked into a trap for such a failure."""
