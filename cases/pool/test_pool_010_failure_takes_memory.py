@@ -4,7 +4,7 @@ In the report, a request for more than was left returned out of memory, yet took
 the process crashed at exit.
 """
 
-from hip_regress import Bug, Crash, Fact, GiB, Leak, Vram, When, Worker
+from hip_regress import Bug, Crash, Error, Fact, GiB, Leak, Vram, When, Worker, Wrong
 from hip_regress import case_notes, fails_with, reproducer, under_test
 from hip_regress import hipErrorOutOfMemory
 
@@ -35,9 +35,17 @@ case_notes(
             Crash("exit", "SIGSEGV"),
             Crash("exit", "SIGABRT"),
             trigger=When("hipMallocAsync", Fact.FAILS),
+            # No process finds any memory left, and the pool's next allocation writes to the freed record.
+            after_effects=[
+                Error("hipMalloc", hipErrorOutOfMemory),
+                Error("hipMallocAsync", hipErrorOutOfMemory),
+                Error("hipMemCreate", hipErrorOutOfMemory),
+                Wrong("the room that is left"),
+                Crash("hipMallocAsync", "SIGSEGV"),
+            ],
             since="7.0",
             cause="When VmHeap::AllocBlock cannot map a block, it leaves mapped the chunks that it did get, "
-            "and frees a record that ~VmHeap frees again.",
+            "and frees a record that is still in its list of busy blocks. ~VmHeap frees that again.",
             reported_on=["7.1.1", "7.2.4"],
             checked_to="10.0",
         )

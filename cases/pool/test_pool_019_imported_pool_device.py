@@ -48,7 +48,9 @@ case_notes(
     known=[
         Bug(
             Wrong("pool's access"),
-            trigger=TRIGGER,
+            trigger=[TRIGGER, When("hipMemsetAsync", Fact.SECOND_GPU, made_by="hipMemPoolImportPointer")],
+            # A fill on the memory's true GPU imports it again, through a stale pointer to the handle.
+            after_effects=[Hang("hipMemsetAsync"), Error("hipMemsetAsync", hipErrorOutOfMemory)],
             variant="the pool",
             fixed_in="7.13",
             fix="https://github.com/ROCm/rocm-systems/pull/5535",

@@ -27,6 +27,7 @@ case_notes(
         Bug(
             Wrong("close"),
             trigger=When("hipMemPoolExportToShareableHandle", after="hipMemPoolExportToShareableHandle"),
+            after_effects=[Wrong("descriptor")],  # It cannot be sent once the other is closed.
             cause="MemoryPool::Export keeps the number of the descriptor that it first gave out, and returns "
             "that number from then on, where it should return a duplicate.",
             checked_to="10.0",

@@ -6,9 +6,9 @@ the pool grows, and makes its allocation two of them long.
 Our hunt found this, and we know of no public report.
 """
 
-from hip_regress import Bug, Fact, KiB, MiB, When, Worker, Wrong
+from hip_regress import Bug, Error, Fact, KiB, MiB, When, Worker, Wrong
 from hip_regress import case_notes, control, expect, reproducer, under_test, variants
-from hip_regress import hipMemPoolAttrReservedMemCurrent
+from hip_regress import hipErrorInvalidValue, hipMemPoolAttrReservedMemCurrent
 
 
 @reproducer("POOL-026")
@@ -27,20 +27,23 @@ def test_range_is_the_allocation(worker: Worker, chunks_in: int) -> None:
     worker.hipDeviceSynchronize()
 
 
+QUESTIONS = ["hipMemGetAddressRange", "hipPointerGetAttributes", "hipPointerGetAttribute"]
+
 case_notes(
     test_range_is_the_allocation,
     known=[
         Bug(
             Wrong("the range's base"),
-            trigger=When(
-                ["hipMemGetAddressRange", "hipPointerGetAttributes", "hipPointerGetAttribute"],
-                Fact.FAR_INSIDE,
-                made_by="hipMallocAsync",
-            ),
+            trigger=[
+                When(QUESTIONS, Fact.FAR_INSIDE, made_by="hipMallocAsync"),
+                When("hipMemset2DAsync", Fact.FAR_INSIDE, made_by="hipMallocAsync", nonzero="height"),
+            ],
+            after_effects=[Error("hipMemset2DAsync", hipErrorInvalidValue)],
             since="7.0",
             cause="VmHeap backs a pool with chunks of 32 MiB, or of 128 MiB from 7.13, and MemObjMap lists "
             "the chunks among the allocations. FindMemObj takes the nearest entry at or below the pointer, "
-            "which past a chunk's start is the chunk. hipPointerGetAttribute gives the same wrong range.",
+            "which past a chunk's start is the chunk. hipPointerGetAttribute gives the same wrong range, and "
+            "a chunk's device is always 0. A fill of rows is refused if it goes past the chunk's end.",
         )
     ],
     workaround="Set DEBUG_HIP_MEM_POOL_VMHEAP=0, or keep each allocation's base and size yourself.",

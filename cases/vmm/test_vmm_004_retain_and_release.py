@@ -28,11 +28,17 @@ case_notes(
     known=[
         Bug(
             Wrong("VRAM held"),
-            trigger=When("hipMemRelease", after="hipMemRetainAllocationHandle"),
-            # The handle that is left points to freed memory.
+            trigger=[
+                When("hipMemRelease", after="hipMemRetainAllocationHandle"),
+                When("hipMemRetainAllocationHandle", after="hipMemRelease"),
+            ],
+            # The handle that is left points to freed memory, and its release corrupts the heap.
             after_effects=[
                 Crash("hipMemMap", "SIGSEGV"),
                 Crash("hipMemUnmap", "SIGSEGV"),
+                Crash("hipMemRelease", "SIGABRT"),
+                Crash("hipMemAddressFree", "SIGABRT"),
+                Error("hipMemRetainAllocationHandle", hipErrorInvalidValue),
                 Error("hipMemSetAccess", hipErrorInvalidValue),
                 Wrong("bytes"),
                 Wrong("device"),

@@ -31,7 +31,7 @@ case_notes(
             fixed_in="7.14",  # with the fix of VMM-023
             fix="https://github.com/ROCm/rocm-systems/pull/6982",
             cause="ROCr refuses, but CLR's submitVirtualMap only logs the error, and hipMemMap never asks "
-            "how its command ended.",
+            "how its command ended. A mapping that is larger than its allocation goes the same way.",
         )
     ],
     workaround="Keep track of which addresses are mapped, and unmap them first.",

@@ -4,7 +4,7 @@ from functools import cache
 
 import pytest
 
-from hip_regress import Bug, Crash, Hang, MiB, When
+from hip_regress import Bug, Crash, Error, Hang, MiB, When, hipErrorOutOfMemory
 from hip_regress._calls.call import Call
 from hip_regress._catalogue.bug import bugs_of
 from hip_regress._catalogue.catalogue import Catalogue
@@ -89,3 +89,12 @@ def test_a_private_case_has_a_trigger_too(write_cases):
 def test_a_mistake_in_a_trigger_is_named(make, cure):
     with pytest.raises(UsageError, match=cure):
         make()
+
+
+@pytest.mark.parametrize(("failures", "is_named"), [(1, False), (2, True)])
+def test_a_failure_is_not_its_own_after_effect(failures, is_named):
+    entries, code = [CATALOGUE.get("POOL-010")], hipErrorOutOfMemory
+    calls = [Call("hipMallocAsync", arguments={"size": MiB, "stream": 0}, code=code) for _ in range(failures)]
+    history = History.of(calls, triggers_of(entries), Visibility(True, True))
+    matches = rank(entries, Sighting(Error("hipMallocAsync", code), history))
+    assert any(match.has_fired for match in matches) == is_named

@@ -54,6 +54,7 @@ class History:
         self.view = view
         self.breaches = Breaches(self.state, view)
         self.calls: Counter[str] = Counter()  # by family
+        self.failures: Counter[str] = Counter()  # likewise
         self.nearest: dict[When, Approach] = {}  # of all the calls
         self._firings: defaultdict[str, Counter[When]] = defaultdict(Counter)  # by process
         self._fired: defaultdict[When, dict[Origin, Call]] = defaultdict(dict)
@@ -79,6 +80,8 @@ class History:
         """Give a call that has not returned last, or where it began."""
         family = family_of(call.function)
         self.calls[family] += 1
+        if call.has_failed:
+            self.failures[family] += 1
         breach = self.breaches.check(call)
         key = call.process, family, call.code
         is_landmark = call.code is None or (call.has_failed and key not in self._landmarks)

@@ -162,17 +162,30 @@ def _approaches(
         return
     on_the_call = [trigger for trigger in bug.triggers if failing.intersection(trigger.functions)]
     for trigger in on_the_call or bug.triggers:
-        sound = [landmark for landmark in landmarks if landmark.allows(trigger)]
+        follows_a_failure = pattern in bug.after_effects and Fact.FAILS in trigger.facts
+        sound = [
+            landmark
+            for landmark in landmarks
+            if landmark.allows(trigger) or (follows_a_failure and _only_lacks_room(landmark))
+        ]
         found: list[Approach | None] = [history.nearest.get(trigger)]
         if (landmarks and not sound) or _leaks_elsewhere(trigger, sighting):
             continue
-        if on_the_call and landmarks:
+        has_failed_once = sum(history.failures[family] for family in trigger.functions) == 1
+        if follows_a_failure and on_the_call and has_failed_once and isinstance(pattern, Error):
+            continue  # A call that fails is not an after-effect of itself.
+        if on_the_call and landmarks and not follows_a_failure:
             found = [landmark.approaches.get(trigger) for landmark in sound]
         elif not found[0] and not history.view.has_all_calls:
             conditions = dict.fromkeys(words for *_, words in trigger.conditions)
             yield trigger.action, {"": None, **conditions}, _expects_a_mistake(trigger)
         for approach in filter(None, found):
             yield trigger.action, approach.answers, _expects_a_mistake(trigger)
+
+
+def _only_lacks_room(landmark: Landmark) -> bool:
+    """The rule takes a nearly full GPU for a full one, though an earlier failure may have taken the rest."""
+    return bool(landmark.mistake and Fact.NO_ROOM in landmark.mistake.rule.facts)
 
 
 def _expects_a_mistake(trigger: When) -> bool:

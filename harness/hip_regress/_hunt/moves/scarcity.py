@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from typing import Any
 
-from hip_regress._calls.checks import fails_with
+from hip_regress._calls.checks import expect, fails_with
 from hip_regress._calls.constants import Code
 from hip_regress._hunt.move import Pick, Purpose, move, only_if
 from hip_regress._hunt.moves.endings import come_to_rest
@@ -29,6 +29,13 @@ _UNDOING = {
 def _room(world: World) -> Any:
     """Twice what a program's large buffers can take, which leaves enough for its pools too."""
     return 8 * world.large
+
+
+def _free_memory(process: Process, at_least: int) -> Any:
+    """A size that is worked out from less would not be valid."""
+    free, _ = process.gpu.hipMemGetInfo()
+    expect("the room that is left", free, at_least=at_least)
+    return free
 
 
 def _pick_neighbour(world: World, pick: Pick) -> tuple[Process, int]:
@@ -72,7 +79,7 @@ def reuse_the_room(world: World, pick: Pick) -> Iterator[None]:
     if "hipMemCreate" in calls:
         world.need_vmm(process)
     world.switch(process, device)
-    free, _ = process.gpu.hipMemGetInfo()
+    free = _free_memory(process, at_least=4 * _STEP)
     for call in calls:
         taken = _allocate(process, device, call, free // (4 * _STEP) * (3 * _STEP))
         getattr(process.gpu, _UNDOING[call])(taken)
@@ -93,7 +100,7 @@ def run_dry(world: World, pick: Pick) -> Iterator[None]:
         come_to_rest(world, other)
     world.synchronize_device(process, device)
     gpu = process.gpu
-    free, _ = gpu.hipMemGetInfo()
+    free = _free_memory(process, at_least=left + _STEP)
     rest = gpu.hipMalloc(free // _STEP * _STEP - left)
     with fails_with(Code.hipSuccess, Code.hipErrorOutOfMemory):
         made = gpu.hipStreamCreate() if call == "hipStreamCreate" else _allocate(process, device, call, size)
