@@ -34,9 +34,7 @@ case_notes(
         Bug(
             Error("hipGraphExecUpdate", hipErrorGraphExecUpdateFailure),
             trigger=When(
-                "hipGraphExecUpdate",
-                earlier=When("hipMemset2DAsync", Fact.CAPTURED, nonzero="height"),
-                unseen="with several rows of a buffer that hipMallocPitch has not made",
+                "hipGraphExecUpdate", earlier=When("hipMemset2DAsync", Fact.CAPTURED, Fact.UNPITCHED_ROWS)
             ),
             fixed_in="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/5760",

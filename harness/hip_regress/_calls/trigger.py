@@ -40,6 +40,7 @@ class Fact(Enum):
     # Of what it is about
     INSIDE = "on an address inside a range"
     FAR_INSIDE = "on an address that is 32 MiB or more inside a range"
+    UNPITCHED_ROWS = "on several rows of memory that hipMallocPitch has not made"
     PART_OF_A_MAPPING = "on only a part of a mapping"
     PART = "on only a part of a reservation"
     MAPPED = "on addresses that are mapped"

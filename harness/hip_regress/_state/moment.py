@@ -415,6 +415,9 @@ _FACTS: dict[Fact, Callable[[Moment], Any]] = {
         any("hipIpcOpenMemHandle" in hold.makers for hold in now.process.holds)
     ),
     Fact.FAR_INSIDE: lambda now: now.argument(str(now.name)) - now.hold.value >= _CHUNK,
+    Fact.UNPITCHED_ROWS: lambda now: (
+        now.call.arguments.get("height", 1) > 1 and "height" not in now.object.given
+    ),
     Fact.PART_OF_A_MAPPING: lambda now: now.seen(any(now.size < mapping.size for mapping in now.mappings)),
     Fact.PEER_AFTER_OWNER: lambda now: now.seen(
         now.gpu != now.object.gpu and now.hold.access.get(now.object.gpu)
