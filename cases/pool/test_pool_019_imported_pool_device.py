@@ -4,7 +4,7 @@ Both processes work on the same GPU, as two ranks that share one do. The importe
 use the pool, or which GPU a pointer from it is on. Its kernel must then reach the exporter's memory.
 """
 
-from hip_regress import Bug, Error, Fact, Hang, MiB, When, Worker, Wrong
+from hip_regress import Bug, Crash, Error, Fact, Hang, MiB, When, Worker, Wrong
 from hip_regress import case_notes, control, expect, reproducer, under_test, variants
 from hip_regress import hipErrorOutOfMemory, hipMemAccessFlagsProtReadWrite
 from hip_regress import hipMemHandleTypePosixFileDescriptor
@@ -49,8 +49,8 @@ case_notes(
         Bug(
             Wrong("pool's access"),
             trigger=[TRIGGER, When("hipMemsetAsync", Fact.SECOND_GPU, made_by="hipMemPoolImportPointer")],
-            # A fill on the memory's true GPU imports it again, through a stale pointer to the handle.
-            after_effects=[Hang("hipMemsetAsync"), Error("hipMemsetAsync", hipErrorOutOfMemory)],
+            # A fill on the memory's true GPU imports it again, and so meets POOL-043.
+            after_effects=[Hang("hipMemsetAsync"), Crash("hipMemsetAsync", "SIGSEGV")],
             variant="the pool",
             fixed_in="7.13",
             fix="https://github.com/ROCm/rocm-systems/pull/5535",
