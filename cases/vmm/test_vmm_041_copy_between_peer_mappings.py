@@ -1,7 +1,8 @@
 """A GPU can copy between two mappings of another GPU's memory, to which it alone has access.
 
-One GPU borrows memory from a second, and copies within it. This is VMM-038's bug in a path that its fix left
-out, and so no second finding. We know of no public report of this path.
+One GPU borrows memory from a second, and copies within it. It is enough if one end of the copy is such a
+mapping. This is VMM-038's bug in a path that its fix left out, and so no second finding. We know of no public
+report of this path.
 """
 
 from hip_regress import Bug, Crash, Error, Fact, KiB, When, Worker, Wrong
@@ -40,7 +41,10 @@ case_notes(
         Bug(
             Error("hipStreamSynchronize", hipErrorIllegalAddress),
             Crash("hipStreamSynchronize", "SIGABRT"),
-            trigger=When(["hipMemcpy", "hipMemcpyAsync"], Fact.HIDDEN_FROM_OWNER, Fact.BETWEEN_MAPPINGS),
+            trigger=[
+                When(["hipMemcpy", "hipMemcpyAsync"], Fact.HIDDEN_FROM_OWNER, route)
+                for route in (Fact.BETWEEN_MAPPINGS, Fact.WITHIN_A_GPU)
+            ],
             after_effects=[Error(code=hipErrorIllegalAddress), Crash(signal="SIGABRT")],
             since="6.2",
             cause="If both buffers are one GPU's, ihipMemcpyCommand moves the copy onto that GPU's null "

@@ -48,6 +48,7 @@ class Fact(Enum):
     SEVERAL_RESERVATIONS = "on a range that goes on into the next reservation"
     OVERLAPPING = "for a range that overlaps another buffer in that external memory"
     BETWEEN_GPUS = "from one GPU's memory to another's"
+    WITHIN_A_GPU = "from one GPU's memory to more of the same GPU's"
     BETWEEN_MAPPINGS = "from one mapping to another"
     UNEQUAL_MAPPINGS = "in a reservation whose mappings differ in size"
     HIDDEN_FROM_OWNER = "on a mapping to which the memory's own GPU has no access"

@@ -302,11 +302,12 @@ def _overlaps_a_buffer(moment: Moment) -> Answer:
     )
 
 
-def _is_between_gpus(moment: Moment) -> bool:
+def _gpus_of_a_copy(moment: Moment) -> int:
+    """How many GPUs have its two ends, or 0 if one is the host's."""
     source, destination = (
         Moment(moment.state, moment.view, moment.call, name).object for name in ("source", "destination")
     )
-    return source.gpu != destination.gpu and Sort.HOST_MEMORY not in (source.sort, destination.sort)
+    return 0 if Sort.HOST_MEMORY in (source.sort, destination.sort) else len({source.gpu, destination.gpu})
 
 
 def _is_hidden_from_current(moment: Moment) -> Answer:
@@ -377,7 +378,8 @@ _FACTS: dict[Fact, Callable[[Moment], Any]] = {
     ),
     Fact.SEVERAL_RESERVATIONS: _spans_reservations,
     Fact.OVERLAPPING: _overlaps_a_buffer,
-    Fact.BETWEEN_GPUS: _is_between_gpus,
+    Fact.BETWEEN_GPUS: lambda now: _gpus_of_a_copy(now) == 2,
+    Fact.WITHIN_A_GPU: lambda now: _gpus_of_a_copy(now) == 1,
     Fact.HIDDEN_FROM_CURRENT: _is_hidden_from_current,
     Fact.HIDDEN_FROM_OWNER: _is_hidden_from_owner,
     Fact.OTHER_GPU: lambda now: now.gpu != now.process.current_gpu(now.call.thread),
