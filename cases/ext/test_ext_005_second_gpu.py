@@ -44,7 +44,7 @@ case_notes(
             Wrong("the pointer's device"),
             Wrong("hipFree"),
             trigger=When(
-                ["hipPointerGetAttributes", "hipFree"],
+                ["hipPointerGetAttributes", "hipPointerGetAttribute", "hipFree"],
                 Fact.SECOND_GPU,
                 made_by="hipExternalMemoryGetMappedBuffer",
             ),

@@ -4,7 +4,7 @@ A producer exports, closes the descriptor, and exports again for the next peer. 
 descriptor right after the import, and maps later.
 """
 
-from hip_regress import Bug, Error, When, Worker, Wrong
+from hip_regress import Bug, Error, Fact, When, Worker, Wrong
 from hip_regress import case_notes, reproducer, rounds, under_test, variants
 from hip_regress import hipErrorInvalidValue, hipMemHandleTypePosixFileDescriptor
 
@@ -30,6 +30,8 @@ def test_closing_a_descriptor_harms_nothing(producer: Worker, consumer: Worker, 
     consumer.hipMemUnmap(theirs, size)
 
 
+EXPORTS = ["hipMemExportToShareableHandle", "hipMemGetHandleForAddressRange"]
+
 case_notes(
     test_closing_a_descriptor_harms_nothing,
     reports=["https://github.com/ROCm/rocm-systems/pull/8440"],
@@ -38,7 +40,9 @@ case_notes(
             Wrong("close"),
             trigger=[
                 When("close", made_by="hipMemExportToShareableHandle"),
+                When("close", made_by="hipMemMap"),  # the dma-buf of a mapping
                 When("hipMemRelease", after="hipMemExportToShareableHandle"),
+                When("hipMemGetHandleForAddressRange", Fact.MAPPED, after=EXPORTS),
             ],
             after_effects=[
                 Error("hipMemSetAccess", hipErrorInvalidValue),

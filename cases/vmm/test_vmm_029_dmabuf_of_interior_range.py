@@ -37,7 +37,14 @@ case_notes(
             Wrong("bytes"),
             trigger=[
                 When("hipMemGetHandleForAddressRange", Fact.INSIDE, made_by="hipMalloc"),
-                When("hipMemGetHandleForAddressRange", made_by="hipMalloc", size_below=SIZE),
+                # The first small buffer lies at the start of its block.
+                When(
+                    "hipMemGetHandleForAddressRange",
+                    made_by="hipMalloc",
+                    size_below=SIZE,
+                    earlier=When("hipMalloc", size_below=SIZE),
+                    times=2,
+                ),
             ],
             since="7.0",
             introduced_by="https://github.com/ROCm/rocm-systems/commit/a17e22a78c",

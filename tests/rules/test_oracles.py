@@ -33,6 +33,7 @@ DELIBERATE = {
     "VMM-037": "mismatched-free",
     "VMM-039": "still-mapped",
     "VMM-052": "double-free",
+    "VMM-058": "out-of-range",
     "POOL-004": "wrong-object",
     "POOL-005": "invalid-value",
     "POOL-009": "no-room",

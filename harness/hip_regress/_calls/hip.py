@@ -301,6 +301,7 @@ class HipCalls(RocrCalls):
     hipIpcOpenEventHandle = Op(
         Out("event", k.EVENT),
         In("handle", k.EVENT_HANDLE),
+        patience=IMPORT_RETRY_SECONDS,
         drops_files=True,
         does=e.imports("handle", "event"),
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from hip_regress._calls.checks import expect
 from hip_regress._hunt.move import Pick, Purpose, move, only_if
 from hip_regress._hunt.moves.buffers import own_buffers
 from hip_regress._hunt.moves.vmm import importable, mappings
@@ -29,6 +30,10 @@ def export_range(world: World, pick: Pick) -> Iterator[None]:
     yield
     world.unlike_cuda = "CUDA cannot import a dma-buf on a discrete GPU"
     value = view.gpu.hipMemGetHandleForAddressRange(view.value, world.size(view.memory))
+    # If two were one, a close would later make the other stand for whatever took its number.
+    for other in world.all(Descriptor, view.process):
+        if other.content is view.memory:
+            expect("the new descriptor", value, differs_from=other.value)
     world.add(Descriptor(view.process, value, view.memory, is_dma_buf=True))
 
 
