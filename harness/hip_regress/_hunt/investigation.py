@@ -27,6 +27,7 @@ _RUNS_IF_INTERMITTENT = 10
 _SHORT_ENOUGH = 10  # moves, for a bug that has a case already
 # A try costs its steps, and as much as this many for each process that it starts.
 _COST_OF_A_START = 200
+_COST_OF_A_HANG = 1500
 _ALLOWANCE = 25_000  # after which a recipe is as short as it will get; a stubborn one has more
 _MOST_GUIDED_TRIES = 30  # while it is taken for a known bug
 _TRIES_IF_INTERMITTENT = 4  # for each smaller recipe
@@ -194,6 +195,7 @@ class _Investigation:
                 break
             self._allowance -= cost
             trial = self._runner.try_out(playthrough, testbed)
+            self._allowance -= _COST_OF_A_HANG * isinstance(trial.symptom, Hang)
             if same_failure(trial.symptom, self._suspected):
                 return trial.serial
         return None

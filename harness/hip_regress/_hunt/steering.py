@@ -97,7 +97,7 @@ class Lessons:
 
     def add_ending(self, has_failed: bool) -> None:
         """The moves after a failure are wasted, but cost less than starting processes again."""
-        self.growth = min(_MOST_GROWTH, max(_LEAST_GROWTH, self.growth * (0.96 if has_failed else 1.12)))
+        self.growth = min(_MOST_GROWTH, max(_LEAST_GROWTH, self.growth * (0.92 if has_failed else 1.12)))
 
     def take_in(self, other: "Lessons") -> None:
         self.traps = other.traps | self.traps
