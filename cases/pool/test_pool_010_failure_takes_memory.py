@@ -6,7 +6,7 @@ the process crashed at exit.
 
 from hip_regress import Bug, Crash, Error, Fact, GiB, Leak, Vram, When, Worker, Wrong
 from hip_regress import case_notes, fails_with, reproducer, under_test
-from hip_regress import hipErrorOutOfMemory
+from hip_regress import hipErrorInvalidValue, hipErrorOutOfMemory
 
 
 @reproducer("POOL-010", vram=4 * GiB, harmful="it fills the VRAM")
@@ -42,6 +42,7 @@ case_notes(
                 Error("hipMemCreate", hipErrorOutOfMemory),
                 Wrong("the room that is left"),
                 Crash("hipMallocAsync", "SIGSEGV"),
+                Error("hipMemMap", hipErrorInvalidValue),  # if the map of reservations has reused that record
             ],
             since="7.0",
             cause="When VmHeap::AllocBlock cannot map a block, it leaves mapped the chunks that it did get, "

@@ -38,10 +38,15 @@ case_notes(
         Bug(
             Error("hipStreamSynchronize", hipErrorIllegalAddress),
             Crash("hipStreamSynchronize", "SIGABRT"),
-            trigger=When("hipMemPoolSetAccess", after="hipMallocAsync", earlier="hipDeviceEnablePeerAccess"),
+            trigger=When(
+                "hipMemPoolSetAccess",
+                after="hipMallocAsync",
+                earlier=["hipDeviceEnablePeerAccess", "hipIpcOpenMemHandle"],
+            ),
             after_effects=[Error(code=hipErrorIllegalAddress), Crash(signal="SIGABRT")],
             cause="Heap::SetAccess skips a buffer whose view on the peer is marked as open to peers. "
-            "Device::createMemory marks every new view so, once some GPU has peer access to that peer.",
+            "Device::createMemory marks every new view so, once some GPU has peer access to that peer. "
+            "Opening an IPC handle on that peer can have the same effect.",
         )
     ],
     workaround="Call hipMemPoolSetAccess before you allocate from the pool.",

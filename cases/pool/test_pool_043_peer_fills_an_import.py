@@ -48,7 +48,10 @@ case_notes(
                     made_by="hipIpcOpenMemHandle",
                     earlier="hipDeviceEnablePeerAccess",
                 ),
+                When("hipMemPoolSetAccess", Fact.PEER, after="hipMemPoolImportPointer"),
             ],
+            # Giving a peer access makes its views of the buffers that are already imported.
+            after_effects=[Hang("hipMemPoolSetAccess")],
             introduced_by="https://github.com/ROCm/rocm-systems/commit/af5944dc71",
             cause="IpcBuffer, in memory.hpp, keeps a pointer to the caller's handle, and no copy. A fill "
             "from another GPU makes that GPU's view in Buffer::create, which imports the memory again "
