@@ -41,6 +41,7 @@ case_notes(
                 Error("hipMallocAsync", hipErrorOutOfMemory),
                 Error("hipMemCreate", hipErrorOutOfMemory),
                 Wrong("the room that is left"),
+                Wrong("reserved memory"),  # The refused block stays busy, so no trim releases its chunk.
                 Crash("hipMallocAsync", "SIGSEGV"),
                 Error("hipMemMap", hipErrorInvalidValue),  # if the map of reservations has reused that record
             ],

@@ -32,7 +32,10 @@ case_notes(
     known=[
         Bug(
             Hang("hipMallocAsync"),
-            trigger=When(["hipMallocAsync", "hipFreeAsync"], Fact.BLOCKING_STREAM_HELD),
+            trigger=[
+                When("hipMallocAsync", Fact.BLOCKING_STREAM_HELD),
+                When("hipFreeAsync", Fact.POOL_MEMORY, Fact.BLOCKING_STREAM_HELD),
+            ],
             after_effects=[Hang("hipFreeAsync")],
             variant="blocking",
             since="7.0",
@@ -44,9 +47,11 @@ case_notes(
         Bug(
             Hang("hipMallocAsync"),
             trigger=[
-                When(["hipMallocAsync", "hipFreeAsync"], Fact.NULL_STREAM_HELD),
+                When("hipMallocAsync", Fact.NULL_STREAM_HELD),
+                When("hipFreeAsync", Fact.POOL_MEMORY, Fact.NULL_STREAM_HELD),
                 # A call on the null stream first makes it wait for the blocking streams.
-                When(["hipMallocAsync", "hipFreeAsync"], Fact.BLOCKING_STREAM_HELD, given={"stream": NULL}),
+                When("hipMallocAsync", Fact.BLOCKING_STREAM_HELD, given={"stream": NULL}),
+                When("hipFreeAsync", Fact.POOL_MEMORY, Fact.BLOCKING_STREAM_HELD, given={"stream": NULL}),
             ],
             after_effects=[Hang("hipFreeAsync"), Hang("hipStreamSynchronize")],
             variant="null",

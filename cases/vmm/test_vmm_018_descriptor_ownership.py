@@ -6,7 +6,7 @@ descriptor right after the import, and maps later.
 
 from hip_regress import Bug, Error, Fact, When, Worker, Wrong
 from hip_regress import case_notes, reproducer, rounds, under_test, variants
-from hip_regress import hipErrorInvalidValue, hipMemHandleTypePosixFileDescriptor
+from hip_regress import hipErrorIllegalAddress, hipErrorInvalidValue, hipMemHandleTypePosixFileDescriptor
 
 
 @reproducer("VMM-018")
@@ -46,6 +46,8 @@ case_notes(
             ],
             after_effects=[
                 Error("hipMemSetAccess", hipErrorInvalidValue),
+                # A later export gives whichever dma-buf has taken the closed number, which may be smaller.
+                Error("hipMemcpy", hipErrorIllegalAddress),
                 Wrong("descriptor"),
                 Wrong("VRAM held"),
             ],

@@ -40,7 +40,7 @@ case_notes(
         Bug(
             Wrong("access"),
             trigger=[
-                When("hipDeviceEnablePeerAccess", Fact.STILL_MAPPED),
+                When("hipDeviceEnablePeerAccess", earlier="hipMemMap"),
                 When(["hipMemcpy", "hipMemcpyAsync"], Fact.OTHER_GPU, made_by="hipMemMap"),
             ],
             since="7.0",  # some time after 6.4.3, which is free of it
