@@ -8,7 +8,7 @@ Our hunt found this, and we know of no public report.
 
 from hip_regress import Bug, Error, Fact, KiB, MiB, When, Worker, Wrong
 from hip_regress import case_notes, control, expect, reproducer, under_test, variants
-from hip_regress import hipErrorInvalidValue, hipMemPoolAttrReservedMemCurrent
+from hip_regress import hipErrorGraphExecUpdateFailure, hipErrorInvalidValue, hipMemPoolAttrReservedMemCurrent
 
 
 @reproducer("POOL-026")
@@ -37,8 +37,13 @@ case_notes(
             trigger=[
                 When(QUESTIONS, Fact.FAR_INSIDE, made_by="hipMallocAsync"),
                 When("hipMemset2DAsync", Fact.FAR_INSIDE, made_by="hipMallocAsync", nonzero="height"),
+                When("hipMemsetAsync", Fact.FAR_INSIDE, Fact.CAPTURED, Fact.SECOND_GPU, Fact.POOL_MEMORY),
             ],
-            after_effects=[Error("hipMemset2DAsync", hipErrorInvalidValue)],
+            after_effects=[
+                Error("hipMemset2DAsync", hipErrorInvalidValue),
+                # A fill's new address seems to be on another GPU than its old one.
+                Error("hipGraphExecUpdate", hipErrorGraphExecUpdateFailure),
+            ],
             since="7.0",
             cause="VmHeap backs a pool with chunks of 32 MiB, or of 128 MiB from 7.13, and MemObjMap lists "
             "the chunks among the allocations. FindMemObj takes the nearest entry at or below the pointer, "
