@@ -13,7 +13,7 @@ from hip_regress._hunt.corpus import Corpus, novelties
 from hip_regress._hunt.generator import generate, situation
 from hip_regress._hunt.move import MOVES, Purpose
 from hip_regress._hunt.recipe import Turn, played
-from hip_regress._hunt.shrink import shrink
+from hip_regress._hunt.shrink import Spent, shrink
 from hip_regress._hunt.steering import Lessons, Trap
 from hip_regress._hunt.world import Limits
 from hip_regress._program import builder
@@ -165,6 +165,19 @@ def test_shrinking_keeps_only_what_the_failure_needs(playthroughs):
 @pytest.mark.slow
 def test_a_failure_that_does_not_come_again_is_dropped(playthroughs):
     assert shrink(playthroughs[0], playthroughs[0].recipe[-1].serial, lambda _: None, lambda _: False) is None
+
+
+def test_shrinking_stops_with_the_best_so_far_when_its_oracle_is_spent():
+    whole, asked = played(recipe(*["create_event", "malloc", "upload", "fill"] * 9, "free"), VIRTUAL), []
+
+    def fails(part):
+        asked.append(part)
+        if len(asked) > 1:
+            raise Spent
+        return part.recipe[-1].serial
+
+    assert shrink(whole, whole.recipe[-1].serial, fails, bool).recipe == asked[0].recipe
+    assert len(asked) == 2
 
 
 @pytest.mark.slow

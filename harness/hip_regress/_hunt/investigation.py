@@ -13,7 +13,7 @@ from hip_regress._calls.sameness import same_failure
 from hip_regress._calls.symptoms import Crash, Hang, Leak, Symptom, Wrong
 from hip_regress._hunt.move import Move, Purpose
 from hip_regress._hunt.recipe import Playthrough, Recipe, played
-from hip_regress._hunt.shrink import shrink
+from hip_regress._hunt.shrink import Spent, shrink
 from hip_regress._hunt.steering import STUCK, Trap
 from hip_regress._hunt.world import Limits
 from hip_regress._program.vocabulary import ENDINGS
@@ -29,6 +29,7 @@ _SHORT_ENOUGH = 10  # moves, for a bug that has a case already
 _COST_OF_A_START = 200
 _COST_OF_A_HANG = 1500
 _ALLOWANCE = 25_000  # after which a recipe is as short as it will get; a stubborn one has more
+_MOST_REHEARSED = 10_000  # moves
 _MOST_GUIDED_TRIES = 30  # while it is taken for a known bug
 _TRIES_IF_INTERMITTENT = 4  # for each smaller recipe
 
@@ -124,6 +125,7 @@ class _Investigation:
         self._experiment = Experiment(runner.lab.stack, self._suspected, suspicion.limits.gpus)
         self._has_suspects = self._experiment.consider(runner.lab.catalogue)
         self._allowance = _ALLOWANCE * (4 if suspicion.is_stubborn else 1)
+        self._rehearsals = _MOST_REHEARSED
 
     def conclude(self, named: Collection[str]) -> Discovery | Suspicion | None:
         if not (playthrough := self._shrunk()):
@@ -134,7 +136,9 @@ class _Investigation:
             and not self._suspicion.is_stubborn
         ):
             recipe, limits = playthrough.recipe, playthrough.world.limits
-            return Suspicion(recipe, limits, recipe[-1].serial, self._suspicion.symptom, is_stubborn=True)
+            is_whole = len(recipe) == len(self._suspicion.recipe)
+            serial = self._suspicion.serial if is_whole else recipe[-1].serial
+            return Suspicion(recipe, limits, serial, self._suspicion.symptom, is_stubborn=True)
         is_likely_named = any(id in named for id in self._triggered_by(playthrough)[:1])
         seen = self._confirm(playthrough, 1, is_patient=not is_likely_named)
         if seen and is_likely_named and (found := self._discovery(playthrough, seen, 1)).known_as in named:
@@ -168,15 +172,18 @@ class _Investigation:
             tries = iter(range(_MOST_GUIDED_TRIES))
 
             def fails_as_known(part: Playthrough) -> int | None:
-                return (
-                    self._fails(part) if self._triggered_by(part) and next(tries, None) is not None else None
-                )
+                if self._meets_a_trigger(part) is None:
+                    return None
+                if next(tries, None) is None:
+                    raise Spent
+                return self._fails(part)
 
             if guided := shrink(playthrough, serial, fails_as_known, lambda _: False):
                 playthrough, serial = guided, guided.recipe[-1].serial
                 if len(guided.recipe) <= _SHORT_ENOUGH:
                     return guided
-        return shrink(playthrough, serial, self._fails, self._is_repeatable)
+        shrunk = shrink(playthrough, serial, self._fails, self._is_repeatable)
+        return shrunk or (playthrough if self._allowance <= 0 else None)
 
     def _triggered_by(self, playthrough: Playthrough) -> list[str]:
         self._experiment.gpus = playthrough.world.limits.gpus
@@ -184,6 +191,9 @@ class _Investigation:
         return [match.id for match in self._experiment.triggered_by(case)] if self._has_suspects else []
 
     def _meets_a_trigger(self, playthrough: Playthrough) -> int | None:
+        self._rehearsals -= len(playthrough.recipe)
+        if self._rehearsals < 0:
+            raise Spent
         return playthrough.recipe[-1].serial if self._triggered_by(playthrough) else None
 
     def _fails(self, playthrough: Playthrough, tries: int = 1) -> int | None:
@@ -192,7 +202,7 @@ class _Investigation:
         cost = sum(_COST_OF_A_START if step.operation == "spawn" else 1 for step in program)
         for _ in range(tries):
             if self._allowance <= 0:
-                break
+                raise Spent
             self._allowance -= cost
             trial = self._runner.try_out(playthrough, testbed)
             self._allowance -= _COST_OF_A_HANG * isinstance(trial.symptom, Hang)

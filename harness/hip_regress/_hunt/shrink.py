@@ -5,6 +5,7 @@ It cuts moves and not steps, since the model must work out anew what the other m
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from operator import attrgetter
 
@@ -23,20 +24,25 @@ _FEWER = (
 )
 
 
+class Spent(Exception):
+    """An oracle raises it when it will answer no more. Even to make the candidates takes long."""
+
+
 def shrink(
     playthrough: Playthrough, serial: int, fails: Oracle, is_repeatable: Callable[[Playthrough], bool]
 ) -> Playthrough | None:
     """`playthrough` has failed in the move `serial`. None if it does not do so again."""
     shrinker = _Shrinker(playthrough, fails)
     shrinker.stop_at(serial)
-    if not (shrinker.keep_related() or is_repeatable(shrinker.best)):
-        return None
-    shrinker.narrow_limits()
-    shrinker.cut_kinds()
-    shrinker.cut_moves()
-    while shrinker.simplify() | shrinker.narrow_limits():
-        shrinker.cut_moves()
-    return shrinker.best
+    is_repeated = False
+    with suppress(Spent):
+        if is_repeated := shrinker.keep_related() or is_repeatable(shrinker.best):
+            shrinker.narrow_limits()
+            shrinker.cut_kinds()
+            shrinker.cut_moves()
+            while shrinker.simplify() | shrinker.narrow_limits():
+                shrinker.cut_moves()
+    return shrinker.best if is_repeated else None
 
 
 class _Shrinker:
