@@ -119,15 +119,24 @@ def suspicion_of(*moves):
     return Suspicion(recipe, Limits(1, is_virtual=True, processes=1), len(moves) - 1, crash.to_json())
 
 
-def test_a_known_bug_is_shrunk_with_one_try_and_is_old_only_if_the_other_release_has_it(hunter, monkeypatch):
+def test_a_known_bug_is_shrunk_with_few_tries_and_is_old_only_if_the_other_release_has_it(
+    hunter, monkeypatch
+):
     noise = [("create_event", {}), ("malloc", {}), ("upload", {})] * 5
     suspicion = suspicion_of(*noise, ("ask_range", {"outputs": "size"}))
     hunter.calls = 0
     report = hunter.investigate(suspicion)
     assert (report.discovery.known_as, report.discovery.is_old) == ("VMM-006", False)
-    assert report.calls == 2
+    assert report.calls <= 6
     monkeypatch.setattr(hunter, "older", hunter.stack)
     assert hunter.investigate(suspicion).discovery.is_old
+
+
+def test_a_trigger_that_the_failure_does_not_need_gives_it_no_name(hunter, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(PLANTING))
+    monkeypatch.setenv("PLANTED_SOURCE", "import ctypes\ndef hipMemGetAddressRange(*_): ctypes.string_at(8)")
+    found = hunter.investigate(suspicion_of(("malloc", {}), ("ask_range", {"outputs": "size"}))).discovery
+    assert (found.known_as, found.marks) == (None, ())
 
 
 def test_what_only_the_newer_release_fails_is_new(hunter, monkeypatch):

@@ -13,7 +13,7 @@ from hip_regress._calls.sameness import same_failure
 from hip_regress._calls.symptoms import Crash, Hang, Leak, Symptom, Wrong
 from hip_regress._hunt.move import Move, Purpose
 from hip_regress._hunt.recipe import Playthrough, Recipe, played
-from hip_regress._hunt.shrink import Spent, shrink
+from hip_regress._hunt.shrink import Oracle, Spent, shrink
 from hip_regress._hunt.steering import STUCK, Trap
 from hip_regress._hunt.world import Limits
 from hip_regress._program.vocabulary import ENDINGS
@@ -24,13 +24,12 @@ from hip_regress._verdicts.observation import Observation, Observed
 PATIENCE = 0.1  # while exploring and shrinking; a call that was only slow does not hang when it is confirmed
 _RUNS = 3  # that confirm a failure which comes every time
 _RUNS_IF_INTERMITTENT = 10
-_SHORT_ENOUGH = 10  # moves, for a bug that has a case already
+_SHORT_ENOUGH = 10  # moves, so that it need not go back in line
 # A try costs its steps, and as much as this many for each process that it starts.
 _COST_OF_A_START = 200
 _COST_OF_A_HANG = 1500
 _ALLOWANCE = 25_000  # after which a recipe is as short as it will get; a stubborn one has more
 _MOST_REHEARSED = 10_000  # moves
-_MOST_GUIDED_TRIES = 30  # while it is taken for a known bug
 _TRIES_IF_INTERMITTENT = 4  # for each smaller recipe
 
 
@@ -128,62 +127,50 @@ class _Investigation:
         self._rehearsals = _MOST_REHEARSED
 
     def conclude(self, named: Collection[str]) -> Discovery | Suspicion | None:
-        if not (playthrough := self._shrunk()):
-            return None
-        if (
-            self._allowance <= 0
-            and len(playthrough.recipe) > _SHORT_ENOUGH
-            and not self._suspicion.is_stubborn
-        ):
+        suspicion, playthrough = self._suspicion, self._shrunk()
+        if self._allowance <= 0 and not suspicion.is_stubborn:
+            if not playthrough:
+                return replace(suspicion, is_stubborn=True)
             recipe, limits = playthrough.recipe, playthrough.world.limits
-            is_whole = len(recipe) == len(self._suspicion.recipe)
-            serial = self._suspicion.serial if is_whole else recipe[-1].serial
-            return Suspicion(recipe, limits, serial, self._suspicion.symptom, is_stubborn=True)
+            if len(recipe) > _SHORT_ENOUGH:
+                return Suspicion(recipe, limits, recipe[-1].serial, suspicion.symptom, is_stubborn=True)
+        if not playthrough:
+            return None
         is_likely_named = any(id in named for id in self._triggered_by(playthrough)[:1])
         seen = self._confirm(playthrough, 1, is_patient=not is_likely_named)
         if seen and is_likely_named and (found := self._discovery(playthrough, seen, 1)).known_as in named:
             return found
-        runs, seen = (
-            _RUNS,
-            seen + self._confirm(playthrough, _RUNS - 1, is_patient=is_likely_named or not seen),
-        )
+        seen += self._confirm(playthrough, _RUNS - 1, is_patient=is_likely_named or not seen)
+        runs = _RUNS
         if 0 < len(seen) < runs:
             patiently = partial(self._fails, tries=_TRIES_IF_INTERMITTENT)
-            last = playthrough.recipe[-1].serial
-            playthrough = shrink(playthrough, last, patiently, lambda _: True) or playthrough
-            runs, seen = (
-                _RUNS_IF_INTERMITTENT,
-                self._confirm(playthrough, _RUNS_IF_INTERMITTENT, is_patient=True),
-            )
+            playthrough, runs = _shrunk_further(playthrough, patiently), _RUNS_IF_INTERMITTENT
+            seen = self._confirm(playthrough, runs, is_patient=True)
         return self._discovery(playthrough, seen, runs) if seen else None
 
     def _shrunk(self) -> Playthrough | None:
+        """The last shrinking heeds no trigger, or it might keep steps that only make a new bug look known."""
+        playthrough, serial = played(self._suspicion.recipe, self._suspicion.limits), self._suspicion.serial
+        if guided := self._guided(playthrough, serial):
+            return _shrunk_further(guided, self._fails)
+        return shrink(playthrough, serial, self._fails, self._is_repeatable)
+
+    def _guided(self, playthrough: Playthrough, serial: int) -> Playthrough | None:
         """A rehearsal starts no process, so a known bug's trigger is the quickest guide.
 
         It may lead away from a new bug with the same symptom. So it is dropped once it has taught nothing.
         """
-        suspicion = self._suspicion
-        playthrough, serial = played(suspicion.recipe, suspicion.limits), suspicion.serial
-        is_guided = self._has_suspects and not suspicion.is_stubborn
-        if is_guided and (guess := shrink(playthrough, serial, self._meets_a_trigger, lambda _: False)):
-            if self._fails(guess) == guess.recipe[-1].serial:
-                return guess
-            # A trigger tells only what the bug needs, and it may take more to make that show.
-            tries = iter(range(_MOST_GUIDED_TRIES))
+        if self._suspicion.is_stubborn or not self._has_suspects:
+            return None
+        guess = shrink(playthrough, serial, self._meets_a_trigger, lambda _: False)
+        if not guess or self._fails(guess) == guess.recipe[-1].serial:
+            return guess
 
-            def fails_as_known(part: Playthrough) -> int | None:
-                if self._meets_a_trigger(part) is None:
-                    return None
-                if next(tries, None) is None:
-                    raise Spent
-                return self._fails(part)
+        # A trigger tells only what the bug needs, and it may take more to make that show.
+        def fails_as_known(part: Playthrough) -> int | None:
+            return None if self._meets_a_trigger(part) is None else self._fails(part)
 
-            if guided := shrink(playthrough, serial, fails_as_known, lambda _: False):
-                playthrough, serial = guided, guided.recipe[-1].serial
-                if len(guided.recipe) <= _SHORT_ENOUGH:
-                    return guided
-        shrunk = shrink(playthrough, serial, self._fails, self._is_repeatable)
-        return shrunk or (playthrough if self._allowance <= 0 else None)
+        return shrink(playthrough, serial, fails_as_known, lambda _: False)
 
     def _triggered_by(self, playthrough: Playthrough) -> list[str]:
         self._experiment.gpus = playthrough.world.limits.gpus
@@ -244,6 +231,10 @@ class _Investigation:
             None if _fails_after_its_end(playthrough, symptom) else trap,
             is_old,
         )
+
+
+def _shrunk_further(playthrough: Playthrough, fails: Oracle) -> Playthrough:
+    return shrink(playthrough, playthrough.recipe[-1].serial, fails, lambda _: True) or playthrough
 
 
 def _fails_after_its_end(playthrough: Playthrough, symptom: Symptom) -> bool:
