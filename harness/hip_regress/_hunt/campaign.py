@@ -27,6 +27,7 @@ from hip_regress._hunt.steering import Trap
 
 _AHEAD = 64  # tasks; enough to keep the other hunters busy during an investigation
 _PROGRAMS_FOR_A_LOOK = 3  # so that a hunt explores while it has failures to look into
+_USUAL_LOOK_SECONDS = 15
 _SAVE_SECONDS = 5
 _SAMPLES = 24  # of the corpus, and of each source of sketches, for each program
 
@@ -101,12 +102,13 @@ class Campaign:
         """A failure that is not looked into leaves no verdict, so the end of the time is kept for those."""
         unheard = sum(bool(slot.report and slot.report.suspicion) for slot in self._slots)
         backlog = (len(self._folder.state.open) + unheard) / hunters
-        needed = max(self._looks) + fmean(self._looks) * backlog if self._looks else 0
+        looks = self._looks or [_USUAL_LOOK_SECONDS * bool(backlog)]
+        needed = max(looks) + fmean(looks) * backlog
         left = self._orders.deadline - monotonic()
         if left > min(needed, allowed / 4):
             return [slot for slot in self._slots if slot.started is None]
-        looks = (slot for slot in (*self._slots, *self._backlog) if isinstance(slot.task, Suspicion))
-        return [slot for slot in looks if slot.started is None and left > 0]
+        waiting = (slot for slot in (*self._slots, *self._backlog) if isinstance(slot.task, Suspicion))
+        return [slot for slot in waiting if slot.started is None and left > 0]
 
     def _take(self, slot: _Slot, report: Report) -> None:
         """What need not wait for its turn."""

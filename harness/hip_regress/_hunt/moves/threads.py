@@ -184,7 +184,11 @@ def race_to_share(world: World, pick: Pick) -> Iterator[None]:
     process = pick.way("process", world.living)
     ways = _ways_in(world, process)
     chosen = [pick.thing("first", ways), pick.thing("second", ways)]
+    both_open = all(isinstance(way, Ticket) for way in chosen)
+    only_if(world.limits.is_rocm or not both_open)
     yield
+    if both_open:
+        world.unlike_cuda = "CUDA refuses an open while another thread closes the same memory"
     world.spent["race to share"] += 1
     for way in chosen:
         world.settle(ways[way].uses)
