@@ -90,6 +90,11 @@ def test_a_device_is_filled_only_once_at_a_time():
     assert sorted(ballast.device for ballast in play(*["fill_device"] * 3).world.all(Ballast)) == [0, 1]
 
 
+def test_the_room_is_checked_before_a_device_is_filled():
+    asked, checked, filled = list(play("fill_device").program())[-3:]
+    assert (asked.operation, checked.operation, filled.operation) == ("hipMemGetInfo", "expect", "hipMalloc")
+
+
 @pytest.mark.parametrize("move", ["fork", "race", "start_process"])
 def test_a_program_makes_few_slow_moves(move):
     assert 1 <= len(play(*[move] * 10).recipe) <= 2

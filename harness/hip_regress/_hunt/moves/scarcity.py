@@ -57,7 +57,7 @@ def fill_device(world: World, pick: Pick) -> Iterator[None]:
     world.spent["filling"] += 1
     world.unlike_cuda = "it fills the GPU's memory"
     world.switch(process, device)
-    free, _ = process.gpu.hipMemGetInfo()
+    free = _free_memory(process, at_least=_room(world) + _STEP)
     world.add(Ballast(process, process.gpu.hipMalloc(free - _room(world)), device))
 
 
