@@ -57,13 +57,8 @@ def test_block_passes_between_graphs(worker: Worker, vram: Vram, second: str) ->
     worker.hipFree(buffer)
 
 
-REUSE = When(
-    "hipGraphLaunch",
-    Fact.ALLOCATES,
-    never="hipGraphLaunch",
-    earlier=When("hipGraphLaunch", Fact.ALLOCATES),
-    unseen="where the first graph freed a block of about the size that the second keeps",
-)
+SCRATCHING = When("hipGraphLaunch", Fact.FREES_ITS_OWN)
+KEEPING = When("hipGraphLaunch", Fact.LEAVES_MEMORY, never="hipGraphLaunch", earlier=SCRATCHING)
 CACHING = "https://github.com/ROCm/rocm-systems/commit/803d1e2f23"
 CAUSE = (
     "The first graph keeps its mapping for the next launch, and marks the block with a refcount_. "
@@ -85,7 +80,13 @@ case_notes(
         ),
         Bug(
             Leak("vram"),
-            trigger=REUSE,
+            trigger=When(
+                "hipGraphLaunch",
+                Fact.LEAVES_MEMORY,
+                never="hipGraphLaunch",
+                earlier=SCRATCHING,
+                unseen="where the first graph freed a block of about the size that the second keeps",
+            ),
             variant="freed",
             since="7.14",
             introduced_by=CACHING,
@@ -93,7 +94,7 @@ case_notes(
         ),
         Bug(
             Crash("hipGraphLaunch", "SIGSEGV"),
-            trigger=REUSE,
+            trigger=When("hipGraphLaunch", Fact.LEAVES_MEMORY, after="hipGraphLaunch", earlier=KEEPING),
             variant="launched again",
             since="7.14",
             introduced_by=CACHING,

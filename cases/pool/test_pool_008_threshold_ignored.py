@@ -5,7 +5,7 @@ after the stream has gone idle, and a small one follows the last at once. All th
 gives back only whole chunks, so the case measures those, and makes each block several chunks long.
 """
 
-from hip_regress import Bug, MiB, When, Worker, Wrong
+from hip_regress import Bug, Fact, MiB, When, Worker, Wrong
 from hip_regress import case_notes, expect, reproducer, under_test
 from hip_regress import hipMemPoolAttrReleaseThreshold, hipMemPoolAttrReservedMemCurrent
 
@@ -30,6 +30,8 @@ def test_threshold_keeps_freed_blocks(worker: Worker) -> None:
         expect("reserved memory", reserved, at_least=BLOCKS * size)
 
 
+RAISED = When("hipMemPoolSetAttribute", given={"attribute": hipMemPoolAttrReleaseThreshold}, nonzero="value")
+
 case_notes(
     test_threshold_keeps_freed_blocks,
     reports=[
@@ -39,17 +41,11 @@ case_notes(
     known=[
         Bug(
             Wrong("reserved memory"),
-            trigger=When(
-                "hipFreeAsync",
-                earlier=When(
-                    "hipMemPoolSetAttribute",
-                    given={"attribute": hipMemPoolAttrReleaseThreshold},
-                    nonzero="value",
-                ),
-            ),
+            trigger=[When("hipFreeAsync", earlier=RAISED), When("hipFree", Fact.POOL_MEMORY, earlier=RAISED)],
             since="6.2",
             cause="Once more is free than in use, MemoryPool::FreeMemory releases all idle blocks, whatever "
-            "the threshold.",
+            "the threshold. It does so before it asks whose memory is being freed, so a later hipFree of any "
+            "buffer does it too.",
             reported_on=["7.2.1"],
             checked_to="10.0",
         )

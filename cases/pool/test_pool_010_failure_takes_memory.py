@@ -43,7 +43,10 @@ case_notes(
                 Wrong("the room that is left"),
                 Wrong("reserved memory"),  # The refused block stays busy, so no trim releases its chunk.
                 Crash("hipMallocAsync", "SIGSEGV"),
-                Error("hipMemMap", hipErrorInvalidValue),  # if the map of reservations has reused that record
+                # Or that write spoils whatever has reused the record, such as an entry in a map of addresses.
+                Error("hipMemMap", hipErrorInvalidValue),
+                Error("hipMemSetAccess", hipErrorInvalidValue),
+                Crash("hipMemsetAsync", "SIGSEGV"),
             ],
             since="7.0",
             cause="When VmHeap::AllocBlock cannot map a block, it leaves mapped the chunks that it did get, "

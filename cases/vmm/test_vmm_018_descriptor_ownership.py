@@ -41,6 +41,7 @@ case_notes(
             trigger=[
                 When("close", made_by="hipMemExportToShareableHandle"),
                 When("close", made_by="hipMemMap"),  # the dma-buf of a mapping
+                When("hipMemExportToShareableHandle", after="hipMemExportToShareableHandle"),
                 When("hipMemRelease", after="hipMemExportToShareableHandle"),
                 When("hipMemGetHandleForAddressRange", Fact.MAPPED, after=EXPORTS),
             ],

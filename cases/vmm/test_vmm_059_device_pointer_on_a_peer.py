@@ -27,24 +27,31 @@ def test_device_pointer_is_given(worker: Worker, asker: int) -> None:
     worker.hipMemUnmap(address, size)
 
 
+QUESTION = {"attribute": HIP_POINTER_ATTRIBUTE_DEVICE_POINTER}
+
 case_notes(
     test_device_pointer_is_given,
     known=[
         Bug(
             Error("hipPointerGetAttribute", hipErrorInvalidValue),
-            trigger=When(
-                "hipPointerGetAttribute",
-                Fact.OTHER_GPU,
-                Fact.MAPPED,
-                given={"attribute": HIP_POINTER_ATTRIBUTE_DEVICE_POINTER},
-            ),
+            trigger=[
+                When("hipPointerGetAttribute", Fact.OTHER_GPU, Fact.MAPPED, given=QUESTION),
+                When(
+                    "hipPointerGetAttribute",
+                    Fact.OTHER_GPU,
+                    Fact.POOL_MEMORY,
+                    given=QUESTION,
+                    earlier=When("hipMemPoolSetAccess", nonzero="flags"),
+                ),
+            ],
             since="7.12",
             introduced_by="https://github.com/ROCm/rocm-systems/commit/b816d10802",
             cause="ihipPointerGetAttributes, in hip_memory.cpp, refuses another GPU's memory unless that is "
-            "marked as open to peers. hipMemSetAccess does not set the mark.",
+            "marked as open to peers. hipMemSetAccess does not set the mark. hipMemPoolSetAccess sets it on "
+            "the peer's view of a pool's memory, but the check reads the owner's.",
             checked_to="10.0",
         )
     ],
     blocked_by={"VMM-024": Wrong("the device pointer")},
-    workaround="Use the mapping's address as it is, or ask with the memory's own GPU current.",
+    workaround="Use the address as it is, or ask with the memory's own GPU current.",
 )

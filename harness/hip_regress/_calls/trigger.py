@@ -73,6 +73,8 @@ class Fact(Enum):
     POOL_MEMORY = "on a pool's memory"
     GRAPH_MEMORY = "on a graph's memory"
     ALLOCATES = "on a graph that allocates"
+    FREES_ITS_OWN = "on a graph that frees memory which it allocates"
+    LEAVES_MEMORY = "on a graph that leaves memory to the program"
     FREES_ANOTHERS = "on a graph that frees another graph's memory"
     FREED_OUTSIDE = "on a graph whose memory was freed outside it"
     # Mistakes, which the runtime should refuse

@@ -403,6 +403,8 @@ _FACTS: dict[Fact, Callable[[Moment], Any]] = {
     Fact.POOL_MEMORY: lambda now: now.is_a(now.object, Sort.POOL_MEMORY),
     Fact.GRAPH_MEMORY: lambda now: now.is_a(now.object, Sort.GRAPH_MEMORY),
     Fact.ALLOCATES: lambda now: now.seen(now.object.allocations),
+    Fact.FREES_ITS_OWN: lambda now: now.seen(set(now.object.allocations) & set(now.object.frees)),
+    Fact.LEAVES_MEMORY: lambda now: now.seen(set(now.object.allocations) - set(now.object.frees)),
     Fact.FREES_ANOTHERS: lambda now: now.seen(set(now.object.frees) - set(now.object.allocations)),
     Fact.FREED_OUTSIDE: _was_freed_outside,
     Fact.NON_BLOCKING_STREAM_HELD: lambda now: now.seen(
