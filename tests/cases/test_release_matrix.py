@@ -8,12 +8,19 @@ from hip_regress._results.folder import read_run
 from tools.docs import CORE
 from tools.measure import STACKS, flags_of
 
-WHOLE = ("6.1.0-legacy", "7.2.4-dmabuf")
-# The oldest release, the one other that users still run, and the other GPU, driver and IPC mode.
-USUAL = (*WHOLE, "6.0.2-legacy", "6.4.3-legacy", "7.2.4-dmabuf-mi300x", "7.2.4-legacy-mainline")
+WHOLE = ("7.2.4-dmabuf",)
+# The oldest releases, the one other that users still run, and the other GPU, driver and IPC mode.
+USUAL = (
+    *WHOLE,
+    "6.0.2-legacy",
+    "6.1.0-legacy",
+    "6.4.3-legacy",
+    "7.2.4-dmabuf-mi300x",
+    "7.2.4-legacy-mainline",
+)
 # These take up to a minute, and use no IPC, so they run once for each release.
 RACES = ("POOL-001", "POOL-016")
-WITH_RACES = (*WHOLE, "6.0.2-legacy", "6.3.3-legacy", "6.4.3-legacy")
+WITH_RACES = (*WHOLE, "6.0.2-legacy", "6.1.0-legacy", "6.3.3-legacy")
 # What the upstream reports say, written apart from the cases and the records.
 REPORTED_STACKS = ("6.0.2-legacy", "6.1.0-legacy", "6.3.3-legacy", "7.2.4-dmabuf")
 REPORTED = {

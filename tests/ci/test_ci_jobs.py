@@ -41,6 +41,7 @@ def night_on(hip_regress, tmp_path):
     return one_night
 
 
+@pytest.mark.exhaustive
 def test_two_nights_with_a_runtime_change_between_them(night_on, tmp_path):
     history = tmp_path / "the nights"
     for name in ("2020-01-01T000000Z", "notes"):

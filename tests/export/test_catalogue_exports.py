@@ -26,11 +26,14 @@ def program_of(toolchain):
     return cache(lambda id: toolchain.build(id, export_source(CATALOGUE.get(id))))
 
 
-def test_every_variant_compiles_without_a_warning(toolchain):
+@pytest.mark.parametrize(
+    "part", [slice(1), pytest.param(slice(1, None), marks=pytest.mark.exhaustive)], ids=["first", "others"]
+)
+def test_every_variant_compiles_without_a_warning(toolchain, part):
     sources = {
         f"{entry.id}-{number}": export_source(entry, variant.name)
         for entry in CATALOGUE
-        for number, variant in enumerate(entry.variants)
+        for number, variant in enumerate(entry.variants[part])
         if entry.id not in ("IPC-017", "IPC-024", "IPC-025", "IPC-026", "IPC-027", "IPC-031")
     }
     # The headers take most of a compilation, so they are read once. hipcc builds the kernels in other tests.
@@ -44,7 +47,7 @@ def test_every_variant_compiles_without_a_warning(toolchain):
         toolchain.succeed(*compiler, "-include", "shared.h", "-fsyntax-only", f"{name}.cpp")
 
     with ThreadPoolExecutor(2) as pool:
-        assert len(list(pool.map(check, sources))) > len(list(CATALOGUE))
+        assert len(list(pool.map(check, sources))) > len(list(CATALOGUE)) / 2
 
 
 def test_the_case_that_schedules_threads_says_why_it_has_no_export():

@@ -11,13 +11,13 @@ from hip_regress._errors import HarnessError
 from hip_regress._hunt.findings import Folder
 from tests.conftest import PLANTING
 
-STACK = ("--device", "virtual", "--runtime", "6.3.3")
-FAULT = "def hipMalloc(real, pointer, size): return 999 if size == 6000 else real(pointer, size)"
+STACK = ("--device", "virtual", "--runtime", "7.2.4")
+FAULT = "def hipMalloc(real, pointer, size): return 999 if size == 4096 else real(pointer, size)"
 
 
 def test_a_killed_hunt_keeps_a_case_that_the_other_commands_take_and_goes_on(hip_regress, tmp_path):
     out = tmp_path / "found"
-    command = [sys.executable, "-m", "hip_regress", "hunt", *STACK, "--seed", "1", "-n", "1", "--out", out]
+    command = [sys.executable, "-m", "hip_regress", "hunt", *STACK, "--seed", "1", "-n", "2", "--out", out]
     planted = {**os.environ, "PYTHONPATH": str(PLANTING), "PLANTED_SOURCE": FAULT}
     with subprocess.Popen(command, env=planted, stdout=subprocess.PIPE, text=True) as hunt:
         line = next(line for line in hunt.stdout if "hipMalloc gives error 999" in line)

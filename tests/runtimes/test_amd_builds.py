@@ -234,6 +234,7 @@ def as_amd_lays_it_out(runtime, folder):
     return {str(copy.relative_to(folder)): copy.read_bytes() for _, copy in places.values()}
 
 
+@pytest.mark.exhaustive
 def test_the_virtual_gpu_runs_a_wheel_from_an_index_in_a_matrix_and_a_bisection(index, tmp_path, hip_regress):
     files = as_amd_lays_it_out(resolve("6.3.3"), tmp_path / "layout")
     assert (

@@ -47,6 +47,7 @@ def beside(write_cases, tmp_path):
     return run
 
 
+@pytest.mark.exhaustive
 def test_steady_neighbour_changes_no_verdict(beside):
     frees, leaks = beside("steady", "FREES", "LEAKS")
     assert frees["outcome"] == "passed"

@@ -159,7 +159,7 @@ def test_upgrade_is_not_offered_as_a_cure_where_the_next_release_fails_too():
 
 
 def test_upgrade_is_offered_where_only_another_variant_goes_on_failing():
-    imported, never_exported, _ = Catalogue().get("EVENT-009").known
+    imported, never_exported, *_ = Catalogue().get("EVENT-009").known
     assert describe_fix(imported) == "from ROCm 7.14 it fails another way"
     assert describe_fix(never_exported) == "fixed in ROCm 7.14"
 

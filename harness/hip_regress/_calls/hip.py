@@ -64,16 +64,19 @@ def _properties_of_handle(*members: Member) -> Op:
     )
 
 
-# Members are listed in the order of the method's arguments.
-_allocation_properties = _struct(
-    "properties",
-    "hipMemAllocationProp",
-    Member("requestedHandleType", 4, _handle_type),
-    Member("location.id", 12, _device),
-    Member("type", 0, In("type", k.ALLOCATION_TYPE, _pinned.value)),
-    Member("location.type", 8, In("location", k.MEMORY_LOCATION, _on_device.value)),
-    nullable=True,
-)
+def _allocation_properties(location: In | Fixed) -> Struct:
+    """Members are listed in the order of the method's arguments."""
+    return _struct(
+        "properties",
+        "hipMemAllocationProp",
+        Member("requestedHandleType", 4, _handle_type),
+        Member("location.id", 12, _device),
+        Member("type", 0, In("type", k.ALLOCATION_TYPE, _pinned.value)),
+        Member("location.type", 8, location),
+        nullable=True,
+    )
+
+
 _pool_properties = _struct(
     "properties",
     "hipMemPoolProps",
@@ -309,7 +312,7 @@ class HipCalls(RocrCalls):
     # Virtual memory
     hipMemGetAllocationGranularity = Op(
         Out("granule", k.SIZE),
-        _allocation_properties,
+        _allocation_properties(_on_device),
         In("option", k.GRANULARITY, c.Granularity.hipMemAllocationGranularityMinimum),
         cuda="cuMemGetAllocationGranularity",
         does=e.TELLS,
@@ -327,7 +330,7 @@ class HipCalls(RocrCalls):
     hipMemCreate = Op(
         Out("handle", k.ALLOCATION),
         _size,
-        _allocation_properties,
+        _allocation_properties(In("location", k.MEMORY_LOCATION, _on_device.value)),
         _no_wide_flags,
         cuda="cuMemCreate",
         note="With `hipMemLocationTypeHost` as its `location`, the memory is the host's.",

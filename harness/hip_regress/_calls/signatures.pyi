@@ -200,7 +200,6 @@ class HipCalls:
         handle_type: int = hipMemHandleTypeNone,
         device: int = 0,
         type: int = hipMemAllocationTypePinned,
-        location: int = hipMemLocationTypeDevice,
         option: int = hipMemAllocationGranularityMinimum,
     ) -> int:
         """Calls hipMemGetAllocationGranularity, and returns `granule`."""

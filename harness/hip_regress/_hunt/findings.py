@@ -152,7 +152,9 @@ class Folder:
             self.state = state
 
     def save(self) -> None:
-        summary = json.dumps(msgspec.to_builtins(self.summary), indent=1) + "\n"
+        stored = msgspec.to_builtins(self.summary)
+        unused = () if self.summary.against else ("against", "not_new")
+        summary = json.dumps({key: stored[key] for key in stored if key not in unused}, indent=1) + "\n"
         state = json.dumps(msgspec.to_builtins(self.state))
         files = {FINDINGS: summary, _STATE: state, CORPUS: msgspec.json.encode(self.corpus).decode()}
         write_files(self.path, files, replace=True)

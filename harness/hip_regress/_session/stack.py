@@ -126,6 +126,9 @@ def _lone_worker(testbed: Testbed, name: str, card: str | None = None) -> Iterat
     with Session(testbed, Needs(card=card)) as session:
         try:
             yield session, session.spawn(name)
+        except HarnessError:
+            session.lease.check()  # What the device lacks is the cause of whatever followed.
+            raise
         except (Failure, OSError) as error:
             session.lease.check()
             output = str(session.supervisor.children[0].output) if session.supervisor.children else ""
