@@ -153,7 +153,7 @@ class Folder:
 
     def save(self) -> None:
         stored = msgspec.to_builtins(self.summary)
-        unused = () if stored["against"] or stored["not_new"] else ("against", "not_new")
+        unused = () if self.summary.against or self.summary.not_new else ("against", "not_new")
         summary = json.dumps({key: stored[key] for key in stored if key not in unused}, indent=1) + "\n"
         state = json.dumps(msgspec.to_builtins(self.state))
         files = {FINDINGS: summary, _STATE: state, CORPUS: msgspec.json.encode(self.corpus).decode()}
