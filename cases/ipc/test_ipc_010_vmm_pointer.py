@@ -52,7 +52,9 @@ case_notes(
             fixed_in="7.13",
             fix="https://github.com/ROCm/rocm-systems/pull/4263",
             cause="The driver refuses the export, and ROCr's Runtime::IPCCreate asserts on the export's "
-            "offset before it looks at the result. AMD's builds have no assertions, and return the error.",
+            "offset, which was never set, before it looks at the result. So it can pass by chance. "
+            "AMD's builds have no assertions, and return the error.",
+            intermittent=True,
             ipc_mode="dmabuf",
             build="assertions",
         ),
