@@ -1,7 +1,9 @@
 """A program is the same whether it is recorded, built by hand or printed as Python and recorded again."""
 
+import gc
 import inspect
 import pickle
+import posixpath
 import re
 import subprocess
 import sys
@@ -165,3 +167,18 @@ def test_a_worker_starts_without_the_form():
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "hip_regress._calls.api" in loaded
     assert not [name for name in loaded if name.startswith("hip_regress") and "program" in name]
+
+
+def test_a_collection_of_garbage_does_not_disturb_a_recording(monkeypatch):
+    entry, noticed, thresholds = Catalogue().get("IPC-001"), [], gc.get_threshold()
+    expected = program_of(entry, entry.variants[0])
+    monkeypatch.setattr(sys, "unraisablehook", noticed.append)
+    gc.callbacks.append(posixpath.join)  # Any library's Python would do. Its own complaint is a TypeError.
+    gc.set_threshold(1)
+    try:
+        recorded = program_of(entry, entry.variants[0])
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.callbacks.remove(posixpath.join)
+    assert recorded == expected and gc.isenabled()
+    assert {complaint.exc_type for complaint in noticed} == {TypeError}

@@ -4,6 +4,7 @@ It stops the case before a call into any library that could act on the machine.
 """
 
 import ast
+import gc
 import inspect
 import linecache
 import sys
@@ -58,12 +59,15 @@ class Tracer:
                     owner = callee.__module__ or type(callee.__self__).__module__
                     self._check_pure(owner.lstrip("_"), callee.__name__)
 
-        previous = sys.getprofile()
+        previous, collects = sys.getprofile(), gc.isenabled()
+        gc.disable()  # A collection runs others' code at any line, which would pass for the case's own call.
         sys.setprofile(look)
         try:
             yield
         finally:
             sys.setprofile(previous)
+            if collects:
+                gc.enable()
 
     @contextmanager
     def repeating(self) -> Iterator[None]:
