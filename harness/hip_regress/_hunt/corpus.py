@@ -48,7 +48,8 @@ class Corpus:
 
     def add(self, recipes: Mapping[str, Recipe]) -> None:
         """The driver's requests are few, and tell most of the runtime, so situations make room first."""
-        self.recipes = {**self.recipes, **{new: recipes[new] for new in recipes if new not in self.recipes}}
+        for reached, recipe in recipes.items():
+            self.recipes.setdefault(reached, recipe)
         if (excess := len(self.recipes) - _MOST_KEPT) > 0:
             for reached in sorted(self.recipes, key=lambda key: key.startswith(_OF_THE_DRIVER))[:excess]:
                 del self.recipes[reached]

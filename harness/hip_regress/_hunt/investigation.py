@@ -173,9 +173,11 @@ class _Investigation:
         return shrink(playthrough, serial, fails_as_known, lambda _: False)
 
     def _triggered_by(self, playthrough: Playthrough) -> list[str]:
+        if not self._has_suspects:
+            return []
         self._experiment.gpus = playthrough.world.limits.gpus
         case = _as_case(playthrough, self._suspected)
-        return [match.id for match in self._experiment.triggered_by(case)] if self._has_suspects else []
+        return [match.id for match in self._experiment.triggered_by(case)]
 
     def _meets_a_trigger(self, playthrough: Playthrough) -> int | None:
         self._rehearsals -= len(playthrough.recipe)

@@ -78,7 +78,8 @@ class Lessons:
         ways: defaultdict[str, list[set[str]]] = defaultdict(list)
         for cause, trap in self.traps.items():
             failure = STUCK if STUCK in trap.keys else cause.partition(", ")[0]
-            ways[failure] += [{feature.split()[0] for feature in (*trap.all, *trap.last)}] * bool(trap.keys)
+            if trap.keys:  # The others only set a move aside.
+                ways[failure].append({feature.split()[0] for feature in (*trap.all, *trap.last)})
         shared = [set.intersection(*moves) for moves in ways.values() if len(moves) >= _WAYS_TO_A_ROOT]
         return {min(sorted(moves), key=self._commonness) for moves in shared if moves}
 
