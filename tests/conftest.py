@@ -23,6 +23,9 @@ PLANTING = Path(__file__).parent / "support/planting"
 # No test may reach AMD's index, whatever release it names. This folder has no wheel.
 os.environ["HIP_REGRESS_ROCM_INDEX"] = str(PLANTING)
 
+# Whether a command lasts long enough to show its progress depends on the load.
+os.environ["HIP_REGRESS_NO_PROGRESS"] = "1"
+
 # A background job ignores SIGINT, and so would the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

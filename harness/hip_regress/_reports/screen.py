@@ -8,6 +8,7 @@ from typing import TextIO
 
 from rich.cells import cell_len
 
+from hip_regress._progress import aside
 from hip_regress._text import one_line, printable
 
 _NARROWEST = 40
@@ -30,7 +31,8 @@ def wants_colour(stream: TextIO) -> bool:
 def say(text: str, stream: TextIO | None = None) -> None:
     """How a command prints anything that is meant for people."""
     stream = stream or sys.stdout
-    print(fit(text, width_of(stream)), file=stream, flush=True)
+    with aside():
+        print(fit(text, width_of(stream)), file=stream, flush=True)
 
 
 def fit(text: str, width: int | None) -> str:
