@@ -1,5 +1,6 @@
 """Prints a program: as one standalone C++ file, as a Python case, or as the steps that `show` lists."""
 
+from hip_regress._calls.symptoms import Symptom
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.steps import program_of, source_of
 from hip_regress._catalogue.variants import Variant
@@ -10,7 +11,7 @@ from hip_regress._export.source import write_source
 from hip_regress._program.recorder import NoProgramError
 from hip_regress._release import Release
 
-__all__ = ["NotExportableError", "export_source", "steps_of"]
+__all__ = ["NotExportableError", "cpp_steps", "export_source", "steps_of"]
 
 _SCREENFUL = 60
 
@@ -24,6 +25,18 @@ def export_source(entry: Entry, variant: str | None = None, release: Release | N
         raise NotExportableError(
             f"{entry.id} cannot be exported: {reason}; `hip-regress run {entry.id}` runs it as it is"
         ) from None
+
+
+def cpp_steps(
+    entry: Entry, variant: str | None = None, release: Release | None = None, failure: Symptom | None = None
+) -> str:
+    """The export's steps without its support code. The line at which `failure` shows is marked, if one is."""
+    steps = export_source(entry, variant, release).partition("// ==== The case.")[2]
+    lines = steps.partition("\nint main(")[0].splitlines()[2:]
+    call = getattr(failure, "call", None)
+    if len(found := [at for at, line in enumerate(lines) if f"({call}(" in line]) == 1:
+        lines[found[0]] += "  // <-- fails here"
+    return "\n".join(lines)
 
 
 def steps_of(entry: Entry, variant: str | None = None) -> str:
