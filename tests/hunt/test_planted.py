@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from hip_regress import Crash, Error, Hang, Leak, Wrong
-from hip_regress._hunt import generator
+from hip_regress._hunt import generator, investigation
 from hip_regress._hunt.hunter import Orders, Plan, _Hunter
 from hip_regress._hunt.investigation import Suspicion
 from hip_regress._hunt.move import MOVES
@@ -132,7 +132,9 @@ def test_a_known_bug_is_shrunk_with_few_tries_and_is_old_only_if_the_other_relea
     assert hunter.investigate(suspicion).discovery.is_old
 
 
-def test_a_trigger_that_the_failure_does_not_need_gives_it_no_name(hunter, monkeypatch):
+@pytest.mark.parametrize("allowance", [investigation._ALLOWANCE, 1])
+def test_a_trigger_that_the_failure_does_not_need_gives_it_no_name(hunter, monkeypatch, allowance):
+    monkeypatch.setattr(investigation, "_ALLOWANCE", allowance)
     monkeypatch.setenv("PYTHONPATH", str(PLANTING))
     monkeypatch.setenv("PLANTED_SOURCE", "import ctypes\ndef hipMemGetAddressRange(*_): ctypes.string_at(8)")
     found = hunter.investigate(suspicion_of(("malloc", {}), ("ask_range", {"outputs": "size"}))).discovery

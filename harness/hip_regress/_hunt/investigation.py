@@ -24,11 +24,11 @@ from hip_regress._verdicts.observation import Observation, Observed
 PATIENCE = 0.1  # while exploring and shrinking; a call that was only slow does not hang when it is confirmed
 _RUNS = 3  # that confirm a failure which comes every time
 _RUNS_IF_INTERMITTENT = 10
-_SHORT_ENOUGH = 10  # moves, so that it need not go back in line
+_SHORT = 10  # moves. Such a recipe is shrunk to the end, since a step too many could give it a wrong name.
 # A try costs its steps, and as much as this many for each process that it starts.
 _COST_OF_A_START = 200
 _COST_OF_A_HANG = 1500
-_ALLOWANCE = 25_000  # after which a recipe is as short as it will get; a stubborn one has more
+_ALLOWANCE = 25_000  # after which a long recipe goes back in line; a stubborn one has more
 _MOST_REHEARSED = 10_000  # moves
 _TRIES_IF_INTERMITTENT = 4  # for each smaller recipe
 
@@ -128,14 +128,13 @@ class _Investigation:
 
     def conclude(self, named: Collection[str]) -> Discovery | Suspicion | None:
         suspicion, playthrough = self._suspicion, self._shrunk()
-        if self._allowance <= 0 and not suspicion.is_stubborn:
-            if not playthrough:
-                return replace(suspicion, is_stubborn=True)
-            recipe, limits = playthrough.recipe, playthrough.world.limits
-            if len(recipe) > _SHORT_ENOUGH:
-                return Suspicion(recipe, limits, recipe[-1].serial, suspicion.symptom, is_stubborn=True)
         if not playthrough:
-            return None
+            is_unsettled = self._allowance <= 0 and not suspicion.is_stubborn
+            return replace(suspicion, is_stubborn=True) if is_unsettled else None
+        recipe, limits = playthrough.recipe, playthrough.world.limits
+        may_get_shorter = not suspicion.is_stubborn or len(recipe) < len(suspicion.recipe)
+        if self._allowance <= 0 and len(recipe) > _SHORT and may_get_shorter:
+            return Suspicion(recipe, limits, recipe[-1].serial, suspicion.symptom, is_stubborn=True)
         is_likely_named = any(id in named for id in self._triggered_by(playthrough)[:1])
         seen = self._confirm(playthrough, 1, is_patient=not is_likely_named)
         if seen and is_likely_named and (found := self._discovery(playthrough, seen, 1)).known_as in named:
@@ -187,10 +186,9 @@ class _Investigation:
 
     def _fails(self, playthrough: Playthrough, tries: int = 1) -> int | None:
         testbed = impatient(self._runner.lab.stack.testbed, PATIENCE)
-        program = playthrough.program()
-        cost = sum(_COST_OF_A_START if step.operation == "spawn" else 1 for step in program)
+        cost = sum(_COST_OF_A_START if step.operation == "spawn" else 1 for step in playthrough.program())
         for _ in range(tries):
-            if self._allowance <= 0:
+            if self._allowance <= 0 and len(playthrough.recipe) > _SHORT:
                 raise Spent
             self._allowance -= cost
             trial = self._runner.try_out(playthrough, testbed)
