@@ -139,6 +139,14 @@ def test_a_step_counts_down_until_it_is_overdue(clock):
     assert seen == [200, 150, 100, 200]
 
 
+def test_a_rare_slow_step_is_not_expected_again(clock):
+    progress = counting("variants", 110)
+    for seconds in [1] * 9 + [91]:
+        clock.now += seconds / 2  # two run at a time
+        progress.advance(seconds=seconds)
+    assert progress.seconds_left() == pytest.approx(100 * 1.2 / 2)
+
+
 def test_inner_work_tells_the_outer_estimate_only_if_it_is_the_whole_step(clock):
     stacks, variants, download = (
         counting("stacks", 8),

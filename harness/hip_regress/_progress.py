@@ -14,6 +14,7 @@ rich's live display would not do: it takes over stdout, and hides the cursor eve
 import contextlib
 import os
 import signal
+import statistics
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -29,6 +30,7 @@ _TICK_SECONDS = 0.25
 _FIRST_IN_PLACE, _FIRST_IN_A_LOG = 2, 15  # seconds
 _LEAST_GAP, _MOST_GAP = 30, 300  # seconds between a log's lines
 _LEAST_TO_ESTIMATE = 0.03  # of the work
+_MOST_USUAL = 3  # times the median step
 _ERASE = "\r\x1b[K"
 
 
@@ -41,8 +43,12 @@ class Progress:
         self.is_step = is_step
         self.done = self._done_before = done
         self.began = self._advanced = monotonic()
+        self._costs: list[float] = []
 
-    def advance(self, amount: float = 1) -> None:
+    def advance(self, amount: float = 1, seconds: float | None = None) -> None:
+        """Give the `seconds` that each step took, if a rare slow one says little about the rest."""
+        if seconds is not None:
+            self._costs.append(seconds)
         self.reach(self.done + amount)
 
     def reach(self, done: float) -> None:
@@ -51,20 +57,22 @@ class Progress:
     def count(self) -> str:
         raise NotImplementedError
 
-    def share(self) -> float:
-        return min(self.done / self.total, 1) if self.total else 0
-
-    def seconds_left(self, of_next: float = 0) -> float | None:
-        """At the pace so far. `of_next` is the share of the next step that is done, if that is known."""
-        now, done = monotonic(), self.done + of_next
-        gained = done - self._done_before
-        if not self.total or gained <= 0 or gained < _LEAST_TO_ESTIMATE * (self.total - self._done_before):
+    def seconds_left(self, of_step: float | None = None) -> float | None:
+        """At the pace so far. `of_step` is what is left of the step under way, if that is known."""
+        if not self.total:
             return None
-        if of_next:
-            return max(self.total - done, 0) * (now - self.began) / gained
-        # The step under way counts down, and once it is overdue it slows the pace.
-        pace = max((self._advanced - self.began) / gained, (now - self.began) / (gained + 1))
-        return max((self.total - done) * pace - min(now - self._advanced, pace), 0)
+        now, gained, to_do = monotonic(), self.done - self._done_before, max(self.total - self.done, 0)
+        if of_step is not None:
+            return of_step + max(to_do - 1, 0) * (now - self.began + of_step) / (gained + 1)
+        if gained <= 0 or gained < _LEAST_TO_ESTIMATE * (self.total - self._done_before):
+            return None
+        pace = (self._advanced - self.began) / gained
+        if spent := sum(self._costs):
+            most = _MOST_USUAL * statistics.median(self._costs) or spent
+            pace *= sum(min(cost, most) for cost in self._costs) / spent
+        else:  # A step that is overdue slows the pace.
+            pace = max(pace, (now - self.began) / (gained + 1))
+        return max(to_do * pace - min(now - self._advanced, pace), 0)
 
     def __enter__(self) -> "Progress":
         _display.add(self)
@@ -87,7 +95,7 @@ class _Timed(Progress):
     def count(self) -> str:
         return f"{_clock(monotonic() - self.began)} of {_clock(self.total or 0)}"
 
-    def seconds_left(self, of_next: float = 0) -> float:
+    def seconds_left(self, of_step: float | None = None) -> float:
         return max(self.began + (self.total or 0) - monotonic(), 0)
 
 
@@ -148,8 +156,7 @@ def describe(works: Sequence[Progress]) -> str:
     """Each piece of work is inside the one before it."""
     parts = []
     for work, inner in zip(works, [*works[1:], None], strict=True):
-        of_next = inner.share() if inner and inner.is_step and inner.seconds_left() is not None else 0
-        left = work.seconds_left(of_next)
+        left = work.seconds_left(inner.seconds_left() if inner and inner.is_step else None)
         estimate = "" if left is None else f", {_roughly(left)} left"
         parts.append(work.count() + estimate + (f" ({one_line(work.note)})" if work.note else ""))
     return "; ".join(parts)

@@ -17,7 +17,7 @@ from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._comparison.gate import conclude
 from hip_regress._errors import Reason
 from hip_regress._reports.grid import grid_lines
-from hip_regress._reports.terminal import Progress
+from hip_regress._reports.transcript import Transcript
 from hip_regress._results.folder import read_run
 from hip_regress._results.nights import read_night
 from hip_regress._text import printable, printable_command
@@ -51,10 +51,7 @@ def reports(ask):
 
         assert ask("report", *earlier, folder)[0] == 0
         return {
-            "terminal": "\n".join(
-                Progress(Journal).stack_lines()
-                + Progress(Journal).closing_lines(conclude(Journal.run), Catalogue())
-            ),
+            "terminal": "\n".join(Transcript(Journal).closing_lines(conclude(Journal.run), Catalogue())),
             "grid": "\n".join(grid_lines(read_night(folder), False)),
             **({"diff": ask("diff", *earlier, folder)[1]} if earlier else {}),
             **{name: (folder / name).read_text() for name in ("report.html", "junit.xml", "summary.md")},

@@ -20,7 +20,8 @@ from hip_regress._plugin.message import Agenda, Refusal, notice_in, report_of
 from hip_regress._plugin.result_keeper import ResultKeeper
 from hip_regress._plugin.runner import Runner
 from hip_regress._reports.repeats import notice_repeats
-from hip_regress._reports.terminal import Progress, header_lines
+from hip_regress._reports.terminal import header_lines
+from hip_regress._reports.transcript import Transcript
 from hip_regress._results.journal import open_journal
 from hip_regress._session.job import Job
 from hip_regress._session.options import PYTEST_PREFIX, Options, declarations
@@ -90,7 +91,7 @@ class Coordinator:
             journal = self._cleanup.enter_context(open_journal(options.out, options.resume))
             job = Job.plan(options, journal)
             self._result_keeper = ResultKeeper(
-                job, journal, Progress(journal), config.pluginmanager.get_plugin("session")
+                job, journal, Transcript(journal), config.pluginmanager.get_plugin("session")
             )
             return job
         if received := config.workerinput.get(KEY):

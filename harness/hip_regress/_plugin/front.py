@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import sys
 from collections.abc import Sequence
 from typing import TextIO
 
@@ -12,9 +13,12 @@ from hip_regress._package import CASES
 from hip_regress._plugin.coordinator import Front
 from hip_regress._plugin.machines import OWN_SETTINGS
 from hip_regress._plugin.result_keeper import ResultKeeper
+from hip_regress._progress import aside
 from hip_regress._reports.screen import say, wants_colour, width_of
-from hip_regress._reports.terminal import Progress, header_lines
+from hip_regress._reports.terminal import header_lines
+from hip_regress._reports.transcript import Style, Transcript
 from hip_regress._results.journal import open_journal
+from hip_regress._results.model import Run
 from hip_regress._session.job import Job
 from hip_regress._session.options import PYTEST_PREFIX, Options
 from hip_regress._session.stack import open_stack
@@ -29,12 +33,28 @@ _SETTINGS = (
 
 
 def run_cases(
-    options: Options, stream: TextIO, processes: str | None = None, extra: Sequence[str] = ()
+    options: Options,
+    stream: TextIO,
+    processes: str | None = None,
+    extra: Sequence[str] = (),
+    verbose: bool = False,
 ) -> int:
     """Returns the exit status."""
+    return run_to_end(options, stream, processes, extra, verbose)[0]
+
+
+def run_to_end(
+    options: Options,
+    stream: TextIO,
+    processes: str | None = None,
+    extra: Sequence[str] = (),
+    verbose: bool = False,
+) -> tuple[int, Run | None]:
+    """Returns the exit status, and the run if pytest made one. All but progress is printed to `stream`."""
 
     def show(line: str) -> None:
-        print(line, file=stream, flush=True)
+        with aside():
+            print(line, file=stream, flush=True)
 
     remote = any(word.partition("=")[0] == "--tx" for word in extra)
     if remote and processes:
@@ -59,16 +79,17 @@ def run_cases(
         for line in job.resumption():
             say(f"hip-regress: {line}", stream)
         live = None if extra else show
-        progress = Progress(journal, live, wants_colour(stream), width_of(stream))
-        result_keeper = ResultKeeper(job, journal, progress)
-        if not extra:
-            cleanup.enter_context(contextlib.redirect_stdout(hidden))
+        is_piped = stream is sys.stdout and not stream.isatty()
+        style = Style(wants_colour(stream), width_of(stream), verbose, lists_every_id=is_piped)
+        result_keeper = ResultKeeper(job, journal, Transcript(journal, live, style))
+        cleanup.enter_context(contextlib.redirect_stdout(stream if extra else hidden))
         # A case's variants and its control belong on one machine.
         spread = ["--dist=loadfile"] if remote else ["-n", processes] if processes else []
         status = pytest.main(
             [*_SETTINGS, *spread, *folders, *extra], plugins=[Front(job, result_keeper, stack)]
         )
-    return _exit_status(int(status), result_keeper, bool(extra), hidden.getvalue())
+    run = result_keeper.run if result_keeper.conclusion else None
+    return _exit_status(int(status), result_keeper, bool(extra), hidden.getvalue()), run
 
 
 def _exit_status(status: int, result_keeper: ResultKeeper, has_arguments: bool, output: str) -> int:

@@ -14,9 +14,10 @@ from hip_regress._comparison.gate import Conclusion, conclude
 from hip_regress._errors import HarnessError, HipRegressError, UsageError
 from hip_regress._plugin.machines import machine_of
 from hip_regress._plugin.message import Agenda, Message, Refusal, Start
+from hip_regress._plugin.pace import Pace
 from hip_regress._reports.evidence import essentials, evidence_files
 from hip_regress._reports.screen import width_of
-from hip_regress._reports.terminal import Progress
+from hip_regress._reports.transcript import Transcript
 from hip_regress._results.journal import Journal
 from hip_regress._results.model import Slot
 from hip_regress._results.stored import workload_from
@@ -25,7 +26,7 @@ from hip_regress._session.job import Job
 
 class ResultKeeper:
     def __init__(
-        self, job: Job, journal: Journal, progress: Progress, session: pytest.Session | None = None
+        self, job: Job, journal: Journal, transcript: Transcript, session: pytest.Session | None = None
     ) -> None:
         """`session` is given if it has begun already."""
         self.run = journal.run
@@ -34,7 +35,8 @@ class ResultKeeper:
         self.interrupted = False
         self._job = job
         self._journal = journal
-        self._progress = progress
+        self._transcript = transcript
+        self._pace = Pace(has_the_screen=transcript.show is not None)
         self._collected: dict[object, int] = {}  # by machine, where each runs everything
         self._reported = 0
         self._slots: dict[str, Slot] | None = None  # by node ID, once an agenda has come
@@ -78,17 +80,33 @@ class ResultKeeper:
         if start := Start.take_from(report):
             self._journal.meet(start.slot.machine, start.environment)
             self._journal.begin(start.slot)
+            self._begin_pace()
             self._save({})
         elif message := Message.take_from(report):
             self._record(message)
         elif slot := self._lost(report):
             if slot not in self._journal.done:
                 self._journal.add_lost(slot, self._job.catalogue, "the pytest process running it died")
+                self._advance_pace()
                 self._save({})
         else:
             self._others_failed |= report.failed
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logstart(self) -> None:
+        if self._session:
+            self._pace.between_tests(self._session.config)
+
+    def _begin_pace(self) -> None:
+        each_runs_everything = len(self._collected) > 1
+        to_do = sum(self._collected.values()) if each_runs_everything else len(self._slots or ())
+        self._pace.begin(len(self._job.done), to_do)
+
+    def _advance_pace(self, seconds: float | None = None) -> None:
+        self._pace.advance(seconds, sum(map(self.run.rejects, self.run.cases.values())))
+
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        self._pace.end()
         with self.own_faults():
             if self.refusal:
                 session.exitstatus = self.refusal.exit_status
@@ -102,7 +120,7 @@ class ResultKeeper:
     def _conclude(self, session: pytest.Session) -> None:
         has_all_reports = self._reported >= sum(self._collected.values())
         for case, result in self._journal.withdraw_excuses():
-            self._progress.correct(case, result.machine)
+            self._transcript.correct(case, result.machine)
         if self.interrupted:
             self.run.running.clear()  # the user stopped it, so the case is under no suspicion
         elif has_all_reports and not (self.run.halted or self._collection_failed):
@@ -110,9 +128,12 @@ class ResultKeeper:
         self._save({})
         self.conclusion = conclude(self.run)
         session.exitstatus = self._exit_status(session.exitstatus, self.conclusion)
-        if show := self._progress.show:
-            for line in self._progress.closing_lines(self.conclusion, self._job.catalogue):
+        if show := self._transcript.show:
+            for line in self._closing_lines(self.conclusion):
                 show(line)
+
+    def _closing_lines(self, conclusion: Conclusion) -> list[str]:
+        return self._transcript.closing_lines(conclusion, self._job.catalogue, self._job.cases)
 
     def _exit_status(self, of_pytest: int, conclusion: Conclusion) -> int:
         code = pytest.ExitCode
@@ -121,13 +142,13 @@ class ResultKeeper:
         return (of_pytest or code.TESTS_FAILED) if self._others_failed else conclusion.exit_status
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        if self.conclusion and not self._progress.show:
+        if self.conclusion and not self._transcript.show:
             with self.own_faults():
                 terminalreporter.section("hip-regress")
-                self._progress.colour = terminalreporter.hasmarkup
-                self._progress.width = width_of(sys.stdout)
-                closing = self._progress.closing_lines(self.conclusion, self._job.catalogue)
-                for line in (*self._progress.stack_lines(), *closing):
+                style = self._transcript.style
+                style.colour, style.width = terminalreporter.hasmarkup, width_of(sys.stdout)
+                style.verbose |= terminalreporter.verbosity > 0
+                for line in self._closing_lines(self.conclusion):
                     terminalreporter.write_line(line)
 
     @contextlib.contextmanager
@@ -162,8 +183,9 @@ class ResultKeeper:
         if message.halt:
             self._halt(message.halt)
         self._save(files)
+        self._advance_pace(result.seconds)
         details = essentials(message.evidence) if message.evidence else []
-        self._progress.add(Slot(message.id, result.name, result.machine), message.siblings, details)
+        self._transcript.add(Slot(message.id, result.name, result.machine), message.siblings, details)
 
     def _save(self, evidence: dict[str, str]) -> None:
         try:

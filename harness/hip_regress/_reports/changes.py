@@ -1,14 +1,16 @@
 """What changed between two nights, in words."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from hip_regress._catalogue.catalogue import id_order
 from hip_regress._comparison.changes import Change, ChangeKind, Comparison, worse_ids
 from hip_regress._comparison.gate import NO, NO_VERDICT, WORSE, YES, Decision
+from hip_regress._reports.brevity import FEW_CHANGES
 from hip_regress._reports.workloads import before_and_after, caveat
 from hip_regress._results.model import Run
-from hip_regress._text import one_line
+from hip_regress._text import counted, one_line
 
 
 def incompleteness(run: Run) -> str:
@@ -64,7 +66,17 @@ def diff_lines(comparisons: list[Comparison], on_terminal: bool = False) -> Iter
             yield f"    {one_line(name)}  {one_line(' -> '.join(before_and_after(old, new)))}"
         yield from _change_lines(comparison, on_terminal)
         yield ""
+    if sum(len(comparison.changes) for comparison in comparisons) > FEW_CHANGES:
+        yield from map(_in_brief, comparisons)
     yield verdict(comparisons)
+
+
+def _in_brief(comparison: Comparison) -> str:
+    """For the end of a diff whose headings have scrolled away."""
+    counts = Counter(change.kind for change in comparison.changes)
+    parts = [f"{counts[kind]} {kind.value}" for kind in ChangeKind if counts[kind]]
+    moved = f"; {counted(len(comparison.workloads), 'workload')} changed" if comparison.workloads else ""
+    return one_line(f"{comparison.heading}: {', '.join(parts) or 'no ID changed'}{moved}")
 
 
 def _change_lines(comparison: Comparison, on_terminal: bool) -> Iterator[str]:

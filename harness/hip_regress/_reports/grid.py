@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from hip_regress._catalogue.catalogue import id_order
-from hip_regress._reports.outcomes import brief, paint
+from hip_regress._comparison.gate import conclude
+from hip_regress._reports.brevity import FEW_IDS
+from hip_regress._reports.outcomes import brief, paint, tally
 from hip_regress._reports.screen import fit
 from hip_regress._reports.workloads import LOOKS, brief_verdict, caveat
 from hip_regress._results.model import CaseResult, Run, WorkloadResult
@@ -77,6 +79,11 @@ def grid_lines(night: Night, colour: bool, width: int | None = None) -> Iterator
         worst_first = sorted(found, key=lambda name: min(result.rank for result in found[name] if result))
         cells = {name: [*map(_painted_verdict, found[name])] for name in worst_first}
         yield from _aligned("Workload", night, cells, colour, width)
+    if len(cases) > FEW_IDS:
+        yield ""
+        for column in night.columns:
+            heading = one_line(night.heading(column))
+            yield fit(f"{heading}: {tally(column.run)}: {conclude(column.run).words}", width)
 
 
 def _painted_verdict(result: WorkloadResult | None) -> _Painted:

@@ -130,10 +130,10 @@ def headline(runs: Sequence[Run], decision: Decision, compared: bool) -> str:
     return text[0].upper() + text[1:]
 
 
-def remarks(run: Run) -> list[str]:
+def remarks(run: Run, with_missing: bool = True) -> list[str]:
     """What a reader must know besides the results."""
     left_out: dict[str, Sequence[object]] = {
-        "no result for": run.missing,
+        "no result for": run.missing if with_missing else (),
         "left out by --exclude:": run.excluded,
     }
     return [

@@ -16,7 +16,9 @@ _NARROWEST = 40
 _PROSE_WORD = re.compile(r" *(?:`[^`]*`|\d [KMGT]iB|[^ ])+")
 _LABELLED_PATH = re.compile(r" *(?:evidence:|results:|cache:|wrote) \S")
 _SHELL_WORD = re.compile(r""" *(?:--[\w-]+ (?!-))?(?:'[^']*'|"[^"]*"|[^ ])+""")
-_COMMAND = re.compile(r"""(?:^|  |again: )(?=(?:\w+=(?:'[^']*'|"[^"]*"|[^ '"])* )*hip-regress [a-z])""")
+_COMMAND = re.compile(
+    r"""(?:^|  |again: |detail: )(?=(?:\w+=(?:'[^']*'|"[^"]*"|[^ '"])* )*hip-regress [a-z])"""
+)
 _CONTINUED = " \\"
 
 

@@ -8,6 +8,7 @@ from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._comparison.changes import Change, ChangeKind, describe, worse_ids
 from hip_regress._comparison.upgrade import Upgrade
 from hip_regress._release import Release
+from hip_regress._reports.brevity import FEW_CHANGES
 from hip_regress._reports.changes import incompleteness
 from hip_regress._reports.screen import fit, row
 from hip_regress._reports.terminal import describe_stack
@@ -190,7 +191,23 @@ def upgrade_lines(upgrades: Sequence[Upgrade], catalogue: Catalogue, width: int 
             for item in section.items:
                 yield row(f"  {item.id:<9}  {item.kind:<{room}}  ", item.title, item.words, width)
         yield ""
+    if sum(len(upgrade.comparison.changes) for upgrade in upgrades) > FEW_CHANGES:
+        for upgrade in upgrades:
+            yield from _in_brief(upgrade, width)
     yield fit(f"{title(upgrades)}: {summary(upgrades)}", width)
     if worse := worse_ids(upgrade.comparison for upgrade in upgrades):
         expected = "expected to be " * any(upgrade.is_expected for upgrade in upgrades)
         yield fit(f"{expected}worse: {', '.join(worse)}", width)
+
+
+def _in_brief(upgrade: Upgrade, width: int | None) -> Iterator[str]:
+    """The sides and the workloads again, for the end of a list that has pushed them off the screen."""
+    yield fit(one_line(f"{upgrade.old.label} -> {upgrade.new.label}:"), width)
+    names: dict[str, list[str]] = {"worse": [], "still broken": [], "better": []}
+    for old, new in upgrade.workloads:
+        is_stuck = old.verdict is new.verdict is WorkloadVerdict.BROKEN
+        if trend := "still broken" if is_stuck else _trend(old, new):
+            names[trend].append(new.name if is_stuck else f"{new.name} ({new.verdict})")
+    for trend, alike in names.items():
+        if alike:
+            yield row(f"  {trend:<12}  ", ", ".join(alike), "", width)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.editions import INSTALLED, NEWEST
 from hip_regress._reports.outcomes import paint
-from hip_regress._reports.screen import fit
+from hip_regress._reports.screen import fit, row
 from hip_regress._reports.workload_advice import advice_for
 from hip_regress._results.harm import WRONG_DATA, harm_rank
 from hip_regress._results.model import REAL, Run, WorkloadResult, WorkloadVerdict
@@ -56,16 +56,43 @@ def workload_tables(night: Night, catalogue: Catalogue) -> dict[Column, list[Wor
 
 
 def workload_lines(night: Night, catalogue: Catalogue, width: int | None, colour: bool) -> Iterator[str]:
-    """Each table ends with an empty line."""
+    """Each verdict with its advice. Each table ends with an empty line."""
     for column, rows in workload_tables(night, catalogue).items():
         yield fit(f"workloads on {one_line(night.heading(column))} ({caveat(column.run.workloads)}):", width)
-        room = max(len(row.result.name) for row in rows)
+        room = max(len(result.name) for result, *_ in rows)
         for result, why, advice in rows:
             word = f"  {result.verdict}"
             line = fit(f"{one_line(result.name):<{room}}{word:<9}  {one_line(why)}".rstrip(), width)
             yield line.replace(word, paint(LOOKS[result.verdict], word, colour, result.wrong_data), 1)
             yield from (fit(f"    {one_line(tip)}", width) for tip in advice)
         yield ""
+
+
+def brief_workload_lines(night: Night, width: int | None, colour: bool) -> Iterator[str]:
+    """One line for each verdict, the worst first. Workloads that have one cause stand together."""
+    for column in night.columns:
+        if not (workloads := column.run.workloads):
+            continue
+        yield fit(f"workloads on {one_line(night.heading(column))} ({caveat(workloads)}):", width)
+        names: dict[WorkloadVerdict, dict[str, list[str]]] = {}
+        for workload in sorted(workloads, key=lambda workload: workload.rank):
+            names.setdefault(workload.verdict, {}).setdefault(_cause(workload), []).append(workload.name)
+        for verdict, by_cause in names.items():
+            groups = (f"{', '.join(alike)} {cause}".rstrip() for cause, alike in by_cause.items())
+            line = row(f"  {verdict:<7}  ", "; ".join(groups), "", width)
+            yield line.replace(verdict, paint(LOOKS[verdict], verdict, colour), 1)
+
+
+def _cause(workload: WorkloadResult) -> str:
+    is_unchecked = workload.unchecked and workload.verdict is not WorkloadVerdict.BROKEN
+    parts = [
+        WRONG_DATA * workload.wrong_data,
+        *workload.because,
+        "not checked whole" if is_unchecked else "",
+        "may pass by luck" * workload.replay_may_be_lucky,
+        "by the software itself" * (workload.source == REAL),
+    ]
+    return f"({words})" if (words := ", ".join(filter(None, parts))) else ""
 
 
 def brief_verdict(result: WorkloadResult | None) -> str:
