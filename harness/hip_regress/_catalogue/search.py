@@ -1,6 +1,5 @@
 """Finds reproducers from what someone saw: "a hang in hipFreeAsync on 6.1"."""
 
-import difflib
 import re
 from dataclasses import dataclass, replace
 
@@ -9,11 +8,12 @@ from hip_regress._calls.sameness import may_be
 from hip_regress._calls.symptoms import Crash, Error, Hang, Symptom
 from hip_regress._calls.trigger import Fact
 from hip_regress._catalogue.bug import Bug
-from hip_regress._catalogue.codes import code_of, words_for
+from hip_regress._catalogue.codes import MESSAGES, code_of, words_for
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.steps import calls_of, hip_functions
 from hip_regress._errors import UsageError
 from hip_regress._release import Release
+from hip_regress._spelling import closest, did_you_mean
 
 _LAST = 999
 _ALSO_CALLED = {"hang": "stuck freeze", "crash": "segfault", "error": "fails failure"}
@@ -86,8 +86,7 @@ def mentions(entry: Entry, text: str) -> bool:
 def _code(text: str) -> int:
     code = code_of(text)
     if code is None:
-        close = difflib.get_close_matches(text, Code.__members__, n=1)
-        cure = f"did you mean {close[0]}?" if close else "write it as 1 or hipErrorInvalidValue"
+        cure = f"{did_you_mean(text, [*Code.__members__, *MESSAGES])}write it as 1 or hipErrorInvalidValue"
         raise UsageError(f"--code {text!r} is not an error code; {cure}")
     return code
 
@@ -99,10 +98,8 @@ def _function(text: str) -> str:
     for candidate in (stem, re.sub(r"^(hip|cuda|cu)", "", stem)):
         if candidate in by_stem:
             return by_stem[candidate]
-    close = difflib.get_close_matches(candidate, by_stem, n=1)
-    cure = (
-        f"did you mean {by_stem[close[0]]}?" if close else "`hip-regress list --json` gives each one's calls"
-    )
+    close = closest(candidate, sorted(by_stem))
+    cure = f"did you mean {by_stem[close]}?" if close else "`hip-regress list --json` gives each one's calls"
     raise UsageError(f"no reproducer calls {text!r}; {cure}")
 
 

@@ -1,7 +1,7 @@
 """Finds reproducers by what people type: an ID in any spelling, a group, a workload, or a report."""
 
-import difflib
 import functools
+import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -10,6 +10,7 @@ from typing import NamedTuple
 from hip_regress._catalogue.editions import Edition, default_edition, named_edition
 from hip_regress._catalogue.entry import Entry
 from hip_regress._errors import UsageError
+from hip_regress._spelling import closest, did_you_mean
 
 
 def select(entries: Iterable[Entry], wanted: Iterable[str]) -> list[Entry]:
@@ -200,17 +201,30 @@ def _same_report(typed: str, recorded: str) -> bool:
 
 
 def _not_found(entries: list[Entry], text: str, is_report: bool) -> str:
+    cure = "`hip-regress list` shows them all"
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)+", text) or (closest(text, ["latest"]) and len(text) > 4):
+        return (
+            f"{text!r} is no ID, group or workload; a release, such as 7.2.4 or latest, goes after --runtime"
+        )
+    if "/" in text and os.path.exists(text):
+        return f"{text} is a path, not an ID; add a folder of your own reproducers with --cases DIR"
     if is_report:
-        return f"no reproducer cites {text}; `hip-regress list` shows them all"
-    groups = list(dict.fromkeys(entry.group for entry in entries))
-    names = [*groups, *(entry.id for entry in entries)]
-    group, dash, number = normal_id(text).partition("-")
-    # The number is more often right than the prefix.
-    mended = [f"{match}{dash}{number}" for match in difflib.get_close_matches(group, groups, n=1)]
-    close = [name for name in mended if name in names] or difflib.get_close_matches(
-        normal_id(text), names, n=1
-    )
-    workloads = [entry.workload.name for entry in entries if entry.workload]
-    close = close or difflib.get_close_matches(_normal_name(text.partition("@")[0]), workloads, n=1)
-    suggestion = f"did you mean {close[0]}? " if close else ""
-    return f"unknown ID or group {text!r}; {suggestion}`hip-regress list` shows them all"
+        return f"no reproducer cites {text}; {cure}"
+    return f"unknown ID, group or workload {text!r:.80}; {_suggestion(entries, text)}{cure}"
+
+
+def _suggestion(entries: list[Entry], text: str) -> str:
+    groups, ids = [entry.group for entry in entries], [entry.id for entry in entries]
+    if numbered := re.fullmatch(r"([A-Z0-9]+)(-[0-9]+)", normal_id(text)):
+        # The number is more often right than the prefix. Another number would be another bug.
+        group = closest(numbered[1], groups)
+        if f"{group}{numbered[2]}" in ids:
+            return f"did you mean {group}{numbered[2]}? "
+        if own := [entry.id for entry in entries if entry.group == group]:
+            return f"the last of the group {group} is {own[-1]}; "
+    workloads = [entry.workload for entry in entries if entry.workload]
+    # The software's name stands for all of its workloads.
+    software = [workload.name.partition("-")[0] for workload in workloads]
+    names = [*groups, *software, *(workload.name for workload in workloads), *ids]
+    name, at, version = text.partition("@")
+    return did_you_mean(name, names).replace("?", f"{at}{version}?")

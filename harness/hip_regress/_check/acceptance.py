@@ -1,7 +1,6 @@
 """The file in which a project accepts findings, each with its reason."""
 
 from collections.abc import Collection, Sequence
-from difflib import get_close_matches
 from pathlib import Path
 
 import msgspec
@@ -10,6 +9,7 @@ from hip_regress._check.outcome import NEW, Finding, Kind, Run
 from hip_regress._errors import UsageError
 from hip_regress._rules.book import RULES
 from hip_regress._saved_toml import read_settings, tables_in
+from hip_regress._spelling import did_you_mean
 
 DEFAULT_FILE = Path("hip-regress.toml")
 
@@ -81,7 +81,6 @@ def _trouble_with(entry: Acceptance, ids: Collection[str]) -> str:
     name = entry.id or entry.rule or ""
     known = {one.lower(): one for one in ([*ids, NEW] if entry.id else [rule.name for rule in RULES])}
     if name.lower() not in known:
-        near = [f"did you mean {known[one]}?" for one in get_close_matches(name.lower(), known, n=1)]
-        cure = next(iter(near), "copy it from the finding")
+        cure = f"{did_you_mean(name, known.values())}copy it from the finding"
         return f"there is no {'ID' if entry.id else 'rule'} {name!r}; {cure}"
     return ""

@@ -19,6 +19,7 @@ from hip_regress._results.model import CaseResult, Environment, Run
 from hip_regress._results.nights import Basis, Column, Night, read_night
 from hip_regress._results.workloads import judge_workloads, unjudged
 from hip_regress._runtimes.targets import check_knows
+from hip_regress._spelling import did_you_mean
 from hip_regress._words import IPC_MODE_VARIABLE, DeviceKind, Driver, IpcMode
 
 _FIRST_WITH_DMABUF = Release(6, 3)
@@ -49,8 +50,10 @@ def read_nights(catalogue: Catalogue, named: Sequence[str], chosen: Environment)
         raise UsageError(f"{flags[0]} is for a release, such as 7.2.4; a folder holds its own stack")
     for text in named if releases else ():
         if text not in releases and not os.path.lexists(text):
+            recorded = [str(record.release) for record in records(DeviceKind.VIRTUAL)]
+            close = did_you_mean(text, [*(name.removesuffix(".0") for name in recorded), *recorded])
             raise UsageError(
-                f"there is no folder {text}; name one made by `run --out`, or a release such as 7.13"
+                f"there is no folder {text}; {close}name one made by `run --out`, or a release such as 7.13"
             )
     folders = {text: read_night(Path(text)) for text in named if text not in releases}
     like = [*folders.values()][-1].columns if folders else [Column(Path(), Run(""))]

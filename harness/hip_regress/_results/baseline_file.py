@@ -1,6 +1,5 @@
 """Reads and writes a baseline file."""
 
-import difflib
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -22,6 +21,7 @@ from hip_regress._results.baseline import Baseline, Expect, Rule, rule_accepting
 from hip_regress._results.migrations import ALWAYS_OURS, variant_name
 from hip_regress._results.model import CaseResult, Run, Slot
 from hip_regress._saved_toml import read_settings, tables_in
+from hip_regress._spelling import closest, did_you_mean
 from hip_regress._text import one_line, printable
 
 BASELINE_FORMAT = 1
@@ -149,7 +149,9 @@ def _choice(name: str, value: object, choices: Collection[str]) -> str:
     if isinstance(value, str) and value.strip().lower() in choices:
         return value.strip().lower()
     what = "missing" if value is None else f"{value!r:.40}"
-    raise ValueError(f"`{name}` is {what}; choose from {', '.join(choices)}")
+    raise ValueError(
+        f"`{name}` is {what}; {did_you_mean(str(value or ''), choices)}choose from {', '.join(choices)}"
+    )
 
 
 def _lowered(table: _Table, allowed: Collection[str]) -> _Table:
@@ -158,8 +160,8 @@ def _lowered(table: _Table, allowed: Collection[str]) -> _Table:
         raise ValueError("a key is there twice, in different letter case; keep one")
     for key in lowered:
         if key not in allowed:
-            close = difflib.get_close_matches(key, allowed, n=1)
-            cure = f"did you mean `{close[0]}`?" if close else f"the keys are {', '.join(allowed)}"
+            close = closest(key, allowed)
+            cure = f"did you mean `{close}`?" if close else f"the keys are {', '.join(allowed)}"
             raise ValueError(f"unknown key `{key:.60}`; {cure}")
     return lowered
 

@@ -15,6 +15,7 @@ from hip_regress._runtimes.libraries import HIP, ROCR, names_of
 from hip_regress._runtimes.mixing import unfound
 from hip_regress._runtimes.pinned import DEFAULT, LATEST, PINNED, install, origin_of
 from hip_regress._runtimes.runtime import Runtime
+from hip_regress._spelling import did_you_mean
 
 _CHOICES = (
     f"give one of {', '.join(PINNED)}, {LATEST}, a release from 7.9 on, or the path of a ROCm tree such as "
@@ -34,12 +35,17 @@ def resolve(spec: str, rocm_version: str | None = None) -> Runtime:
     if word == LATEST:
         return _pinned(PINNED[-1], stated)
     if not spec or not os.path.exists(path):
-        raise UsageError(f"--runtime {spec!r} is neither a release nor a path that exists; {_CHOICES}")
+        raise UsageError(f"--runtime {spec!r} is neither a release nor a path that exists; {_cure(spec)}")
     is_archive = os.path.isfile(path) and path.name.endswith(archives.SUFFIXES)
     runtime = _in_archive(path, stated) if is_archive else _within(path, stated)
     if runtime is None:
         raise UsageError(f"--runtime: there is no readable {HIP}.so in {path} or its lib folder; {_CHOICES}")
     return _completed(runtime)
+
+
+def _cure(spec: str) -> str:
+    """A path that does not exist is seldom a release, whatever its name."""
+    return _CHOICES if "/" in spec else did_you_mean(spec, [*reversed(PINNED), LATEST]) + _CHOICES
 
 
 def _is_version(text: str) -> bool:
@@ -59,7 +65,9 @@ def _release(version: str, stated: Release | None, is_also_tree: bool) -> Runtim
         raise UsageError(f"--runtime {version} is not a pinned release; for the folder, write ./{version}")
     if not (_is_version(version) and wheels.has_wheel(release := Release.parse(version))):
         hint = f" (for the folder, write ./{version})" if os.path.isdir(version) else ""
-        raise UsageError(f"--runtime {version} is not a release that can be installed{hint}; {_CHOICES}")
+        raise UsageError(
+            f"--runtime {version} is not a release that can be installed{hint}; {_cure(version)}"
+        )
     _check_agrees(stated, release)
     folder = wheels.install(release)
     runtime = _within(folder, release)
