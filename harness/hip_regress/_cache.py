@@ -1,20 +1,24 @@
 """The user's cache of runtimes, builds and compiled kernels. We load code from it, so it is private."""
 
+import contextlib
+import fcntl
+import functools
 import json
 import os
 import shutil
 import stat
-import sys
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from filelock import FileLock
 
 from hip_regress._errors import HarnessError
+from hip_regress._progress import notice
 from hip_regress._units import MiB
 
 _CURE = "set HIP_REGRESS_CACHE to a folder of your own"
+_IN_USE = ".in-use"  # Each process that uses the cache has a shared lock on this file.
 
 
 def cache_root() -> Path:
@@ -24,7 +28,7 @@ def cache_root() -> Path:
 
 
 def is_cached(name: str) -> bool:
-    return _marker(cache_root() / name).exists()
+    return marker_of(cache_root() / name).exists()
 
 
 def cached(name: str, fill: Callable[[Path], None]) -> Path:
@@ -38,17 +42,19 @@ def cached(name: str, fill: Callable[[Path], None]) -> Path:
     try:
         if root.exists():
             _refuse_shared(root)
+            _keep_from_clearing(root)
         if is_cached(name) and not _damage(folder):
             return folder
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
         _refuse_shared(root)
+        _keep_from_clearing(root)
         folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with FileLock(folder.with_name(f"{folder.name}.lock")):
+        with FileLock(lock_of(folder)):
             if is_cached(name):
                 if not (damaged := _damage(folder)):
                     return folder
-                print(f"hip-regress: {damaged} is damaged, so it is made again", file=sys.stderr, flush=True)
-                _marker(folder).unlink()
+                notice(f"{damaged} is damaged, so it is made again")
+                marker_of(folder).unlink()
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(mode=0o700)
             fill(folder)
@@ -62,7 +68,37 @@ def cached(name: str, fill: Callable[[Path], None]) -> Path:
     return folder
 
 
-def _marker(folder: Path) -> Path:
+@functools.cache
+def _keep_from_clearing(root: Path) -> None:
+    """For as long as this process lives. Nobody clears a cache in which not even the file can be made."""
+    with contextlib.suppress(OSError):
+        fcntl.flock(os.open(root / _IN_USE, os.O_RDONLY | os.O_CREAT, 0o644), fcntl.LOCK_SH)
+
+
+@contextlib.contextmanager
+def unused_cache() -> Iterator[None]:
+    """Raises if any process uses the cache. One that begins to meanwhile waits for the end of the block."""
+    root = cache_root()
+    try:
+        _refuse_shared(root)
+        with (root / _IN_USE).open("a") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            yield
+    except BlockingIOError:
+        raise HarnessError(
+            f"another run is using the cache {root}, so nothing was removed; try again when it has ended"
+        ) from None
+    except OSError as error:
+        raise HarnessError(
+            f"cannot clear the cache {root}: {error.strerror or error}; do it as the user who owns it"
+        ) from error
+
+
+def lock_of(folder: Path) -> Path:
+    return folder.with_name(f"{folder.name}.lock")
+
+
+def marker_of(folder: Path) -> Path:
     return folder / ".complete"
 
 
@@ -74,14 +110,14 @@ def _mark(folder: Path) -> None:
             files[str(path.relative_to(folder))] = status.st_size, status.st_mtime_ns, _checksum(path)
     draft = folder / ".completing"
     draft.write_text(json.dumps(files))
-    draft.rename(_marker(folder))
+    draft.rename(marker_of(folder))
 
 
 def _damage(folder: Path) -> str | None:
     """The first file that is not as it was made. Only one whose time has changed is read."""
-    path = str(_marker(folder))
+    path = str(marker_of(folder))
     try:
-        for name, (size, time, checksum) in json.loads(_marker(folder).read_bytes()).items():
+        for name, (size, time, checksum) in json.loads(marker_of(folder).read_bytes()).items():
             path = os.path.join(folder, name)
             status = os.lstat(path)
             if status.st_size != size or (status.st_mtime_ns != time and _checksum(Path(path)) != checksum):

@@ -1,21 +1,22 @@
 """Unpacks AMD's wheels and tarballs. An archive can write nothing outside its own folder."""
 
+import contextlib
 import gzip
 import hashlib
 import lzma
 import os
 import shutil
-import sys
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
 
 from hip_regress._cache import cached
 from hip_regress._errors import UsageError
+from hip_regress._progress import counting_bytes, notice
 from hip_regress._units import GiB, MiB, format_bytes
 
 SUFFIXES = (".whl", ".tar", ".tar.gz", ".tgz", ".tar.xz")
@@ -48,10 +49,11 @@ def unpack(archive: Path, folder: Path) -> None:
     """If it fails, it leaves nothing behind."""
     if not os.access(archive, os.R_OK):
         raise UsageError(f"cannot read {archive}; check its permissions")
-    print(f"hip-regress: unpacking {archive.name} into {folder}", file=sys.stderr, flush=True)
+    notice(f"unpacking {archive.name} into {folder}")
     try:
         try:
-            _write(_wheel_members(archive) if archive.suffix == ".whl" else _tar_members(archive), folder)
+            with contextlib.closing(_members(archive)) as members:
+                _write(members, folder)
         except (*_DAMAGE, NotImplementedError, RuntimeError, UnicodeError) as error:
             raise UsageError(f"{archive} is damaged, or no archive ({error}); download it again") from None
         except (
@@ -69,7 +71,14 @@ def unpack(archive: Path, folder: Path) -> None:
         raise
 
 
-def _wheel_members(archive: Path) -> Iterator[_Member]:
+def _members(archive: Path) -> Generator[_Member, None, None]:
+    with archive.open("rb") as file, counting_bytes(archive.stat().st_size) as progress:
+        for member in _wheel_members(file) if archive.suffix == ".whl" else _tar_members(file):
+            yield member
+            progress.reach(file.tell())
+
+
+def _wheel_members(archive: IO[bytes]) -> Iterator[_Member]:
     with zipfile.ZipFile(archive) as wheel:
         files = [info for info in wheel.infolist() if not info.is_dir()]
         _check_limits(sum(info.file_size for info in files), len(files))
@@ -78,8 +87,8 @@ def _wheel_members(archive: Path) -> Iterator[_Member]:
             yield _Member(info.filename, info.file_size, is_executable, partial(wheel.open, info))
 
 
-def _tar_members(archive: Path) -> Iterator[_Member]:
-    with tarfile.open(archive) as tarball:
+def _tar_members(archive: IO[bytes]) -> Iterator[_Member]:
+    with tarfile.open(fileobj=archive) as tarball:
         for info in tarball:
             if info.isfile():
                 yield _Member(

@@ -6,7 +6,6 @@ import re
 import shlex
 import shutil
 import subprocess
-import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +14,7 @@ from typing import Any
 
 from hip_regress._cache import cached
 from hip_regress._errors import HarnessError, UsageError
+from hip_regress._progress import notice
 from hip_regress._runtimes import sdk
 from hip_regress._runtimes.hipcc import code_object_flags
 from hip_regress._runtimes.mixing import check_pairing, check_program, check_same_hip
@@ -77,7 +77,7 @@ def _build_environment(runtime: Runtime, target: str, program: str) -> dict[str,
     try:
         found = sdk.environment(runtime) if sdk.is_pinned(runtime) else _machines_hipcc(runtime, program)
     except HarnessError as error:  # A warm cache may be read-only or offline, and few commands build.
-        print(f"hip-regress: the command runs, but cannot build against this ROCm: {error}", file=sys.stderr)
+        notice(f"the command runs, but cannot build against this ROCm: {error}")
         return variables
     return variables | found
 

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hip_regress._cache import cache_root
+from hip_regress._progress import counting
+from hip_regress._runtimes.cache_contents import COMGR
 from hip_regress._runtimes.libraries import ROCM_LIBRARIES, names_of
 from hip_regress._runtimes.pin import Pin, local_path, named_mirror
 
@@ -92,11 +94,13 @@ def unpack(packages: Sequence[Package], archives: Sequence[Path], prefix: Path) 
     """Also gives the tree what a ROCm tree has: `lib`, plain library names, and its release."""
     from debian.debfile import DebFile
 
-    for archive in archives:
-        with DebFile(archive) as package:
-            files = package.data.tgz()
-            files.extraction_filter = getattr(tarfile, "data_filter", None)  # Python has it from 3.10.12
-            files.extractall(prefix, (file for file in files if not file.name.startswith(_UNUSED)))
+    with counting("packages", len(archives)) as progress:
+        for archive in archives:
+            with DebFile(archive) as package:
+                files = package.data.tgz()
+                files.extraction_filter = getattr(tarfile, "data_filter", None)  # Python has it from 3.10.12
+                files.extractall(prefix, (file for file in files if not file.name.startswith(_UNUSED)))
+            progress.advance()
     folder = prefix / "lib"
     folder.symlink_to(_LIBRARIES)
     for library in ROCM_LIBRARIES:
@@ -120,7 +124,7 @@ def relocations(root: Path) -> dict[str, str]:
         return {}
     variables = {
         "AMDGPU_ASIC_ID_TABLE_PATHS": str(root / "usr/share/libdrm"),
-        "AMD_COMGR_CACHE_DIR": os.environ.get("AMD_COMGR_CACHE_DIR") or str(cache_root() / "comgr"),
+        "AMD_COMGR_CACHE_DIR": os.environ.get("AMD_COMGR_CACHE_DIR") or str(cache_root() / COMGR),
     }
     if (root / "usr/bin/hipcc").exists():
         variables["HIP_PATH"] = str(root / "usr")

@@ -13,11 +13,10 @@ from typing import Any
 import requests
 from requests.adapters import HTTPAdapter
 from requests.auth import HTTPBasicAuth
-from rich.console import Console
-from rich.progress import BarColumn, DownloadColumn, Progress, TransferSpeedColumn
 
 from hip_regress._cache import cached
 from hip_regress._errors import HarnessError
+from hip_regress._progress import counting_bytes
 from hip_regress._runtimes.pin import Pin, local_path
 from hip_regress._units import KiB
 
@@ -118,20 +117,16 @@ def download(packages: Sequence[Pin], mirror_variable: str) -> list[Path]:
         f"check the network and any proxy, set {mirror_variable} to another mirror or a local folder, "
         "or give --runtime PATH"
     )
-    console = Console(stderr=True)
-    columns = "{task.description}", BarColumn(), DownloadColumn(binary_units=True), TransferSpeedColumn()
-    bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-    task = bar.add_task("", total=sum(package.size for package in packages))
     archives, done = [], 0
 
-    def progress(size: int) -> None:
-        bar.update(task, completed=done + size)
+    def arrived(size: int) -> None:
+        progress.reach(done + size)
 
-    with bar, Downloader() as downloader:
+    with counting_bytes(sum(package.size for package in packages)) as progress, Downloader() as downloader:
         for package in packages:
-            bar.update(task, description=package.name, completed=done)
+            progress.note = package.name
             folder = cached(
-                f"packages/{package.sha256[:16]}", partial(downloader.save, package, cure, progress)
+                f"packages/{package.sha256[:16]}", partial(downloader.save, package, cure, arrived)
             )
             archives.append(folder / package.file_name)
             done += package.size

@@ -5,12 +5,12 @@ import hashlib
 import importlib.util
 import json
 import os
-import sys
 from pathlib import Path
 from types import ModuleType
 
-from hip_regress._cache import cached, is_cached
+from hip_regress._cache import cache_root, cached, is_cached
 from hip_regress._errors import HarnessError
+from hip_regress._progress import notice
 from hip_regress._runtimes import conda, debian
 from hip_regress._runtimes.pin import Pin
 from hip_regress._units import format_bytes
@@ -27,6 +27,10 @@ LOCK_FILES = {
 
 def is_installed(version: str) -> bool:
     return version in _lock() and is_cached(_folder_name(version))
+
+
+def installed_at(version: str) -> Path | None:
+    return cache_root() / _folder_name(version) if is_installed(version) else None
 
 
 def install(entry: str) -> Path:
@@ -74,7 +78,7 @@ def _fill(prefix: Path, entry: str) -> None:
     from hip_regress._runtimes.download import download
 
     size = format_bytes(sum(package.size for package in packages))
-    print(f"hip-regress: installing {title} from {source.ORIGIN} ({size}, once)", file=sys.stderr, flush=True)
+    notice(f"installing {title} from {source.ORIGIN} ({size}, once)")
     archives = download(packages, source.MIRROR_VARIABLE)
-    print(f"hip-regress: unpacking into {prefix}", file=sys.stderr, flush=True)
+    notice(f"unpacking into {prefix}")
     source.unpack(packages, archives, prefix)

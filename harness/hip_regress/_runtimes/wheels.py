@@ -1,5 +1,6 @@
 """Installs AMD's own build of a release, the wheel rocm-sdk-core, from a package index."""
 
+import contextlib
 import hashlib
 import importlib.util
 import os
@@ -11,9 +12,11 @@ from functools import partial
 from pathlib import Path
 
 from hip_regress._errors import HarnessError, UsageError
+from hip_regress._progress import counting, notice
 from hip_regress._release import Release
 from hip_regress._runtimes.archives import cached_tree, unpack
 from hip_regress._runtimes.pin import local_path, named_mirror
+from hip_regress._units import MiB
 
 ORIGIN = "index"
 INDEX_VARIABLE = "HIP_REGRESS_ROCM_INDEX"
@@ -76,26 +79,12 @@ def _fill(version: str, named: str | None, folder: Path) -> None:
         raise HarnessError(f"installing ROCm {version} needs pip; run: pip install 'hip-regress[virtual]'")
     indexes = (named,) if named else amds_indexes(version)
     places = ", ".join(map(_without_login, indexes))
-    print(f"hip-regress: installing {_PROJECT} {version} from {places} (once)", file=sys.stderr, flush=True)
+    notice(f"installing {_PROJECT} {version} from {places} (once)")
     with tempfile.TemporaryDirectory(dir=folder.parent) as downloads:
         # With ==, pip would take a later build that adds a local part to this version.
         options = ("--no-deps", "--only-binary=:all:", "--pre", "--no-cache-dir", "--no-input", "--quiet")
-        done = subprocess.run(
-            [
-                sys.executable,
-                "-I",
-                "-m",
-                "pip",
-                "download",
-                *options,
-                f"--dest={downloads}",
-                f"{_PROJECT}==={version}",
-            ],
-            env=_environment(indexes) | {"TMPDIR": downloads},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            check=False,
-        )
+        command = [sys.executable, "-I", "-m", "pip", "download", *options, f"--dest={downloads}"]
+        done = _download([*command, f"{_PROJECT}==={version}"], indexes, downloads)
         wheels = [*Path(downloads).glob("*.whl")]
         if done.returncode or not wheels:
             raise HarnessError(
@@ -103,6 +92,32 @@ def _fill(version: str, named: str | None, folder: Path) -> None:
                 f"version and the network, name another index in {INDEX_VARIABLE}, or give --runtime FILE.whl"
             )
         unpack(wheels[0], folder)
+
+
+def _download(
+    command: list[str], indexes: tuple[str, ...], folder: str
+) -> subprocess.CompletedProcess[bytes]:
+    """pip does not tell the wheel's size, so there is a count but no estimate."""
+    with (
+        subprocess.Popen(
+            command,
+            env=_environment(indexes) | {"TMPDIR": folder},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+        ) as pip,
+        counting("MiB", None) as progress,
+        contextlib.ExitStack() as cleanup,
+    ):
+        cleanup.callback(pip.kill)
+        while True:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                complaints = pip.communicate(timeout=1)[1]
+                return subprocess.CompletedProcess(command, pip.returncode, stderr=complaints)
+            with contextlib.suppress(OSError):  # pip moves the file when it has it all.
+                progress.reach(
+                    max((path.stat().st_size for path in Path(folder).rglob("*.whl")), default=0) / MiB
+                )
 
 
 def _environment(indexes: tuple[str, ...]) -> dict[str, str]:

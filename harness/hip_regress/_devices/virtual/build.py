@@ -4,7 +4,6 @@ import hashlib
 import os
 import platform
 import re
-import sys
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
@@ -13,6 +12,7 @@ from pathlib import Path
 from hip_regress._cache import cached, is_cached
 from hip_regress._compiler import Compiler
 from hip_regress._package import VIRTUAL_GPU_SOURCE
+from hip_regress._progress import counting, notice
 
 _LIBRARY = "libhip-regress-virtual-gpu.so"
 _COMPILE = ("-std=c++20", "-O2", "-fPIC", "-pthread", "-fvisibility=hidden", "-fno-strict-aliasing")
@@ -46,7 +46,7 @@ def library() -> Path:
     names = {source: f"virtual-gpu/objects/{key}" for source, key in keys.items()}
 
     def link(folder: Path) -> None:
-        print("hip-regress: building the virtual GPU (once, under a minute)", file=sys.stderr, flush=True)
+        notice("building the virtual GPU (once, under a minute)")
         header, precompiled = folder / "standard.h", folder / "standard.h.gch"
         header.write_bytes(standard)
         if sum(not is_cached(name) for name in names.values()) >= _WORTH_PRECOMPILING:
@@ -55,8 +55,12 @@ def library() -> Path:
         def compile_one(source: Path) -> Path:
             return cached(names[source], partial(_compile, compiler, header, source)) / "unit.o"
 
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            objects = list(pool.map(compile_one, sources))
+        objects = []
+        cores = len(os.sched_getaffinity(0))
+        with ThreadPoolExecutor(cores) as pool, counting("sources", len(sources)) as progress:
+            for compiled in pool.map(compile_one, sources):
+                objects.append(compiled)
+                progress.advance()
         precompiled.unlink(missing_ok=True)
         (folder / "symbols").write_text(_HIDE_CXX_SYMBOLS)
         hide = ("-Xlinker", f"--version-script={folder / 'symbols'}")
