@@ -10,6 +10,7 @@ from hip_regress._comparison.recording import disagreements, file_name, runs_und
 from hip_regress._errors import HipRegressError, UsageError, describe_fault
 from hip_regress._session.options import positive_count
 from hip_regress._words import IPC_MODES
+from tools.commands_page import commands_file
 from tools.docs import ROOT, generated_files
 from tools.measure import STACKS, SourceBuild, measure, new_records, renewed_records, unmeasured, vanished
 from tools.met_bugs import met_bugs_file
@@ -87,7 +88,9 @@ def main() -> int:
             print(line)
     for path, text in met_bugs_file(catalogue).items():  # The pages are made from it.
         _write(path, text)
-    for path, text in (typed_files() | reference_files() | generated_files(catalogue)).items():
+    for path, text in (
+        typed_files() | reference_files() | commands_file() | generated_files(catalogue)
+    ).items():
         _write(path, text)
     return 0
 

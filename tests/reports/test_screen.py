@@ -134,5 +134,4 @@ def test_a_bug_of_ours_exits_3_and_keeps_its_traceback(error, ask, monkeypatch, 
 def test_a_bug_of_ours_stops_git_bisect(ask, monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.setattr("hip_regress._cli.bisect.select_one", None)
-    with pytest.raises(SystemExit, match="128"):
-        ask("bisect", "IPC-001", "--git-bisect", "--runtime", "6.1.0")
+    assert ask("bisect", "IPC-001", "--git-bisect", "--runtime", "6.1.0")[0] == 128

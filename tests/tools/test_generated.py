@@ -9,6 +9,7 @@ from hip_regress._catalogue.wording import describe_cure
 from hip_regress._comparison.recording import file_name, unexplained
 from hip_regress._results.stacks import folder_name
 from hip_regress._runtimes import PINNED
+from tools.commands_page import commands_file
 from tools.docs import generated_files, with_figures
 from tools.measure import STACKS
 from tools.met_bugs import met_bugs_file
@@ -31,6 +32,7 @@ def catalogue():
 
 def test_the_generated_files_are_current(catalogue):
     generated = typed_files() | reference_files() | generated_files(catalogue) | met_bugs_file(catalogue)
+    generated |= commands_file()
     stale = [path.name for path, text in generated.items() if path.read_text() != text]
     assert not stale, "run `python -m tools generate`"
 

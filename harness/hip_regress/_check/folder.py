@@ -18,12 +18,12 @@ NAMES = (CHECK, "junit.xml", "summary.md", "check.sarif", "cases")
 _FORMAT = 1
 
 
+def record_of(outcome: Outcome) -> dict[str, Any]:
+    return {"format": _FORMAT, "runs": [run.to_json() for run in outcome.runs], "stale": list(outcome.stale)}
+
+
 def write_folder(folder: Path, outcome: Outcome) -> None:
-    record = {
-        "format": _FORMAT,
-        "runs": [run.to_json() for run in outcome.runs],
-        "stale": list(outcome.stale),
-    }
+    record = record_of(outcome)
     texts = (_as_json(record), _junit(outcome), markdown(outcome), _as_json(_sarif(outcome)))
     write_files(folder, _cases(outcome) | dict(zip(NAMES, texts, strict=False)))
 

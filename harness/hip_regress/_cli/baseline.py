@@ -4,7 +4,10 @@ import argparse
 import sys
 from pathlib import Path
 
-from hip_regress._cli.shared import add_options
+import rtoml
+
+from hip_regress._cli.parser import Parser
+from hip_regress._cli.shared import add_json, add_unused_cases
 from hip_regress._errors import UsageError
 from hip_regress._files import write_files
 from hip_regress._reports.changes import incompleteness
@@ -14,19 +17,25 @@ from hip_regress._results.baseline_file import baseline_text
 from hip_regress._results.nights import Column, Night, read_night
 from hip_regress._verdicts.observation import Observed
 
+EXAMPLES = {
+    "Write it; then read it, and commit it": "hip-regress baseline tonight -o baseline.toml",
+    "Judge later runs by it": "hip-regress run --baseline baseline.toml",
+}
 
-def configure(parser: argparse.ArgumentParser) -> None:
+
+def configure(parser: Parser) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR", help="the --out of a run")
     parser.add_argument(
         "-o",
         "--output",
         type=Path,
         metavar="FILE",
-        help="default: DIR/baseline.toml, and standard output if that is redirected",
+        help="where to write (default: DIR/baseline.toml, and standard output if that is redirected)",
     )
     parser.add_argument("--force", action="store_true", help="replace a file that says something else")
     parser.add_argument("--machine", metavar="NAME", help="in a run on several stacks, whose results to take")
-    add_options(parser, ["cases"])
+    add_unused_cases(parser)
+    add_json(parser, "the baseline, as JSON; its file is written too")
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -41,7 +50,9 @@ def execute(arguments: argparse.Namespace) -> int:
         write_files(path.parent, {path.name: text}, replace=arguments.force)
     except UsageError as error:
         raise UsageError(f"{error} with -o, or add --force") from None
-    if not arguments.output and not sys.stdout.isatty():
+    if arguments.json:
+        arguments.answer(rtoml.loads(text))
+    elif not arguments.output and not sys.stdout.isatty():
         sys.stdout.write(text)
     if why := incompleteness(run):
         say(f"hip-regress: the run {why}; the rest have no entry", sys.stderr)

@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from hip_regress import _runtimes
 from hip_regress._calls.symptoms import KINDS
@@ -20,11 +20,18 @@ from hip_regress._catalogue.entry import ID_PATTERN, Entry
 from hip_regress._catalogue.select import editions_named, normal_id, select_one
 from hip_regress._catalogue.wording import describe_fix
 from hip_regress._cli.main import explain
-from hip_regress._cli.shared import add_options, compared
+from hip_regress._cli.parser import Parser
+from hip_regress._cli.shared import (
+    add_json,
+    add_options,
+    add_runtimes,
+    compared,
+)
 from hip_regress._comparison.behaviour import Behaviour, observe
 from hip_regress._devices.choice import choose_kind
 from hip_regress._errors import HarnessError, HipRegressError, UsageError
 from hip_regress._processes.workspace import Workspace
+from hip_regress._progress import counting
 from hip_regress._release import Release
 from hip_regress._reports.screen import say
 from hip_regress._results.folder import check_unused, hold
@@ -36,10 +43,28 @@ from hip_regress._verdicts.observation import Observed
 from hip_regress._verdicts.verdict import RACES_TO_BE_FIXED
 from hip_regress._words import DeviceKind
 
+EXAMPLES = {
+    "Try every pinned release": "hip-regress bisect VMM-001",
+    "Did my patch fix it?": "hip-regress bisect IPC-001 --runtime 7.2.4 ./install --rocm-version 7.2.4",
+    "Judge one commit's build, in a script for `git bisect run`": (
+        "hip-regress bisect VMM-001 --git-bisect --runtime ./install"
+    ),
+}
+EXIT_STATUSES = {
+    0: "every runtime gave a verdict; with --git-bisect, the build behaves correctly",
+    1: "with --git-bisect, the build fails",
+    3: "a runtime gave no verdict",
+    125: "with --git-bisect, it cannot tell, so git skips the commit",
+    128: "with --git-bisect, git must stop: the usage is bad, or the GPU or hip-regress failed",
+}
 _PASSED_ON = (*(name for name in STACK_OPTIONS if name != "runtime"), "cases", "allow_harmful", "rocm_log")
 _GIT_FLAG = "--git-bisect"
 # To `git bisect run` every other status up to 127 marks the commit, our usual 2 and 3 too.
-_OLD, _NEW, _SKIP, _ABORT = 0, 1, 125, 128
+_OLD, _NEW, _SKIP = 0, 1, 125
+
+
+class _StopGit(HipRegressError):
+    exit_status = 128
 
 
 class _Point(NamedTuple):
@@ -51,17 +76,9 @@ class _Point(NamedTuple):
         return self.spec if self.spec == str(self.release) else f"{self.spec} ({self.release})"
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("case", nargs="?", metavar="ID")
-    parser.add_argument(
-        "--runtime",
-        dest="runtimes",
-        action="extend",
-        nargs="+",
-        default=[],
-        metavar="VERSION|PATH",
-        help="the runtimes to compare (default: the pinned releases, and the system's)",
-    )
+def configure(parser: Parser) -> None:
+    parser.add_argument("case", nargs="?", metavar="ID", help="the reproducer")
+    add_runtimes(parser, "the runtimes to compare (default: the pinned releases, and the system's)")
     parser.add_argument(
         "--repeat",
         dest="runs",
@@ -69,15 +86,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help=f"runs on each runtime (default: 1, and {RACES_TO_BE_FIXED} for a race that passes)",
     )
-    add_options(parser, [*_PASSED_ON, "out"])
+    add_options(parser, [*_PASSED_ON, "out"], out="keep each runtime's results in a folder here")
+    add_json(parser, "what each runtime did, and the changes, as JSON")
     git = parser.add_argument_group("for `git bisect run`, with one --runtime PATH")
-    git.add_argument(
-        _GIT_FLAG,
-        action="store_true",
-        help="exit 0 if it behaves correctly, 1 if it fails, 125 if it cannot tell, 128 on bad usage",
-    )
+    git.add_argument(_GIT_FLAG, action="store_true", help="judge one build, and exit as git expects")
     git.add_argument("--find-fix", action="store_true", help="swap 0 and 1, to find the commit that fixed it")
-    git.add_argument("--symptom", choices=KINDS, help="only this counts as failing; any other gives 125")
+    git.add_argument(
+        "--symptom", type=str.lower, choices=KINDS, help="only this counts as failing; any other gives 125"
+    )
     if _GIT_FLAG in sys.argv:
         parser.error = _abort  # type: ignore[method-assign]
 
@@ -94,8 +110,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
 
 def _abort(message: str) -> NoReturn:
-    say(f"hip-regress: {message}", sys.stderr)
-    sys.exit(_ABORT)
+    raise _StopGit(message)
 
 
 def _request(arguments: argparse.Namespace) -> tuple[Entry, Options]:
@@ -115,10 +130,13 @@ def _request(arguments: argparse.Namespace) -> tuple[Entry, Options]:
     if options.device == DeviceKind.CUDA:
         raise UsageError("bisect compares ROCm runtimes; drop --device cuda")
     options = replace(options, device=choose_kind(options.stack.device))
-    virtual = is_virtual({"device": options.device, "injected": injected()})
-    where = "the virtual GPU (not hardware)" if virtual else "the AMD GPU"
+    where = "the virtual GPU (not hardware)" if _is_virtual(options) else "the AMD GPU"
     say(f"hip-regress: {entry.id} on {where}: {entry.title}")
     return entry, options
+
+
+def _is_virtual(options: Options) -> bool:
+    return is_virtual({"device": options.device, "injected": injected()})
 
 
 def _compare(entry: Entry, options: Options, arguments: argparse.Namespace) -> int:
@@ -127,11 +145,15 @@ def _compare(entry: Entry, options: Options, arguments: argparse.Namespace) -> i
     points = _points(arguments.runtimes, options)
     width = max(len(str(point)) for point in points)
     told = []
-    with _results_folder(options) as out:
+    document = _begin_answer(entry, options, arguments)
+    with _results_folder(options) as out, counting("runtimes", len(points)) as progress:
         for number, point in enumerate(points, start=1):
+            progress.note = point.spec
             own = replace(options, rocm_version=point.rocm_version)
             seen = _observe(entry, own, point.spec, arguments.runs, out / f"{number}-{point.release}")
             say(f"{point!s:<{width}}  {seen}")
+            document["runtimes"].append(_behaviour_json(point.spec, point.release, seen))
+            progress.advance()
             if seen.halted:
                 raise HarnessError("stopped: the GPU cannot be trusted after that run; have it checked")
             told += [] if seen.state is Observed.ERROR else [(point, seen)]
@@ -139,6 +161,8 @@ def _compare(entry: Entry, options: Options, arguments: argparse.Namespace) -> i
     say("")
     for (old, before), (new, after) in changes:
         say(f"{_change(before, after)} between {old} and {new}{_on_record(entry, old, new, after)}")
+        change = _change(before, after).rstrip(",")
+        document["changes"].append({"change": change, "old": old.spec, "new": new.spec})
     if not changes:
         say(
             f"no change from {told[0][0]} to {told[-1][0]}"
@@ -152,15 +176,18 @@ def _for_git(entry: Entry, options: Options, arguments: argparse.Namespace) -> i
     if len(arguments.runtimes) != 1:
         raise UsageError(f"{_GIT_FLAG} judges one build; name it with one --runtime PATH")
     spec = arguments.runtimes[0]
+    document = _begin_answer(entry, options, arguments)
     try:
-        _runtimes.resolve(spec)
+        release = _runtimes.resolve(spec).release
     except UsageError as error:
         if not os.path.isdir(os.path.expanduser(spec)):
             raise
         say(f"cannot tell: {error}")  # this commit did not build
+        document["runtimes"].append(_behaviour_json(spec, None, Behaviour(trouble=str(error))))
         return _SKIP
     with _results_folder(options) as out:
         seen = _observe(entry, options, spec, arguments.runs, Path(tempfile.mkdtemp(prefix="step-", dir=out)))
+    document["runtimes"].append(_behaviour_json(spec, release, seen))
     if seen.refused or seen.halted:
         raise HarnessError(str(seen))
     if seen.state is not Observed.CORRECT and not seen.shows(arguments.symptom):
@@ -168,6 +195,23 @@ def _for_git(entry: Entry, options: Options, arguments: argparse.Namespace) -> i
         return _SKIP
     say(str(seen))
     return _OLD if (seen.state is Observed.CORRECT) != arguments.find_fix else _NEW
+
+
+def _begin_answer(entry: Entry, options: Options, arguments: argparse.Namespace) -> dict[str, Any]:
+    """It is filled as the runs end, so that it has them even if a later one stops the work."""
+    document = {"id": entry.id, "virtual": _is_virtual(options), "runtimes": [], "changes": []}
+    arguments.answer(document)
+    return document
+
+
+def _behaviour_json(spec: str, release: Release | None, seen: Behaviour) -> dict[str, Any]:
+    return {
+        "runtime": spec,
+        "release": release and str(release),
+        "observed": seen.state.value,
+        "summary": str(seen),
+        "variants": [variant.to_json() for variant in seen.variants],
+    }
 
 
 def _points(specs: list[str], options: Options) -> list[_Point]:

@@ -1,13 +1,16 @@
-"""Runs any HIP program on a fresh virtual GPU, with ROCM_PATH set: hip-regress exec -- COMMAND."""
+"""Runs any HIP program on a fresh virtual GPU, and exits with its status.
+
+ROCM_PATH is set, and compilers build against the chosen release.
+"""
 
 import argparse
 import sys
 from dataclasses import replace
 
-from hip_regress._cli.shared import add_options
+from hip_regress._cli.parser import COMMAND, Parser
+from hip_regress._cli.shared import add_gpu_count, add_options, add_unused_cases
 from hip_regress._devices.virtual import VirtualGpu
-from hip_regress._devices.virtual.config import DRM_MINOR, MAX_GPUS
-from hip_regress._errors import UsageError
+from hip_regress._devices.virtual.config import DRM_MINOR
 from hip_regress._processes import family
 from hip_regress._processes.loaded_hip import LoadedHip
 from hip_regress._processes.workspace import Workspace
@@ -18,6 +21,11 @@ from hip_regress._session.stack import find_runtime, runtime_environment
 from hip_regress._units import MiB
 from hip_regress._words import DeviceKind
 
+EXAMPLES = {
+    "Run a program on one release": "hip-regress exec --runtime 6.4.3 -- ./my_program",
+    "Build against that release": "hip-regress exec --runtime 6.4.3 -- hipcc app.cpp -o app",
+    "On eight MI300X": "hip-regress exec --runtime latest --model mi300x --gpus 8 -- ./app",
+}
 _PATIENCE = 10.0  # seconds for the program to end once it was asked to
 
 
@@ -28,11 +36,9 @@ def _drm_minor(text: str) -> int:
     return known[text]
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    add_options(parser, ["model", "driver", "runtime", "ipc_mode", "cases"])
-    parser.add_argument(
-        "--gpus", type=int, choices=range(1, MAX_GPUS + 1), default=1, help="how many virtual GPUs"
-    )
+def configure(parser: Parser) -> None:
+    add_options(parser, ["model", "driver", "runtime", "ipc_mode"])
+    add_gpu_count(parser)
     parser.add_argument(
         "--vram", type=positive_count, metavar="MIB", help="each one's memory (default: the model's)"
     )
@@ -43,17 +49,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="3.N",
         help=f"the driver's DRM version (default: 3.{DRM_MINOR})",
     )
-    parser.set_defaults(rest=[])
+    add_unused_cases(parser)
+    parser.take_rest(COMMAND, required=True)
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    if not arguments.rest:
-        raise UsageError("name the program after --, as in: hip-regress exec -- ./my_program")
     options = Options.read(arguments).stack
     runtime = find_runtime(DeviceKind.VIRTUAL, options)
     assert runtime is not None
     config = replace(
-        options.device.config, gpus=arguments.gpus, vram=(arguments.vram or 0) * MiB, drm_minor=arguments.drm
+        options.device.config,
+        gpus=arguments.gpus or 1,
+        vram=(arguments.vram or 0) * MiB,
+        drm_minor=arguments.drm,
     )
     command = Command.of(
         runtime, arguments.rest, config.description.target, runtime_environment(runtime, options)

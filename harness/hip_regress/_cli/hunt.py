@@ -2,31 +2,43 @@
 
 import argparse
 import contextlib
+import json
 import math
 import os
 import random
-import sys
 from dataclasses import replace
 from pathlib import Path
 from time import monotonic
 
 from hip_regress._calls.symptoms import Symptom
 from hip_regress._catalogue.catalogue import Catalogue
-from hip_regress._cli.shared import add_options, compared
+from hip_regress._cli.parser import Parser
+from hip_regress._cli.shared import add_json, add_options, compared
 from hip_regress._errors import HarnessError, UsageError
 from hip_regress._hunt import corpus, merging, sketches
 from hip_regress._hunt.campaign import Campaign
 from hip_regress._hunt.findings import FINDINGS, Finding, Folder
 from hip_regress._hunt.hunter import Orders
+from hip_regress._progress import timing
 from hip_regress._reports.screen import say
 from hip_regress._results.folder import hold
 from hip_regress._session.options import STACK_OPTIONS, Options, declarations, positive_count
 from hip_regress._session.stack import StackOptions, open_stack
 from hip_regress._text import counted
 
+EXAMPLES = {
+    "Hunt for ten minutes; run it again to go on": "hip-regress hunt --runtime latest --out found",
+    "What has a new build broken?": "hip-regress hunt --runtime /opt/rocm-new --against 7.2.4 --out broken",
+    "Imitate your own program's calls": "hip-regress hunt --seed-from seen --minutes 60 --out found",
+    "Put several machines' hunts together": "hip-regress hunt --merge found-1 found-2 --out found",
+}
+EXIT_STATUSES = {
+    0: "every finding is a known bug",
+    1: "there is a finding that no ID explains",
+    3: "there is no verdict: a failure is yet to be looked into, or too few programs came to one",
+}
 _MOST_MINUTES = 7 * 24 * 60
 _MOST_HUNTERS = 64
-_PROGRESS_SECONDS = 30
 
 
 def _minutes(text: str) -> float:
@@ -39,7 +51,7 @@ def _minutes(text: str) -> float:
     return minutes
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure(parser: Parser) -> None:
     add_options(parser, STACK_OPTIONS)
     helps = {
         "--out": "keep the findings here; a hunt that is there already goes on",
@@ -52,7 +64,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--seed", type=int, metavar="S", help="gives the same programs again (default: random)"
     )
-    parser.add_argument("--against", metavar="RUNTIME", help="report only what passes on this older ROCm")
+    parser.add_argument(
+        "--against", metavar="VERSION|PATH", help="report only what passes on this older ROCm"
+    )
     parser.add_argument(
         "--corpus", type=Path, metavar="FILE", help="start from the programs in this file, and add to it"
     )
@@ -78,6 +92,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="run N programs at a time (default: two for each core, or one on a real GPU)",
     )
+    add_json(parser, f"what {FINDINGS} holds")
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -112,7 +127,13 @@ def execute(arguments: argparse.Namespace) -> int:
             _announce(finding)
         orders = Orders(newer, options.cases, monotonic() + 60 * arguments.minutes, older)
         sources = [sketches.of_cases(entries), recorded]
-        Campaign(folder, orders, _announce, _Progress(folder).tick, sources).run(arguments.hunters or usual)
+        with timing(60 * arguments.minutes) as progress:
+
+            def tick() -> None:
+                progress.note = _tally(folder)
+
+            Campaign(folder, orders, _announce, tick, sources).run(arguments.hunters or usual)
+        arguments.answer(json.loads((folder.path / FINDINGS).read_bytes()))
     return _conclude(folder)
 
 
@@ -135,6 +156,7 @@ def _merge(arguments: argparse.Namespace, out: Path) -> int:
         folder = merging.merged(hunts, out)
         if arguments.corpus:
             corpus.exchange(folder.corpus, arguments.corpus)
+        arguments.answer(json.loads((out / FINDINGS).read_bytes()))
     say(f"Merged {counted(len(hunts), 'hunt')} on {folder.summary.stack}")
     for finding in folder.summary.findings:
         _announce(finding)
@@ -145,18 +167,12 @@ def _announce(finding: Finding) -> None:
     known = f"known as {finding.known_as}" if finding.known_as else "UNKNOWN"
     shown = f"{counted(finding.steps, 'step')}, {finding.failures} of {finding.runs} runs"
     say(f"{finding.id}  {known}: {Symptom.from_json(finding.symptom)} ({shown})")
-    sys.stdout.flush()
 
 
-class _Progress:
-    def __init__(self, folder: Folder) -> None:
-        self._folder = folder
-        self._shown = monotonic()
-
-    def tick(self) -> None:
-        if monotonic() > self._shown + _PROGRESS_SECONDS:
-            self._shown = monotonic()
-            say(_figures(self._folder), sys.stderr)
+def _tally(folder: Folder) -> str:
+    return (
+        f"{counted(folder.summary.programs, 'program')}, {counted(len(folder.summary.findings), 'finding')}"
+    )
 
 
 def _figures(folder: Folder) -> str:

@@ -1,7 +1,6 @@
-"""Lists the reproducers, or those that fit what you saw: --symptom hang --call hipFreeAsync --release 6.1"""
+"""Lists the reproducers, or those that fit what you saw. It runs nothing."""
 
 import argparse
-import json
 import re
 import sys
 from collections.abc import Sequence
@@ -16,16 +15,29 @@ from hip_regress._catalogue.evidence import describe_evidence
 from hip_regress._catalogue.search import Query, mentions
 from hip_regress._catalogue.select import find, select
 from hip_regress._catalogue.wording import describe_range
-from hip_regress._cli.shared import add_options
+from hip_regress._cli.parser import Parser
+from hip_regress._cli.shared import add_json, add_options
 from hip_regress._devices.virtual.config import MODELS
 from hip_regress._errors import UsageError
 from hip_regress._reports.profile import to_json
 from hip_regress._reports.screen import row, say, width_of
 from hip_regress._session.options import Options
 
+EXAMPLES = {
+    "A hang in one call, on one release": "hip-regress list --symptom hang --call hipFreeAsync --release 6.1",
+    "An error message": 'hip-regress list --code "invalid argument"',
+    "What a workload depends on": "hip-regress list vllm-sleep",
+    "A group, for a script": "hip-regress list IPC --json",
+}
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("id", nargs="*", metavar="ID|GROUP|WORKLOAD|URL|WORDS", help="only these")
+
+def configure(parser: Parser) -> None:
+    parser.add_argument(
+        "id",
+        nargs="*",
+        metavar="ID|GROUP|WORKLOAD|URL|WORDS",
+        help="only these, or those that mention these words",
+    )
     parser.add_argument(
         "--group", action="append", default=[], help="only this group, such as IPC (repeatable)"
     )
@@ -55,8 +67,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--text", action="append", default=[], metavar="WORDS", help="only those that mention all these words"
     )
-    parser.add_argument("--json", action="store_true", help="print a JSON array")
     add_options(parser, ["model", "cases"], model="only those known to fail on this GPU")
+    add_json(parser, "a JSON array, with all that is on record of each")
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -71,7 +83,7 @@ def execute(arguments: argparse.Namespace) -> int:
     chosen = [entry for entry in chosen if all(mentions(entry, text) for text in arguments.text)]
     entries = [entry for entry in chosen if _fits(entry, queries)]
     if arguments.json:
-        print(json.dumps([to_json(catalogue, entry) for entry in entries], indent=1))
+        arguments.answer([to_json(catalogue, entry) for entry in entries])
     elif entries:
         print(*(_line(entry, queries) for entry in entries), sep="\n")
     else:

@@ -8,10 +8,18 @@ from dataclasses import fields, replace
 
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.select import choose
-from hip_regress._cli.run import add_parallelism
-from hip_regress._cli.shared import add_options, compared
+from hip_regress._cli.parser import Parser
+from hip_regress._cli.run import add_parallelism, add_selection, add_verbose
+from hip_regress._cli.shared import (
+    add_json,
+    add_options,
+    add_runtimes,
+    compared,
+    stack_options,
+)
 from hip_regress._errors import UsageError
 from hip_regress._plugin.front import run_cases
+from hip_regress._progress import counting
 from hip_regress._reports.grid import grid_lines
 from hip_regress._reports.screen import say, wants_colour, width_of
 from hip_regress._results import folder
@@ -25,20 +33,22 @@ from hip_regress._session.stack import open_stack
 from hip_regress._verdicts.verdict import Outcome
 from hip_regress._words import IPC_MODES, DeviceKind
 
+EXAMPLES = {
+    "Everything, on every pinned release": "hip-regress matrix -n auto --out all",
+    "One group on two releases": "hip-regress matrix IPC --runtime 6.4.3 7.2.4 --out ipc",
+    "Finish a matrix that was cut off": "hip-regress matrix --resume --out all",
+}
+EXIT_STATUSES = {
+    0: "nothing unexpected happened on any stack",
+    1: "a verdict was unexpected",
+    3: "a verdict is missing",
+}
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "id", nargs="*", metavar="ID|GROUP|WORKLOAD|URL", help="what to run (default: everything)"
-    )
-    parser.add_argument(
-        "--runtime",
-        dest="runtimes",
-        nargs="+",
-        action="extend",
-        metavar="VERSION|PATH",
-        help=f"default: {' '.join(PINNED)}",
-    )
-    parser.add_argument(
+
+def configure(parser: Parser) -> None:
+    add_selection(parser)
+    add_runtimes(parser, f"run on each of these (default: {' '.join(PINNED)})")
+    stack_options(parser).add_argument(
         "--ipc-mode",
         dest="modes",
         action="append",
@@ -46,14 +56,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="only this mode (default: each that a runtime has)",
     )
     add_options(
-        parser, (field.name for field in fields(Options) if field.name not in ("id", "runtime", "ipc_mode"))
+        parser,
+        (field.name for field in fields(Options) if field.name not in ("id", "runtime", "ipc_mode")),
+        out="write each stack's results in a folder here (required)",
     )
     add_parallelism(parser)
+    add_verbose(parser)
+    add_json(parser, "each stack's results, as results.json has them")
 
 
 def execute(arguments: argparse.Namespace) -> int:
     # --runtime takes several values, so IDs that follow it land there.
-    words = list(dict.fromkeys(arguments.runtimes or ()))
+    words = list(dict.fromkeys(arguments.runtimes))
     runtimes = [word for word in words if word == words[0] or _is_runtime(word)]
     options = Options.read(arguments)
     options = replace(options, id=(*options.id, *(word for word in words if word not in runtimes)))
@@ -62,7 +76,7 @@ def execute(arguments: argparse.Namespace) -> int:
     if options.on_this_machine().device == DeviceKind.CUDA:
         raise UsageError("matrix compares ROCm runtimes; for CUDA, use `hip-regress run --device cuda`")
     choose(Catalogue(options.cases), options.id, options.require, options.exclude)
-    statuses = []
+    statuses, runs = [], []
     with folder.hold(out):
         if folder.runs_in(out) and (not options.resume or (out / folder.RESULTS).exists()):
             raise UsageError(f"--out {out} already holds a run; choose a new folder, or --resume its matrix")
@@ -70,14 +84,23 @@ def execute(arguments: argparse.Namespace) -> int:
         stacks = dict(_stacks(options, runtimes, arguments.modes or IPC_MODES))
         if not stacks:
             raise UsageError("none of these runtimes has that --ipc-mode; leave it out")
-        for number, (name, chosen) in enumerate(stacks.items(), 1):
-            tree = f" ({chosen.runtime})" if os.path.exists(os.path.expanduser(chosen.runtime or "")) else ""
-            say(f"\n[{number}/{len(stacks)}] {name}{tree}", sys.stderr)
-            status = run_cases(replace(chosen, out=out / name), sys.stderr, arguments.processes)
-            run = folder.read_run(out / name)
-            statuses.append(None if status == 3 and _merely_unsupported(run) else status)
-            if run.halted:  # the next stack would meet the same GPU, or the same disk
-                break
+        with counting("stacks", len(stacks)) as progress:
+            for number, (name, chosen) in enumerate(stacks.items(), 1):
+                is_tree = os.path.exists(os.path.expanduser(chosen.runtime or ""))
+                say(f"\n[{number}/{len(stacks)}] {name}" + f" ({chosen.runtime})" * is_tree, sys.stderr)
+                status = run_cases(
+                    replace(chosen, out=out / name),
+                    sys.stderr,
+                    arguments.processes,
+                    verbose=arguments.verbose,
+                )
+                run = folder.read_run(out / name)
+                statuses.append(None if status == 3 and _merely_unsupported(run) else status)
+                runs.append({"folder": str(out / name)} | run.to_json())
+                if run.halted:  # the next stack would meet the same GPU, or the same disk
+                    break
+                progress.advance()
+    arguments.answer({"runs": runs})
     print(file=sys.stderr, flush=True)
     for line in grid_lines(read_night(out), wants_colour(sys.stdout), width_of(sys.stdout)):
         print(line)

@@ -1,12 +1,21 @@
-"""Writes report.html, junit.xml and summary.md into the last folder. Earlier folders are earlier nights.
-A release stands for a folder, so `report 7.2.4 7.13` tells what that upgrade brings."""
+"""Writes report.html, junit.xml and summary.md of a run, or of an upgrade.
+
+Earlier folders are earlier nights, and the last two are compared. A release stands for our record of it.
+"""
 
 import argparse
 import sys
 from pathlib import Path
 
 from hip_regress._catalogue.catalogue import Catalogue
-from hip_regress._cli.shared import add_options, add_release_options, release_stack
+from hip_regress._cli.documents import decision_json
+from hip_regress._cli.parser import Parser
+from hip_regress._cli.shared import (
+    add_json,
+    add_options,
+    add_release_options,
+    release_stack,
+)
 from hip_regress._comparison.changes import compare
 from hip_regress._comparison.gate import decide
 from hip_regress._comparison.release_runs import read_nights
@@ -15,11 +24,18 @@ from hip_regress._errors import UsageError
 from hip_regress._files import MARKUP_COMMENT, keep_unsealed, sealed, write_files
 from hip_regress._reports.junit import junit
 from hip_regress._reports.markdown import markdown, upgrade_markdown
+from hip_regress._reports.outcomes import headline
 from hip_regress._reports.page import page
 from hip_regress._reports.screen import say
+from hip_regress._reports.upgrade import summary, title
 from hip_regress._session.options import Options
 from hip_regress._text import printable
 
+EXAMPLES = {
+    "Report on one run": "hip-regress report tonight",
+    "With what changed since the night before": "hip-regress report last-night tonight",
+    "What an upgrade brings, with no run": "hip-regress report 7.2.4 7.13 --out upgrade",
+}
 # A stored results folder may hold reports without a seal, which these words show to be ours.
 _SIGNATURES = {
     "report.html": "<title>hip-regress: ",
@@ -28,7 +44,7 @@ _SIGNATURES = {
 }
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure(parser: Parser) -> None:
     parser.add_argument(
         "folders", nargs="+", metavar="DIR|RELEASE", help="the --out of runs or matrices, oldest first"
     )
@@ -36,6 +52,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_options(
         parser, ["out", "cases"], out="write here (default: the last folder, or ./OLD-to-NEW for a release)"
     )
+    add_json(parser, "the paths of the files, and the report's answer, as JSON")
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -64,6 +81,12 @@ def execute(arguments: argparse.Namespace) -> int:
         if kept := keep_unsealed(out / name, signature):
             say(f"hip-regress: the earlier {name} may hold your edits, and is now {kept}", sys.stderr)
     write_files(out, {name: sealed(text, MARKUP_COMMENT) for name, text in files.items()})
-    for name in files:
-        print(printable(str(out / name)))
+    paths = [str(out / name) for name in files]
+    if arguments.json:
+        arguments.answer({"files": paths} | decision_json(decision))
+    else:
+        stacks = ", ".join(map(last.heading, last.columns))
+        news = summary(found) if found else headline(last.runs, decision, comparisons is not None)
+        say(f"{title(found) if found else stacks}: {news}", sys.stderr)
+        print(*map(printable, paths), sep="\n")
     return 0

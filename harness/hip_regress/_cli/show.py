@@ -2,16 +2,31 @@
 
 import argparse
 import shutil
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._catalogue.editions import Edition
+from hip_regress._catalogue.entry import Entry
+from hip_regress._catalogue.records import records
 from hip_regress._catalogue.select import editions_named, find
-from hip_regress._cli.shared import add_options
-from hip_regress._reports.profile import page, workload_page
+from hip_regress._cli.parser import Parser
+from hip_regress._cli.shared import add_json, add_options
+from hip_regress._comparison.remedies import on_record
+from hip_regress._export import steps_of
+from hip_regress._reports.profile import page, to_json, workload_page
 from hip_regress._reports.screen import say
 from hip_regress._session.options import Options
+from hip_regress._words import DeviceKind
+
+EXAMPLES = {
+    "One reproducer": "hip-regress show IPC-001",
+    "A workload, at one version of its software": "hip-regress show vllm-sleep@0.21.0",
+    "The reproducers of an upstream report": "hip-regress show ROCm/hip#3580",
+}
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure(parser: Parser) -> None:
     parser.add_argument(
         "id",
         nargs="+",
@@ -19,6 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="such as IPC-001, ipc-1, vllm-sleep, ROCm/hip#3580 or that issue's address",
     )
     add_options(parser, ["cases"])
+    add_json(parser, "a JSON array, as `list` does, with the steps and a workload's verdicts")
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -29,12 +45,38 @@ def execute(arguments: argparse.Namespace) -> int:
     entries = catalogue.with_real()
     named = {entry.id for text in options.id for entry in find(entries, text)}
     editions = {edition.name: edition for text in options.id for edition in editions_named(entries, text)}
-    pages: list[str] = []
-    for entry in (case for case in entries if case.id in named):
+    subjects = [
+        (entry, edition)
+        for entry in entries
+        if entry.id in named
+        for edition in _editions_of(entry, editions.values())
+    ]
+    if arguments.json:
+        arguments.answer([_to_json(catalogue, entry, edition) for entry, edition in subjects])
+        return 0
+    pages = []
+    for entry, edition in subjects:
         flags = [] if entry.is_ours else folders
-        own = (edition for edition in editions.values() if edition.replay is entry)
-        pages += [workload_page(catalogue, edition, flags, width) for edition in own] or [
-            page(entry, flags, width)
-        ]
+        pages.append(
+            workload_page(catalogue, edition, flags, width) if edition else page(entry, flags, width)
+        )
     say(f"\n\n{'-' * width}\n\n".join(pages))
     return 0
+
+
+def _editions_of(entry: Entry, editions: Iterable[Edition]) -> Sequence[Edition | None]:
+    """None stands for the case itself, where no workload's name asked for it."""
+    return [edition for edition in editions if edition.replay is entry] or [None]
+
+
+def _to_json(catalogue: Catalogue, entry: Entry, edition: Edition | None) -> dict[str, Any]:
+    document: dict[str, Any] = to_json(catalogue, entry) | {"steps": steps_of(entry)}
+    if edition:
+        verdicts = [
+            {"stack": record.stack} | on_record(catalogue, edition, record).to_json()
+            for record in records(DeviceKind.VIRTUAL, DeviceKind.AMD)
+            if any(record.of(entry, variant) for variant in entry.variants)
+        ]
+        asked = {"version": edition.version, "depends_on": [*edition.dependencies], "verdicts": verdicts}
+        document["workload"] |= asked
+    return document

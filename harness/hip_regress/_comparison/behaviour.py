@@ -9,6 +9,7 @@ from hip_regress._calls.sameness import new_failures
 from hip_regress._catalogue.entry import Entry
 from hip_regress._comparison.changes import describe
 from hip_regress._errors import UsageError
+from hip_regress._progress import notice
 from hip_regress._results.folder import RESULTS, read_run
 from hip_regress._results.model import VariantResult
 from hip_regress._verdicts.observation import Observed
@@ -75,9 +76,7 @@ def observe(entry: Entry, flags: list[str], repeat: int | None, out: Path) -> Be
     chancy = any(variant.race for variant in first.variants) or any(bug.intermittent for bug in entry.known)
     if repeat or first.state is not Observed.CORRECT or first.halted or not chancy:
         return first
-    print(
-        f"(it passed once, perhaps by luck; running it {RACES_TO_BE_FIXED - 1} more times)", file=sys.stderr
-    )
+    notice(f"it passed once, perhaps by luck; running it {RACES_TO_BE_FIXED - 1} more times")
     more = _run(entry, flags, RACES_TO_BE_FIXED - 1, out.with_name(f"{out.name}-again"))
     return replace(more, variants=tuple(replace(variant, runs=variant.runs + 1) for variant in more.variants))
 

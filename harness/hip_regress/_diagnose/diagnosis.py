@@ -63,9 +63,9 @@ class Diagnosis:
         clear = self.all_clear if self.verdict is Verdict.CLEAR else ()
         return [*clear, *self.lines, *(f"{heading}: {gap}." for gap in self.gaps)]
 
-    def write(self, folder: Path, chief: Symptom | None, keys: dict[str, Any], cases: dict[str, str]) -> None:
-        """`chief` is the symptom that the further `keys` explain, and `cases` are files by their paths."""
-        record = {
+    def to_json(self, chief: Symptom | None, keys: dict[str, Any]) -> dict[str, Any]:
+        """`chief` is the symptom that the further `keys` explain."""
+        return {
             "format": FORMAT,
             "verdict": self.verdict.value,
             "gaps": self.gaps,
@@ -80,6 +80,10 @@ class Diagnosis:
             "report": self.report,
             "environment": self.environment,
         }
+
+    def write(self, folder: Path, chief: Symptom | None, keys: dict[str, Any], cases: dict[str, str]) -> None:
+        """`cases` are files by their paths."""
+        record = self.to_json(chief, keys)
         files = evidence_files(self.evidence, self.environment) if self.evidence else {}
         files = {f"{EVIDENCE}/{name}": text for name, text in files.items()}
         write_files(folder, files | cases | {DIAGNOSIS: json.dumps(record, indent=1) + "\n"})

@@ -1,13 +1,14 @@
-"""Checks the device, the runtime and this machine's limits with real workers, and gives the cure for each
-fault. Exits 3 if there is a fault; warnings alone give 0."""
+"""Checks the device, the runtime and this machine's limits with real workers, and gives each fault's cure."""
 
 import argparse
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import asdict
 
 from hip_regress._cli.doctor.findings import Finding, Level, check_limits
 from hip_regress._cli.doctor.trials import run_trials
-from hip_regress._cli.shared import add_options
+from hip_regress._cli.parser import Parser
+from hip_regress._cli.shared import add_json, add_options, add_unused_cases
 from hip_regress._devices import kernel_log
 from hip_regress._devices.choice import choose_kind
 from hip_regress._errors import HarnessError
@@ -17,6 +18,13 @@ from hip_regress._session.options import STACK_OPTIONS, Options
 from hip_regress._session.stack import Stack, StackOptions, find_runtime, open_stack
 from hip_regress._text import counted
 from hip_regress._units import format_bytes
+
+EXAMPLES = {
+    "Can this machine give verdicts?": "hip-regress doctor",
+    "Insist on the AMD GPU, as a runner should": "hip-regress doctor --device amd",
+    "Check a ROCm before you move to it": "hip-regress doctor --runtime /opt/rocm-new",
+}
+EXIT_STATUSES = {0: "the machine is ready, though there may be warnings", 3: "there is a fault"}
 
 
 def examine(options: StackOptions) -> Iterator[Finding]:
@@ -64,16 +72,21 @@ def _describe(stack: Stack) -> Iterator[Finding]:
 _INDENT = " " * 21
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    add_options(parser, [*STACK_OPTIONS, "cases"])
+def configure(parser: Parser) -> None:
+    add_options(parser, STACK_OPTIONS)
+    add_unused_cases(parser)
+    add_json(parser, "the findings, as JSON")
 
 
 def execute(arguments: argparse.Namespace) -> int:
     counts: Counter[Level] = Counter()
+    findings = []
     for finding in examine(Options.read(arguments).stack):
         counts[finding.level] += 1
+        findings.append(asdict(finding) | {"level": finding.level.value})
         said = finding.text + (f"\ncure: {finding.cure}" if finding.cure else "")
         say(f"{finding.level.value:<9}{finding.topic:<12}" + said.replace("\n", f"\n{_INDENT}"))
+    arguments.answer({"ready": not counts[Level.FAULT], "findings": findings})
     tally = ", ".join(counted(counts[level], level.value) for level in (Level.FAULT, Level.WARNING))
     say(f"\n{tally}: {'not ready' if counts[Level.FAULT] else 'ready'} to run")
     return HarnessError.exit_status if counts[Level.FAULT] else 0

@@ -15,6 +15,7 @@ from hip_regress._devices.amd.sysfs import text
 from hip_regress._devices.base import Needs
 from hip_regress._drm import DrmVersion, is_before
 from hip_regress._errors import DeviceError
+from hip_regress._progress import counting
 from hip_regress._release import Release
 from hip_regress._session.confirm import Attempt, Plan, observe
 from hip_regress._session.session import Session
@@ -32,11 +33,14 @@ sys.exit(ctypes.CDLL(None).ptrace(*map(ctypes.c_long, (0x4206, int(sys.argv[1]),
 
 def run_trials(stack: Stack) -> Iterator[Finding]:
     trials = {"probe": _probe, "IPC": _ipc, "VMM": _vmm, "kernel": _kernel, "ptrace": _ptrace}
-    for topic, trial in trials.items():
-        try:
-            yield trial(stack)
-        except DeviceError as error:  # the trial's own cure would be a false one
-            yield Finding.of_error(topic, error)
+    with counting("trials", len(trials)) as progress:
+        for topic, trial in trials.items():
+            progress.note = topic
+            try:
+                yield trial(stack)
+            except DeviceError as error:  # the trial's own cure would be a false one
+                yield Finding.of_error(topic, error)
+            progress.advance()
 
 
 def _try(stack: Stack, steps: Callable[[Session], None], exclusive: bool = False) -> Observation:
