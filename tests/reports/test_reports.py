@@ -7,12 +7,22 @@ from markdown_it import MarkdownIt
 from playwright.sync_api import sync_playwright
 
 from hip_regress import Leak, Wrong
+from hip_regress._reports.page import _marked_up
 from hip_regress._verdicts.verdict import Policy
+from tools.picture import launch_chromium
 
 ODD = (
     "</script></pre><img src=x onerror=alert(1)> | **b** [a](b) `c` &amp; ]]> @team\x00\x1b\ud800\uffff\n# h"
 )
-QUIET = "gpu quic background-networking component-update sync"
+# What sticks out of the screen, unless it is in a figure or a listing, which scroll by themselves.
+STICKING_OUT = """() => {
+    for (const folded of document.querySelectorAll("details")) folded.open = true;
+    const all = [...document.querySelectorAll("body *:not(svg, svg *)")];
+    const mayScroll = "pre, select, :has(> svg)";
+    const spills = each => !each.matches(mayScroll) && each.scrollWidth > each.clientWidth + 1;
+    const wide = all.filter(each => each.getBoundingClientRect().right > innerWidth || spills(each));
+    return wide.slice(-3).map(each => each.outerHTML.slice(0, 120));
+}"""
 CONTRAST = """element => {
     const light = colour => {
         const [r, g, b] = colour.match(/[0-9.]+/g).map(value => (value / 255) ** 2.2);
@@ -25,12 +35,8 @@ CONTRAST = """element => {
 
 @pytest.fixture(scope="module")
 def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    assert program, "these tests need Chromium on PATH"
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=program, args=[f"--disable-{x}" for x in QUIET.split()]
-        )
+        yield launch_chromium(playwright)
 
 
 @pytest.fixture
@@ -124,8 +130,55 @@ def test_outcomes_are_readable_in_light_in_dark_and_without_colour(reported, vis
             for element in page.locator("body, .legend .badge, .device").all()
         )
     assert len(backgrounds) == 2 and len(set(page.locator(".legend i").all_inner_texts())) == 8
-    page.set_viewport_size({"width": 390, "height": 800})
-    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def on_a_phone(page):
+    page.set_viewport_size({"width": 360, "height": 740})
+    assert page.evaluate(STICKING_OUT) == []
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    return page
+
+
+def test_a_night_can_be_read_and_filtered_on_a_phone(tonight, night, result, ask, visit):
+    earlier = [night(f"night-{number}", {"IPC-001": result()}) for number in range(30)]
+    assert ask("report", *earlier, tonight)[0] == 0
+    page = on_a_phone(visit(tonight))
+    assert all(field.bounding_box()["height"] >= 40 for field in page.locator("input, select").all())
+    page.select_option("[name=group]", "VMM")
+    page.click("#grid a:text-is('VMM-001')")
+    header = page.locator("header").bounding_box()
+    assert header["height"] <= page.locator("#VMM-001").bounding_box()["y"] and header["height"] < 90
+
+
+def test_a_matrix_names_each_results_stack_on_a_phone(night, result, ask, visit, tmp_path):
+    for release in ("6.1.0", "6.3.3", "6.4.3"):
+        failure = result("regression", Wrong("word" * 40), name="name" * 40)
+        night(f"matrix/{release}", {"IPC-001": failure}, release, {"library": "/folder" * 30})
+    assert ask("report", tmp_path / "matrix")[0] == 0
+    cells = on_a_phone(visit(tmp_path / "matrix")).locator("#grid .cell")
+    assert "virtual 6.4.3 legacy" in cells.last.evaluate("cell => getComputedStyle(cell, '::before').content")
+
+
+def test_an_upgrade_can_be_read_on_a_phone(ask, visit, tmp_path):
+    assert ask("report", "7.2.4", "7.13", "--out", tmp_path)[0] == 0
+    page = visit(tmp_path)
+    assert page.locator(".advice").count() > 3 and not page.locator(".advice li").first.is_visible()
+    assert on_a_phone(page).locator(".advice code").first.is_visible()
+
+
+def test_no_objection_is_lost_among_many(night, result, ask, visit):
+    folder = night("bad", {f"ACME-{number:03}": result("regression", Leak("vram")) for number in range(13)})
+    assert ask("report", folder)[0] == 0
+    page = visit(folder)
+    assert page.locator(".objections li:visible").count() == 10
+    page.click(".objections summary:text-is('and 3 more')")
+    assert page.locator(".objections li:visible").count() == 13
+
+
+def test_markup_in_a_workloads_words_stays_text():
+    assert _marked_up("`<b>` <i> IPC-001, IPC-002", ["IPC-001"]) == (
+        '<code>&lt;b&gt;</code> &lt;i&gt; <a href="#IPC-001">IPC-001</a>, IPC-002'
+    )
 
 
 def test_text_stays_text_in_the_page(odd, visit):

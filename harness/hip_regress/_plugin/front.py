@@ -79,7 +79,8 @@ def run_to_end(
         for line in job.resumption():
             say(f"hip-regress: {line}", stream)
         live = None if extra else show
-        is_piped = stream is sys.stdout and not stream.isatty()
+        # Scripts look for an ID's line in what they capture, but not among the messages on stderr.
+        is_piped = stream is not sys.stderr and not stream.isatty()
         style = Style(wants_colour(stream), width_of(stream), verbose, lists_every_id=is_piped)
         result_keeper = ResultKeeper(job, journal, Transcript(journal, live, style))
         cleanup.enter_context(contextlib.redirect_stdout(stream if extra else hidden))

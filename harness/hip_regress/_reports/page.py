@@ -2,18 +2,22 @@
 
 import base64
 import hashlib
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from html import escape
 from importlib.resources import files
 
 import jinja2
 
 from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._catalogue.entry import ID_PATTERN
 from hip_regress._comparison.changes import Comparison
 from hip_regress._comparison.gate import WORSE, Decision
 from hip_regress._comparison.upgrade import Upgrade
 from hip_regress._reports import exhibit as geometry
 from hip_regress._reports import upgrade as upgrade_words
+from hip_regress._reports.brevity import FEW_CHANGES, FEW_WORKLOADS
 from hip_regress._reports.changes import incompleteness
 from hip_regress._reports.exhibit import exhibit
 from hip_regress._reports.grid import rows
@@ -79,11 +83,13 @@ def page(
     templates.globals |= {
         "legend": _LEGEND,
         "looks": LOOKS,
+        "few": {"changes": FEW_CHANGES, "workloads": FEW_WORKLOADS},
         "geometry": geometry,
         "exhibited": _exhibited,
         "when": _when,
     }
     templates.filters["group"] = lambda id: id.partition("-")[0]
+    templates.filters["marked_up"] = _marked_up
     script = _source("report.js")
     kinds = dict.fromkeys(device_of(column.run.environment) for column in night.columns)
     cases = [case for column in night.columns for case in column.run.results]
@@ -125,6 +131,17 @@ def page(
 
 def _source(name: str) -> str:
     return (files("hip_regress._reports") / "templates" / name).read_text(encoding="utf-8")
+
+
+def _marked_up(text: str, linked: Container[str] = ()) -> str:
+    """HTML of a text, with its `code` shown as code, and a link for each of these IDs."""
+
+    def markup(found: re.Match[str]) -> str:
+        if found[1]:
+            return f"<code>{found[1]}</code>"
+        return f'<a href="#{found[0]}">{found[0]}</a>' if found[0] in linked else found[0]
+
+    return re.sub(rf"`([^`]+)`|\b{ID_PATTERN}\b", markup, escape(text))
 
 
 def _history(nights: list[Night]) -> dict[Column, list[tuple[Column, list[Difference]]]]:
