@@ -44,11 +44,13 @@ case_notes(
         Bug(
             Wrong("hipEventQuery"),
             Wrong("hipStreamQuery"),
+            title="hipEventRecord does not arm an interprocess event, so it is complete before its work",
             trigger=When("hipEventRecord", Fact.OWN_STREAM_HELD, made_with={"flags": hipEventInterprocess}),
             after_effects=[Wrong("bytes")],
             fixed_in="7.2",
             cause="IPCEvent::enqueueRecordCommand arms the shared signal only if the unrecorded_ flag "
             "is set, and since commit 30d649795 it starts clear. Queries and waits read that signal alone.",
+            where="IPCEvent::enqueueRecordCommand in CLR's hip_event_ipc.cpp",
         )
     ],
     workaround="Synchronise the producer's stream, then tell the consumer by other means.",

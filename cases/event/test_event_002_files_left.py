@@ -27,12 +27,14 @@ case_notes(
     known=[
         Bug(
             Leak("files"),
+            title="hipEventDestroy leaves the files of an interprocess event behind",
             trigger=When(
                 ["hipIpcGetEventHandle", "hipEventRecord"], made_with={"flags": hipEventInterprocess}
             ),
             fixed_in="7.2",
             cause="IPCEvent::createIpcEventShmemIfNeeded makes a file in /tmp to get a name, and shared "
             "memory named after it. IPCEvent's destructor unlinks neither.",
+            where="IPCEvent::~IPCEvent in CLR's hip_event.hpp",
         )
     ],
     workaround="Reuse events, and remove /dev/shm/hip_event* and their namesakes in /tmp between jobs.",

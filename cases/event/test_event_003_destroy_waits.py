@@ -30,11 +30,13 @@ case_notes(
     known=[
         Bug(
             Hang("hipEventDestroy"),
+            title="hipEventDestroy of an interprocess event waits for unrelated streams",
             trigger=When("hipEventDestroy", Fact.ANY_STREAM_HELD, made_with={"flags": hipEventInterprocess}),
             fixed_in="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/5575",
             cause="IPCEvent's destructor calls ihipHostUnregister on the shared signals, and that waits for "
             "every stream of the device.",
+            where="IPCEvent::~IPCEvent in CLR's hip_event.hpp",
             reported_on=["7.2.4"],
         )
     ],

@@ -38,6 +38,7 @@ case_notes(
     known=[
         Bug(
             Error("hipStreamWaitEvent", hipErrorInvalidValue),
+            title="hipStreamWaitEvent fails on an interprocess event after 32 records",
             trigger=When(
                 "hipStreamWaitEvent",
                 made_with={"flags": hipEventInterprocess},
@@ -48,6 +49,7 @@ case_notes(
             fixed_in="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/5575",
             cause="IPCEvent::streamWait indexes the ring with the count of records, without a modulo.",
+            where="IPCEvent::streamWait in CLR's hip_event_ipc.cpp",
             reported_on=["7.2.4"],
         )
     ],

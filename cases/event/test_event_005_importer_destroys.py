@@ -37,12 +37,14 @@ case_notes(
     known=[
         Bug(
             Wrong("hipEventQuery"),
+            title="hipEventDestroy in one importer cuts later importers off from an interprocess event",
             trigger=When("hipIpcOpenEventHandle", after="hipEventDestroy"),
             since="7.0",
             fixed_in="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/5575",
             cause="IPCEvent's destructor unlinks the shared memory in importers too. "
             "The next open then creates an empty event of the same name, which is always complete.",
+            where="IPCEvent::~IPCEvent in CLR's hip_event.hpp",
             reported_on=["7.2.x"],
         )
     ],

@@ -39,28 +39,37 @@ case_notes(
     known=[
         Bug(
             Error("hipEventSynchronize", hipErrorStreamCaptureUnsupported),
+            title="hipEventSynchronize gives a capture error once the event's stream has been destroyed",
             trigger=TRIGGER,
             fixed_in="6.2",
             cause="The event keeps a pointer to its stream. hipEventSynchronize reads the capture status "
             "through it after the stream is freed, and so finds the new stream's.",
+            where="hipEventSynchronize in CLR's hip_event.cpp",
         ),
         Bug(
             Error("hipEventSynchronize", hipErrorCapturedEvent),
+            title="hipEventSynchronize gives a capture error once the event's stream has been destroyed",
             trigger=TRIGGER,
             since="6.2",
             fixed_in="7.2.1",  # or earlier in 7.x: this is the first change to the check that we found
             fix="https://github.com/ROCm/rocm-systems/pull/3176",
-            cause="The same stale pointer. Since commit 19b4660cb the check gives this code, and also "
-            "invalidates the new stream's capture. The fix asks whether that stream captured the event.",
+            cause="The event keeps a pointer to its stream, through which hipEventSynchronize reads the "
+            "capture status after the stream is freed. Since commit 19b4660cb the check gives this code, and "
+            "also invalidates the new stream's capture. The fix asks whether that stream captured the event.",
+            where="hipEventSynchronize in CLR's hip_event.cpp",
             reported_on=["6.4"],
         ),
         Bug(
             Error("hipEventSynchronize", hipErrorCapturedEvent),
+            title="hipEventSynchronize gives a capture error once the event's stream has been destroyed",
             trigger=TRIGGER,
             since="7.9",
             fixed_in="7.12",
             fix="https://github.com/ROCm/rocm-systems/pull/3169",
-            cause="The same check, on the development branch that these releases come from.",
+            cause="The event keeps a pointer to its stream, through which hipEventSynchronize reads the "
+            "capture status after the stream is freed. These releases come from the development branch, "
+            "which got the fix later.",
+            where="hipEventSynchronize in CLR's hip_event.cpp",
         ),
     ],
     workaround="Wait for an event before you destroy the stream that it was recorded on.",

@@ -39,6 +39,7 @@ case_notes(
         Bug(
             Crash("hipStreamWaitEvent", "SIGABRT"),
             Crash("hipStreamSynchronize", "SIGABRT"),
+            title="hipStreamWaitEvent ends in a GPU fault once the event's exporter has destroyed it",
             trigger=When("hipStreamWaitEvent", Fact.OWNER_LET_GO),
             since="7.14",
             reported_on=["7.14.0"],

@@ -32,6 +32,7 @@ case_notes(
     known=[
         Bug(
             Hang("hipIpcOpenEventHandle"),
+            title="hipIpcOpenEventHandle hangs while both processes have work queued",
             trigger=When("hipIpcOpenEventHandle", Fact.ANY_STREAM_HELD),
             since="7.14",
             reported_on=["7.14.0"],

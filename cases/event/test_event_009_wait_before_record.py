@@ -45,6 +45,7 @@ case_notes(
     known=[
         Bug(
             Error("hipStreamWaitEvent", hipErrorInvalidValue),
+            title="hipStreamWaitEvent fails on an imported event that has not been recorded yet",
             trigger=TRIGGER,
             variant="imported",
             since="7.0",
@@ -52,9 +53,11 @@ case_notes(
             fix=IPC_SIGNALS,
             cause="IPCEvent::streamWait indexes the ring of signals with read_index, which is -1 until the "
             "first record. That address lies outside the registered memory.",
+            where="IPCEvent::streamWait in CLR's hip_event_ipc.cpp",
         ),
         Bug(
             Crash("hipStreamWaitEvent", "SIGSEGV"),
+            title="hipStreamWaitEvent crashes on an interprocess event that was never exported or recorded",
             trigger=When(
                 "hipStreamWaitEvent",
                 made_with={"flags": hipEventInterprocess},
@@ -65,19 +68,23 @@ case_notes(
             fixed_in="7.14",
             fix=IPC_SIGNALS,
             cause="IPCEvent::streamWait reads through ipc_shmem_, which is null until an export or a record.",
+            where="IPCEvent::streamWait in CLR's hip_event_ipc.cpp",
         ),
         Bug(
             Hang("hipStreamSynchronize"),
+            title="hipStreamWaitEvent blocks its stream on an imported event that has not been recorded yet",
             trigger=When(WAITING_CALLS, Fact.EARLY_WAIT),
             after_effects=HANGS,
             variant="imported",
             since="7.14",
             introduced_by=FIRST_BAD,
             cause=STARTS_AT_ONE,
+            where="IPCEvent::createIpcSignalIfNeeded in CLR's hip_event_ipc.cpp",
             checked_to="10.0",
         ),
         Bug(
             Error("hipEventQuery", hipErrorNotReady),
+            title="hipEventQuery calls an exported event not ready before its first record",
             trigger=When(
                 ["hipEventQuery", "hipEventSynchronize"], after="hipIpcGetEventHandle", never="hipEventRecord"
             ),
@@ -86,6 +93,7 @@ case_notes(
             since="7.14",
             introduced_by=FIRST_BAD,
             cause=STARTS_AT_ONE,
+            where="IPCEvent::createIpcSignalIfNeeded in CLR's hip_event_ipc.cpp",
             checked_to="10.0",
         ),
     ],

@@ -34,6 +34,7 @@ case_notes(
     known=[
         Bug(
             Wrong("bytes"),
+            title="hipEventRecord completes an interprocess event before the copy ahead of it has finished",
             trigger=When(
                 "hipEventRecord", made_with={"flags": hipEventInterprocess}, earlier="hipMemcpyAsync"
             ),
@@ -41,6 +42,7 @@ case_notes(
             introduced_by="https://github.com/ROCm/rocm-systems/commit/20e6861335",
             cause="VirtualGPU::submitMarker, in rocvirtual.cpp, completes the shared signal with a barrier "
             "of its own that has no dependencies. Only the barrier after it waits for the copy engine.",
+            where="VirtualGPU::submitMarker in CLR's rocvirtual.cpp",
             intermittent=True,
             checked_to="10.0",
         )

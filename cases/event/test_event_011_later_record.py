@@ -38,12 +38,14 @@ case_notes(
     known=[
         Bug(
             Hang("hipStreamSynchronize"),
+            title="hipStreamWaitEvent on an interprocess event also waits for a later record",
             trigger=When(WAITING_CALLS, Fact.OVERTAKEN_WAIT),
             after_effects=HANGS,
             since="7.14",
             introduced_by="https://github.com/ROCm/rocm-systems/commit/20e6861335",
             cause="All records of an event share one signal. IPCEvent::streamWait, in hip_event_ipc.cpp, "
             "queues a barrier on it, and enqueueRecordCommand arms it again before that barrier has looked.",
+            where="IPCEvent::streamWait in CLR's hip_event_ipc.cpp",
             checked_to="10.0",
         )
     ],

@@ -38,6 +38,7 @@ case_notes(
         Bug(
             Error("hipStreamSynchronize", hipErrorIllegalAddress),
             Crash("hipStreamSynchronize", "SIGABRT"),
+            title="hipEventDestroy of an imported event causes a GPU fault in a stream that waits for it",
             trigger=When("hipEventDestroy", made_by="hipIpcOpenEventHandle", after="hipStreamWaitEvent"),
             after_effects=[Error(code=hipErrorIllegalAddress), Crash(signal="SIGABRT")],
             since="7.14",
@@ -46,6 +47,8 @@ case_notes(
             "which is unmapped under it. ~IPCEvent did that at once. Since commit e83d2ae1bd, "
             "Device::CleanupDeferredIpcSignal does it at the next synchronization of the null stream, or "
             "once 256 such events are destroyed.",
+            where="IPCEvent::streamWait in CLR's hip_event_ipc.cpp, and Device::CleanupDeferredIpcSignal in "
+            "CLR's hip_device.cpp",
             checked_to="10.0",
         )
     ],

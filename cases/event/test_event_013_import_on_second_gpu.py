@@ -39,6 +39,7 @@ case_notes(
         Bug(
             Error("hipStreamSynchronize", hipErrorIllegalAddress),
             Crash("hipStreamSynchronize", "SIGABRT"),
+            title="hipIpcOpenEventHandle maps an event for the first GPU alone, so another GPU faults on it",
             trigger=When(
                 ["hipStreamWaitEvent", "hipEventRecord"],
                 made_by="hipIpcOpenEventHandle",
@@ -49,6 +50,7 @@ case_notes(
             introduced_by="https://github.com/ROCm/rocm-systems/commit/20e6861335",
             cause="The event is now a ROCr signal in host memory. Runtime::IPCAttach, in runtime.cpp, maps "
             "imported host memory for one GPU alone, the one that the dma-buf names. That is the first.",
+            where="Runtime::IPCAttach in ROCr's runtime.cpp",
             ipc_mode="dmabuf",
             checked_to="10.0",
         )

@@ -37,6 +37,7 @@ case_notes(
     known=[
         Bug(
             Wrong("hipStreamQuery"),
+            title="hipStreamWaitEvent ignores a peer's record if an earlier record's stream was destroyed",
             trigger=When(
                 "hipStreamWaitEvent",
                 Fact.PENDING,
@@ -48,6 +49,7 @@ case_notes(
             introduced_by="https://github.com/ROCm/rocm-systems/commit/a65d07302f",
             cause="hipStreamWaitEvent_common, in hip_stream.cpp, takes an event for complete if the stream "
             "on which this process last recorded it has been destroyed.",
+            where="hipStreamWaitEvent_common in CLR's hip_stream.cpp",
             checked_to="10.0",
         )
     ],

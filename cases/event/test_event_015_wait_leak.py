@@ -38,10 +38,12 @@ case_notes(
     known=[
         Bug(
             Leak("memory"),
+            title="hipStreamWaitEvent leaks host memory at each wait for an unfinished interprocess event",
             trigger=When("hipStreamWaitEvent", Fact.PENDING, made_with={"flags": hipEventInterprocess}),
             since="7.14",
             introduced_by="https://github.com/ROCm/rocm-systems/commit/20e6861335",
             cause="IPCEvent::streamWait, in hip_event_ipc.cpp, queues a new marker and never releases it.",
+            where="IPCEvent::streamWait in CLR's hip_event_ipc.cpp",
             checked_to="10.0",
         )
     ],

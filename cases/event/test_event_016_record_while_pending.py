@@ -32,21 +32,25 @@ case_notes(
     known=[
         Bug(
             Hang("hipEventRecord"),
+            title="hipEventRecord blocks on an interprocess event that has 32 unfinished records",
             trigger=When("hipEventRecord", Fact.PENDING, made_with=SHARED, after="hipEventRecord", times=32),
             variant="33 times",
             since="7.2",  # or earlier in 7.x, with the end of EVENT-001
             fixed_in="7.14",
             cause="IPCEvent::enqueueRecordCommand takes the next of a ring of 32 signals, and sleeps until "
             "the GPU has finished with it.",
+            where="IPCEvent::enqueueRecordCommand in CLR's hip_event_ipc.cpp",
             unpromised=True,
         ),
         Bug(
             Hang("hipEventRecord"),
+            title="hipEventRecord blocks until an interprocess event's last record has finished",
             trigger=When("hipEventRecord", Fact.RECORD_HELD, made_with=SHARED),
             since="7.14",
             introduced_by="https://github.com/ROCm/rocm-systems/commit/4e4809ab3a",
             cause="The event has only one signal now. IPCEvent::enqueueRecordCommand, in hip_event_ipc.cpp, "
             "waits on purpose for the last record before it arms that signal again.",
+            where="IPCEvent::enqueueRecordCommand in CLR's hip_event_ipc.cpp",
             unpromised=True,
             checked_to="10.0",
         ),

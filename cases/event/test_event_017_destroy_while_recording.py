@@ -33,19 +33,23 @@ case_notes(
     known=[
         Bug(
             Hang("hipEventDestroy"),
+            title="hipEventDestroy blocks until an interprocess event's work has finished",
             trigger=TRIGGER,
             since="7.14",
             fixed_in="10.0",
             fix=DEFERRED_CLEANUP,
             cause="~IPCEvent waits for the last record before it destroys the shared signal.",
+            where="IPCEvent::~IPCEvent in CLR's hip_event_ipc.cpp",
         ),
         Bug(
             Hang("hipStreamSynchronize"),
+            title="hipEventDestroy of an unfinished interprocess event makes null-stream syncs wait for it",
             trigger=TRIGGER,
             since="10.0",
             introduced_by=DEFERRED_CLEANUP,
             cause="Device::SyncAllStreams, in hip_device.cpp, waits for the signals of destroyed events. It "
             "does so for the null stream too, when it has left the non-blocking streams out.",
+            where="Device::SyncAllStreams in CLR's hip_device.cpp",
             checked_to="10.0",
         ),
     ],

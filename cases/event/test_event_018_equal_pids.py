@@ -33,9 +33,11 @@ case_notes(
     known=[
         Bug(
             Error("hipIpcOpenEventHandle", hipErrorInvalidContext),
+            title="hipIpcOpenEventHandle refuses an event from another container's process with the same PID",
             trigger=When("hipIpcOpenEventHandle", Fact.SAME_PID),
             cause="IPCEvent::OpenHandle, in hip_event_ipc.cpp, takes an event for the process's own if its "
             "exporter's PID equals getpid(), which is unique only within one PID namespace.",
+            where="IPCEvent::OpenHandle in CLR's hip_event_ipc.cpp",
             checked_to="10.0",
         )
     ],

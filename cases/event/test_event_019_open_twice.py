@@ -29,6 +29,7 @@ case_notes(
     known=[
         Bug(
             Error("hipIpcOpenEventHandle", hipErrorInvalidValue),
+            title="hipIpcOpenEventHandle fails on a handle that the process already has open",
             trigger=When("hipIpcOpenEventHandle", Fact.ALREADY_OPEN),
             since="7.14",
             introduced_by="https://github.com/ROCm/rocm-systems/commit/20e6861335",
@@ -36,6 +37,7 @@ case_notes(
             cause="Events are now ROCr's signals, in shared host memory. ROCr's Runtime::IPCAttach, in "
             "runtime.cpp, maps that for the GPU at its CPU address on every open. libdrm gives the same "
             "address the second time, and the driver refuses to map it again.",
+            where="Runtime::IPCAttach in ROCr's runtime.cpp",
             checked_to="10.0",
         )
     ],

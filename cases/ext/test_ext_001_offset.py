@@ -27,11 +27,13 @@ case_notes(
     known=[
         Bug(
             Wrong("bytes"),
+            title="hipExternalMemoryGetMappedBuffer at an offset makes copies read from offset 0",
             trigger=When("hipExternalMemoryGetMappedBuffer", nonzero="offset"),
             fixed_in="7.2",
             fix="https://github.com/ROCm/rocm-systems/pull/1749",
             cause="hipExternalMemoryGetMappedBuffer files the whole import under the offset's address. A "
             "copy looks that address up, finds it at offset 0, and reads from the start of the import.",
+            where="hipExternalMemoryGetMappedBuffer in CLR's hip_memory.cpp",
         )
     ],
     workaround="Map the whole import once, at offset 0, and add each buffer's offset to that pointer.",

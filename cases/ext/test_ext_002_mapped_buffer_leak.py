@@ -28,12 +28,14 @@ case_notes(
     known=[
         Bug(
             Leak("vram"),
+            title="hipExternalMemoryGetMappedBuffer keeps a reference, so the import's VRAM leaks",
             trigger=When("hipDestroyExternalMemory", after="hipExternalMemoryGetMappedBuffer"),
             since="7.2",  # with the fix for EXT-001
             fixed_in="7.12",
             fix="https://github.com/ROCm/rocm-systems/pull/3528",
             cause="hipExternalMemoryGetMappedBuffer makes a view of the import and retains it once more, "
             "but hipFree releases it only once. The view lives on, and keeps the import.",
+            where="hipExternalMemoryGetMappedBuffer in CLR's hip_memory.cpp",
         )
     ],
     workaround="Import and map each allocation once, and reuse the mapping.",

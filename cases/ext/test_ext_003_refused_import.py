@@ -28,12 +28,14 @@ case_notes(
     known=[
         Bug(
             Leak("memory"),
+            title="hipImportExternalMemory leaks host memory when it refuses a descriptor",
             trigger=When("hipImportExternalMemory", Fact.FAILS),
             since="10.0",  # or 10.1: it was reported on nightly builds, after Vulkan's images were added
             fixed_in="10.2",  # or in 10.1, which branched while the fix may have been in review
             fix="https://github.com/ROCm/rocm-systems/pull/10465",
             cause="CLR's roc::Buffer::create allocates an image descriptor before it tries the import, and "
             "the buffer frees that only if the import succeeded.",
+            where="Buffer::create in CLR's rocmemory.cpp",
             reported_on=["nightly builds of September 2026"],
         )
     ],

@@ -36,6 +36,7 @@ case_notes(
     known=[
         Bug(
             Crash("hipMemcpy", "SIGSEGV"),
+            title="hipExternalMemoryGetMappedBuffer of one range twice gives buffers that one hipFree breaks",
             trigger=TRIGGER,
             after_effects=[Leak("vram")],  # the second hipFree succeeds, and frees nothing
             variant="the same range, freed",
@@ -43,10 +44,12 @@ case_notes(
             cause="hipExternalMemoryGetMappedBuffer files each buffer in MemObjMap, which holds one entry "
             "for an address. The first hipFree removes it. A copy then takes the other buffer for host "
             "memory, and reads it with the CPU.",
+            where="hipExternalMemoryGetMappedBuffer in CLR's hip_memory.cpp",
             checked_to="10.0",
         ),
         Bug(
             Crash("hipMemcpy", "SIGSEGV"),
+            title="hipExternalMemoryGetMappedBuffer of a window breaks copies from the buffer around it",
             trigger=TRIGGER,
             variant="a window inside",
             since="7.2",
@@ -54,6 +57,7 @@ case_notes(
             cause="hipExternalMemoryGetMappedBuffer files the window in MemObjMap, whose lookup tries only "
             "the nearest entry below an address. The window thus hides the rest of the whole buffer, which a "
             "copy takes for host memory.",
+            where="hipExternalMemoryGetMappedBuffer in CLR's hip_memory.cpp",
             checked_to="10.0",
         ),
     ],

@@ -43,6 +43,7 @@ case_notes(
         Bug(
             Wrong("the pointer's device"),
             Wrong("hipFree"),
+            title="hipExternalMemoryGetMappedBuffer assigns every buffer to device 0",
             trigger=When(
                 ["hipPointerGetAttributes", "hipPointerGetAttribute", "hipFree"],
                 Fact.SECOND_GPU,
@@ -53,6 +54,7 @@ case_notes(
             introduced_by="https://github.com/ROCm/rocm-systems/commit/d74f646173",
             cause="hipExternalMemoryGetMappedBuffer leaves the buffer's deviceId at 0. "
             "hipPointerGetAttributes reports that number, and ihipFree waits for that GPU's streams alone.",
+            where="hipExternalMemoryGetMappedBuffer in CLR's hip_memory.cpp",
             checked_to="10.0",
         )
     ],

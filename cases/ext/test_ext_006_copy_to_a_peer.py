@@ -54,16 +54,20 @@ case_notes(
     known=[
         Bug(
             Error("hipMemcpyAsync", hipErrorInvalidValue),
+            title="hipMemcpyAsync refuses to copy external memory to another GPU",
             trigger=When(COPIES, Fact.BETWEEN_GPUS, made_by=MAPPED),
             after_effects=[Error("hipMemcpy", hipErrorInvalidValue)],
             fixed_in="6.1",
             fix="https://github.com/ROCm/rocm-systems/commit/a0ebf06e6e",
             cause="Before the copy, CLR asks ROCr to let the peers in. ROCr has no record of the import, and "
             "refuses.",
+            where="TwoMemoryArgsCommand::validatePeerMemory in CLR's command.cpp, and Runtime::AllowAccess "
+            "in ROCr's runtime.cpp",
         ),
         Bug(
             Error("hipStreamSynchronize", hipErrorIllegalAddress),
             Crash("hipStreamSynchronize", "SIGABRT"),
+            title="hipMemcpyAsync from external memory faults when another GPU does the copy",
             trigger=When(COPIES, Fact.BETWEEN_GPUS, Fact.OTHER_GPU, made_by=MAPPED),
             after_effects=[Error(code=hipErrorIllegalAddress), Crash(signal="SIGABRT")],
             variant="by the other GPU",
@@ -72,10 +76,12 @@ case_notes(
             cause="The import is mapped for one GPU. Before the copy, CLR asks ROCr to let the peers in, but "
             "Runtime::AllowAccess takes any entry without a region for an IPC import, and returns success "
             "without mapping it.",
+            where="Runtime::AllowAccess in ROCr's runtime.cpp",
             checked_to="10.0",
         ),
         Bug(
             Error("hipMemcpyAsync", hipErrorInvalidValue),
+            title="hipMemcpyAsync refuses to copy a buffer at an offset in external memory to another GPU",
             trigger=When(COPIES, Fact.BETWEEN_GPUS, made_by=MAPPED, earlier=When(MAPPED, nonzero="offset")),
             after_effects=[Error("hipMemcpy", hipErrorInvalidValue)],
             variant="of a buffer at an offset",
@@ -83,6 +89,8 @@ case_notes(
             introduced_by="https://github.com/ROCm/rocm-systems/commit/324a5519b9",
             cause="CLR's validatePeerMemory asks ROCr to let the peers in at the buffer's own address. "
             "Runtime::AllowAccess knows an import only by its first byte, and refuses.",
+            where="TwoMemoryArgsCommand::validatePeerMemory in CLR's command.cpp, and Runtime::AllowAccess "
+            "in ROCr's runtime.cpp",
             checked_to="10.0",
         ),
     ],

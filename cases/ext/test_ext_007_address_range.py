@@ -30,10 +30,12 @@ case_notes(
     known=[
         Bug(
             Wrong("base"),
+            title="hipMemGetAddressRange gives a null base for a buffer in external memory",
             trigger=When("hipMemGetAddressRange", made_by="hipExternalMemoryGetMappedBuffer"),
             introduced_by="https://github.com/ROCm/rocm-systems/commit/d74f646173",
             cause="hipMemGetAddressRange returns the memory object's SVM pointer, and external memory has "
             "none.",
+            where="hipMemGetAddressRange in CLR's hip_memory.cpp",
             checked_to="10.0",
         )
     ],

@@ -37,12 +37,14 @@ case_notes(
     known=[
         Bug(
             Error("hipGraphAddMemFreeNode", hipErrorInvalidValue),
+            title="hipGraphAddMemFreeNode refuses an allocation that was captured",
             trigger=When("hipGraphAddMemFreeNode", made_by="hipMallocAsync"),
             since="6.3",
             fixed_in="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/7092",
             cause="hipGraphAddMemFreeNode accepts only a pointer that is in some graph's memAllocNodePtrs_. "
             "hipGraphAddMemAllocNode puts it there, and a capture does not.",
+            where="hipGraphAddMemFreeNode in CLR's hip_graph.cpp",
             reported_on=["7.2"],
         )
     ],

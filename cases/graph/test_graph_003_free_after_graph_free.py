@@ -36,9 +36,11 @@ case_notes(
     known=[
         Bug(
             Wrong("hipFree"),
+            title="hipFree accepts memory that a graph has already freed",
             trigger=When("hipFree", Fact.GRAPH_MEMORY, Fact.GIVEN_BACK),
             cause="A free node leaves the pointer in CLR's map of allocations. ihipFree finds it in no "
             "pool's busy blocks, and so frees it as if hipMalloc had made it.",
+            where="ihipFree in CLR's hip_memory.cpp",
             checked_to="10.0",
         )
     ],

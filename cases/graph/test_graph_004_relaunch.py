@@ -61,21 +61,26 @@ case_notes(
     known=[
         Bug(
             STALE,
+            title="hipGraphLaunch writes to another buffer once its allocation's address has been reused",
             trigger=TRIGGER,
             variant="beside a new buffer",
             fixed_in="6.2",
             cause=f"{CAUSE} VMM is off by default.",
+            where="GraphMemAllocNode::Execute in CLR's hip_graph_internal.hpp",
         ),
         Bug(
             STALE,
+            title="hipGraphLaunch writes to another buffer once its allocation's address has been reused",
             trigger=TRIGGER,
             variant="beside one, without VMM",
             cause=CAUSE,
+            where="GraphMemAllocNode::Execute in CLR's hip_graph_internal.hpp",
             reported_on=["7.0"],
             checked_to="10.0",
         ),
         Bug(
             Leak("vram"),
+            title="hipGraphLaunch leaks the graph's allocation at each launch",
             trigger=When("hipGraphLaunch", Fact.ALLOCATES),
             variant="repeated",
             since="7.2.1",
@@ -83,6 +88,7 @@ case_notes(
             fix="https://github.com/ROCm/rocm-systems/pull/3698",
             cause="VirtualMemAllocNode::submit retains the memory for its command to release, and commands "
             "no longer release memory. Each launch so loses the whole allocation.",
+            where="VirtualMemAllocNode::submit in CLR's hip_graph_internal.hpp",
         ),
     ],
     workaround="Allocate the graph's buffers before the capture.",

@@ -40,6 +40,7 @@ case_notes(
     known=[
         Bug(
             Error("hipMemcpy", hipErrorInvalidValue),
+            title="hipGraphLaunch with AutoFreeOnLaunch frees the allocations of other graphs",
             trigger=When(
                 "hipGraphLaunch",
                 Fact.GRAPH_MEMORY_LIVE,
@@ -54,6 +55,7 @@ case_notes(
             ],
             cause="For this flag, GraphExec::Run calls Graph::FreeAllMemory, which frees every busy block of "
             "the graph's pool. All the graphs of a device share that pool, from Device::GetGraphMemoryPool.",
+            where="Graph::FreeAllMemory in CLR's hip_graph_internal.hpp",
             checked_to="10.0",
         )
     ],

@@ -53,11 +53,13 @@ case_notes(
     known=[
         Bug(
             Error("hipGraphLaunch", hipErrorInvalidValue),
+            title="hipGraphLaunch refuses a graph whose allocation was freed outside it",
             trigger=When("hipGraphLaunch", Fact.FREED_OUTSIDE, after="hipGraphLaunch"),
             since="6.4",
             cause="GraphExec::Run refuses a second launch while the graph's memalloc_nodes_ is above zero. "
             "Each allocation node raises that count, and only a free node of the same graph lowers it. "
             "Earlier releases asked the pool whether the memory was still in use.",
+            where="GraphExecClassic::Run and GraphExecSegmented::Run in CLR's hip_graph_internal.cpp",
             checked_to="10.0",
         )
     ],

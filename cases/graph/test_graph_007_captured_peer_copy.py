@@ -40,12 +40,14 @@ case_notes(
     known=[
         Bug(
             Wrong("bytes"),
+            title="hipMemcpyPeerAsync runs at once on a capturing stream, and is missing from the graph",
             # Of the calls that are like it, only this one names the source's device.
             trigger=[
                 When("hipMemcpyPeerAsync", given={"source_device": 0}, earlier="hipStreamBeginCapture"),
                 When("hipMemcpyPeerAsync", nonzero="source_device", earlier="hipStreamBeginCapture"),
             ],
             cause="hipMemcpyPeerAsync, in hip_peer.cpp, never asks whether its stream is being captured.",
+            where="hipMemcpyPeerAsync in CLR's hip_peer.cpp",
             checked_to="10.0",
         )
     ],

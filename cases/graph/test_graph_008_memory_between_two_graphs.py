@@ -52,6 +52,7 @@ case_notes(
     known=[
         Bug(
             Error("hipMemcpy", hipErrorInvalidValue),
+            title="hipDeviceGraphMemTrim and hipGraphExecDestroy unmap memory that another graph is to free",
             trigger=When(
                 ["hipDeviceGraphMemTrim", "hipGraphExecDestroy"],
                 Fact.STILL_MAPPED,
@@ -69,6 +70,7 @@ case_notes(
             "memAllocNodePtrs_. VirtualMemAllocNode::submit concludes that its own graph frees the memory, "
             "and counts the mapping as a cache, which ReleaseCachedMapping may drop whenever that graph is "
             "idle.",
+            where="VirtualMemAllocNode::submit in CLR's hip_graph_internal.hpp",
         )
     ],
     workaround="Launch the graph that frees before you trim, or destroy the one that allocates.",

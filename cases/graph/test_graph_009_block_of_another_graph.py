@@ -80,6 +80,7 @@ case_notes(
         ),
         Bug(
             Leak("vram"),
+            title="hipGraphLaunch leaks a block that it takes over from another graph",
             trigger=When(
                 "hipGraphLaunch",
                 Fact.LEAVES_MEMORY,
@@ -91,15 +92,18 @@ case_notes(
             since="7.14",
             introduced_by=CACHING,
             cause=f"{CAUSE} That mapping keeps the memory for good.",
+            where="Heap::FindMemory and MemoryPool::FreeMemory in CLR's hip_mempool_impl.cpp",
         ),
         Bug(
             Crash("hipGraphLaunch", "SIGSEGV"),
+            title="hipGraphLaunch crashes at the second launch of a graph that reuses another graph's block",
             trigger=When("hipGraphLaunch", Fact.LEAVES_MEMORY, after="hipGraphLaunch", earlier=KEEPING),
             variant="launched again",
             since="7.14",
             introduced_by=CACHING,
             cause=f"{CAUSE} The next launch fails to map there, and VirtualMemAllocNode::submit follows a "
             "null pointer.",
+            where="Heap::FindMemory and MemoryPool::FreeMemory in CLR's hip_mempool_impl.cpp",
         ),
     ],
     workaround="Call hipDeviceGraphMemTrim before you launch a graph that leaves memory to the program.",

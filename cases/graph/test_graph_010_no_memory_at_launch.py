@@ -37,6 +37,7 @@ case_notes(
     known=[
         Bug(
             Crash("hipGraphLaunch", "SIGSEGV"),
+            title="hipGraphLaunch crashes when the graph's allocation does not fit",
             trigger=When(
                 "hipGraphLaunch",
                 Fact.ALLOCATES,
@@ -47,6 +48,7 @@ case_notes(
             cause="When the pool has no memory, VirtualMemAllocNode::submit sets a status that nothing "
             "reads, and the launch goes on. VirtualMemFreeNode::submit then uses the memory behind an "
             "address that has none.",
+            where="VirtualMemAllocNode::submit in CLR's hip_graph_internal.hpp",
         )
     ],
     workaround="Allocate the graph's buffers before the capture, where a failure is reported.",

@@ -40,12 +40,14 @@ case_notes(
         Bug(
             Error("hipStreamSynchronize", hipErrorIllegalAddress),
             Crash("hipStreamSynchronize", "SIGABRT"),
+            title="hipGraphLaunch gives peers no access to a captured allocation, though its pool does",
             trigger=When("hipGraphLaunch", Fact.ALLOCATES, earlier=When("hipMemPoolSetAccess", Fact.PEER)),
             after_effects=[Error(code=hipErrorIllegalAddress), Crash(signal="SIGABRT")],
             introduced_by="https://github.com/ROCm/rocm-systems/commit/2e0fd95d74",
             cause="Nothing reads the node's accessDescs, and VirtualMemAllocNode::submit gives access only "
             "to the GPU that runs it. Graph::ReserveAddress asks for every GPU's access, but before anything "
             "is mapped, and ignores the refusal.",
+            where="VirtualMemAllocNode::submit in CLR's hip_graph_internal.hpp",
         )
     ],
     workaround="Allocate what a peer must reach outside the graph.",

@@ -30,11 +30,14 @@ case_notes(
     known=[
         Bug(
             Wrong("the pointer's device"),
+            title="hipGraphAddMemAllocNode allocates on the current GPU, and not on the one that it names",
             trigger=When("hipGraphAddMemAllocNode", Fact.OTHER_GPU),
             introduced_by="https://github.com/ROCm/rocm-systems/commit/2e0fd95d74",
             cause="hipGraphAddMemAllocNode checks poolProps.location, and nothing reads it afterwards. "
             "Graph::AllocateMemory uses the graph's mem_pool_, which is that of the GPU that was current "
             "when the graph was made or instantiated.",
+            where="hipGraphAddMemAllocNode in CLR's hip_graph.cpp, and Graph::AllocateMemory in CLR's "
+            "hip_graph_internal.hpp",
         )
     ],
     workaround="Give each GPU a graph of its own, and make that GPU current to build and instantiate it.",

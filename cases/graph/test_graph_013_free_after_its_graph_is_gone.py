@@ -45,20 +45,25 @@ case_notes(
     known=[
         Bug(
             Error("hipGraphAddMemFreeNode", hipErrorInvalidValue),
+            title="hipGraphAddMemFreeNode refuses memory whose graph has been destroyed",
             trigger=When("hipGraphAddMemFreeNode", earlier=GRAPH_GONE),
             variant="a node",
             since="6.3",
             introduced_by="https://github.com/ROCm/rocm-systems/commit/130b72302a",
             cause="hipGraphAddMemFreeNode accepts only a pointer that is in some graph's memAllocNodePtrs_. "
             "That set goes with its graph, though the memory does not.",
+            where="hipGraphAddMemFreeNode in CLR's hip_graph.cpp",
         ),
         Bug(
             Error("hipFreeAsync", hipErrorInvalidValue),
+            title="hipFreeAsync in a capture refuses memory whose graph has been destroyed",
             trigger=When("hipFreeAsync", Fact.CAPTURED, Fact.GRAPH_MEMORY, earlier=GRAPH_GONE),
             variant="captured",
             since="7.14",
             introduced_by="https://github.com/ROCm/rocm-systems/commit/3cae483f98",
-            cause="The fix of GRAPH-002 gave capturehipFreeAsync the same check.",
+            cause="Since the fix of GRAPH-002, capturehipFreeAsync accepts only a pointer that some living "
+            "graph has allocated.",
+            where="capturehipFreeAsync in CLR's hip_graph.cpp",
         ),
     ],
     workaround="Keep the graph until its memory is freed, or free the memory outside a graph.",

@@ -37,6 +37,7 @@ case_notes(
     known=[
         Bug(
             Error("hipGraphInstantiateWithFlags", hipErrorNotSupported),
+            title="hipGraphInstantiateWithFlags takes a graph with memory nodes only once in its life",
             trigger=When(
                 "hipGraphInstantiateWithFlags", Fact.ALLOCATES, after="hipGraphInstantiateWithFlags"
             ),
@@ -44,6 +45,7 @@ case_notes(
             unpromised=True,
             cause="ihipGraphInstantiate refuses a graph with memory nodes whose graphInstantiated_ is set, "
             "and nothing ever clears that flag.",
+            where="ihipGraphInstantiate in CLR's hip_graph.cpp",
         )
     ],
     workaround="Keep the executable graph, or build the graph anew.",

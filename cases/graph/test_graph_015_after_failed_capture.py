@@ -40,6 +40,7 @@ case_notes(
     known=[
         Bug(
             Error("hipMallocAsync", hipErrorStreamCaptureInvalidated),
+            title="hipStreamEndCapture leaves the stream invalidated after a failed capture",
             trigger=When("hipStreamEndCapture", Fact.FAILS),
             # Whichever call next uses the stream fails.
             after_effects=[
@@ -51,6 +52,7 @@ case_notes(
             fix="https://github.com/ROCm/rocm-systems/pull/6509",
             cause="hipStreamEndCapture_common in CLR's hip_graph.cpp returns early for an invalidated "
             "capture, without Stream::EndCapture. The stream keeps that status.",
+            where="hipStreamEndCapture_common in CLR's hip_graph.cpp",
             reported_on=["7.2"],
         )
     ],

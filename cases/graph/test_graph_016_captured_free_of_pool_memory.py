@@ -37,12 +37,14 @@ case_notes(
     known=[
         Bug(
             Wrong("hipFreeAsync"),
+            title="hipFreeAsync in a capture accepts memory that no graph has allocated",
             trigger=When("hipFreeAsync", Fact.CAPTURED, Fact.POOL_MEMORY),
             after_effects=[Crash("hipGraphLaunch", "SIGSEGV")],
             fixed_in="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/7092",
             cause="capturehipFreeAsync in CLR's hip_graph.cpp makes a free node for any pointer. At the "
             "launch, GraphMemFreeNode::CreateCommand takes the pointer for a graph's reservation.",
+            where="capturehipFreeAsync in CLR's hip_graph.cpp",
         )
     ],
     workaround="Put the free off until the capture has ended.",

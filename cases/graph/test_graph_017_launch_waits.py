@@ -50,6 +50,7 @@ case_notes(
     known=[
         Bug(
             HANG,
+            title="hipGraphLaunch of a graph that frees memory waits for the stream's earlier work",
             trigger=HELD_UP,
             since="6.2",
             fixed_in="7.14",
@@ -57,10 +58,29 @@ case_notes(
             cause="A free node unmaps its memory at each launch. VirtualGPU::submitVirtualMap in CLR's "
             "rocvirtual.cpp first waits for the queue, on the thread that launches. The fix keeps the "
             "mapping.",
+            where="VirtualGPU::submitVirtualMap in CLR's rocvirtual.cpp",
             unpromised=True,
         ),
-        Bug(HANG, trigger=AGAIN, variant=BEHIND_ITSELF, fixed_in="6.2", cause=REUSE, unpromised=True),
-        Bug(HANG, trigger=AGAIN, variant=BEHIND_ITSELF, since="7.14", cause=REUSE, unpromised=True),
+        Bug(
+            HANG,
+            title="hipGraphLaunch of a graph that allocates and frees waits for its own last launch",
+            trigger=AGAIN,
+            variant=BEHIND_ITSELF,
+            fixed_in="6.2",
+            cause=REUSE,
+            where="Heap::FindMemory in CLR's hip_mempool_impl.cpp",
+            unpromised=True,
+        ),
+        Bug(
+            HANG,
+            title="hipGraphLaunch of a graph that allocates and frees waits for its own last launch",
+            trigger=AGAIN,
+            variant=BEHIND_ITSELF,
+            since="7.14",
+            cause=REUSE,
+            where="Heap::FindMemory in CLR's hip_mempool_impl.cpp",
+            unpromised=True,
+        ),
     ],
     workaround="Allocate the graph's buffers before the capture.",
 )

@@ -46,6 +46,7 @@ case_notes(
     known=[
         Bug(
             Error("hipGraphLaunch", hipErrorInvalidValue),
+            title="hipGraphLaunch refuses the second launch of a graph that frees another graph's memory",
             trigger=When("hipGraphLaunch", Fact.FREES_ANOTHERS, after="hipGraphLaunch"),
             since="6.4",
             fixed_in="7.14",
@@ -53,6 +54,7 @@ case_notes(
             cause="The free node calls Graph::DecrementMemAllocNodeCount, in CLR's hip_graph_internal.hpp, "
             "on its own graph. That unsigned count wraps round from zero, so GraphExec::Run takes the graph "
             "for one with allocations that are not yet freed.",
+            where="Graph::DecrementMemAllocNodeCount in CLR's hip_graph_internal.hpp",
         )
     ],
     workaround="Free the memory with hipFreeAsync, outside any graph.",

@@ -44,6 +44,7 @@ case_notes(
     known=[
         Bug(
             Wrong("the graph's addresses"),
+            title="hipGraphDestroy leaks the addresses of memory that was freed outside the graph",
             trigger=When("hipGraphExecDestroy", Fact.FREED_OUTSIDE, after="hipGraphLaunch"),
             since="6.2",
             fixed_in="7.13",
@@ -51,6 +52,7 @@ case_notes(
             cause="VirtualMemAllocNode::submit in CLR's hip_graph_internal.hpp takes references to the "
             "reservation that only a free node gives back. ~GraphMemAllocNode frees the addresses only if it "
             "holds the last one.",
+            where="GraphMemAllocNode::~GraphMemAllocNode in CLR's hip_graph_internal.hpp",
         )
     ],
     workaround="Free the memory in the graph that allocates it.",

@@ -29,11 +29,13 @@ case_notes(
     known=[
         Bug(
             Error("hipMemsetAsync", hipErrorInvalidValue),
+            title="hipMemsetAsync of no bytes fails in a capture",
             trigger=When("hipMemsetAsync", Fact.CAPTURED, given={"size": 0}),
             fixed_in="7.11",
             fix="https://github.com/ROCm/rocm-systems/pull/1849",
             cause="capturehipMemsetAsync in CLR's hip_graph.cpp makes a node for the fill whatever its size, "
             "and ihipGraphMemsetParams_validate refuses a node of width 0.",
+            where="capturehipMemsetAsync in CLR's hip_graph.cpp",
             reported_on=["7.2"],
         )
     ],

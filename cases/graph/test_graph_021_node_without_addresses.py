@@ -30,11 +30,13 @@ case_notes(
     known=[
         Bug(
             Wrong("hipGraphAddMemAllocNode"),
+            title="hipGraphAddMemAllocNode reports success with a null pointer",
             trigger=When("hipGraphAddMemAllocNode", Fact.NO_ROOM),
             fixed_in="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/6797",
             cause="hipGraphAddMemAllocNode in CLR's hip_graph.cpp does not check the address that the node "
             "gets, and returns the status of adding the node.",
+            where="hipGraphAddMemAllocNode in CLR's hip_graph.cpp",
         )
     ],
     workaround="Check the node's pointer for null, as well as the call's result.",

@@ -42,12 +42,14 @@ case_notes(
     known=[
         Bug(
             Leak("vram"),
+            title="hipGraphExecUpdate takes more VRAM for kernel arguments at each update",
             trigger=When("hipGraphExecUpdate", after="hipGraphExecUpdate"),
             since="6.2",
             introduced_by="https://github.com/ROCm/rocm-systems/commit/4499ded668",
             cause="Each update takes new room for every kernel's arguments from GraphKernelArgManager::"
             "AllocKernArg, in hip_graph_internal.cpp, which gives none back until the executable graph is "
             "destroyed. That room is device memory if the CPU can reach all of it.",
+            where="GraphKernelArgManager::AllocKernArg in CLR's hip_graph_internal.cpp",
             checked_to="10.0",
         )
     ],

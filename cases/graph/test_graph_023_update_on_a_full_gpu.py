@@ -39,10 +39,12 @@ case_notes(
     known=[
         Bug(
             Crash("hipGraphExecUpdate", "SIGSEGV"),
+            title="hipGraphExecUpdate crashes when the GPU's memory is full",
             trigger=When("hipGraphExecUpdate", earlier=When("hipMalloc", Fact.FAILS)),
             since="6.4",  # On 6.3.3 the allocation fails too, but the update returns success.
             cause="GraphKernelArgManager::AllocKernArg gives null when it gets no more device memory. "
             "VirtualGPU::submitKernelInternal, in rocvirtual.cpp, copies the arguments there unchecked.",
+            where="VirtualGPU::submitKernelInternal in CLR's rocvirtual.cpp",
             reported_on=["6.4.4", "7.2.3", "7.14.0"],
             checked_to="10.0",
         )

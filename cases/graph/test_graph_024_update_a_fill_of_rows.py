@@ -33,6 +33,7 @@ case_notes(
     known=[
         Bug(
             Error("hipGraphExecUpdate", hipErrorGraphExecUpdateFailure),
+            title="hipGraphExecUpdate refuses a 2D memset node on memory from hipMalloc",
             trigger=When(
                 "hipGraphExecUpdate", earlier=When("hipMemset2DAsync", Fact.CAPTURED, Fact.UNPITCHED_ROWS)
             ),
@@ -40,6 +41,7 @@ case_notes(
             fix="https://github.com/ROCm/rocm-systems/pull/5760",
             cause="GraphMemsetNode::SetParamsInternal, in hip_graph_internal.hpp, compares the rows with the "
             "width and height of their buffer. Only a pitched allocation notes those, so they are 0.",
+            where="GraphMemsetNode::SetParamsInternal in CLR's hip_graph_internal.hpp",
         )
     ],
     blocked_by={"GRAPH-025": Error("hipMemset2DAsync", hipErrorInvalidValue)},

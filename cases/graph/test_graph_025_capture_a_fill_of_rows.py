@@ -33,11 +33,13 @@ case_notes(
     known=[
         Bug(
             Error("hipMemset2DAsync", hipErrorInvalidValue),
+            title="hipMemset2DAsync fails in a capture",
             trigger=When("hipMemset2DAsync", Fact.CAPTURED, nonzero="height"),
             fixed_in="6.2",
             fix="https://github.com/ROCm/rocm-systems/commit/1bbbff9dd9",
             cause="capturehipMemset2DAsync, in hip_graph.cpp, leaves the node's element size at 0, which "
             "the check of a new node refuses.",
+            where="capturehipMemset2DAsync in CLR's hip_graph.cpp",
         )
     ],
     workaround="Add the node with hipGraphAddMemsetNode.",

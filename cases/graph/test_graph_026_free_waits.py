@@ -34,6 +34,7 @@ case_notes(
     known=[
         Bug(
             Hang("hipFreeAsync"),
+            title="hipFreeAsync of a graph's allocation waits for the stream",
             trigger=[
                 When("hipFreeAsync", Fact.GRAPH_MEMORY, Fact.OWN_STREAM_HELD),
                 When("hipFreeAsync", Fact.GRAPH_MEMORY, Fact.BLOCKING_STREAM_HELD),
@@ -42,6 +43,7 @@ case_notes(
             introduced_by="https://github.com/ROCm/rocm-systems/commit/e46ab0bff5",
             cause="MemoryPool::FreeMemory, in hip_mempool_impl.cpp, queues a command that unmaps the memory. "
             "VirtualGPU::submitVirtualMap runs that on the calling thread, and first waits for the queue.",
+            where="MemoryPool::FreeMemory in CLR's hip_mempool_impl.cpp",
             unpromised=True,
             checked_to="10.0",
         )

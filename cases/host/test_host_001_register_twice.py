@@ -34,10 +34,12 @@ case_notes(
     known=[
         Bug(
             Wrong("hipHostRegister"),
+            title="hipHostRegister accepts memory that is already registered",
             trigger=When("hipHostRegister", made_by="hipHostRegister", never="hipHostUnregister"),
             fixed_in="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/7498",
             cause="ihipHostRegister does not look the range up before it registers it.",
+            where="ihipHostRegister in CLR's hip_memory.cpp",
         )
     ],
     workaround="Keep a count of registrations for each range, and call HIP only for the first and the last.",

@@ -29,12 +29,14 @@ case_notes(
     known=[
         Bug(
             Crash("read", "SIGSEGV"),
+            title="hipHostMalloc keeps small buffers from a forked child, which crashes when it reads them",
             trigger=When("read", Fact.FORKED, made_by="hipHostMalloc", size_below=2 * MiB),
             variant="small",
             fixed_in="7.2",  # or in 7.1: the fix was merged about when that branched
             fix="https://github.com/ROCm/rocm-systems/pull/356",
             cause="libhsakmt marks pinned memory MADV_DONTFORK. From 2 MiB it ORs MADV_HUGEPAGE into that "
             "advice, which is no bit mask, and so spares large buffers by accident.",
+            where="fmm_allocate_host_gpu in libhsakmt's fmm.c",
         )
     ],
     workaround="Allocate at least 2 MiB at a time, or fork before allocating.",

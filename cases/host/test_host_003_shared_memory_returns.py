@@ -35,6 +35,7 @@ case_notes(
     known=[
         Bug(
             Leak("shared memory"),
+            title="hipHostFree does not give pinned memory back when ROCr reserves its addresses",
             trigger=When("hipHostFree", unseen="with HSA_RESERVE_SVM=1"),
             variant="reserved addresses",
             since="7.2",
@@ -42,6 +43,7 @@ case_notes(
             fix="https://github.com/ROCm/rocm-systems/pull/7621",
             cause="By its fix's account, libhsakmt's reserved_aperture_release maps over a freed buffer "
             "without unmapping it first. We could not confirm that this keeps any pages.",
+            where="reserved_aperture_release in libhsakmt's fmm.c",
             reported_on=["development builds of June 2026"],
         )
     ],

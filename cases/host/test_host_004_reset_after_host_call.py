@@ -34,22 +34,26 @@ case_notes(
     known=[
         Bug(
             Crash("exit", "SIGSEGV"),
+            title="hipDeviceReset after a kernel's malloc makes the process crash as it exits",
             trigger=TRIGGER,
             variant="malloc",
             since="7.0",  # 6.4.3 keeps no list of these blocks
             fixed_in="7.1.1",
             fix="https://github.com/ROCm/rocm-systems/pull/1495",
             cause=CAUSE,
+            where="Device::~Device in CLR's device.cpp",
             reported_on=["7.1"],
         ),
         Bug(
             Crash("exit", "SIGSEGV"),
+            title="hipDeviceReset after a kernel's malloc makes the process crash as it exits",
             trigger=TRIGGER,
             variant="malloc",
             since="7.2",
             fixed_in="7.13",
             fix="https://github.com/ROCm/rocm-systems/pull/3789",
             cause=CAUSE,
+            where="Device::~Device in CLR's device.cpp",
         ),
     ],
     workaround="Leave out hipDeviceReset. The exit frees everything anyway.",

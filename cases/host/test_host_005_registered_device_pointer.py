@@ -31,6 +31,7 @@ case_notes(
     known=[
         Bug(
             Wrong("the pointer's device"),
+            title="hipHostRegister gives memory a device pointer that HIP's other calls do not know",
             trigger=When("hipHostGetDevicePointer", made_by="hipHostRegister"),
             since="7.12",
             fixed_in="7.13",
@@ -38,6 +39,7 @@ case_notes(
             cause="ihipHostRegister files the device's address in a map of each device's own, which "
             "MemObjMap::FindMemObj searches only on Windows. Where the driver gives the GPU the host's own "
             "address, that entry is not needed, and nothing goes wrong.",
+            where="ihipHostRegister in CLR's hip_memory.cpp, and MemObjMap::FindMemObj in CLR's device.cpp",
         )
     ],
     workaround="Give copies the host's pointer, and only kernels the device's.",

@@ -25,9 +25,11 @@ case_notes(
     known=[
         Bug(
             Wrong("hipHostFree"),
+            title="hipHostFree waits only for the GPU that was current at the allocation",
             trigger=When("hipHostFree", Fact.OTHER_GPU, Fact.ANY_STREAM_HELD),
             cause="ihipFree, in hip_memory.cpp, waits only for the device that was current at the "
             "allocation, although every device can use pinned memory.",
+            where="ihipFree in CLR's hip_memory.cpp",
             checked_to="10.0",
         )
     ],

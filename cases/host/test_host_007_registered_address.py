@@ -35,9 +35,11 @@ case_notes(
     known=[
         Bug(
             Wrong("the device's address"),
+            title="hipHostRegister maps memory for the GPU at another address than the host's",
             trigger=When("hipHostGetDevicePointer", made_by="hipHostRegister"),
             cause="CLR registers the memory with ROCr's hsa_amd_memory_lock_to_pool, which may map it at "
             "another address for the GPU. hipDeviceAttributeCanUseHostPointerForRegisteredMem says so.",
+            where="Device::hostLock in CLR's rocdevice.cpp",
             reported_on=["7.2.0"],
             checked_to="10.0",
             deliberate=True,

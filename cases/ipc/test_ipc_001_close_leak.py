@@ -34,21 +34,25 @@ case_notes(
     known=[
         Bug(
             Leak("vram"),
+            title="hipIpcCloseMemHandle never releases the imported buffer, so its VRAM leaks",
             trigger=TRIGGER,
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/c74bdf212",
             cause="CLR's roc::Buffer::~Buffer detaches the import's host pointer, which is null, in place of "
             "its device pointer. The detach fails, and hipIpcCloseMemHandle returns success all the same.",
+            where="Buffer::~Buffer in CLR's rocmemory.cpp",
             reported_on=["6.1.0"],
         ),
         Bug(
             Leak("vram"),
+            title="hipIpcCloseMemHandle keeps a reference to the imported buffer, so its VRAM leaks",
             trigger=TRIGGER,
             since="7.2",
             fixed_in="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/6151",
             cause="ROCr imports the buffer into libdrm to check its tag. Runtime::IPCAttach then overwrites "
             "its record of that reference, so IPCDetach never drops it.",
+            where="Runtime::IPCAttach in ROCr's runtime.cpp",
             ipc_mode="dmabuf",
         ),
     ],

@@ -25,9 +25,11 @@ case_notes(
     known=[
         Bug(
             Wrong("hipIpcOpenMemHandle"),
+            title="hipIpcOpenMemHandle accepts a handle that is open in another context on that device",
             trigger=When("hipIpcOpenMemHandle", Fact.ALREADY_OPEN, earlier="hipCtxCreate"),
             cause="hipCtxCreate returns the device's only context, and hipIpcOpenMemHandle keeps no record "
             "of what is open. The driver's kfd_ipc_import_handle imports a buffer as often as it is asked.",
+            where="hipCtxCreate in CLR's hip_context.cpp, and hipIpcOpenMemHandle in CLR's hip_memory.cpp",
         )
     ],
 )

@@ -30,10 +30,12 @@ case_notes(
     known=[
         Bug(
             Wrong("second pointer"),
+            title="hipIpcOpenMemHandle gives a second pointer for a handle that is already open",
             trigger=When("hipIpcOpenMemHandle", Fact.ALREADY_OPEN),
             fixed_in="7.2",  # or earlier in 7.x: this is the first release that we checked
             cause="CLR's Device::IpcAttach imports first, and then looks for an earlier import at the same "
             "address. There never is one: the thunk reserves fresh addresses for each import.",
+            where="Device::IpcAttach in CLR's device.cpp",
         )
     ],
     workaround="Open each handle once, and keep a table from handles to pointers.",

@@ -25,10 +25,12 @@ case_notes(
     known=[
         Bug(
             Wrong("hipIpcGetMemHandle"),
+            title="hipIpcGetMemHandle reports success when the driver has refused the export",
             trigger=When("hipIpcGetMemHandle", unseen="on memory that the driver refuses to export"),
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/b5fadf9cd",
             cause="CLR's Device::IpcCreate drops the result of ExportHandle, and returns true.",
+            where="Device::IpcCreate in CLR's device.cpp",
         )
     ],
 )

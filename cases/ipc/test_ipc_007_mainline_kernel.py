@@ -30,9 +30,12 @@ case_notes(
     known=[
         Bug(
             Error("hipIpcOpenMemHandle", hipErrorInvalidDevicePointer),
+            title="hipIpcGetMemHandle gives a handle that cannot be opened, on a mainline kernel",
             trigger=When(["hipIpcOpenMemHandle", "hipMemPoolImportPointer"]),
             fixed_in="6.2",
-            cause="As in later releases, but IPC-006 hides the failed export, so it is the open that fails.",
+            cause="ROCr's Runtime::IPCCreate takes the legacy path, which needs a call that this driver "
+            "lacks. IPC-006 hides the failed export, so it is the open that fails.",
+            where="Runtime::IPCCreate in ROCr's runtime.cpp, and Device::IpcCreate in CLR's device.cpp",
             ipc_mode="legacy",
             driver="mainline",
             blocks=[
@@ -42,10 +45,12 @@ case_notes(
         ),
         Bug(
             Error("hipIpcGetMemHandle", hipErrorInvalidValue),
+            title="hipIpcGetMemHandle fails in legacy IPC mode on a mainline kernel",
             trigger=When(["hipIpcGetMemHandle", "hipMemPoolExportPointer"]),
             since="6.2",
             cause="ROCr's Runtime::IPCCreate takes the legacy path by HSA_ENABLE_IPC_MODE_LEGACY alone, "
             "without asking whether the driver has AMDKFD_IOC_IPC_EXPORT_HANDLE.",
+            where="Runtime::IPCCreate in ROCr's runtime.cpp",
             reported_on=["6.3.0", "7.0.3", "7.2.1"],
             ipc_mode="legacy",
             driver="mainline",
@@ -56,9 +61,11 @@ case_notes(
         ),
         Bug(
             Error("hipIpcGetMemHandle", hipErrorInvalidValue),
+            title="hipIpcGetMemHandle and hipIpcGetEventHandle fail in legacy IPC mode on a mainline kernel",
             trigger=When(["hipIpcGetMemHandle", "hipIpcGetEventHandle"]),
             since="7.14",
             cause="An interprocess event is now a ROCr IPC signal, which Runtime::IPCCreate exports too.",
+            where="Runtime::IPCCreate in ROCr's runtime.cpp",
             ipc_mode="legacy",
             driver="mainline",
             blocks=[Error("hipIpcGetEventHandle", hipErrorInvalidValue)],

@@ -26,27 +26,32 @@ case_notes(
     known=[
         Bug(
             Wrong("hipIpcGetMemHandle"),
+            title="hipIpcGetMemHandle reports success for memory that was mapped with hipMemMap",
             trigger=TRIGGER,
             since="6.1",
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/b5fadf9cd",
             cause="The driver refuses the export, since a reservation is pinned host memory to it. "
             "CLR's Device::IpcCreate drops the refusal (IPC-006).",
+            where="Device::IpcCreate in CLR's device.cpp",
         ),
         Bug(
             Wrong("hipIpcGetMemHandle"),
+            title="hipIpcGetMemHandle exports another allocation when it is given a VMM mapping",
             trigger=TRIGGER,
             since="6.4",
             fixed_in="7.2",  # or in 7.1: ROCr stopped finding a block to export, and 7.13 added the check
             fix="https://github.com/ROCm/rocm-systems/pull/305",
             cause="CLR's Device::IpcCreate does not check the kind of memory. A reservation now has a null "
             "driver handle, which kfd_ipc_export_as_handle takes for the process's first allocation.",
+            where="Device::IpcCreate in CLR's device.cpp",
             reported_on=["7.0.0"],
             ipc_mode="legacy",
             driver="amdgpu-dkms",
         ),
         Bug(
             Crash("hipIpcGetMemHandle", "SIGABRT"),
+            title="hipIpcGetMemHandle of a VMM mapping aborts on an assertion",
             trigger=TRIGGER,
             since="6.3",
             fixed_in="7.13",
@@ -54,6 +59,7 @@ case_notes(
             cause="The driver refuses the export, and ROCr's Runtime::IPCCreate asserts on the export's "
             "offset, which was never set, before it looks at the result. So it can pass by chance. "
             "AMD's builds have no assertions, and return the error.",
+            where="Runtime::IPCCreate in ROCr's runtime.cpp",
             intermittent=True,
             ipc_mode="dmabuf",
             build="assertions",

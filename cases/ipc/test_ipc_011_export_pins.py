@@ -29,12 +29,14 @@ case_notes(
     known=[
         Bug(
             Leak("vram"),
+            title="hipIpcGetMemHandle keeps a reference to the buffer, so hipFree leaks its VRAM",
             trigger=When("hipFree", after=["hipIpcGetMemHandle", "hsa_amd_ipc_memory_create"]),
             since="7.2",
             fixed_in="7.12",
             fix="https://github.com/ROCm/rocm-systems/pull/1912",
             cause="ROCr's Runtime::IPCCreate imports the buffer into libdrm to tag it. FreeMemory clears the "
             "tag, and never drops that reference.",
+            where="Runtime::IPCCreate in ROCr's runtime.cpp",
             reported_on=["7.2.0 to 7.2.4"],
             ipc_mode="dmabuf",
         )

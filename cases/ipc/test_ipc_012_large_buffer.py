@@ -30,23 +30,29 @@ case_notes(
     known=[
         Bug(
             Hang("hipIpcOpenMemHandle"),
+            title="hipIpcOpenMemHandle hangs on a buffer of more than 2 GiB",
             trigger=TRIGGER,
             since="6.3",
             fixed_in="7.2",
             fix="https://github.com/ROCm/rocm-systems/pull/1999",
             cause="ROCr's Runtime::IPCCreate keeps the size in an int. The exporter's server thread fails on "
             "the overflowed size and hangs up, which the importer never notices (IPC-013).",
+            where="Runtime::IPCCreate in ROCr's runtime.cpp",
             ipc_mode="dmabuf",
             blocks=[Hang("hipIpcOpenMemHandle")],
             blocks_from_size=2 * GiB,
         ),
         Bug(
             Hang("hipIpcOpenMemHandle"),
+            title="hipIpcOpenMemHandle hangs on a buffer of more than 2 GiB",
             trigger=TRIGGER,
             since="7.9",
             fixed_in="7.13",
             fix="https://github.com/ROCm/rocm-systems/pull/3211",
-            cause="The same int. The development branch, which these releases come from, was fixed again.",
+            cause="ROCr's Runtime::IPCCreate keeps the size in an int, as it did before 7.2, and the "
+            "importer never notices that the exporter hangs up (IPC-013). The development branch, which "
+            "these releases come from, was fixed again.",
+            where="Runtime::IPCCreate in ROCr's runtime.cpp",
             reported_on=["7.12"],
             ipc_mode="dmabuf",
             blocks=[Hang("hipIpcOpenMemHandle")],

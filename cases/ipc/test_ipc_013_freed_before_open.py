@@ -23,10 +23,13 @@ case_notes(
     known=[
         Bug(
             Hang("hipIpcOpenMemHandle"),
+            title="hipIpcOpenMemHandle hangs on the handle of a buffer that has been freed",
             trigger=When("hipIpcOpenMemHandle", Fact.GIVEN_BACK),
             since="6.3",
             cause="The exporter's server thread hangs up when it cannot export the buffer. In the importer, "
-            "ROCr's ReceiveDmaBufFd takes the end of the stream for no data yet, and reads again for ever.",
+            "ROCr's IPCRecvHandle (ReceiveDmaBufFd before 7.13) takes the end of the stream for no data yet, "
+            "and reads again for ever.",
+            where="IPCRecvHandle in ROCr's os_linux.cpp",
             reported_on=["7.14.0"],
             ipc_mode="dmabuf",
         )

@@ -36,6 +36,7 @@ RACE = (
     Error("hipIpcOpenMemHandle", hipErrorInvalidDevicePointer),
     Wrong("bytes"),
 )
+OVERLAP = "hipIpcGetMemHandle and hipIpcOpenMemHandle of one buffer go wrong when they overlap"
 TRIGGER = When("hipIpcGetMemHandle", Fact.THREADS, after="hipIpcGetMemHandle")
 
 case_notes(
@@ -44,17 +45,35 @@ case_notes(
     known=[
         Bug(
             Error("hipIpcOpenMemHandle", hipErrorInvalidDevicePointer),
+            title="hipIpcGetMemHandle gives a handle that cannot be opened when it exports a buffer again",
             trigger=When("hipIpcOpenMemHandle", after="hipIpcGetMemHandle", times=2),
             since="7.12",
             fixed_in="7.13",
             fix="https://github.com/ROCm/rocm-systems/pull/4568",
             cause="ROCr's Runtime::IPCCreate puts a new random tag in every handle, but the buffer keeps its "
             "first. The importer compares the two, and refuses.",
+            where="Runtime::IPCCreate in ROCr's runtime.cpp",
             ipc_mode="dmabuf",
         ),
         # The race is reported on 10.0, but exports and opens have tagged the buffer since 7.2.
-        Bug(*RACE, trigger=TRIGGER, since="7.2", fixed_in="7.12", ipc_mode="dmabuf", intermittent=True),
-        Bug(*RACE, trigger=TRIGGER, since="7.13", reported_on=["10.0"], ipc_mode="dmabuf", intermittent=True),
+        Bug(
+            *RACE,
+            title=OVERLAP,
+            trigger=TRIGGER,
+            since="7.2",
+            fixed_in="7.12",
+            ipc_mode="dmabuf",
+            intermittent=True,
+        ),
+        Bug(
+            *RACE,
+            title=OVERLAP,
+            trigger=TRIGGER,
+            since="7.13",
+            reported_on=["10.0"],
+            ipc_mode="dmabuf",
+            intermittent=True,
+        ),
     ],
     workaround="Export each buffer once, and give every importer that handle.",
 )

@@ -30,6 +30,7 @@ case_notes(
         Bug(
             Error("hipPointerGetAttributes", hipErrorOutOfMemory),
             Wrong("the pointer's device"),
+            title="hipIpcOpenMemHandle does not record which device opened the buffer",
             trigger=When(
                 "hipPointerGetAttributes",
                 made_by="hipIpcOpenMemHandle",
@@ -40,6 +41,7 @@ case_notes(
             cause="hipIpcOpenMemHandle never sets the import's device number, so it stays 0. "
             "hipPointerGetAttributes then imports the buffer again for GPU 0, through a stale pointer to "
             "the handle, and fails unless those bytes happen to survive on the stack.",
+            where="hipIpcOpenMemHandle in CLR's hip_memory.cpp",
         )
     ],
 )

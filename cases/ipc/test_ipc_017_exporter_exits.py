@@ -40,6 +40,7 @@ case_notes(
     known=[
         Bug(
             Crash("exit", "SIGABRT"),
+            title="hipIpcGetMemHandle starts a server thread that can abort the process as it exits",
             trigger=When(
                 "exit", earlier=["hipIpcGetMemHandle", "hipMemPoolExportPointer", "hsa_amd_ipc_memory_create"]
             ),
@@ -48,6 +49,7 @@ case_notes(
             fix="https://github.com/ROCm/rocm-systems/pull/3256",
             cause="ROCr's Runtime::Unload tells the IPC server thread to end, and does not wait for it. The "
             "thread then clears ipc_sock_server_conns_, which Runtime::Release may have freed already.",
+            where="Runtime::Unload in ROCr's runtime.cpp",
             ipc_mode="dmabuf",
             intermittent=True,
             blocks=[Crash("exit", "SIGABRT")],

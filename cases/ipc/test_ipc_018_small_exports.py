@@ -29,6 +29,7 @@ case_notes(
     known=[
         Bug(
             Leak("vram"),
+            title="hipFree leaks the 2 MiB block of a small buffer that was exported",
             trigger=When(
                 "hipFree", after=["hipIpcGetMemHandle", "hsa_amd_ipc_memory_create"], size_below=2 * MiB
             ),
@@ -36,6 +37,7 @@ case_notes(
             fix="https://github.com/ROCm/rocm-systems/pull/6407",
             cause="An export marks its whole block as discarded. ROCr's SimpleHeap::free then returns before "
             "it marks a piece as free, so the pieces never merge, and the block is never released.",
+            where="SimpleHeap::free in ROCr's simple_heap.h",
             ipc_mode="legacy",
         )
     ],

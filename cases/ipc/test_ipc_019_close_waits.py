@@ -34,10 +34,12 @@ case_notes(
     known=[
         Bug(
             Wrong("hipIpcCloseMemHandle"),
+            title="hipIpcCloseMemHandle does not wait for the work of non-blocking streams",
             trigger=When("hipIpcCloseMemHandle", Fact.NON_BLOCKING_STREAM_HELD),
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/eade174b8",
             cause="hipIpcCloseMemHandle waits for the null stream alone, and then detaches the buffer.",
+            where="hipIpcCloseMemHandle in CLR's hip_memory.cpp",
         )
     ],
     workaround="Synchronise every stream that uses the buffer before you close it.",

@@ -40,6 +40,7 @@ case_notes(
         Bug(
             Error("hipIpcGetMemHandle", hipErrorInvalidValue),
             Error("hipIpcOpenMemHandle", hipErrorInvalidDevicePointer),
+            title="hipIpcGetMemHandle or hipIpcOpenMemHandle can fail when many uncached buffers are shared",
             trigger=When("hipIpcGetMemHandle", made_with={"flags": hipDeviceMallocUncached}),
             since="7.2",
             reported_on=["7.2.3", "7.2.4"],

@@ -30,6 +30,7 @@ case_notes(
     known=[
         Bug(
             Error("hipIpcOpenMemHandle", hipErrorInvalidDevicePointer),
+            title="hipIpcOpenMemHandle fails in a process that sees only another GPU",
             trigger=When("hipIpcOpenMemHandle", Fact.UNSEEN_GPU),
             since="7.2",
             reported_on=["7.2.3"],

@@ -48,30 +48,38 @@ case_notes(
     known=[
         Bug(
             Leak("vram"),
+            title="hipDeviceReset leaks the VRAM of an open IPC import",
             trigger=TRIGGER,
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/c74bdf212",
-            cause="The reset destroys the import as a close does, and so meets IPC-001's failed detach.",
+            cause="The reset destroys the import as a close does, and so meets IPC-001: the detach is given "
+            "the import's host pointer, which is null, and fails.",
+            where="Buffer::~Buffer in CLR's rocmemory.cpp",
             variant="import",
         ),
         Bug(
             Crash("hipDeviceReset", "SIGABRT"),
             Hang("hipDeviceReset"),
+            title="hipDeviceReset deadlocks or aborts while an IPC import is open",
             trigger=TRIGGER,
             since="7.2",  # or earlier in 7.x, with the table that mended IPC-005
             fixed_in="7.13",
             fix="https://github.com/ROCm/rocm-systems/pull/3913",
             cause="CLR's MemObjMap::Purge holds the map's lock while it releases the import, which takes "
             "that lock again in RemoveIpcHandleMemObj. The process deadlocks, or aborts if libc notices.",
+            where="MemObjMap::Purge in CLR's device.cpp",
             variant="import",
         ),
         Bug(
             Leak("vram"),
+            title="hipDeviceReset leaks the VRAM of an open IPC import",
             trigger=TRIGGER,
             since="7.13",
             fixed_in="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/6151",
-            cause="Once the reset gets as far as the detach, it meets IPC-001's reference in libdrm.",
+            cause="Once the reset gets as far as the detach, it meets IPC-001: ROCr has lost its record of a "
+            "reference in libdrm, and never drops it.",
+            where="Runtime::IPCAttach in ROCr's runtime.cpp",
             ipc_mode="dmabuf",
             variant="import",
         ),

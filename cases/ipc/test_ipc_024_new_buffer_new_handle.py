@@ -33,20 +33,24 @@ case_notes(
     known=[
         Bug(
             Wrong("the new handle"),
+            title="hipIpcGetMemHandle gives a new buffer the same handle as a freed one at that address",
             trigger=TRIGGER,
             since="6.3",
             fixed_in="7.2",
             fix="https://github.com/ROCm/rocm-systems/commit/c23c320b4d",
             cause="ROCr's Runtime::IPCCreate makes the handle from the address and the process ID.",
+            where="Runtime::IPCCreate in ROCr's runtime.cpp",
             ipc_mode="dmabuf",
         ),
         Bug(
             Wrong("the new handle"),
+            title="hipIpcGetMemHandle gives a new buffer the same handle as a freed one at that address",
             trigger=TRIGGER,
             since="7.14",
             introduced_by="https://github.com/ROCm/rocm-systems/commit/d3a0cbab60",
             cause="Runtime::IPCCreate, in runtime.cpp, sets handles apart by a random tag on the 2 MiB block "
             "that a small buffer is carved from. Runtime::FreeMemory no longer clears that tag.",
+            where="Runtime::IPCCreate and Runtime::FreeMemory in ROCr's runtime.cpp",
             ipc_mode="dmabuf",
             checked_to="10.0",
         ),

@@ -42,6 +42,7 @@ case_notes(
     known=[
         Bug(
             Error("hipIpcGetMemHandle", hipErrorInvalidValue),
+            title="hipIpcGetMemHandle fails once all exports are freed while a forked child lives",
             trigger=When(
                 "hipIpcGetMemHandle",
                 earlier=When("hipFree", after="hipIpcGetMemHandle"),
@@ -51,6 +52,7 @@ case_notes(
             introduced_by="https://github.com/ROCm/rocm-systems/commit/d3a0cbab60",
             cause="Once every export is freed, ROCr's Runtime::IPCCreate, in runtime.cpp, closes its server "
             "socket and binds a new one to the same name. The child's copy of the old one keeps that name.",
+            where="Runtime::IPCCreate in ROCr's runtime.cpp",
             ipc_mode="dmabuf",
             checked_to="10.0",
         )

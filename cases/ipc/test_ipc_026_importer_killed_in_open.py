@@ -62,11 +62,13 @@ case_notes(
         Bug(
             Crash(signal="SIGPIPE"),
             Error("hipIpcOpenMemHandle", hipErrorInvalidDevicePointer),
+            title="An importer that is killed in hipIpcOpenMemHandle takes down the exporter's IPC server",
             trigger=When("hipIpcGetMemHandle", unseen="for an importer that dies while it opens the handle"),
             since="6.3",
             introduced_by="https://github.com/ROCm/rocm-systems/commit/3c63cf521b",
             cause="ROCr's Runtime::AsyncIPCSockServerConnLoop, in runtime.cpp, sends the dma-buf without "
             "MSG_NOSIGNAL. If the process survives that, the loop ends for good at the failed exchange.",
+            where="Runtime::AsyncIPCSockServerConnLoop in ROCr's runtime.cpp",
             ipc_mode="dmabuf",
             intermittent=True,
             checked_to="10.0",

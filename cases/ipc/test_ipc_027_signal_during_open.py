@@ -41,11 +41,13 @@ case_notes(
     known=[
         Bug(
             Error("hipIpcOpenMemHandle", hipErrorInvalidDevicePointer),
+            title="hipIpcOpenMemHandle fails when a signal interrupts it",
             trigger=When("hipIpcOpenMemHandle", unseen="while a signal arrives that the process handles"),
             since="6.3",
             introduced_by="https://github.com/ROCm/rocm-systems/commit/5cfa60e03e",
             cause="ROCr's Runtime::IPCClientImport, in runtime.cpp, waits for the exporter on a socket with "
             "a time limit. Linux never restarts such a wait after a signal, and ROCr gives up at EINTR.",
+            where="Runtime::IPCClientImport in ROCr's runtime.cpp",
             ipc_mode="dmabuf",
             intermittent=True,
             checked_to="10.0",

@@ -49,20 +49,24 @@ case_notes(
     known=[
         Bug(
             *USE_AFTER_FREE,
+            title="hipIpcOpenMemHandle uses freed memory when it races with hipIpcCloseMemHandle",
             trigger=TRIGGER,
             since="6.2",  # Until then a close kept its addresses, as IPC-001 tells.
             fixed_in="7.2",  # or earlier in 7.x, with the table that mended IPC-005
             cause="CLR's Device::IpcDetach frees the import, and only then takes its address out of the map. "
             "An open that is given the same address in between finds the freed import there.",
+            where="Device::IpcDetach in CLR's device.cpp",
             intermittent=True,
         ),
         Bug(
             *USE_AFTER_FREE,
+            title="hipIpcOpenMemHandle uses freed memory when it races with hipIpcCloseMemHandle",
             trigger=TRIGGER,
             since="7.2",
             introduced_by="https://github.com/ROCm/rocm-systems/commit/81a566e397",
             cause="hipIpcOpenMemHandle, in hip_memory.cpp, finds the import in a table and retains it, with "
             "no lock across the two. The last close takes it out of that table only as it destroys it.",
+            where="hipIpcOpenMemHandle in CLR's hip_memory.cpp",
             intermittent=True,
             checked_to="10.0",
         ),

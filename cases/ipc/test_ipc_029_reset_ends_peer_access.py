@@ -27,11 +27,13 @@ case_notes(
     known=[
         Bug(
             Error("hipDeviceEnablePeerAccess", hipErrorPeerAccessAlreadyEnabled),
+            title="hipDeviceReset leaves peer access enabled, so it cannot be enabled again",
             trigger=When(
                 "hipDeviceEnablePeerAccess",
                 earlier=When("hipDeviceReset", earlier="hipDeviceEnablePeerAccess"),
             ),
             cause="Device::Reset, in hip_device.cpp, leaves the device's list of enabled peers as it is.",
+            where="Device::Reset in CLR's hip_device.cpp",
             checked_to="10.0",
         )
     ],

@@ -22,6 +22,7 @@ case_notes(
     known=[
         Bug(
             Wrong("RANGE_SIZE"),
+            title="hipPointerGetAttribute cuts RANGE_SIZE to 32 bits",
             trigger=When(
                 "hipPointerGetAttribute",
                 given={"attribute": HIP_POINTER_ATTRIBUTE_RANGE_SIZE},
@@ -30,6 +31,7 @@ case_notes(
             introduced_by="https://github.com/ROCm/rocm-systems/commit/6bbcf08fc8",
             cause="ihipPointerGetAttributes stores the size as a uint32_t. The upper half of the caller's "
             "size_t keeps whatever it held.",
+            where="ihipPointerGetAttributes in CLR's hip_memory.cpp",
             checked_to="10.0",
         )
     ],

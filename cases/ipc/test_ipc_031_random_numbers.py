@@ -35,6 +35,7 @@ case_notes(
     known=[
         Bug(
             Wrong("random numbers"),
+            title="hipIpcGetMemHandle reseeds the program's rand()",
             trigger=When(
                 ["hipIpcGetMemHandle", "hsa_amd_ipc_memory_create"],
                 unseen="in a program that has seeded rand",
@@ -46,6 +47,7 @@ case_notes(
             fix="https://github.com/ROCm/rocm-systems/pull/3806",
             cause="Runtime::IPCCreate in ROCr's runtime.cpp draws each handle's tag with rand, after it has "
             "called srand with the time. The fix gives it a generator of its own.",
+            where="Runtime::IPCCreate in ROCr's runtime.cpp",
         )
     ],
     workaround="Seed rand again after each export, or use a generator with a state of its own.",

@@ -31,12 +31,14 @@ case_notes(
     known=[
         Bug(
             Error("hipIpcOpenMemHandle", hipErrorInvalidValue),
+            title="hipIpcOpenMemHandle fails if the importer lacks the exporter's device number",
             trigger=When("hipIpcOpenMemHandle", Fact.NUMBER_UNKNOWN),
             since="7.2",
             introduced_by="https://github.com/ROCm/rocm-systems/commit/97bc3af918",
             cause="The handle carries the number of the exporter's current device, wherever the buffer is. "
             "hipIpcOpenMemHandle, in hip_memory.cpp, looks that up among the importer's GPUs, and refuses "
             "one that is too high.",
+            where="hipIpcOpenMemHandle in CLR's hip_memory.cpp",
             checked_to="10.0",
         )
     ],

@@ -35,9 +35,11 @@ case_notes(
     known=[
         Bug(
             Error("hipIpcOpenMemHandle", hipErrorInvalidContext),
+            title="hipIpcOpenMemHandle refuses a handle from another container's process with the same PID",
             trigger=When("hipIpcOpenMemHandle", Fact.SAME_PID),
             cause="hipIpcOpenMemHandle, in hip_memory.cpp, takes a handle for the process's own if the PID "
             "in it equals getpid(), which is unique only within one PID namespace.",
+            where="hipIpcOpenMemHandle in CLR's hip_memory.cpp",
             checked_to="10.0",
         )
     ],

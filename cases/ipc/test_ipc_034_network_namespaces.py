@@ -49,6 +49,7 @@ case_notes(
     known=[
         Bug(
             Error("hipIpcOpenMemHandle", hipErrorInvalidDevicePointer),
+            title="hipIpcOpenMemHandle fails on a handle from another network namespace",
             trigger=When(["hipIpcOpenMemHandle", "hipIpcOpenEventHandle"], Fact.OTHER_NETWORK),
             after_effects=[Error("hipIpcOpenEventHandle", hipErrorInvalidValue)],
             variant="another network",
@@ -56,11 +57,13 @@ case_notes(
             introduced_by=FIRST_BAD,
             ipc_mode="dmabuf",
             cause=f"{SOCKET} An importer in another tries to connect for ten seconds, and gives up.",
+            where="Runtime::IPCCreate in ROCr's runtime.cpp",
             checked_to="10.0",
         ),
         Bug(
             Error("hipIpcGetMemHandle", hipErrorInvalidValue),
             Crash("hipIpcGetMemHandle", "SIGABRT"),
+            title="hipIpcGetMemHandle fails if an exporter in the same network namespace has the same PID",
             trigger=When(["hipIpcGetMemHandle", "hipIpcGetEventHandle"], Fact.PID_OF_AN_EXPORTER),
             after_effects=[Error("hipIpcGetEventHandle", hipErrorInvalidValue)],
             variant="one network and equal PIDs",
@@ -69,6 +72,7 @@ case_notes(
             ipc_mode="dmabuf",
             cause=f"{SOCKET} A second exporter with that PID finds the name taken, and aborts if "
             "assertions are on.",
+            where="Runtime::IPCCreate in ROCr's runtime.cpp",
             checked_to="10.0",
         ),
     ],

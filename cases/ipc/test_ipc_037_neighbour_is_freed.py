@@ -33,6 +33,7 @@ case_notes(
     known=[
         Bug(
             Error("hipIpcOpenMemHandle", hipErrorInvalidDevicePointer),
+            title="hipFree of one small exported buffer invalidates the IPC handles of its neighbours",
             trigger=When("hipFree", after="hipIpcGetMemHandle", size_below=BLOCK, earlier=SECOND_EXPORT),
             since="7.2",
             introduced_by="https://github.com/ROCm/rocm-systems/commit/c23c320b4d",
@@ -41,6 +42,7 @@ case_notes(
             cause="ROCr's Runtime::IPCCreate, in runtime.cpp, puts a tag on the whole block, and the "
             "importer compares its handle with that. Runtime::FreeMemory clears the tag when one buffer "
             "of the block is freed.",
+            where="Runtime::FreeMemory in ROCr's runtime.cpp",
             ipc_mode="dmabuf",
         )
     ],

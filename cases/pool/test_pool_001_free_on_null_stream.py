@@ -39,12 +39,14 @@ case_notes(
     known=[
         Bug(
             Hang("hipFreeAsync"),
+            title="hipFreeAsync on the null stream deadlocks with frees on other threads' streams",
             trigger=When("hipFreeAsync", Fact.THREADS, Fact.OTHER_STREAM, given={"stream": 0}),
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/4f6b0da02",
             cause="FreeAsyncCommand::submit runs under its stream's lock, and goes on to take the device's "
             "lock, the null stream's and streamSetLock. A free on the null stream takes these in the "
             "opposite order, in iHipWaitActiveStreams and Device::FreeMemory.",
+            where="FreeAsyncCommand::submit in CLR's hip_mempool.cpp",
             reported_on=["5.6 to 6.0.2"],
         )
     ],

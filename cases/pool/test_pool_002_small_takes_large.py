@@ -32,6 +32,7 @@ case_notes(
     known=[
         Bug(
             Wrong("used memory"),
+            title="hipMallocAsync gives a small request the whole of a large freed block",
             trigger=When(
                 "hipMemPoolGetAttribute",
                 given={"attribute": hipMemPoolAttrUsedMemCurrent},
@@ -40,6 +41,7 @@ case_notes(
             since="6.2",
             fixed_in="7.0",
             cause="Heap::FindMemory takes a free block of any greater size, and never splits it.",
+            where="Heap::FindMemory in CLR's hip_mempool_impl.cpp",
             reported_on=["6.3.3"],
         )
     ],

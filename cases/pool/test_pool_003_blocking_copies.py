@@ -34,10 +34,14 @@ case_notes(
     known=[
         Bug(
             Hang("hipFreeAsync"),
+            title="hipFreeAsync deadlocks with hipMemcpy in another thread",
             trigger=When("hipFreeAsync", Fact.THREADS, earlier="hipMemcpy"),
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/4f6b0da02",
-            cause="The lock inversion of POOL-001. Here it is hipMemcpy that enters iHipWaitActiveStreams.",
+            cause="The lock inversion of POOL-001: a free's command holds its stream's lock and takes the "
+            "device's, and iHipWaitActiveStreams takes them in the opposite order. Here it is hipMemcpy that "
+            "enters that function.",
+            where="FreeAsyncCommand::submit in CLR's hip_mempool.cpp",
             reported_on=["6.0.3"],
             intermittent=True,
         )

@@ -24,10 +24,12 @@ case_notes(
     known=[
         Bug(
             Wrong("hipMemPoolDestroy"),
+            title="hipMemPoolDestroy accepts the device's default pool",
             trigger=When("hipMemPoolDestroy", made_by="hipDeviceGetDefaultMemPool"),
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/4d61237a6",
             cause="hipMemPoolDestroy releases any pool, and the device goes on using the default one.",
+            where="hipMemPoolDestroy in CLR's hip_mempool.cpp",
         )
     ],
     workaround="Destroy only pools that came from hipMemPoolCreate.",

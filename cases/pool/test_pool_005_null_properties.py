@@ -20,10 +20,12 @@ case_notes(
     known=[
         Bug(
             Crash("hipMemPoolCreate", "SIGSEGV"),
+            title="hipMemPoolCreate crashes on null properties",
             trigger=When("hipMemPoolCreate", given={"properties": 0}),
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/d808ae678",
             cause="hipMemPoolCreate reads the properties without checking the pointer.",
+            where="hipMemPoolCreate in CLR's hip_mempool.cpp",
         )
     ],
     workaround="Always pass properties.",

@@ -32,11 +32,13 @@ case_notes(
     known=[
         Bug(
             Wrong("reserved memory"),
+            title="hipStreamSynchronize does not release the freed memory of a pool whose threshold is 0",
             trigger=When(["hipStreamSynchronize", "hipDeviceSynchronize"], earlier="hipFreeAsync"),
             after_effects=[Leak("vram")],
             fixed_in="6.1",
             fix="https://github.com/ROCm/clr/commit/3fa4e3118",
             cause="hipStreamSynchronize does not call Device::ReleaseFreedMemory.",
+            where="hipStreamSynchronize_common in CLR's hip_stream.cpp",
         )
     ],
     workaround="Call hipMemPoolTrimTo after the sync.",

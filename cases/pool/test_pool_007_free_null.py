@@ -21,9 +21,11 @@ case_notes(
     known=[
         Bug(
             Error("hipFreeAsync", hipErrorInvalidValue),
+            title="hipFreeAsync refuses a null pointer",
             trigger=When("hipFreeAsync", given={"pointer": 0}),
             fixed_in="7.0",
             cause="hipFreeAsync treats a null pointer as an invalid argument.",
+            where="hipFreeAsync in CLR's hip_mempool.cpp",
         )
     ],
     workaround="Skip the call when the pointer is null.",

@@ -41,11 +41,13 @@ case_notes(
     known=[
         Bug(
             Wrong("reserved memory"),
+            title="hipFreeAsync releases a pool's idle memory in spite of its release threshold",
             trigger=[When("hipFreeAsync", earlier=RAISED), When("hipFree", Fact.POOL_MEMORY, earlier=RAISED)],
             since="6.2",
             cause="Once more is free than in use, MemoryPool::FreeMemory releases all idle blocks, whatever "
             "the threshold. It does so before it asks whose memory is being freed, so a later hipFree of any "
             "buffer does it too.",
+            where="MemoryPool::FreeMemory in CLR's hip_mempool_impl.cpp",
             reported_on=["7.2.1"],
             checked_to="10.0",
         )

@@ -34,6 +34,7 @@ case_notes(
             Leak("vram"),
             Crash("exit", "SIGSEGV"),
             Crash("exit", "SIGABRT"),
+            title="hipMallocAsync keeps VRAM and corrupts the pool's heap when it runs out of memory",
             trigger=When("hipMallocAsync", Fact.FAILS),
             # No process finds any memory left, and the pool's next allocation writes to the freed record.
             after_effects=[
@@ -51,6 +52,7 @@ case_notes(
             since="7.0",
             cause="When VmHeap::AllocBlock cannot map a block, it leaves mapped the chunks that it did get, "
             "and frees a record that is still in its list of busy blocks. ~VmHeap frees that again.",
+            where="VmHeap::AllocBlock in CLR's vmheap.cpp",
             reported_on=["7.1.1", "7.2.4"],
             checked_to="10.0",
         )

@@ -27,11 +27,13 @@ case_notes(
     known=[
         Bug(
             Leak("vram"),
+            title="hipMemPoolTrimTo does not give a pool's VRAM back to the device",
             trigger=When(["hipFreeAsync", "hipFree"], Fact.POOL_MEMORY),
             since="7.1",
             fixed_in="7.13",
             fix="https://github.com/ROCm/rocm-systems/pull/4363",
             cause="The leak of VMM-009: VmHeap unmaps and releases its chunks, and keeps their addresses.",
+            where="MappedHandleAllowedAgent::~MappedHandleAllowedAgent in ROCr's runtime.cpp",
             reported_on=["7.2.4"],
         )
     ],

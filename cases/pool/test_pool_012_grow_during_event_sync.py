@@ -35,12 +35,15 @@ case_notes(
     known=[
         Bug(
             Hang("hipMallocAsync"),
+            title="hipMallocAsync deadlocks with hipEventSynchronize in another thread when the pool grows",
             trigger=When("hipMallocAsync", Fact.THREADS),
             since="7.0",
             fixed_in="10.2",
             fix="https://github.com/ROCm/rocm-systems/pull/11194",
             cause="Device::ReleaseFreedMemory takes the device's lock and then the pool's. "
             "MemoryPool::AllocateMemory holds the pool's, and takes the device's to create the null stream.",
+            where="Device::ReleaseFreedMemory in CLR's hip_device.cpp, and MemoryPool::AllocateMemory in "
+            "CLR's hip_mempool_impl.cpp",
             reported_on=["7.14.0"],
             intermittent=True,
         )

@@ -43,6 +43,7 @@ case_notes(
     known=[
         Bug(
             Wrong("bytes"),
+            title="hipFreeAsync on a stream that did not allocate the buffer leads to wrong data",
             trigger=When("hipFreeAsync", Fact.OTHER_STREAM),
             since="7.0",
             reported_on=["7.2"],

@@ -29,6 +29,7 @@ case_notes(
     known=[
         Bug(
             Error("hipMallocAsync", hipErrorStreamCaptureUnsupported),
+            title="hipMallocAsync fails during another stream's capture, even in relaxed mode",
             trigger=[
                 When("hipMallocAsync", Fact.CAPTURING, Fact.RELAXED),
                 When(
@@ -40,6 +41,7 @@ case_notes(
             since="6.4",
             cause="hipMallocAsync refuses whenever Device::StreamCaptureBlocking finds a capture, and never "
             "looks at the thread's mode.",
+            where="hipMallocAsync in CLR's hip_mempool.cpp",
             reported_on=["7.2"],
         )
     ],

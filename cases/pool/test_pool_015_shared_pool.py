@@ -41,20 +41,24 @@ case_notes(
     known=[
         Bug(
             Leak("vram"),
+            title="hipMemPoolImportPointer's import is never released, so its VRAM leaks",
             trigger=TRIGGER,
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/c74bdf212",
             cause="The leak of IPC-001: a pool's pointers travel as IPC handles, and CLR's ~Buffer passes "
             "the wrong address to hsa_amd_ipc_memory_detach.",
+            where="Buffer::~Buffer in CLR's rocmemory.cpp",
         ),
         Bug(
             Leak("vram"),
+            title="hipMemPoolImportPointer's import is never released, so its VRAM leaks",
             trigger=TRIGGER,
             since="7.2",
             fixed_in="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/6151",
             cause="The leak of IPC-001: the importer keeps a libdrm reference. Before 7.12, so does the "
             "exporter (IPC-011).",
+            where="Runtime::IPCAttach in ROCr's runtime.cpp",
             ipc_mode="dmabuf",
         ),
     ],

@@ -40,32 +40,39 @@ case_notes(
     known=[
         Bug(
             Hang("hipFreeAsync"),
+            title="hipFreeAsync on the null stream deadlocks with frees on other threads' streams",
             trigger=TRIGGER,
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/4f6b0da02",
-            cause="The lock inversion of POOL-001.",
+            cause="The lock inversion of POOL-001: a free's command holds its stream's lock and takes the "
+            "device's, and a free on the null stream takes them in the opposite order.",
+            where="FreeAsyncCommand::submit in CLR's hip_mempool.cpp",
             reported_on=["5.6 to 6.0.2"],
         ),
         Bug(
             Crash("hipFreeAsync", "SIGSEGV"),
             Hang("hipFreeAsync"),
+            title="hipFreeAsync on the null stream uses a stream that another thread has destroyed",
             trigger=TRIGGER,
             since="6.3.1",
             fixed_in="6.4.1",
             fix="https://github.com/ROCm/clr/commit/23be678c1",
             cause="Device::getActiveQueues copies the set of streams without retaining them, so "
             "WaitActiveStreams locks and reads a stream that another thread has destroyed since.",
+            where="Device::getActiveQueues in CLR's device.hpp",
             intermittent=True,
         ),
         Bug(
             Crash("hipFreeAsync", "SIGSEGV"),
             Crash("hipFreeAsync", "SIGABRT"),
+            title="hipFreeAsync on the null stream uses a stream that another thread has destroyed",
             trigger=TRIGGER,
             since="7.0",  # 6.4.3 lets go of the streams as early, but its marker does not look inside them
             fixed_in="7.13",
             fix="https://github.com/ROCm/rocm-systems/pull/4087",
             cause="WaitActiveStreams releases the streams before it enqueues its marker. The marker then "
             "reads the stream of each command that it waits for, which another thread may have destroyed.",
+            where="Device::WaitActiveStreams in CLR's hip_device.cpp",
             intermittent=True,
         ),
     ],

@@ -30,11 +30,13 @@ case_notes(
     known=[
         Bug(
             Error("hipMemPoolSetAttribute", hipErrorInvalidValue),
+            title="hipMemPoolSetAttribute refuses to reset the reserved high-water mark",
             trigger=When("hipMemPoolSetAttribute", given={"attribute": hipMemPoolAttrReservedMemHigh}),
             fixed_in="6.1",
             fix="https://github.com/ROCm/clr/commit/3e6b4a528",
             cause="MemoryPool::SetAttribute lacks a break, and runs on into the refusal of a read-only "
             "attribute.",
+            where="MemoryPool::SetAttribute in CLR's hip_mempool_impl.cpp",
         )
     ],
     workaround="Read hipMemPoolAttrReservedMemCurrent after each allocation, and keep the peak yourself.",

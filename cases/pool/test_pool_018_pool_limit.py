@@ -39,20 +39,24 @@ case_notes(
     known=[
         Bug(
             Wrong("hipMallocFromPoolAsync"),
+            title="hipMemPoolCreate ignores maxSize",
             trigger=When("hipMallocAsync", Fact.NO_ROOM, made_by="hipMemPoolCreate"),
             variant="past the limit",
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/b72d8da1b",
             cause="hipMemPoolProps has no maxSize yet, though 6.1's manual lists it. Its bytes are ignored.",
+            where="hipMemPoolCreate in CLR's hip_mempool.cpp",
             reported_on=["6.1.1"],
         ),
         Bug(
             Error("hipMallocFromPoolAsync", hipErrorOutOfMemory),
+            title="hipMallocFromPoolAsync checks maxSize against the pool's peak, and fails after a trim",
             trigger=When("hipMallocAsync", Fact.PAST_THE_PEAK),
             variant="after a trim",
             since="6.2",
             cause="MemoryPool::AllocateMemory adds the request to the pool's high-water mark, not to what it "
             "holds, and compares that with maxSize.",
+            where="MemoryPool::AllocateMemory in CLR's hip_mempool_impl.cpp",
             checked_to="10.0",
         ),
     ],

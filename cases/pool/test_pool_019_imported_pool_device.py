@@ -48,6 +48,7 @@ case_notes(
     known=[
         Bug(
             Wrong("pool's access"),
+            title="hipMemPoolImportFromShareableHandle puts every imported pool on device 0",
             trigger=[TRIGGER, When("hipMemsetAsync", Fact.SECOND_GPU, made_by="hipMemPoolImportPointer")],
             # A fill on the memory's true GPU imports it again, and so meets POOL-043.
             after_effects=[Hang("hipMemsetAsync"), Crash("hipMemsetAsync", "SIGSEGV")],
@@ -55,17 +56,21 @@ case_notes(
             fixed_in="7.13",
             fix="https://github.com/ROCm/rocm-systems/pull/5535",
             cause="hipMemPoolImportFromShareableHandle makes every pool on device 0.",
+            where="hipMemPoolImportFromShareableHandle in CLR's hip_mempool.cpp",
         ),
         Bug(
             Wrong("pointer's device"),
+            title="hipMemPoolImportPointer does not record the memory's device",
             trigger=TRIGGER,
             variant="a pointer",
             fixed_in="7.13",
             cause="hipMemPoolImportPointer never records the memory's device, which so stays 0.",
+            where="hipMemPoolImportPointer in CLR's hip_mempool.cpp",
         ),
         Bug(
             Hang("hipPointerGetAttributes"),
             Error("hipPointerGetAttributes", hipErrorOutOfMemory),
+            title="hipMemPoolImportPointer records no device, so hipPointerGetAttributes hangs or fails",
             trigger=TRIGGER,
             variant="a pointer",
             since="7.13",
@@ -73,6 +78,7 @@ case_notes(
             "hipPointerGetAttributes imports the memory again for GPU 0, through a stale pointer to the "
             "caller's handle. With dma-buf IPC, ROCr then tries for ten seconds to reach whichever process "
             "those bytes name, before it gives up.",
+            where="hipMemPoolImportPointer in CLR's hip_mempool.cpp",
             checked_to="10.0",
         ),
     ],

@@ -32,6 +32,7 @@ case_notes(
     known=[
         Bug(
             Hang("hipMallocAsync"),
+            title="hipMallocAsync waits for unrelated work on blocking streams when the pool grows",
             trigger=[
                 When("hipMallocAsync", Fact.BLOCKING_STREAM_HELD),
                 When("hipFreeAsync", Fact.POOL_MEMORY, Fact.BLOCKING_STREAM_HELD),
@@ -43,9 +44,11 @@ case_notes(
             fix="https://github.com/ROCm/rocm-systems/pull/1977",
             cause="VmHeap::CommitMemory maps each new chunk by a command on the null stream, and waits for "
             "it. The null stream first waits for every blocking stream.",
+            where="VmHeap::CommitMemory in CLR's vmheap.cpp",
         ),
         Bug(
             Hang("hipMallocAsync"),
+            title="hipMallocAsync waits for unrelated work on the null stream when the pool grows",
             trigger=[
                 When("hipMallocAsync", Fact.NULL_STREAM_HELD),
                 When("hipFreeAsync", Fact.POOL_MEMORY, Fact.NULL_STREAM_HELD),
@@ -60,6 +63,7 @@ case_notes(
             cause="VmHeap::CommitMemory still waits for its command on the null stream, and so for all that "
             "the program has queued there. UncommitMemory does the same, so synchronizing a non-blocking "
             "stream waits too, if the pool then gives a chunk back.",
+            where="VmHeap::CommitMemory in CLR's vmheap.cpp",
         ),
     ],
     workaround="Keep long work on non-blocking streams, or set DEBUG_HIP_MEM_POOL_VMHEAP=0.",

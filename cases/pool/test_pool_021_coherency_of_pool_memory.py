@@ -28,12 +28,14 @@ case_notes(
         Bug(
             Wrong("coherency mode"),
             Error("hipMemRangeGetAttribute", hipErrorInvalidValue),
+            title="hipMemRangeGetAttribute does not report pool memory as coarse-grained",
             trigger=When("hipMemRangeGetAttribute", made_by="hipMallocAsync"),
             since="7.0",
             fixed_in="7.11",
             fix="https://github.com/ROCm/rocm-systems/pull/2296",
             cause="Device::GetSvmAttributes takes the mode from ROCr's flags for the pointer. Pools are "
             "built on VMM, and ROCr gives such memory no flags.",
+            where="Device::GetSvmAttributes in CLR's rocdevice.cpp",
         )
     ],
     workaround="Set DEBUG_HIP_MEM_POOL_VMHEAP=0, which turns VmHeap off.",

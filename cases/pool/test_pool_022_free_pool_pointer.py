@@ -39,10 +39,12 @@ case_notes(
     known=[
         Bug(
             Hang("hipFree"),
+            title="hipFree of pool memory waits for every stream of the device",
             trigger=When("hipFree", Fact.ANY_STREAM_HELD, made_by="hipMallocAsync"),
             fixed_in="7.0",
             cause="ihipFree waits for all of the device's streams before it asks whether a pool owns the "
             "memory. HIP 7.0 lists the end of that wait among its changes of behaviour.",
+            where="ihipFree in CLR's hip_memory.cpp",
             deliberate=True,
         )
     ],

@@ -28,9 +28,11 @@ case_notes(
     known=[
         Bug(
             Wrong("pointer type"),
+            title="hsa_amd_pointer_info gives pool memory another type than other device memory",
             trigger=When("hsa_amd_pointer_info", made_by="hipMallocAsync"),
             since="7.0",
             cause="Pools are built on VMM (CLR's VmHeap), and ROCr gives VMM memory a type of its own.",
+            where="Runtime::VMemoryPtrInfo in ROCr's runtime.cpp",
             reported_on=["10.0"],
             deliberate=True,
         )

@@ -36,17 +36,21 @@ case_notes(
     known=[
         Bug(
             Wrong("reserved memory"),
+            title="hipMallocAsync grows the pool instead of reusing a larger freed block",
             trigger=TRIGGER,
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/cd59d971f",
             cause=CAUSE,
+            where="Heap::FindMemory in CLR's hip_mempool_impl.cpp",
         ),
         Bug(
             Wrong("reserved memory"),
+            title="hipMallocAsync grows the pool instead of reusing a larger freed block",
             trigger=TRIGGER,
             since="7.0",
             cause=f"{CAUSE} The rule came back with the fix of POOL-002, and a block returns to VmHeap, "
             "which could split it, only at a sync, or once more is free than in use.",
+            where="Heap::FindMemory in CLR's hip_mempool_impl.cpp",
             checked_to="10.0",
         ),
     ],

@@ -26,10 +26,12 @@ case_notes(
     known=[
         Bug(
             Wrong("close"),
+            title="hipMemPoolExportToShareableHandle gives the same descriptor again, and not a duplicate",
             trigger=When("hipMemPoolExportToShareableHandle", after="hipMemPoolExportToShareableHandle"),
             after_effects=[Wrong("descriptor")],  # It cannot be sent once the other is closed.
             cause="MemoryPool::Export keeps the number of the descriptor that it first gave out, and returns "
             "that number from then on, where it should return a duplicate.",
+            where="MemoryPool::Export in CLR's hip_mempool_impl.cpp",
             checked_to="10.0",
         )
     ],

@@ -34,6 +34,7 @@ case_notes(
     known=[
         Bug(
             Wrong("the range's base"),
+            title="hipMemGetAddressRange gives a chunk's range for a pointer far inside a pool's allocation",
             trigger=[
                 When(QUESTIONS, Fact.FAR_INSIDE, made_by="hipMallocAsync"),
                 When("hipMemset2DAsync", Fact.FAR_INSIDE, made_by="hipMallocAsync", nonzero="height"),
@@ -49,6 +50,7 @@ case_notes(
             "the chunks among the allocations. FindMemObj takes the nearest entry at or below the pointer, "
             "which past a chunk's start is the chunk. hipPointerGetAttribute gives the same wrong range, and "
             "a chunk's device is always 0. A fill of rows is refused if it goes past the chunk's end.",
+            where="MemObjMap::FindMemObj in CLR's device.cpp",
         )
     ],
     workaround="Set DEBUG_HIP_MEM_POOL_VMHEAP=0, or keep each allocation's base and size yourself.",

@@ -38,6 +38,7 @@ case_notes(
     known=[
         Bug(
             Wrong("bytes"),
+            title="hipMallocAsync hands out memory that another allocation still has",
             trigger=When(
                 "hipFreeAsync",
                 made_by="hipMallocAsync",
@@ -49,6 +50,7 @@ case_notes(
             cause="VmHeap::Alloc keeps an allocation off a chunk's own address, but its test, "
             "offset & ~kChunkSize, works only for the first two chunks. At any other, MemObjMap keeps the "
             "chunk's entry, so the pool takes the allocation for a block of 32 MiB, and reuses it as one.",
+            where="VmHeap::Alloc in CLR's vmheap.cpp",
         )
     ],
     workaround="Set DEBUG_HIP_MEM_POOL_VMHEAP=0.",

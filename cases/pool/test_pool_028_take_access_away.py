@@ -27,10 +27,12 @@ case_notes(
     known=[
         Bug(
             Error("hipMemPoolSetAccess", hipErrorInvalidDevice),
+            title="hipMemPoolSetAccess refuses to take a peer's access away",
             trigger=When("hipMemPoolSetAccess", Fact.PEER, given={"flags": hipMemAccessFlagsProtNone}),
             since="6.2",
             cause="hipMemPoolSetAccess refuses hipMemAccessFlagsProtNone for every device, and not only for "
             "the pool's own.",
+            where="hipMemPoolSetAccess in CLR's hip_mempool.cpp",
         )
     ],
     workaround="Take memory that the peer must not reach from another pool.",

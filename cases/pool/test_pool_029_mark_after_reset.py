@@ -30,6 +30,7 @@ def test_mark_covers_what_is_held(worker: Worker, phase: str) -> None:
 
 
 TOO_LOW = Wrong("the phase's peak")
+WHERE = "MemoryPool::SetAttribute in CLR's hip_mempool_impl.cpp"
 CAUSE = (
     "MemoryPool::SetAttribute sets the mark to 0, and not to the present figure. Only a later allocation "
     "raises it again."
@@ -41,6 +42,7 @@ case_notes(
     known=[
         Bug(
             TOO_LOW,
+            title="hipMemPoolSetAttribute resets the reserved high-water mark to 0, not to what is held",
             trigger=[
                 TRIGGER,
                 When(
@@ -52,10 +54,20 @@ case_notes(
             variant="reserved",
             since="6.2",
             cause=CAUSE,
+            where=WHERE,
             checked_to="10.0",
             unpromised=True,
         ),
-        Bug(TOO_LOW, trigger=TRIGGER, variant="used", cause=CAUSE, checked_to="10.0", unpromised=True),
+        Bug(
+            TOO_LOW,
+            title="hipMemPoolSetAttribute resets the used high-water mark to 0, not to what is in use",
+            trigger=TRIGGER,
+            variant="used",
+            cause=CAUSE,
+            where=WHERE,
+            checked_to="10.0",
+            unpromised=True,
+        ),
     ],
     blocked_by={"POOL-017": Error("hipMemPoolSetAttribute", hipErrorInvalidValue)},
     workaround="Take the larger of the mark and the present figure, read at the reset.",

@@ -31,11 +31,13 @@ case_notes(
         Bug(
             Wrong("hipMallocFromPoolAsync"),
             Wrong("hipDeviceSetMemPool"),
+            title="hipMallocFromPoolAsync and hipDeviceSetMemPool accept an imported pool",
             trigger=When(
                 ["hipMallocAsync", "hipDeviceSetMemPool"], made_by="hipMemPoolImportFromShareableHandle"
             ),
             cause="MemoryPool::Import copies the exporter's settings into a new pool, and does not mark it "
             "as imported. So neither call can tell it from a pool of the process's own.",
+            where="MemoryPool::Import in CLR's hip_mempool_impl.cpp",
         )
     ],
     workaround="Allocate in the exporter, and share each buffer with hipMemPoolExportPointer.",

@@ -27,9 +27,11 @@ case_notes(
     known=[
         Bug(
             Leak("files"),
+            title="hipMemPoolExportToShareableHandle leaves a file in /dev/shm",
             trigger=When("hipMemPoolExportToShareableHandle"),
             cause="MemoryPool::Export has Os::CreateIpcMemory make named shared memory. Importers need only "
             "the descriptor, but nothing unlinks the name.",
+            where="MemoryPool::Export in CLR's hip_mempool_impl.cpp",
         )
     ],
     workaround="Remove /dev/shm/0x* between jobs, or give each job its own /dev/shm.",

@@ -34,18 +34,22 @@ case_notes(
     known=[
         Bug(
             Hang("hipFreeAsync"),
+            title="hipFreeAsync of a destroyed pool's last buffer waits for the stream",
             trigger=TRIGGER,
             cause="MemoryPool::FreeMemory drops the pool's last reference in the calling thread, and "
             "~MemoryPool waits until the stream has reached the free.",
+            where="MemoryPool::FreeMemory in CLR's hip_mempool_impl.cpp",
             unpromised=True,
         ),
         Bug(
             Crash("hipFreeAsync", "SIGSEGV"),
+            title="hipFreeAsync of a destroyed pool's last buffer crashes",
             trigger=TRIGGER,
             since="6.1",
             fixed_in="6.2",
-            cause="After that wait, Event::synchronize releases the pools' freed memory, and so erases the "
-            "block that ~MemoryPool is about to erase.",
+            cause="~MemoryPool waits for the free. Event::synchronize then releases the pools' freed memory, "
+            "and so erases the block that ~MemoryPool is about to erase.",
+            where="MemoryPool::~MemoryPool in CLR's hip_mempool_impl.hpp",
         ),
     ],
     workaround="Free a pool's buffers before you destroy it.",

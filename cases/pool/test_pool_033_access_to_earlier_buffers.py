@@ -38,6 +38,7 @@ case_notes(
         Bug(
             Error("hipStreamSynchronize", hipErrorIllegalAddress),
             Crash("hipStreamSynchronize", "SIGABRT"),
+            title="hipMemPoolSetAccess skips existing buffers if peer access is enabled the other way",
             trigger=When(
                 "hipMemPoolSetAccess",
                 after="hipMallocAsync",
@@ -47,6 +48,7 @@ case_notes(
             cause="Heap::SetAccess skips a buffer whose view on the peer is marked as open to peers. "
             "Device::createMemory marks every new view so, once some GPU has peer access to that peer. "
             "Opening an IPC handle on that peer can have the same effect.",
+            where="Heap::SetAccess in CLR's hip_mempool_impl.cpp",
         )
     ],
     workaround="Call hipMemPoolSetAccess before you allocate from the pool.",

@@ -45,10 +45,12 @@ case_notes(
     known=[
         Bug(
             Wrong("bytes"),
+            title="hipMallocAsync reuses a block before another stream has reached its hipFreeAsync",
             trigger=When("hipMallocAsync", earlier=When("hipFreeAsync", Fact.OTHER_STREAM)),
             cause="MemoryPool::AllocateMemory adds the allocating stream to the block's safe_streams_, and "
             "FreeMemory adds the freeing one without removing it. So IsSafeFind gives the block to the first "
             "stream, whatever the state of the free's event.",
+            where="MemoryPool::AllocateMemory and MemoryPool::FreeMemory in CLR's hip_mempool_impl.cpp",
             checked_to="10.0",
         )
     ],

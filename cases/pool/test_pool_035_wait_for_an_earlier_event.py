@@ -48,6 +48,7 @@ case_notes(
     known=[
         Bug(
             Wrong("bytes"),
+            title="hipStreamWaitEvent lets a stream reuse pool blocks that were freed after the event",
             trigger=When(
                 "hipMallocAsync",
                 earlier=When("hipStreamWaitEvent", earlier="hipFreeAsync"),
@@ -58,6 +59,8 @@ case_notes(
             cause="hipStreamWaitEvent calls Device::AddSafeStream, which opens to the waiting stream every "
             "block that the event's stream has freed so far. It never asks which came first, the free or the "
             "event's record.",
+            where="hipStreamWaitEvent_common in CLR's hip_stream.cpp, and Device::AddSafeStream in CLR's "
+            "hip_device.cpp",
         )
     ],
     workaround="Set hipMemPoolReuseFollowEventDependencies to 0 on the pool.",

@@ -43,6 +43,7 @@ case_notes(
     known=[
         Bug(
             Wrong("bytes"),
+            title="hipFreeAsync on a blocking stream does not wait for the null stream's work on the block",
             trigger=When(
                 "hipFreeAsync",
                 Fact.OTHER_STREAM,
@@ -55,6 +56,7 @@ case_notes(
             cause="hipFreeAsync casts its stream where other calls use hip::getStream, which makes a "
             "blocking stream wait for the null stream. Event::addMarker once made up for that, and no longer "
             "does. So the free's marker completes early, and IsSafeFind takes the block for idle.",
+            where="hipFreeAsync in CLR's hip_mempool.cpp",
         )
     ],
     workaround="Free on the stream that used the buffer last.",

@@ -32,6 +32,7 @@ case_notes(
     known=[
         Bug(
             Wrong("memory left after the trim"),
+            title="hipMemPoolTrimTo releases nothing from a pool that has made only large allocations",
             trigger=When(
                 "hipMemPoolTrimTo",
                 after="hipMallocAsync",
@@ -44,6 +45,7 @@ case_notes(
             cause="A pool has four heaps of rising size, and makes each when it first needs it. "
             "VmHeapArray::TrimPhysMemory stops at the first heap that has not been made. The smallest spans "
             "an eighth of the GPU's memory, so a larger request passes it by.",
+            where="VmHeapArray::TrimPhysMemory in CLR's vmheap.cpp",
         )
     ],
     workaround="Make one small allocation from the pool.",

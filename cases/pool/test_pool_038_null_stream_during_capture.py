@@ -34,19 +34,23 @@ case_notes(
     known=[
         Bug(
             Wrong("hipMallocAsync"),
+            title="hipMallocAsync on the null stream succeeds while a blocking stream is being captured",
             trigger=TRIGGER,
             fixed_in="6.4",
             fix=THE_CHECK,
             cause="hipMallocAsync does not look for captures on other streams.",
+            where="hipMallocAsync in CLR's hip_mempool.cpp",
         ),
         Bug(
             Crash("hipMallocAsync", "SIGSEGV"),
+            title="hipMallocAsync on the null stream crashes while a blocking stream is being captured",
             trigger=TRIGGER,
             after_effects=[Crash("hipFreeAsync", "SIGSEGV")],
             since="6.4",
             introduced_by=THE_CHECK,
             cause="Once Device::StreamCaptureBlocking has found a capture, hipMallocAsync and hipFreeAsync "
             "call GetCaptureStatus on the caller's handle, which is null.",
+            where="hipMallocAsync in CLR's hip_mempool.cpp",
         ),
     ],
     workaround="Capture on a stream created with hipStreamNonBlocking.",

@@ -33,6 +33,7 @@ case_notes(
     known=[
         Bug(
             Wrong("reserved memory"),
+            title="hipMemPoolSetAttribute loses a release threshold that is set before the first allocation",
             trigger=When(
                 "hipFreeAsync",
                 earlier=When(
@@ -46,6 +47,7 @@ case_notes(
             introduced_by="https://github.com/ROCm/rocm-systems/commit/4c9cc6ba30",
             cause="VmHeapArray::SetUnmapThreshold passes the value only to the heaps that exist. A heap is "
             "made by the first allocation that needs it, and keeps a threshold of 0.",
+            where="VmHeapArray::SetUnmapThreshold in CLR's vmheap.cpp",
             reported_on=["7.2.1"],
         )
     ],

@@ -35,6 +35,7 @@ case_notes(
     known=[
         Bug(
             Hang("hipFreeAsync"),
+            title="hipFreeAsync of a reused block waits for the stream to reach the block's last free",
             trigger=When(
                 "hipFreeAsync",
                 Fact.OWN_STREAM_HELD,
@@ -45,6 +46,7 @@ case_notes(
             unpromised=True,
             cause="Heap::FindMemory leaves the last free's event on a block that it hands out again. At the "
             "next free, MemoryTimestamp::SetEvent waits for that event before it replaces it.",
+            where="MemoryTimestamp::SetEvent in CLR's hip_mempool_impl.hpp",
         )
     ],
     workaround="Allocate the scratch memory once, outside the loop.",

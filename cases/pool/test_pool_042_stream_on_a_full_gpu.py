@@ -32,12 +32,14 @@ case_notes(
     known=[
         Bug(
             Crash("hipStreamCreate", "SIGSEGV"),
+            title="hipStreamCreate crashes when the GPU's memory is full",
             trigger=When("hipStreamCreate", earlier=When("hipMalloc", Fact.FAILS)),
             target=["gfx942", "gfx950"],
             fixed_in="7.12",
             fix="https://github.com/ROCm/rocm-systems/pull/2850",
             cause="When the queue cannot be made, ROCr's GpuAgent::QueueCreate, in amd_gpu_agent.cpp, gives "
             "back scratch memory that it never took.",
+            where="GpuAgent::QueueCreate in ROCr's amd_gpu_agent.cpp",
         )
     ],
     workaround="Create your streams before you fill the GPU.",

@@ -40,6 +40,7 @@ case_notes(
         Bug(
             Hang("hipMemsetAsync"),
             Crash("hipMemsetAsync", "SIGSEGV"),
+            title="hipMemsetAsync from a peer hangs or crashes on a buffer of an imported pool",
             trigger=[
                 When("hipMemsetAsync", Fact.OTHER_GPU, made_by="hipMemPoolImportPointer"),
                 When(
@@ -57,6 +58,7 @@ case_notes(
             "from another GPU makes that GPU's view in Buffer::create, which imports the memory again "
             "through that pointer. With dma-buf IPC, ROCr tries for ten seconds to reach whichever process "
             "the bytes there now name. Once the import has failed, the fill follows a null view.",
+            where="IpcBuffer::IpcBuffer in CLR's platform/memory.hpp",
             checked_to="10.0",
         )
     ],

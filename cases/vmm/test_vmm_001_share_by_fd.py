@@ -32,11 +32,13 @@ case_notes(
     known=[
         Bug(
             Error("hipMemCreate", hipErrorNotSupported),
+            title="hipMemCreate refuses hipMemHandleTypePosixFileDescriptor",
             trigger=When("hipMemCreate", given={"handle_type": hipMemHandleTypePosixFileDescriptor}),
             since="6.1",
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/56ebf5157",
             cause="hipMemCreate refuses every handle type but none; export and import are not implemented.",
+            where="hipMemCreate in CLR's hip_vm.cpp",
             reported_on=["6.1.0"],
             blocks=[Error("hipMemCreate", hipErrorNotSupported)],
         )

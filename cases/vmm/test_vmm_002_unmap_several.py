@@ -41,20 +41,27 @@ case_notes(
             # A comment on the report behind VMM-011 has a crash in one of these two calls.
             Crash("hipMemUnmap", "SIGSEGV"),
             Crash("hipMemAddressFree", "SIGSEGV"),
+            title="hipMemUnmap over several adjacent mappings reports success, but unmaps nothing",
             trigger=TRIGGER,
             after_effects=[Wrong("hipMemUnmap"), Leak("vram")],
             since="6.2",
             fixed_in="6.3",
-            cause="The unmap fails as in 6.3, and hipMemAddressFree hides its own failure too.",
+            cause="ROCr takes only the exact size of one mapping, and CLR drops its error, as in 6.3. Here "
+            "hipMemAddressFree hides its own failure too.",
+            where="Runtime::VMemoryHandleUnmap in ROCr's runtime.cpp, and VirtualGPU::submitVirtualMap in "
+            "CLR's rocvirtual.cpp",
         ),
         Bug(
             Error("hipMemAddressFree", hipErrorUnknown),
+            title="hipMemUnmap over several adjacent mappings reports success, but unmaps nothing",
             trigger=TRIGGER,
             after_effects=[Wrong("hipMemUnmap"), Leak("vram")],
             since="6.3",
             fixed_in="7.1",  # or in 7.0, for which it was promised, and whose source we have not read
             cause="ROCr's VMemoryHandleUnmap takes only the exact size of one mapping. CLR's "
             "submitVirtualMap drops its error, so hipMemUnmap reports success with everything still mapped.",
+            where="Runtime::VMemoryHandleUnmap in ROCr's runtime.cpp, and VirtualGPU::submitVirtualMap in "
+            "CLR's rocvirtual.cpp",
             reported_on=["6.3.0"],
         ),
     ],

@@ -23,6 +23,7 @@ case_notes(
     known=[
         Bug(
             Wrong("hipMemImportFromShareableHandle"),
+            title="hipMemImportFromShareableHandle accepts a number that is no exported descriptor",
             trigger=When("hipMemImportFromShareableHandle", Fact.STRAY),
             since="7.14",
             fixed_in="10.0",
@@ -30,6 +31,7 @@ case_notes(
             cause="ROCr's VMemoryImportShareableHandle puts off the import until access is set: see VMM-018. "
             "The fix duplicates the descriptor, and so refuses a number that is not open. By its source, it "
             "still accepts the number of any other open file.",
+            where="Runtime::VMemoryImportShareableHandle in ROCr's runtime.cpp",
         )
     ],
     workaround="Send the descriptor itself over a Unix socket (SCM_RIGHTS), as VMM-001 does.",

@@ -28,6 +28,7 @@ case_notes(
     known=[
         Bug(
             Wrong("VRAM held"),
+            title="hipMemRetainAllocationHandle takes no reference, so the owner's memory is freed early",
             trigger=[
                 When("hipMemRelease", after="hipMemRetainAllocationHandle"),
                 When("hipMemRetainAllocationHandle", after="hipMemRelease"),
@@ -49,6 +50,7 @@ case_notes(
             fix="https://github.com/ROCm/rocm-systems/pull/2696",
             cause="hipMemRetainAllocationHandle takes no reference, so the release drops the owner's, and "
             "hipMemUnmap destroys the allocation.",
+            where="hipMemRetainAllocationHandle in CLR's hip_vm.cpp",
         )
     ],
     workaround="Keep the handle that hipMemCreate returned, and do not retain another.",

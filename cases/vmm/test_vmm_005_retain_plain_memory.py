@@ -21,6 +21,7 @@ case_notes(
     known=[
         Bug(
             Crash("hipMemRetainAllocationHandle", "SIGSEGV"),
+            title="hipMemRetainAllocationHandle crashes on memory from hipMalloc",
             trigger=When(
                 "hipMemRetainAllocationHandle",
                 made_by=["hipMalloc", "hipMallocAsync", "hipHostMalloc", "hipMallocManaged"],
@@ -29,6 +30,7 @@ case_notes(
             fixed_in="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/5807",
             cause="hipMemRetainAllocationHandle follows phys_mem_obj, which is null outside VMM mappings.",
+            where="hipMemRetainAllocationHandle in CLR's hip_vm.cpp",
         )
     ],
     workaround="Keep a record of which pointers are VMM mappings.",

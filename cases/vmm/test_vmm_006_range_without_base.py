@@ -30,6 +30,7 @@ case_notes(
     known=[
         Bug(
             Crash("hipMemGetAddressRange", "SIGSEGV"),
+            title="hipMemGetAddressRange crashes when its base output is null",
             trigger=[
                 When("hipMemGetAddressRange", given={"base": 0}),
                 When("hipMemGetAddressRange", given={"size": 0}),
@@ -37,6 +38,7 @@ case_notes(
             fixed_in="7.13",
             fix="https://github.com/ROCm/rocm-systems/pull/3336",
             cause="hipMemGetAddressRange writes through both output pointers without checking them.",
+            where="hipMemGetAddressRange in CLR's hip_memory.cpp",
             reported_on=["7.0.2"],
         )
     ],

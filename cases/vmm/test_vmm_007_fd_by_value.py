@@ -30,10 +30,12 @@ case_notes(
     known=[
         Bug(
             Crash("hipMemImportFromShareableHandle", "SIGSEGV"),
+            title="hipMemImportFromShareableHandle crashes on a descriptor that is passed by value",
             trigger=When("hipMemImportFromShareableHandle", Fact.BY_VALUE),
             since="6.2",
             fixed_in="7.1",
             cause="CLR's Device::ImportShareableHSAHandle reads the descriptor from the address it is given.",
+            where="Device::ImportShareableHSAHandle in CLR's rocdevice.cpp",
             reported_on=["7.0.2"],
         )
     ],

@@ -27,6 +27,7 @@ case_notes(
     known=[
         Bug(
             Leak("vram"),
+            title="hipMemRelease never frees the allocation's VRAM",
             trigger=TRIGGER,
             since="6.1",
             fixed_in="6.3",
@@ -34,14 +35,18 @@ case_notes(
             cause="In 6.1, CLR's Buffer::create takes a VMM handle and a plain buffer of the same size, and "
             "only the buffer is ever freed. In 6.2 there is only the handle, and ~GenericAllocation frees "
             "nothing.",
+            where="Buffer::create in CLR's rocmemory.cpp, and GenericAllocation::~GenericAllocation in CLR's "
+            "hip_vm.hpp",
         ),
         Bug(
             Leak("vram"),
+            title="hipMemRelease never frees the allocation's VRAM",
             trigger=TRIGGER,
             since="6.4",
             fixed_in="6.4.2",
             cause="hipMemCreate takes the allocation out of MemObjMap, where Device::svmFree later looks for "
             "it.",
+            where="hipMemCreate in CLR's hip_vm.cpp, and Device::svmFree in CLR's rocdevice.cpp",
             reported_on=["6.4.0"],
         ),
     ],

@@ -34,12 +34,14 @@ case_notes(
     known=[
         Bug(
             Error("hipMemSetAccess", hipErrorInvalidValue),
+            title="hipMemSetAccess refuses a valid range in a reservation whose mappings differ in size",
             trigger=When("hipMemSetAccess", Fact.UNEQUAL_MAPPINGS, Fact.PART),
             since="7.0",
             fixed_in="7.12",
             fix="https://github.com/ROCm/rocm-systems/pull/2451",
             cause="hipMemSetAccess checks the size by adding up the reservation's mappings, in an order "
             "that varies between runs, and not from the one at the address given.",
+            where="hipMemSetAccess in CLR's hip_vm.cpp",
             reported_on=["7.0 to 7.2"],
         )
     ],

@@ -34,12 +34,14 @@ case_notes(
     known=[
         Bug(
             Error("hipMemAddressReserve", hipErrorOutOfMemory),
+            title="hipMemAddressReserve cannot reserve more addresses than the host has memory",
             trigger=When("hipMemAddressReserve", size_from=4 * GiB),
             since="6.1",
             fixed_in="6.4.3",  # or earlier in 6.4: this is the release whose source we checked
             cause="The thunk's fmm_allocate_host_gpu ignores the OnlyAddress flag: it maps the range "
             "writable and gives it to the driver as host memory. Linux's overcommit check or the driver's "
             "limit refuses that.",
+            where="fmm_allocate_host_gpu in libhsakmt's fmm.c",
             reported_on=["6.2"],
         )
     ],

@@ -31,12 +31,14 @@ case_notes(
     known=[
         Bug(
             Error("hipMemSetAccess", hipErrorInvalidValue),
+            title="hipMemMap onto a part of a reservation reports success, but maps nothing",
             trigger=When("hipMemMap", Fact.PART),
             since="6.1",
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/d52d16c8e",
             cause="CLR's submitVirtualMap maps the whole reservation, whatever address and size it was "
             "given, and drops the error that ROCr returns when the handle is smaller.",
+            where="VirtualGPU::submitVirtualMap in CLR's rocvirtual.cpp",
         )
     ],
     workaround="Give each handle a reservation of its own.",

@@ -30,14 +30,20 @@ case_notes(
     known=[
         Bug(
             Wrong("offset from alignment"),
+            title="hipMemAddressReserve ignores its alignment",
             trigger=TRIGGER,
             since="6.1",
             cause="hipMemAddressReserve validates the alignment, and Device::virtualAlloc does not pass it "
             "to ROCr.",
+            where="Device::virtualAlloc in CLR's rocdevice.cpp",
         ),
         # The vLLM report names no release. Its images had 7.2 at the time.
         Bug(
-            Error("hipMemAddressReserve", hipErrorOutOfMemory), trigger=TRIGGER, since="7.0", checked_to="7.2"
+            Error("hipMemAddressReserve", hipErrorOutOfMemory),
+            title="hipMemAddressReserve gives hipErrorOutOfMemory for an aligned reservation",
+            trigger=TRIGGER,
+            since="7.0",
+            checked_to="7.2",
         ),
     ],
     workaround="Reserve the size plus the alignment, with no alignment, and round the address up.",

@@ -39,6 +39,7 @@ case_notes(
     known=[
         Bug(
             Wrong("handle type"),
+            title="hipMemImportFromShareableHandle does not record the handle's type",
             trigger=When(
                 "hipMemGetAllocationPropertiesFromHandle", made_by="hipMemImportFromShareableHandle"
             ),
@@ -47,15 +48,18 @@ case_notes(
             fixed_in="6.4",
             fix="https://github.com/ROCm/clr/commit/8ddb02351",
             cause="hipMemImportFromShareableHandle leaves requestedHandleType unset.",
+            where="hipMemImportFromShareableHandle in CLR's hip_vm.cpp",
         ),
         Bug(
             Wrong("device"),
+            title="hipMemImportFromShareableHandle records the importer's device, and not the memory's",
             trigger=When("hipMemImportFromShareableHandle", Fact.OTHER_GPU),
             after_effects=[Wrong("the pointer's device"), Wrong("DEVICE_ORDINAL")],
             variant="device",
             since="6.2",
             fixed_in="10.2",
             cause="hipMemImportFromShareableHandle records the importer's current device as the location.",
+            where="hipMemImportFromShareableHandle in CLR's hip_vm.cpp",
         ),
     ],
     workaround="Send the owner's device along with the descriptor.",

@@ -36,11 +36,13 @@ case_notes(
     known=[
         Bug(
             Leak("vram"),
+            title="hipMemRelease of an imported handle leaks its VRAM",
             trigger=When("hipMemRelease", made_by="hipMemImportFromShareableHandle"),
             since="6.2",
             fixed_in="7.2",  # or in 7.1: the fix dates from the weeks in which that branched
             cause="hipMemImportFromShareableHandle leaves the allocation out of MemObjMap, where "
             "Device::svmFree looks for it, so hipMemRelease never releases ROCr's handle.",
+            where="hipMemImportFromShareableHandle in CLR's hip_vm.cpp",
         )
     ],
     workaround="Import each allocation once and keep it. The memory comes back when the importer exits.",

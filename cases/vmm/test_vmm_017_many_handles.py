@@ -34,12 +34,14 @@ case_notes(
     known=[
         Bug(
             Error("hipMemCreate", hipErrorOutOfMemory),
+            title="hipMemCreate keeps a descriptor for each handle, and fails at the descriptor limit",
             trigger=When("hipMemCreate", earlier="hipMemCreate", times=16),
             since="7.14",
             fixed_in="10.0",
             fix="https://github.com/ROCm/rocm-systems/pull/7786",
             cause="ROCr's CreateShareableHandle keeps a dma-buf descriptor open for as long as the handle "
             "lives.",
+            where="KfdDriver::CreateShareableHandle in ROCr's amd_kfd_driver.cpp",
             reported_on=["7.14.0"],
         )
     ],

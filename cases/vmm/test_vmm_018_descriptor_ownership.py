@@ -38,6 +38,7 @@ case_notes(
     known=[
         Bug(
             Wrong("close"),
+            title="hipMemExportToShareableHandle gives out ROCr's own descriptor, and not a duplicate",
             trigger=[
                 When("close", made_by="hipMemExportToShareableHandle"),
                 When("close", made_by="hipMemMap"),  # the dma-buf of a mapping
@@ -59,10 +60,12 @@ case_notes(
             cause="ROCr keeps one descriptor for each handle, and every export returns that same number. "
             "Once the caller has closed it, access cannot be set, and KfdDriver::DestroyMemoryHandle returns "
             "before it frees the memory. If the caller keeps it, that function closes it under the caller.",
+            where="Runtime::VMemoryExportShareableHandle in ROCr's runtime.cpp",
             reported_on=["7.14.0"],
         ),
         Bug(
             Error("hipMemSetAccess", hipErrorInvalidValue),
+            title="hipMemImportFromShareableHandle goes on using a descriptor that the caller has closed",
             trigger=When("close", after="hipMemImportFromShareableHandle"),
             variant="importer",
             since="7.14",
@@ -70,6 +73,7 @@ case_notes(
             fix="https://github.com/ROCm/rocm-systems/pull/8440",
             cause="ROCr's VMemoryImportShareableHandle keeps the caller's descriptor, and uses it when "
             "access is set.",
+            where="Runtime::VMemoryImportShareableHandle in ROCr's runtime.cpp",
             reported_on=["7.14.0"],
         ),
     ],

@@ -41,20 +41,24 @@ case_notes(
     known=[
         Bug(
             Crash("hipMemSetAccess", "SIGSEGV"),
+            title="hipMemSetAccess crashes when it gives the host access to an imported allocation",
             trigger=TRIGGER,
             since="7.14",
             fixed_in="10.0",
             fix="https://github.com/ROCm/rocm-systems/pull/7892",
             cause="ROCr's EnableAccess asks the handle's region for its owner, and an imported handle has no "
             "region. The fix takes the first GPU in its place.",
+            where="MappedHandleAllowedAgent::EnableAccess in ROCr's runtime.cpp",
         ),
         Bug(
             Error("hipMemSetAccess", hipErrorInvalidValue),
+            title="hipMemSetAccess cannot give the host access to an imported allocation",
             trigger=TRIGGER,
             since="10.0",
             fixed_in="10.2",
             fix="https://github.com/ROCm/rocm-systems/pull/11380",
             cause="ROCr's EnableAccess has no offset at which to map an imported buffer for the CPU.",
+            where="MappedHandleAllowedAgent::EnableAccess in ROCr's runtime.cpp",
             reported_on=["HIP 7.15"],
         ),
     ],

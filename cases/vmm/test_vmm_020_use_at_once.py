@@ -42,6 +42,7 @@ case_notes(
     known=[
         Bug(
             Wrong("words lost"),
+            title="hipMemSetAccess returns before the GPU sees the mapping, so a kernel's writes are lost",
             trigger=When(
                 "hipModuleLaunchKernel",
                 earlier="hipMemSetAccess",

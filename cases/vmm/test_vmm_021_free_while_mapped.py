@@ -31,17 +31,21 @@ case_notes(
     known=[
         Bug(
             Wrong("hipMemAddressFree"),
+            title="hipMemAddressFree reports success for addresses that are still mapped",
             trigger=TRIGGER,
             since="6.1",
             fixed_in="6.3",
             fix="https://github.com/ROCm/clr/commit/b498103f9",
             cause="ROCr's VMemoryAddressFree refuses, and CLR's Device::virtualFree drops the error.",
+            where="Device::virtualFree in CLR's rocdevice.cpp",
         ),
         Bug(
             Error("hipMemAddressFree", hipErrorUnknown),
+            title="hipMemAddressFree of mapped addresses gives hipErrorUnknown, not hipErrorInvalidValue",
             trigger=TRIGGER,
             since="6.3",
             cause="hipMemAddressFree turns every error from ROCr into hipErrorUnknown.",
+            where="hipMemAddressFree in CLR's hip_vm.cpp",
         ),
     ],
     workaround="Unmap before freeing the addresses.",

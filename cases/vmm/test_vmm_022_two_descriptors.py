@@ -36,12 +36,14 @@ case_notes(
     known=[
         Bug(
             Crash("hipMemSetAccess", "SIGSEGV"),
+            title="hipMemSetAccess crashes when it is given more than one access descriptor",
             trigger=When("hipMemSetAccess", Fact.SEVERAL_DESCRIPTORS),
             since="6.1",
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/1f6d41668",
             cause="CLR's Device::SetMemAccess gives ROCr one descriptor and the caller's count, so ROCr "
             "takes whatever follows on the stack for the second.",
+            where="Device::SetMemAccess in CLR's rocdevice.cpp",
         )
     ],
     workaround="Set access with a call for each GPU.",

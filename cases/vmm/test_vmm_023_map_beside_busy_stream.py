@@ -30,12 +30,14 @@ case_notes(
     known=[
         Bug(
             Hang("hipMemMap"),
+            title="hipMemMap waits for unrelated work on blocking streams",
             trigger=When("hipMemMap", Fact.BLOCKING_STREAM_HELD),
             since="6.1",
             fixed_in="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/6982",
             cause="hipMemMap queues a VirtualMapCommand on the null stream and waits for it. The null stream "
             "first waits for every blocking stream.",
+            where="hipMemMap in CLR's hip_vm.cpp",
         )
     ],
     workaround="Create streams with hipStreamNonBlocking, and keep long work off the null stream.",

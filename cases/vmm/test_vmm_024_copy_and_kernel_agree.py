@@ -28,12 +28,15 @@ case_notes(
     known=[
         Bug(
             Wrong("bytes"),
+            title="hipMemMap gives copies and kernels different memory at the same address",
             trigger=When(["hipMemcpy", "hipMemcpyAsync"], made_by="hipMemMap"),
             since="6.1",
             fixed_in="6.2",
             fix="https://github.com/ROCm/clr/commit/f5ca620ba",
             cause="CLR's Buffer::create makes a plain buffer as well as the VMM handle, and submitVirtualMap "
             "files that buffer under the mapped address. Copies go to the buffer, and kernels to the handle.",
+            where="Buffer::create in CLR's rocmemory.cpp, and VirtualGPU::submitVirtualMap in CLR's "
+            "rocvirtual.cpp",
         )
     ],
     workaround="Copy through a hipMalloc buffer, and let a kernel move the data to or from the mapping.",

@@ -36,12 +36,14 @@ case_notes(
     known=[
         Bug(
             Wrong("bytes"),
+            title="hipMemSetAccess for a peer makes the owner's mapping read wrong data",
             trigger=When("hipMemSetAccess", Fact.PEER_AFTER_OWNER),
             since="7.14",
             fixed_in="10.2",  # or in 10.1, which branched while the fix may have been in review
             fix="https://github.com/ROCm/rocm-systems/pull/9908",
             cause="By its fix's account, ROCr's KfdDriver::CreateShareableHandle gives up KFD's allocation. "
             "A peer's import can then move the buffer, and nothing renews the owner's page tables.",
+            where="KfdDriver::CreateShareableHandle in ROCr's amd_kfd_driver.cpp",
             reported_on=["7.14"],
         )
     ],

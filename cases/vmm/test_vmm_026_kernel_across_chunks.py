@@ -40,6 +40,7 @@ case_notes(
     known=[
         Bug(
             Wrong("bytes"),
+            title="A range of several hipMemMap mappings gives wrong data after a kernel and copies",
             trigger=When(["hipMemcpy", "hipMemcpyAsync"], Fact.SEVERAL_MAPPINGS),
             since="6.3",
             fixed_in="7.0",  # we know of no fix, but HIP's test now names 7.0 as the release that it needs

@@ -36,19 +36,23 @@ case_notes(
         Bug(
             Wrong("bytes"),
             Crash("compare", "SIGSEGV"),
+            title="hipMemSetAccess reports success for the host, but gives the CPU no access",
             trigger=TRIGGER,
             since="6.1",
             fixed_in="7.0",
             cause="hipMemSetAccess ignores the location's type, and gives GPU 0 the access. The CPU is left "
             "with the reservation: pages of zeros while that is host memory (VMM-011), and no pages after.",
+            where="hipMemSetAccess in CLR's hip_vm.cpp",
         ),
         Bug(
             Error("hipMemSetAccess", hipErrorInvalidValue),
+            title="hipMemSetAccess refuses the host access to device memory",
             trigger=TRIGGER,
             since="7.0",
             fixed_in="7.2",
             fix="https://github.com/ROCm/rocm-systems/pull/1620",
             cause="hipMemSetAccess refuses the host access to device memory, as CUDA does.",
+            where="hipMemSetAccess in CLR's hip_vm.cpp",
         ),
     ],
     workaround="Read the memory with hipMemcpy.",

@@ -26,11 +26,13 @@ case_notes(
     known=[
         Bug(
             Leak("vram"),
+            title="hipMemGetHandleForAddressRange keeps a reference, so the allocation's VRAM leaks",
             trigger=When(["hipMemRelease", "hipMemUnmap"], after="hipMemGetHandleForAddressRange"),
             since="7.0",
             fixed_in="10.2",  # or in 10.1, which branched while the fix may have been in review
             fix="https://github.com/ROCm/rocm-systems/pull/10613",
             cause="CLR's Buffer::GetFDHandleForMem retains ROCr's handle, and never releases it.",
+            where="Buffer::GetFDHandleForMem in CLR's rocmemory.cpp",
         )
     ],
     workaround="Create the memory with the descriptor handle type, and use hipMemExportToShareableHandle.",

@@ -35,6 +35,7 @@ case_notes(
     known=[
         Bug(
             Wrong("bytes"),
+            title="hipMemGetHandleForAddressRange drops the offset of a range inside an allocation",
             trigger=[
                 When("hipMemGetHandleForAddressRange", Fact.INSIDE, made_by="hipMalloc"),
                 # The first small buffer lies at the start of its block.
@@ -50,6 +51,7 @@ case_notes(
             introduced_by="https://github.com/ROCm/rocm-systems/commit/a17e22a78c",
             cause="ROCr exports the whole allocation, and returns the range's offset in it. CLR's "
             "Buffer::GetFDHandleForMem drops the offset.",
+            where="Buffer::GetFDHandleForMem in CLR's rocmemory.cpp",
         )
     ],
     workaround="Export with hsa_amd_portable_export_dmabuf, and send along the offset that it returns.",

@@ -25,10 +25,12 @@ case_notes(
     known=[
         Bug(
             Error("hipMemGetHandleForAddressRange", hipErrorInvalidValue),
+            title="hipMemGetHandleForAddressRange refuses a range that starts inside a mapping",
             trigger=When("hipMemGetHandleForAddressRange", Fact.INSIDE, made_by="hipMemMap"),
             since="7.0",
             cause="CLR's Buffer::GetFDHandleForMem passes the address to ROCr's VMemoryRetainAllocHandle, "
             "which finds a mapping only by its first byte.",
+            where="Buffer::GetFDHandleForMem in CLR's rocmemory.cpp",
         )
     ],
     workaround="Export from the start of the mapping, and keep the offset.",

@@ -36,12 +36,14 @@ case_notes(
     known=[
         Bug(
             Crash("exit", "SIGSEGV"),
+            title="Memory that is left mapped, as by hipMemMap, crashes the process as it exits",
             trigger=When("exit", Fact.STILL_MAPPED),
             since="6.4",
             fixed_in="7.0",
             fix="https://github.com/ROCm/rocm-systems/commit/a66130bc4",
             cause="ROCr's Runtime::Unload deletes the agents and their drivers, and leaves the mappings to "
             "~Runtime. There ~MappedHandleAllowedAgent calls the deleted driver of each GPU that has access.",
+            where="Runtime::Unload in ROCr's runtime.cpp",
             blocks=[Crash("exit", "SIGSEGV")],
             blocks_after="hipMemSetAccess",
         )

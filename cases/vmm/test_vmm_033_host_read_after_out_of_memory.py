@@ -53,6 +53,7 @@ case_notes(
     known=[
         Bug(
             Wrong("bytes on the CPU"),
+            title="After a failed hipMemCreate, the CPU reads stale data from remapped addresses",
             trigger=When("read", made_by="hipMemMap", earlier=When("hipMemCreate", Fact.FAILS)),
             since="7.14",
             fixed_in="10.0",  # from which the report runs PyTorch's tests again

@@ -32,6 +32,7 @@ case_notes(
     known=[
         Bug(
             Wrong("memory taken from the named GPU"),
+            title="hipMemCreate allocates on the current GPU, and not on the one that its properties name",
             trigger=When("hipMemCreate", Fact.OTHER_GPU),
             # A release frees nothing on the GPU that was named.
             after_effects=[Leak("vram")],
@@ -39,6 +40,7 @@ case_notes(
             cause="hipMemCreate has allocated in the current device's context ever since it took host "
             "locations. It still records location.id as the memory's device, so the handle's properties hide "
             "the mistake.",
+            where="hipMemCreate in CLR's hip_vm.cpp",
             checked_to="10.0",
         )
     ],

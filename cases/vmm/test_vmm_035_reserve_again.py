@@ -61,6 +61,7 @@ case_notes(
     known=[
         Bug(
             Error("hipMemSetAccess", hipErrorInvalidValue),
+            title="hipMemAddressFree takes effect late, and breaks a new reservation at the same addresses",
             trigger=When(
                 "hipMemAddressReserve", earlier=When("hipMemAddressFree", earlier="hipEventSynchronize")
             ),
@@ -72,6 +73,7 @@ case_notes(
             cause="CLR forgets a reservation in ~Memory, by its address, and not in hipMemAddressFree. A "
             "finished command that is still in its stream's batch puts that off, and it is then the new "
             "reservation that is forgotten. Since the fix, commands hold no memory.",
+            where="Memory::~Memory in CLR's platform/memory.cpp",
         ),
         Bug(
             Crash("hipMemAddressFree", "SIGSEGV"),
@@ -80,6 +82,7 @@ case_notes(
             Crash("hipMemAddressReserve", "SIGABRT"),
             Error("hipMemAddressFree", hipErrorInvalidValue),
             Error("hipMemAddressFree", hipErrorUnknown),
+            title="hipMemAddressFree races with hipMemAddressReserve in another thread",
             trigger=When("hipMemAddressFree", Fact.THREADS),
             after_effects=[Error("hipMemSetAccess", hipErrorInvalidValue)],
             variant="nothing, in many threads",
@@ -88,6 +91,7 @@ case_notes(
             cause="hipMemAddressFree, in hip_vm.cpp, gives the addresses back before ~Memory takes them out "
             "of MemObjMap. If another thread reserves them in between, AddVirtualMemObj keeps the old entry, "
             "which is then erased. That thread's next call finds no reservation, or the one that was freed.",
+            where="hipMemAddressFree in CLR's hip_vm.cpp",
             checked_to="10.0",
             intermittent=True,
         ),

@@ -39,6 +39,7 @@ case_notes(
     known=[
         Bug(
             Wrong("access"),
+            title="hipMemcpy to a peer and hipDeviceEnablePeerAccess make read-only mappings writable",
             trigger=[
                 When("hipDeviceEnablePeerAccess", earlier="hipMemMap"),
                 When(["hipMemcpy", "hipMemcpyAsync"], Fact.OTHER_GPU, made_by="hipMemMap"),
@@ -47,6 +48,8 @@ case_notes(
             cause="CLR's Device::deviceAllowAccess treats a mapping as it does hipMalloc memory. ROCr's "
             "VMemoryMapAllowAccess then gives every peer read and write access to that mapping, and to all "
             "that follow it without a gap.",
+            where="Device::deviceAllowAccess in CLR's rocdevice.cpp, and Runtime::VMemoryMapAllowAccess in "
+            "ROCr's runtime.cpp",
         )
     ],
     blocked_by={"VMM-012": Error("hipMemSetAccess", hipErrorInvalidValue)},

@@ -34,18 +34,22 @@ case_notes(
     known=[
         Bug(
             Wrong("hipFree"),
+            title="hipFree accepts a VMM mapping, which can then no longer be unmapped",
             trigger=When("hipFree", made_by="hipMemMap"),
             variant="hipFree of a mapping",
             since="6.1",
             cause="ihipFree takes any object in MemObjMap for an allocation. It drops CLR's record of the "
             "mapping and leaves the mapping itself, which hipMemUnmap then cannot find.",
+            where="ihipFree in CLR's hip_memory.cpp",
         ),
         Bug(
             Wrong("hipMemAddressFree"),
+            title="hipMemAddressFree ignores its size, and frees the whole reservation",
             trigger=When("hipMemAddressFree", Fact.PART),
             variant="part of a reservation",
             since="6.1",
             cause="hipMemAddressFree checks only that the size is not 0, and frees the whole reservation.",
+            where="hipMemAddressFree in CLR's hip_vm.cpp",
             checked_to="10.0",
         ),
     ],

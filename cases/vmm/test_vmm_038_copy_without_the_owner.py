@@ -34,11 +34,13 @@ case_notes(
     known=[
         Bug(
             Crash("hipMemcpy", "SIGABRT"),
+            title="hipMemcpy runs on the mapping's own GPU, which faults if only a peer has access",
             trigger=When(["hipMemcpy", "hipMemcpyAsync"], Fact.HIDDEN_FROM_OWNER),
             since="6.2",
             fixed_in="7.2",  # or in 7.0 or 7.1, whose source we have not seen
             cause="ihipMemcpyCommand moves a copy to or from the host onto the null stream of the GPU that "
             "owns the memory. That GPU has no access to the mapping, and faults. The fix exempts mappings.",
+            where="ihipMemcpyCommand in CLR's hip_memory.cpp",
         )
     ],
     workaround="Give the memory's own GPU access too.",

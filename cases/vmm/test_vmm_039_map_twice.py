@@ -26,12 +26,14 @@ case_notes(
     known=[
         Bug(
             Wrong("hipMemMap"),
+            title="hipMemMap reports success on addresses that are already mapped",
             trigger=[When("hipMemMap", Fact.MAPPED), When("hipMemMap", Fact.OVERRUN)],
             since="6.1",
             fixed_in="7.14",  # with the fix of VMM-023
             fix="https://github.com/ROCm/rocm-systems/pull/6982",
             cause="ROCr refuses, but CLR's submitVirtualMap only logs the error, and hipMemMap never asks "
             "how its command ended. A mapping that is larger than its allocation goes the same way.",
+            where="hipMemMap in CLR's hip_vm.cpp, and VirtualGPU::submitVirtualMap in CLR's rocvirtual.cpp",
         )
     ],
     workaround="Keep track of which addresses are mapped, and unmap them first.",

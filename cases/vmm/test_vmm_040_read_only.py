@@ -32,6 +32,7 @@ case_notes(
     known=[
         Bug(
             Wrong("hipDeviceSynchronize"),
+            title="hipMemSetAccess with read-only access leaves the mapping writable",
             trigger=When(
                 "hipModuleLaunchKernel",
                 earlier=When("hipMemSetAccess", given={"flags": hipMemAccessFlagsProtRead}),
@@ -42,6 +43,7 @@ case_notes(
             cause="ROCr passes the access to libdrm's amdgpu_bo_va_op, which ignores its flags and always "
             "maps for reading and writing. Only amdgpu_bo_va_op_raw passes them on to the driver. "
             "The fix calls the driver directly, with the flags.",
+            where="hsaKmtMemoryVaMap in libhsakmt's memory.c",
         )
     ],
     workaround="Do not rely on read-only access to protect memory. Give each reader a copy.",

@@ -41,6 +41,7 @@ case_notes(
         Bug(
             Error("hipStreamSynchronize", hipErrorIllegalAddress),
             Crash("hipStreamSynchronize", "SIGABRT"),
+            title="hipMemcpyAsync between mappings runs on their own GPU, and faults if that has no access",
             trigger=[
                 When(["hipMemcpy", "hipMemcpyAsync"], Fact.HIDDEN_FROM_OWNER, route)
                 for route in (Fact.BETWEEN_MAPPINGS, Fact.WITHIN_A_GPU)
@@ -49,6 +50,7 @@ case_notes(
             since="6.2",
             cause="If both buffers are one GPU's, ihipMemcpyCommand moves the copy onto that GPU's null "
             "stream. That GPU has no access to the mappings, and faults. Its other branches exempt mappings.",
+            where="ihipMemcpyCommand in CLR's hip_memory.cpp",
             checked_to="10.0",
         )
     ],

@@ -32,12 +32,14 @@ case_notes(
     known=[
         Bug(
             Hang("hipMemSetAccess"),
+            title="hipMemSetAccess hangs on a driver whose DRM version is before 3.64",
             trigger=When(["hipMemSetAccess", "hipMallocAsync", "hipGraphLaunch"]),
             since="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/9821",
             cause="The thunk's hsaKmtMemoryVaMap asks DRM_IOCTL_AMDGPU_GEM_VA to signal a sync object, and "
             "waits for that without a limit. An older driver maps the memory, but never reads that part of "
             "the request.",
+            where="hsaKmtMemoryVaMap in libhsakmt's memory.c",
             reported_on=["7.14"],
             drm_before="3.64",
             blocks=[

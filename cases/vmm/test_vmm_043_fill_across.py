@@ -35,12 +35,14 @@ case_notes(
     known=[
         Bug(
             Error("hipMemset", hipErrorInvalidValue),
+            title="hipMemset refuses a range that spans two adjacent mappings",
             trigger=When(["hipMemset", "hipMemsetAsync"], Fact.SEVERAL_MAPPINGS),
             since="6.2",
             fixed_in="6.4",
             fix="https://github.com/ROCm/rocm-systems/commit/2af78c954b",
             cause="ihipMemset_validate checks the size against the mapping in which the fill starts, and not "
             "against the reservation.",
+            where="ihipMemset_validate in CLR's hip_memory.cpp",
         )
     ],
     blocked_by={"VMM-012": Error("hipMemSetAccess", hipErrorInvalidValue)},

@@ -32,11 +32,13 @@ case_notes(
     known=[
         Bug(
             Wrong("size of the dma-buf"),
+            title="hipMemGetHandleForAddressRange exports only the first mapping of the range",
             trigger=When("hipMemGetHandleForAddressRange", Fact.SEVERAL_MAPPINGS),
             since="7.0",
             introduced_by="https://github.com/ROCm/rocm-systems/commit/a17e22a78c",
             cause="For a mapping, CLR's Buffer::GetFDHandleForMem ignores the size, and exports the "
             "allocation at the range's first byte.",
+            where="Buffer::GetFDHandleForMem in CLR's rocmemory.cpp",
             checked_to="10.0",
         )
     ],

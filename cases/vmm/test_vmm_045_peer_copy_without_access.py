@@ -44,20 +44,25 @@ case_notes(
     known=[
         Bug(
             *FAULTS,
+            title="hipMemcpyAsync from a mapping faults on a GPU that has no access to it",
             trigger=When(COPIES, Fact.HIDDEN_FROM_CURRENT),
             after_effects=LATER_FAULTS,
             since="6.2",
             fixed_in="7.0",
             cause="CLR keeps a mapping in the context of all GPUs, and so never asks for a peer's access.",
+            where="TwoMemoryArgsCommand::validatePeerMemory in CLR's command.cpp",
         ),
         Bug(
             *FAULTS,
+            title="hipMemcpyAsync from a mapping faults on a GPU that has no access to it",
             trigger=When(COPIES, Fact.HIDDEN_FROM_CURRENT, earlier="hipDeviceEnablePeerAccess"),
             after_effects=LATER_FAULTS,
             since="7.0",
             cause="Once peer access is enabled, CLR's Device::createMemory marks all new memory as open to "
             "the peers, which is true of hipMalloc's alone. validatePeerMemory trusts the mark, and does not "
             "ask for the access that the copy needs.",
+            where="Device::createMemory in CLR's rocdevice.cpp, and TwoMemoryArgsCommand::validatePeerMemory "
+            "in CLR's command.cpp",
             checked_to="10.0",
         ),
     ],

@@ -28,11 +28,13 @@ case_notes(
     known=[
         Bug(
             Leak("vram"),
+            title="hipDeviceReset leaks the VRAM of allocations that are still mapped",
             trigger=When("hipDeviceReset", Fact.STILL_MAPPED),
             after_effects=[Error("hipMemUnmap", hipErrorInvalidValue)],
             since="6.2",
             cause="CLR's MemObjMap::Purge releases the allocation's handle, and never unmaps it. ROCr keeps "
             "the memory for as long as it has a mapping.",
+            where="MemObjMap::Purge in CLR's device.cpp",
             checked_to="10.0",
         )
     ],

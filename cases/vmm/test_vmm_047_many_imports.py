@@ -33,6 +33,7 @@ case_notes(
     known=[
         Bug(
             Error("hipMemImportFromShareableHandle", hipErrorInvalidValue),
+            title="hipMemImportFromShareableHandle keeps a descriptor per handle, and fails at their limit",
             trigger=When(
                 "hipMemImportFromShareableHandle", earlier="hipMemImportFromShareableHandle", times=16
             ),
@@ -40,6 +41,7 @@ case_notes(
             introduced_by="https://github.com/ROCm/rocm-systems/commit/643e3cc996",
             cause="Since the fix for VMM-018, ROCr's VMemoryImportShareableHandle duplicates the descriptor, "
             "and keeps it for as long as the handle lives.",
+            where="Runtime::VMemoryImportShareableHandle in ROCr's runtime.cpp",
             checked_to="10.0",
         )
     ],

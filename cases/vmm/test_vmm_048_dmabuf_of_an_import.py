@@ -28,11 +28,13 @@ case_notes(
     known=[
         Bug(
             Error("hipMemGetHandleForAddressRange", hipErrorInvalidValue),
+            title="hipMemGetHandleForAddressRange refuses a mapping of an imported allocation",
             trigger=When("hipMemGetHandleForAddressRange", made_by="hipMemImportFromShareableHandle"),
             since="7.14",
             introduced_by="https://github.com/ROCm/rocm-systems/commit/4584915208",
             cause="ROCr's VMemoryExportShareableHandle refuses every imported handle, and CLR's "
             "Buffer::GetFDHandleForMem has no other way to export a mapping.",
+            where="Runtime::VMemoryExportShareableHandle in ROCr's runtime.cpp",
             checked_to="10.0",
         )
     ],

@@ -33,6 +33,7 @@ case_notes(
     known=[
         Bug(
             Crash("hsa_amd_pointer_info", "SIGSEGV"),
+            title="hsa_amd_pointer_info crashes on a mapping of an imported allocation",
             trigger=When("hsa_amd_pointer_info", made_by="hipMemImportFromShareableHandle"),
             since="7.14",
             fixed_in="10.2",  # or in 10.1: the fix was also picked into one of its branches
@@ -40,6 +41,7 @@ case_notes(
             fix="https://github.com/ROCm/rocm-systems/pull/11449",
             cause="ROCr's VMemoryPtrInfo asks the handle's region for its owner, and an imported handle has "
             "no region.",
+            where="Runtime::VMemoryPtrInfo in ROCr's runtime.cpp",
         )
     ],
     workaround="Ask hipPointerGetAttributes and hipMemGetAddressRange instead.",

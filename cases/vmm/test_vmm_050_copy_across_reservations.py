@@ -38,6 +38,7 @@ case_notes(
     known=[
         Bug(
             Error("hipMemcpy", hipErrorInvalidValue),
+            title="hipMemcpy refuses a range that spans two adjacent reservations",
             trigger=When(
                 ["hipMemcpy", "hipMemcpyAsync", "hipMemset", "hipMemSetAccess", "hipMemUnmap"],
                 Fact.SEVERAL_RESERVATIONS,
@@ -48,6 +49,7 @@ case_notes(
             since="6.1",
             cause="ihipMemcpy_validate_memory checks the size against the reservation in which the copy "
             "starts, and does not look at what follows it.",
+            where="ihipMemcpy_validate_memory in CLR's hip_memory.cpp",
             checked_to="10.0",
         )
     ],

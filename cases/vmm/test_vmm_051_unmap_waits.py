@@ -30,12 +30,14 @@ case_notes(
     known=[
         Bug(
             Wrong("hipMemUnmap"),
+            title="hipMemUnmap does not wait for the work of non-blocking streams",
             trigger=When("hipMemUnmap", Fact.NON_BLOCKING_STREAM_HELD),
             since="6.1",
             fixed_in="7.14",
             fix="https://github.com/ROCm/rocm-systems/pull/6982",
             cause="hipMemUnmap in CLR's hip_vm.cpp queues its command on one GPU's null stream, and so waits "
             "only for that GPU's blocking streams. The fix waits for every stream of each GPU with access.",
+            where="hipMemUnmap in CLR's hip_vm.cpp",
             unpromised=True,
         )
     ],

@@ -30,19 +30,23 @@ case_notes(
     known=[
         Bug(
             Wrong("hipMemAddressFree"),
+            title="hipMemAddressFree reports success for addresses that were already freed",
             trigger=When("hipMemAddressFree", Fact.GIVEN_BACK),
             since="6.1",
             fixed_in="6.3",
             cause="CLR keeps its record of the addresses, and Device::virtualFree only logs ROCr's refusal.",
+            where="Device::virtualFree in CLR's rocdevice.cpp",
         ),
         Bug(
             Crash("hipMemAddressFree", "SIGSEGV"),
+            title="hipMemAddressFree crashes on addresses that were already freed",
             trigger=[When("hipMemAddressFree", Fact.GIVEN_BACK), When("hipMemAddressFree", Fact.STRAY)],
             since="6.3",
             fixed_in="7.12",
             fix="https://github.com/ROCm/rocm-systems/pull/2825",
             cause="Device::virtualFree in CLR's rocdevice.cpp logs that it has no record of the addresses, "
             "and then follows the null pointer. The fix returns from hipMemAddressFree before that.",
+            where="Device::virtualFree in CLR's rocdevice.cpp",
         ),
     ],
     workaround="Forget a reservation's address when you free it.",

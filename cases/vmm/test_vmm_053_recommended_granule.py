@@ -32,6 +32,7 @@ case_notes(
     known=[
         Bug(
             Wrong("granularity"),
+            title="hipMemGetAllocationGranularity gives the minimum when it is asked for the recommended one",
             trigger=When(
                 "hipMemGetAllocationGranularity", given={"option": hipMemAllocationGranularityRecommended}
             ),
@@ -40,6 +41,7 @@ case_notes(
             fix="https://github.com/ROCm/rocm-systems/pull/1176",
             cause="hipMemGetAllocationGranularity in CLR's hip_vm.cpp checks the option and then ignores it. "
             "CLR never asks ROCr for its recommended granule.",
+            where="hipMemGetAllocationGranularity in CLR's hip_vm.cpp",
             reported_on=["7.2.4"],
         )
     ],

@@ -27,12 +27,14 @@ case_notes(
     known=[
         Bug(
             Leak("vram"),
+            title="hipMemCreate takes VRAM for an allocation whose location is the host",
             trigger=When("hipMemCreate", given={"location": hipMemLocationTypeHost}),
             since="7.2",
             introduced_by="https://github.com/ROCm/rocm-systems/commit/35629e433d",
             fix="https://github.com/ROCm/rocm-systems/pull/10020",
             cause="hipMemCreate only chooses the host's context. Buffer::create, in rocmemory.cpp, still "
             "calls Device::deviceVmemAlloc, which takes from the GPU's pool.",
+            where="Buffer::create in CLR's rocmemory.cpp",
             checked_to="10.0",
         )
     ],

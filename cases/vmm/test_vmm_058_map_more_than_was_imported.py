@@ -30,11 +30,13 @@ case_notes(
     known=[
         Bug(
             Wrong("hipMemMap"),
+            title="hipMemMap accepts a size that is larger than the imported allocation",
             trigger=When("hipMemMap", Fact.OVERRUN, made_by="hipMemImportFromShareableHandle"),
             since="7.14",
             introduced_by="https://github.com/ROCm/rocm-systems/commit/4584915208",
             cause="ROCr's VMemoryHandleMap, in runtime.cpp, never compares the two sizes. Only the driver "
             "does, when MappedHandle maps the memory for the CPU, and an import no longer gets that mapping.",
+            where="Runtime::VMemoryHandleMap in ROCr's runtime.cpp",
             unpromised=True,
             checked_to="10.0",
         )

@@ -34,6 +34,7 @@ case_notes(
     known=[
         Bug(
             Error("hipPointerGetAttribute", hipErrorInvalidValue),
+            title="hipPointerGetAttribute refuses a device pointer to a peer that has access to the mapping",
             trigger=[
                 When("hipPointerGetAttribute", Fact.OTHER_GPU, Fact.MAPPED, given=QUESTION),
                 When(
@@ -49,6 +50,7 @@ case_notes(
             cause="ihipPointerGetAttributes, in hip_memory.cpp, refuses another GPU's memory unless that is "
             "marked as open to peers. hipMemSetAccess does not set the mark. hipMemPoolSetAccess sets it on "
             "the peer's view of a pool's memory, but the check reads the owner's.",
+            where="ihipPointerGetAttributes in CLR's hip_memory.cpp",
             checked_to="10.0",
         )
     ],

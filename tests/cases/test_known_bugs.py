@@ -1,5 +1,6 @@
 """What the catalogue excuses, and what it must not, on stacks that we cannot run."""
 
+import re
 from dataclasses import replace
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from hip_regress import Crash, Error, GiB, Hang, Leak, Wrong
 from hip_regress._catalogue.bug import StackTraits
 from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._catalogue.steps import calls_of
 from hip_regress._release import Release
 from hip_regress._verdicts.expectation import expectation
 from hip_regress._verdicts.observation import Lead, Observation
@@ -133,3 +135,23 @@ def test_no_symptom_of_ours_is_a_wildcard():
 )
 def test_an_unknown_ipc_mode_rules_out_no_blocker(id, symptom, driver, outcome):
     assert verdict(id, symptom, ipc_mode=None, driver=driver).outcome == outcome
+
+
+OWN_BUGS = [(entry, bug) for entry in CATALOGUE for bug in entry.known if not bug.due_to]
+
+
+def test_each_bug_has_a_title_that_names_a_call_of_its_case():
+    for entry, bug in OWN_BUGS:
+        named = set(re.findall(r"\b(?:hip[A-Z]|hsa_)\w+", bug.title or ""))
+        assert named & set(calls_of(entry)), entry.id
+        assert len(bug.title) < 90 and not bug.title.endswith("."), entry.id
+
+
+def test_each_cause_names_its_function_and_file():
+    place = r"[\w:~]+( and [\w:~]+)? in (CLR|ROCr|libhsakmt)'s [\w/]+\.(cpp|hpp|c|h)"
+    lacking = [
+        entry.id
+        for entry, bug in OWN_BUGS
+        if bug.cause and not re.fullmatch(f"{place}(, and {place})?", bug.where or "")
+    ]
+    assert lacking == ["VMM-020"]  # Its report says only that the fault is below user space.

@@ -51,6 +51,8 @@ class Bug:
     A promised fix closes no range. `blocks` are the symptoms by which it stops any other case.
     `due_to` names the IDs whose bug this one is, as a workload's replay meets it.
     `trigger` is what any program must do to meet it, and `after_effects` are its further symptoms there.
+    `title` names the call at fault and what it does wrong, as the title of a report would.
+    `where` is the function and the file of its cause, in the newest source that has the bug.
     """
 
     def __init__(
@@ -82,6 +84,8 @@ class Bug:
         after_effects: Iterable[Symptom] = (),
         introduced_by: str | None = None,
         unpromised: bool = False,
+        title: str | None = None,
+        where: str | None = None,
     ) -> None:
         self.symptoms = checked_symptoms(symptoms)
         self.since = None if since is None else checked_release(since)
@@ -89,7 +93,9 @@ class Bug:
         self.introduced_by = introduced_by
         self.fix = fix
         self.fix_promised = fix_promised
+        self.title = title
         self.cause = cause
+        self.where = where
         self.seen_virtual = _releases(seen_virtual)
         self.seen_hardware = _releases(seen_hardware)
         self.reported_on = as_tuple(reported_on)  # as the report words it
