@@ -71,7 +71,7 @@ def mentions(entry: Entry, text: str) -> bool:
     about = [entry.id, entry.title, entry.story, entry.workaround or ""]
     about += [entry.workload.name, entry.workload.software] if entry.workload else []
     for bug in entry.known:
-        about += [bug.cause or "", *map(str, bug.all_symptoms)]
+        about += [bug.title or "", bug.where or "", bug.cause or "", *map(str, bug.all_symptoms)]
         about += [
             words_for(symptom.code)
             for symptom in bug.all_symptoms

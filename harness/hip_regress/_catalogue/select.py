@@ -162,7 +162,7 @@ def _is_id_or_group(entry: Entry, text: str) -> bool:
 
 def find(entries: list[Entry], text: str) -> list[Entry]:
     """What `text` itself names. For a workload, that is its replay alone."""
-    text = _bare(text)
+    typed, text = text, _bare(text)
     report = _report_key(f"#{text}" if text.isdecimal() and len(text) > 2 else text)
     found = [edition.replay for edition in editions_named(entries, text)] or [
         entry
@@ -171,7 +171,7 @@ def find(entries: list[Entry], text: str) -> list[Entry]:
         or (report and any(_same_report(report, _report_key(url)) for url in _sources(entry)))
     ]
     if not found:
-        raise UsageError(_not_found(entries, text, is_report=bool(report)))
+        raise UsageError(_misplaced(typed) or _not_found(entries, text, is_report=bool(report)))
     return found
 
 
@@ -200,14 +200,22 @@ def _same_report(typed: str, recorded: str) -> bool:
     return typed == recorded or recorded.endswith(typed if typed.startswith("#") else f"/{typed}")
 
 
+def _misplaced(text: str) -> str:
+    """The cure for a word that means something, but is no reproducer."""
+    is_release = re.fullmatch(r"[0-9]+(\.[0-9]+)+", text) or (len(text) > 4 and closest(text, ["latest"]))
+    cures = {
+        "a release, such as 7.2.4 or latest, goes after --runtime": is_release,
+        "add a folder of your own reproducers with --cases DIR": "/" in text and os.path.exists(text),
+        f"search for a call with `hip-regress list --call {text}`": re.fullmatch(
+            r"hip(?!Error)[A-Z]\w+", text
+        ),
+        "for every reproducer, name none": text.lower() in ("all", "everything"),
+    }
+    return next((f"{text!r} is no ID, group or workload; {cure}" for cure, fits in cures.items() if fits), "")
+
+
 def _not_found(entries: list[Entry], text: str, is_report: bool) -> str:
     cure = "`hip-regress list` shows them all"
-    if re.fullmatch(r"[0-9]+(\.[0-9]+)+", text) or (closest(text, ["latest"]) and len(text) > 4):
-        return (
-            f"{text!r} is no ID, group or workload; a release, such as 7.2.4 or latest, goes after --runtime"
-        )
-    if "/" in text and os.path.exists(text):
-        return f"{text} is a path, not an ID; add a folder of your own reproducers with --cases DIR"
     if is_report:
         return f"no reproducer cites {text}; {cure}"
     return f"unknown ID, group or workload {text!r:.80}; {_suggestion(entries, text)}{cure}"

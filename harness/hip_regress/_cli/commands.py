@@ -93,7 +93,7 @@ def _not_a_command(word: str) -> str:
     close = closest(word, [*COMMANDS, *_OTHER_WORDS])
     meant = _OTHER_WORDS.get(close or "", close)
     if word.startswith("-") and (close is None or close == "runtimes"):
-        return f"name a command before {word}, as in `{PROGRAM} run {word}`; "
+        return f"name a command before {word}, as in `{PROGRAM} run {word} ...`; "
     if re.fullmatch(r"[A-Za-z]+-[0-9]+", word):
         meant = f"run {word}"
     return f"there is no command {word!r:.60}; " + (f"did you mean `{PROGRAM} {meant}`? " if meant else "")

@@ -69,20 +69,33 @@ def script(shell: str, catalogue: Catalogue) -> str:
     for name, summary in COMMANDS.items():
         own = parser_of(name)
         parser = commands.add_parser(name, help=summary, description=summary, parents=[own], add_help=False)
+        # In zsh and fish, shtab takes an option's second value for an argument.
+        several = [action for action in own.arguments if action.option_strings and action.nargs in ("*", "+")]
+        further = [kind for action in several for kind in _kinds(action) if shell != "bash"]
         if own.takes_command:
             parser.add_argument("rest", nargs="*", metavar=COMMAND, help="your command")
+        elif further and not any(map(_is_list_of_arguments, own.arguments)):
+            parser.add_argument("further", nargs="*", help="another value")
         for action in parser._actions:
+            kinds = _kinds(action) + further * _is_list_of_arguments(action)
             if action.dest == "help":
                 action.help = "show the options and examples"
             elif name == "help":
                 action.choices = [*COMMANDS]
-            elif not action.choices and action.nargs != 0:
-                kinds = str(action.metavar or action.dest.upper()).split("|")
-                if completer := _completer(shell, kinds, vocabulary):
-                    action.complete = completer  # type: ignore[attr-defined]
+            elif not action.choices and action.nargs != 0 and (offer := _completer(shell, kinds, vocabulary)):
+                action.complete = offer  # type: ignore[attr-defined]
     text = shtab.complete(root, shell)
-    # shtab's script for zsh serves `eval` and `fpath`. This makes it serve `source` too.
-    return text.replace("$zsh_eval_context[-1] == eval", "$zsh_eval_context[-1] == (eval|file)")
+    # shtab's script for zsh cannot be loaded by `source`, and completes only the first word of a list.
+    text = text.replace("$zsh_eval_context[-1] == eval", "$zsh_eval_context[-1] == (eval|file)")
+    return re.sub(r'^  "\(\*\)::?', '  "*:', text, flags=re.MULTILINE)
+
+
+def _kinds(action: argparse.Action) -> list[str]:
+    return str(action.metavar or action.dest.upper()).split("|")
+
+
+def _is_list_of_arguments(action: argparse.Action) -> bool:
+    return not action.option_strings and action.nargs in ("*", "+")
 
 
 def _vocabulary(catalogue: Catalogue) -> dict[str, list[str]]:

@@ -16,6 +16,7 @@ from hip_regress._spelling import did_you_mean, not_among
 PROGRAM = "hip-regress"
 COMMAND = "COMMAND"  # stands for the user's own
 _HELP = {"-h", "--help"}
+_OTHER_NAMES = {"--runtime": "--release", "--release": "--runtime", "--jobs": "-n", "-j": "-n"}
 _WIDEST = 100
 # A release's library or archive may have the executable bit, but is no command.
 _RUNTIME_FILE = re.compile(r".*\.(so[.0-9]*|whl|tar|tgz|gz|xz)")
@@ -64,7 +65,8 @@ class Parser(argparse.ArgumentParser):
             self.parse_args(["--help"])
         for flag in filter(None, map(self._unknown_flag, own)):
             place = f"put -- before {self._rest}, or " if self._rest and end == len(words) else ""
-            close = did_you_mean(flag, self._option_string_actions)
+            other = _OTHER_NAMES.get(flag, "")
+            close = did_you_mean(other if self.takes(other) else flag, self._option_string_actions)
             self.error(f"{self.name} has no option {flag}; {close}{place}{self._see_help}")
         arguments, strays = self.parse_known_intermixed_args(own)
         if strays:
