@@ -1,5 +1,6 @@
 """The machine's C++ compiler, with which we build our native libraries on first use."""
 
+import errno
 import os
 import shlex
 import shutil
@@ -7,7 +8,7 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from hip_regress._errors import HarnessError
+from hip_regress._errors import HarnessError, describe_fault
 
 _CURE = "install g++ 10 or later (Debian and Ubuntu: `apt install g++`), or name a compiler in CXX"
 
@@ -38,7 +39,9 @@ class Compiler:
                 check=False,
             )
         except OSError as error:
-            raise HarnessError(f"cannot run the C++ compiler {name}: {error.strerror}; {_CURE}") from error
+            is_a_limit = error.errno in (errno.EMFILE, errno.EAGAIN, errno.ENOMEM)
+            why = describe_fault(error) if is_a_limit else f"{error.strerror}; {_CURE}"
+            raise HarnessError(f"cannot run the C++ compiler {name}: {why}") from error
         if done.returncode != 0:
             lines = done.stderr.strip().splitlines()
             errors = [line for line in lines if "error" in line or "cannot" in line]

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from hip_regress._cache import cached
 from hip_regress._errors import HarnessError
+from hip_regress._progress import notice
 from hip_regress._units import format_bytes
 
 
@@ -26,7 +27,7 @@ class Wheel:
 
     def _fill(self, folder: Path) -> None:
         title, size = f"{self.name} {self.version}", format_bytes(self.size)
-        print(f"hip-regress: installing {title} with pip ({size}, once)", file=sys.stderr, flush=True)
+        notice(f"installing {title} with pip ({size}, once)")
         pin = folder / "pin.txt"
         pin.write_text(" --hash=sha256:".join([f"{self.name}=={self.version}", *self.hashes]))
         options = "--quiet", "--no-deps", "--no-compile", "--only-binary=:all:", *self.build
