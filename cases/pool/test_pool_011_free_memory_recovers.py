@@ -27,7 +27,7 @@ case_notes(
     known=[
         Bug(
             Leak("vram"),
-            title="hipMemPoolTrimTo does not give a pool's VRAM back to the device",
+            title="VRAM that a pool releases, as in hipMemPoolTrimTo, does not go back to the device",
             trigger=When(["hipFreeAsync", "hipFree"], Fact.POOL_MEMORY),
             since="7.1",
             fixed_in="7.13",

@@ -113,6 +113,10 @@ def _write_whole(path: Path, content: bytes) -> None:
         with partial.open("xb") as file:
             file.write(content)
             file.flush()
+            if content.startswith(b"#!"):  # Whoever may read a script may run it.
+                mode = partial.stat().st_mode
+                with contextlib.suppress(OSError):  # Some file systems have no modes.
+                    partial.chmod(mode | (mode & 0o444) >> 2)
             os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:

@@ -58,6 +58,11 @@ def test_a_bundle_has_no_local_path(leak, scenes, ask, tmp_path):
         files = {member.name: archive.extractfile(member).read().decode() for member in archive}
     assert "512.0 MiB still held after hipMemRelease" in files["diagnosis/issue.md"]
     assert "This is VMM-008, a known bug" in said
+    assert files["diagnosis/issue.md"].startswith(
+        "# [Issue]: hipMemRelease never frees the allocation's VRAM"
+    )
+    assert "```cpp" in files["diagnosis/issue.md"] and "rocmemory.cpp" in files["diagnosis/issue.md"]
+    assert "hip-regress run DIAG-001 --device virtual" in files["diagnosis/cases/rerun.sh"]
     assert "not from AMD hardware" in files["diagnosis/issue.md"]
     assert "hipMemUnmap" in files["diagnosis/evidence/timeline.txt"]
     for path in (scenes.parent, leak.out, os.path.expanduser("~/")):

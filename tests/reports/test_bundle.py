@@ -19,7 +19,7 @@ HOSTILE = "<img src=x> ``` [a](b) *c* _d_ | &amp; @someone"
 CASES = f'''
     import getpass, socket
 
-    @reproducer("ACME-001")
+    @reproducer("ACME-001", known=[Bug(Wrong(), title="By mary_ann_", cause="Ask mary_ann_.")])
     def test_chatty(workers):
         """{HOSTILE}"""
         names = f"mary_ann_ and {{getpass.getuser()}} at {{socket.gethostname()}} in /home/bob/x"
@@ -51,7 +51,8 @@ def members(path):
         return {member.name: archive.extractfile(member).read().decode() for member in archive}
 
 
-def test_a_bundle_has_evidence_source_and_the_issue_forms_fields(ask, folder):
+def test_a_bundle_has_evidence_source_and_the_issue_forms_fields(ask, folder, monkeypatch):
+    monkeypatch.setenv("HOSTNAME", "vm")
     status, said = ask("bundle", folder, "vmm1")
     assert status == 0 and "known bug" in said
     files = members(folder / "VMM-001.tar.gz")
@@ -68,6 +69,13 @@ def test_a_bundle_has_evidence_source_and_the_issue_forms_fields(ask, folder):
     ):
         assert f"\n### {field}\n" in issue
     assert "from a virtual GPU, not from AMD hardware" in issue and "error 801" in issue
+    assert issue.startswith(
+        "# [Issue]: hipMemCreate refuses hipMemHandleTypePosixFileDescriptor (hip-regress"
+    )
+    leading = ["```cpp", "hipMemCreate(", "in CLR's hip_vm.cpp", "First bad release:** ROCm 6.1"]
+    leading += ["Newest checked", "passes on CUDA", "conda-forge's packages", "### Operating System"]
+    assert '"$BUNDLE/evidence/rerun.sh"' in issue
+    assert re.search(".*".join(map(re.escape, leading)), issue, re.DOTALL)
 
 
 def test_no_name_of_a_user_or_host_is_anywhere_in_it(ask, folder, cases):

@@ -124,9 +124,9 @@ def test_only_gpu_variables_are_recorded(run):
 def test_the_recorded_command_runs_it_again(run):
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
     script = run.out / "ACME-002" / "rerun.sh"
-    again = subprocess.run(["sh", script], env={**os.environ, "PATH": path}, capture_output=True, text=True)
+    again = subprocess.run([script], env={**os.environ, "PATH": path}, capture_output=True, text=True)
     # Without the plant, the runtime refuses the made-up pointer.
-    assert again.returncode == 1 and "hipFree gives error" in again.stdout
+    assert again.returncode == 125 and "it fails in another way: hipFree gives error" in again.stdout
     assert "again: HSA_XNACK=0 " in again.stdout
 
 

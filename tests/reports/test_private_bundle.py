@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -138,7 +139,7 @@ def test_a_file_that_has_changed_is_packed_as_it_ran(ran, unpack, name):
     finally:
         (cases / name).write_text(before)
     assert files[os.path.normpath(f"cases/{name}")] == before
-    assert "changed since the run" in said and "Its steps" not in files["issue.md"]
+    assert "changed since the run" in said and not re.search("```(cpp|python)", files["issue.md"])
 
 
 def test_a_case_that_plain_pytest_ran(unpack, tmp_path):

@@ -49,7 +49,8 @@ def test_a_programs_diagnosis(hip_regress, packed, tmp_path):
     assert "s3cr3tF crashes" in done.stdout, done.stdout + done.stderr
     files = packed(done.out)
     assert "process-1 crashes (SIGSEGV) in hipStreamCreate" in files["issue.md"]
-    assert 'HSA_XNACK=1 hip-regress diagnose --runtime=6.3.3 -- env "$@"' in files["evidence/rerun.sh"]
+    assert "\nHSA_XNACK=1 hip-regress rerun" in files["evidence/rerun.sh"]
+    assert "'hip-regress diagnose --runtime=6.3.3 -- env'" in files["evidence/rerun.sh"]
 
 
 def test_a_stored_diagnosis(packed):

@@ -94,7 +94,7 @@ def test_no_report_lets_text_change_direction(text, night, result, ask, reports,
 
     assert not [name for name, text in texts.items() if set(text) & set(DIRECTIONS)]
     silent = {name for name, text in texts.items() if "u202e" not in text}
-    assert silent == {"evidence/rerun.sh", "evidence/vram.csv"} and "acme_001.cpp" in texts
+    assert silent == {"evidence/vram.csv"} and "acme_001.cpp" in texts
 
 
 def test_text_in_any_script_is_kept():

@@ -23,12 +23,12 @@ def describe_sources(releases: Iterable[Release]) -> list[str]:
     return [f"{release} is {sources[release]}." for release in sorted(set(releases) & sources.keys())]
 
 
-def name_recorded(releases: Iterable[Release]) -> str:
+def name_recorded(releases: Iterable[Release], whose: str = "our") -> str:
     """As in "7.2.4, and our builds of AMD's source for 7.11.0, 7.13.0"."""
     releases, sources = list(releases), our_builds()
     pinned = ", ".join(str(release) for release in releases if release not in sources)
     built = [str(release) for release in releases if release in sources]
-    ours = f"our build{'s' * (len(built) > 1)} of AMD's source for {', '.join(built)}" if built else ""
+    ours = f"{whose} build{'s' * (len(built) > 1)} of AMD's source for {', '.join(built)}" if built else ""
     return ", and ".join(filter(None, [pinned, ours]))
 
 

@@ -1,4 +1,8 @@
-"""Packs a failure's evidence, its C++ reproducer and an issue text into one archive, to send upstream."""
+"""Packs a failure into one archive, to send upstream.
+
+It holds the draft of an issue, the reproducer as C++, the evidence, and a rerun.sh for `git bisect run`.
+User names, host names and local paths are left out.
+"""
 
 import argparse
 import sys
@@ -10,13 +14,20 @@ from hip_regress._cli.shared import add_options
 from hip_regress._diagnose.bundle import bundle_of_diagnosis
 from hip_regress._diagnose.diagnosis import DIAGNOSIS
 from hip_regress._errors import UsageError
-from hip_regress._reports.bundle import ISSUE, Bundle, make_bundle, write_archive
+from hip_regress._reports.archive import write_archive
+from hip_regress._reports.bundle import ISSUE, Bundle, make_bundle
 from hip_regress._reports.screen import say
 from hip_regress._results.folder import read_run, runs_in
 from hip_regress._results.model import Run
 from hip_regress._session.options import Options
 from hip_regress._verdicts.verdict import Outcome
 from hip_regress._words import DeviceKind
+
+EXAMPLES = {
+    "Pack a failure of last night's run": "hip-regress bundle tonight VMM-001",
+    "Pack what `diagnose --out seen` found": "hip-regress bundle seen",
+    "Choose the name, or a zip file": "hip-regress bundle tonight VMM-001 -o report.zip",
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -1,10 +1,17 @@
 """Packs a diagnosis for an upstream report. As for a case, every member is written anew from cleaned data."""
 
 import json
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from hip_regress._calls.symptoms import Symptom
+from hip_regress._catalogue.attribution import bug_met
+from hip_regress._catalogue.bug import StackTraits
+from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._catalogue.status import describe_on_cuda
+from hip_regress._comparison.sought import sought_in_program
 from hip_regress._diagnose.diagnosis import (
     CASES,
     DIAGNOSIS,
@@ -19,15 +26,26 @@ from hip_regress._errors import UsageError
 from hip_regress._privacy import Anonymiser
 from hip_regress._reports.bundle import ISSUE, Bundle, gpu_only, names_to_hide
 from hip_regress._reports.evidence import evidence_files, rerun_command
-from hip_regress._reports.issue import fill_form
+from hip_regress._reports.issue import bisecting, code, fact_list, fill_form
+from hip_regress._reports.issue_facts import Known, of_known_bug, of_new_failure
 from hip_regress._reports.markdown import block, plain
+from hip_regress._reports.packed_case import portable_command, portable_sought
+from hip_regress._reports.rerun_script import SCRIPT, rerun_files
+from hip_regress._reports.title import title_of
+from hip_regress._results.model import Environment
 from hip_regress._results.stacks import device_of
 from hip_regress._results.stored import TooLargeError, read_json
 from hip_regress._session.evidence import blank_evidence
 from hip_regress._text import printable
-from hip_regress._verdicts.observation import Evidence
+from hip_regress._verdicts.observation import Evidence, Sources
 
 _AGAIN = "run `diagnose` again, with a new --out"
+_FAULTS = {
+    "rocm": "ROCm's, as hip-regress has diagnosed it.",
+    "program": "The program's.",
+    "setup": "That of the machine's set-up.",
+    "unknown": "It is not shown to be ROCm's.",
+}
 
 
 def bundle_of_diagnosis(folder: Path, id: str | None) -> Bundle:
@@ -56,15 +74,26 @@ def _packed(folder: Path, id: str | None) -> Bundle:
     found = read_json(path) if path.exists() else None
     anonymiser = Anonymiser(names_to_hide(folder, [found] if found else [], None))
     record, found = without_secrets(record, found)
-    device = device_of(record["environment"])
-    environment = anonymiser.data(gpu_only(record["environment"])) | {"device": device}
+    stored = record["environment"]
+    device = device_of(stored)
+    environment = anonymiser.data(gpu_only(stored)) | {"device": device}
     record = anonymiser.data(record) | {"environment": environment}
     evidence: Evidence = anonymiser.data(gpu_only(found)) if found else _no_evidence()
     matches = [match for match in record["matches"] if id in (None, match["id"])]
-    files = {ISSUE: _issue(record, matches, evidence, anonymiser), DIAGNOSIS: json.dumps(record, indent=1)}
-    for name, text in evidence_files(evidence, environment).items() if found else ():
-        files[f"{EVIDENCE}/{anonymiser.text(name)}"] = text
+    files = {DIAGNOSIS: json.dumps(record, indent=1)}
     files |= {name: anonymiser.source(text) for name, text in replay.items()}
+    sought = portable_sought(
+        sought_in_program(Symptom.from_json(record["symptom"]), environment), anonymiser.text
+    )
+    if found:
+        own = evidence_files(evidence, environment) | rerun_files(evidence, sought, "..")
+        files |= {f"{EVIDENCE}/{anonymiser.text(name)}": text for name, text in own.items()}
+    if found and REPLAY_CASE in replay:
+        command = portable_command(found["command"], REPLAY, Sources(files={}, lacks=[], folders=[]))
+        own = rerun_files(evidence | {"command": command}, sought, "..")
+        files |= {f"{CASES}/{name}": text for name, text in own.items()}
+    known = _confirmed(matches[0], stored) if matches else None
+    files = {ISSUE: _issue(record, matches, known, evidence, files), **files}
     notes = ["It holds neither your program nor its arguments or output; add what you can make public."]
     if matches:
         best = matches[0]["id"]
@@ -92,27 +121,62 @@ def _no_evidence() -> Evidence:
     return evidence
 
 
-def _issue(record: Any, matches: list[Any], evidence: Evidence, anonymiser: Anonymiser) -> str:
+def _confirmed(match: Any, environment: Environment) -> Known | None:
+    """Resemblance alone lends a report neither a bug's title nor its cause."""
+    if not (match["confirmed"] and (entry := Catalogue().get(match["id"]))):
+        return None
+    stack = StackTraits.of(environment)
+    bug = bug_met(entry, match.get("variant"), Symptom.from_json(match["explains"]), stack)
+    return Known(entry, bug, stack) if bug else None
+
+
+def _issue(
+    record: Any,
+    matches: list[Any],
+    known: Known | None,
+    evidence: Evidence,
+    files: dict[str, str],
+) -> str:
+    """Every part but the known bug, which is ours, must be clean already."""
     symptom = Symptom.from_json(record["symptom"])
-    problem = [f"**Observed:** {plain(str(symptom))}.", block("\n".join(record["report"]))]
-    if matches:
-        known = f"{matches[0]['id']} ({matches[0]['title']})"
-        problem.insert(1, f"**This may be a duplicate** of {plain(known)}, in hip-regress's catalogue.")
-    steps = ["The program is not attached."]
-    if record.get("case"):
-        steps += [f"A replay of its calls fails alike. It is in `{CASES}/`."]
-    steps += (
-        [
-            "It was diagnosed as follows. Any arguments of the program's are left out.",
-            block(rerun_command(evidence), "sh"),
-        ]
-        if evidence["command"]
-        else []
-    )
+    title = title_of(symptom, evidence["timeline"])
+    if known:
+        title = f"{known.bug.title or title} (hip-regress {known.entry.id})"
     on_record = [
         plain(f"{match['id']}, {'confirmed' if match['confirmed'] else 'not confirmed'}: {match['reason']}")
         for match in matches
     ]
-    return fill_form(
-        str(symptom), problem, steps, on_record, evidence, record["environment"], anonymiser.text
-    )
+    problem, steps = _problem(record, matches, known, files), _steps(evidence, files)
+    return fill_form(title, problem, steps, on_record, evidence, record["environment"])
+
+
+def _problem(record: Any, matches: list[Any], known: Known | None, files: dict[str, str]) -> Iterator[str]:
+    symptom, environment = Symptom.from_json(record["symptom"]), record["environment"]
+    yield f"**Observed:** {plain(str(symptom))}."
+    if source := files.get(REPLAY_SOURCE):
+        yield "A replay of the program's calls fails alike:"
+        yield code(re.sub(r"\A(//.*\n|\n)*", "", source), "cpp")  # without the comment at its top
+    facts = [*(of_known_bug(known, environment) if known else of_new_failure(symptom, environment))]
+    cuda = "no run of this program on CUDA is on record"
+    if known:
+        facts.insert(0, ("Bug", plain(f"It was confirmed to be that of {known.entry.id}.")))
+        cuda += f"; for {known.entry.id}: {describe_on_cuda(known.entry)}"
+    elif fault := _FAULTS.get(record.get("blame")):
+        rule = f" It breaks the rule {record['rule']}." if record.get("rule") else ""
+        facts.insert(0, ("Whose fault", plain(fault + rule)))
+    yield fact_list(facts, cuda, environment)
+    if matches and not known:
+        alike = f"{matches[0]['id']} ({matches[0]['title']})"
+        yield f"**This may be a duplicate** of {plain(alike)}, in hip-regress's catalogue."
+    yield block("\n".join(record["report"]))
+
+
+def _steps(evidence: Evidence, files: dict[str, str]) -> Iterator[str]:
+    yield "The program is not attached."
+    if REPLAY_SOURCE in files:
+        yield f"Its replay, `{REPLAY_SOURCE}`, stands alone. Its first lines say how to build and run it."
+    if (script := f"{CASES}/{SCRIPT}") in files:
+        yield from bisecting(script)
+    if evidence["command"]:
+        yield "The program was diagnosed as follows. Any arguments of the program's are left out."
+        yield block(rerun_command(evidence), "sh")

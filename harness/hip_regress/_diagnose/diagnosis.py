@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hip_regress._calls.symptoms import Symptom
+from hip_regress._comparison.sought import sought_in_program
 from hip_regress._files import write_files
 from hip_regress._matching.sighting import Sighting
 from hip_regress._reports.evidence import evidence_files
+from hip_regress._reports.rerun_script import rerun_files
 from hip_regress._verdicts.observation import Evidence
 
 if TYPE_CHECKING:
@@ -84,6 +86,9 @@ class Diagnosis:
     def write(self, folder: Path, chief: Symptom | None, keys: dict[str, Any], cases: dict[str, str]) -> None:
         """`cases` are files by their paths."""
         record = self.to_json(chief, keys)
-        files = evidence_files(self.evidence, self.environment) if self.evidence else {}
+        files = {}
+        if self.evidence:
+            files = evidence_files(self.evidence, self.environment)
+            files |= rerun_files(self.evidence, sought_in_program(chief, self.environment))
         files = {f"{EVIDENCE}/{name}": text for name, text in files.items()}
         write_files(folder, files | cases | {DIAGNOSIS: json.dumps(record, indent=1) + "\n"})

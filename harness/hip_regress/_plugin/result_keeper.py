@@ -11,11 +11,13 @@ from typing import Any
 import pytest
 
 from hip_regress._comparison.gate import Conclusion, conclude
+from hip_regress._comparison.sought import sought_in_case
 from hip_regress._errors import HarnessError, HipRegressError, UsageError
 from hip_regress._plugin.machines import machine_of
 from hip_regress._plugin.message import Agenda, Message, Refusal, Start
 from hip_regress._plugin.pace import Pace
 from hip_regress._reports.evidence import essentials, evidence_files
+from hip_regress._reports.rerun_script import rerun_files
 from hip_regress._reports.screen import width_of
 from hip_regress._reports.transcript import Transcript
 from hip_regress._results.journal import Journal
@@ -175,7 +177,9 @@ class ResultKeeper:
         result, files = message.result, {}
         if message.evidence and self._journal.out:
             result = replace(result, evidence=_evidence_folder(message))
+            sought = sought_in_case(self._job.catalogue.get(message.id), result, message.environment)
             written = evidence_files(message.evidence, message.environment)
+            written |= rerun_files(message.evidence, sought)
             files = {f"{result.evidence}/{name}": text for name, text in written.items()}
         self._journal.add(message.id, message.title, result, message.position)
         notes = (f"{result.machine}: {note}" if result.machine else note for note in message.baseline_notes)

@@ -3,30 +3,28 @@
 Every member is written anew from cleaned data, so nothing that merely lies in the results folder gets in.
 """
 
-import gzip
-import io
 import json
 import os
 import re
-import stat
-import tarfile
-import time
-import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from hip_regress._calls.symptoms import Symptom
+from hip_regress._calls.symptoms import Symptom, Wrong
+from hip_regress._catalogue.attribution import origin_of
+from hip_regress._catalogue.bug import Bug, StackTraits
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
+from hip_regress._comparison.sought import bug_of, sought_in_case
 from hip_regress._errors import UsageError
-from hip_regress._export import NotExportableError, export_source
-from hip_regress._files import write_file
+from hip_regress._export import NotExportableError, cpp_steps, export_source
 from hip_regress._privacy import WITHHELD, Anonymiser, private_names, private_places, public_variables
 from hip_regress._release import Release
 from hip_regress._reports.evidence import evidence_files
-from hip_regress._reports.issue import Subject, issue_text
+from hip_regress._reports.issue import Exports, Subject, issue_text
+from hip_regress._reports.issue_facts import Known
+from hip_regress._reports.markdown import plain
 from hip_regress._reports.outcomes import case_summary
 from hip_regress._reports.packed_case import (
     absent_entry,
@@ -35,9 +33,11 @@ from hip_regress._reports.packed_case import (
     is_as_it_ran,
     merged,
     portable_command,
+    portable_sought,
 )
+from hip_regress._reports.rerun_script import rerun_files
 from hip_regress._results.migrations import case_that_gave
-from hip_regress._results.model import CaseResult, Run, VariantResult
+from hip_regress._results.model import CaseResult, Environment, Run, VariantResult
 from hip_regress._results.sources import TOP, sources_of
 from hip_regress._results.stacks import device_of
 from hip_regress._results.stored import TooLargeError, read_json
@@ -45,7 +45,6 @@ from hip_regress._variables import gpu_variables
 from hip_regress._verdicts.observation import Evidence, Observed, Sources
 
 ISSUE = "issue.md"
-_MEMBERS_TIME = 946_684_800  # The year 2000, since tar warns of a time of 0 and zip cannot hold it.
 _NOT_AT_HAND = "`hip-regress export {} --cases cases` writes one from the copy of the case in the archive"
 
 
@@ -78,32 +77,32 @@ def make_bundle(folder: Path, run: Run, id: str, catalogue: Catalogue) -> Bundle
     given = [
         word for evidence in found.values() for word in evidence.pop("given", ()) if word not in spelled_out
     ]
-    anonymiser = Anonymiser(dict.fromkeys(given, WITHHELD) | names)
+    hidden = dict.fromkeys(given, WITHHELD) | names
+    anonymiser = Anonymiser(hidden)
     stored = run.machines.get(machine, run.environment)
     # The device is told before the cleaning, which could change the words that tell it.
     environment = anonymiser.data(gpu_only(stored)) | {"device": device_of(stored)}
     cleaned = {name: _portable(evidence, id, sources, anonymiser) for name, evidence in found.items()}
 
+    packed, kept = cleaned_files(sources, names) if sources else ({}, [])
+
+    def as_packed(name: str) -> str:
+        is_public = name in "\n".join(packed.values()) or (
+            entry and entry.is_ours and name in _names_in(entry)
+        )
+        return name if is_public else anonymiser.text(name)
+
     files: dict[str, str] = {}
     for number, variant in enumerate(failed):
         place = f"evidence/variant-{case.variants.index(variant) + 1}" if number else "evidence"
+        sought = portable_sought(sought_in_case(entry, variant, stored), as_packed)
         own = evidence_files(cleaned[variant.name], environment)
-        if sources:
-            top = "/".join(".." for _ in place.split("/"))
-            own["rerun.sh"] = own["rerun.sh"].replace("\n", f'\ncd "$(dirname "$0")/{top}" || exit 3\n', 1)
+        own |= rerun_files(cleaned[variant.name], sought, "../.." if number else "..")
         files |= {f"{place}/{name}": text for name, text in own.items()}
-    source_name, refusal = f"{id.lower().replace('-', '_')}.cpp", ""
-    try:
-        if entry is None:
-            raise NotExportableError(_NOT_AT_HAND.format(id))
-        source = export_source(
-            entry, failed[0].name or None, Release.at_start_of(str(environment.get("rocm_version")))
-        )
-        # Ours are public text, in which a user called "worker" would only break the code.
-        files[source_name] = source if entry.is_ours else anonymiser.source(source)
-    except NotExportableError as error:
-        refusal = str(error)
-    # Cleaned before it is escaped too: Markdown's backslashes could split a name.
+    exports = Exports(refusal=_NOT_AT_HAND.format(id))
+    if entry:
+        exports, exported = _exported(entry, failed[0], environment, anonymiser)
+        files |= exported
     told = CaseResult(
         case.id,
         anonymiser.text(case.title),
@@ -115,19 +114,53 @@ def make_bundle(folder: Path, run: Run, id: str, catalogue: Catalogue) -> Bundle
         _cleaned(failed[0], anonymiser),
         cleaned[failed[0].name],
         environment,
+        *_bugs_behind(catalogue, entry, failed[0], stored),
         is_at_hand=entry is not None,
         lacks=sources["lacks"] if sources else (),
     )
     files["result.json"] = json.dumps(told.to_json(), indent=1) + "\n"
-    issue = issue_text(subject, None if refusal else source_name, refusal, anonymiser.text)
+    # All else in it is clean by now. In our own words, a host called "vm" would only spoil "hip_vm.cpp".
+    escaped = {plain(name): stand_in for name, stand_in in hidden.items()}
+    clean = str if entry and entry.is_ours else Anonymiser(escaped | hidden).text
+    issue = issue_text(subject, exports, clean)
     files = {anonymiser.text(name): text for name, text in {ISSUE: issue, **files}.items()}
     if sources:
-        packed, kept = cleaned_files(sources, names)
         files |= {name: text for name, text in packed.items() if name not in files}
         notes.insert(0, f"It holds your files {', '.join(packed)}.")
         notes += [f"It lacks {', '.join(subject.lacks)}, which the case uses."] if subject.lacks else []
         notes += [f"Your files keep the name {name}, since their code has it too." for name in kept]
-    return Bundle(files, refusal, device_of(stored), notes)
+    return Bundle(files, exports.refusal, device_of(stored), notes)
+
+
+def _names_in(entry: Entry) -> set[str | None]:
+    wrong = (symptom for bug in entry.known for symptom in bug.symptoms if isinstance(symptom, Wrong))
+    return {*(variant.name for variant in entry.variants), *(symptom.what for symptom in wrong)}
+
+
+def _bugs_behind(
+    catalogue: Catalogue, entry: Entry | None, result: VariantResult, environment: Environment
+) -> tuple[Bug | None, Known | None]:
+    """The case's own bug, and the one to report, which for a replay is another ID's."""
+    if not (entry and result.symptom and (bug := bug_of(entry, result, environment))):
+        return None, None
+    stack = StackTraits.of(environment)
+    return bug, Known(*origin_of(catalogue, bug, result.symptom, stack) or (entry, bug), stack)
+
+
+def _exported(
+    entry: Entry, result: VariantResult, environment: Environment, anonymiser: Anonymiser
+) -> tuple[Exports, dict[str, str]]:
+    stem, variant = entry.id.lower().replace("-", "_"), result.name or None
+    release = Release.at_start_of(str(environment.get("rocm_version")))
+    try:
+        files = {f"{stem}.cpp": export_source(entry, variant, release)}
+        steps = cpp_steps(entry, variant, release, result.symptom)
+    except NotExportableError as error:
+        return Exports(refusal=str(error)), {}
+    # Ours are public text, in which a user called "worker" would only break the code.
+    if not entry.is_ours:
+        files = {name: anonymiser.source(text) for name, text in files.items()}
+    return Exports(steps, f"{stem}.cpp"), files
 
 
 def _case_as_it_ran(
@@ -173,35 +206,6 @@ def _portable(evidence: Evidence, id: str, sources: Sources | None, anonymiser: 
     inherited = record.get("inherited", {}).items()
     cleaned["inherited"] = {name: value for name, value in inherited if value == cleaned["inherited"][name]}
     return cleaned
-
-
-def write_archive(path: Path, top: str, files: dict[str, str]) -> None:
-    """A zip file if the name says so, else a gzipped tar.
-
-    Its members have no owner and no time of their own, so the same evidence always gives the same file.
-    """
-    members = {f"{top}/{name}": text.encode(errors="backslashreplace") for name, text in files.items()}
-    archive = io.BytesIO()
-    if path.suffix.lower() == ".zip":
-        with zipfile.ZipFile(archive, "w") as zipped:
-            for name, data in members.items():
-                entry = zipfile.ZipInfo(name, time.gmtime(_MEMBERS_TIME)[:6])
-                entry.external_attr = (stat.S_IFREG | _mode(name)) << 16
-                zipped.writestr(entry, data, zipfile.ZIP_DEFLATED)
-    else:
-        with (
-            gzip.GzipFile(fileobj=archive, mode="wb", mtime=0) as packed,
-            tarfile.open(fileobj=packed, mode="w") as tar,
-        ):
-            for name, data in members.items():
-                info = tarfile.TarInfo(name)
-                info.size, info.mtime, info.mode = len(data), _MEMBERS_TIME, _mode(name)
-                tar.addfile(info, io.BytesIO(data))
-    write_file(path, archive.getvalue())
-
-
-def _mode(name: str) -> int:
-    return 0o755 if name.endswith(".sh") else 0o644
 
 
 def _read_evidence(folder: Path, variant: VariantResult) -> Evidence:

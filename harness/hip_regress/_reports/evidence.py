@@ -35,7 +35,6 @@ def evidence_files(evidence: Evidence, environment: dict[str, Any]) -> dict[str,
     whole_environment = shown_environment(environment) | {"variables": evidence["variables"]}
     return {
         **{name: printable(text) for name, text in texts.items() if text},
-        "rerun.sh": f'#!/bin/sh\n{rerun_command(evidence)} "$@"\n',
         "environment.json": json.dumps(whole_environment, indent=1) + "\n",
         "evidence.json": json.dumps(evidence) + "\n",
     }
@@ -68,9 +67,11 @@ def findings(evidence: Evidence) -> list[str]:
 
 
 def rerun_command(evidence: Evidence) -> str:
-    inherited = evidence.get("inherited", {})
-    settings = [f"{name}={shlex.quote(value)}" for name, value in inherited.items() if name.isidentifier()]
-    return printable_command(" ".join([*settings, evidence["command"]]))
+    return printable_command(" ".join([*assignments(evidence.get("inherited", {})), evidence["command"]]))
+
+
+def assignments(variables: dict[str, str]) -> list[str]:
+    return [f"{name}={shlex.quote(value)}" for name, value in variables.items() if name.isidentifier()]
 
 
 def _stuck_threads(evidence: Evidence, culprit: Process | None) -> list[str]:

@@ -2,13 +2,16 @@
 
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
+from hip_regress._calls.symptoms import Wrong
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
+from hip_regress._comparison.sought import Sought
 from hip_regress._privacy import Anonymiser, is_public_path
+from hip_regress._reports.rerun_script import OWN_BUILD
 from hip_regress._results.model import CaseResult
 from hip_regress._results.sources import TOP, sources_of, words_of_code
 from hip_regress._session.options import PYTEST_PREFIX, STACK_OPTIONS, Options
@@ -16,7 +19,6 @@ from hip_regress._text import printable
 from hip_regress._verdicts.observation import Sources
 
 _OF_THIS_MACHINE = ("gpu", "lock_dir")
-_OWN_BUILD = '"${ROCM_PATH:?name your ROCm tree in it}"'
 
 
 def checked(sources: Sources) -> Sources:
@@ -59,13 +61,28 @@ def cleaned_files(sources: Sources, names: Mapping[str, str]) -> tuple[dict[str,
     }, kept
 
 
+def portable_sought(sought: Sought, clean: Callable[[str], str]) -> Sought:
+    """`clean` gives a name as the packed case will give it."""
+    return replace(
+        sought,
+        symptoms=tuple(
+            replace(symptom, what=clean(symptom.what))
+            if isinstance(symptom, Wrong) and symptom.what
+            else symptom
+            for symptom in sought.symptoms
+        ),
+        variant=clean(sought.variant),
+        variants=tuple(map(clean, sought.variants)),
+    )
+
+
 def portable_command(command: str, id: str, sources: Sources | None) -> str:
     """The run's command, for the top of the unpacked archive."""
     words = (word.replace(f"--{PYTEST_PREFIX}", "--", 1) for word in shlex.split(command))
     options = Options.parse(words, "the command in the evidence")
     runtime = options.runtime or ""
     if not (re.fullmatch(r"[0-9.]*|latest", runtime) or is_public_path(runtime)):
-        options = replace(options, runtime=_OWN_BUILD)
+        options = replace(options, runtime=OWN_BUILD)
     names = [name for name in (*STACK_OPTIONS, "repeat", "allow_harmful") if name not in _OF_THIS_MACHINE]
     if sources and "pytest" in sources:
         start = ["pytest", sources["pytest"], f"--rootdir={TOP}", f"--{PYTEST_PREFIX}id", id]
@@ -76,4 +93,4 @@ def portable_command(command: str, id: str, sources: Sources | None) -> str:
         start = ["hip-regress", "run", id]
         flags = [*options.arguments(names=names), *([f"--cases={TOP}"] if sources else [])]
     parts = (*start, *(word for flag in flags for word in flag.split("=", 1)))
-    return " ".join(word if word == _OWN_BUILD else shlex.quote(word) for word in parts)
+    return " ".join(word if word == OWN_BUILD else shlex.quote(word) for word in parts)

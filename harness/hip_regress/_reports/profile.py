@@ -172,7 +172,7 @@ def _records(entry: Entry, *devices: str) -> list[Record]:
 
 
 def _bug_json(entry: Entry, bug: Bug) -> dict[str, Any]:
-    history = ("introduced_by", "fix", "fix_promised", "cause")
+    history = ("title", "introduced_by", "fix", "fix_promised", "cause", "where")
     plain = ("ipc_mode", "driver", "variant", "build", "blocks_from_size")
     flags = ("intermittent", "depends_on_driver", "deliberate", "unpromised")
     return {
@@ -206,6 +206,8 @@ def _bug(entry: Entry, bug: Bug) -> Iterator[str]:
         yield f"Due to: {', '.join(bug.due_to)}"
     if bug.cause:
         yield f"Cause: {bug.cause}"
+    if bug.where:
+        yield f"Where: {bug.where}"
     if bug.introduced_by:
         yield f"First bad commit: {bug.introduced_by}"
     if bug.triggers:

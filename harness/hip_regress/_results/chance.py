@@ -1,16 +1,19 @@
 """Tells a change of behaviour from the chance that races and intermittent bugs are subject to."""
 
-from math import exp, lgamma
+from collections.abc import Iterable
+from math import ceil, exp, lgamma, log
 from typing import Protocol
 
 from hip_regress._calls.sameness import all_match, new_failures
 from hip_regress._calls.symptoms import Symptom
 from hip_regress._results.model import VariantResult
 from hip_regress._verdicts.expectation import Expectation
-from hip_regress._verdicts.verdict import Outcome
+from hip_regress._verdicts.verdict import RACES_TO_BE_FIXED, Outcome
 
 # With about ten intermittent results a night, a false alarm comes less than once in three months.
 _SIGNIFICANT = 0.001
+# An intermittent bug may be this rare on another machine, however often it showed on ours.
+_ASSUMED_RATE = 0.1
 
 
 def intermittent_symptoms(expected: Expectation) -> tuple[Symptom, ...]:
@@ -46,6 +49,14 @@ def fails_more_often(one: Count, other: Count) -> bool:
     for count in range(one.failures, min(failures, one.runs) + 1):
         chance += exp(_log_choose(one.runs, count) + _log_choose(other.runs, failures - count) - whole)
     return one.failures * other.runs > other.failures * one.runs and chance < _SIGNIFICANT
+
+
+def runs_to_rule_out(counts: Iterable[Count], is_intermittent: bool) -> int:
+    """After so many passes in a row, a failure as rare as the rarest of these is gone beyond chance."""
+    # Counting one more pass keeps a failure in one run of one from looking certain.
+    rates = [count.failures / (count.runs + 1) for count in counts if count.failures]
+    rarest = min([*rates, _ASSUMED_RATE if is_intermittent else 0.5])
+    return max(RACES_TO_BE_FIXED, ceil(log(_SIGNIFICANT) / log(1 - rarest)))
 
 
 def _log_choose(n: int, k: int) -> float:
