@@ -45,7 +45,7 @@ case_notes(
     known=[
         Bug(
             Error("hipStreamWaitEvent", hipErrorInvalidValue),
-            title="hipStreamWaitEvent fails on an imported event that has not been recorded yet",
+            title="hipStreamWaitEvent fails on a shared event that has not been recorded yet",
             trigger=TRIGGER,
             variant="imported",
             since="7.0",
@@ -72,7 +72,7 @@ case_notes(
         ),
         Bug(
             Hang("hipStreamSynchronize"),
-            title="hipStreamWaitEvent blocks its stream on an imported event that has not been recorded yet",
+            title="hipStreamWaitEvent blocks its stream on a shared event that has not been recorded yet",
             trigger=When(WAITING_CALLS, Fact.EARLY_WAIT),
             after_effects=HANGS,
             variant="imported",

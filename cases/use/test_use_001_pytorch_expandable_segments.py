@@ -108,7 +108,9 @@ case_notes(
             since="7.14",
             fixed_in="10.0",
             due_to="VMM-018",
+            title="hipMemImportFromShareableHandle goes on using a descriptor that the caller has closed",
             cause="The receiver closes each descriptor after the import, and ROCr still needs it.",
+            where="Runtime::VMemoryImportShareableHandle in ROCr's runtime.cpp",
         ),
         Bug(
             Error("hipMemSetAccess", hipErrorInvalidValue),

@@ -80,8 +80,10 @@ case_notes(
             since="7.14",
             fixed_in="10.0",
             due_to="VMM-018",
+            title="hipMemExportToShareableHandle gives out ROCr's own descriptor, and closing it leaks VRAM",
             cause="Each rank closes the descriptor that it exported, which is ROCr's own. hipMemRelease then "
             "fails to close it again, and frees nothing.",
+            where="Runtime::VMemoryExportShareableHandle in ROCr's runtime.cpp",
         ),
     ],
 )

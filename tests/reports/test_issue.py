@@ -1,9 +1,11 @@
 """A draft's title and first facts, for failures on record and for new ones."""
 
+from dataclasses import replace
+
 import pytest
 
 from hip_regress import Crash, Error, Hang, Leak, Wrong
-from hip_regress._catalogue.attribution import bug_shown, origin_of
+from hip_regress._catalogue.attribution import bug_met, bug_shown, confirmed_in, origin_of
 from hip_regress._catalogue.bug import StackTraits
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.records import records
@@ -86,10 +88,20 @@ def test_every_recorded_failure_has_a_title_of_its_bug():
                     bug = bug_shown(entry, variant.name, symptom, record.traits)
                     origin = origin_of(CATALOGUE, bug, symptom, record.traits)
                     titles[entry.id, str(record.release), symptom.kind] = (origin[1] if origin else bug).title
-    assert all(titles.values())
+    assert not [failure for failure, title in titles.items() if not title]
     assert titles["POOL-035", "7.2.4", "wrong"].startswith("hipStreamWaitEvent lets")
     assert titles["USE-002", "6.1.0", "leak"] == titles["IPC-001", "6.1.0", "leak"]
     assert titles["USE-002", "6.1.0", "leak"] != titles["USE-002", "7.2.4", "leak"]
+
+
+def test_a_hunts_finding_takes_a_bug_only_where_that_was_confirmed_and_no_other_fits():
+    finding = replace(
+        CATALOGUE.get("IPC-002"), id="HUNT-001", story="A hunt on ROCm\n7.2.4 saw this. That is POOL-020."
+    )
+    assert (confirmed_in(finding, "ROCm 7.2.4"), confirmed_in(finding, "ROCm 7.13.0")) == ("POOL-020", None)
+    both, one = (StackTraits.of(DEBIAN | {"rocm_version": release}) for release in ("7.2.4", "7.13.0"))
+    assert bug_met(CATALOGUE.get("POOL-020"), None, Hang("hipMallocAsync"), both) is None
+    assert bug_met(CATALOGUE.get("POOL-020"), None, Hang("hipMallocAsync"), one).variant == "null"
 
 
 def facts(id, number, environment):

@@ -1,12 +1,13 @@
 """Which of the bugs on record a failure is."""
 
+import re
 from collections.abc import Iterable
 
 from hip_regress._calls.sameness import may_be
 from hip_regress._calls.symptoms import Symptom
 from hip_regress._catalogue.bug import Bug, StackTraits, applies, bugs_of
 from hip_regress._catalogue.catalogue import Catalogue
-from hip_regress._catalogue.entry import Entry
+from hip_regress._catalogue.entry import ID_PATTERN, Entry
 from hip_regress._release import Release
 
 
@@ -16,10 +17,15 @@ def bug_shown(entry: Entry, variant: str, symptom: Symptom, stack: StackTraits) 
 
 
 def bug_met(entry: Entry, variant: str | None, symptom: Symptom, stack: StackTraits) -> Bug | None:
-    """For another program's failure, which is already known to be one of this ID's bugs."""
+    """For another program's failure, which is already known to be one of this ID's bugs.
+
+    It is None if bugs of several variants fit, since nothing here tells which of them was met.
+    """
     expected = _expected(entry, variant, stack)
     alike = [bug for bug in expected if any(may_be(pattern, symptom) for pattern in bug.all_symptoms)]
-    return _latest(alike or expected)
+    fitting = alike or expected
+    is_open = len({bug.variant for bug in fitting}) > 1 and len({bug.title for bug in fitting}) > 1
+    return None if is_open else _latest(fitting)
 
 
 def origin_of(
@@ -30,6 +36,13 @@ def origin_of(
         if origin := bug_met(entry, None, symptom, stack):
             return entry, origin
     return None
+
+
+def confirmed_in(entry: Entry, stack: str) -> str | None:
+    """The ID to which an experiment on that stack traced a case that `hunt` or `diagnose` wrote."""
+    story = " ".join(entry.story.split())
+    found = re.search(rf"That is ({ID_PATTERN})\.", story)
+    return found[1] if found and entry.group in ("HUNT", "DIAG") and stack in story else None
 
 
 def _expected(entry: Entry, variant: str | None, stack: StackTraits) -> list[Bug]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from hip_regress._calls.symptoms import Symptom, Wrong
-from hip_regress._catalogue.attribution import origin_of
+from hip_regress._catalogue.attribution import bug_met, confirmed_in, origin_of
 from hip_regress._catalogue.bug import Bug, StackTraits
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
@@ -36,6 +36,7 @@ from hip_regress._reports.packed_case import (
     portable_sought,
 )
 from hip_regress._reports.rerun_script import rerun_files
+from hip_regress._reports.terminal import describe_stack
 from hip_regress._results.migrations import case_that_gave
 from hip_regress._results.model import CaseResult, Environment, Run, VariantResult
 from hip_regress._results.sources import TOP, sources_of
@@ -140,11 +141,18 @@ def _names_in(entry: Entry) -> set[str | None]:
 def _bugs_behind(
     catalogue: Catalogue, entry: Entry | None, result: VariantResult, environment: Environment
 ) -> tuple[Bug | None, Known | None]:
-    """The case's own bug, and the one to report, which for a replay is another ID's."""
-    if not (entry and result.symptom and (bug := bug_of(entry, result, environment))):
+    """The case's own bug, and the one to report, which for a replay or a hunt's finding is another ID's."""
+    if not (entry and result.symptom):
         return None, None
-    stack = StackTraits.of(environment)
-    return bug, Known(*origin_of(catalogue, bug, result.symptom, stack) or (entry, bug), stack)
+    if bug := bug_of(entry, result, environment):
+        stack = StackTraits.of(environment)
+        return bug, Known(*origin_of(catalogue, bug, result.symptom, stack) or (entry, bug), stack)
+    id = confirmed_in(entry, describe_stack(environment))
+    if id in result.resembles and (other := catalogue.get(str(id))):
+        stack = StackTraits.of(environment)
+        if bug := bug_met(other, None, result.symptom, stack):
+            return None, Known(other, bug, stack)
+    return None, None
 
 
 def _exported(

@@ -50,7 +50,7 @@ class Subject:
     evidence: Evidence
     environment: dict[str, Any]
     bug: Bug | None  # the case's own, if the failure is one
-    known: Known | None  # that bug, or the one that a replay has met
+    known: Known | None  # that bug, or the other ID's that it has met
     is_at_hand: bool = True  # the entry is the case that ran
     lacks: Sequence[str] = ()  # what a private case uses, but the archive does not hold
 
@@ -111,8 +111,9 @@ def fact_list(facts: Iterable[tuple[str, str]], cuda: str, environment: dict[str
 def bisecting(script: str) -> Iterator[str]:
     yield (
         f"With hip-regress installed, `{script}` tests your own build, and exits with 0 if the bug is gone, "
-        "1 if it shows, and 125 if there is no verdict. Add `--device amd` to use your own GPU. With a "
-        "`build.sh` of yours that installs into `./install`, and the unpacked archive's folder in `$BUNDLE`:"
+        "1 if it shows, and 125 if there is no verdict. Add `--device amd` to use your own GPU, and see "
+        "first that a bad build gives 1 there. With a `build.sh` of yours that installs into `./install`, "
+        "and the unpacked archive's folder in `$BUNDLE`:"
     )
     yield block(
         f"git bisect run sh -c './build.sh || exit 125; \"$BUNDLE/{script}\" --runtime ./install'", "sh"
@@ -128,8 +129,11 @@ def _problem(subject: Subject, exports: Exports) -> Iterator[str]:
     elif subject.is_at_hand and (steps := steps_of(entry, variant.name)):
         yield "Its steps, in hip-regress's Python, since they have no C++ form:"
         yield code(steps, "python")
-    yield fact_list(_facts(subject), describe_on_cuda(entry), subject.environment)
-    if variant.resembles:
+    cuda = describe_on_cuda(entry)
+    if subject.known and not subject.bug:
+        cuda += f"; for {subject.known.entry.id}: {describe_on_cuda(subject.known.entry)}"
+    yield fact_list(_facts(subject), cuda, subject.environment)
+    if variant.resembles and not subject.known:
         yield f"**This may be a duplicate:** in hip-regress's catalogue, {plain(variant.note)}."
     yield from (plain(paragraph) for paragraph in entry.story.split("\n\n") if paragraph)
     if len(subject.case.variants) > 1:
@@ -144,8 +148,8 @@ def _facts(subject: Subject) -> Iterator[tuple[str, str]]:
         assert variant.symptom
         yield from of_new_failure(variant.symptom, subject.environment, subject.entry, variant.name)
         return
-    if subject.bug and subject.bug is not known.bug:
-        effect = f" {subject.bug.cause}" if subject.bug.cause else ""
+    if subject.bug is not known.bug:
+        effect = f" {subject.bug.cause}" if subject.bug and subject.bug.cause else ""
         yield "Bug", plain(f"It is that of {known.entry.id}, which has a reproducer of its own.{effect}")
     yield from of_known_bug(known, subject.environment)
 
