@@ -11,19 +11,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from hip_regress._calls.symptoms import Symptom, Wrong
-from hip_regress._catalogue.attribution import bug_met, confirmed_in, origin_of
-from hip_regress._catalogue.bug import Bug, StackTraits
+from hip_regress._calls.symptoms import Symptom
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
-from hip_regress._comparison.sought import bug_of, sought_in_case
+from hip_regress._comparison.sought import sought_in_case
 from hip_regress._errors import UsageError
-from hip_regress._export import NotExportableError, cpp_steps, export_source
 from hip_regress._privacy import WITHHELD, Anonymiser, private_names, private_places, public_variables
-from hip_regress._release import Release
 from hip_regress._reports.evidence import evidence_files
-from hip_regress._reports.issue import Exports, Subject, issue_text
-from hip_regress._reports.issue_facts import Known
+from hip_regress._reports.issue import Subject, issue_text
+from hip_regress._reports.issue_facts import bugs_behind
 from hip_regress._reports.markdown import plain
 from hip_regress._reports.outcomes import case_summary
 from hip_regress._reports.packed_case import (
@@ -32,13 +28,14 @@ from hip_regress._reports.packed_case import (
     cleaned_files,
     is_as_it_ran,
     merged,
+    naming_as_packed,
     portable_command,
     portable_sought,
 )
+from hip_regress._reports.packed_source import exports_of
 from hip_regress._reports.rerun_script import rerun_files
-from hip_regress._reports.terminal import describe_stack
 from hip_regress._results.migrations import case_that_gave
-from hip_regress._results.model import CaseResult, Environment, Run, VariantResult
+from hip_regress._results.model import CaseResult, Run, VariantResult
 from hip_regress._results.sources import TOP, sources_of
 from hip_regress._results.stacks import device_of
 from hip_regress._results.stored import TooLargeError, read_json
@@ -46,7 +43,6 @@ from hip_regress._variables import gpu_variables
 from hip_regress._verdicts.observation import Evidence, Observed, Sources
 
 ISSUE = "issue.md"
-_NOT_AT_HAND = "`hip-regress export {} --cases cases` writes one from the copy of the case in the archive"
 
 
 @dataclass(frozen=True)
@@ -84,14 +80,8 @@ def make_bundle(folder: Path, run: Run, id: str, catalogue: Catalogue) -> Bundle
     # The device is told before the cleaning, which could change the words that tell it.
     environment = anonymiser.data(gpu_only(stored)) | {"device": device_of(stored)}
     cleaned = {name: _portable(evidence, id, sources, anonymiser) for name, evidence in found.items()}
-
     packed, kept = cleaned_files(sources, names) if sources else ({}, [])
-
-    def as_packed(name: str) -> str:
-        is_public = name in "\n".join(packed.values()) or (
-            entry and entry.is_ours and name in _names_in(entry)
-        )
-        return name if is_public else anonymiser.text(name)
+    as_packed = naming_as_packed(entry, packed, anonymiser)
 
     files: dict[str, str] = {}
     for number, variant in enumerate(failed):
@@ -100,10 +90,8 @@ def make_bundle(folder: Path, run: Run, id: str, catalogue: Catalogue) -> Bundle
         own = evidence_files(cleaned[variant.name], environment)
         own |= rerun_files(cleaned[variant.name], sought, "../.." if number else "..")
         files |= {f"{place}/{name}": text for name, text in own.items()}
-    exports = Exports(refusal=_NOT_AT_HAND.format(id))
-    if entry:
-        exports, exported = _exported(entry, failed[0], environment, anonymiser)
-        files |= exported
+    exports = exports_of(entry, id, failed[0], environment, anonymiser)
+    files |= exports.files
     told = CaseResult(
         case.id,
         anonymiser.text(case.title),
@@ -115,12 +103,12 @@ def make_bundle(folder: Path, run: Run, id: str, catalogue: Catalogue) -> Bundle
         _cleaned(failed[0], anonymiser),
         cleaned[failed[0].name],
         environment,
-        *_bugs_behind(catalogue, entry, failed[0], stored),
+        *bugs_behind(catalogue, entry, failed[0], stored),
         is_at_hand=entry is not None,
         lacks=sources["lacks"] if sources else (),
     )
     files["result.json"] = json.dumps(told.to_json(), indent=1) + "\n"
-    # All else in it is clean by now. In our own words, a host called "vm" would only spoil "hip_vm.cpp".
+    # Only a private case's own words are not clean yet, and Markdown's backslashes may split a name in them.
     escaped = {plain(name): stand_in for name, stand_in in hidden.items()}
     clean = str if entry and entry.is_ours else Anonymiser(escaped | hidden).text
     issue = issue_text(subject, exports, clean)
@@ -131,44 +119,6 @@ def make_bundle(folder: Path, run: Run, id: str, catalogue: Catalogue) -> Bundle
         notes += [f"It lacks {', '.join(subject.lacks)}, which the case uses."] if subject.lacks else []
         notes += [f"Your files keep the name {name}, since their code has it too." for name in kept]
     return Bundle(files, exports.refusal, device_of(stored), notes)
-
-
-def _names_in(entry: Entry) -> set[str | None]:
-    wrong = (symptom for bug in entry.known for symptom in bug.symptoms if isinstance(symptom, Wrong))
-    return {*(variant.name for variant in entry.variants), *(symptom.what for symptom in wrong)}
-
-
-def _bugs_behind(
-    catalogue: Catalogue, entry: Entry | None, result: VariantResult, environment: Environment
-) -> tuple[Bug | None, Known | None]:
-    """The case's own bug, and the one to report, which for a replay or a hunt's finding is another ID's."""
-    if not (entry and result.symptom):
-        return None, None
-    if bug := bug_of(entry, result, environment):
-        stack = StackTraits.of(environment)
-        return bug, Known(*origin_of(catalogue, bug, result.symptom, stack) or (entry, bug), stack)
-    id = confirmed_in(entry, describe_stack(environment))
-    if id in result.resembles and (other := catalogue.get(str(id))):
-        stack = StackTraits.of(environment)
-        if bug := bug_met(other, None, result.symptom, stack):
-            return None, Known(other, bug, stack)
-    return None, None
-
-
-def _exported(
-    entry: Entry, result: VariantResult, environment: Environment, anonymiser: Anonymiser
-) -> tuple[Exports, dict[str, str]]:
-    stem, variant = entry.id.lower().replace("-", "_"), result.name or None
-    release = Release.at_start_of(str(environment.get("rocm_version")))
-    try:
-        files = {f"{stem}.cpp": export_source(entry, variant, release)}
-        steps = cpp_steps(entry, variant, release, result.symptom)
-    except NotExportableError as error:
-        return Exports(refusal=str(error)), {}
-    # Ours are public text, in which a user called "worker" would only break the code.
-    if not entry.is_ours:
-        files = {name: anonymiser.source(text) for name, text in files.items()}
-    return Exports(steps, f"{stem}.cpp"), files
 
 
 def _case_as_it_ran(
@@ -259,6 +209,7 @@ def _cleaned(variant: VariantResult, anonymiser: Anonymiser) -> VariantResult:
         waiver=variant.waiver and anonymiser.text(variant.waiver),
         symptom=variant.symptom and clean(variant.symptom),
         other_symptoms=tuple(map(clean, variant.other_symptoms)),
+        software=anonymiser.text(variant.software),
         evidence=None,
         machine="",
     )

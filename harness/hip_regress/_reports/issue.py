@@ -4,7 +4,7 @@ Its reader may have two minutes, so the steps and the chief facts come first.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from hip_regress._catalogue.bug import Bug
@@ -17,6 +17,7 @@ from hip_regress._reports.evidence import findings, rerun_command
 from hip_regress._reports.issue_facts import Known, of_known_bug, of_new_failure, whose_build
 from hip_regress._reports.markdown import block, link, plain
 from hip_regress._reports.outcomes import variant_summary
+from hip_regress._reports.packed_source import Exports
 from hip_regress._reports.rerun_script import SCRIPT
 from hip_regress._reports.title import title_of
 from hip_regress._results.model import CaseResult, VariantResult
@@ -32,14 +33,8 @@ _VIRTUAL = (
 _STACK_LINES, _UNFOLDED_LINES = 60, 60
 
 
-@dataclass(frozen=True)
-class Exports:
-    """What a bundle has of a case as C++."""
-
-    steps: str = ""
-    program: str = ""  # the name of its file
-    others: dict[str, str] = field(default_factory=dict)  # what each further file is, by its name
-    refusal: str = ""  # why there is no program
+class _Public(str):
+    """Our catalogue's own words, in which a host called "vm" would only spoil "hip_vm.cpp"."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +55,7 @@ def issue_text(subject: Subject, exports: Exports, clean: Callable[[str], str]) 
     symptom, known = subject.variant.symptom, subject.known
     assert symptom
     title = (known and known.bug.title) or title_of(symptom, subject.evidence["timeline"])
-    parts = _problem(subject, exports), _steps(subject, exports), _on_record(subject)
+    parts = _problem(subject, exports, clean), _steps(subject, exports), _on_record(subject)
     title += f" (hip-regress {subject.entry.id})"
     return fill_form(title, *parts, subject.evidence, subject.environment, clean)
 
@@ -78,7 +73,6 @@ def fill_form(
     get = _told(environment)
     gpu = f"{get('gpu')} ({get('target')})" + (", not hardware" if is_virtual(environment) else "")
     fields = {
-        "Problem Description": "\n\n".join(problem),
         "Operating System": plain(f"{evidence.get('system', 'Linux')}, kernel {get('kernel')}"),
         "CPU": plain(evidence.get("cpu", "not recorded")),
         "GPU": plain(gpu),
@@ -89,8 +83,10 @@ def fill_form(
         "Additional Information": "\n\n".join(_additions(on_record, evidence, environment)),
     }
     fields = {name: clean(text) for name, text in fields.items()}
-    if is_virtual(environment):  # after the cleaning, since a host may be called "virtual" or "gpu"
-        fields["Problem Description"] = f"{_VIRTUAL}\n\n{fields['Problem Description']}"
+    # The warning is not cleaned either, since a host may be called "virtual" or "gpu".
+    paragraphs = [_VIRTUAL] if is_virtual(environment) else []
+    paragraphs += [text if isinstance(text, _Public) else clean(text) for text in problem]
+    fields = {"Problem Description": "\n\n".join(paragraphs), **fields}
     title = f"# [Issue]: {plain(title)}"
     return "\n\n".join([clean(title), *(f"### {name}\n\n{text}" for name, text in fields.items())]) + "\n"
 
@@ -120,7 +116,7 @@ def bisecting(script: str) -> Iterator[str]:
     )
 
 
-def _problem(subject: Subject, exports: Exports) -> Iterator[str]:
+def _problem(subject: Subject, exports: Exports, clean: Callable[[str], str]) -> Iterator[str]:
     entry, variant = subject.entry, subject.variant
     yield f"**Expected:** {plain(entry.title)}."
     yield f"**Observed:** {plain(f'{variant.symptom}, in {_share(variant)}')}."
@@ -129,10 +125,11 @@ def _problem(subject: Subject, exports: Exports) -> Iterator[str]:
     elif subject.is_at_hand and (steps := steps_of(entry, variant.name)):
         yield "Its steps, in hip-regress's Python, since they have no C++ form:"
         yield code(steps, "python")
-    cuda = describe_on_cuda(entry)
+    cuda = clean(describe_on_cuda(entry))
     if subject.known and not subject.bug:
         cuda += f"; for {subject.known.entry.id}: {describe_on_cuda(subject.known.entry)}"
-    yield fact_list(_facts(subject), cuda, subject.environment)
+    facts = fact_list(_facts(subject, clean), cuda, subject.environment)
+    yield _Public(facts) if subject.known and subject.known.entry.is_ours else facts
     if variant.resembles and not subject.known:
         yield f"**This may be a duplicate:** in hip-regress's catalogue, {plain(variant.note)}."
     yield from (plain(paragraph) for paragraph in entry.story.split("\n\n") if paragraph)
@@ -142,14 +139,14 @@ def _problem(subject: Subject, exports: Exports) -> Iterator[str]:
     yield block("\n".join(findings(subject.evidence)))
 
 
-def _facts(subject: Subject) -> Iterator[tuple[str, str]]:
+def _facts(subject: Subject, clean: Callable[[str], str]) -> Iterator[tuple[str, str]]:
     known, variant = subject.known, subject.variant
     if known is None:
         assert variant.symptom
         yield from of_new_failure(variant.symptom, subject.environment, subject.entry, variant.name)
         return
     if subject.bug is not known.bug:
-        effect = f" {subject.bug.cause}" if subject.bug and subject.bug.cause else ""
+        effect = f" {clean(subject.bug.cause)}" if subject.bug and subject.bug.cause else ""
         yield "Bug", plain(f"It is that of {known.entry.id}, which has a reproducer of its own.{effect}")
     yield from of_known_bug(known, subject.environment)
 

@@ -6,13 +6,17 @@ from typing import NamedTuple
 
 from hip_regress._calls.sameness import same_failure
 from hip_regress._calls.symptoms import Symptom
+from hip_regress._catalogue.attribution import bug_met, confirmed_in, origin_of
 from hip_regress._catalogue.bug import Bug, StackTraits, applies, bugs_of
+from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.records import SOURCE_KINDS, Measured, Record, records, seen_on
 from hip_regress._catalogue.wording import describe_fix, name_recorded, short
+from hip_regress._comparison.sought import bug_of
 from hip_regress._release import Release
 from hip_regress._reports.markdown import link, plain
-from hip_regress._results.model import Environment
+from hip_regress._reports.terminal import describe_stack
+from hip_regress._results.model import Environment, VariantResult
 from hip_regress._results.stacks import device_of
 from hip_regress._text import counted
 from hip_regress._words import Build, DeviceKind
@@ -48,6 +52,23 @@ class _Check(NamedTuple):
 
     def __str__(self) -> str:
         return f"ROCm {self.release}{f' ({self.note})' if self.note else ''} {self.outcome} {self.place}"
+
+
+def bugs_behind(
+    catalogue: Catalogue, entry: Entry | None, result: VariantResult, environment: Environment
+) -> tuple[Bug | None, Known | None]:
+    """The case's own bug, and the one to report, which for a replay or a hunt's finding is another ID's."""
+    if not (entry and result.symptom):
+        return None, None
+    if bug := bug_of(entry, result, environment):
+        stack = StackTraits.of(environment)
+        return bug, Known(*origin_of(catalogue, bug, result.symptom, stack) or (entry, bug), stack)
+    id = confirmed_in(entry, describe_stack(environment))
+    if id in result.resembles and (other := catalogue.get(str(id))):
+        stack = StackTraits.of(environment)
+        if bug := bug_met(other, None, result.symptom, stack):
+            return None, Known(other, bug, stack)
+    return None, None
 
 
 def of_known_bug(known: Known, environment: Environment) -> Iterator[tuple[str, str]]:

@@ -61,6 +61,17 @@ def cleaned_files(sources: Sources, names: Mapping[str, str]) -> tuple[dict[str,
     }, kept
 
 
+def naming_as_packed(
+    entry: Entry | None, packed: dict[str, str], anonymiser: Anonymiser
+) -> Callable[[str], str]:
+    """Cleans the name of a variant or a value, unless the case that the recipient runs spells it out."""
+    public = list(packed.values())
+    if entry and entry.is_ours:
+        public += [variant.name for variant in entry.variants]
+        public += [getattr(symptom, "what", None) or "" for bug in entry.known for symptom in bug.symptoms]
+    return lambda name: name if any(name in text for text in public) else anonymiser.text(name)
+
+
 def portable_sought(sought: Sought, clean: Callable[[str], str]) -> Sought:
     """`clean` gives a name as the packed case will give it."""
     return replace(
