@@ -76,6 +76,7 @@ def test_a_pass_counts_only_where_the_bug_could_have_shown():
     ("id", "failure", "rate"),
     [
         ("POOL-012", result("", Hang("hipMallocAsync")), 1 / 13),  # as a record has it
+        ("IPC-017", result("", Crash("exit", "SIGABRT")), 1 / 54),  # a record has 53 passes in spite of it
         ("ACME-001", result("", Hang("hipFree")), 1 / 2),
         ("ACME-001", result("", Hang("hipFree"), runs=50), 1 / 50),
     ],

@@ -125,8 +125,8 @@ def sought_in_case(entry: Entry | None, result: VariantResult, environment: Envi
         runs = runs_to_rule_out([result], result.failures < result.runs)
         needs = _needs_hardware(device)
         return Sought(seen, device, release, runs, result.name, in_set_up=not result.under_test, needs=needs)
-    recorded = records(DeviceKind.VIRTUAL, DeviceKind.AMD)
-    counts: list[Count] = [result, *(trial for record in recorded for trial in record.trials(entry, bug))]
+    affected = (record for record in records(device) if not bug._is_open_on(record.release))
+    counts: list[Count] = [result, *(trial for record in affected for trial in record.trials(entry, bug))]
     is_intermittent = bug.intermittent or result.failures < result.runs
     runs = runs_to_rule_out(counts, is_intermittent) if is_intermittent or result.race else 1
     names = tuple(variant.name for variant in entry.variants if bug in bugs_of(entry.known, variant))

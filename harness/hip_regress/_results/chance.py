@@ -52,9 +52,12 @@ def fails_more_often(one: Count, other: Count) -> bool:
 
 
 def runs_to_rule_out(counts: Iterable[Count], is_intermittent: bool) -> int:
-    """After so many passes in a row, a failure as rare as the rarest of these is gone beyond chance."""
+    """After so many passes in a row, a failure as rare as the rarest of these is gone beyond chance.
+
+    Each count is of a stack that has the failure, so one without any tells how rare it can be.
+    """
     # Counting one more pass keeps a failure in one run of one from looking certain.
-    rates = [count.failures / (count.runs + 1) for count in counts if count.failures]
+    rates = [max(count.failures, 1) / (count.runs + 1) for count in counts]
     rarest = min([*rates, _ASSUMED_RATE if is_intermittent else 0.5])
     return max(RACES_TO_BE_FIXED, ceil(log(_SIGNIFICANT) / log(1 - rarest)))
 
