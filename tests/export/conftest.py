@@ -10,7 +10,7 @@ import pytest
 
 from hip_regress import _runtimes, reproducer
 from hip_regress._catalogue.entry import entry_of
-from hip_regress._export import export_source
+from hip_regress._export import export_hip_test, export_source
 
 STRICT = ["-std=c++17", "-pthread", "-Wall", "-Wextra", "-Werror"]
 EXEC = [sys.executable, "-m", "hip_regress", "exec"]
@@ -36,7 +36,7 @@ class Toolchain:
 
     def _compiler(self, name, source):
         (self.folder / f"{name}.cpp").write_text(source)
-        has_kernel = "<hip/hip_runtime.h>" in source
+        has_kernel = "__global__" in source
         return ["hipcc" if has_kernel else "g++", *self.flags, f"{name}.cpp"]
 
     def check(self, name, source):
@@ -60,7 +60,7 @@ class Toolchain:
             *options,
             "--",
             "env",
-            "HANG_SECONDS=4",
+            "HANG_SECONDS=3",
             "FREE_SECONDS=0.5",
             program,
         ]
@@ -76,6 +76,11 @@ def toolchain(tmp_path_factory):
     environment = {**os.environ, **hipcc.environment()}
     environment["PATH"] = f"{Path(sys.executable).parent}:{environment['PATH']}"
     return Toolchain(hipcc.root / "usr/include", environment, tmp_path_factory.mktemp("programs"))
+
+
+@pytest.fixture
+def hip_test():
+    return lambda case, **facts: export_hip_test(entry_of(reproducer("ACME-001", **facts)(case)))
 
 
 @pytest.fixture

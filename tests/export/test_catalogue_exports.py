@@ -1,16 +1,17 @@
-"""Our own cases as C++: all compile, and the core ones fail and pass where their cases do."""
+"""Our own cases as C++: all are short and compile, and the core ones fail and pass where their cases do."""
 
 import re
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 import pytest
 
+from hip_regress._calls.symptoms import Error, Leak, Wrong
 from hip_regress._catalogue.bug import StackTraits
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.records import record_of
-from hip_regress._export import export_source
+from hip_regress._export import cpp_steps, export_source, steps_in
 from hip_regress._export.refusal import NotExportableError
+from hip_regress._files import CPP_COMMENT, sealed
 from hip_regress._release import Release
 from hip_regress._verdicts.expectation import expectation
 
@@ -19,6 +20,60 @@ CATALOGUE = Catalogue()
 CORE = ["IPC-001", "IPC-002", "IPC-003", "IPC-004", "VMM-001", "VMM-002", "VMM-003", "POOL-001", "POOL-016"]
 DEVICE_NAMES = "extern dim3 threadIdx, blockIdx, blockDim, gridDim; template <class T> T atomicAdd(T*, T);"
 CORRECT, BUG, NO_VERDICT = 0, 1, 77
+ONLY_PYTHON = ("IPC-017", "IPC-024", "IPC-025", "IPC-026", "IPC-027", "IPC-031")
+MOST_LINES = 80
+# The cases of one process that have a longer variant, by what takes the room, each with its own limit.
+LONGER = {
+    "a leak check": {
+        "IPC-018": 100,
+        "IPC-023": 90,
+        "EVENT-015": 105,
+        "VMM-004": 85,
+        "VMM-028": 90,
+        "VMM-046": 120,
+        "POOL-010": 85,
+        "GRAPH-009": 105,
+        "GRAPH-022": 105,
+        "EXT-003": 95,
+        "HOST-003": 95,
+        "USE-001": 170,
+        "USE-010": 135,
+        "USE-011": 125,
+    },
+    "a second process, which looks for files after the exit": {"EVENT-002": 160, "POOL-031": 165},
+    "telling another bug from its own": {"VMM-010": 95, "VMM-056": 100},
+    "kernels": {
+        "VMM-011": 90,
+        "VMM-014": 95,
+        "VMM-017": 105,
+        "VMM-020": 100,
+        "VMM-023": 90,
+        "VMM-025": 90,
+        "VMM-031": 95,
+        "VMM-035": 95,
+        "VMM-038": 95,
+        "VMM-050": 90,
+        "POOL-033": 110,
+        "GRAPH-011": 105,
+        "GRAPH-023": 100,
+    },
+    "35 or more lines of steps": {
+        "VMM-026": 130,
+        "VMM-033": 115,
+        "VMM-041": 125,
+        "VMM-045": 120,
+        "GRAPH-004": 120,
+        "GRAPH-019": 95,
+        "USE-004": 175,
+        "USE-006": 260,
+        "USE-013": 145,
+        "USE-014": 145,
+        "USE-015": 130,
+        "USE-016": 90,
+    },
+    "threads or a check of the driver": {"VMM-042": 90, "POOL-012": 90},
+}
+ALLOWED = {id: lines for cases in LONGER.values() for id, lines in cases.items()}
 
 
 @pytest.fixture(scope="module")
@@ -26,28 +81,71 @@ def program_of(toolchain):
     return cache(lambda id: toolchain.build(id, export_source(CATALOGUE.get(id))))
 
 
-@pytest.mark.parametrize(
-    "part", [slice(1), pytest.param(slice(1, None), marks=pytest.mark.exhaustive)], ids=["first", "others"]
+@pytest.fixture(
+    scope="module",
+    params=[
+        pytest.param(slice(1), marks=pytest.mark.slow),
+        pytest.param(slice(1, None), marks=pytest.mark.exhaustive),
+    ],
+    ids=["first", "others"],
 )
-def test_every_variant_compiles_without_a_warning(toolchain, part):
-    sources = {
-        f"{entry.id}-{number}": export_source(entry, variant.name)
+def sources(request):
+    return {
+        (entry.id, variant.name): sealed(export_source(entry, variant.name), CPP_COMMENT)
         for entry in CATALOGUE
-        for number, variant in enumerate(entry.variants[part])
-        if entry.id not in ("IPC-017", "IPC-024", "IPC-025", "IPC-026", "IPC-027", "IPC-031")
+        for variant in entry.variants[request.param]
+        if entry.id not in ONLY_PYTHON
     }
-    # The headers take most of a compilation, so they are read once. hipcc builds the kernels in other tests.
-    headers = {line for text in sources.values() for line in re.findall("^#include .*", text, re.MULTILINE)}
-    (toolchain.folder / "shared.h").write_text("\n".join([*sorted(headers), DEVICE_NAMES]))
-    compiler = ["g++", *toolchain.flags, "-D__HIP_PLATFORM_AMD__="]
-    toolchain.succeed(*compiler, "shared.h")
 
-    def check(name):
-        (toolchain.folder / f"{name}.cpp").write_text(sources[name])
-        toolchain.succeed(*compiler, "-include", "shared.h", "-fsyntax-only", f"{name}.cpp")
 
-    with ThreadPoolExecutor(2) as pool:
-        assert len(list(pool.map(check, sources))) > len(list(CATALOGUE)) / 2
+def test_a_case_of_one_process_is_short(sources):
+    alone = {
+        key: text for key, text in sources.items() if "void steps()" in text or "observer_process" in text
+    }
+    lengths = {key: text.count("\n") for key, text in alone.items()}
+    assert len(lengths) > 100
+    assert not {key: lines for key, lines in lengths.items() if lines > ALLOWED.get(key[0], MOST_LINES)}
+    code = [line for text in sources.values() for line in text.splitlines() if not line.startswith("// http")]
+    assert max(map(len, code)) <= 110
+
+
+def test_every_variant_compiles_without_a_warning(toolchain, sources):
+    """The headers take most of a compilation, so they are read once. Other tests build kernels."""
+    headers = {line for text in sources.values() for line in re.findall("(?m)^#include .*", text)}
+    parts = ["#define __HIP_PLATFORM_AMD__ 1", *sorted(headers), DEVICE_NAMES]
+    for number, ((id, _), text) in enumerate(sources.items()):
+        parts += [f"namespace case_{number} {{", f'#line 1 "{id}"', re.sub("<<<.*>>>", "", text), "}"]
+        parts += [f"#undef {macro}" for macro in re.findall(r"(?m)^#define ([A-Z]\w+)", text)]
+    # Only the real main() may end without a value.
+    whole = "\n".join(parts).replace("}\n// hip-regress checksum", "return 0; }\n//")
+    (toolchain.folder / "all.cpp").write_text(whole)
+    toolchain.succeed("g++", *toolchain.flags, "-fsyntax-only", "all.cpp")
+
+
+@pytest.mark.parametrize(
+    ("id", "failure", "line"),
+    [
+        ("IPC-001", Leak("vram"), "expect_vram("),
+        ("VMM-039", Wrong("hipMemMap"), "CHECK_STATUS(hipMemMap("),
+        ("VMM-039", Wrong("bytes"), "expect_stamps("),
+        ("VMM-012", Error("hipMemSetAccess", 1), None),  # It makes that call twice.
+    ],
+)
+def test_the_steps_alone_mark_the_line_that_fails(id, failure, line):
+    steps = cpp_steps(CATALOGUE.get(id), failure=failure)
+    marked = [text.lstrip() for text in steps.splitlines() if text.endswith("// <-- fails here")]
+    assert [text[: len(line)] for text in marked] == ([line] if line else [])
+    assert steps.startswith("void ") and "main(" not in steps
+
+
+def test_the_steps_can_be_cut_from_a_file():
+    steps = steps_in(export_source(CATALOGUE.get("IPC-001")))
+    assert re.findall(r"(?m)^\S.*", steps) == [
+        "void producer_process() {",
+        "}",
+        "void consumer_process() {",
+        "}",
+    ]
 
 
 def test_the_case_that_schedules_threads_says_why_it_has_no_export():
@@ -72,7 +170,7 @@ def test_core_export_behaves_as_its_case(toolchain, program_of, id, release):
     if entry.group == "VMM" and release.minor == 0:
         assert (done.returncode, "no virtual memory management" in verdict) == (NO_VERDICT, True), verdict
     elif record_of(stack).of(entry, variant).blocked_by:
-        assert (done.returncode, "blocked by" in verdict) == (NO_VERDICT, True), verdict
+        assert (done.returncode, "NO VERDICT" in verdict) == (NO_VERDICT, True), verdict
     elif certain or (expected.known and done.returncode != CORRECT):
         symptoms = [symptom for known in expected.known for symptom in known.symptoms]
         assert done.returncode == BUG, verdict
@@ -89,6 +187,14 @@ def test_an_export_sees_the_files_that_the_runtime_leaves(toolchain, program_of,
     )
 
 
+@pytest.mark.parametrize(("release", "words"), [("6.0.2", "blocked by POOL-017"), ("6.3.3", "FAIL")])
+def test_another_bug_leaves_no_verdict_only_in_its_own_releases(toolchain, program_of, release, words):
+    done = toolchain.run(program_of("POOL-029"), release)
+    assert (done.returncode, words in done.stdout) == (BUG if words == "FAIL" else NO_VERDICT, True), done
+
+
 def names(symptom, verdict):
-    details = [str(getattr(symptom, field) or "").lower() for field in symptom.identity if field != "signal"]
+    # Of a race's calls, the program names the last that began.
+    fields = [field for field in symptom.identity if field != "signal" and symptom.kind != "hang"]
+    details = [str(getattr(symptom, field) or "").lower() for field in fields]
     return f"FAIL ({symptom.kind})" in verdict and all(detail in verdict.lower() for detail in details)

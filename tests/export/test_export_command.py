@@ -4,7 +4,8 @@ import pytest
 
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._cli.main import main
-from hip_regress._export.source import _blocker_rows
+from hip_regress._export.blockers import excuse
+from hip_regress._verdicts.expectation import blockers
 
 
 def test_writes_the_first_variant_to_standard_output(capfd):
@@ -24,6 +25,8 @@ def test_writes_a_named_variant_to_a_file(tmp_path):
     [
         (["POOL-001", "--variant", "other"], "choose from 'null stream', 'own stream'"),
         (["IPC-002", "--variant", "other"], "it has no variants"),
+        (["POOL-001", "--variant", "own strem"], "did you mean 'own stream'?"),
+        (["IPC-002", "--control"], "IPC-002 has no control; leave --control out"),
         (["IPC"], "names several reproducers"),
         (["IPC-002", "-o", "."], "cannot write ."),
     ],
@@ -54,6 +57,27 @@ def test_a_blocker_of_rocm_10_is_told_by_the_version_of_its_hip(write_cases):
         def test_refused(worker):
             worker.hipMalloc(MiB)
     """)
-    entry = Catalogue([theirs]).get("IPC-002")
-    rows = _blocker_rows(entry, Catalogue([theirs]), "hipMalloc")
-    assert any('"ACME-001"' in row and "/*since=*/715, /*fixed_in=*/717" in row for row in rows)
+    catalogue = Catalogue([theirs])
+    (line,) = [
+        excuse(one) for one in blockers(catalogue, catalogue.get("IPC-002")) if one.entry.id == "ACME-001"
+    ]
+    assert "hip_version >= 71500000 && hip_version < 71700000" in line
+
+
+def test_writes_the_control_that_goes_with_a_variant(capfd, write_cases):
+    theirs = write_cases("""
+        from hip_regress import control, variants
+
+        @reproducer("ACME-001")
+        @variants(size=[11, 22], byte=[1, control(2)])
+        def test_fill(worker, size, byte):
+            worker.hipMemset(worker.hipMalloc(MiB), byte, size)
+    """)
+    assert main(["export", "ACME-001", "--cases", str(theirs), "--variant", "22, 1", "--control"]) == 0
+    source = capfd.readouterr().out
+    assert "hipMemset(pointer, 2, 22)" in source and "This is the control" in source
+
+
+def test_writes_a_test_for_hip_tests(capfd):
+    assert main(["export", "VMM-005", "--hip-tests"]) == 0
+    assert "HIP_TEST_CASE(Unit_hipMemRetainAllocationHandle_VMM005) {" in capfd.readouterr().out

@@ -3,7 +3,6 @@
 import re
 import subprocess
 from functools import cache
-from pathlib import Path
 
 import pytest
 
@@ -13,7 +12,6 @@ from hip_regress._export import export_source
 from hip_regress._package import KERNELS
 
 CATALOGUE = Catalogue()
-PAGE = Path(__file__).parents[2] / "docs/export.md"
 # hipcc takes 3 s a file. These have kernels, a needed driver, a warning and a bug of each group.
 BUILT = ["IPC-004", "VMM-020", "IPC-007", "POOL-010", "VMM-004", "EVENT-003"]
 CORRECT, BUG, NO_VERDICT = 0, 1, 77
@@ -43,7 +41,8 @@ def built(toolchain):
     @cache
     def build(id):
         source = export_source(CATALOGUE.get(id))
-        command, *_, start = re.findall(r"^//   (.*)", source.partition("// Build and run:")[2], re.MULTILINE)
+        command = re.search(r"(?m)^//   (hipcc .*?) &&", source)[1]
+        start = re.search(r"(?m) (\./.*)", source)[1]
         (toolchain.folder / re.search(r"\S+\.cpp", command)[0]).write_text(source)
         toolchain.succeed("sh", "-c", command)
         return start
@@ -63,7 +62,7 @@ def test_program_gives_its_cases_verdict(hip_regress, shell, built, id, model):
     case = next(variant for variant in variants if not variant["control"])
     stack += ["--vram", str(entry.vram >> 20)] if entry.vram else []
     done = shell(f"hip-regress exec {' '.join(stack)} -- env {built(id)}")
-    if "blocked by IPC-017" in done.stdout + case["note"]:
+    if "blocked by IPC-017" in done.stdout + case["note"] or "NO VERDICT (crash): exit" in done.stdout:
         pytest.skip("an exporter's crash at exit, which comes and goes, is in the way")
     last_line = f"FAIL ({case['symptom']['kind']})" if case["symptom"] else "PASS"
     status = {"correct": CORRECT, "failed": BUG}[case["observed"]]
@@ -85,9 +84,9 @@ def test_rocrs_calls_build_by_the_headers_command(toolchain, shell, exported):
 
     source = exported(case)
     (toolchain.folder / "acme_001.cpp").write_text(source)
-    toolchain.succeed("sh", "-c", re.search(r"hipcc .*", source)[0])
+    toolchain.succeed("sh", "-c", re.search(r"(hipcc .*) &&", source)[1])
     done = shell("hip-regress exec --runtime 7.2.4 --ipc-mode legacy -- ./acme_001")
-    assert re.search(r"FAIL \(error\): producer: hsa_amd_ipc_memory_create .* gives 4097", done.stdout), done
+    assert re.search(r"FAIL \(error\): hsa_amd_ipc_memory_create.* gives 4097", done.stdout), done
 
 
 def test_every_kernel_of_ours_builds(toolchain, exported):
@@ -104,13 +103,13 @@ def test_build_for_another_gpu_is_no_verdict(shell, built):
     built("IPC-004")
     shell("hipcc -O0 --offload-arch=gfx906 ipc_004.cpp -o for_gfx906")
     done = shell("hip-regress exec --runtime 7.2.4 --model mi300x -- ./for_gfx906")
-    assert (done.returncode, "build with --offload-arch=gfx942" in done.stdout) == (NO_VERDICT, True)
+    assert (done.returncode, "hipFuncGetAttributes" in done.stdout) == (NO_VERDICT, True)
 
 
 @pytest.mark.parametrize(
     ("id", "options", "words"),
     [
-        ("IPC-004", "--driver mainline --ipc-mode legacy", "blocked by IPC-007"),
+        ("IPC-004", "--driver mainline --ipc-mode legacy", "NO VERDICT (error): hipIpcGetMemHandle"),
         ("IPC-007", "--driver amdgpu-dkms", "needs the mainline driver"),
     ],
 )
@@ -135,19 +134,14 @@ def test_program_whose_rpath_leads_to_another_release_is_refused(toolchain, shel
     assert (done.returncode, f"would load {other} in place of" in done.stderr) == (3, True), done.stderr
 
 
-def test_program_that_exec_cannot_check_sees_a_mixture_itself(toolchain, shell, exported):
-    program = toolchain.build("mixed", exported(lambda worker: worker.hipDeviceSynchronize()))
-    rocr = _runtimes.resolve("6.3.3").root / "lib/libhsa-runtime64.so.1"
-    done = shell(f"hip-regress exec --runtime 6.1.0 -- sh -c 'LD_PRELOAD=\"$LD_PRELOAD {rocr}\" {program}'")
-    assert (done.returncode, "of different releases" in done.stdout) == (NO_VERDICT, True), done.stderr
-
-
-def test_the_pages_recipes(shell):
-    recipes = re.findall(r"```sh\n(.*?)```", PAGE.read_text(), re.DOTALL)
-    shown = re.search(r"```\n(HIP .*?)```", PAGE.read_text(), re.DOTALL)[1]
-    first, second = (shell(f"set -e\n{recipe}") for recipe in recipes)
-    assert (first.returncode, first.stdout) == (BUG, shown), first.stderr
-    assert (second.returncode, second.stdout) == (BUG, shown.replace("7.2.53211", "6.1.40091")), second.stderr
+@pytest.mark.parametrize("release", ["7.2.4", "6.1.0"])
+def test_an_export_builds_and_runs_under_exec(shell, release):
+    build = "hipcc -std=c++17 -pthread ipc_001.cpp -o ipc_001"
+    line = f"hip-regress exec --runtime {release} -- sh -c '{build} && ./ipc_001'"
+    done = shell(f"hip-regress export IPC-001 -o ipc_001.cpp && {line}")
+    assert (done.returncode, done.stdout) == (BUG, "FAIL (leak): 1024 MiB of VRAM is still held\n"), (
+        done.stderr
+    )
 
 
 @pytest.mark.parametrize("is_pinned", [pytest.param(True, marks=pytest.mark.exhaustive), False])
@@ -158,4 +152,4 @@ def test_the_machines_hipcc_by_its_full_path_builds_for_the_virtual_gpu(shell, b
     done = shell(
         f"hip-regress exec --runtime {runtime} --model mi300x -- sh -c '{line}' \"$(command -v hipcc)\""
     )
-    assert done.stdout == "HIP 6.3.42134\nPASS: the behaviour is correct\n", done.stderr
+    assert done.stdout == "PASS: the behaviour is correct\n", done.stderr

@@ -23,6 +23,8 @@ from hip_regress import (
     under_test,
 )
 
+UNMAPPED = 1 << 47
+
 
 def wrong_byte(worker):
     buffer = worker.hipMalloc(1 * MiB)
@@ -39,7 +41,7 @@ def other_error(worker):
 
 
 def crash(producer, consumer):
-    consumer.host_fill(8, 1, 0)
+    consumer.host_fill(UNMAPPED, 1, 0)
 
 
 def hang_behind_busy_threads(producer, consumer):
@@ -60,9 +62,37 @@ def freed_too_soon(worker, vram):
         worker.hipFree(buffer)
 
 
-def leak_that_ignores_the_size(worker, vram):
+def leak(worker, vram):
     with under_test(), vram.returns(vram.size()):
         worker.hipMalloc(200 * MiB)
+
+
+def leak_that_an_exit_could_hide(producer, consumer, vram):
+    size = vram.size(64 * MiB)
+    buffer = producer.hipMalloc(size)
+    consumer.hipIpcOpenMemHandle(producer.hipIpcGetMemHandle(buffer))
+    with under_test(), vram.releases(size):
+        producer.exit()
+
+
+def frees_more_than_it_says(worker, vram):
+    buffer = worker.hipMalloc(256 * MiB)
+    with under_test(), vram.releases(64 * MiB):
+        worker.hipFree(buffer)
+
+
+def threads_that_line_up_unequally(worker):
+    def twice(gpu, rounds):
+        for _ in rounds:
+            gpu.line_up()
+            gpu.line_up()
+
+    def once(gpu, rounds):
+        for _ in rounds:
+            gpu.line_up()
+            gpu.hipGetDevice()
+
+    worker.race(twice, once, threads=2, rounds=20)
 
 
 def host_leak(worker, resources):
@@ -121,7 +151,7 @@ def returns_early(producer, consumer):
 
 def crash_in_a_child(worker):
     with under_test():
-        worker.fork(lambda gpu: gpu.host_fill(8, 1, 0))
+        worker.fork(lambda gpu: gpu.host_fill(UNMAPPED, 1, 0))
 
 
 def error_in_set_up(worker):
@@ -131,7 +161,7 @@ def error_in_set_up(worker):
 
 
 def crash_in_set_up(worker):
-    worker.host_fill(8, 1, 0)
+    worker.host_fill(UNMAPPED, 1, 0)
     with under_test():
         worker.hipDeviceSynchronize()
 
@@ -144,20 +174,23 @@ def wrong_value(worker):
 @pytest.mark.parametrize(
     ("case", "status", "words"),
     [
-        (wrong_byte, 1, "FAIL (wrong): worker: bytes: got 0x08 at offset 100, expected 0x07"),
-        (wrong_value, 1, "FAIL (wrong): worker: GPUs: got -2, expected at least 0"),
-        (other_error, 1, "gives 2 (hipErrorOutOfMemory), expected 1 (hipErrorInvalidValue)"),
-        (crash, 1, "FAIL (crash, outside the step under test): consumer dies of signal 11"),
-        (hang_behind_busy_threads, 1, "consumer is in hipStreamSynchronize (line "),
-        (freed_too_soon, 1, "1024 MiB of VRAM was freed while it was still in use"),
-        (host_leak, 1, "FAIL (leak): worker: memory went from"),
-        (small_leak, 1, "FAIL (leak): worker: memory went from"),
-        (leak_that_ignores_the_size, 77, "NO VERDICT: not confirmed at half the size"),
+        (wrong_byte, 1, "FAIL (wrong): bytes: got 0x08 at offset 100, expected 0x07"),
+        (wrong_value, 1, "FAIL (wrong): GPUs: got -2, expected >= 0"),
+        (other_error, 1, "FAIL (error): hipMalloc(&pointer, 10 * GiB) gives 2 (hipErrorOutOfMemory)"),
+        (crash, 1, "FAIL (crash): "),
+        (hang_behind_busy_threads, 1, "FAIL (hang): hipStreamSynchronize(stream), then nothing for 3 s"),
+        (freed_too_soon, 1, "1024 MiB was freed while it was still in use"),
+        (leak, 1, "FAIL (leak): 200 MiB of VRAM is still held"),
+        (leak_that_an_exit_could_hide, 1, "FAIL (leak): "),
+        (frees_more_than_it_says, 77, "NO VERDICT: VRAM use fell by more than the steps explain"),
+        (host_leak, 1, "FAIL (leak): memory went from"),
+        (small_leak, 1, "FAIL (leak): memory went from"),
         (missing_feature, 77, 'NO VERDICT: two "GPUs" %s\\\n'),
-        (error_in_set_up, 77, "NO VERDICT: set-up failed (error): worker: hipSetDevice"),
-        (crash_in_set_up, 77, "NO VERDICT: set-up failed (crash): worker dies of signal 11"),
-        (returns_early, 1, "FAIL (wrong): consumer: hipDeviceSynchronize returned while the held work"),
-        (crash_in_a_child, 1, "FAIL (crash): worker dies of signal 11"),
+        (error_in_set_up, 77, "NO VERDICT (error): hipSetDevice(9)"),
+        (crash_in_set_up, 77, "NO VERDICT (crash): "),
+        (returns_early, 1, "FAIL (wrong): hipDeviceSynchronize returned while the held work"),
+        (crash_in_a_child, 1, "FAIL (crash): fork, then signal 11"),
+        (threads_that_line_up_unequally, 0, "PASS"),
         (all_correct, 0, "PASS"),
     ],
     ids=lambda case: getattr(case, "__name__", ""),
@@ -165,6 +198,18 @@ def wrong_value(worker):
 def test_verdict(toolchain, exported, case, status, words):
     done = toolchain.run(toolchain.build(case.__name__, exported(case)))
     assert (done.returncode, words in done.stdout) == (status, True), done.stdout + done.stderr
+    assert ("PASS" in done.stdout) == (status == 0)
+
+
+@pytest.mark.parametrize(
+    ("reading", "words"),
+    [("used += look * 8 * MiB;", "is another job using the GPU?"), ("used = 0;", "cannot show a leak")],
+    ids=["a neighbour", "a counter that stands still"],
+)
+def test_a_reading_that_cannot_be_trusted_leaves_no_verdict(toolchain, exported, reading, words):
+    source = exported(leak).replace(">> used;", f">> used; {reading}")
+    done = toolchain.run(toolchain.build("untrusted", source))
+    assert (done.returncode, words in done.stdout) == (77, True), done.stdout + done.stderr
 
 
 def test_no_process_outlives_a_killed_program(toolchain, exported):

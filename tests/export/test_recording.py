@@ -172,6 +172,11 @@ def forgets_with(worker, vram):
     worker.hipMalloc(64 * MiB)
 
 
+def checks_a_few_bytes(worker, vram):
+    with vram.returns(MiB):
+        worker.hipMalloc(MiB)
+
+
 def doubles_for_ever(worker):
     size = worker.require_vmm()
     for _ in range(100):
@@ -209,6 +214,7 @@ def doubles_for_ever(worker):
         (uses_a_fixture_in_a_thread, "one of its threads uses a fixture"),
         (never_repeats, "it runs a function 0 times"),
         (forgets_with, r"it never enters vram\.returns\(\)"),
+        (checks_a_few_bytes, "it checks too little memory"),
         (doubles_for_ever, "it computes a value of more than 150 terms"),
     ],
     ids=lambda case: getattr(case, "__name__", ""),
@@ -240,7 +246,7 @@ def test_a_replay_may_keep_its_chunks_in_pythons_own_types(exported):
         last = next(reversed(chunks))
         worker.hipMemMap(last.address, granule, last.handle)
 
-    assert "hipMemMap(offset_by(base, 2 * granule), granule, 0, handle_3, 0)" in exported(case)
+    assert "hipMemMap((char*)base + 2 * granule, granule, 0, handle_3, 0)" in exported(case)
 
 
 def test_every_described_call_compiles(exported, toolchain):
@@ -269,10 +275,10 @@ def test_every_described_call_compiles(exported, toolchain):
 
 def test_unused_support_is_left_out(exported):
     source = exported(lambda worker: worker.hipMalloc(1))
-    assert not [word for word in ("vram", "Race", "SCM_RIGHTS", "Pattern", "<thread>") if word in source]
+    assert not [word for word in ("vram", "fork", "SCM_RIGHTS", "SKIP", "<thread>") if word in source]
 
 
-def test_users_text_stays_text(exported, toolchain):
+def test_users_text_stays_text(exported, hip_test, toolchain):
     text = 'a "quote" */ ??/\n#error escaped\\\n\r#error escaped \0 \u202e é \ud800 %n \\'
 
     @variants(label=[text])
@@ -288,3 +294,7 @@ def test_users_text_stays_text(exported, toolchain):
     source = exported(case, reports=[text], workaround=text, harmful=text)
     toolchain.check("text", source)
     assert not {"\0", "\r", "\u202e"} & set(source)
+    test = hip_test(case, reports=[text], harmful=text)
+    assert "\n#error" not in test and test.partition("Test Description")[2].split("*/")[1].startswith(
+        "\nHIP_TEST"
+    )

@@ -36,7 +36,7 @@ def cases(write_cases):
 
 @pytest.fixture(scope="module")
 def original(hip_regress, cases):
-    ids = ("VMM-001", "IPC-002", "ACME-001")
+    ids = ("VMM-001", "VMM-006", "IPC-002", "ACME-001")
     stack = ("--device", "virtual", "--runtime", "6.1.0")
     return hip_regress("run", *ids, *stack, "--cases", cases, env={"SUDO_USER": "mary_ann_"}).out
 
@@ -76,6 +76,14 @@ def test_a_bundle_has_evidence_source_and_the_issue_forms_fields(ask, folder, mo
     leading += ["Newest checked", "passes on CUDA", "conda-forge's packages", "### Operating System"]
     assert '"$BUNDLE/evidence/rerun.sh"' in issue
     assert re.search(".*".join(map(re.escape, leading)), issue, re.DOTALL)
+
+
+def test_a_bundle_has_the_control_and_a_test_for_hip_tests(ask, folder):
+    assert ask("bundle", folder, "VMM-006")[0] == 0
+    files = members(folder / "VMM-006.tar.gz")
+    assert files["VMM-006/vmm_006_control.cpp"] != files["VMM-006/vmm_006.cpp"]
+    assert "hip_test_common.hh" in files["VMM-006/vmm_006_hip_test.cc"]
+    assert "`vmm_006_control.cpp` is its control" in files["VMM-006/issue.md"]
 
 
 def test_no_name_of_a_user_or_host_is_anywhere_in_it(ask, folder, cases):

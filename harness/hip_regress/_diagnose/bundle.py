@@ -1,7 +1,6 @@
 """Packs a diagnosis for an upstream report. As for a case, every member is written anew from cleaned data."""
 
 import json
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -23,6 +22,7 @@ from hip_regress._diagnose.diagnosis import (
 )
 from hip_regress._diagnose.redaction import without_secrets
 from hip_regress._errors import UsageError
+from hip_regress._export import steps_in
 from hip_regress._privacy import Anonymiser
 from hip_regress._reports.bundle import ISSUE, Bundle, gpu_only, names_to_hide
 from hip_regress._reports.evidence import evidence_files, rerun_command
@@ -155,7 +155,7 @@ def _problem(record: Any, matches: list[Any], known: Known | None, files: dict[s
     yield f"**Observed:** {plain(str(symptom))}."
     if source := files.get(REPLAY_SOURCE):
         yield "A replay of the program's calls fails alike:"
-        yield code(re.sub(r"\A(//.*\n|\n)*", "", source), "cpp")  # without the comment at its top
+        yield code(steps_in(source), "cpp")
     facts = [*(of_known_bug(known, environment) if known else of_new_failure(symptom, environment))]
     cuda = "no run of this program on CUDA is on record"
     if known:

@@ -12,7 +12,6 @@ from hip_regress._calls.description import (
     Fixed,
     In,
     Kind,
-    Member,
     Operation,
     Out,
     Parameter,
@@ -20,23 +19,25 @@ from hip_regress._calls.description import (
 )
 from hip_regress._export.listing import Listing, Process, Statement
 from hip_regress._export.refusal import NoCppFormError
-from hip_regress._export.values import ONE_WORD_STRUCTS, Value, address, number, string
+from hip_regress._export.values import ONE_WORD_STRUCTS, Value, address, byte, number, string
+
+_ONLY_READ = ("hipMemAccessDesc", "hipMemAllocationProp", "hipMemLocation", "hipMemPoolProps")
+_ZEROS = ("0", "hipMemHandleTypeNone")
 
 
 def write_call(listing: Listing, process: Process, operation: Operation, inputs: Arguments) -> list[Value]:
     """Returns its outputs."""
-    writer = _CallWriter(listing, dict(zip(operation.inputs, inputs, strict=True)))
+    writer = _CallWriter(listing, process, dict(zip(operation.inputs, inputs, strict=True)))
     call = f"{operation.function}({', '.join(map(writer.argument, operation.parameters))})"
-    lines = [*writer.before, f"CHECK({call});", *writer.after]
-    listing.add(
-        Statement(process, lines, tuple(writer.defines), call=call, drops_files=operation.drops_files)
-    )
+    lines = [*writer.before, listing.check(call), *writer.after]
+    listing.add(Statement(process, lines, tuple(writer.defines), drops_files=operation.drops_files))
     listing.retry_seconds = max(listing.retry_seconds, operation.patience)
     return writer.outputs
 
 
 class _CallWriter:
-    def __init__(self, listing: Listing, inputs: dict[In, Any]) -> None:
+    def __init__(self, listing: Listing, process: Process, inputs: dict[In, Any]) -> None:
+        self._process = process
         self._listing = listing
         self._inputs = inputs
         self.before: list[str] = []
@@ -47,8 +48,7 @@ class _CallWriter:
     def argument(self, parameter: Parameter) -> str:
         if isinstance(parameter, Out):
             output = self._output(parameter)
-            zero = " = nullptr" if output.is_address else "{}" if _is_runtimes(output.c_type) else " = 0"
-            self.before.append(f"{output.c_type} {output.code}{zero};")
+            self.before.append(f"{output.c_type} {output.code}{{}};")
             return f"&{output.code}"
         if isinstance(parameter, Array):
             return self._array(parameter)
@@ -64,20 +64,30 @@ class _CallWriter:
         return self.defines[-1]
 
     def _struct(self, struct: Struct) -> str:
-        whole = self._variable(struct.name, struct.c_type).code
-        lines = [f"{struct.c_type} {whole}{{}};"]
+        whole = self._listing.variable(struct.name, struct.c_type)
+        fields = {}
         for member in struct.members:
             if isinstance(member.content, Out):
                 self.after.append(
-                    f"const auto {self._output(member.content).code} = {_field(whole, member)};"
+                    f"const auto {self._output(member.content).code} = {whole.code}.{member.path};"
                 )
-            elif not member.path:
-                lines = [f"{struct.c_type} {whole} = {self._input(member.content)};"]
-            # An unused size is left as it is, since older headers lack some.
-            elif (code := self._input(member.content)) != "0" or member.content.kind is not kinds.SIZE:
-                lines.append(f"{_field(whole, member)} = {code};")
+            else:
+                fields[member.path] = self._input(member.content)
+        if value := _in_one_piece(struct.c_type, fields):
+            lines = [f"{struct.c_type} {whole.code} = {value};"]
+        else:
+            lines = [f"{struct.c_type} {whole.code}{{}};", *_assignments(whole.code, fields)]
+        if any(member.content.kind.ctype is Blob for member in struct.members):
+            self.after.append(
+                f"{whole.code} = {{}};  // The runtime must not need the caller's copy any more."
+            )
+        if struct.c_type in _ONLY_READ and not self.after:
+            earlier = self._listing.struct_like(self._process, "".join(lines), whole)
+            if earlier is not whole:
+                return f"&{earlier.code}"
+        self.defines.append(whole)
         self.before += lines
-        return f"&{whole}"
+        return f"&{whole.code}"
 
     def _array(self, array: Array) -> str:
         values = self._inputs[array.listed]
@@ -85,14 +95,16 @@ class _CallWriter:
             raise NoCppFormError(f"its `{array.listed.name}` is no list")
         if not values:
             return "nullptr, 0"
-        whole = self._variable(array.name, array.c_type).code
-        self.before.append(f"{array.c_type} {whole}[{len(values)}] = {{}};")
-        for at, value in enumerate(values):
+        elements = []
+        for value in values:
+            fields = {}
             for member in array.members:
                 assert not isinstance(member.content, Out)
                 element = member.content.kind.element
-                code = _as_kind(value, element) if element else self._input(member.content)
-                self.before.append(f"{_field(f'{whole}[{at}]', member)} = {code};")
+                fields[member.path] = _as_kind(value, element) if element else self._input(member.content)
+            elements.append(_in_one_piece(array.c_type, fields))
+        whole = self._variable(array.name, array.c_type).code
+        self.before.append(f"{array.c_type} {whole}[] = {{{', '.join(elements)}}};")
         return f"{whole}, {len(values)}"
 
     def _input(self, parameter: In | Fixed) -> str:
@@ -101,14 +113,23 @@ class _CallWriter:
         if isinstance(value, int) and value in kind.since:
             major, minor = kind.since[value]
             reason = string(f"this runtime has no {kind.show(value)}")
-            self.before.append(
-                f"require(shared->hip_version >= {(100 * major + minor) * 100_000}, {reason});"
-            )
-        return _as_kind(value, kind)
+            self.before.append(f"if (hip_version < {(100 * major + minor) * 100_000}) SKIP({reason});")
+        is_byte = isinstance(parameter, In) and parameter.name == "byte" and value in range(10, 256)
+        return byte(value) if is_byte else _as_kind(value, kind)
 
 
-def _field(whole: str, member: Member) -> str:
-    return f"{whole}.{member.path}" if member.path else whole
+def _in_one_piece(c_type: str, fields: dict[str, str]) -> str:
+    """The value of a scalar, or of a struct so small that every release has the same members."""
+    device = fields.get("location.id") or fields.get("id") or "0"
+    device = device if device.isdecimal() else f"int({device})"
+    if c_type == "hipMemAccessDesc":
+        return f"{{{{{fields['location.type']}, {device}}}, {fields['flags']}}}"
+    return f"{{{fields['type']}, {device}}}" if c_type == "hipMemLocation" else fields.get("", "")
+
+
+def _assignments(whole: str, fields: dict[str, str]) -> list[str]:
+    """What is zero is left as it is, which also suits the older headers that lack some members."""
+    return [f"{whole}.{path} = {code};" for path, code in fields.items() if code not in _ZEROS]
 
 
 def _is_runtimes(name: str) -> bool:
@@ -117,8 +138,10 @@ def _is_runtimes(name: str) -> bool:
 
 
 def _as_kind(value: Any, kind: Kind) -> str:
-    if kind is kinds.FD_BY_VERSION or kind is kinds.FD_BY_VALUE:
-        return f"{'fd_by_value' if kind is kinds.FD_BY_VALUE else 'fd_for_this_hip'}({number(value)})"
+    if kind is kinds.FD_BY_VERSION:
+        return f"fd_for_this_hip({number(value)})"
+    if kind is kinds.FD_BY_VALUE:
+        return f"(void*)intptr_t({number(value)})"
     if kind.ctype is Blob:
         return _as_blob(value, kind)
     if kind.ctype is c_void_p:

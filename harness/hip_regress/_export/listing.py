@@ -13,11 +13,10 @@ from hip_regress._export.values import PLACEHOLDER, Value
 class Process:
     name: str
     stem: str  # of its C++ names
-    starts_at_once: bool
 
     @property
     def constant(self) -> str:
-        return f"k{self.stem.title().replace('_', '')}Process"
+        return f"k{self.stem.title().replace('_', '')}"
 
     @property
     def function(self) -> str:
@@ -37,9 +36,11 @@ class Statement:
     lines: list[str]
     defines: tuple[Value, ...] = ()
     answers: dict[Process, list[str]] = field(default_factory=dict)  # what others do to receive from it
-    ends: bool = False
-    call: str = ""  # the HIP call, where that is all that it does
+    starts: bool = False
+    ends: str = ""  # the step by which the process does
+    is_constant: bool = False  # so others repeat it, and need no message
     drops_files: bool = False
+    is_under_test: bool = False
 
 
 @dataclass(eq=False)
@@ -51,6 +52,7 @@ class Block:
     closing: str = "}"
     defines: tuple[Value, ...] = ()
     body: list["Statement | Block"] = field(default_factory=list)
+    structs: dict[tuple[Process, str], Value] = field(default_factory=dict)  # filled in so far, by their code
 
 
 @dataclass
@@ -70,6 +72,10 @@ def statements_in(block: Block) -> list[Statement]:
     return [node for node in walk(block) if isinstance(node, Statement)]
 
 
+def code_of(statements: Iterable[Statement]) -> str:
+    return "\n".join(line for statement in statements for line in statement.lines)
+
+
 def numbers_in(lines: Iterable[str]) -> list[int]:
     return [int(number) for line in lines for number in PLACEHOLDER.findall(line)]
 
@@ -79,21 +85,34 @@ class Listing:
         self.root = Block(None, "")
         self.processes: list[Process] = []
         self.variables: list[Variable] = []
-        self.kernels: list[str] = []
+        self.kernels: dict[str, str] = {}  # the source of each
         self.threads = 1
         self.retry_seconds = 0.0
+        self.is_under_test = False
+        self.tolerates_errors = False
+        self._observer: Process | None = None
         self._open = [self.root]
 
-    @property
-    def is_empty(self) -> bool:
-        return not any(block.body for block in self._open)
-
-    def new_process(self, name: str, starts_at_once: bool) -> Process:
+    def new_process(self, name: str) -> Process:
         stem = identifier(name, [])
         while any(stem.replace("_", "") == other.stem.replace("_", "") for other in self.processes):
             stem += "_2"
-        self.processes.append(Process(name, stem, starts_at_once))
+        self.processes.append(Process(name, stem))
         return self.processes[-1]
+
+    def observer(self, starts_hip: bool) -> Process:
+        """A process that only looks, for checks that none of the case's own can make."""
+        if self._observer is None:
+            self._observer = self.new_process("observer")
+            lines = ["start_hip();"] if starts_hip else []
+            self.root.body.insert(0, Statement(self._observer, lines, starts=True))
+        return self._observer
+
+    def struct_like(self, process: Process, code: str, new: Value) -> Value:
+        """An earlier struct with the same content that is still in scope, or else the new one."""
+        key = process, code.replace(new.code, "")
+        found = next((block.structs[key] for block in self._open if key in block.structs), new)
+        return self._open[-1].structs.setdefault(key, found)
 
     def variable(self, hint: str, c_type: str, is_address: bool = False) -> Value:
         self.variables.append(Variable(hint))
@@ -108,14 +127,23 @@ class Listing:
     def add(self, node: Statement | Block) -> None:
         if isinstance(node, Statement) and isinstance(node.process, Anyone):
             node.process = next((block.process for block in self._open if block.process), node.process)
+        if isinstance(node, Statement):
+            node.is_under_test = self.is_under_test
         self._open[-1].body.append(node)
 
+    def line(self, process: Process | Anyone, *lines: str) -> None:
+        self.add(Statement(process, list(lines)))
+
+    def check(self, call: str) -> str:
+        """Inside `fails_with`, an error ends the block and not the program."""
+        return f"{'TRY' if self.tolerates_errors else 'CHECK'}({call});"
+
     def call(self, process: Process | Anyone, function: str, *arguments: str) -> None:
-        self.add(Statement(process, [f"{function}({', '.join(arguments)});"]))
+        self.line(process, f"{function}({', '.join(arguments)});")
 
     def define(self, process: Process | Anyone, hint: str, declaration: str, code: str) -> Value:
         c_type = declaration.removeprefix("const ")
-        value = self.variable(hint, c_type, is_address=c_type == "void*")
+        value = self.variable(hint, c_type, is_address=c_type.endswith("*"))
         self.add(Statement(process, [f"{declaration} {value.code} = {code};"], (value,)))
         return value
 

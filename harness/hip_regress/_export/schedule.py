@@ -1,35 +1,45 @@
 """Splits a listing among its processes, with the messages that keep them in the case's order.
 
 One process acts at a time. It hands over when the next statement is another's, and sends each value that
-others need as soon as it has it.
+others need as soon as it has it. All but those that the case ends keep what they hold to the last step.
 """
 
 from collections import defaultdict
+from itertools import takewhile
 
+from hip_regress._export.layout import tidied
 from hip_regress._export.listing import (
     Anyone,
     Block,
     Listing,
     Process,
     Statement,
+    code_of,
     numbers_in,
     statements_in,
     walk,
 )
+from hip_regress._export.support import support_names
 from hip_regress._export.text import RESERVED, identifier, words_in
 from hip_regress._export.values import PLACEHOLDER
 
 
 def split(listing: Listing) -> dict[Process, list[str]]:
     """The body of each process's function."""
-    _assign_free_statements(listing)
+    _start_first_actor_last(listing)
     _send_values(listing)
-    if any("expect_no_files();" in statement.lines for statement in statements_in(listing.root)):
+    if "expect_no_files" in words_in(code_of(statements_in(listing.root))):
         for statement in statements_in(listing.root):
             if statement.drops_files:
                 statement.lines.append("note_runtime_files();")
+    statements = statements_in(listing.root)
+    ended = [statement.process for statement in statements if statement.ends]
+    waiting = (process for process in listing.processes if process not in (*ended, statements[-1].process))
+    listing.root.body += [Statement(process, []) for process in waiting]
     _Turns().order(listing.root)
-    return {process: _named(listing, _project(listing.root, process)) for process in listing.processes}
+    return {
+        process: tidied(_named(listing, _project(listing.root, process))) for process in listing.processes
+    }
 
 
 def _owner(node: Statement | Block) -> Process:
@@ -37,26 +47,30 @@ def _owner(node: Statement | Block) -> Process:
     return node.process if isinstance(node.process, Process) else _owner(node.body[0])  # type: ignore[union-attr]
 
 
-def _assign_free_statements(listing: Listing) -> None:
+def assign_free_statements(listing: Listing, measures_vram: bool) -> None:
+    """Gives a process to each statement that any could run."""
     statements = statements_in(listing.root)
-    ended: list[Process] = []
-    previous: Process | None = None
+    living: list[Process] = []
     for at, statement in enumerate(statements):
         if isinstance(statement.process, Anyone):
-            following = next(
-                (
-                    statement.process
-                    for statement in statements[at:]
-                    if isinstance(statement.process, Process)
-                ),
-                None,
-            )
+            later = (other.process for other in statements[at:] if isinstance(other.process, Process))
+            following, previous = next(later, None), statements[at - 1].process if at else None
             near = (following, previous) if statement.process is Anyone.NEXT else (previous, following)
-            living = (process for process in (*near, *listing.processes) if process and process not in ended)
-            statement.process = next(living, None) or listing.new_process("observer", starts_at_once=False)
-        previous = statement.process
+            able = (process for process in (*near, *living) if process in living)
+            statement.process = next(able, following) or listing.observer(starts_hip=measures_vram)
+        assert isinstance(statement.process, Process)
+        if statement.starts:
+            living.append(statement.process)
         if statement.ends:
-            ended.append(previous)
+            living.remove(statement.process)
+
+
+def _start_first_actor_last(listing: Listing) -> None:
+    """That saves a turn."""
+    body = listing.root.body
+    starts = list(takewhile(lambda node: isinstance(node, Statement) and node.starts, body))
+    if len(starts) < len(body):
+        body[: len(starts)] = sorted(starts, key=lambda start: start.process is _owner(body[len(starts)]))
 
 
 def _send_values(listing: Listing) -> None:
@@ -81,15 +95,22 @@ def _sendings(listing: Listing, node: Statement | Block, users: dict[int, set[Pr
     if isinstance(node, Block):
         return []
     maker = next(iter(node.answers), _owner(node))  # a descriptor's new number arises where it arrives
-    return [
-        Statement(
-            maker,
-            [f"send_value({user.constant}, {value.code});"],
-            answers={user: [f"const auto {value.code} = receive_value<{value.c_type}>();"]},
-        )
+    needs = [
+        (value, user)
         for value in node.defines
         for user in listing.processes
         if user is not maker and user in users[numbers_in([value.code])[0]]
+    ]
+    if node.is_constant:
+        node.answers = {user: node.lines for _, user in needs}
+        return []
+    return [
+        Statement(
+            maker,
+            [f"send_to({user.constant}, {value.code});"],
+            answers={user: [f"const auto {value.code} = receive<{value.c_type}>();"]},
+        )
+        for value, user in needs
     ]
 
 
@@ -102,15 +123,15 @@ class _Turns:
     def order(self, block: Block) -> None:
         body: list[Statement | Block] = []
         for node in block.body:
-            body += [*self._pass_to(_owner(node)), node]
+            body += [*self._pass_to(_owner(node), body), node]
             if isinstance(node, Statement):
-                self._has_ended = node.ends
+                self._has_ended = bool(node.ends)
             else:
                 self.order(node)
-                node.body += self._pass_to(_owner(node))  # each round begins as the first did
+                node.body += self._pass_to(_owner(node), node.body)  # each round begins as the first did
         block.body = body
 
-    def _pass_to(self, process: Process) -> list[Statement]:
+    def _pass_to(self, process: Process, earlier: list[Statement | Block]) -> list[Statement]:
         holder, has_ended = self._holder, self._has_ended
         self._holder, self._has_ended = process, False
         if holder is None or holder is process:
@@ -119,7 +140,16 @@ class _Turns:
         turn = f"  // turn {self._count + 1}"
         if has_ended:
             return [Statement(process, ["", f"wait_for_exit({holder.constant});{turn}"])]
-        waiting = {process: ["", f"wait_for({holder.constant});{turn}"]}
+        last = earlier[-1] if earlier else None
+        if (
+            isinstance(last, Statement)
+            and last.process is holder
+            and process in last.answers
+            and not last.is_constant
+        ):
+            last.answers[process] = ["", last.answers[process][0] + turn]  # Its message hands over.
+            return []
+        waiting = {process: ["", f"wait_for_turn();{turn}"]}
         return [Statement(holder, [f"hand_over_to({process.constant});"], answers=waiting)]
 
 
@@ -137,8 +167,12 @@ def _project(block: Block, process: Process) -> list[str]:
 
 
 def _named(listing: Listing, lines: list[str]) -> list[str]:
-    # A variable may share the name of a struct's member, which the 0 hides.
-    taken = RESERVED | words_in(PLACEHOLDER.sub("0", "\n".join(lines)).replace(".", ".0"))
+    # A variable may share the name of a member of a struct or of std, which the 0 hides.
+    taken = (
+        RESERVED
+        | support_names()
+        | words_in(PLACEHOLDER.sub("0", "\n".join(lines)).replace(".", ".0").replace("::", "::0"))
+    )
     numbers = list(dict.fromkeys(numbers_in(lines)))
     names = {}
     # The case's own names have first pick.
@@ -150,7 +184,7 @@ def _named(listing: Listing, lines: list[str]) -> list[str]:
 
     def finished(line: str) -> str:
         declared = numbers_in([line])[:1]
-        if declared and mentions.count(declared[0]) == 1:
+        if declared and mentions.count(declared[0]) == 1 and " = " in line:
             indent = line[: -len(line.lstrip())]
             line = f"{indent}[[maybe_unused]] {line.lstrip()}"
         return PLACEHOLDER.sub(lambda match: names[int(match[1])], line)

@@ -26,12 +26,10 @@ def string_literal(text: str) -> str:
     return '"' + re.sub(r"(?<=\?)\?", r"\\?", body) + '"'  # ??/ is a trigraph
 
 
-def comment(text: str, hanging: str = "") -> list[str]:
+def comment(text: str, margin: int = 3) -> list[str]:
     """One paragraph, filled."""
     plain = printable(" ".join(text.split()))
-    lines = textwrap.wrap(
-        plain, WIDTH - 3, subsequent_indent=hanging, break_long_words=False, break_on_hyphens=False
-    )
+    lines = textwrap.wrap(plain, WIDTH - margin, break_long_words=False, break_on_hyphens=False)
     # A backslash at the end would splice the next line into the comment.
     return ["// " + line + ("." if line.endswith(("\\", "??/")) else "") for line in lines]
 
@@ -52,12 +50,12 @@ def words_in(code: str) -> set[str]:
     return set(re.findall(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])'|//.*|\b([A-Za-z_]\w*)""", code)) - {""}
 
 
-# Keywords, and the C library's lower-case macros.
+# Keywords, the C library's lower-case macros, and the names in our own macros.
 RESERVED = words_in(
     """alignas alignof and and_eq asm auto bitand bitor bool break case catch char class compl concept const
     consteval constexpr constinit continue decltype default delete do double else enum explicit export extern
     false float for friend goto if inline int long mutable namespace new noexcept not not_eq nullptr operator
     or or_eq private protected public register requires return short signed sizeof static struct switch
     template this throw true try typedef typeid typename typeof union unsigned using virtual void volatile
-    while xor xor_eq errno linux unix stdin stdout stderr check enter leave check_error"""
+    while xor xor_eq errno linux unix stdin stdout stderr status alarm printf snprintf"""
 )

@@ -16,6 +16,8 @@ from hip_regress._program.vocabulary import described, inputs_of, method_of
 # It takes the translator, the step, and then the step's arguments in C++. It gives the step's result.
 Writer = Callable[..., Any]
 
+# Their C++ helpers end the program at an error, so `fails_with` takes their calls one by one.
+_HELPERS = ("write", "expect_bytes", "stamp", "expect_stamps")
 _REFERENCES = Result | Expression | HexDigits | form.Process | Function
 
 
@@ -30,7 +32,14 @@ def calling(function: str, *arguments: Callable[[Any], str]) -> Writer:
 
 
 class Translator:
-    def __init__(self, program: Program, writers: Mapping[str, Writer]) -> None:
+    def __init__(
+        self, program: Program, gpus: int, writers: Mapping[str, Writer], gates_open_at_exit: bool
+    ) -> None:
+        self.program = program
+        self.gpus = gpus
+        self.gates_open_at_exit = gates_open_at_exit  # even those that the steps release
+        self.race_rounds: Any = None  # of the threads that are being written
+        self.overheads: dict[str | None, Value] = {}  # the VRAM that a process takes by starting
         self.listing = Listing()
         self.processes: dict[str | None, Process] = {}
         self._writers = writers
@@ -67,13 +76,15 @@ class Translator:
         arguments, keywords = self._value(step.arguments), dict(self._value(step.keywords))
         if call := described(step.operation):
             return write_call(self.listing, self.process_of(step), *call.resolve(arguments, keywords))
-        if step.operation not in self._writers:
-            return self._expand(step)
+        if step.operation not in self._writers or (
+            self.listing.tolerates_errors and step.operation in _HELPERS
+        ):
+            return self.expand(step)
         if method_of(step.operation):
             arguments, keywords = inputs_of(step.operation, arguments, keywords).values(), {}
         return self._writers[step.operation](self, step, *arguments, **keywords)
 
-    def _expand(self, step: Step) -> Any:
+    def expand(self, step: Step) -> Any:
         """A method such as `map_handle` is written as the steps that it takes."""
         try:
             with Builder(self._unused_number) as build:
@@ -91,7 +102,7 @@ class Translator:
         if isinstance(argument, Expression):
             return combine(self._value(argument.left), argument.operator, self._value(argument.right))
         if isinstance(argument, HexDigits):
-            return Value(f"hex_of({self._value(argument.handle).code}).c_str()", "const char*")
+            return Value(f"hex_of(&{self._value(argument.handle).code}).c_str()", "const char*")
         if isinstance(argument, form.Process):
             return self.processes[argument.name]
         return argument if isinstance(argument, Function) else substituted(argument, _REFERENCES, self._value)

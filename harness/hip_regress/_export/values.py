@@ -7,7 +7,6 @@ from typing import Any
 
 from hip_regress._calls import kinds
 from hip_regress._calls.description import Blob, Kind
-from hip_regress._calls.patterns import Ramp
 from hip_regress._calls.program import Operator
 from hip_regress._export.refusal import NoCppFormError
 from hip_regress._export.text import in_units, string_literal
@@ -36,7 +35,7 @@ def number(value: Any) -> str:
             raise NoCppFormError("it computes with, or compares, the bytes of a handle")
         if value.c_type in ONE_WORD_STRUCTS:
             return f"{value.code}.handle"
-        return f"address_of({value.code})" if value.is_address else value.code
+        return f"uintptr_t({value.code})" if value.is_address else value.code
     if isinstance(value, IntEnum) and value.name not in _NOT_IN_HIP_6:
         return value.name
     if not isinstance(value, int) or not -(1 << 63) < value < 1 << 64:
@@ -44,7 +43,7 @@ def number(value: Any) -> str:
     if value == (1 << 64) - 1:
         return "UINT64_MAX"
     if amount := in_units(value):
-        return "{} * {}".format(*amount)
+        return "{} * {}".format(*amount).removeprefix("1 * ")
     return f"{value:d}u" if value >= 1 << 63 else f"{value:d}"
 
 
@@ -55,13 +54,11 @@ def count(value: Any) -> str:
 
 def address(value: Any, c_type: str = "void*") -> str:
     if isinstance(value, Value) and value.is_address:
-        return value.code if c_type in ("void*", value.c_type) else f"({c_type}){value.code}"
+        return value.code if c_type in ("void*", value.c_type) else f"({c_type})({value.code})"
     return "nullptr" if number(value) == "0" else f"({c_type})uintptr_t({number(value)})"
 
 
-def filling(value: Any) -> str:
-    if isinstance(value, Ramp):
-        return f"ramp({count(value.period)}, {count(value.power)})"
+def byte(value: Any) -> str:
     return f"0x{value % 256:02X}" if isinstance(value, int) else number(value)
 
 
@@ -79,7 +76,7 @@ def _is_signed(value: Any) -> bool:
     return bool(value < 0)
 
 
-def _operand(value: Any, cast: str = "") -> str:
+def operand(value: Any, cast: str = "") -> str:
     code = number(value)
     if cast and (value.c_type != cast if isinstance(value, Value) else not code.lstrip("-").isdigit()):
         return f"{cast}({code})"
@@ -89,7 +86,9 @@ def _operand(value: Any, cast: str = "") -> str:
 def combine(left: Any, operator: Operator, right: Any) -> Value:
     for one, other in ((left, right), (right, left)):
         if operator is Operator.ADD and _is_pointer(one) and not _is_pointer(other):
-            return Value(f"offset_by({one.code}, {number(other)})", "void*", is_address=True)
+            start = one.code if one.code.startswith("(char*)") else f"(char*){one.code}"
+            offset = number(other) if re.fullmatch(r"[^-+&|^<>=]*", number(other)) else operand(other)
+            return Value(f"{start} + {offset}", "void*", is_address=True)
     # Python's integers do not wrap, so whatever may be negative is computed as signed.
     signed = operator is Operator.SUB or _is_signed(left) or _is_signed(right)
     if signed and operator in (Operator.FLOORDIV, Operator.MOD):
@@ -97,9 +96,9 @@ def combine(left: Any, operator: Operator, right: Any) -> Value:
         return Value(f"{function}({number(left)}, {number(right)})", "int64_t")
     cast = "int64_t" if signed else ""
     c_type = "bool" if operator.compares else cast or "size_t"
-    first = f"{c_type}({number(left)})" if operator in _SHIFTS else _operand(left, cast)
+    first = f"{c_type}({number(left)})" if operator in _SHIFTS else operand(left, cast)
     sign = "/" if operator is Operator.FLOORDIV else operator.value
-    return Value(f"{first} {sign} {_operand(right, cast)}", c_type, is_compound=True)
+    return Value(f"{first} {sign} {operand(right, cast)}", c_type, is_compound=True)
 
 
 def _is_pointer(value: Any) -> bool:

@@ -2,41 +2,74 @@
 
 import re
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from hip_regress._calls.constants import DeviceAttribute
 from hip_regress._calls.hip import HipCalls
+from hip_regress._calls.patterns import Ramp
 from hip_regress._calls.program import Function, Step, walk
 from hip_regress._export.calls import write_call
 from hip_regress._export.listing import Block, Process, Statement
 from hip_regress._export.refusal import NoCppFormError
 from hip_regress._export.translator import Translator, Writer, calling
-from hip_regress._export.values import Value, address, count, filling, number, string
+from hip_regress._export.values import Value, address, byte, count, number, string
 from hip_regress._package import KERNELS
-from hip_regress._program.vocabulary import described
+from hip_regress._program.vocabulary import ENDINGS, RACES, described
+
+
+class _Until(NamedTuple):
+    """The rounds of a thread that goes on until it is told to stop."""
+
+    flag: Value
 
 
 def _spawn(out: Translator, step: Step, /, *namespaces: str, **environment: Any) -> None:
     name = str(step.process)
     if any(variable.startswith(("LD_", "PYTHON", "ROCM_PATH")) for variable in environment):
         raise NoCppFormError(f"it sets a variable for {name} that must be set before a program is loaded")
-    process = out.listing.new_process(name, starts_at_once=not step.inputs and out.listing.is_empty)
-    out.processes[name] = process
-    if not process.starts_at_once:
-        lines = [f"setenv({string(key)}, {string(value)}, 1);" for key, value in environment.items()]
-        if namespaces:
-            lines.append(
-                f"enter_namespaces({' | '.join(f'CLONE_NEW{kind.upper()}' for kind in namespaces)});"
-            )
-        out.listing.add(Statement(process, [*lines, "start_hip();"]))
+    process = out.processes[name] = out.listing.new_process(name)
+    lines = [
+        # The C library has read this variable before main() begins.
+        f"mallopt(M_PERTURB, atoi({string(value)}));"
+        if variable == "MALLOC_PERTURB_"
+        else f"setenv({string(variable)}, {string(value)}, 1);"
+        for variable, value in environment.items()
+    ]
+    if namespaces:
+        lines.append(f"enter_namespaces({' | '.join(f'CLONE_NEW{kind.upper()}' for kind in namespaces)});")
+    if not _comes_or_goes_while_measured(out, name):
+        out.listing.add(Statement(process, [*lines, "start_hip();"], starts=True))
+        return
+    bare, overhead = (out.listing.variable(hint, "int64_t") for hint in ("bare", f"{process.stem}_overhead"))
+    lines += [f"const int64_t {bare.code} = vram_used();", "start_hip();"]
+    lines.append(f"const int64_t {overhead.code} = vram_used() - {bare.code};")
+    out.listing.add(Statement(process, lines, (overhead,), starts=True))
+    out.overheads[name] = overhead
 
 
-def _exit(out: Translator, step: Step) -> None:
-    out.listing.add(Statement(out.process_of(step), ["exit_process();"], ends=True))
+def _comes_or_goes_while_measured(out: Translator, name: str) -> bool:
+    measured = (inner for step in out.program if step.fixture == "vram" for inner in walk(step.body or ()))
+    return any(step.process == name and step.operation in ("spawn", *ENDINGS) for step in measured)
 
 
-def _kill(out: Translator, step: Step) -> None:
-    out.listing.add(Statement(out.process_of(step), ["die_of_sigkill();"], ends=True))
+def _end(out: Translator, step: Step) -> None:
+    line = (
+        "die_of_sigkill();" if step.operation == "kill" else "// The process exits, and frees nothing first."
+    )
+    out.listing.add(Statement(out.process_of(step), [line], ends=step.operation))
+
+
+def _require_vmm(out: Translator, step: Step) -> Value:
+    process, calls = out.process_of(step), vars(HipCalls)
+    question = (DeviceAttribute.hipDeviceAttributeVirtualMemoryManagementSupported, 0)
+    (has_vmm,) = write_call(out.listing, process, calls["hipDeviceGetAttribute"], question)
+    out.listing.name(has_vmm, "has_vmm")
+    out.listing.line(process, f'if (!{has_vmm.code}) SKIP("this runtime has no virtual memory management");')
+    if not any(step.results[0] in other.needs for other in out.program):
+        return has_vmm
+    return write_call(out.listing, process, *calls["hipMemGetAllocationGranularity"].resolve((), {}))[0]
 
 
 def _send_descriptor(out: Translator, step: Step, fd: Any, to: Process) -> Value:
@@ -51,17 +84,56 @@ def _send_descriptor(out: Translator, step: Step, fd: Any, to: Process) -> Value
 
 def _handle_from_environment(out: Translator, step: Step, variable: str) -> Value:
     c_type = "hipIpcMemHandle_t"
-    code = f"handle_from_environment<{c_type}>({string(variable)})"
+    code = f"handle_from_environment({string(variable)})"
     return out.listing.define(out.process_of(step), "handle", c_type, code)
 
 
 def _fork(out: Translator, step: Step, function: Function, *_: Any) -> None:
-    out.listing.add(out.fill(Block(out.process_of(step), "in_forked_child([&] {", "});"), function.steps))
+    child = out.fill(Block(out.process_of(step), "if (in_forked_child()) {"), function.steps)
+    child.body.append(Statement(out.process_of(step), ["_exit(0);"]))
+    out.listing.add(child)
+
+
+def _ramp(size: Any, pattern: Ramp) -> str:
+    return f"ramp({number(size)}, {count(pattern.period)}, {count(pattern.power)})"
+
+
+def _filling(target: str, size: Any, pattern: Any) -> str:
+    if isinstance(pattern, Ramp):
+        return f"memcpy({target}, {_ramp(size, pattern)}.data(), {number(size)})"
+    return f"memset({target}, {byte(pattern)}, {number(size)})"
 
 
 def _host_buffer(out: Translator, step: Step, size: Any, pattern: Any) -> Value:
-    code = f"host_buffer({number(size)}, {filling(pattern)})"
+    code = _filling(f"malloc({number(size)})", size, pattern)
     return out.listing.define(out.process_of(step), "buffer", "void*", code)
+
+
+def _host_fill(out: Translator, step: Step, buffer: Any, size: Any, pattern: Any) -> None:
+    out.listing.line(out.process_of(step), f"{_filling(address(buffer), size, pattern)};")
+
+
+def _on_bytes(
+    of_byte: str,
+    of_ramp: str,
+    out: Translator,
+    step: Step,
+    pointer: Any,
+    size: Any,
+    pattern: Any,
+    what: Any = "bytes",
+) -> None:
+    """Calls the helper that suits the pattern."""
+    is_ramp = isinstance(pattern, Ramp)
+    content = [_ramp(size, pattern)] if is_ramp else [number(size), byte(pattern)]
+    label = [] if what == "bytes" else [string(what)]
+    out.listing.call(
+        out.process_of(step), of_ramp if is_ramp else of_byte, address(pointer), *content, *label
+    )
+
+
+def _close(out: Translator, step: Step, fd: Any) -> None:
+    out.listing.line(out.process_of(step), f'if (close({number(fd)}) != 0) FAIL("(wrong): close: %m");')
 
 
 def _load_kernel(out: Translator, step: Step, name: str, source: Path | None) -> Value:
@@ -72,9 +144,7 @@ def _load_kernel(out: Translator, step: Step, name: str, source: Path | None) ->
         text = path.read_text(errors="replace")
     except OSError as error:
         raise NoCppFormError(f"its kernel {path} cannot be read: {error.strerror}") from None
-    if text not in out.listing.kernels:
-        out.listing.kernels.append(text)
-    out.listing.call(out.process_of(step), "load_kernel", name)
+    out.listing.kernels[name] = text.strip()
     return Value(name, "hipFunction_t", is_address=True)
 
 
@@ -87,38 +157,59 @@ def _launch(
     arguments: tuple[Any, ...],
     stream: Any,
 ) -> None:
-    cells = (argument.code if isinstance(argument, Value) else count(argument) for argument in arguments)
-    shape = (count(blocks), count(threads), address(stream, "hipStream_t"))
-    out.listing.call(out.process_of(step), "launch", kernel.code, *shape, *cells)
+    values = ", ".join(map(_word, arguments))
+    shape = f"{count(blocks)}, {count(threads)}, {address(stream, 'hipStream_t')}"
+    out.listing.line(
+        out.process_of(step), out.listing.check(f"launch((void*){kernel.code}, {shape}, {{{values}}})")
+    )
+
+
+def _word(value: Any) -> str:
+    if isinstance(value, Value):
+        return number(value) if value.is_address or value.c_type == "size_t" else f"uint64_t({number(value)})"
+    return hex(value % (1 << 64)) if isinstance(value, int) and not 0 <= value < 1 << 24 else count(value)
 
 
 def _hold(out: Translator, step: Step, stream: Any) -> Value:
-    gate = out.listing.define(out.process_of(step), "gate", "void*", "closed_gate()")
-    launch = (stream, Value("wait_at_gate", "hipHostFn_t", is_address=True), gate)
+    openers = [
+        other
+        for other in out.program
+        if other.operation in ("release", "waits_for") and step.results[0] in other.needs
+    ]
+    is_simple = {other.process for other in openers} == {step.process} and not out.gates_open_at_exit
+    code = "new std::atomic<bool>{false}" if is_simple else "shut_gate()"
+    gate = out.listing.define(out.process_of(step), "gate", "std::atomic<bool>*", code)
+    launch = (stream, Value("wait_until_true", "hipHostFn_t", is_address=True), gate)
     write_call(out.listing, out.process_of(step), vars(HipCalls)["hipLaunchHostFunc"], launch)
     return gate
 
 
+def _release(out: Translator, step: Step, gate: Value) -> None:
+    out.listing.line(out.process_of(step), f"*{gate.code} = true;")
+
+
 def _does_not_wait_for(out: Translator, step: Step, gate: Value) -> None:
-    """The gate stays shut, so main() sees a call that waits as a hang."""
+    """The gate stays shut, so a call that waits is a hang."""
+    out.listing.line(out.process_of(step), "// What follows must not wait for the held stream.")
     out.write(step.body)
 
 
 def _waits_for(out: Translator, step: Step, gate: Value) -> None:
-    opener = out.listing.variable("opener", "GateOpener")
-    out.listing.add(
-        Statement(out.process_of(step), [f"GateOpener {opener.code}({address(gate)});"], (opener,))
+    process = out.process_of(step)
+    out.listing.line(
+        process, f"std::thread([=] {{ usleep(hang_seconds * 100000), *{gate.code} = true; }}).detach();"
     )
     out.write(step.body)
     calls = [described(inner.operation) for inner in walk(step.body or ()) if inner.process == step.process]
     last = calls[-1].function if calls and calls[-1] else "the last call"
-    out.listing.call(out.process_of(step), f"{opener.code}.expect_waited", string(last))
+    failure = string(f"(wrong): {last} returned while the held work had not finished")
+    out.listing.line(process, f"if (*{gate.code} == false) FAIL({failure});")
 
 
 def _rounds(out: Translator, step: Step, times: Any = None) -> None:
     index = out.listing.variable("round", "size_t")
     out.bind(step.results[0], index)
-    _loop(out, None, index, times, step.body)
+    _loop(out, None, index, times if step.arguments else out.race_rounds, step.body)
 
 
 def _repeat(out: Translator, step: Step, function: Function, times: Any) -> None:
@@ -134,8 +225,8 @@ def _refuse_none(times: Any) -> None:
 def _loop(
     out: Translator, process: Process | None, index: Value, times: Any, steps: Iterable[Step] | None
 ) -> None:
-    if times is None:
-        condition = f"rounds.include({index.code})"
+    if isinstance(times, _Until):
+        condition = f"{index.code} == 0 || !{times.flag.code}"
     elif isinstance(times, int):
         condition = f"{index.code} < {times:d}"
     else:
@@ -150,62 +241,73 @@ def _race(
     out: Translator, step: Step, body: Function, others: tuple[Function, ...], threads: int, rounds: Any
 ) -> None:
     _refuse_none(rounds)
-    race = _start_race(out, out.process_of(step), [body, *others], threads, count(rounds))
-    out.listing.call(out.process_of(step), f"{race.code}.join")
+    process = out.process_of(step)
+    names = _threads(out, process, [body, *others], threads, rounds)
+    races = [other for other in out.program if other.operation in RACES]
+    if any(other.operation == "meanwhile" or len(other.arguments) > 1 for other in races):
+        out.listing.line(
+            process, f"for (auto& started : start_threads({{{names}}}, {threads:d})) started.join();"
+        )
+    elif threads > 1 or any(inner.operation == "line_up" for inner in walk(body.steps)):
+        out.listing.call(process, "race", names, f"{threads:d}")
+    else:
+        out.listing.line(process, f"std::thread({names}).join();")
 
 
 def _meanwhile(out: Translator, step: Step, body: Function, threads: int) -> None:
-    race = _start_race(out, out.process_of(step), [body], threads, "kUntilStopped")
+    process = out.process_of(step)
+    stop = out.listing.define(process, "stop", "std::atomic<bool>", "false")
+    name = _threads(out, process, [body], threads, _Until(stop))
+    running = out.listing.define(process, "background", "auto", f"start_threads({{{name}}}, {threads:d})")
     out.write(step.body)
-    out.listing.call(out.process_of(step), f"{race.code}.stop")
+    out.listing.line(process, f"{stop.code} = true;", f"for (auto& started : {running.code}) started.join();")
 
 
-def _start_race(
-    out: Translator, process: Process, bodies: list[Function], threads: int, rounds: str
-) -> Value:
+def _threads(out: Translator, process: Process, bodies: list[Function], threads: int, rounds: Any) -> str:
+    """Writes each body as a lambda, and returns their names."""
     if not isinstance(threads, int):
         raise NoCppFormError("it counts its threads with a value that only the run can give")
-    names = ", ".join(_thread(out, process, body).code for body in bodies)
-    race = out.listing.variable("race", "Race")
-    line = f"Race {race.code}({{{names}}}, /*copies=*/{threads:d}, /*rounds=*/{rounds});"
-    out.listing.add(Statement(process, [line], (race,)))
-    out.listing.threads = max(out.listing.threads, 1 + len(bodies) * threads)
-    return race
-
-
-def _thread(out: Translator, process: Process, body: Function) -> Value:
-    name = out.listing.variable(body.name, "Race::Body")
-    loops = any(step.operation == "rounds" and step.body and not step.arguments for step in walk(body.steps))
-    opening = f"const auto {name.code} = [&](const Rounds&{' rounds' if loops else ''}) {{"
-    out.listing.add(out.fill(Block(process, opening, "};", (name,)), body.steps))
-    return name
+    out.race_rounds = rounds
+    names = []
+    for body in bodies:
+        name = out.listing.variable(body.name, "auto")
+        block = Block(process, f"const auto {name.code} = [&] {{", "};", (name,))
+        if isinstance(rounds, _Until):
+            block.body.append(Statement(process, ["in_background = true;"]))
+        out.listing.add(out.fill(block, body.steps))
+        names.append(name.code)
+    out.listing.threads = max(out.listing.threads, len(bodies) * threads)
+    return ", ".join(names)
 
 
 # A method that is missing here, such as `map_handle`, is written as the steps that it takes.
 WRITERS: dict[str, Writer] = {
-    "close": calling("close_descriptor", number),
+    "close": _close,
     "does_not_wait_for": _does_not_wait_for,
-    "exit": _exit,
-    "expect_bytes": calling("expect_bytes", address, number, filling, string),
+    "exit": _end,
+    "expect_bytes": partial(_on_bytes, "expect_bytes", "expect_data"),
+    "expect_stamps": partial(_on_bytes, "expect_stamps", ""),
     "fork": _fork,
     "handle_from_environment": _handle_from_environment,
     "hold": _hold,
     "host_buffer": _host_buffer,
-    "host_expect": calling("host_expect", address, number, filling, string),
-    "host_fill": calling("host_fill", address, number, filling),
+    "host_expect": partial(_on_bytes, "expect_on_host", "expect_data_on_host"),
+    "host_fill": _host_fill,
     "host_free": calling("free", address),
-    "kill": _kill,
+    "kill": _end,
     "launch": _launch,
     "limit_descriptors": calling("limit_descriptors", number),
     "line_up": calling("line_up"),
     "load_kernel": _load_kernel,
     "meanwhile": _meanwhile,
     "race": _race,
-    "release": calling("open_gate", address),
+    "release": _release,
     "repeat": _repeat,
+    "require_vmm": _require_vmm,
     "rounds": _rounds,
     "send_descriptor": _send_descriptor,
     "spawn": _spawn,
+    "stamp": partial(_on_bytes, "write_stamps", ""),
     "waits_for": _waits_for,
-    "write": calling("write_bytes", address, number, filling),
+    "write": partial(_on_bytes, "write_bytes", "write_data"),
 }

@@ -1,9 +1,10 @@
 """A case as C++, as a bundle carries it."""
 
+import contextlib
 from dataclasses import dataclass, field
 
 from hip_regress._catalogue.entry import Entry
-from hip_regress._export import NotExportableError, cpp_steps, export_source
+from hip_regress._export import NotExportableError, control_of, cpp_steps, export_hip_test, export_source
 from hip_regress._privacy import Anonymiser
 from hip_regress._release import Release
 from hip_regress._results.model import Environment, VariantResult
@@ -33,7 +34,14 @@ def exports_of(
         steps = cpp_steps(entry, variant, release, result.symptom)
     except NotExportableError as error:
         return Exports(refusal=str(error))
-    others: dict[str, str] = {}
+    forms = {f"{stem}_hip_test.cc": (export_hip_test, variant, "the same as a test for hip-tests")}
+    if not result.control and any(other.is_control for other in entry.variants):
+        what = "its control, a like program that should pass"
+        forms = {f"{stem}_control.cpp": (export_source, control_of(entry, variant), what), **forms}
+    others = {}
+    for name, (export, chosen, what) in forms.items():
+        with contextlib.suppress(NotExportableError):
+            files[name], others[name] = export(entry, chosen, release), what
     # Ours are public text, in which a user called "worker" would only break the code.
     if not entry.is_ours:
         files = {name: anonymiser.source(text) for name, text in files.items()}

@@ -2,7 +2,7 @@
 
 They meet, and then each sleeps until a common moment plus a random delay, so that their next calls overlap in
 ever new ways. LTP spins through the delay. We sleep, because on one core only a thread that wakes can
-interrupt another in the middle of a call. `_export/support/threads.inc` does the same in C++.
+interrupt another in the middle of a call. `_export/support/threads.inc` has a shorter form in C++.
 """
 
 import random
