@@ -9,6 +9,7 @@ import os
 import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -40,11 +41,21 @@ def _path(text: str) -> Path:
     return Path(os.path.expanduser(text)).absolute()
 
 
+def _one_of(choices: Sequence[str], text: str) -> str:
+    if text not in choices:
+        from hip_regress._spelling import not_among
+
+        raise argparse.ArgumentTypeError(not_among(text, choices))
+    return text
+
+
 def _option(default: Any, help: str, **settings: Any) -> Any:
     if default is False:
         settings["action"] = "store_true"
     elif default == ():
         settings["action"] = "append"
+    if choices := settings.get("choices"):
+        settings["type"] = partial(_one_of, choices)
     return field(default=default, metadata={"help": help, **settings})
 
 
@@ -53,7 +64,7 @@ class Options:
     id: tuple[str, ...] = _option((), "run only this ID, group, workload or report URL", metavar="ID")
     device: str = _option(
         "auto",
-        "auto takes an AMD GPU if there is one, else virtual",
+        "auto, the default, takes an AMD GPU if there is one, else the virtual one",
         choices=("auto", "amd", "virtual", "cuda"),
     )
     model: str | None = _option(
@@ -65,7 +76,10 @@ class Options:
         choices=("amdgpu-dkms", "mainline"),
     )
     runtime: str | None = _option(
-        None, "a release, latest, or a ROCm tree, a venv, or AMD's wheel or tarball", metavar="VERSION|PATH"
+        None,
+        "the ROCm to test: a release, latest, a ROCm tree, a venv, or AMD's wheel or tarball "
+        "(default: the machine's with an AMD GPU, else 6.3.3)",
+        metavar="VERSION|PATH",
     )
     rocm_version: str | None = _option(
         None,
@@ -73,28 +87,51 @@ class Options:
         metavar="VERSION",
     )
     ipc_mode: str | None = _option(
-        None, "how ROCr shares memory (default: its own)", choices=("legacy", "dmabuf")
+        None,
+        "how ROCm shares memory (default: its own); refused if the runtime ignores it",
+        choices=("legacy", "dmabuf"),
     )
-    gpu: tuple[int, ...] = _option((), "use this GPU (default: all; repeatable)", type=int, metavar="N")
-    probe: str = _option("auto", "what reads VRAM use", choices=("auto", "sysfs", "rocm-smi", "amd-smi"))
+    gpu: tuple[int, ...] = _option((), "use this real GPU (default: all; repeatable)", type=int, metavar="N")
+    probe: str = _option(
+        "auto", "what reads a real GPU's memory use", choices=("auto", "sysfs", "rocm-smi", "amd-smi")
+    )
     lock_dir: Path | None = _option(
         None, "where jobs that share a GPU keep its lock", type=_path, metavar="DIR"
     )
-    timeout_scale: float = _option(1.0, "multiply every deadline", type=_scale, metavar="X")
-    cases: tuple[Path, ...] = _option((), "add your own reproducers (repeatable)", type=_path, metavar="DIR")
+    timeout_scale: float = _option(
+        1.0, "multiply every deadline, for a slow machine", type=_scale, metavar="X"
+    )
+    cases: tuple[Path, ...] = _option(
+        (),
+        "add your own reproducers, from its test_*.py and *_test.py files (repeatable)",
+        type=_path,
+        metavar="DIR",
+    )
     out: Path | None = _option(None, "write results.json and evidence here", type=_path, metavar="DIR")
-    repeat: int = _option(1, "run each case N times and report k of n", type=positive_count, metavar="N")
+    repeat: int = _option(
+        1, "run each case N times, and say how many runs failed", type=positive_count, metavar="N"
+    )
     require: tuple[str, ...] = _option(
-        (), "fail unless this behaves correctly (repeatable)", metavar="ID|GROUP|WORKLOAD"
+        (),
+        "run this too, and fail unless all of it behaves correctly, whatever bugs are known (repeatable)",
+        metavar="ID|GROUP|WORKLOAD",
     )
     exclude: tuple[str, ...] = _option(
-        (), "leave this out, and say so (repeatable)", metavar="ID|GROUP|WORKLOAD"
+        (),
+        "leave this out, and say so; it cannot be what you require (repeatable)",
+        metavar="ID|GROUP|WORKLOAD",
     )
     baseline: Path | None = _option(
         None, "expect what this file says, not what the catalogue does", type=_path, metavar="FILE"
     )
-    resume: bool = _option(False, "finish the run in --out, with the options that it had")
-    rerun_interrupted: bool = _option(False, "with --resume, also run the case that was cut off")
+    resume: bool = _option(
+        False,
+        "finish the run in --out, with its own options; repeat only pytest's. If the folder has no run, "
+        "it starts one only with --runtime, or --device amd or cuda",
+    )
+    rerun_interrupted: bool = _option(
+        False, "with --resume, also run the case that was cut off, which is otherwise an error"
+    )
     real: bool = _option(False, "where it can, a workload's verdict comes from the software itself")
     rocm_log: bool = _option(False, "turn ROCm's own logging on; it goes into the evidence")
     fail_on_known: bool = _option(False, "a known bug fails the run")
