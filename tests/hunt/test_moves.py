@@ -95,6 +95,13 @@ def test_the_room_is_checked_before_a_device_is_filled():
     assert (asked.operation, checked.operation, filled.operation) == ("hipMemGetInfo", "expect", "hipMalloc")
 
 
+@pytest.mark.parametrize(("current", "is_checked"), [("0", True), ("1", False)])
+def test_memory_for_another_gpu_is_seen_to_come_from_there(current, is_checked):
+    made = play(("create", {"device": "1", "unit": "LARGE", "current": current}))
+    checked = [step.arguments[0] for step in steps(made, "expect")]
+    assert checked == ["memory taken from the named GPU"] * is_checked
+
+
 @pytest.mark.parametrize("move", ["fork", "race", "start_process"])
 def test_a_program_makes_few_slow_moves(move):
     assert 1 <= len(play(*[move] * 10).recipe) <= 2

@@ -1,7 +1,7 @@
 """Virtual memory: addresses, allocations, mappings, access, and descriptors that pass between processes."""
 
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 
 from hip_regress._calls.checks import expect
 from hip_regress._calls.constants import Access, HandleType
@@ -48,6 +48,18 @@ def _next_to(world: World, view: View) -> list[View]:
     ]
 
 
+@contextmanager
+def _taking(world: World, memory: Memory) -> Iterator[None]:
+    """Around the call that makes it. Memory from another GPU would later pass for a leak on this one."""
+    process = memory.owner
+    world.switch(process, memory.device)
+    before, _ = process.gpu.hipMemGetInfo()
+    yield
+    world.switch(process, memory.device)
+    after, _ = process.gpu.hipMemGetInfo()
+    expect("memory taken from the named GPU", before - after, at_least=world.size(memory) // 2)
+
+
 @move(Purpose.MAKES, "cuMemAddressReserve", weight=1.5, is_prompt=True)
 def reserve(world: World, pick: Pick) -> Iterator[None]:
     """A reservation has the alignment that was asked for. The call waits for no stream."""
@@ -84,12 +96,15 @@ def create(world: World, pick: Pick) -> Iterator[None]:
     current = pick.way("current", [device, *process.devices])
     yield
     world.need_vmm(process)
-    world.switch(process, current)
     memory = world.new_memory(Origin.VMM, process, device, unit, count)
     memory.is_shareable = is_shareable
     named = ({"handle_type": _BY_DESCRIPTOR} if is_shareable else {}) | process.naming(device)
-    with world.promptly(process):
-        value = process.gpu.hipMemCreate(world.size(memory), **named)
+    # On a real GPU, other jobs move the reading.
+    can_tell = unit is Unit.LARGE and world.limits.is_virtual and not world.may_cache_large
+    with _taking(world, memory) if can_tell and current != device else nullcontext():
+        world.switch(process, current)
+        with world.promptly(process):
+            value = process.gpu.hipMemCreate(world.size(memory), **named)
     world.add(Handle(process, value, memory, is_original=True))
 
 
