@@ -44,10 +44,15 @@ case_notes(
                 Wrong("the room that is left"),
                 Wrong("reserved memory"),  # The refused block stays busy, so no trim releases its chunk.
                 Crash("hipMallocAsync", "SIGSEGV"),
+                Crash("hipMemPoolDestroy", "SIGSEGV"),
                 # Or that write spoils whatever has reused the record, such as an entry in a map of addresses.
                 Error("hipMemMap", hipErrorInvalidValue),
                 Error("hipMemSetAccess", hipErrorInvalidValue),
+                Error("hipMemAddressFree", hipErrorInvalidValue),
                 Crash("hipMemsetAsync", "SIGSEGV"),
+                Crash("hipMemAddressReserve", "SIGSEGV"),
+                Crash("hipGraphAddMemAllocNode", "SIGSEGV"),
+                Crash("hipPointerGetAttribute", "SIGSEGV"),
             ],
             since="7.0",
             cause="When VmHeap::AllocBlock cannot map a block, it leaves mapped the chunks that it did get, "

@@ -71,13 +71,13 @@ case_notes(
             Hang("hipPointerGetAttributes"),
             Error("hipPointerGetAttributes", hipErrorOutOfMemory),
             title="hipMemPoolImportPointer records no device, so hipPointerGetAttributes hangs or fails",
-            trigger=TRIGGER,
+            trigger=[TRIGGER, When("hipMemPoolImportFromShareableHandle", Fact.OTHER_GPU)],
             variant="a pointer",
             since="7.13",
-            cause="The pointer's device still stays 0, but the pool is now on the second GPU. So "
-            "hipPointerGetAttributes imports the memory again for GPU 0, through a stale pointer to the "
-            "caller's handle. With dma-buf IPC, ROCr then tries for ten seconds to reach whichever process "
-            "those bytes name, before it gives up.",
+            cause="The pointer's device still stays 0, but the pool is now on the importer's current GPU. If "
+            "that is another, hipPointerGetAttributes imports the memory again for GPU 0, through a stale "
+            "pointer to the caller's handle. With dma-buf IPC, ROCr then tries for ten seconds to reach "
+            "whichever process those bytes name, before it gives up.",
             where="hipMemPoolImportPointer in CLR's hip_mempool.cpp",
             checked_to="10.0",
         ),

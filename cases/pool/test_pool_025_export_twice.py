@@ -5,7 +5,7 @@ export gives the first one's number again, the server sends and closes whichever
 Our hunt found this, and we know of no public report.
 """
 
-from hip_regress import Bug, When, Worker, Wrong
+from hip_regress import Bug, Crash, When, Worker, Wrong
 from hip_regress import case_notes, control, reproducer, under_test, variants
 from hip_regress import hipMemHandleTypePosixFileDescriptor
 
@@ -28,7 +28,8 @@ case_notes(
             Wrong("close"),
             title="hipMemPoolExportToShareableHandle gives the same descriptor again, and not a duplicate",
             trigger=When("hipMemPoolExportToShareableHandle", after="hipMemPoolExportToShareableHandle"),
-            after_effects=[Wrong("descriptor")],  # It cannot be sent once the other is closed.
+            # Once the other is closed it cannot be sent, or its number has gone to another file.
+            after_effects=[Wrong("descriptor"), Crash("hipMemPoolImportFromShareableHandle", "SIGSEGV")],
             cause="MemoryPool::Export keeps the number of the descriptor that it first gave out, and returns "
             "that number from then on, where it should return a duplicate.",
             where="MemoryPool::Export in CLR's hip_mempool_impl.cpp",

@@ -39,6 +39,7 @@ case_notes(
                 Crash("hipMemUnmap", "SIGSEGV"),
                 Crash("hipMemRelease", "SIGABRT"),
                 Crash("hipMemAddressFree", "SIGABRT"),
+                Error("hipMemExportToShareableHandle", hipErrorInvalidValue),
                 Error("hipMemRetainAllocationHandle", hipErrorInvalidValue),
                 Error("hipMemSetAccess", hipErrorInvalidValue),
                 Wrong("bytes"),

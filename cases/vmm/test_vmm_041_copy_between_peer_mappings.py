@@ -35,6 +35,8 @@ def test_copy_stays_on_its_gpu(worker: Worker, access: str) -> None:
         worker.hipMemUnmap(address, size)
 
 
+COPIES = ["hipMemcpy", "hipMemcpyAsync"]
+
 case_notes(
     test_copy_stays_on_its_gpu,
     known=[
@@ -43,8 +45,10 @@ case_notes(
             Crash("hipStreamSynchronize", "SIGABRT"),
             title="hipMemcpyAsync between mappings runs on their own GPU, and faults if that has no access",
             trigger=[
-                When(["hipMemcpy", "hipMemcpyAsync"], Fact.HIDDEN_FROM_OWNER, route)
-                for route in (Fact.BETWEEN_MAPPINGS, Fact.WITHIN_A_GPU)
+                When(COPIES, Fact.HIDDEN_FROM_OWNER, Fact.BETWEEN_MAPPINGS),
+                When(COPIES, Fact.HIDDEN_FROM_OWNER, Fact.WITHIN_A_GPU),
+                # This faults only where VMM-040 is fixed.
+                When(COPIES, Fact.READ_ONLY_TO_OWNER, Fact.WITHIN_A_GPU, Fact.OTHER_GPU),
             ],
             after_effects=[Error(code=hipErrorIllegalAddress), Crash(signal="SIGABRT")],
             since="6.2",

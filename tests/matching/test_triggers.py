@@ -6,6 +6,7 @@ import pytest
 
 from hip_regress import Bug, Crash, Error, Hang, MiB, When, hipErrorOutOfMemory
 from hip_regress._calls.call import Call
+from hip_regress._calls.constants import Access
 from hip_regress._catalogue.bug import bugs_of
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._catalogue.steps import program_of
@@ -13,11 +14,12 @@ from hip_regress._errors import UsageError
 from hip_regress._matching.history import History
 from hip_regress._matching.ranking import rank, triggers_of
 from hip_regress._matching.sighting import Sighting
-from hip_regress._program.recorder import NoProgramError
+from hip_regress._program.recorder import NoProgramError, record
 from hip_regress._program.rehearsal import rehearse
 from hip_regress._state.moment import Visibility
 from hip_regress._units import GiB
 
+_, READ, READ_WRITE = Access
 CATALOGUE = Catalogue()
 BUGS = [(entry, bug) for entry in CATALOGUE for bug in entry.known]
 TRIGGERS = [trigger for _, bug in BUGS for trigger in bug.triggers]
@@ -61,6 +63,23 @@ def test_a_trigger_fires_on_its_case_and_not_on_its_control(entry):
                 any(fires(cause, history, but_for_the_unseen=True) for cause in bugs) for bugs in causes
             )
         assert not any(fires(bug, history) for history in controls)
+
+
+@pytest.mark.parametrize(
+    ("owners_access", "is_written", "is_met"),
+    [(READ, True, True), (READ, False, False), (READ_WRITE, True, False)],
+)
+def test_a_peers_copy_meets_vmm_041_only_if_the_owner_cannot_make_it(owners_access, is_written, is_met):
+    def case(worker):
+        buffer = worker.hipMalloc(2 * MiB)
+        mapping = worker.map_handle(worker.hipMemCreate(2 * MiB), 2 * MiB)
+        worker.hipMemSetAccess(mapping, 2 * MiB, owners_access)
+        worker.hipMemSetAccess(mapping, 2 * MiB, device=1)
+        worker.hipSetDevice(1)
+        worker.hipMemcpy(*((mapping, buffer) if is_written else (buffer, mapping)), MiB)
+
+    history = History.of(rehearse(record(case)), TRIGGERS, Visibility(True, True, 64 * GiB, 2))
+    assert any(fires(bug, history) for bug in CATALOGUE.get("VMM-041").known) == is_met
 
 
 def test_a_private_case_has_a_trigger_too(write_cases):

@@ -53,6 +53,7 @@ class Fact(Enum):
     UNEQUAL_MAPPINGS = "in a reservation whose mappings differ in size"
     HIDDEN_FROM_OWNER = "on a mapping to which the memory's own GPU has no access"
     HIDDEN_FROM_CURRENT = "on a mapping to which the current GPU has no access"
+    READ_ONLY_TO_OWNER = "into a mapping that the memory's own GPU may only read"
     PEER_AFTER_OWNER = "for a peer, on a mapping to which the memory's own GPU has access"
     OTHER_GPU = "about another GPU than the current one"
     PEER = "for another GPU than the one whose memory that is"

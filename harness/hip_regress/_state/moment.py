@@ -322,6 +322,12 @@ def _is_hidden_from_owner(moment: Moment) -> bool:
     )
 
 
+def _is_read_only_to_owner(moment: Moment) -> bool:
+    return moment.name == "destination" and any(
+        held.access.get(held.object.gpu) == Access.hipMemAccessFlagsProtRead for held in moment.mappings
+    )
+
+
 def _with_own_namespace(moment: Moment, kind: str) -> int:
     """How many have one, of this process and of the other one that has made the object."""
     maker = moment.state.processes.get(moment.object.process)
@@ -382,6 +388,7 @@ _FACTS: dict[Fact, Callable[[Moment], Any]] = {
     Fact.WITHIN_A_GPU: lambda now: _gpus_of_a_copy(now) == 1,
     Fact.HIDDEN_FROM_CURRENT: _is_hidden_from_current,
     Fact.HIDDEN_FROM_OWNER: _is_hidden_from_owner,
+    Fact.READ_ONLY_TO_OWNER: _is_read_only_to_owner,
     Fact.OTHER_GPU: lambda now: now.gpu != now.process.current_gpu(now.call.thread),
     Fact.PEER: lambda now: now.process.gpu(now.argument("device")) != now.object.gpu,
     Fact.SECOND_GPU: lambda now: now.gpu != now.process.gpu(0),
