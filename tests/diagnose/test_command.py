@@ -61,7 +61,10 @@ def test_a_bundle_has_no_local_path(leak, scenes, ask, tmp_path):
     assert files["diagnosis/issue.md"].startswith(
         "# [Issue]: hipMemRelease never frees the allocation's VRAM"
     )
-    assert "```cpp" in files["diagnosis/issue.md"] and "rocmemory.cpp" in files["diagnosis/issue.md"]
+    assert (
+        "```cpp\nvoid steps() {" in files["diagnosis/issue.md"] and "main(" not in files["diagnosis/issue.md"]
+    )
+    assert "rocmemory.cpp" in files["diagnosis/issue.md"]
     assert "hip-regress run DIAG-001 --device virtual" in files["diagnosis/cases/rerun.sh"]
     assert "not from AMD hardware" in files["diagnosis/issue.md"]
     assert "hipMemUnmap" in files["diagnosis/evidence/timeline.txt"]

@@ -212,6 +212,17 @@ def test_a_reading_that_cannot_be_trusted_leaves_no_verdict(toolchain, exported,
     assert (done.returncode, words in done.stdout) == (77, True), done.stdout + done.stderr
 
 
+@pytest.mark.parametrize("is_terminal", [False, True])
+def test_a_crash_in_the_final_exit_prints_no_pass(toolchain, exported, is_terminal):
+    source = exported(lambda worker: worker.hipGetDevice())
+    source += "__attribute__((destructor)) void shut_down() { raise(SIGSEGV); }"
+    program = toolchain.build("crash_at_exit", source)
+    reader, writer = os.openpty() if is_terminal else os.pipe()
+    with open(reader, "rb", buffering=0) as screen, open(writer, "wb") as output:
+        done = subprocess.run(toolchain.command(program, "6.3.3"), stdout=output, timeout=200, check=False)
+        assert (done.returncode, screen.read(4096).strip()) == (1, b"FAIL (crash): exit, then signal 11")
+
+
 def test_no_process_outlives_a_killed_program(toolchain, exported):
     program = toolchain.build("killed", exported(hang_behind_busy_threads))
     with subprocess.Popen(toolchain.command(program, "6.3.3")) as runner:

@@ -98,6 +98,7 @@ class Expression(Arithmetic):
     left: Any
     operator: Operator
     right: Any
+    name: str = field(default="", compare=False)  # what the case calls it
 
 
 @dataclass(frozen=True)

@@ -82,9 +82,10 @@ class _CallWriter:
                 f"{whole.code} = {{}};  // The runtime must not need the caller's copy any more."
             )
         if struct.c_type in _ONLY_READ and not self.after:
-            earlier = self._listing.struct_like(self._process, "".join(lines), whole)
-            if earlier is not whole:
+            content = "".join(lines).replace(whole.code, "")
+            if earlier := self._listing.in_scope(self._process, content):
                 return f"&{earlier.code}"
+            self._listing.keep(self._process, content, whole)
         self.defines.append(whole)
         self.before += lines
         return f"&{whole.code}"
@@ -113,15 +114,20 @@ class _CallWriter:
         if isinstance(value, int) and value in kind.since:
             major, minor = kind.since[value]
             reason = string(f"this runtime has no {kind.show(value)}")
-            self.before.append(f"if (hip_version < {(100 * major + minor) * 100_000}) SKIP({reason});")
+            line = f"if (hip_version < {(100 * major + minor) * 100_000}) SKIP({reason});"
+            if not self._listing.in_scope(self._process, line):
+                self._listing.keep(self._process, line, Value("hip_version", "int"))
+                self.before.append(line)
         is_byte = isinstance(parameter, In) and parameter.name == "byte" and value in range(10, 256)
         return byte(value) if is_byte else _as_kind(value, kind)
 
 
 def _in_one_piece(c_type: str, fields: dict[str, str]) -> str:
-    """The value of a scalar, or of a struct so small that every release has the same members."""
+    """The value of a scalar, or of a small struct whose members have one order in every release."""
     device = fields.get("location.id") or fields.get("id") or "0"
     device = device if device.isdecimal() else f"int({device})"
+    if c_type == "hipMemAllocationProp" and fields.get("requestedHandleType") in _ZEROS:
+        return f"{{{fields['type']}, {{}}, {{{fields['location.type']}, {device}}}, {{}}, {{}}}}"
     if c_type == "hipMemAccessDesc":
         return f"{{{{{fields['location.type']}, {device}}}, {fields['flags']}}}"
     return f"{{{fields['type']}, {device}}}" if c_type == "hipMemLocation" else fields.get("", "")
@@ -152,7 +158,7 @@ def _as_kind(value: Any, kind: Kind) -> str:
     names = kind.names(value) if isinstance(value, int) else []
     code = " | ".join(map(number, names)) or number(value)
     needs_cast = _is_runtimes(kind.c_type) and not _is_runtimes(code)
-    return f"static_cast<{kind.c_type}>({code})" if needs_cast else code
+    return f"{kind.c_type}({code})" if needs_cast else code
 
 
 def _as_blob(value: Any, kind: Kind) -> str:

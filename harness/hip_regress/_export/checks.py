@@ -4,10 +4,11 @@ from typing import Any
 
 from hip_regress._calls.constants import Code, RocrStatus
 from hip_regress._calls.program import Step, walk
+from hip_regress._export.arithmetic import with_sign
 from hip_regress._export.listing import Anyone, Block, Process, Statement
 from hip_regress._export.refusal import NoCppFormError
 from hip_regress._export.translator import Translator, Writer, calling
-from hip_regress._export.values import Value, count, number, operand, string
+from hip_regress._export.values import Binding, Value, count, number, operand, string
 from hip_regress._program.vocabulary import ENDINGS, RACES
 from hip_regress._units import GiB, MiB
 
@@ -28,13 +29,14 @@ def _under_test(out: Translator, step: Step) -> None:
 def _expect(out: Translator, step: Step, what: str, got: Any, **bounds: Any) -> None:
     for relation, bound in bounds.items():
         out.listing.call(
-            Anyone.PREVIOUS, "EXPECT", string(what), number(got), _RELATIONS[relation], number(bound)
+            Anyone.PREVIOUS, "EXPECT", string(what), with_sign(got), _RELATIONS[relation], with_sign(bound)
         )
 
 
 def _require(out: Translator, step: Step, present: Any, reason: str) -> None:
     if isinstance(present, Value):
-        out.listing.line(Anyone.PREVIOUS, f"if (!{operand(present)}) SKIP({string(reason)});")
+        absent = present.opposite or f"!{operand(present)}"
+        out.listing.line(Anyone.PREVIOUS, f"if ({absent}) SKIP({string(reason)});")
     elif not present:
         out.listing.call(Anyone.PREVIOUS, "SKIP", string(reason))
 
@@ -91,19 +93,20 @@ def _check_vram(out: Translator, step: Step, size: Any, device: Any = None) -> N
         guess = f"cards_holding({number(size)})"
         buffers = out.listing.define(reader or Anyone.PREVIOUS, "cards", "const int64_t", guess)
     out.write(step.body)
+    whole = operand(size, Binding.PRODUCT)
     terms = [before.code, *(f"+ {out.overheads[name].code}" for name in arrivals)]
     terms += [f"- {out.overheads[name].code}" for name in departures]
     if step.operation == "vram.releases":
         if isinstance(buffers, Value):
             doubt = (" ".join(terms), number(size), buffers.code)
             out.listing.call(reader or Anyone.PREVIOUS, "skip_if_some_release", *doubt)
-        terms.append(f"- {operand(size)}" if buffers == 1 else f"- {count(buffers)} * {operand(size)}")
+        terms.append(f"- {whole}" if buffers == 1 else f"- {count(buffers)} * {operand(size)}")
     # A process takes with it more than it had at its start, if it has made streams since.
     if step.operation == "vram.keeps":
-        check = ["expect_vram_kept", " ".join(terms), f"{operand(size)} / {2 if departures else 8}"]
+        check = ["expect_vram_kept", " ".join(terms), f"{whole} / {2 if departures else 8}"]
     else:
         leniency = ["/*may_be_less=*/true"] if departures else []
-        check = ["expect_vram", " ".join(terms), f"{operand(size)} / 8", *leniency]
+        check = ["expect_vram", " ".join(terms), f"{whole} / 8", *leniency]
     out.listing.call(reader or Anyone.PREVIOUS, *check)
 
 

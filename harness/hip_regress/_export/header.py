@@ -1,7 +1,6 @@
 """The comment that opens an exported program: what it shows, and how to build and run it."""
 
-import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from hip_regress._catalogue.bug import bugs_of
 from hip_regress._catalogue.entry import Entry
@@ -17,27 +16,30 @@ _NOTES_OF_A_LONG_FILE = 4
 
 
 def header(entry: Entry, variant: Variant, code: str, room: int) -> list[str]:
-    """It has a title, a command and the exit statuses, and as many notes as fit in `room` lines."""
-    title = comment(f"{entry.id}{', its control' * variant.is_control}: {entry.title}.")
-    is_intermittent = any(bug.intermittent for bug in bugs_of(entry.known, variant))
-    shows = "shows (only in some runs)" if is_intermittent else "shows"
-    statuses = f"// Exit status: 0 if the behaviour is correct, 1 if the bug {shows}, 77 for no verdict."
-    usage = [*_command(entry, code), statuses]
-    room -= len(title) + len(usage)
+    """With as many notes as fit in `room` lines."""
     room = _NOTES_OF_A_LONG_FILE if room < 0 else min(room, _MOST_NOTES)
     notes: list[str] = []
     for note in map(comment, notes_on(entry, variant)):
         if len(notes) + len(note) <= room:
             notes += note
-    return [*title, *notes, *usage]
+    return least_header(entry, variant, code, notes)
+
+
+def least_header(entry: Entry, variant: Variant, code: str, notes: Iterable[str] = ()) -> list[str]:
+    """A title, a command and the exit statuses."""
+    title = comment(f"{entry.id}{', its control' * variant.is_control}: {entry.title}.")
+    is_intermittent = any(bug.intermittent for bug in bugs_of(entry.known, variant))
+    shows = "shows (only in some runs)" if is_intermittent else "shows"
+    statuses = f"// Exit status: 0 if the behaviour is correct, 1 if the bug {shows}, 77 for no verdict."
+    return [*title, *notes, *_command(entry, code), statuses]
 
 
 def notes_on(entry: Entry, variant: Variant) -> Iterator[str]:
     """The most important first."""
     if variant.is_control:
-        yield f"This is the control, {shlex.quote(variant.name)}, which should pass everywhere."
+        yield f'This is the control, "{variant.name}", which should pass everywhere.'
     elif variant.name:
-        yield f"This is the variant {shlex.quote(variant.name)}."
+        yield f'Variant: "{variant.name}".'
     yield from entry.reports[:1]
     for bug in bugs_of(entry.known, variant):
         fault = bug.title or " or ".join(map(str, bug.symptoms))

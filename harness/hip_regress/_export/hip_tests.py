@@ -12,11 +12,19 @@ from hip_regress._calls.program import Program
 from hip_regress._catalogue.bug import bugs_of
 from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.variants import Variant
+from hip_regress._export.arithmetic import OPPOSITES
 from hip_regress._export.header import notes_on
-from hip_regress._export.layout import filled, outside_strings
+from hip_regress._export.layout import arguments_in, filled
 from hip_regress._export.listing import Listing, code_of, statements_in
 from hip_regress._export.schedule import split
-from hip_regress._export.steps import driver_checks, facts_of, mark_failure, take_start, translate
+from hip_regress._export.steps import (
+    driver_checks,
+    facts_of,
+    mark_failure,
+    shorten_start,
+    take_start,
+    translate,
+)
 from hip_regress._export.support import Support, includes_for, preamble_for
 from hip_regress._export.text import comment, string_literal
 from hip_regress._program.vocabulary import ENDINGS, RACES
@@ -24,7 +32,6 @@ from hip_regress._words import IPC_MODE_VARIABLE, IpcMode
 
 _HANG_SECONDS = 60
 _SECONDS_OF_A_READING = 20
-_OPPOSITES = {"==": "!=", "!=": "==", "<": ">=", ">": "<=", "<=": ">", ">=": "<"}
 # A folder of unit/ and a doxygen group, for the first pattern that a call of the test has.
 _PLACES = (
     ("hipGraph|Capture", "graph", "GraphTest"),
@@ -60,7 +67,8 @@ def write_hip_test(entry: Entry, variant: Variant, program: Program) -> str:
     facts["hang_seconds"] = _HANG_SECONDS + _SECONDS_OF_A_READING * readings
     support = Support(facts)
     call = _call_under_test(listing)
-    body, functions = _test(entry, listing, is_forked, support)
+    shorten_start(listing, support)
+    body, functions = _test(entry, listing, is_forked)
     body = list(_rewritten(body, _Where.TEST, is_forked))
     functions = [_rewritten_text(function, _Where.ELSEWHERE, is_forked) for function in functions]
     where = _Where.ELSEWHERE if is_forked or any(step.operation in RACES for step in program) else _Where.TEST
@@ -113,7 +121,7 @@ def _call_under_test(listing: Listing) -> str:
     return "hipInit"
 
 
-def _test(entry: Entry, listing: Listing, is_forked: bool, support: Support) -> tuple[list[str], list[str]]:
+def _test(entry: Entry, listing: Listing, is_forked: bool) -> tuple[list[str], list[str]]:
     """The body of the test case, and the functions of the processes that it forks."""
     lines = driver_checks(entry)
     if entry.harmful:
@@ -123,8 +131,7 @@ def _test(entry: Entry, listing: Listing, is_forked: bool, support: Support) -> 
         lines.append(f'setenv("{IPC_MODE_VARIABLE}", "{entry.ipc_mode is IpcMode.LEGACY:d}", 1);')
     if not is_forked:
         lines.append("Watchdog watchdog;")
-        for line in take_start(listing):
-            lines += support.definition("start_hip").body if line == "start_hip();" else [line]
+        lines += take_start(listing)
         return [*(f"  {line}" for line in lines), "", *split(listing)[listing.processes[0]]], []
     lines += ["const int status = run_processes();", 'if (status == 77) SKIP("a process gave no verdict");']
     functions = [
@@ -186,7 +193,7 @@ def _statements(statement: str, where: _Where, may_skip: bool) -> list[str]:
             (found[1] or "") + (f"HIP_SKIP_TEST({found[2]});" if may_skip else f"skip_in_child({found[2]});")
         ]
     if found := re.fullmatch(r"if \((.*) ([<>]=?|[=!]=) (.*?)\) FAIL\(\".*\);", statement):
-        return [f"{require}({found[1]} {_OPPOSITES[found[2]]} {found[3]});"]
+        return [f"{require}({found[1]} {OPPOSITES[found[2]]} {found[3]});"]
     if (statement.endswith(".join();") or statement.startswith("race(")) and where is _Where.TEST:
         return [statement, "HIP_CHECK_THREAD_FINALIZE();"]
     macro, arguments = _taken_apart(statement)
@@ -195,6 +202,7 @@ def _statements(statement: str, where: _Where, may_skip: bool) -> list[str]:
         # Either may be negative, and C++ would compare it with a size as unsigned.
         cast = "int64_t" if "int64_t(" in got + bound or bound.startswith("-") else ""
         sides = [f"{cast}({side})" if cast or " " in side else side for side in (got, bound)]
+        sides = [re.sub(r"^int64_t\((int64_t\([^()]*\))\)$", r"\1", side) for side in sides]
         return [f"{require}({sides[0]} {relation} {sides[1]});"]
     if macro not in ("CHECK", "CHECK_STATUS"):
         return [statement]
@@ -213,8 +221,4 @@ def _statements(statement: str, where: _Where, may_skip: bool) -> list[str]:
 def _taken_apart(statement: str) -> tuple[str, list[str]]:
     """A macro's name and its arguments."""
     found = re.fullmatch(r"([A-Z_]+)\((.*)\);", statement)
-    if not found:
-        return "", []
-    commas = [at for at, letter, depth in outside_strings(found[2]) if letter == "," and depth == 0]
-    ends = zip([-1, *commas], [*commas, None], strict=True)
-    return found[1], [found[2][start + 1 : end].strip() for start, end in ends]
+    return (found[1], arguments_in(found[2])) if found else ("", [])

@@ -8,6 +8,7 @@ from hip_regress._export.text import WIDTH
 _DECLARATION = re.compile(r" *(\w[\w ]*?)(\*?) (\w+)\{\};")
 _TOKEN = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|//.*|.""")
 _STEP = "    "
+MARK = "  // <-- fails here"
 
 
 def tidied(lines: list[str]) -> list[str]:
@@ -55,7 +56,7 @@ def _broken(line: str, hanging: str = "") -> list[str]:
         return [line]
     indent = line[: -len(line.lstrip())]
     hanging = hanging or indent + _STEP
-    places = list(outside_strings(line))
+    places = list(_outside_strings(line))
     if line.lstrip().startswith(("if (", "for (")):
         end = next((at for at, letter, depth in places if letter == ")" and depth == 0), len(line)) + 1
         if end < len(line) and line[end:] != " {":
@@ -75,7 +76,13 @@ def _broken(line: str, hanging: str = "") -> list[str]:
     return [line]
 
 
-def outside_strings(code: str) -> Iterator[tuple[int, str, int]]:
+def arguments_in(code: str) -> list[str]:
+    """Of what stands between a call's brackets."""
+    commas = [at for at, letter, depth in _outside_strings(code) if letter == "," and depth == 0]
+    return [code[start + 1 : end].strip() for start, end in zip([-1, *commas], [*commas, None], strict=True)]
+
+
+def _outside_strings(code: str) -> Iterator[tuple[int, str, int]]:
     """Each character that is in no string or comment: its place, itself, and the brackets around it."""
     depth = 0
     for token in _TOKEN.finditer(code):

@@ -1,6 +1,6 @@
 """A program's C++ statements in the case's order, each with the process that runs it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum
@@ -52,7 +52,7 @@ class Block:
     closing: str = "}"
     defines: tuple[Value, ...] = ()
     body: list["Statement | Block"] = field(default_factory=list)
-    structs: dict[tuple[Process, str], Value] = field(default_factory=dict)  # filled in so far, by their code
+    kept: dict[Hashable, Value] = field(default_factory=dict)  # what its later statements can use again
 
 
 @dataclass
@@ -108,11 +108,14 @@ class Listing:
             self.root.body.insert(0, Statement(self._observer, lines, starts=True))
         return self._observer
 
-    def struct_like(self, process: Process, code: str, new: Value) -> Value:
-        """An earlier struct with the same content that is still in scope, or else the new one."""
-        key = process, code.replace(new.code, "")
-        found = next((block.structs[key] for block in self._open if key in block.structs), new)
-        return self._open[-1].structs.setdefault(key, found)
+    def in_scope(self, process: Process | None, content: Hashable) -> Value | None:
+        """An earlier variable with that content."""
+        key = process, content
+        return next((block.kept[key] for block in self._open if key in block.kept), None)
+
+    def keep(self, process: Process | None, content: Hashable, variable: Value) -> Value:
+        self._open[-1].kept[process, content] = variable
+        return variable
 
     def variable(self, hint: str, c_type: str, is_address: bool = False) -> Value:
         self.variables.append(Variable(hint))
@@ -144,6 +147,7 @@ class Listing:
     def define(self, process: Process | Anyone, hint: str, declaration: str, code: str) -> Value:
         c_type = declaration.removeprefix("const ")
         value = self.variable(hint, c_type, is_address=c_type.endswith("*"))
+        declaration = "auto*" if code.startswith("new ") else declaration
         self.add(Statement(process, [f"{declaration} {value.code} = {code};"], (value,)))
         return value
 

@@ -19,14 +19,13 @@ from hip_regress._export.listing import (
     statements_in,
     walk,
 )
-from hip_regress._export.support import support_names
-from hip_regress._export.text import RESERVED, identifier, words_in
-from hip_regress._export.values import PLACEHOLDER
+from hip_regress._export.naming import named
+from hip_regress._export.text import words_in
 
 
 def split(listing: Listing) -> dict[Process, list[str]]:
     """The body of each process's function."""
-    _start_first_actor_last(listing)
+    starts = _start_first_actor_last(listing)
     _send_values(listing)
     if "expect_no_files" in words_in(code_of(statements_in(listing.root))):
         for statement in statements_in(listing.root):
@@ -36,10 +35,10 @@ def split(listing: Listing) -> dict[Process, list[str]]:
     ended = [statement.process for statement in statements if statement.ends]
     waiting = (process for process in listing.processes if process not in (*ended, statements[-1].process))
     listing.root.body += [Statement(process, []) for process in waiting]
-    _Turns().order(listing.root)
-    return {
-        process: tidied(_named(listing, _project(listing.root, process))) for process in listing.processes
-    }
+    _Turns(starts).order(listing.root)
+    if starts < 2 and len(listing.processes) > 1:
+        listing.root.body.insert(0, Statement(_owner(listing.root), ["// turn 1"]))
+    return {process: tidied(named(listing, _project(listing.root, process))) for process in listing.processes}
 
 
 def _owner(node: Statement | Block) -> Process:
@@ -65,12 +64,13 @@ def assign_free_statements(listing: Listing, measures_vram: bool) -> None:
             living.remove(statement.process)
 
 
-def _start_first_actor_last(listing: Listing) -> None:
-    """That saves a turn."""
+def _start_first_actor_last(listing: Listing) -> int:
+    """That saves a turn. Returns how many processes start before any acts."""
     body = listing.root.body
     starts = list(takewhile(lambda node: isinstance(node, Statement) and node.starts, body))
     if len(starts) < len(body):
         body[: len(starts)] = sorted(starts, key=lambda start: start.process is _owner(body[len(starts)]))
+    return len(starts)
 
 
 def _send_values(listing: Listing) -> None:
@@ -115,15 +115,16 @@ def _sendings(listing: Listing, node: Statement | Block, users: dict[int, set[Pr
 
 
 class _Turns:
-    def __init__(self) -> None:
+    def __init__(self, starts: int) -> None:
         self._holder: Process | None = None
         self._has_ended = False
-        self._count = 0
+        self._turn = min(1, 2 - starts)  # Turns are counted from the first in which a process acts.
 
     def order(self, block: Block) -> None:
         body: list[Statement | Block] = []
         for node in block.body:
-            body += [*self._pass_to(_owner(node), body), node]
+            only_exits = isinstance(node, Statement) and not (node.lines or node.starts)
+            body += [*self._pass_to(_owner(node), body, ", only to exit" * only_exits), node]
             if isinstance(node, Statement):
                 self._has_ended = bool(node.ends)
             else:
@@ -131,13 +132,13 @@ class _Turns:
                 node.body += self._pass_to(_owner(node), node.body)  # each round begins as the first did
         block.body = body
 
-    def _pass_to(self, process: Process, earlier: list[Statement | Block]) -> list[Statement]:
+    def _pass_to(self, process: Process, earlier: list[Statement | Block], why: str = "") -> list[Statement]:
         holder, has_ended = self._holder, self._has_ended
         self._holder, self._has_ended = process, False
         if holder is None or holder is process:
             return []
-        self._count += 1
-        turn = f"  // turn {self._count + 1}"
+        self._turn += 1
+        turn = f"  // turn {self._turn}{why}" if self._turn > 0 else ""
         if has_ended:
             return [Statement(process, ["", f"wait_for_exit({holder.constant});{turn}"])]
         last = earlier[-1] if earlier else None
@@ -164,29 +165,3 @@ def _project(block: Block, process: Process) -> list[str]:
         line for at, line in enumerate(lines) if line or (any(lines[:at]) and any(lines[at + 1 : at + 2]))
     ]
     return [line and f"  {line}" for line in tidy]
-
-
-def _named(listing: Listing, lines: list[str]) -> list[str]:
-    # A variable may share the name of a member of a struct or of std, which the 0 hides.
-    taken = (
-        RESERVED
-        | support_names()
-        | words_in(PLACEHOLDER.sub("0", "\n".join(lines)).replace(".", ".0").replace("::", "::0"))
-    )
-    numbers = list(dict.fromkeys(numbers_in(lines)))
-    names = {}
-    # The case's own names have first pick.
-    for number in sorted(numbers, key=lambda number: not listing.variables[number].own_name):
-        variable = listing.variables[number]
-        names[number] = identifier(variable.own_name or variable.hint, taken)
-        taken.add(names[number])
-    mentions = numbers_in(lines)
-
-    def finished(line: str) -> str:
-        declared = numbers_in([line])[:1]
-        if declared and mentions.count(declared[0]) == 1 and " = " in line:
-            indent = line[: -len(line.lstrip())]
-            line = f"{indent}[[maybe_unused]] {line.lstrip()}"
-        return PLACEHOLDER.sub(lambda match: names[int(match[1])], line)
-
-    return list(map(finished, lines))

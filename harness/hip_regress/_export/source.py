@@ -1,6 +1,5 @@
 """Assembles the plain C++ program: a comment, the few lines that the steps need, the steps, and the rest."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from hip_regress._calls.program import Program
@@ -11,15 +10,24 @@ from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.variants import Variant
 from hip_regress._export.blockers import blockers_of, excuse, is_at_exit
 from hip_regress._export.checks import UNDER_TEST
-from hip_regress._export.header import header
+from hip_regress._export.header import header, least_header
+from hip_regress._export.inlining import with_fewer_helpers
 from hip_regress._export.layout import filled
 from hip_regress._export.listing import Listing, Statement, code_of, statements_in
 from hip_regress._export.schedule import split
-from hip_regress._export.steps import driver_checks, facts_of, mark_failure, take_start, translate
+from hip_regress._export.steps import (
+    driver_checks,
+    facts_of,
+    mark_failure,
+    shorten_start,
+    take_start,
+    translate,
+)
 from hip_regress._export.support import Support, includes_for, preamble_for
 from hip_regress._export.text import string_literal
 
 _MOST_LINES = 80  # of a file, with its seal, unless the case needs more
+_LEAST_NOTES = 2  # lines, for which helpers make room if they can
 
 
 def write_source(entry: Entry, variant: Variant, program: Program) -> str:
@@ -32,20 +40,32 @@ def write_source(entry: Entry, variant: Variant, program: Program) -> str:
     facts["needs_version"] |= bool(facts["blockers"])
     facts["harmful"] = entry.harmful and string_literal(f"give --allow-harmful to run this: {entry.harmful}")
     facts["start"] = driver_checks(entry)
-    if not is_forked:
-        facts["start"] += _inlined(take_start(listing), support)
+    if is_forked:
+        shorten_start(listing, support)
+    else:
+        for line in take_start(listing):
+            facts["start"] += support.definition("start_hip").body if line == "start_hip();" else [line]
         facts["ending"] = _take_ending(listing)
     steps = _functions(listing)
+    rooms = {}  # for notes, beside each form of the code
+    for form in [steps] if is_forked else with_fewer_helpers(steps, support):
+        code = _code(form, listing, support, bool(facts["kernel"]))
+        rooms[code] = _MOST_LINES - 1 - code.count("\n") - len(least_header(entry, variant, code))
+        if rooms[code] >= _LEAST_NOTES:
+            break
+    code = max(rooms, key=lambda code: max(-1, rooms[code]))  # If none fits, the first is the plainest.
+    return "\n".join([*header(entry, variant, code, rooms[code]), code])
+
+
+def _code(steps: str, listing: Listing, support: Support, has_kernel: bool) -> str:
     above, below = support.around(steps)
     ours = "\n".join([*above, steps, below])
     includes = ["#include <hip/hip_runtime.h>", *includes_for(ours)]
-    if not facts["kernel"]:
+    if not has_kernel:
         includes.insert(0, "#define __HIP_PLATFORM_AMD__ 1  // g++ needs this, and hipcc does not.")
     kernels = dict.fromkeys(listing.kernels.values())
     top = filled("\n".join([*preamble_for(ours), *above]))
-    code = "\n\n".join(["\n".join(includes), top, *kernels, filled(steps), filled(below)]) + "\n"
-    comment = header(entry, variant, code, room=_MOST_LINES - 1 - code.count("\n"))
-    return "\n".join([*comment, code])
+    return "\n\n".join(["\n".join(includes), top, *kernels, filled(steps), filled(below)]) + "\n"
 
 
 def write_steps(entry: Entry, program: Program, failure: Symptom | None) -> str:
@@ -65,15 +85,6 @@ def _functions(listing: Listing) -> str:
     )
 
 
-def _inlined(lines: list[str], support: Support) -> Iterator[str]:
-    """What one process calls once needs no function of its own."""
-    for line in lines:
-        if line in ("start_hip();", "warm_up();"):
-            yield from _inlined(support.definition(line[:-3]).body, support)
-        else:
-            yield line
-
-
 def _take_ending(listing: Listing) -> str:
     """A single process ends in main(), which must print the verdict first."""
     last = statements_in(listing.root)[-1]
@@ -89,7 +100,7 @@ def _excuses(entry: Entry, program: Program, listing: Listing, support: Support)
         next(at for at, statement in enumerate(statements) if UNDER_TEST in statement.lines) :
     ]
     code = code_of(tested)
-    code += "".join(definition.code for definition in support.needed_by(code) if definition.name != "warm_up")
+    code += "".join(helper.code for helper in support.needed_by(code) if helper.name != "start_hip")
     found = list(blockers_of(Catalogue(), entry, program, code))
     at_exit = dict.fromkeys(blocker.entry.id for blocker in found if is_at_exit(blocker))
     if at_exit and not any(statement.ends == "exit" for statement in tested):

@@ -10,18 +10,21 @@ from hip_regress._calls.symptoms import Leak, Symptom, Wrong
 from hip_regress._catalogue.entry import Entry
 from hip_regress._export import checks, workers
 from hip_regress._export.blockers import has_driver
+from hip_regress._export.layout import MARK
 from hip_regress._export.listing import Anyone, Listing, Statement, code_of, statements_in
 from hip_regress._export.refusal import NoCppFormError
+from hip_regress._export.repeats import folded
 from hip_regress._export.schedule import assign_free_statements
+from hip_regress._export.support import Support
 from hip_regress._export.text import words_in
 from hip_regress._export.translator import Translator
 
-_MARK = "  // <-- fails here"
 _KERNELS = {"write_stamps": "scatter", "expect_stamps": "gather"}  # of each helper that has one
 _OF_BYTES = r"^expect_(bytes|stamps|on_host|data)"
 
 
 def translate(program: Program, gpus: int, gates_open_at_exit: bool = False) -> Listing:
+    program = folded(program)
     translator = Translator(program, gpus, workers.WRITERS | checks.WRITERS, gates_open_at_exit)
     listing = translator.listing
     listing.is_under_test = is_all = all(step.operation != "under_test" for step in program)
@@ -51,6 +54,13 @@ def take_start(listing: Listing) -> list[str]:
     return lines
 
 
+def shorten_start(listing: Listing, support: Support) -> None:
+    """One line needs no function of its own."""
+    first, *others = support.definition("start_hip").body
+    for statement in statements_in(listing.root) if not others else ():
+        statement.lines = [first if line == "start_hip();" else line for line in statement.lines]
+
+
 def driver_checks(entry: Entry) -> list[str]:
     lines = []
     if entry.driver:
@@ -73,7 +83,7 @@ def mark_failure(listing: Listing, symptoms: Iterable[Symptom]) -> None:
     ]
     if len(found) == 1:
         statement, at = found[0]
-        statement.lines[at] += _MARK
+        statement.lines[at] += MARK
 
 
 def _pattern_of(symptom: Symptom) -> str:

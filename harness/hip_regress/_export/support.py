@@ -50,6 +50,7 @@ _HEADERS = {
     "thread": "std::thread",
     "vector": "std::vector",
 }
+_BROUGHT_BY = {"fstream": ("string", "cstdio"), "thread": ("pthread.h",)}
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,10 @@ class Definition:
 
     @property
     def text(self) -> str:
-        return f"{self.comment}\n{self.code}".lstrip()
+        is_one_line = (
+            self.comment and len(line := f"{self.code}  {self.comment}") <= WIDTH and "\n" not in line
+        )
+        return line if is_one_line else f"{self.comment}\n{self.code}".lstrip()
 
     @property
     def is_long_function(self) -> bool:
@@ -129,7 +133,8 @@ def support_names() -> set[str]:
 def includes_for(code: str) -> list[str]:
     bare = re.sub(r'"(?:\\.|[^"\\\n])*"|//.*', "", code)
     headers = [header for header, names in _HEADERS.items() if re.search(rf"\b({names})\b", bare)]
-    return [f"#include <{header}>" for header in headers if header != "string" or "fstream" not in headers]
+    brought = {inner for header in headers for inner in _BROUGHT_BY.get(header, ())}
+    return [f"#include <{header}>" for header in headers if header not in brought]
 
 
 def preamble_for(code: str) -> list[str]:

@@ -1,14 +1,18 @@
 """Turns a program's steps into C++ statements, and its values into C++ expressions."""
 
+import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from hip_regress._calls import program as form
 from hip_regress._calls.program import Expression, Function, HexDigits, Program, Result, Step, substituted
+from hip_regress._export.arithmetic import combine
 from hip_regress._export.calls import write_call
 from hip_regress._export.listing import Anyone, Block, Listing, Process
 from hip_regress._export.refusal import NoCppFormError
-from hip_regress._export.values import Value, combine
+from hip_regress._export.values import Value
 from hip_regress._processes.worker import Worker
 from hip_regress._program.builder import Builder, InvalidProgramError, StandIn
 from hip_regress._program.vocabulary import described, inputs_of, method_of
@@ -47,6 +51,8 @@ class Translator:
         self._unused_number = 1 + max(
             (result.number for step in program for result in step.results), default=0
         )
+        self._uses: Counter[Expression] = Counter()
+        self._count_uses(program)
 
     def write(self, steps: Iterable[Step] | None) -> None:
         for step in steps or ():
@@ -73,13 +79,13 @@ class Translator:
         return self.processes[step.process]
 
     def _write(self, step: Step) -> Any:
-        arguments, keywords = self._value(step.arguments), dict(self._value(step.keywords))
-        if call := described(step.operation):
-            return write_call(self.listing, self.process_of(step), *call.resolve(arguments, keywords))
-        if step.operation not in self._writers or (
-            self.listing.tolerates_errors and step.operation in _HELPERS
-        ):
+        call = described(step.operation)
+        is_taken_apart = self.listing.tolerates_errors and step.operation in _HELPERS
+        if not call and (is_taken_apart or step.operation not in self._writers):
             return self.expand(step)
+        arguments, keywords = self._value(step.arguments, step), dict(self._value(step.keywords, step))
+        if call:
+            return write_call(self.listing, self.process_of(step), *call.resolve(arguments, keywords))
         if method_of(step.operation):
             arguments, keywords = inputs_of(step.operation, arguments, keywords).values(), {}
         return self._writers[step.operation](self, step, *arguments, **keywords)
@@ -93,16 +99,51 @@ class Translator:
         except (AttributeError, InvalidProgramError):
             raise NoCppFormError(f"it takes the step {step.operation!r}, which has no C++ form") from None
         self._unused_number += sum(len(step.results) for step in build.program)
+        self._count_uses(build.program)
+        substituted(step.inputs, Expression, lambda expression: self._uses.subtract([expression]))
         self.write(build.program.steps)
-        return self._value(given)
+        return self._value(given, step)
 
-    def _value(self, argument: Any) -> Any:
+    def _count_uses(self, steps: Iterable[Step]) -> None:
+        """The parts of an expression count once, however often it is used."""
+
+        def note(part: Any) -> None:
+            if isinstance(part, Expression):
+                if part not in self._uses:
+                    note(part.left)
+                    note(part.right)
+                self._uses[part] += 1
+
+        for step in steps:
+            substituted(step.inputs, Expression | Function, note)
+
+    def _value(self, argument: Any, step: Step) -> Any:
         if isinstance(argument, Result):
             return self._values[argument.number]
         if isinstance(argument, Expression):
-            return combine(self._value(argument.left), argument.operator, self._value(argument.right))
+            return self._computed(argument, step)
         if isinstance(argument, HexDigits):
-            return Value(f"hex_of(&{self._value(argument.handle).code}).c_str()", "const char*")
+            return Value(f"hex_of(&{self._value(argument.handle, step).code}).c_str()", "const char*")
         if isinstance(argument, form.Process):
             return self.processes[argument.name]
-        return argument if isinstance(argument, Function) else substituted(argument, _REFERENCES, self._value)
+        if isinstance(argument, Function):
+            return argument
+        return substituted(argument, _REFERENCES, lambda reference: self._value(reference, step))
+
+    def _computed(self, expression: Expression, step: Step) -> Any:
+        """It becomes a variable where that spares the reader from working it out again and again."""
+        alone = next(iter(self.processes.values())) if len(self.processes) == 1 else None
+        process = self.processes.get(step.process) or alone
+        if earlier := self.listing.in_scope(process, expression):
+            return earlier
+        left, right = self._value(expression.left, step), self._value(expression.right, step)
+        value = combine(left, expression.operator, right)
+        operators = len(re.findall(r" [-+*/%&|^<>]+ (?![KMGT]iB)", value.code))
+        saving = (operators + bool(expression.name) - 1) * (self._uses[expression] - 1)
+        if saving < 2 or value is left or value.c_type == "bool" or step.process not in self.processes:
+            return value
+        declaration = value.c_type if value.is_address else f"const {value.c_type}"
+        hint = "address" if value.is_address else "amount"
+        variable = self.listing.define(self.process_of(step), hint, declaration, value.code)
+        self.listing.name(variable, expression.name)
+        return self.listing.keep(process, expression, replace(variable, least=value.least))

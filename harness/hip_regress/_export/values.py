@@ -7,7 +7,6 @@ from typing import Any
 
 from hip_regress._calls import kinds
 from hip_regress._calls.description import Blob, Kind
-from hip_regress._calls.program import Operator
 from hip_regress._export.refusal import NoCppFormError
 from hip_regress._export.text import in_units, string_literal
 
@@ -15,9 +14,16 @@ from hip_regress._export.text import in_units, string_literal
 PLACEHOLDER = re.compile("\x01([0-9]+)\x02")
 ONE_WORD_STRUCTS = (kinds.AGENT.c_type, kinds.SIGNAL.c_type)
 _BLOBS = [kind.c_type for kind in vars(kinds).values() if isinstance(kind, Kind) and kind.ctype is Blob]
-_UNSIGNED = ("size_t", "uint64_t", "unsigned int", "unsigned long long", "bool", *ONE_WORD_STRUCTS)
-_SHIFTS = (Operator.LSHIFT, Operator.RSHIFT)  # whose result has the left operand's type alone
-_NOT_IN_HIP_6 = ("hipMemAllocationTypeUncached", "hipMemLocationTypeHost")
+_NOT_IN_HIP_6 = {"hipMemAllocationTypeUncached": "Uncached", "hipMemLocationTypeHost": "Host"}
+
+
+class Binding(IntEnum):
+    """How tightly an expression holds together. Compilers want brackets around all but sums and products."""
+
+    LOOSE = 0
+    SUM = 1
+    PRODUCT = 2
+    ATOM = 3
 
 
 @dataclass(frozen=True)
@@ -25,7 +31,9 @@ class Value:
     code: str
     c_type: str
     is_address: bool = False
-    is_compound: bool = False  # needs brackets as an operand
+    binding: Binding = Binding.ATOM
+    least: int | None = 0  # that it can be in Python, if its C type is unsigned
+    opposite: str = ""  # of a comparison
 
 
 def number(value: Any) -> str:
@@ -36,8 +44,8 @@ def number(value: Any) -> str:
         if value.c_type in ONE_WORD_STRUCTS:
             return f"{value.code}.handle"
         return f"uintptr_t({value.code})" if value.is_address else value.code
-    if isinstance(value, IntEnum) and value.name not in _NOT_IN_HIP_6:
-        return value.name
+    if isinstance(value, IntEnum):
+        return f"{value:#x} /*{_NOT_IN_HIP_6[value.name]}*/" if value.name in _NOT_IN_HIP_6 else value.name
     if not isinstance(value, int) or not -(1 << 63) < value < 1 << 64:
         raise NoCppFormError(f"it uses a {type(value).__name__} where C++ needs an integer of 64 bits")
     if value == (1 << 64) - 1:
@@ -70,36 +78,11 @@ def string(value: Any) -> str:
     return string_literal(value)
 
 
-def _is_signed(value: Any) -> bool:
-    if isinstance(value, Value):
-        return not value.is_address and value.c_type not in _UNSIGNED
-    return bool(value < 0)
-
-
-def operand(value: Any, cast: str = "") -> str:
+def operand(value: Any, needed: Binding = Binding.ATOM) -> str:
+    """In brackets, if it holds together less tightly than is needed."""
     code = number(value)
-    if cast and (value.c_type != cast if isinstance(value, Value) else not code.lstrip("-").isdigit()):
-        return f"{cast}({code})"
-    return f"({code})" if (value.is_compound if isinstance(value, Value) else " " in code) else code
-
-
-def combine(left: Any, operator: Operator, right: Any) -> Value:
-    for one, other in ((left, right), (right, left)):
-        if operator is Operator.ADD and _is_pointer(one) and not _is_pointer(other):
-            start = one.code if one.code.startswith("(char*)") else f"(char*){one.code}"
-            offset = number(other) if re.fullmatch(r"[^-+&|^<>=]*", number(other)) else operand(other)
-            return Value(f"{start} + {offset}", "void*", is_address=True)
-    # Python's integers do not wrap, so whatever may be negative is computed as signed.
-    signed = operator is Operator.SUB or _is_signed(left) or _is_signed(right)
-    if signed and operator in (Operator.FLOORDIV, Operator.MOD):
-        function = "floor_mod" if operator is Operator.MOD else "floor_div"
-        return Value(f"{function}({number(left)}, {number(right)})", "int64_t")
-    cast = "int64_t" if signed else ""
-    c_type = "bool" if operator.compares else cast or "size_t"
-    first = f"{c_type}({number(left)})" if operator in _SHIFTS else operand(left, cast)
-    sign = "/" if operator is Operator.FLOORDIV else operator.value
-    return Value(f"{first} {sign} {operand(right, cast)}", c_type, is_compound=True)
-
-
-def _is_pointer(value: Any) -> bool:
-    return isinstance(value, Value) and value.is_address and value.c_type == "void*"
+    if isinstance(value, Value):
+        binding = Binding.ATOM if value.is_address else value.binding
+    else:
+        binding = Binding.PRODUCT if " * " in code else Binding.ATOM
+    return f"({code})" if binding < needed else code

@@ -14,7 +14,7 @@ from hip_regress._export.calls import write_call
 from hip_regress._export.listing import Block, Process, Statement
 from hip_regress._export.refusal import NoCppFormError
 from hip_regress._export.translator import Translator, Writer, calling
-from hip_regress._export.values import Value, address, byte, count, number, string
+from hip_regress._export.values import Binding, Value, address, byte, count, number, operand, string
 from hip_regress._package import KERNELS
 from hip_regress._program.vocabulary import ENDINGS, RACES, described
 
@@ -229,6 +229,8 @@ def _loop(
         condition = f"{index.code} == 0 || !{times.flag.code}"
     elif isinstance(times, int):
         condition = f"{index.code} < {times:d}"
+    elif isinstance(times, Value) and times.c_type == "size_t":
+        condition = f"{index.code} < {operand(times, Binding.SUM)}"
     else:
         condition = f"{index.code} < size_t({number(times)})"
     opening = f"for (size_t {index.code} = 0; {condition}; ++{index.code}) {{"

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 from hip_regress._calls.program import (
     Arithmetic,
+    Expression,
     Function,
     HexDigits,
     Operator,
@@ -135,8 +136,12 @@ class _Recorder(Builder):
 
     def learn_names(self, variables: Mapping[str, Any]) -> None:
         for name, value in variables.items():
-            if type(value) is Symbol and type(value._value) is Result and name.strip("_"):
+            if type(value) is not Symbol or not name.strip("_"):
+                continue
+            if type(value._value) is Result:
                 self.names.setdefault(value._value.number, name)
+            elif type(value._value) is Expression and not value._value.name:
+                value._value = replace(value._value, name=name)
 
     def take(self, process: str | None, operation: str, /, *arguments: Any, **keywords: Any) -> Any:
         runs_the_cases_code = any(map(callable, (*arguments, *keywords.values())))

@@ -71,34 +71,6 @@ void expect_vram_kept(int64_t expected, int64_t tolerance) {
   if (lost < -tolerance) SKIP("VRAM use rose by more than the steps explain");
 }
 
-void warm_up() {
-  void* trial{};
-% if gpus > 1
-  int visible{};
-  CHECK(hipGetDeviceCount(&visible));
-  for (int device = std::min(visible, ${gpus}) - 1; device >= 0; --device) {
-    CHECK(hipSetDevice(device));
-% endif
-% set indent = "    " if gpus > 1 else "  "
-${indent}CHECK(hipMalloc(&trial, ${128 if measures_vram else 4} * MiB));
-${indent}CHECK(hipMemset(trial, 0, 4096));  // The runtime makes its first queue, which it keeps.
-% if warms_copies
-${indent}std::string host(4 * MiB, 1);
-${indent}CHECK(hipMemcpy(trial, host.data(), 4 * MiB, hipMemcpyHostToDevice));
-${indent}CHECK(hipMemcpy(host.data(), trial, 4 * MiB, hipMemcpyDeviceToHost));
-% endif
-% if measures_vram
-${indent}const int64_t lower = vram_used() - 96 * MiB;
-% endif
-${indent}CHECK(hipFree(trial));
-% if measures_vram
-${indent}if (${"device == 0 && " if gpus > 1 else ""}vram_used(lower) > lower) SKIP("mem_info_vram_used does not follow hipFree, so it cannot show a leak");
-% endif
-% if gpus > 1
-  }
-% endif
-}
-
 int64_t count_files(const char* path) { return std::distance(std::filesystem::directory_iterator(path), {}); }
 
 int64_t count_descriptors() { return count_files("/proc/self/fd"); }

@@ -6,23 +6,23 @@ int64_t floor_mod(int64_t a, int64_t b) { return (a % b + b) % b; }
 int64_t floor_div(int64_t a, int64_t b) { return (a - floor_mod(a, b)) / b; }
 
 void write_bytes(void* device, size_t size, uint8_t byte) {
-  CHECK(hipMemcpy(device, std::string(size, byte).data(), size, hipMemcpyHostToDevice));
+  CHECK(hipMemcpy(device, std::string(size, char(byte)).data(), size, hipMemcpyHostToDevice));
   CHECK(hipStreamSynchronize(nullptr));
 }
 
 void expect_on_host(const void* host, size_t size, uint8_t byte, const char* what = "bytes") {
   const std::string_view got((const char*)host, size);
-  const size_t at = got.find_first_not_of(byte);
+  const size_t at = got.find_first_not_of(char(byte));
   if (at < size) FAIL("(wrong): %s: got 0x%02hhx at offset %zu, expected 0x%02x", what, got[at], at, byte);
 }
 
 void expect_bytes(void* device, size_t size, uint8_t byte, const char* what = "bytes") {
-  std::string got(size, byte + 1);  // A copy that does nothing must not pass.
+  std::string got(size, char(byte + 1));  // A copy that does nothing must not pass.
   CHECK(hipMemcpy(got.data(), device, size, hipMemcpyDeviceToHost));
 % if reads_on_host
   expect_on_host(got.data(), size, byte, what);
 % else
-  const size_t at = got.find_first_not_of(byte);
+  const size_t at = got.find_first_not_of(char(byte));
   if (at < size) FAIL("(wrong): %s: got 0x%02hhx at offset %zu, expected 0x%02x", what, got[at], at, byte);
 % endif
 }
@@ -61,7 +61,6 @@ void write_stamps(void* device, size_t size, uint8_t byte) {
 
 __global__ void gather(unsigned* to, unsigned* in, size_t step) { to[threadIdx.x] = in[threadIdx.x * step]; }
 
-// A kernel reads them.
 void expect_stamps(void* device, size_t size, uint8_t byte, const char* what = "bytes") {
 % if reads_bytes
   unsigned* stamps{};

@@ -10,7 +10,31 @@ void start_hip() {
   CHECK(hipFuncGetAttributes(&loaded, (void*)${kernel}));  // Is --offload-arch right?
 % endif
 % if warms_up
-  warm_up();
+  void* trial{};
+% if gpus > 1
+  int visible{};
+  CHECK(hipGetDeviceCount(&visible));
+  for (int device = std::min(visible, ${gpus}) - 1; device >= 0; --device) {
+    CHECK(hipSetDevice(device));
+% endif
+% set indent = "    " if gpus > 1 else "  "
+${indent}CHECK(hipMalloc(&trial, ${128 if measures_vram else 4} * MiB));
+${indent}CHECK(hipMemset(trial, 0, 4096));  // The runtime makes its first queue, which it keeps.
+% if warms_copies
+${indent}std::string host(4 * MiB, 1);
+${indent}CHECK(hipMemcpy(trial, host.data(), 4 * MiB, hipMemcpyHostToDevice));
+${indent}CHECK(hipMemcpy(host.data(), trial, 4 * MiB, hipMemcpyDeviceToHost));
+% endif
+% if measures_vram
+${indent}const int64_t lower = vram_used() - 96 * MiB;
+% endif
+${indent}CHECK(hipFree(trial));
+% if measures_vram
+${indent}if (${"device == 0 && " if gpus > 1 else ""}vram_used(lower) > lower) SKIP("mem_info_vram_used does not follow hipFree, so it cannot show a leak");
+% endif
+% if gpus > 1
+  }
+% endif
 % endif
 }
 
@@ -75,14 +99,10 @@ int main(${"int argc, char** argv" if harmful else ""}) {
 % if ending == "kill"
   puts("PASS: the behaviour is correct");
   _exit(0);
-% elif ending == "exit"
-  ${note_call} "exit";
-  FILE* late = fdopen(1, "w");  // Its buffer is written only after the runtime has shut down.
-  setvbuf(late, nullptr, _IOFBF, 0);
-  fputs("PASS: the behaviour is correct\n", late);
 % else
   ${note_call} "exit";
-  puts("PASS: the behaviour is correct");
+  FILE* late = fdopen(1, "w");  // Its buffer is written last, so a crash in the exit prints no PASS.
+  if (late && setvbuf(late, nullptr, _IOFBF, 0) == 0) fputs("PASS: the behaviour is correct\n", late);
 % endif
 % endif
 }

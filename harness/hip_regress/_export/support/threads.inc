@@ -1,7 +1,5 @@
-// A host function, which holds up its stream.
-void wait_until_true(void* gate) {
-  while (!*(std::atomic<bool>*)gate) usleep(1000);
-}
+// Holds up a stream.
+void wait_until_true(void* gate) { while (!*(std::atomic<bool>*)gate) usleep(1000); }
 
 auto* const all_gates = (std::atomic<bool>*)shared_memory(${processes | length} << 24);
 
