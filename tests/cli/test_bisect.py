@@ -83,3 +83,12 @@ def test_a_race_that_passes_once_is_run_again(monkeypatch, tmp_path):
     monkeypatch.setattr(behaviour, "_run", run)
     seen = behaviour.observe(Catalogue().get("POOL-001"), [], None, tmp_path)
     assert seen.state == "failed" and seen.variants[0].runs == 10
+
+
+def test_a_rare_bug_must_stay_away_for_as_many_runs_as_rule_out_luck(monkeypatch, tmp_path):
+    monkeypatch.setattr(behaviour, "_run", lambda entry, flags, repeat, out: did("correct", runs=repeat))
+    rare, steady = (
+        behaviour.observe(Catalogue().get(id), [], None, tmp_path) for id in ("POOL-012", "VMM-001")
+    )
+    assert (12 / 13) ** rare.variants[0].runs < 0.001  # It showed in one run of 13 on a recorded stack.
+    assert steady.variants[0].runs == 1

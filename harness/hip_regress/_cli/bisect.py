@@ -40,7 +40,6 @@ from hip_regress._runtimes.targets import pinned_for
 from hip_regress._session.options import STACK_OPTIONS, Options, positive_count
 from hip_regress._session.stack import injected
 from hip_regress._verdicts.observation import Observed
-from hip_regress._verdicts.verdict import RACES_TO_BE_FIXED
 from hip_regress._words import DeviceKind
 
 EXAMPLES = {
@@ -84,7 +83,7 @@ def configure(parser: Parser) -> None:
         dest="runs",
         type=positive_count,
         metavar="N",
-        help=f"runs on each runtime (default: 1, and {RACES_TO_BE_FIXED} for a race that passes)",
+        help="runs on each runtime (default: 1, or as many as rule out a lucky pass)",
     )
     add_options(parser, [*_PASSED_ON, "out"], out="keep each runtime's results in a folder here")
     add_json(parser, "what each runtime did, and the changes, as JSON")

@@ -6,14 +6,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hip_regress._calls.sameness import new_failures
+from hip_regress._catalogue.bug import Bug
 from hip_regress._catalogue.entry import Entry
 from hip_regress._comparison.changes import describe
+from hip_regress._comparison.sought import recorded_counts
 from hip_regress._errors import UsageError
 from hip_regress._progress import notice
+from hip_regress._results.chance import runs_to_rule_out
 from hip_regress._results.folder import RESULTS, read_run
 from hip_regress._results.model import VariantResult
 from hip_regress._verdicts.observation import Observed
 from hip_regress._verdicts.verdict import RACES_TO_BE_FIXED
+from hip_regress._words import DeviceKind
 
 _TELLING_FIRST = (Observed.FAILED, Observed.ERROR, Observed.UNSUPPORTED, Observed.CORRECT)
 
@@ -73,12 +77,21 @@ class Behaviour:
 def observe(entry: Entry, flags: list[str], repeat: int | None, out: Path) -> Behaviour:
     """Without `repeat`, what could have passed by chance is run until that is unlikely."""
     first = _run(entry, flags, repeat or 1, out)
-    chancy = any(variant.race for variant in first.variants) or any(bug.intermittent for bug in entry.known)
-    if repeat or first.state is not Observed.CORRECT or first.halted or not chancy:
+    needed = max(
+        [
+            RACES_TO_BE_FIXED if any(variant.race for variant in first.variants) else 1,
+            *(_runs_to_rule_out(entry, bug) for bug in entry.known if bug.intermittent),
+        ]
+    )
+    if repeat or first.state is not Observed.CORRECT or first.halted or needed == 1:
         return first
-    notice(f"it passed once, perhaps by luck; running it {RACES_TO_BE_FIXED - 1} more times")
-    more = _run(entry, flags, RACES_TO_BE_FIXED - 1, out.with_name(f"{out.name}-again"))
+    notice(f"it passed once, perhaps by luck; running it {needed - 1} more times, unless you give --repeat")
+    more = _run(entry, flags, needed - 1, out.with_name(f"{out.name}-again"))
     return replace(more, variants=tuple(replace(variant, runs=variant.runs + 1) for variant in more.variants))
+
+
+def _runs_to_rule_out(entry: Entry, bug: Bug) -> int:
+    return runs_to_rule_out(recorded_counts(entry, bug, DeviceKind.VIRTUAL), is_intermittent=True)
 
 
 def _run(entry: Entry, flags: list[str], repeat: int, out: Path) -> Behaviour:

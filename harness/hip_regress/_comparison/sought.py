@@ -125,8 +125,7 @@ def sought_in_case(entry: Entry | None, result: VariantResult, environment: Envi
         runs = runs_to_rule_out([result], result.failures < result.runs)
         needs = _needs_hardware(device)
         return Sought(seen, device, release, runs, result.name, in_set_up=not result.under_test, needs=needs)
-    affected = (record for record in records(device) if not bug._is_open_on(record.release))
-    counts: list[Count] = [result, *(trial for record in affected for trial in record.trials(entry, bug))]
+    counts = [result, *recorded_counts(entry, bug, device)]
     is_intermittent = bug.intermittent or result.failures < result.runs
     runs = runs_to_rule_out(counts, is_intermittent) if is_intermittent or result.race else 1
     names = tuple(variant.name for variant in entry.variants if bug in bugs_of(entry.known, variant))
@@ -135,6 +134,12 @@ def sought_in_case(entry: Entry | None, result: VariantResult, environment: Envi
     needs |= {"target": list(bug.target)} if bug.target else {}
     needs |= {} if seen_on(DeviceKind.VIRTUAL, entry, bug) else _needs_hardware(device)
     return Sought(bug.symptoms, device, release, runs, result.name, names, needs=needs)
+
+
+def recorded_counts(entry: Entry, bug: Bug, device: str) -> list[Count]:
+    """How often it showed on each recorded stack that has it."""
+    affected = (record for record in records(device) if not bug._is_open_on(record.release))
+    return [trial for record in affected for trial in record.trials(entry, bug)]
 
 
 def sought_in_program(symptom: Symptom | None, environment: Environment) -> Sought:
