@@ -1,7 +1,7 @@
 """Tries replays of one failure on one stack, and shrinks them. It runs none that breaks a rule."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from time import monotonic
 
@@ -47,6 +47,7 @@ class Experiment:
     is_fault: bool = False  # of the GPU, which shows as an error or an abort, in whatever call
     excused: Rule | None = None  # the failing call may break it, since HIP should then refuse the call
     is_round_trip: bool = False  # how a leak is measured
+    on_run: Callable[[], None] = lambda: None
     replay: Program = field(default=Program(()), init=False)
     suspects: list[Entry] = field(default_factory=list, init=False)  # whose triggers the whole replay meets
     _candidates: list[Entry] = field(default_factory=list)  # that have such a symptom on this stack
@@ -149,10 +150,12 @@ class Experiment:
         return self.is_the_failure(self._trials[program].symptom)
 
     def try_on(self, stack: Stack, case: Program) -> Trial:
+        self.on_run()
         return try_out(self.testbed_of(stack), case, self.gpus)
 
     def observe_on(self, stack: Stack, case: Program) -> Observation | None:
         """The failure, if it shows when the steps are run with a case's full care."""
+        self.on_run()
         seen = observe(self.testbed_of(stack), case, self.gpus)
         failures = () if seen.error else seen.failures
         return next((failure for failure in failures if self.is_the_failure(failure.symptom)), None)

@@ -21,6 +21,7 @@ from hip_regress._calls.program import Program, Step
 from hip_regress._calls.symptoms import Error, Hang, Leak, Symptom
 from hip_regress._catalogue.entry import Entry
 from hip_regress._diagnose.watch import Watch
+from hip_regress._progress import counting
 from hip_regress._release import Release
 from hip_regress._rules.rule import Rule
 from hip_regress._runtimes import PINNED
@@ -47,6 +48,8 @@ class Replays:
         self._watch, self._lab, self._stack = watch, lab, lab.stack
         self._shown: dict[tuple[Program, object], Shown] = {}
         self._cleanup = contextlib.ExitStack()
+        # Nothing tells how many it will take to shrink a failure.
+        self._on_run = self._cleanup.enter_context(counting("replays", None)).advance
 
     def close(self) -> None:
         self._cleanup.close()
@@ -97,7 +100,9 @@ class Replays:
             if not (is_vram and is_suspected):  # A loss that was measured may be that of an earlier free.
                 parts.append(replay)
             for part, is_round_trip in product(dict.fromkeys(parts), (False, True) if is_vram else (False,)):
-                experiment = Experiment(self._stack, symptom, gpus, is_fault, excused, is_round_trip)
+                experiment = Experiment(
+                    self._stack, symptom, gpus, is_fault, excused, is_round_trip, self._on_run
+                )
                 if experiment.begin(part, self._lab.catalogue):
                     yield experiment, calls
 
