@@ -6,7 +6,7 @@ import hip_regress
 
 PACKAGE = Path(hip_regress.__file__).parent
 TESTS = Path(__file__).parent
-ARCHITECTURE = TESTS.parent / "docs" / "architecture.md"
+ARCHITECTURE = TESTS.parent / "docs/maintainers/architecture.md"
 
 
 def imported_parts(path):

@@ -1,4 +1,4 @@
-"""docs/commands.md: every command and pytest's flags, from their parsers."""
+"""docs/reference/commands.md: every command and pytest's flags, from their parsers."""
 
 import argparse
 import re
@@ -59,7 +59,7 @@ def commands_file() -> dict[Path, str]:
         parts += [f"## {title}", _ABOUT[title], table(headings, rows)]
     flags = ", ".join(f"`{flag}`" for flag, _ in declarations(PYTEST_PREFIX))
     parts += [_PYTEST, f"The flags are {flags}."]
-    return {ROOT / "docs/commands.md": "\n\n".join(parts) + "\n"}
+    return {ROOT / "docs/reference/commands.md": "\n\n".join(parts) + "\n"}
 
 
 def _shared_options() -> dict[str, list[argparse.Action]]:

@@ -25,7 +25,6 @@ from hip_regress._reports.markdown import link, plain, table
 from hip_regress._words import DeviceKind
 from tools.tables import (
     by_release,
-    by_result,
     cuda_cell,
     in_default_mode,
     matrix,
@@ -33,10 +32,12 @@ from tools.tables import (
     releases_table,
     with_sources,
     workload_matrix,
+    workloads_in_brief,
 )
 
 ROOT = CASES.parent
-CORE = ("IPC-001", "IPC-002", "IPC-003", "IPC-004", "VMM-001", "VMM-002", "VMM-003", "POOL-001", "POOL-016")
+# Those of the README's table, which must fit a screen.
+_HEADLINE_RELEASES = ("6.4.3", "7.2.4", "7.13", "7.15")
 _DOCS = ROOT / "docs"
 _PAGES = _DOCS / "catalogue"
 _GROUPS = {
@@ -58,16 +59,23 @@ _INDEX = """\
 
 Each reproducer states one correct behaviour under a permanent ID. This page lists them all. Each group has
 a page of its own, with the results on every measured release and what is known of each bug.
-`hip-regress show ID` tells the whole story of one, and [triage.md](triage.md) shows how to find the one that
-fits a symptom.
+`hip-regress show ID` tells the whole story of one, and [a guide](guides/failure.md) shows how to find the one
+that fits a symptom.
 
 {counts}
 
 {groups}
 
+## Releases
+
+These count IDs, on the virtual MI210 in each release's default IPC mode. *Other* is an ID that lacks a
+feature there, is blocked by another's bug, or differs in a way that is no bug.
+
+{releases}
+
 ## How to read a group's page
 
-Every cell comes from a [measured record](records.md). **The ROCm columns were measured with the real
+Every cell comes from a [record](maintainers/records.md). **The ROCm columns were measured with the real
 libraries on the virtual GPU, not on AMD hardware**, as an MI210 with AMD's own driver (amdgpu-dkms). Further
 sections give what differs on other virtual machines. A release from 6.3 on has two IPC modes, and a cell
 names them where they differ. {cuda}
@@ -87,7 +95,7 @@ names them where they differ. {cuda}
 | partly | That holds for some variants, and the others behave correctly. |
 | not run | The record of this stack lacks the case. |
 
-A heading with † is [our build of AMD's source](records.md#our-builds-of-amds-source), and not AMD's release.
+† marks [our build of AMD's source](maintainers/records.md#our-builds-of-amds-source), not AMD's release.
 "Branch" is the point at which that release was branched, and the 7.15 nightly is a forerunner of 10.0.
 
 Under each bug, *Evidence* lists the releases on which a run showed it, apart from those of the reports and
@@ -101,13 +109,13 @@ The ROCm columns were measured **on the virtual GPU, not on AMD hardware**. The 
 _ABOUT_WORKLOADS = """\
 ## Workloads by release
 
-Each [verdict](../workloads.md#the-five-verdicts) comes from a replay, not from the software itself.
+Each [verdict](../reference/workloads.md#the-five-verdicts) comes from a replay, not the software itself.
 The IDs to blame follow it."""
 
 
 def generated_files(catalogue: Catalogue) -> dict[Path, str]:
     groups = {group: own for group in _GROUPS if (own := [e for e in catalogue if e.group == group])}
-    files = {_DOCS / "catalogue.md": _index_page(groups)}
+    files = {_DOCS / "catalogue.md": _index_page(catalogue, groups)}
     files |= {_PAGES / f"{group.lower()}.md": _group_page(catalogue, own) for group, own in groups.items()}
     readme = ROOT / "README.md"
     if readme.exists():
@@ -117,10 +125,10 @@ def generated_files(catalogue: Catalogue) -> dict[Path, str]:
 
 def with_figures(readme: str, catalogue: Catalogue) -> str:
     """Rewrites what stands between `<!-- NAME -->` and `<!-- /NAME -->`."""
+    headlines = {name: own for name, own in in_default_mode().items() if name.startswith(_HEADLINE_RELEASES)}
     tables = {
         "releases": releases_table(catalogue),
-        "core-matrix": by_result((entry for entry in catalogue if entry.id in CORE), ROOT),
-        "workload-matrix": workload_matrix(catalogue, in_default_mode(), ROOT, is_full=False),
+        "workload-matrix": workloads_in_brief(catalogue, headlines),
     }
     counts = {"ids": len(list(catalogue)), "seen-failing": sum(map(_was_seen_failing, catalogue))}
     for name, text in (*((name, f"\n{rows}\n") for name, rows in tables.items()), *counts.items()):
@@ -141,7 +149,7 @@ def _was_seen(entry: Entry, bug: Bug) -> bool:
     return any(seen_on(device, entry, bug) for device in (DeviceKind.VIRTUAL, DeviceKind.AMD))
 
 
-def _index_page(groups: dict[str, list[Entry]]) -> str:
+def _index_page(catalogue: Catalogue, groups: dict[str, list[Entry]]) -> str:
     def page(group: str) -> str:
         return f"catalogue/{group.lower()}.md"
 
@@ -150,12 +158,15 @@ def _index_page(groups: dict[str, list[Entry]]) -> str:
         for group, own in groups.items()
     )
     cuda = [f"The CUDA column is from {cuda_machine(record)}." for record in records(DeviceKind.CUDA)]
-    no_hardware = "No run on an AMD GPU is on record. Please [send us one](records.md#send-us-one)."
+    no_hardware = (
+        "No run on an AMD GPU is on record. Please [send us one](guides/runner.md#send-us-a-record)."
+    )
     parts = [
         _INDEX.format(
             generated=_GENERATED,
             counts=_counts([entry for own in groups.values() for entry in own]),
             groups=table(["Group", "Prefix", "Reproducers", "Seen to fail"], overview),
+            releases=releases_table(catalogue),
             cuda=plain("".join(cuda) or "No run on CUDA is on record."),
             hardware="Runs on AMD hardware have a section of their own."
             if records(DeviceKind.AMD)
@@ -200,7 +211,7 @@ def _counts(entries: list[Entry]) -> str:
 def _group_page(catalogue: Catalogue, entries: list[Entry]) -> str:
     parts = [f"# {_GROUPS[entries[0].group]}", _GENERATED, with_sources(_ABOUT_GROUP, by_release())]
     if any(entry.workload for entry in entries):
-        verdicts = workload_matrix(catalogue, by_release(), _PAGES, is_full=True)
+        verdicts = workload_matrix(catalogue, by_release(), _PAGES)
         parts += [_ABOUT_WORKLOADS, verdicts]
     parts += [
         "## Results by release",

@@ -1,4 +1,4 @@
-"""docs/calls.md: the fixtures' methods from their docstrings, and HIP's calls from their descriptions."""
+"""docs/reference/calls.md: checks and fixtures from their docstrings, and calls from their descriptions."""
 
 import ast
 import inspect
@@ -6,28 +6,26 @@ import re
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import hip_regress
 from hip_regress import Fact, Gpu, Program, Resources, Vram, Worker, Workers
 from hip_regress._calls.description import Blob, In, Operation, Out
 from hip_regress._reports.markdown import table
 from tools.docs import ROOT
+from tools.notes_page import notes_page
 from tools.rules_page import rules_page
 from tools.typed_api import NOTICE, constants, handle_kinds, operations, signatures
 
-_FACTS = "A bug's [trigger](write-a-reproducer.md#a-bugs-trigger) may require any of these."
+_FACTS = "A bug's [trigger](notes.md#when) may require any of these."
 _INTRODUCTION = f"""\
 # Calls and fixtures
 
 <!-- {NOTICE} -->
 
-This page lists everything that a case can ask of its fixtures. [Write a reproducer](write-a-reproducer.md)
-shows how the pieces fit together. Every type and constant here can be imported from `hip_regress`.
-
-- [Fixtures](#fixtures)
-- [HIP's calls](#hips-calls)
-- [Pointers and handles](#pointers-and-handles)
-- [Constants](#constants)"""
+This page lists everything that a case can do. [Write a reproducer](../guides/write-a-reproducer.md) shows how
+the pieces fit together. Every function, type and constant here can be imported from `hip_regress`."""
+_CHECKS = ("under_test", "expect", "fails_with", "require", "rounds", "on_rocm")
 
 _FIXTURES = {
     Worker: "The `producer`, `consumer` and `worker` fixtures are each a fresh process with its own GPU "
@@ -66,9 +64,10 @@ A `Gate` is what `hold` returns."""
 
 
 def reference_files() -> dict[Path, str]:
-    parts = [_INTRODUCTION, "## Fixtures"]
+    checks = (line for name in _CHECKS for line in _described(_definition(getattr(hip_regress, name))))
+    parts = [_INTRODUCTION, "## Checks", "\n".join(checks), "## Fixtures"]
     for fixture, introduction in _FIXTURES.items():
-        parts += [f"### {fixture.__name__}", introduction, "\n".join(_methods(fixture))]
+        parts += [f"### {fixture.__name__}", introduction, "\n".join(_described(*_definition(fixture).body))]
     public = (operation for operation in operations() if not operation.name.startswith("_"))
     parts += [
         _CALLS,
@@ -87,13 +86,17 @@ def reference_files() -> dict[Path, str]:
     for group, names in constants().items():
         values = ([f"`{name}`", f"{getattr(hip_regress, name):d}"] for name in names)
         parts += [_heading_and_uses(group), table(["Name", "Value"], values)]
-    return {ROOT / "docs" / "calls.md": "\n\n".join(parts) + "\n", ROOT / "docs" / "rules.md": rules_page()}
+    pages = {"calls.md": "\n\n".join(parts) + "\n", "notes.md": notes_page(), "rules.md": rules_page()}
+    return {ROOT / "docs/reference" / name: text for name, text in pages.items()}
 
 
-def _methods(fixture: type) -> Iterator[str]:
+def _definition(named: Any) -> Any:
     """Read from the source, where annotations have their short names."""
-    (definition,) = ast.parse(inspect.getsource(fixture)).body
-    for method in ast.iter_child_nodes(definition):
+    return ast.parse(inspect.getsource(named)).body[0]
+
+
+def _described(*statements: ast.stmt) -> Iterator[str]:
+    for method in statements:
         if not isinstance(method, ast.FunctionDef) or method.name.startswith("_"):
             continue
         description = textwrap.indent(ast.get_docstring(method) or "", "  ")

@@ -1,5 +1,6 @@
-"""docs/rules.md: the rules from their definitions, and what the state counts and leaves out."""
+"""docs/reference/rules.md: the rules and set-ups from their definitions, and what the state leaves out."""
 
+from hip_regress._diagnose import setup_causes
 from hip_regress._reports.markdown import table
 from hip_regress._rules.book import RULES
 from hip_regress._rules.breaches import MOST_KEPT
@@ -68,7 +69,7 @@ _LIMITS = f"""\
 Where the calls do not show what happened, no rule is reported.
 
 - A stale pointer is not noticed once HIP has given the same address to a new buffer, as a pool often does at
-  once. [`check`](check.md#the-findings) runs the command again for that.
+  once. [`check`](diagnosis.md#tests-and-lines) runs the command again for that.
   Of what a process has given back, the last {MOST_REMEMBERED} of each kind are remembered.
 - A kernel's pointers are those among its arguments, and not those inside a struct or in memory. Nothing shows
   how far the kernel reads from one, or whether it does. The end of a buffer whose start it is given too
@@ -80,12 +81,22 @@ Where the calls do not show what happened, no rule is reported.
   ended just before.
 - Nothing shows whether a host function has returned, so `wait-for-held-work` is only presumed."""
 
+_SETUPS = """\
+## Set-ups that break sharing
+
+Most failed exports and opens come from the way in which the processes were started. For a program that it
+runs, `diagnose` names the one cause that the facts show. For a log, it lists all that can give that error.
+Each cause and each cure was seen on the virtual GPU, and none on hardware."""
+
 
 def rules_page() -> str:
     rows = [[f"[`{rule.name}`](#{rule.name})", _kind(rule), rule.sentence] for rule in RULES]
     sections = (f"### {rule.name}\n\n{rule.cure} See [{rule.page.title}]({rule.page.url})." for rule in RULES)
     overview = table(["Name", "Kind", "Rule"], rows)
-    return "\n\n".join([_INTRODUCTION, overview, _ORDER, _PILES, _LIMITS, "## Cures", *sections]) + "\n"
+    causes = (cause for cause in vars(setup_causes).values() if isinstance(cause, setup_causes.SetupCause))
+    setups = table(["Name", "What is wrong", "Cure"], ([f"`{c.name}`", c.words, c.cure] for c in causes))
+    parts = [_INTRODUCTION, overview, _ORDER, _PILES, _LIMITS, "## Cures", *sections, _SETUPS, setups]
+    return "\n\n".join(parts) + "\n"
 
 
 def _kind(rule: Rule) -> str:

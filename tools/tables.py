@@ -15,7 +15,7 @@ from hip_regress._catalogue.status import hardware_name, on_cuda, status_of
 from hip_regress._comparison.outlook import default_ipc_mode
 from hip_regress._comparison.remedies import missing_feature, on_record
 from hip_regress._reports.markdown import plain, table
-from hip_regress._results.model import WorkloadVerdict
+from hip_regress._results.model import WorkloadResult, WorkloadVerdict
 from hip_regress._results.stacks import departures
 from hip_regress._runtimes.pinned import origin_of
 from hip_regress._words import DeviceKind
@@ -87,29 +87,6 @@ def releases_table(catalogue: Catalogue) -> str:
     return table(["ROCm", "What ran", "Default IPC", "Showed a bug", "Passed", "Other"], rows)
 
 
-def by_result(entries: Iterable[Entry], here: Path) -> str:
-    """Each ID's results, with the releases that gave them. Another model is named only where it differs."""
-    usual, others = by_release(), {name: by_release([model]) for model, name in _OTHER_MODELS.items()}
-
-    def results(entry: Entry) -> str:
-        found: dict[str, list[str]] = {}
-        for heading, column in usual.items():
-            modes = {record.traits.ipc_mode: _words(entry, record) for record in column}
-            for mode, words in modes.items():
-                name = heading if len(set(modes.values())) == 1 else f"{heading} with {mode}"
-                found[words] = list(dict.fromkeys([*found.get(words, ()), name]))
-            for model, columns in others.items():
-                for record in columns.get(heading, ()):
-                    if (words := _words(entry, record)) != modes.get(record.traits.ipc_mode):
-                        found.setdefault(words, []).append(f"{heading} on the {model}")
-        if len(found) == 1:
-            return f"{found.popitem()[0]}: all"
-        return "<br>".join(f"{words}: {', '.join(names)}" for words, names in found.items())
-
-    rows = ([_linked(entry, here), plain(entry.title), results(entry), cuda_cell(entry)] for entry in entries)
-    return table(["ID", "Correct behaviour", "On ROCm", "On CUDA"], rows)
-
-
 def _linked(entry: Entry, here: Path) -> str:
     return f"[{entry.id}]({os.path.relpath(entry.path, here)})"
 
@@ -122,21 +99,17 @@ def matrix(entries: Iterable[Entry], columns: Columns, here: Path) -> str:
     return table(["ID", "Correct behaviour", *columns, "CUDA"], map(row, entries))
 
 
-def workload_matrix(catalogue: Catalogue, columns: Columns, here: Path, *, is_full: bool) -> str:
-    """In full, it names the risks, and has a row for each version at which the software's calls change."""
+def workload_matrix(catalogue: Catalogue, columns: Columns, here: Path) -> str:
+    """It has a row for each version at which the software's calls change."""
 
     def verdict(edition: Edition, record: Record) -> str:
-        replay = edition.replay
-        if not any(record.of(replay, variant) for variant in edition.variants):
+        if not (result := _judged(catalogue, edition, record)):
             return "not measured"
-        result = on_record(catalogue, edition, record)
+        if missing := missing_feature(edition.replay, record):
+            return f"**{result.verdict}** ({plain(missing)})"
         blamed = f" ({', '.join(result.because)})" if result.because else ""
         host = ", depends on the host" if edition.workload.host_matters_on(record.release) else ""
-        if missing := missing_feature(replay, record):
-            return f"**{result.verdict}** ({plain(missing)})"
-        if result.verdict is WorkloadVerdict.BROKEN:
-            return f"**{result.verdict}**{', wrong data' * result.wrong_data}{blamed}{host}"
-        return f"{result.verdict}{blamed if is_full or result.verdict.is_failure else ''}{host}"
+        return f"{_verdict(result)}{blamed}{host}"
 
     rows = (
         [
@@ -146,9 +119,32 @@ def workload_matrix(catalogue: Catalogue, columns: Columns, here: Path, *, is_fu
         ]
         for entry in catalogue
         if entry.workload
-        for edition in (newest_edition(entry), *(editions_of(entry)[-2::-1] if is_full else ()))
+        for edition in (newest_edition(entry), *editions_of(entry)[-2::-1])
     )
     return table(["Workload", "Replay", *columns], rows)
+
+
+def workloads_in_brief(catalogue: Catalogue, columns: Columns) -> str:
+    """Only the verdicts, for each software's newest version."""
+
+    def verdict(edition: Edition, record: Record) -> str:
+        return _verdict(result) if (result := _judged(catalogue, edition, record)) else "not measured"
+
+    rows = (
+        [f"`{edition.name}`", *(_by_mode(column, partial(verdict, edition)) for column in columns.values())]
+        for edition in (newest_edition(entry) for entry in catalogue if entry.workload)
+    )
+    return table(["Workload", *columns], rows)
+
+
+def _judged(catalogue: Catalogue, edition: Edition, record: Record) -> WorkloadResult | None:
+    is_measured = any(record.of(edition.replay, variant) for variant in edition.variants)
+    return on_record(catalogue, edition, record) if is_measured else None
+
+
+def _verdict(result: WorkloadResult) -> str:
+    is_broken = result.verdict is WorkloadVerdict.BROKEN
+    return f"**{result.verdict}**{', wrong data' * result.wrong_data}" if is_broken else result.verdict
 
 
 def on_other_stacks(entries: list[Entry], here: Path) -> Iterator[str]:

@@ -5,7 +5,7 @@ import pytest
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._comparison.recording import disagreements
 from hip_regress._results.folder import read_run
-from tools.docs import CORE
+from tests.support.tiers import CORE
 from tools.measure import STACKS, flags_of
 
 WHOLE = ("7.2.4-dmabuf",)

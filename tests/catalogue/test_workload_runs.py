@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -68,13 +67,6 @@ def test_a_required_workload_needs_what_it_depends_on_and_resuming_can_get_it(hi
     second = hip_regress("run", "--resume", "--out", first.out)
     assert second.status == 0
     assert verdicts(first.out) == {"my-sound": ("works", []), "my-risky": ("unknown", [])}
-
-
-def test_the_manuals_example_works(hip_regress, tmp_path):
-    page = (Path(__file__).parents[2] / "docs/workloads.md").read_text()
-    (tmp_path / "test_acme.py").write_text(page.partition("```python\n")[2].partition("```")[0])
-    finished = hip_regress("run", "acme-cache", "--cases", tmp_path, "--runtime", "7.2.4")
-    assert verdicts(finished.out) == {"acme-cache": ("leaks", ["VMM-009"])} and finished.status == 0
 
 
 def test_pytests_nodes_tell_of_the_workloads_that_they_collect(cases, tmp_path):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-GUIDE = (ROOT / "docs" / "write-a-reproducer.md").read_text()
+GUIDE = (ROOT / "docs/guides/write-a-reproducer.md").read_text()
 
 
 @pytest.fixture

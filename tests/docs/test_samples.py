@@ -1,7 +1,8 @@
 """Every `console` block in the docs is what the product prints today.
 
-A page's commands run in order in one empty folder, on a terminal. In a sample, that folder is /home/me,
-and `...` stands for any text. A command with no sample only prepares the next.
+A page's commands run in order in one empty folder, on a terminal, with the files that it says to save and the
+variables that it exports. In a sample, that folder is /home/me, and `...` stands for any text. A command
+with no sample only prepares the next.
 """
 
 import doctest
@@ -17,14 +18,23 @@ import pytest
 ROOT = Path(__file__).parents[2]
 COLUMNS = 100
 PAGES = [
-    page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```console" in page.read_text()
+    # A hunt takes a minute.
+    pytest.param(page, id=page.name, marks=[pytest.mark.exhaustive] * (page.name == "hunt.md"))
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))
+    if "```console" in page.read_text()
 ]
+BLOCK = r"(?:Save this as `(\S+)`:\n\n```\w+|^```console)\n(.*?)^```"
 
 
-def samples(page):
-    for block in re.findall(r"^```console\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE):
-        assert block.startswith("$ "), "a console block begins with a command"
-        yield from re.findall(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", block, re.MULTILINE)
+def samples(page, folder):
+    """It saves each of the page's files when that is reached."""
+    for name, block in re.findall(BLOCK, page.read_text(), re.DOTALL | re.MULTILINE):
+        if name:
+            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).write_text(block)
+        else:
+            assert block.startswith("$ "), "a console block begins with a command"
+            yield from re.findall(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", block, re.MULTILINE)
 
 
 def on_a_terminal(command, folder):
@@ -51,12 +61,15 @@ def steady(text):
     return re.sub(r"0x[0-9a-f]{8,}|[0-9]+\.[0-9]{6}\b|(?<=\.py:)[0-9]+", "?", text).strip()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES)
 def test_samples_are_what_the_commands_print(page, tmp_path):
     (tmp_path / "ci").symlink_to(ROOT / "ci")
-    stale = []
-    for command, sample in samples(page):
-        printed = on_a_terminal(command, tmp_path).replace(str(tmp_path), "/home/me")
+    stale, exports = [], ""
+    for command, sample in samples(page, tmp_path):
+        if command.startswith("export "):
+            exports += f"{command}\n"
+            continue
+        printed = on_a_terminal(exports + command, tmp_path).replace(str(tmp_path), "/home/me")
         texts = steady(sample), steady(printed)
         if sample and not doctest.OutputChecker().check_output(*texts, doctest.ELLIPSIS):
             stale.append(f"$ {command}\n{printed}")

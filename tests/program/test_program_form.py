@@ -155,7 +155,7 @@ def test_a_fixture_is_recorded_with_its_own_parameters(name, real):
 
 
 def test_the_pages_example():
-    page = (Path(__file__).parents[2] / "docs/programs.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/maintainers/methods.md").read_text()
     building, printed = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     names = {}
     exec(building, names)

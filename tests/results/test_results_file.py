@@ -15,7 +15,7 @@ from hip_regress._results.baseline_file import parse, read_text
 from hip_regress._results.folder import read_run, write_run
 from hip_regress._results.model import Slot
 
-PAGE = (Path(__file__).parents[2] / "docs/results.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/reference/files.md").read_text()
 TYPES = {"string": str, "integer": int, "number": float, "boolean": bool, "array": list, "object": dict}
 TYPES |= {"null": type(None)}
 

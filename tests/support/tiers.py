@@ -4,6 +4,8 @@ import pytest
 
 # These start the command, pytest, workers, a compiler or a browser.
 COSTLY_FIXTURES = {"hip_regress", "project", "testbed", "toolchain", "build", "browser"}
+# The IDs that a plain run tries on more stacks than one.
+CORE = ("IPC-001", "IPC-002", "IPC-003", "IPC-004", "VMM-001", "VMM-002", "VMM-003", "POOL-001", "POOL-016")
 MARKS = {
     "quick": "runs under --quick, though the rule would leave it out",
     "slow": "is left out by --quick, though the rule would keep it",

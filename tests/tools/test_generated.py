@@ -18,7 +18,6 @@ from tools.typed_api import typed_files
 
 MARKERS = """before
 <!-- releases -->stale<!-- /releases -->
-<!-- core-matrix -->stale<!-- /core-matrix -->
 Of <!-- ids -->stale<!-- /ids -->, <!-- seen-failing -->stale<!-- /seen-failing --> fail.
 <!-- workload-matrix -->stale<!-- /workload-matrix -->
 after
@@ -42,7 +41,7 @@ def test_every_stack_has_a_record_of_every_variant(catalogue):
     # CI cannot measure our builds of AMD's source again, so their records may lack a case.
     pinned = (record for record in records("virtual") if not record.source)
     whole = {folder_name(record.stack) for record in pinned if list(record.results) == variants}
-    assert whole == set(STACKS), "see docs/records.md"
+    assert whole == set(STACKS), "see docs/maintainers/records.md"
     assert {stack["rocm_version"] for stack in STACKS.values()} == set(PINNED)
 
 
@@ -56,12 +55,8 @@ def test_only_the_readmes_marked_parts_are_rewritten(catalogue):
     readme = with_figures(MARKERS, catalogue)
     assert readme.startswith("before\n") and readme.endswith("after\n") and "stale" not in readme
     assert f"Of <!-- ids -->{len(list(catalogue))}<!-- /ids -->, " in readme
-    core = readme.partition("<!-- core-matrix -->")[2].partition("<!-- /core-matrix -->")[0]
-    _, _, *rows = [line.split(" | ") for line in core.splitlines() if line.startswith("| ")]
-    results = dict(line.split(": ") for line in rows[0][2].split("<br>"))
-    assert len(rows) == 9 and rows[1][2] == "ok: all"
-    assert {"6.1.0", "7.2.4 with dmabuf", "7.13.0†"} <= set(results["**leak**"].split(", "))
-    assert {"7.2.4 with legacy", "7.14 branch†", "7.15 nightly†"} <= set(results["ok"].split(", "))
+    assert "| Workload | 6.4.3 | 7.2.4 | 7.13.0† | 7.15 nightly† |" in readme
+    assert "| `llama-cpp-vmm` | works | **broken** | works | works |" in readme
     assert "| 7.14 branch† | Our build at the release's branch point, cd52904912 | dmabuf |" in readme
     assert with_figures(readme, catalogue) == readme
 

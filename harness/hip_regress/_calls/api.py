@@ -122,7 +122,7 @@ def explain_unknown_method(gpu: Gpu, name: str) -> str:
         message += f"; did you mean {near[0]}?"
     if name.startswith("hip"):
         message += (
-            " (To make a HIP call that docs/calls.md does not list, write a function that makes it "
+            " (To make a HIP call that docs/reference/calls.md lacks, write a function that makes it "
             "with hip-python, and run that with worker.call(function).)"
         )
     return message

@@ -106,7 +106,7 @@ class _Stop(Symptom):
 
 @dataclass(frozen=True)
 class Hang(_Stop):
-    """A process stopped making progress."""
+    """A process stopped making progress while any of its threads was in the call."""
 
     kind = "hang"
     identity = ("call",)
@@ -131,7 +131,10 @@ class Crash(_Stop):
 
 @dataclass(frozen=True)
 class Wrong(Symptom):
-    """A value, or a call's success, was not what it should be."""
+    """A value, or a call's success, was not what it should be.
+
+    `what` is the name given to `expect`, "bytes", "assertion", or the call that succeeded in `fails_with`.
+    """
 
     kind = "wrong"
     identity = ("what",)

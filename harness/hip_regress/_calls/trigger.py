@@ -87,7 +87,21 @@ class Fact(Enum):
 
 
 class When:
-    """A call of one of `functions`, or of a function that is like them, of which all the rest is true."""
+    """A bug's trigger, as in `When("hipFree", after="hipIpcGetMemHandle")`. All must be true of one call.
+
+    Args:
+        functions: A function or a list. Each stands for those that are like it too, so `hipMalloc` covers
+            `hipMallocPitch`. It may also be `exit`, `close` for a descriptor, or `read` for the CPU's access.
+        facts: Any of the `Fact`s.
+        given: It has these arguments, as in `{"stream": 0}`. A flag may be one among others.
+        nonzero: This argument is not 0.
+        made_by, made_with: It is about what one of these functions gave, or what had these arguments.
+        after, never: One of these functions was called on the same object in any process, or none was.
+        earlier: Its process has called one of these functions on anything, or has met this `When`.
+        times: `after` or `earlier` has happened at least so often.
+        size_from, size_below: It is about so many bytes or more, or about fewer.
+        unseen: A further condition, in words, that no call shows. A match is then only `possible`.
+    """
 
     def __init__(
         self,
@@ -121,9 +135,7 @@ class When:
             raise UsageError("When takes a function or a list of them, and then facts, as in Fact.THREADS")
         for name in filter(None, (*self.given, nonzero)):
             if not any(_takes(function, name) for function in self.functions):
-                raise UsageError(
-                    f"{self.functions[0]} has no argument {name!r}; docs/calls.md has their names"
-                )
+                raise UsageError(f"{self.functions[0]} has no argument {name!r}; see docs/reference/calls.md")
 
     @cached_property
     def implied_facts(self) -> frozenset[Fact]:

@@ -45,14 +45,40 @@ class StackTraits:
 
 
 class Bug:
-    """Any of `symptoms`, in ROCm releases from `since` up to, but not including, `fixed_in`.
+    """What is known to go wrong with a case. A failure that fits it is a `known-bug`.
 
-    It is only reported unless a measured record, `seen_virtual` or `seen_hardware` says otherwise.
-    A promised fix closes no range. `blocks` are the symptoms by which it stops any other case.
-    `due_to` names the IDs whose bug this one is, as a workload's replay meets it.
-    `trigger` is what any program must do to meet it, and `after_effects` are its further symptoms there.
-    `title` names the call at fault and what it does wrong, as the title of a report would.
-    `where` is the function and the file of its cause, in the newest source that has the bug.
+    Args:
+        symptoms: How the case fails. Any one of them fits.
+        since, fixed_in: The first ROCm release with the bug, and the first without it. These are not HIP's
+            version numbers. If a bug came back, give a `Bug` for each range.
+        ipc_mode, driver, drm_before, target: It shows only in that IPC mode, with that driver, with an older
+            DRM version than that, or on those GPU targets, such as `"gfx1201"`.
+        build: It shows only where ROCr was built with `"assertions"`, as in Debian, or for `"release"`.
+        variant: It shows only in the variant of that name.
+        title: The call at fault and what it does wrong, as the title of a report would say it.
+        cause, where: The cause, and its function and file in the newest source that has the bug.
+        introduced_by, fix: The addresses of the first bad commit, and of the one that fixed it.
+        fix_promised: The release for which a fix was promised. A promise does not end the range.
+        reported_on: The releases that the reports name.
+        seen_virtual, seen_hardware: The releases on which you saw it. A pass is `fixed` only where the
+            failure was seen. For our own cases, the measured records say that.
+        checked_to: For a bug with no fix, the newest release whose source or reports show it.
+        intermittent: It comes and goes, so a pass is `not-reproduced`.
+        depends_on_driver: Which of its symptoms shows depends on the driver. Name every one that it may give.
+        deliberate: It is a difference from CUDA that AMD intends.
+        unpromised: CUDA or a later ROCm behaves otherwise, but HIP's manual promises neither behaviour.
+        due_to: For a workload's replay, the IDs whose bug this is. The workload's verdict blames them.
+        trigger: A `When` that any program must meet to have the bug, or a list of which one is enough. With
+            it, `diagnose` and `hunt` can name the ID. It should fire on the case, and not on its control.
+            Without one, the bug is taken to need the case's calls.
+        after_effects: Symptoms that it can cause in other programs, but not in its own case. Each must name a
+            call, a code, a signal, a resource or a value.
+        blocks: Symptoms by which it stops any other case, which is then `unsupported`. Each is an `Error`
+            with its call and code, or a `Hang` or a `Crash` with its call. Use it only if the bug strikes
+            every such call, and otherwise give `blocked_by` to each case that it stops.
+        blocks_after, blocks_from_size: It blocks only a process that has made one of these calls, or only a
+            call on a buffer of at least this size. That must show in the worker's log, which has the first
+            128 and the last 384 calls of each thread.
     """
 
     def __init__(
@@ -105,8 +131,8 @@ class Bug:
         self.variant = variant
         self.intermittent = intermittent
         self.depends_on_driver = depends_on_driver
-        self.deliberate = deliberate  # a difference from CUDA that AMD intends
-        self.unpromised = unpromised  # CUDA or a later ROCm differs, but HIP's manual promises nothing
+        self.deliberate = deliberate
+        self.unpromised = unpromised
         self.target = _targets(target)
         self.build = one_of("build", build, Build)
         self.checked_to = None if checked_to is None else checked_release(checked_to)

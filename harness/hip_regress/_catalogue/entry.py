@@ -111,9 +111,18 @@ def reproducer(
 ) -> Callable[[Case], Case]:
     """Makes a test function a reproducer. Its docstring, or else its module's, is the title and the story.
 
-    `gpus`, `driver`, `drm_before`, `ipc_mode` and `vram` are what the case needs. `harmful` says why real
-    GPUs run it only on request, and `harmful_before` limits that to the ROCm releases before the one it
-    names. The other keywords but `no_cuda_reference` can stand below the function, in `case_notes`.
+    Where a need is not met, the outcome is `unsupported`. The virtual GPU meets those for GPUs and drivers.
+
+    Args:
+        id: A permanent ID, such as `ACME-001`. The prefixes of our own groups are refused.
+        gpus, vram: It needs this many GPUs, or this many bytes of device memory.
+        driver: It needs the `"amdgpu-dkms"` or the `"mainline"` kernel driver.
+        drm_before: It needs a driver with an older DRM version than this, such as `"3.64"`.
+        ipc_mode: It needs `"legacy"` or `"dmabuf"` IPC.
+        harmful: Why it may harm the machine. A real GPU then runs it only with `--allow-harmful`.
+        harmful_before: That harm comes only from ROCm releases before this one.
+        no_cuda_reference: Why it makes no sense on CUDA, where it is then not run.
+        reports, known, blocked_by, workaround: As in `case_notes`. Give each in only one place.
     """
     _check_id(id)
     if harmful_before and not harmful:
@@ -158,7 +167,13 @@ def case_notes(
 ) -> None:
     """Says what is known of a reproducer. It stands below the function, so that the steps come first.
 
-    `blocked_by` maps another ID to the symptom by which that ID's bug stops this case.
+    Args:
+        case: The reproducer's function.
+        reports: The addresses of the bug reports.
+        known: A list of `Bug`s.
+        blocked_by: Other IDs, each with the symptom by which its bug stops this case. Where that bug is
+            known, the symptom makes this case `unsupported`.
+        workaround: Advice for someone who has the bug.
     """
     entry = _entry_given(case, "case_notes(test_close, ...)")
     notes = _checked_notes(entry.id, reports, known, blocked_by, workaround)
@@ -189,12 +204,21 @@ def workload(
 ) -> None:
     """Names a feature of some software, whose HIP calls the reproducer `replay` makes. It stands below that.
 
-    `commit` and `source` say where the calls were read. `depends_on` lists the IDs whose failure puts the
-    feature at risk. `depends_on_host` says how the answer differs from one host to another, if it does,
-    and `depends_on_host_before` limits that to the ROCm releases before the one it names.
-
-    A leak breaks a feature that `must_free`. For any other, `leaks` says when the memory is lost.
-    `versions` maps each version at which the calls change to its variant, and `newest` is the last one read.
+    Args:
+        name: Small letters and digits, joined by hyphens.
+        replay: The reproducer, whose title and story serve as the workload's. Each workload has its own.
+        software: The software's name.
+        commit, source: The commit at which you read the calls, and the address or path of the file.
+        depends_on: The IDs, ours or yours, whose failure puts the feature at risk.
+        unaffected_by: For our own workloads, each ID whose trigger the calls meet to no harm, and why.
+        must_free: Giving memory back is the feature's job, so a leak makes it `broken`.
+        leaks, to_leak_less: When VRAM is lost, in words that follow the amount, and how to lose less.
+        versions, newest: Each version at which the calls change, with the variant that replays it from then
+            on, as in `{"1.0": "one page"}`; and the last version that you read.
+        package: The software's name on PyPI, by which the installed version is found.
+        turn_off, workarounds: How to turn the feature off, and other things that a user can try.
+        depends_on_host, depends_on_host_before: How the answer differs from one host to another, and the
+            ROCm release from which it no longer does.
     """
     entry = _entry_given(replay, 'workload("acme-loader", replay=test_loader, ...)')
     if entry.workload:

@@ -1,4 +1,4 @@
-"""What went wrong in a program that was watched. docs/symptoms.md gives the rules."""
+"""What went wrong in a program that was watched. docs/reference/diagnosis.md gives the rules."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

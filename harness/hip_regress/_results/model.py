@@ -1,4 +1,4 @@
-"""A run's results, as results.json holds them. docs/results.md is the schema."""
+"""A run's results, as results.json holds them. docs/reference/files.md is the schema."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field

@@ -15,7 +15,7 @@ from hip_regress._state.objects import Hold
 from hip_regress._state.process import POINTER, Process
 from hip_regress._units import format_bytes
 
-# How many make a pile. docs/rules.md tells what each word means.
+# How many make a pile. docs/reference/rules.md tells what each word means.
 ORPHANED, SPENT, IDLE = 4, 16, 100
 # A pile is one line's, or else one whole stack's, where a wrapper has tidy callers too.
 _SITES: tuple[Callable[[Origin], Hashable], ...] = (lambda origin: origin.where, lambda origin: origin.places)
