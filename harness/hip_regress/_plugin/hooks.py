@@ -5,6 +5,7 @@ The rest of the package is imported only when a --hip-* option is given, or a re
 
 import sys
 from collections.abc import Generator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
@@ -28,6 +29,18 @@ def pytest_configure(config: pytest.Config) -> None:
         config.pluginmanager.register(trigger)
         if _is_asked_for(config):
             trigger.start()
+
+
+def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool | None:
+    """The replays that `check` and `diagnose` leave in a project fail by design, and are not its tests."""
+    out = collection_path.parent.parent
+    is_replay = collection_path.match("cases/test_diag_[0-9]*.py") and any(
+        (out / name).exists() for name in ("check.json", "diagnosis.json")
+    )
+    if not is_replay or _is_asked_for(config):
+        return None
+    named = {(config.invocation_params.dir / word).resolve() for word in config.args}
+    return None if collection_path.parent.resolve() in named else True
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
