@@ -7,8 +7,7 @@
 # HIP_REGRESS_KEEP is how many are kept. HISTORY/reference points to the last night on which nothing had got
 # worse, or in whose folder you have made a file named `accepted`. Each night is compared with that one.
 #
-# HIP_REGRESS_DEVICE=virtual rehearses the job on the virtual GPU, in a HISTORY of its own. Give options that
-# doctor needs too as variables: HIP_REGRESS_RUNTIME, HIP_REGRESS_GPU, HIP_REGRESS_IPC_MODE, HIP_REGRESS_LOCK_DIR.
+# HIP_REGRESS_DEVICE=virtual rehearses the job on the virtual GPU, in a HISTORY of its own.
 #
 # Exit status: 0 all is well, 1 something is unexpected or got worse, 2 bad usage, 3 no verdict.
 set -euo pipefail
@@ -25,7 +24,14 @@ shift
 keep=${HIP_REGRESS_KEEP:-30}
 [[ $keep =~ ^[1-9][0-9]{0,4}$ ]] || refuse "HIP_REGRESS_KEEP is '$keep'; give a number of nights, 1 or more"
 command -v hip-regress >/dev/null || refuse "hip-regress is not on PATH; install it with install.sh"
+# doctor must check the stack that the run will test.
+stack=() previous=
 for word in "$@"; do
+  [[ $word != -- ]] || break
+  for option in --{runtime,rocm-version,ipc-mode,gpu,model,driver,probe,lock-dir,timeout-scale}; do
+    if [[ ${word%%=*} == "$option" || $previous == "$option" ]]; then stack+=("$word"); fi
+  done
+  previous=$word
   case ${word%%=*} in
     --device) refuse "this script sets --device; to rehearse, set HIP_REGRESS_DEVICE=virtual" ;;
     --out) refuse "this script sets --out; leave it out" ;;
@@ -70,7 +76,7 @@ start_night() {
 
 check_and_run() {
   ln -sfn "${tonight##*/}" "$history/latest"
-  regress doctor --device "$device" 2>&1 | tee "$tonight/doctor.txt" || return
+  regress doctor --device "$device" "${stack[@]}" 2>&1 | tee "$tonight/doctor.txt" || return
   if [[ -f $tonight/results.json ]]; then set -- --resume "$@"; fi
   regress run --device "$device" --out "$tonight" "$@" 2>&1 | tee -a "$tonight/run.txt"
 }
@@ -102,7 +108,7 @@ for night in "${nights[@]}"; do
   fi
 done
 
-change=0
+change=0 verdicts=$status
 if [[ -f $tonight/results.json ]]; then
   if [[ $reference ]]; then
     regress diff "$reference" "$tonight" 2>&1 | tee "$tonight/diff.txt" || change=$?
@@ -113,13 +119,19 @@ fi
 if ((change == 0)) && is_finished "$tonight"; then reference=$tonight; fi
 if [[ $reference ]]; then ln -sfnT "${reference##*/}" "$history/reference"; fi
 
-if ((change != 0)) && is_finished "$tonight"; then
+if ((verdicts == 1)); then
+  cat <<END
+nightly: this job stays red until each unexpected result is mended, or accepted in the file that you give as --baseline.
+This writes tonight's entries to a new file, from which you can copy those that you accept:
+  hip-regress baseline ${tonight@Q} -o tonight.toml
+END
+elif ((change != 0)) && is_finished "$tonight"; then
   cat <<END
 nightly: this job stays red until what changed since ${reference##*/} is mended or accepted.
 To accept all of it as it is tonight:
   touch ${tonight@Q}/accepted
-To accept a part, or a failure that is unexpected, put it in a baseline and give this script --baseline FILE:
-  hip-regress baseline ${tonight@Q} -o FILE
+To accept a part, copy its entries from this file into the one that you give as --baseline:
+  hip-regress baseline ${tonight@Q} -o tonight.toml
 END
 fi
 

@@ -16,12 +16,17 @@ if (($# < 3)); then
 fi
 out=$1 old=$2 new=$3
 shift 3
+if [[ $new == */* && ! -e $new ]]; then # Otherwise it would show only after the whole first run.
+  echo "upgrade-gate: $new does not exist; name the new ROCm's folder, or a release" >&2
+  exit 2
+fi
 mkdir -p -- "$out"
 
 # What a run found is for the gate to weigh. Only a run that was refused, killed or never began ends the script.
 run_on() {
   local side=$1 runtime=$2 status=0
   shift 2
+  echo "upgrade-gate: the $side stack, $runtime. Only the gate's last line is the answer."
   hip-regress run --device "${HIP_REGRESS_DEVICE:-amd}" --runtime "$runtime" --out "$out/$side" "$@" |
     tee -a "$out/$side.txt" || status=$?
   case $status in

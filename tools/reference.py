@@ -24,7 +24,8 @@ _INTRODUCTION = f"""\
 <!-- {NOTICE} -->
 
 This page lists everything that a case can do. [Write a reproducer](../guides/write-a-reproducer.md) shows how
-the pieces fit together. Every function, type and constant here can be imported from `hip_regress`."""
+the pieces fit together. Every function, type and constant here can be imported from `hip_regress`.
+`import *` leaves the types out."""
 _CHECKS = ("under_test", "expect", "fails_with", "require", "rounds", "on_rocm")
 
 _FIXTURES = {

@@ -177,6 +177,7 @@ def test_a_results_folder_keeps_its_name_and_the_gate_takes_only_runs(ask, night
     ("words", "cure"),
     [
         (["diff", "7.13", "8.0"], "AMD made no ROCm 8.0"),
+        (["diff", "7.2.4", "71.3"], "AMD made no ROCm 71.3"),
         (["report", "7.13"], "to compare 7.13 with"),
         (["diff", "6.1", "7.13", "--ipc-mode", "dmabuf"], "only legacy IPC"),
         (["diff", "one", "other", "--model", "mi300x"], "is for a release"),

@@ -195,3 +195,17 @@ def test_shellcheck_accepts_the_scripts_and_gitlabs_jobs():
     shipped = *CI.glob("*.sh"), EXAMPLE / "run-tests", *sdk.TEMPLATES.glob("*.sh")
     done = run("shellcheck", "--shell=bash", *shipped, "-", input="\n".join(scripts))
     assert len(scripts) == 8 and done.returncode == 0, done.stdout
+
+
+def test_doctor_checks_the_stack_that_the_night_tests(tmp_path):
+    variables = {"HIP_REGRESS_DEVICE": "virtual", "HIP_REGRESS_RUNTIME": "7.2.4"}
+    done = run(
+        CI / "nightly.sh", tmp_path, "--runtime", "6.4.3", "--require=VMM-005", "VMM-005", env=variables
+    )
+    assert "ROCm 6.4.3" in (tmp_path / "latest/doctor.txt").read_text()
+    assert done.returncode == 1 and "each unexpected result" in done.stdout and "touch" not in done.stdout
+
+
+def test_the_gate_refuses_a_missing_runtime_before_it_runs_anything(tmp_path):
+    done = run(CI / "upgrade-gate.sh", tmp_path / "gate", "6.1.0", tmp_path / "rocm")
+    assert done.returncode == 2 and not (tmp_path / "gate").exists()

@@ -107,3 +107,10 @@ def test_resume_needs_a_folder(ask):
         2,
         "hip-regress: --resume needs --out, the folder of the run to finish\n",
     )
+
+
+def test_resume_refuses_a_baseline_that_its_results_were_not_judged_by(night, result, ask, tmp_path):
+    out, waiver = night("old", {"IPC-002": result()}), tmp_path / "waiver.toml"
+    waiver.write_text('[IPC-002]\nexpect = "pass"\n')
+    status, said = ask("run", "--resume", "--out", out, "--baseline", waiver)
+    assert status == 2 and "another --baseline" in said

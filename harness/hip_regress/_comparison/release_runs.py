@@ -23,6 +23,7 @@ from hip_regress._spelling import did_you_mean
 from hip_regress._words import IPC_MODE_VARIABLE, DeviceKind, Driver, IpcMode
 
 _FIRST_WITH_DMABUF = Release(6, 3)
+_UNHEARD_OF = 30  # Such a major version is a misplaced dot, as in 71.3.
 
 
 def release_named(text: str) -> Release | None:
@@ -68,7 +69,7 @@ def read_nights(catalogue: Catalogue, named: Sequence[str], chosen: Environment)
 
 def _stack(release: Release, like: Environment, chosen: Environment) -> Environment:
     """A run that left the IPC mode to ROCm would get the other release's own default."""
-    if release.was_skipped:
+    if release.was_skipped or release.major >= _UNHEARD_OF:
         raise UsageError(f"AMD made no ROCm {release}; after 7.2 come 7.9 to 7.15, and then 10.0")
     if like.get("device") == DeviceKind.CUDA:
         raise UsageError(f"a run on CUDA cannot be compared with ROCm {release}; name a run on ROCm")

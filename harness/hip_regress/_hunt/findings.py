@@ -201,9 +201,10 @@ class Folder:
 
     def _story(self, finding: Finding, symptom: Symptom) -> str:
         title, _, rest = finding.rule.partition(". ")
+        manual = "HIP's" if finding.cites.startswith("hip") else "CUDA's"
         story = [
             rest,
-            f"The rule comes from the manual's page on {finding.cites}.",
+            f"The rule comes from the page on {finding.cites} in {manual} manual.",
             f"A hunt on {describe_stack(self.summary.environment)} saw this in {finding.failures} of "
             f"{finding.runs} runs: {symptom}.",
             f"That is {finding.known_as}." if finding.known_as else "",

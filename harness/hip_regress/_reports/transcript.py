@@ -123,7 +123,7 @@ class Transcript:
             if rest := cases[_MOST_RECALLED:]:
                 yield from self._fitted(f"  and {len(rest)} more, which are shown above and named below")
         if gone := [case.id for case in run.results if _has(case, Outcome.FIXED) and not run.rejects(case)]:
-            yield from self._fitted(f"fixed, though on record for this stack: {', '.join(gone)}")
+            yield from self._fitted(f"fixed, though expected to fail: {', '.join(gone)}")
 
     def _lines(self, whole: CaseResult, machine: str) -> list[str]:
         self._shown.add((whole.id, machine))

@@ -47,7 +47,7 @@ class Rule:
                 intermittent=self.intermittent,
                 anywhere=self.anywhere,
             )
-            return Expectation((known,), recorded.blockers, background=note)
+            return Expectation((known,), recorded.blockers, background=note, source="the baseline expects")
         elsewhere = (*recorded.elsewhere, *map(_as_history, recorded.known))
         if self.expect is Expect.PASS:
             # A blocker excuses nothing here, but the regression should name it.

@@ -42,9 +42,13 @@ class Job:
         if options.rerun_interrupted and not options.resume:
             raise UsageError("--rerun-interrupted goes with --resume; add that")
         if journal.resumed:
-            options = _continued(
-                Options.parse(run.options, f"the options recorded in {journal.out}"), options
-            )
+            before = Options.parse(run.options, f"the options recorded in {journal.out}")
+            if run.cases and options.baseline not in (None, before.baseline):
+                raise UsageError(
+                    f"cannot resume {journal.out} with another --baseline, which would not judge the results "
+                    "that it has; choose a new --out"
+                )
+            options = _continued(before, options)
         elif options.resume and not (options.runtime or options.device in (DeviceKind.AMD, DeviceKind.CUDA)):
             # A job that names its stack may always say --resume. Nobody meant to start our default one.
             raise UsageError(

@@ -43,6 +43,7 @@ class Expectation:
     elsewhere: tuple[Known, ...] = ()  # recorded for other stacks
     background: str = ""  # what we know of this stack, for a failure that nothing explains
     must_run: bool = False  # the site relies on the feature, which must not vanish quietly
+    source: str = "on record for this stack"  # of what is known
 
 
 class Blocker(NamedTuple):

@@ -100,7 +100,7 @@ def judge(seen: Observation, expected: Expectation, runs: int = 1) -> Verdict:
     if seen.raced and runs < RACES_TO_BE_FIXED:
         hint = f"a race can pass by luck; --repeat {RACES_TO_BE_FIXED} tells whether it is fixed"
         return Verdict(Outcome.NOT_REPRODUCED, hint)
-    return Verdict(Outcome.FIXED, f"on record for this stack: {_recorded(expected)}")
+    return Verdict(Outcome.FIXED, f"{expected.source}: {_recorded(expected)}")
 
 
 def _judge_failure(symptom: Symptom, under_test: bool, lead: Lead, expected: Expectation) -> Verdict:
@@ -118,7 +118,7 @@ def _judge_failure(symptom: Symptom, under_test: bool, lead: Lead, expected: Exp
         )
         return Verdict(Outcome.UNSUPPORTED, blockers[0].note, reason, id, by_chance)
     if under_test and expected.known:
-        return Verdict(Outcome.CHANGED, f"on record for this stack: {_recorded(expected)}")
+        return Verdict(Outcome.CHANGED, f"{expected.source}: {_recorded(expected)}")
     notes = [] if under_test else ["outside the step under test"]
     same = [known for known in expected.elsewhere if known.matches(symptom)]
     if same:

@@ -49,7 +49,7 @@ def usable_gpus(root: Path = Path("/")) -> list[AmdGpu]:
     """In ROCr's order. Raises HarnessError, with the cure, if there is none."""
     nodes = _nodes(root)
     if not has_amd_gpu(root):
-        raise HarnessError("this machine has no AMD GPU; use --device virtual")
+        raise HarnessError("this machine has no AMD GPU; use --device virtual, or HIP_REGRESS_DEVICE=virtual")
     if not nodes and not (root / KFD).exists():
         raise _unusable("the amdgpu driver is not loaded", "run `sudo modprobe amdgpu`")
     _check_kfd(root / "dev/kfd")
