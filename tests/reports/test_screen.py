@@ -135,3 +135,13 @@ def test_a_bug_of_ours_stops_git_bisect(ask, monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.setattr("hip_regress._cli.bisect.select_one", None)
     assert ask("bisect", "IPC-001", "--git-bisect", "--runtime", "6.1.0")[0] == 128
+
+
+def test_a_failed_control_and_an_error_are_never_hidden(result):
+    leak = result("regression", Leak("vram"), name="a")
+    control = result("regression", Leak("vram"), name="b", control=True, note="this is the control")
+    error = result("error", name="c", note="AttributeError: x")
+    assert case_line(CaseResult("KV-001", "", [leak, control, error])).endswith(
+        "-- [a] VRAM still held; the control [b] fails too: VRAM still held; "
+        "the variant [c] has no verdict: AttributeError: x"
+    )

@@ -60,16 +60,30 @@ def variant_summary(result: VariantResult) -> str:
     return ": ".join(filter(None, [reason_words(result), result.summary]))
 
 
+def overshadowed(case: CaseResult) -> list[VariantResult]:
+    """Failed controls and errors, which put the decisive variant in doubt. Of like ones, the first."""
+    told = {variant_summary(case.decisive): case.decisive}
+    for variant in case.variants:
+        if variant.outcome is Outcome.ERROR or (variant.control and variant.observed is Observed.FAILED):
+            told.setdefault(variant_summary(variant), variant)
+    return [*told.values()][1:]
+
+
 def case_summary(case: CaseResult) -> str:
-    decisive = case.decisive
+    decisive, others = case.decisive, overshadowed(case)
     summary = variant_summary(decisive)
     # Name the variant only where its siblings did otherwise.
     alone = any(variant.outcome is not decisive.outcome and not variant.control for variant in case.variants)
-    return (
-        f"[{decisive.name}] {summary}"
-        if summary and decisive.name and (alone or decisive.control)
-        else summary
-    )
+    if summary and decisive.name and (alone or decisive.control or others):
+        summary = f"[{decisive.name}] {summary}"
+    return "; ".join(filter(None, [summary, *map(_beside, others)]))
+
+
+def _beside(result: VariantResult) -> str:
+    who = f"{'the control' if result.control else 'the variant'} [{result.name}]"
+    if result.outcome is Outcome.ERROR:
+        return f"{who} has no verdict: {variant_summary(result)}"
+    return f"{who} fails too: {result.symptom or result.note}"
 
 
 def count_reasons(cases: list[CaseResult]) -> str:

@@ -12,7 +12,7 @@ from pathlib import Path
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._comparison.gate import Conclusion
 from hip_regress._reports.brevity import FEW_WORKLOADS, detail_line, is_large
-from hip_regress._reports.outcomes import harms, remarks, tally
+from hip_regress._reports.outcomes import harms, overshadowed, remarks, tally
 from hip_regress._reports.screen import fit
 from hip_regress._reports.terminal import case_line, describe_stack
 from hip_regress._reports.workloads import brief_workload_lines, workload_lines
@@ -136,6 +136,10 @@ class Transcript:
         details = self._details.get(Slot(case.id, decisive.name, machine), [])
         if out and decisive.evidence:
             details = [*details, f"evidence: {out / decisive.evidence}"]
+        for other in overshadowed(case):
+            own = self._details.get(Slot(case.id, other.name, machine))
+            if own and other.outcome is Outcome.ERROR:
+                details = [*details, f"the error in [{other.name}]:", *own]
         below = (_INDENT + line for text in details for line in text.splitlines())
         return [self._case_line(case, machine), *self._fitted(*below)]
 
