@@ -122,3 +122,8 @@ def test_a_long_grid_has_only_the_tests_with_news():
     assert len(lines) < 15 and any(
         line.split() == ["500", "other", "tests", "500", "passed"] for line in lines
     )
+
+
+def test_a_rule_given_as_an_id_is_told_its_key(tmp_path):
+    with pytest.raises(UsageError, match='write `rule = "double-free"`'):
+        accepted(tmp_path, 'id = "double-free"')

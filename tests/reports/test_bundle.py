@@ -82,6 +82,7 @@ def test_a_bundle_has_the_control_and_a_test_for_hip_tests(ask, folder):
     assert ask("bundle", folder, "VMM-006")[0] == 0
     files = members(folder / "VMM-006.tar.gz")
     assert files["VMM-006/vmm_006_control.cpp"] != files["VMM-006/vmm_006.cpp"]
+    assert " vmm_006_control.cpp -o vmm_006_control " in files["VMM-006/vmm_006_control.cpp"]
     assert "hip_test_common.hh" in files["VMM-006/vmm_006_hip_test.cc"]
     assert "`vmm_006_control.cpp` is its control" in files["VMM-006/issue.md"]
 
@@ -142,3 +143,28 @@ def test_damaged_evidence_and_evidence_outside_the_folder_are_refused(ask, folde
     results["results"][1]["variants"][0]["evidence"] = ".."
     (folder / "results.json").write_text(json.dumps(results))
     assert "is outside" in ask("bundle", folder, "VMM-001")[1]
+
+
+def test_without_an_id_it_names_the_failures(ask, folder):
+    status, said = ask("bundle", folder)
+    assert status == 2 and "VMM-001 (known-bug)" in said and "IPC-001" not in said
+
+
+def test_cases_that_do_not_load_leave_no_archive_in_the_way(ask, folder, write_cases):
+    status, said = ask("bundle", folder, "ACME-001", "--cases", write_cases("nowhere"))
+    assert status == 2 and "NameError" in said and not (folder / "ACME-001.tar.gz").exists()
+    assert "remove this archive or give another -o" in ask("bundle", folder, "ACME-001")[1]
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("bug.cpp", "bug.cpp -o bug && ./bug\n"),
+        ("-a b.cc", "'./-a b.cc' -o './-a b' && './-a b'\n"),
+        ("a\nb.cpp", "b.cpp"),
+    ],
+)
+def test_an_export_says_how_to_build_itself(ask, tmp_path, name, words):
+    assert ask("export", "VMM-005", "-o", tmp_path / name)[0] == 0
+    header = (tmp_path / name).read_text().partition("\n#")[0] + "\n"
+    assert words in header and all(line.startswith("//") for line in header.splitlines() if line)

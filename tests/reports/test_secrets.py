@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 import sys
 import tarfile
 from pathlib import Path
@@ -51,6 +52,8 @@ def test_a_programs_diagnosis(hip_regress, packed, tmp_path):
     assert "process-1 crashes (SIGSEGV) in hipStreamCreate" in files["issue.md"]
     assert "\nHSA_XNACK=1 hip-regress rerun" in files["evidence/rerun.sh"]
     assert "'hip-regress diagnose --runtime=6.3.3 -- env'" in files["evidence/rerun.sh"]
+    bare = subprocess.run(["sh", "-c", files["evidence/rerun.sh"]], capture_output=True, text=True)
+    assert bare.returncode == 125 and "arguments were left out" in bare.stderr
 
 
 def test_a_stored_diagnosis(packed):

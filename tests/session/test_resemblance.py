@@ -72,7 +72,9 @@ def test_a_private_case_and_its_bundle_name_the_known_bug(hip_regress, ask, fold
     assert "may be a duplicate" not in ask("bundle", done.out, "ACME-003", "--cases", folder)[1]
     assert "hip-regress show VMM-008" in ask("bundle", done.out, "ACME-001", "--cases", folder)[1]
     with tarfile.open(done.out / "ACME-001.tar.gz") as archive:
-        assert b"resembles VMM-008" in archive.extractfile("ACME-001/issue.md").read()
+        assert (
+            b"hip-regress finds that it resembles VMM-008" in archive.extractfile("ACME-001/issue.md").read()
+        )
 
 
 @pytest.mark.parametrize(

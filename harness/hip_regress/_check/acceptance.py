@@ -79,8 +79,12 @@ def _trouble_with(entry: Acceptance, ids: Collection[str]) -> str:
     if not entry.reason.strip():
         return "say in `reason` why it is accepted"
     name = entry.id or entry.rule or ""
-    known = {one.lower(): one for one in ([*ids, NEW] if entry.id else [rule.name for rule in RULES])}
+    bugs, rules = {id.lower(): id for id in (*ids, NEW)}, {rule.name.lower(): rule.name for rule in RULES}
+    known, others = (bugs, rules) if entry.id else (rules, bugs)
     if name.lower() not in known:
+        if name.lower() in others:
+            kind, key = ("a rule, not an ID", "rule") if entry.id else ("an ID, not a rule", "id")
+            return f'{name!r} is {kind}; write `{key} = "{name}"`'
         cure = f"{did_you_mean(name, known.values())}copy it from the finding"
         return f"there is no {'ID' if entry.id else 'rule'} {name!r}; {cure}"
     return ""

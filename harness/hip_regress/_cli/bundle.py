@@ -15,7 +15,7 @@ from hip_regress._diagnose.bundle import bundle_of_diagnosis
 from hip_regress._diagnose.diagnosis import DIAGNOSIS
 from hip_regress._errors import UsageError
 from hip_regress._reports.archive import write_archive
-from hip_regress._reports.bundle import ISSUE, Bundle, make_bundle
+from hip_regress._reports.bundle import ISSUE, Bundle, failures_of, make_bundle
 from hip_regress._reports.screen import say
 from hip_regress._results.folder import read_run, runs_in
 from hip_regress._results.model import Run
@@ -28,6 +28,7 @@ EXAMPLES = {
     "Pack what `diagnose --out seen` found": "hip-regress bundle seen",
     "Choose the name, or a zip file": "hip-regress bundle tonight VMM-001 -o report.zip",
 }
+_MOST_NAMED = 10
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -47,7 +48,7 @@ def execute(arguments: argparse.Namespace) -> int:
         raise UsageError(f"{folder} holds several runs; choose one: {', '.join(map(str, runs))}")
     run = read_run(folder)
     if arguments.case is None:
-        raise UsageError(f"name the ID to pack, as in: hip-regress bundle {folder} IPC-001")
+        raise UsageError(_which_to_pack(run, folder))
     id, catalogue = _find(run, arguments.case, Options.read(arguments).cases)
     if id not in run.cases:
         raise UsageError(f"{folder} has no result for {id}; run it with --out")
@@ -66,6 +67,16 @@ def execute(arguments: argparse.Namespace) -> int:
         lines.append(f"This is a known bug ({case.decisive.note}): see `hip-regress show {id}` first.")
     say("\n".join(lines))
     return 0
+
+
+def _which_to_pack(run: Run, folder: Path) -> str:
+    failed = sorted(filter(failures_of, run.worst_first), key=lambda case: not run.is_unexpected(case))
+    if not failed:
+        return f"{folder} has no failure to report; choose a run in which a case failed"
+    names = [f"{case.id} ({case.outcome})" for case in failed]
+    if len(names) > _MOST_NAMED:
+        names[_MOST_NAMED:] = [f"and {len(names) - _MOST_NAMED} more"]
+    return f"name the ID to pack; these failed in {folder}: {', '.join(names)}"
 
 
 def _pack_diagnosis(folder: Path, arguments: argparse.Namespace) -> int:
@@ -91,13 +102,15 @@ def _write(path: Path, top: str, bundle: Bundle) -> list[str]:
 
 
 def _find(run: Run, text: str, folders: tuple[Path, ...]) -> tuple[str, Catalogue]:
-    """The ID that is meant, and the catalogue: ours alone, if the folders no longer load."""
+    """The ID that is meant, and the catalogue: ours alone, if the folders have gone or are not needed."""
     catalogue = Catalogue(folders)
     if (id := normal_id(text)) not in run.cases:
         return select_one(catalogue.with_real(), text).id, catalogue
     try:
         catalogue.get(id)
     except UsageError as error:
+        if all(folder.is_dir() for folder in folders) and not Catalogue().get(id):
+            raise UsageError(f"{error}; mend that, or leave --cases out to pack no C++ file") from error
         say(f"hip-regress: {error}", sys.stderr)
         return id, Catalogue()
     return id, catalogue

@@ -157,7 +157,9 @@ def _finish(diagnosis: Diagnosis, conclusion: Conclusion, options: Options) -> i
         say(f"wrote {options.out / DIAGNOSIS}")
         if conclusion.cases:
             with contextlib.suppress(NotExportableError):
-                source = export_source(select_one(Catalogue([options.out / CASES]), REPLAY))
+                source = export_source(
+                    select_one(Catalogue([options.out / CASES]), REPLAY), file=REPLAY_SOURCE
+                )
                 write_files(options.out, {REPLAY_SOURCE: source})
             flags = options.on_this_machine().arguments(names=STACK_OPTIONS)
             run = shlex.join(["hip-regress", "run", REPLAY, f"--cases={options.out / CASES}", *flags])

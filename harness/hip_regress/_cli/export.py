@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from functools import partial
 from pathlib import Path
 
 from hip_regress._catalogue.catalogue import Catalogue
@@ -49,7 +50,9 @@ def execute(arguments: argparse.Namespace) -> int:
     variant = next(of_version, None) if arguments.variant is None else arguments.variant
     if arguments.control:
         variant = control_of(entry, variant)
-    export = export_hip_test if arguments.hip_tests else export_source
+    is_stream = arguments.output in ("-", "/dev/stdout")
+    file = None if is_stream else arguments.output
+    export = export_hip_test if arguments.hip_tests else partial(export_source, file=file)
     source = sealed(export(entry, variant, stated_release(options.rocm_version)), CPP_COMMENT)
     if arguments.output == "-":
         sys.stdout.buffer.write(source.encode())

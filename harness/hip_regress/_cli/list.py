@@ -105,9 +105,11 @@ def _chosen(entries: list[Entry], typed: Sequence[str], groups: list[str]) -> li
     text = " ".join(typed)
     code = code_of(text)
     found = [entry for entry in entries if (Query(code=code).fits(entry) if code else mentions(entry, text))]
-    if not (found or (code and not text.isdecimal())) or any(
-        re.fullmatch(r"[A-Za-z]+-[0-9]+", word) for word in unknown
-    ):
+    is_fruitless = not (found or (code and not text.isdecimal()))
+    has_id = any(re.fullmatch(r"[A-Za-z]+-[0-9]+", word) for word in unknown)
+    if is_fruitless and not has_id and len(" ".join(unknown).split()) > 1:
+        raise UsageError(f"no reproducer mentions all of the words {text!r:.80}; try fewer")
+    if is_fruitless or has_id:
         raise next(iter(unknown.values()))
     return [entry for entry in select(entries, groups) if entry in found]
 

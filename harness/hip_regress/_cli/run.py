@@ -5,12 +5,16 @@ output is then shown too.
 """
 
 import argparse
+import re
+import shlex
 import sys
 from dataclasses import fields
 
 from hip_regress._cli.parser import Parser
 from hip_regress._cli.shared import add_json, add_options
+from hip_regress._errors import UsageError
 from hip_regress._plugin.front import run_to_end
+from hip_regress._runtimes import LATEST
 from hip_regress._session.options import Options, positive_count
 
 EXAMPLES = {
@@ -64,6 +68,13 @@ def add_parallelism(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     options = Options.read(arguments)
+    releases = [word for word in options.id if re.fullmatch(rf"[0-9]+(\.[0-9]+)+|{LATEST}", word)]
+    if options.runtime and releases:
+        ids = [word for word in options.id if word not in releases]
+        matrix = shlex.join(
+            ["hip-regress", "matrix", *ids, "--runtime", options.runtime, *releases, "--out", "DIR"]
+        )
+        raise UsageError(f"run takes one --runtime; for several, use `{matrix}`")
     status, run = run_to_end(options, sys.stdout, arguments.processes, arguments.rest, arguments.verbose)
     if arguments.json and run:
         arguments.answer(run.to_json())

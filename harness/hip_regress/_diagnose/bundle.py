@@ -73,6 +73,7 @@ def _packed(folder: Path, id: str | None) -> Bundle:
     # A log may be another machine's, and leaves no evidence.
     found = read_json(path) if path.exists() else None
     anonymiser = Anonymiser(names_to_hide(folder, [found] if found else [], None))
+    had_arguments = len(record.get("command", ())) > 1
     record, found = without_secrets(record, found)
     stored = record["environment"]
     device = device_of(stored)
@@ -86,7 +87,7 @@ def _packed(folder: Path, id: str | None) -> Bundle:
         sought_in_program(Symptom.from_json(record["symptom"]), environment), anonymiser.text
     )
     if found:
-        own = evidence_files(evidence, environment) | rerun_files(evidence, sought, "..")
+        own = evidence_files(evidence, environment) | rerun_files(evidence, sought, "..", had_arguments)
         files |= {f"{EVIDENCE}/{anonymiser.text(name)}": text for name, text in own.items()}
     if found and REPLAY_CASE in replay:
         command = portable_command(found["command"], REPLAY, Sources(files={}, lacks=[], folders=[]))
@@ -167,7 +168,10 @@ def _problem(record: Any, matches: list[Any], known: Known | None, files: dict[s
     yield fact_list(facts, cuda, environment)
     if matches and not known:
         alike = f"{matches[0]['id']} ({matches[0]['title']})"
-        yield f"**This may be a duplicate** of {plain(alike)}, in hip-regress's catalogue."
+        where = (
+            "in hip-regress's catalogue" if Catalogue().get(matches[0]["id"]) else "a case of the sender's"
+        )
+        yield f"**This may be a duplicate** of {plain(alike)}, {where}."
     yield block("\n".join(record["report"]))
 
 

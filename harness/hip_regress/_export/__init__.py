@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 
 from hip_regress._calls.program import Program
 from hip_regress._calls.symptoms import Symptom
@@ -30,9 +31,14 @@ __all__ = [
 _SCREENFUL = 60
 
 
-def export_source(entry: Entry, variant: str | None = None, release: Release | None = None) -> str:
-    """The C++ file for the variant of that name; by default, for the first that is not a control."""
-    return _written(write_source, entry, variant, release)
+def export_source(
+    entry: Entry, variant: str | None = None, release: Release | None = None, file: str | None = None
+) -> str:
+    """The C++ file for the variant of that name; by default, for the first that is not a control.
+
+    `file` is where it will be written, which its build command names.
+    """
+    return _written(partial(write_source, file=file), entry, variant, release)
 
 
 def export_hip_test(entry: Entry, variant: str | None = None, release: Release | None = None) -> str:

@@ -30,7 +30,7 @@ _MOST_LINES = 80  # of a file, with its seal, unless the case needs more
 _LEAST_NOTES = 2  # lines, for which helpers make room if they can
 
 
-def write_source(entry: Entry, variant: Variant, program: Program) -> str:
+def write_source(entry: Entry, variant: Variant, program: Program, file: str | None = None) -> str:
     listing = translate(program, entry.gpus)
     mark_failure(listing, (symptom for bug in bugs_of(entry.known, variant) for symptom in bug.symptoms))
     is_forked = len(listing.processes) > 1
@@ -50,11 +50,11 @@ def write_source(entry: Entry, variant: Variant, program: Program) -> str:
     rooms = {}  # for notes, beside each form of the code
     for form in [steps] if is_forked else with_fewer_helpers(steps, support):
         code = _code(form, listing, support, bool(facts["kernel"]))
-        rooms[code] = _MOST_LINES - 1 - code.count("\n") - len(least_header(entry, variant, code))
+        rooms[code] = _MOST_LINES - 1 - code.count("\n") - len(least_header(entry, variant, code, file))
         if rooms[code] >= _LEAST_NOTES:
             break
     code = max(rooms, key=lambda code: max(-1, rooms[code]))  # If none fits, the first is the plainest.
-    return "\n".join([*header(entry, variant, code, rooms[code]), code])
+    return "\n".join([*header(entry, variant, code, rooms[code], file), code])
 
 
 def _code(steps: str, listing: Listing, support: Support, has_kernel: bool) -> str:

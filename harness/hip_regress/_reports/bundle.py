@@ -43,6 +43,9 @@ from hip_regress._variables import gpu_variables
 from hip_regress._verdicts.observation import Evidence, Observed, Sources
 
 ISSUE = "issue.md"
+_TO_ADD_SOURCE = (
+    "To add the C++ file, remove this archive or give another -o, and name the case's folder with --cases."
+)
 
 
 @dataclass(frozen=True)
@@ -53,13 +56,15 @@ class Bundle:
     notes: Sequence[str] = ()  # what its sender should know
 
 
+def failures_of(case: CaseResult) -> list[VariantResult]:
+    """Those that can be packed."""
+    return [result for result in case.variants if result.observed is Observed.FAILED and result.evidence]
+
+
 def make_bundle(folder: Path, run: Run, id: str, catalogue: Catalogue) -> Bundle:
     """If the case has changed or gone since the run, the copy in the evidence is packed."""
     case = run.cases[id]
-    failed = sorted(
-        (result for result in case.variants if result.observed is Observed.FAILED and result.evidence),
-        key=lambda result: (result.control, -result.outcome.severity),
-    )
+    failed = sorted(failures_of(case), key=lambda result: (result.control, -result.outcome.severity))
     if not failed:
         reason = f" ({summary})" if (summary := case_summary(case)) else ""
         raise UsageError(f"{id} has no failure to report in {folder}: it is {case.outcome}{reason}")
@@ -131,7 +136,7 @@ def _case_as_it_ran(
     if entry is None or (copies and entry.is_ours):
         if not copies:
             raise UsageError(f"{case.id} is not one of our reproducers; name its folder with --cases")
-        return None, merged(copies), ["To add the C++ file, name the case's folder with --cases."]
+        return None, merged(copies), [_TO_ADD_SOURCE]
     if not copies:
         return entry, None if entry.is_ours else sources_of(entry, catalogue, kernels), []
     if is_as_it_ran(entry, catalogue, sources := merged(copies)):

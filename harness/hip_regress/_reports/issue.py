@@ -131,7 +131,9 @@ def _problem(subject: Subject, exports: Exports, clean: Callable[[str], str]) ->
     facts = fact_list(_facts(subject, clean), cuda, subject.environment)
     yield _Public(facts) if subject.known and subject.known.entry.is_ours else facts
     if variant.resembles and not subject.known:
-        yield f"**This may be a duplicate:** in hip-regress's catalogue, {plain(variant.note)}."
+        # The note may begin with what the sender's own case has on record.
+        alike = "".join(variant.note.rpartition("it resembles ")[1:])
+        yield f"**This may be a duplicate:** hip-regress finds that {plain(alike)}."
     yield from (plain(paragraph) for paragraph in entry.story.split("\n\n") if paragraph)
     if len(subject.case.variants) > 1:
         yield "\n".join(f"- {plain(_variant_line(result))}" for result in subject.case.variants)

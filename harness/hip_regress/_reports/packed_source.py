@@ -1,7 +1,9 @@
 """A case as C++, as a bundle carries it."""
 
 import contextlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 from hip_regress._catalogue.entry import Entry
 from hip_regress._export import NotExportableError, control_of, cpp_steps, export_hip_test, export_source
@@ -34,10 +36,13 @@ def exports_of(
         steps = cpp_steps(entry, variant, release, result.symptom)
     except NotExportableError as error:
         return Exports(refusal=str(error))
-    forms = {f"{stem}_hip_test.cc": (export_hip_test, variant, "the same as a test for hip-tests")}
+    forms: dict[str, tuple[Callable[..., str], str | None, str]] = {
+        f"{stem}_hip_test.cc": (export_hip_test, variant, "the same as a test for hip-tests")
+    }
     if not result.control and any(other.is_control for other in entry.variants):
         what = "its control, a like program that should pass"
-        forms = {f"{stem}_control.cpp": (export_source, control_of(entry, variant), what), **forms}
+        file = f"{stem}_control.cpp"
+        forms = {file: (partial(export_source, file=file), control_of(entry, variant), what), **forms}
     others = {}
     for name, (export, chosen, what) in forms.items():
         with contextlib.suppress(NotExportableError):

@@ -20,9 +20,17 @@ _OF_A_CASE = """\
 # such as --device amd and --out DIR.
 """
 _OF_A_PROGRAM = "# To test your own build of ROCm, set ROCM_PATH. Arguments are passed on to the program.\n"
+_NEEDS_ARGUMENTS = """\
+if [ $# -eq 0 ]; then
+  echo "hip-regress: no verdict: the program's arguments were left out; give them to this script" >&2
+  exit 125
+fi
+"""
 
 
-def rerun_files(evidence: Evidence, sought: Sought, top: str | None = None) -> dict[str, str]:
+def rerun_files(
+    evidence: Evidence, sought: Sought, top: str | None = None, lacks_arguments: bool = False
+) -> dict[str, str]:
     """In a bundle, `top` leads from the script to the archive's top. A look at a process gets none."""
     command = evidence["command"]
     if not command or command.startswith("hip-regress diagnose --pid"):
@@ -42,4 +50,5 @@ def rerun_files(evidence: Evidence, sought: Sought, top: str | None = None) -> d
         lines.append(f'--in "$(dirname "$0")/{top}"')
     call = printable_command(" \\\n  ".join([*lines, '-- "$@"']))
     ending = f"case $? in 0) exit 0 ;; {SHOWS}) exit 1 ;; *) exit 125 ;; esac"
-    return {SCRIPT: f"{_HEADER}{_OF_A_PROGRAM if is_program else _OF_A_CASE}{call}\n{ending}\n"}
+    guard = _NEEDS_ARGUMENTS if lacks_arguments else ""
+    return {SCRIPT: f"{_HEADER}{_OF_A_PROGRAM if is_program else _OF_A_CASE}{guard}{call}\n{ending}\n"}
