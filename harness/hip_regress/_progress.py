@@ -26,6 +26,7 @@ from hip_regress._text import one_line
 from hip_regress._units import format_bytes
 
 SWITCH_OFF = "HIP_REGRESS_NO_PROGRESS"
+TICKER_THREAD = "progress-ticker"
 _TICK_SECONDS = 0.25
 _FIRST_IN_PLACE, _FIRST_IN_A_LOG = 2, 15  # seconds
 _LEAST_GAP, _MOST_GAP = 30, 300  # seconds between a log's lines
@@ -193,7 +194,7 @@ class _Display:
             self._works.append(work)
             if len(self._works) == 1:
                 self._stream, self._log, self._ended = sys.stderr, LogLines(), threading.Event()
-                threading.Thread(target=self._keep_ticking, args=[self._ended], daemon=True).start()
+                threading.Thread(None, self._keep_ticking, TICKER_THREAD, [self._ended], daemon=True).start()
 
     def remove(self, work: Progress) -> None:
         with self.lock:

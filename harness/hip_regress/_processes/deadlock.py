@@ -16,6 +16,7 @@ from time import monotonic, monotonic_ns
 
 from hip_regress._devices.base import Queues
 from hip_regress._processes.child import OUR_PROCESSES
+from hip_regress._progress import TICKER_THREAD
 from hip_regress._wire import gates
 
 OBSERVER_THREAD = "vram-sampler"  # ours, which only reads
@@ -102,7 +103,7 @@ def _is_out_of_reach(process: Path, address: int) -> bool:
 def _harness_may_act() -> bool:
     """The case may have a further thread, or a process that it started by itself."""
     others = set(threading.enumerate()) - {threading.current_thread()}
-    if any(thread.name != OBSERVER_THREAD for thread in others):
+    if any(thread.name not in (OBSERVER_THREAD, TICKER_THREAD) for thread in others):
         return True
     lists = (task / "children" for task in Path("/proc/self/task").iterdir())
     return not all(int(pid) in OUR_PROCESSES for path in lists for pid in path.read_text().split())
