@@ -1,6 +1,7 @@
 """Workloads' names, and what the commands say of them, from made-up cases and records."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -19,7 +20,7 @@ from hip_regress._results.nights import read_night
 from hip_regress._results.workloads import judge_workloads, unjudged
 from hip_regress._verdicts.observation import Observed
 from hip_regress._verdicts.verdict import Outcome
-from tools.docs import with_figures
+from tools.tables import in_default_mode, workload_matrix
 
 CASES = """
     @reproducer("VMM-001", known=[Bug(Leak("vram"))], workaround="free the addresses")
@@ -228,15 +229,15 @@ def test_a_file_needs_only_a_name_and_a_verdict(folder, say):
         read_run(new)
 
 
-def test_the_readmes_table_comes_from_the_records():
-    markers = "".join(
-        f"<!-- {name} --><!-- /{name} -->" for name in ("releases", "core-matrix", "workload-matrix")
-    )
-    rows = [line.split(" | ") for line in with_figures(markers, Catalogue()).splitlines() if "acme" in line]
+def test_the_table_of_workloads_comes_from_the_records():
+    def table():
+        return workload_matrix(Catalogue(), in_default_mode(), Path())
+
+    rows = [line.split(" | ") for line in table().splitlines() if "acme" in line]
     blamed = "**broken** (VMM-001)"
     assert all("depends on the host" in cell for cell in rows[0][2:])
     cells = [cell.replace(", depends on the host", "") for cell in rows[0][2:]]
     assert cells == ["works", "works", blamed, f"{blamed} |"]  # 7.2.4 has dma-buf IPC by default
     for record in records.records("virtual"):
         del record.results["USE-001"]
-    assert with_figures(markers, Catalogue()).count("not measured") == 4
+    assert table().count("not measured") == 4

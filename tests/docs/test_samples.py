@@ -11,6 +11,7 @@ import pty
 import re
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -61,15 +62,22 @@ def steady(text):
     return re.sub(r"0x[0-9a-f]{8,}|[0-9]+\.[0-9]{6}\b|(?<=\.py:)[0-9]+", "?", text).strip()
 
 
+@pytest.fixture
+def home():
+    """Its path is short, since pytest's would break lines that /home/me does not."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder).resolve()
+
+
 @pytest.mark.parametrize("page", PAGES)
-def test_samples_are_what_the_commands_print(page, tmp_path):
-    (tmp_path / "ci").symlink_to(ROOT / "ci")
+def test_samples_are_what_the_commands_print(page, home):
+    (home / "ci").symlink_to(ROOT / "ci")
     stale, exports = [], ""
-    for command, sample in samples(page, tmp_path):
+    for command, sample in samples(page, home):
         if command.startswith("export "):
             exports += f"{command}\n"
             continue
-        printed = on_a_terminal(exports + command, tmp_path).replace(str(tmp_path), "/home/me")
+        printed = on_a_terminal(exports + command, home).replace(str(home), "/home/me")
         texts = steady(sample), steady(printed)
         if sample and not doctest.OutputChecker().check_output(*texts, doctest.ELLIPSIS):
             stale.append(f"$ {command}\n{printed}")

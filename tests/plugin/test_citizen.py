@@ -91,7 +91,7 @@ def test_pdb_stops_at_the_failure_with_the_workers_alive(project):
     ("target", "processes"),
     [
         ("result_keeper.conclude", "0"),
-        ("result_keeper.Progress.stack_lines", "0"),
+        ("result_keeper.Transcript.closing_lines", "0"),
         ("runner.reports_for", "1"),
     ],
 )
