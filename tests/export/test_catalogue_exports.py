@@ -125,6 +125,18 @@ def test_the_steps_alone_mark_the_line_that_fails(id, failure, line):
     assert steps.startswith("void ") and "main(" not in steps
 
 
+def test_the_comment_names_the_bug_that_lasts_longest():
+    assert "// In ROCm from 7.2: hipIpcOpenMemHandle uses freed memory" in export_source(
+        CATALOGUE.get("IPC-028")
+    )
+
+
+def test_a_pass_that_may_be_luck_is_not_called_correct():
+    race, control = (export_source(CATALOGUE.get("IPC-028"), variant) for variant in ("4", "1"))
+    assert re.findall('"PASS.*"', race) == ['"PASS: the bug did not show this time"']
+    assert re.findall('"PASS.*"', control) == ['"PASS: the behaviour is correct"']
+
+
 def test_the_steps_can_be_cut_from_a_file():
     steps = steps_in(export_source(CATALOGUE.get("IPC-001")))
     assert re.findall(r"(?m)^\S.*", steps) == [

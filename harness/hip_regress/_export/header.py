@@ -6,8 +6,9 @@ from pathlib import PurePath
 
 from hip_regress._catalogue.bug import bugs_of
 from hip_regress._catalogue.entry import Entry
+from hip_regress._catalogue.status import sighting_kinds
 from hip_regress._catalogue.variants import Variant
-from hip_regress._catalogue.wording import describe_range, describe_sightings
+from hip_regress._catalogue.wording import describe_range
 from hip_regress._devices.virtual.config import MODELS
 from hip_regress._export.text import WIDTH, comment
 from hip_regress._runtimes.targets import FIRST_RELEASES
@@ -33,22 +34,26 @@ def least_header(
 ) -> list[str]:
     """A title, a command and the exit statuses."""
     title = comment(f"{entry.id}{', its control' * variant.is_control}: {entry.title}.")
-    is_intermittent = any(bug.intermittent for bug in bugs_of(entry.known, variant))
-    shows = "shows (only in some runs)" if is_intermittent else "shows"
+    shows = "shows (only in some runs)" if may_pass_by_luck(entry, variant) else "shows"
     statuses = f"// Exit status: 0 if the behaviour is correct, 1 if the bug {shows}, 77 for no verdict."
     return [*title, *notes, *_command(entry, code, file), statuses]
 
 
+def may_pass_by_luck(entry: Entry, variant: Variant) -> bool:
+    return any(bug.intermittent for bug in bugs_of(entry.known, variant))
+
+
 def notes_on(entry: Entry, variant: Variant) -> Iterator[str]:
-    """The most important first."""
+    """The most important first. Of the bugs, that is the one which lasts longest."""
     if variant.is_control:
         yield f'This is the control, "{variant.name}", which should pass everywhere.'
     elif variant.name:
         yield f'Variant: "{variant.name}".'
     yield from entry.reports[:1]
-    for bug in bugs_of(entry.known, variant):
+    bugs = bugs_of(entry.known, variant)
+    for bug in sorted(bugs, key=lambda bug: (not bug.fixed_in, bug.fixed_in or 0), reverse=True):
         fault = bug.title or " or ".join(map(str, bug.symptoms))
-        yield f"In {describe_range(bug)}: {fault} ({describe_sightings(entry, bug)})."
+        yield f"In {describe_range(bug)}: {fault} ({'; '.join(sighting_kinds(entry, bug))})."
     yield entry.story.partition("\n\n")[0]
 
 

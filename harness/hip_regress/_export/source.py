@@ -10,7 +10,7 @@ from hip_regress._catalogue.entry import Entry
 from hip_regress._catalogue.variants import Variant
 from hip_regress._export.blockers import blockers_of, excuse, is_at_exit
 from hip_regress._export.checks import UNDER_TEST
-from hip_regress._export.header import header, least_header
+from hip_regress._export.header import header, least_header, may_pass_by_luck
 from hip_regress._export.inlining import with_fewer_helpers
 from hip_regress._export.layout import filled
 from hip_regress._export.listing import Listing, Statement, code_of, statements_in
@@ -39,6 +39,8 @@ def write_source(entry: Entry, variant: Variant, program: Program, file: str | N
     facts["blockers"] = _excuses(entry, program, listing, support)
     facts["needs_version"] |= bool(facts["blockers"])
     facts["harmful"] = entry.harmful and string_literal(f"give --allow-harmful to run this: {entry.harmful}")
+    is_luck = may_pass_by_luck(entry, variant)
+    facts["passed"] = "PASS: the bug did not show this time" if is_luck else "PASS: the behaviour is correct"
     facts["start"] = driver_checks(entry)
     if is_forked:
         shorten_start(listing, support)

@@ -93,16 +93,16 @@ int main(${"int argc, char** argv" if harmful else ""}) {
 % endfor
 % if is_forked
   if (int status = run_processes()) return status;
-  puts("PASS: the behaviour is correct");
+  puts("${passed}");
 % else
   steps();
 % if ending == "kill"
-  puts("PASS: the behaviour is correct");
+  puts("${passed}");
   _exit(0);
 % else
   ${note_call} "exit";
   FILE* late = fdopen(1, "w");  // Its buffer is written last, so a crash in the exit prints no PASS.
-  if (late && setvbuf(late, nullptr, _IOFBF, 0) == 0) fputs("PASS: the behaviour is correct\n", late);
+  if (late && setvbuf(late, nullptr, _IOFBF, 0) == 0) fputs("${passed}\n", late);
 % endif
 % endif
 }
