@@ -25,7 +25,7 @@ def wheel(tmp_path_factory):
 
 def test_wheel_adds_one_top_level_name(wheel):
     names = {name.partition("/")[0] for name in zipfile.ZipFile(wheel).namelist()}
-    assert {name for name in names if not name.endswith(".dist-info")} == {"hip_regress"}
+    assert {name for name in names if not name.endswith((".dist-info", ".data"))} == {"hip_regress"}
 
 
 def test_wheel_carries_the_measured_records(wheel):
@@ -45,6 +45,8 @@ def test_installed_copy_reproduces_the_leak(origin, wheel, tmp_path):
         venv / "bin/hip-regress", "run", "IPC-001", "--runtime", "6.1.0", "--", "-k", "exits", cwd=tmp_path
     )
     assert "1.0 GiB still held after hipIpcCloseMemHandle; fixed in ROCm 6.2" in " ".join(shown.split())
+    for script in ("ci/nightly.sh", "ci/upgrade-gate.sh", "examples/kvcache/run-tests"):
+        assert os.access(venv / "share/hip-regress" / script, os.X_OK)
 
 
 def test_plain_pytest_in_the_checkout():
