@@ -1,3 +1,4 @@
+import re
 import shlex
 import shutil
 import subprocess
@@ -7,11 +8,19 @@ import pytest
 from hip_regress._catalogue.catalogue import Catalogue
 from hip_regress._cli.completion import script
 
-# Each prints what Tab would offer at the end of a line. zsh's completion works only at a terminal.
+# zsh completes only at a terminal. There Ctrl-A now lists the words, each between << and >>.
+ZSHRC = """
+autoload compinit; compinit -D -u; source ./script; zmodload zsh/complist
+zstyle ':completion:*' verbose no
+zstyle ':completion:*' list-colors lc= rc= ec='>>' {no,fi,di}='<<'
+bindkey -e; bindkey '^A' list-choices; bindkey '^B' kill-whole-line
+"""
+# Each prints what Tab would offer at the end of a line.
 ASKING = {
     "bash": "source {file}; read -ra COMP_WORDS <<< {line}_; COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); "
     'COMP_WORDS[-1]=${{COMP_WORDS[-1]%_}}; _shtab_hip_regress; printf "%s\\n" "${{COMPREPLY[@]}}"',
     "fish": "function hip-regress; end; source {file}; complete -C {line}",
+    "zsh": "zmodload zsh/zpty; zpty z ZDOTDIR=. TERM=xterm zsh -di; zpty -w z {line}\x01\x02exit; zpty -r z",
 }
 
 
@@ -22,13 +31,15 @@ def offered(request, tmp_path_factory, write_cases):
         pytest.skip(f"{shell} is not installed")
     cases = write_cases('@reproducer("ACME-001")\ndef test_it(worker): ...')
     (folder / "script").write_text(script(shell, Catalogue([cases])))
+    (folder / ".zshrc").write_text(ZSHRC)
     (folder / "tonight").mkdir()
     (folder / "tonight.toml").touch()
 
     def ask(line):
         text = ASKING[shell].format(file="./script", line=shlex.quote(f"hip-regress {line}"))
-        lines = subprocess.check_output([shell, "-c", text], cwd=folder, text=True).splitlines()
-        return {line.partition("\t")[0].rstrip("/") for line in lines}
+        printed = subprocess.check_output([shell, "-c", text], cwd=folder, text=True, timeout=60)
+        words = re.findall(r"<<([^>\s]+)" if shell == "zsh" else r"(?m)^\S+", printed)
+        return {word.rstrip("/") for word in words}
 
     return ask
 

@@ -11,6 +11,7 @@ from hip_regress import Crash, Error, Hang, Leak
 from hip_regress._catalogue import records
 from hip_regress._catalogue.bug import StackTraits
 from hip_regress._catalogue.catalogue import Catalogue
+from hip_regress._cli.main import main
 from hip_regress._comparison.recording import disagreements
 from hip_regress._errors import Reason, UsageError
 from hip_regress._results.folder import read_run, write_run
@@ -89,6 +90,14 @@ def outcome_of_a_pass(environment, variant=0):
     entry = CATALOGUE.get("IPC-001")
     expected = expectation(CATALOGUE, entry, entry.variants[variant], StackTraits.of(environment))
     return judge(Observation(), expected).outcome
+
+
+def test_json_names_the_files(tmp_path, capfd):
+    write_run(tmp_path / "run", whole_run())
+    assert main(["record", str(tmp_path / "run"), "-o", str(tmp_path / "out"), "--json"]) == 0
+    assert json.loads(capfd.readouterr().out) == {
+        "files": [str(path) for path in tmp_path.glob("out/*.json")]
+    }
 
 
 @pytest.mark.parametrize(

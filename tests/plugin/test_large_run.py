@@ -44,6 +44,12 @@ def test_the_command_counts_on_and_keeps_a_line_for_each_id_in_a_pipe(large):
     assert f"\ndetail: hip-regress report {large.out} --cases {large.folder}\n" in resumed.text
 
 
+def test_the_count_covers_every_machine(large):
+    machines = [f"--tx=popen//id={name}" for name in ("one", "two")]
+    done = large.pytest("--dist=each", *machines)
+    assert "hip-regress: 1 of 44 variants" in done.text and " of 22 variants" not in done.text
+
+
 @pytest.mark.parametrize("flags", [["-n1"], pytest.param(["-v"], marks=pytest.mark.exhaustive)])
 def test_plain_pytest_counts_and_lists_what_was_expected_only_if_verbose(large, flags):
     done = large.pytest(*flags)
