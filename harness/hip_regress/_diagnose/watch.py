@@ -51,6 +51,7 @@ class Member:
     name: str
     libraries: list[str] = field(default_factory=list)
     variables: dict[str, str] = field(default_factory=dict)  # at its first call
+    is_dying: bool = False
     has_ended: bool = False
     has_exited: bool = False  # rather than died
     status: int | None = None  # with which it has exited, if it told us
@@ -221,9 +222,12 @@ class Watch:
         self._stalls.look(threads, pids, called, held)
         if self.members:
             self._standstill.look(() if self._stalls.stuck else pids)
-        if before.stands_still:  # a process that is killed loses its threads first, which looks like progress
+        # A process that is killed loses its threads first, which looks like progress, or takes its excuse
+        # away. So only the last look before that counts.
+        if before.stands_still or self._stalls.stands_still:
             for pid in filter(family.is_dying, self._living):
                 self._note_giving_up(pid, before)
+                self.members[pid].is_dying = True
         if gone:
             self._board.forget_threads(gone)
         self._tell_of_long_wait()
@@ -345,7 +349,7 @@ class Watch:
         """A watchdog, such as PyTorch's or `timeout`, has ended a process that was stuck."""
         stuck = {(caller.thread, caller.sequence) for caller in stalls.stuck if caller.pid == pid}
         still_stuck = {(thread.thread, thread.sequence) for thread in self._board.threads()} & stuck
-        if self.hang or self._family.ended_by or not stalls.stands_still:
+        if self.hang or self._family.ended_by or self.members[pid].is_dying or not stalls.stands_still:
             return
         if still_stuck and not (self.crash and self.crash.thread in {thread for thread, _ in stuck}):
             self.hang, self._may_have_been_idle = self._stop(stalls), bool(stalls.excuse)

@@ -120,8 +120,17 @@ void abort_when_stuck() {
 }
 
 // Its threads go at once, but the process stays until its memory has been taken down.
-void die_slowly_when_stuck() {
+void make_death_slow() {
   mmap(nullptr, 2048 * MiB, PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+}
+
+void die_slowly_at_work() {
+  make_death_slow();
+  wait_for_callback([](void*) { alarm(3), sleep(60); });
+}
+
+void die_slowly_when_stuck() {
+  make_death_slow();
   std::thread(wait_for_callback, [](void*) { alarm(5), pause(); }).detach();
   for (;;) sleep(1);
 }
@@ -308,7 +317,7 @@ int main(int, char** arguments) {
       {"close-import", [] { share(true); }},
       {"keep-import", [] { share(false); }},
       {"slow-callback", [] { wait_for_callback([](void*) { sleep(3); }); }},
-      {"slower-callback", [] { wait_for_callback([](void*) { alarm(3), sleep(60); }); }},
+      {"slower-callback", die_slowly_at_work},
       {"stuck-callback", [] { wait_for_callback([](void*) { pause(); }); }},
       {"idle", [] { allocate(MiB), sleep(3); }},
       {"slow-exit", [] { atexit([] { sleep(3); }), allocate(MiB); }},
