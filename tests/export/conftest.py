@@ -42,13 +42,13 @@ class Toolchain:
     def check(self, name, source):
         self.succeed(*self._compiler(name, source), "-fsyntax-only", "-Wno-unused-command-line-argument")
 
-    def build(self, name, source):
-        """Linked to the oldest runtime, so that it loads on all of ROCm 6."""
+    def build(self, name, source, release="6.0.2"):
+        """Linked to the oldest runtime, it loads on all of ROCm 6."""
         command = [*self._compiler(name, source), "-o", name]
         if command[0] == "hipcc":
-            self.succeed(*EXEC, "--runtime", "6.0.2", "--", *command)
+            self.succeed(*EXEC, "--runtime", release, "--", *command)
         else:
-            self.succeed(*command, _runtimes.resolve("6.0.2").library, "-Wl,--allow-shlib-undefined")
+            self.succeed(*command, _runtimes.resolve(release).library, "-Wl,--allow-shlib-undefined")
         return self.folder / name
 
     @staticmethod

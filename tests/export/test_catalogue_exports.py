@@ -35,7 +35,7 @@ LONGER = {
         "USE-011": 125,
     },
     "a second process, which looks for files after the exit": {"EVENT-002": 155, "POOL-031": 160},
-    "telling another bug from its own": {"IPC-018": 100, "VMM-010": 95, "VMM-056": 100},
+    "telling another bug from its own": {"IPC-018": 100, "VMM-010": 100, "VMM-056": 100},
     "kernels": {
         "VMM-014": 90,
         "VMM-017": 105,
@@ -184,6 +184,13 @@ def test_an_export_sees_the_files_that_the_runtime_leaves(toolchain, program_of,
     assert (done.returncode, "left behind: /dev/shm/" in done.stdout) == (BUG, True), (
         done.stdout + done.stderr
     )
+
+
+def test_a_race_that_needs_gaps_between_its_calls_shows(toolchain):
+    """Without the gaps, one run in five did. With them nearly all do, so two of three must."""
+    program = toolchain.build("gaps", export_source(CATALOGUE.get("IPC-028")), "7.2.4")
+    verdicts = [toolchain.run(program, "7.2.4").returncode for _ in range(3)]
+    assert verdicts.count(BUG) >= 2, verdicts
 
 
 @pytest.mark.parametrize(("release", "words"), [("6.0.2", "blocked by POOL-017"), ("6.3.3", "FAIL")])

@@ -35,7 +35,7 @@ _HEADERS = {
     "sys/resource.h": "rlimit",
     "sys/socket.h": "socketpair",
     "sys/wait.h": "WEXITSTATUS",
-    "unistd.h": "alarm",
+    "unistd.h": "alarm|usleep",
     "algorithm": "std::(find|min|max|mismatch)",
     "atomic": "std::atomic",
     "csignal": "SIG[A-Z]+",

@@ -43,6 +43,7 @@ class Translator:
         self.gpus = gpus
         self.gates_open_at_exit = gates_open_at_exit  # even those that the steps release
         self.race_rounds: Any = None  # of the threads that are being written
+        self.is_contested = False  # several threads of the current race go through its rounds
         self.overheads: dict[str | None, Value] = {}  # the VRAM that a process takes by starting
         self.listing = Listing()
         self.processes: dict[str | None, Process] = {}

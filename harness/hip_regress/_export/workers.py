@@ -1,7 +1,7 @@
 """The C++ for each step of a worker's that is no single GPU call."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from hip_regress._calls.hip import HipCalls
 from hip_regress._calls.patterns import Ramp
 from hip_regress._calls.program import Function, Step, walk
 from hip_regress._export.calls import write_call
-from hip_regress._export.listing import Block, Process, Statement
+from hip_regress._export.listing import Block, Process, Statement, statements_in
 from hip_regress._export.refusal import NoCppFormError
 from hip_regress._export.translator import Translator, Writer, calling
 from hip_regress._export.values import Binding, Value, address, byte, count, number, operand, string
@@ -209,7 +209,15 @@ def _waits_for(out: Translator, step: Step, gate: Value) -> None:
 def _rounds(out: Translator, step: Step, times: Any = None) -> None:
     index = out.listing.variable("round", "size_t")
     out.bind(step.results[0], index)
-    _loop(out, None, index, times if step.arguments else out.race_rounds, step.body)
+    loop = _loop(out, None, index, times if step.arguments else out.race_rounds, step.body)
+    # In Python the interpreter leaves gaps between a thread's calls, and some races need them.
+    if loop.body and out.is_contested and not (step.arguments or _lines_up(step.body or ())):
+        pause = "usleep(rand() % 100);  // The threads meet in ever new ways."
+        loop.body.append(Statement(statements_in(loop)[-1].process, [pause]))
+
+
+def _lines_up(steps: Sequence[Step]) -> bool:
+    return any(step.operation == "line_up" for step in walk(steps))
 
 
 def _repeat(out: Translator, step: Step, function: Function, times: Any) -> None:
@@ -224,7 +232,7 @@ def _refuse_none(times: Any) -> None:
 
 def _loop(
     out: Translator, process: Process | None, index: Value, times: Any, steps: Iterable[Step] | None
-) -> None:
+) -> Block:
     if isinstance(times, _Until):
         condition = f"{index.code} == 0 || !{times.flag.code}"
     elif isinstance(times, int):
@@ -237,6 +245,7 @@ def _loop(
     loop = out.fill(Block(process, opening, defines=(index,)), steps)
     if loop.body:
         out.listing.add(loop)
+    return loop
 
 
 def _race(
@@ -250,7 +259,7 @@ def _race(
         out.listing.line(
             process, f"for (auto& started : start_threads({{{names}}}, {threads:d})) started.join();"
         )
-    elif threads > 1 or any(inner.operation == "line_up" for inner in walk(body.steps)):
+    elif threads > 1 or _lines_up(body.steps):
         out.listing.call(process, "race", names, f"{threads:d}")
     else:
         out.listing.line(process, f"std::thread({names}).join();")
@@ -270,6 +279,7 @@ def _threads(out: Translator, process: Process, bodies: list[Function], threads:
     if not isinstance(threads, int):
         raise NoCppFormError("it counts its threads with a value that only the run can give")
     out.race_rounds = rounds
+    out.is_contested = len(bodies) * threads > 1 and not isinstance(rounds, _Until)
     names = []
     for body in bodies:
         name = out.listing.variable(body.name, "auto")
