@@ -26,6 +26,7 @@ from hip_regress._processes.threads import StallClock, read_threads
 # After one of these, a call may be waiting for another thread or process of the program.
 _WAIT_FOR_PEERS = ("hipIpcOpenEventHandle", "hsa_signal_wait_scacquire")
 _GIVEN_UP = 1.5  # seconds of standing still, after which a process that is ended has hung
+_TIME_TO_ANSWER = 0.5  # seconds, once its excuse has ended, as when a thread sets a flag and ends
 _POLLING = 2.0  # seconds between two polls, at most
 _FEW_FAULTS, _FEW_SLEEPS = 256, 16  # Taking a thread's stack makes it sleep too.
 _FEW_LOOKS = 4
@@ -48,6 +49,7 @@ class Stalls:
         self.waiting: list[Caller] = []  # the longest first
         self.excuse: Excuse | None = None
         self._excused_looks = 0  # in a row
+        self._answer_due = 0.0  # by the stall's clock
         self.views: dict[int, ProcessView] = {}  # taken since the last sign of life
         self._looks, self._next_early_look = 0, 0.0
         self._has_looked_late = self._is_confirmed = False
@@ -83,7 +85,7 @@ class Stalls:
 
     @property
     def is_hung(self) -> bool:
-        return self._is_confirmed and not self.excuse
+        return self._is_confirmed and not self.excuse and self._clock.seconds >= self._answer_due
 
     @property
     def is_excuse_lasting(self) -> bool:
@@ -136,6 +138,8 @@ class Stalls:
         if self._advances(longest, threads) or (gpu_works and is_sure):
             self._restart()
         self._clock.look((stall, self._signs_of_life), pids)
+        if self.excuse:
+            self._answer_due = self._clock.seconds + _TIME_TO_ANSWER
         self._note_effort(longest)
         self.excuse = Excuse.STOPPED if self._clock.suspended else None
         if any(compiles(self._frames(caller)) for caller in self.waiting):
@@ -213,7 +217,7 @@ class Stalls:
         self._still_since_ns = monotonic_ns()
         self._has_looked_late = self._is_confirmed = False
         self._faults, self._pollers, self._next_stepping = {}, set(), self.deadline
-        self._effort, self._never_sleeps = None, False
+        self._effort, self._never_sleeps, self._answer_due = None, False, 0.0
         self.views, self._last_fault, self._unchanged_seconds = {}, (-1, monotonic()), 0.0
 
     def _note_effort(self, caller: Caller) -> None:

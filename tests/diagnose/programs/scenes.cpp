@@ -271,6 +271,13 @@ void wait_for_flag(void (*beside)()) {
   HIP(hipStreamSynchronize, stream);
 }
 
+// The stream answers a moment after this thread has ended, as on a busy machine.
+void set_flag_late() {
+  sleep(4);
+  signal(SIGALRM, [](int) { *flag = 1; });
+  ualarm(250000, 0);
+}
+
 // No thread is left to set the flag, but another stream does so after much work.
 void set_flag_after_work() {
   void *stream = new_stream(), *buffer = allocate(64 * MiB);
@@ -346,7 +353,7 @@ int main(int, char** arguments) {
       {"keep-events", [] { export_events(0); }},
       {"destroy-some-events", [] { export_events(2); }},
       {"flag-never-set", [] { wait_for_flag([] {}); }},
-      {"flag-set-late", [] { wait_for_flag([] { sleep(4), *flag = 1; }); }},
+      {"flag-set-late", [] { wait_for_flag(set_flag_late); }},
       {"flag-set-by-the-gpu", [] { wait_for_flag(set_flag_after_work); }},
       {"polling-callback", [] { wait_for_callback(poll_for_ever); }},
       {"counting-callback", [] { wait_for_callback(count_naps); }},
