@@ -187,10 +187,11 @@ def test_an_export_sees_the_files_that_the_runtime_leaves(toolchain, program_of,
 
 
 def test_a_race_that_needs_gaps_between_its_calls_shows(toolchain):
-    """Without the gaps, one run in five did. With them nearly all do, so two of three must."""
-    program = toolchain.build("gaps", export_source(CATALOGUE.get("IPC-028")), "7.2.4")
-    verdicts = [toolchain.run(program, "7.2.4").returncode for _ in range(3)]
-    assert verdicts.count(BUG) >= 2, verdicts
+    """It does in nearly every run on two cores, but in only two of five on one."""
+    source = export_source(CATALOGUE.get("IPC-028"))
+    assert "CHECK(hipIpcCloseMemHandle(pointer));\n      usleep(rand()" in source
+    program = toolchain.build("gaps", source, "7.2.4")
+    assert BUG in (toolchain.run(program, "7.2.4").returncode for _ in range(30))
 
 
 @pytest.mark.parametrize(("release", "words"), [("6.0.2", "blocked by POOL-017"), ("6.3.3", "FAIL")])

@@ -69,11 +69,14 @@ class Run:
 
     def assert_nothing_left(self):
         # The promise is 3 s on a quiet machine; benchmarks/ measures that.
-        assert within(20, lambda: not self.processes()), [
-            process.info["cmdline"] for process in self.processes()
-        ]
+        assert within(20, lambda: not self.leftovers()), self.leftovers()
         self.process.wait()
-        assert not list(self.temporary.glob("hip-regress-*"))  # the virtual GPU's memory is in there
+
+    def leftovers(self):
+        """The folders hold the virtual GPU's memory. They come first: a janitor that has only just been
+        started shows no environment yet."""
+        folders = list(self.temporary.glob("hip-regress-*"))
+        return [*folders, *(process.info["cmdline"] for process in self.processes())]
 
 
 def within(seconds, holds):
