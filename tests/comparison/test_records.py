@@ -149,11 +149,11 @@ def test_a_link_to_itself_is_one_error(ask, tmp_path):
     assert (status, "cannot read" in said) == (2, True)
 
 
-def test_a_known_bug_without_a_cause_is_not_recorded(tmp_path):
+def test_a_known_bug_without_a_cause_is_not_recorded(tmp_path, monkeypatch):
     catalogue = Catalogue()
     write_run(tmp_path, whole_run(LEAK))
     assert new_records(catalogue, [tmp_path])
-    catalogue.get("IPC-001").known[0].cause = None
+    monkeypatch.setattr(catalogue.get("IPC-001").known[0], "cause", None)
     with pytest.raises(UsageError, match="no bug with a cause"):
         new_records(catalogue, [tmp_path])
 

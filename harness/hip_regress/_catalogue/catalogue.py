@@ -8,7 +8,7 @@ import re
 import sys
 import traceback
 from collections.abc import Iterable, Iterator
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from types import ModuleType
 
@@ -29,7 +29,8 @@ class Catalogue:
     def _index(self) -> "_Index":
         index = _Index()
         for folder in (CASES, *self.folders):
-            if not [entry for path in _files_in(folder) for entry in index.add_module(import_file(path))]:
+            modules = _own_modules(folder) if folder is CASES else map(import_file, _files_in(folder))
+            if not [entry for module in modules for entry in index.add_module(module)]:
                 raise UsageError(f"--cases {folder} holds no reproducer; put each in a file named test_*.py")
         index.check_dependencies()
         return index
@@ -174,6 +175,12 @@ def _files_in(folder: Path) -> list[Path]:
             visited.add(real)
             files += [Path(parent, name) for name in names if _TEST_FILE.fullmatch(name)]
     return sorted(files)
+
+
+@cache
+def _own_modules(folder: Path) -> list[ModuleType]:
+    """Unlike a user's, they do not change while a command runs, and it may make many catalogues."""
+    return [*map(import_file, _files_in(folder))]
 
 
 def import_file(path: Path) -> ModuleType:
