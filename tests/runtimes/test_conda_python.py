@@ -50,7 +50,7 @@ def installed(request, tmp_path_factory):
     return venv / "bin/hip-regress"
 
 
-@pytest.mark.parametrize("release", ["6.3.3", "7.2.4"])
+@pytest.mark.parametrize("release", [pytest.param("6.3.3", marks=pytest.mark.exhaustive), "7.2.4"])
 def test_doctor_and_cases_and_a_hangs_backtraces(installed, release, write_cases, tmp_path):
     stack = "--device", "virtual", "--runtime", release
     doctor = run(installed, "doctor", *stack)
