@@ -24,8 +24,9 @@ def wheel(tmp_path_factory):
 
 
 def test_wheel_adds_one_top_level_name(wheel):
-    names = {name.partition("/")[0] for name in zipfile.ZipFile(wheel).namelist()}
-    assert {name for name in names if not name.endswith((".dist-info", ".data"))} == {"hip_regress"}
+    paths = zipfile.ZipFile(wheel).namelist()
+    names = {path.partition("/")[0] for path in paths if ".data/data/share/hip-regress/" not in path}
+    assert {name for name in names if not name.endswith(".dist-info")} == {"hip_regress"}
 
 
 def test_wheel_carries_the_measured_records(wheel):

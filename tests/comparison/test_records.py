@@ -95,9 +95,8 @@ def outcome_of_a_pass(environment, variant=0):
 def test_json_names_the_files(tmp_path, capfd):
     write_run(tmp_path / "run", whole_run())
     assert main(["record", str(tmp_path / "run"), "-o", str(tmp_path / "out"), "--json"]) == 0
-    assert json.loads(capfd.readouterr().out) == {
-        "files": [str(path) for path in tmp_path.glob("out/*.json")]
-    }
+    [written] = tmp_path.glob("out/*.json")
+    assert json.loads(capfd.readouterr().out) == {"files": [str(written)]}
 
 
 @pytest.mark.parametrize(

@@ -80,10 +80,11 @@ class Run:
 
 
 def within(seconds, holds):
+    """It must hold twice in a row, since one look can miss a process that is just starting a program."""
     give_up = time.monotonic() + seconds
-    while not holds() and time.monotonic() < give_up:
+    while not (has_held := holds() and holds()) and time.monotonic() < give_up:
         time.sleep(0.05)
-    return holds()
+    return has_held
 
 
 @pytest.fixture
